@@ -1,0 +1,1 @@
+"""Judges a live Kubernetes cluster against the CNCF AI Conformance requirements."""

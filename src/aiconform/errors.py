@@ -1,0 +1,26 @@
+"""The ways in which a command or a scenario can end early."""
+
+
+class UsageError(Exception):
+    """A bad command, config or connection: one message, exit status 2."""
+
+
+class Violation(AssertionError):
+    """The platform was observed to break the requirement. Nothing else gives `failed`."""
+
+
+class Absent(Violation):
+    """The capability is not there: `failed` for a MUST, otherwise `not-offered`."""
+
+
+class Inconclusive(Exception):
+    """The scenario could not be judged. The message says why, and what to do."""
+
+
+class NotNeeded(Exception):
+    """The scenario is about something that the cluster need not have."""
+
+
+def require(holds: object, otherwise: str) -> None:
+    if not holds:
+        raise Violation(otherwise)
