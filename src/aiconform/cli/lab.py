@@ -1,0 +1,113 @@
+"""`aiconform lab`. The lab's modules are imported only once the machine is known to suit them."""
+
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from aiconform.errors import UsageError
+from aiconform.lab import host
+from aiconform.lab.faults import FAULTS
+from aiconform.lab.layout import NODES, Lab
+
+app = typer.Typer(help="A real local cluster with simulated accelerators, for trying and testing the suite.")
+
+
+class Switch(StrEnum):
+    ON = "on"
+    OFF = "off"
+
+
+def say(line: str) -> None:
+    typer.echo(line, err=True)
+
+
+def this_lab(*, running: bool = False) -> Lab:
+    host.check()
+    from aiconform.lab import lifecycle
+
+    lab = Lab.from_env()
+    if running and not lifecycle.is_up(lab):
+        raise UsageError("the lab is not running; start it with `aiconform lab up`")
+    return lab
+
+
+@app.command()
+def up() -> None:
+    """Start the lab, downloading its programs the first time."""
+    lab = this_lab()
+    from aiconform.lab import lifecycle
+
+    if not lifecycle.up(lab, say):
+        say("The lab is already up")
+    say("Test it with `aiconform run --lab`, or look around with `aiconform lab exec -- kubectl get nodes`.")
+
+
+@app.command()
+def down() -> None:
+    """Stop the lab and remove all that it made. Downloads stay cached."""
+    lab = this_lab()
+    from aiconform.lab import lifecycle
+
+    lifecycle.down(lab)
+    say("The lab is down")
+
+
+@app.command()
+def status() -> None:
+    """Show whether the lab runs, its files and its faults. Exits with 1 when it is down."""
+    lab = this_lab()
+    from aiconform.lab import lifecycle
+
+    if not lifecycle.is_up(lab):
+        left = " (it crashed or did not finish starting; `aiconform lab down` clears it)" if lab.state.exists() else ""
+        typer.echo(f"down{left}")
+        raise typer.Exit(1)
+    typer.echo(f"up\nnodes: {', '.join(node.name for node in NODES)}")
+    typer.echo(f"faults: {', '.join(sorted(lab.active_faults())) or 'none'}")
+    typer.echo(f"kubeconfig: {lab.kubeconfig}\nconfig: {lab.config}\nlogs: {lab.logs}")
+
+
+@app.command()
+def kubeconfig() -> None:
+    """Print the path of the lab's kubeconfig."""
+    typer.echo(this_lab(running=True).kubeconfig)
+
+
+@app.command()
+def faults() -> None:
+    """List the faults: name, the requirement it breaks, what it does."""
+    for entry in FAULTS.values():
+        typer.echo(f"{entry.name:<29} {entry.requirement:<26} {entry.does}")
+
+
+@app.command()
+def fault(switch: Switch, name: str) -> None:
+    """Turn a fault on or off."""
+    if name not in FAULTS:
+        raise UsageError(f"unknown fault {name!r}; `aiconform lab faults` lists them")
+    lab = this_lab(running=True)
+    from aiconform.lab.switch import turn
+
+    turn(lab, name, switch is Switch.ON)
+    say(f"Fault {name} is {switch}")
+
+
+@app.command()
+def load(image: Annotated[Path, typer.Argument(metavar="IMAGE.tar", exists=True, dir_okay=False)]) -> None:
+    """Load an image archive, as `docker save` writes it, into every node."""
+    lab = this_lab(running=True)
+    from aiconform.lab import lifecycle
+
+    lifecycle.load(lab, image)
+    say(f"Loaded {image} into {len(NODES)} nodes")
+
+
+@app.command("exec", context_settings={"allow_interspersed_args": False})
+def execute(command: Annotated[list[str], typer.Argument(metavar="-- CMD...")]) -> None:
+    """Run a command in the API server's network, with kubectl and KUBECONFIG set."""
+    lab = this_lab(running=True)
+    from aiconform.lab import lifecycle
+
+    lifecycle.enter(lab, command)

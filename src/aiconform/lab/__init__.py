@@ -1,0 +1,1 @@
+"""A real multi-node Kubernetes cluster on one Linux machine. Only its accelerators are simulated."""

@@ -1,0 +1,78 @@
+"""The command lines of everything that runs beside the API server."""
+
+import sys
+
+from aiconform.lab.layout import API_PORT, CONTROL_IP, GATEWAY_PORT, MANIFESTS, SERVICE_RANGE, Lab
+
+
+def flags(**values: object) -> list[str]:
+    return [f"--{name.replace('_', '-')}={value}" for name, value in values.items()]
+
+
+def python(module: str, *arguments: str) -> list[str]:
+    return [sys.executable, "-P", "-m", f"aiconform.lab.{module}", *arguments]
+
+
+def storage_and_api(lab: Lab, faults: set[str]) -> dict[str, list[str]]:
+    api = flags(
+        etcd_servers="http://127.0.0.1:2379",
+        advertise_address=CONTROL_IP,
+        secure_port=API_PORT,
+        service_cluster_ip_range=SERVICE_RANGE,
+        authorization_mode="Node,RBAC",
+        allow_privileged="true",
+        tls_cert_file=lab.pki / "server.crt",
+        tls_private_key_file=lab.pki / "server.key",
+        client_ca_file=lab.pki / "ca.crt",
+        kubelet_client_certificate=lab.pki / "admin.crt",
+        kubelet_client_key=lab.pki / "admin.key",
+        kubelet_preferred_address_types="InternalIP",
+        service_account_issuer="https://kubernetes.default.svc",
+        service_account_key_file=lab.pki / "accounts.crt",
+        service_account_signing_key_file=lab.pki / "accounts.key",
+        requestheader_client_ca_file=lab.pki / "proxy-ca.crt",
+        requestheader_username_headers="X-Remote-User",
+        requestheader_group_headers="X-Remote-Group",
+        requestheader_extra_headers_prefix="X-Remote-Extra-",
+        proxy_client_cert_file=lab.pki / "proxy.crt",
+        proxy_client_key_file=lab.pki / "proxy.key",
+        enable_aggregator_routing="true",  # this network has no kube-proxy
+    )
+    if "dra-api-off" in faults:
+        api += flags(runtime_config="resource.k8s.io/v1=false")
+    elif "dra-api-beta-only" in faults:
+        api += flags(runtime_config="resource.k8s.io/v1=false,resource.k8s.io/v1beta2=true")
+    return {
+        "etcd": ["etcd", *flags(data_dir=lab.state / "etcd", unsafe_no_fsync="true", logger="zap", log_level="warn")],
+        "kube-apiserver": ["kube-apiserver", *api],
+    }
+
+
+def controllers(lab: Lab, faults: set[str]) -> dict[str, list[str]]:
+    common = flags(kubeconfig=lab.inner_kubeconfig, leader_elect="false", secure_port=0, kube_api_qps=200)
+    manager = flags(
+        kube_api_burst=400,
+        root_ca_file=lab.pki / "ca.crt",
+        service_account_private_key_file=lab.pki / "accounts.key",
+        flex_volume_plugin_dir=lab.state / "flex",  # else it makes one under /usr
+    )
+    traefik = [
+        f"--entryPoints.web.address=:{GATEWAY_PORT}",
+        "--global.checkNewVersion=false",
+        "--providers.providersThrottleDuration=200ms",
+        # The Service is a ClusterIP, so Gateways have no address until it is given one.
+        "--providers.kubernetesGateway.statusAddress.service.namespace=traefik",
+        "--providers.kubernetesGateway.statusAddress.service.name=traefik",
+    ]
+    if "gateway-stale-route" in faults:
+        traefik.append(f"--providers.file.filename={MANIFESTS / 'stale-route.yaml'}")
+    wanted = {
+        "kube-controller-manager": ["kube-controller-manager", *common, *manager],
+        "kube-scheduler": ["kube-scheduler", *common],
+        "coredns": ["coredns", "-conf", str(MANIFESTS / "Corefile")],
+        "traefik": ["traefik", *traefik],
+        "saboteur": python("saboteur"),
+    }
+    if faults & {"gateway-controller-down", "gateway-crds-only"}:
+        del wanted["traefik"]
+    return wanted

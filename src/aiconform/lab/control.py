@@ -1,0 +1,78 @@
+"""Process 1 of the lab's namespaces: when it ends, the kernel ends every lab process, mount and network."""
+
+import contextlib
+import os
+import socket
+import subprocess
+import sys
+import threading
+import time
+from pathlib import Path
+
+from aiconform.lab import addons, components
+from aiconform.lab.layout import API_PORT, CONTROL_IP, NODES, Lab, Node
+from aiconform.lab.shell import Services, run
+
+
+def _pipe(source: socket.socket, sink: socket.socket) -> None:
+    with contextlib.suppress(OSError):
+        while data := source.recv(65536):
+            sink.sendall(data)
+    with contextlib.suppress(OSError):
+        sink.shutdown(socket.SHUT_RDWR)
+
+
+def _relay(outside: socket.socket) -> None:
+    with contextlib.suppress(OSError), outside, socket.create_connection(("127.0.0.1", API_PORT)) as inside:
+        for end in (outside, inside):
+            end.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        threading.Thread(target=_pipe, args=(inside, outside), daemon=True).start()
+        _pipe(outside, inside)
+
+
+def _forward(listener: socket.socket) -> None:
+    """The listener was opened on the host's loopback: the only way in, and it needs no host interface or route."""
+    while True:
+        threading.Thread(target=_relay, args=(listener.accept()[0],), daemon=True).start()
+
+
+def _start_node(lab: Lab, node: Node) -> None:
+    unshare = ["unshare", "--net", "--mount", "--uts", "--ipc", "--pid", "--fork", "--kill-child", "--mount-proc"]
+    with (lab.logs / f"{node.name}.log").open("ab") as log:
+        process = subprocess.Popen([*unshare, *components.python("node", str(node.number))], stdout=log, stderr=log)
+    while Path(f"/proc/{process.pid}/ns/net").readlink() == Path("/proc/self/ns/net").readlink():
+        time.sleep(0.01)
+    run("ip", "link", "add", node.name, "type", "veth", "peer", "name", "eth0", "netns", str(process.pid))
+    run("ip", "link", "set", node.name, "master", "lab", "up")
+    run("ip", "route", "add", node.pod_range, "via", node.ip)
+
+
+def main(listener: socket.socket) -> None:
+    lab = Lab.from_env()
+    os.umask(0o022)
+    run("mount", "-t", "tmpfs", "tmpfs", "/run")
+    # No default route, so nothing can leave the cluster.
+    run("ip", "link", "set", "lo", "up")
+    run("ip", "link", "add", "lab", "address", "02:00:00:00:00:01", "type", "bridge")
+    run("ip", "address", "add", f"{CONTROL_IP}/24", "dev", "lab")
+    run("ip", "link", "set", "lab", "up")
+    Path("/proc/sys/net/ipv4/ip_forward").write_text("1")
+    threading.Thread(target=_forward, args=(listener,), daemon=True).start()
+
+    services = Services(lab.logs)
+    services.keep(components.storage_and_api(lab, set()))
+    for node in NODES:
+        _start_node(lab, node)
+    addons.install(lab)
+    applied = None
+    while True:
+        faults = lab.active_faults()
+        services.keep(components.storage_and_api(lab, faults) | components.controllers(lab, faults))
+        if faults != applied:
+            lab.applied.write_text(" ".join(["applied:", *sorted(faults)]))
+            applied = faults
+        time.sleep(0.2)
+
+
+if __name__ == "__main__":
+    main(socket.socket(fileno=int(sys.argv[1])))

@@ -1,0 +1,35 @@
+"""Whether this machine can run the lab. Imports nothing from the lab extra."""
+
+import importlib.util
+import os
+import platform
+import shutil
+from pathlib import Path
+
+from aiconform.lab.shell import LabError
+
+CAP_SYS_ADMIN = 21
+
+
+def obstacle() -> str | None:
+    if (platform.system(), platform.machine()) != ("Linux", "x86_64"):
+        return f"it needs Linux on x86-64, and this is {platform.system()} on {platform.machine()}"
+    if os.geteuid() != 0:
+        return "it needs root"
+    status = dict(line.split(":", 1) for line in Path("/proc/self/status").read_text().splitlines())
+    if not int(status["CapEff"], 16) >> CAP_SYS_ADMIN & 1:
+        return "it needs CAP_SYS_ADMIN, which a container has only when privileged"
+    if not Path("/dev/loop-control").exists():
+        return "it needs loop devices, and there is no /dev/loop-control"
+    for program in ("apt-get", "dpkg-deb", "unshare", "nsenter", "mount", "ldd"):
+        if not shutil.which(program):
+            return f"it needs {program}"
+    for module in ("cryptography", "grpc", "rattler"):
+        if not importlib.util.find_spec(module):
+            return "it needs the lab extra (pip install 'aiconform[lab]')"
+    return None
+
+
+def check() -> None:
+    if reason := obstacle():
+        raise LabError(f"the lab cannot run here: {reason}.\nTo test a cluster that you already have, use `make run`.")

@@ -1,0 +1,124 @@
+"""Where a lab keeps its files, and its addresses."""
+
+import hashlib
+import os
+import re
+from dataclasses import dataclass
+from pathlib import Path
+
+from aiconform.errors import UsageError
+
+# These exist only inside the lab's own network namespaces, so they cannot clash with the host's.
+CONTROL_IP = "10.200.0.1"
+SERVICE_RANGE = "10.96.0.0/16"
+API_SERVICE_IP = "10.96.0.1"
+POD_RANGE = "10.244.0.0/16"
+API_PORT = 6443
+GATEWAY_PORT = 8000
+WEBHOOK_PORT = 9443
+STALE_BACKEND_PORT = 9080
+
+PAUSE_IMAGE = "aiconform-lab/pause:1"
+MANIFESTS = Path(__file__).parent / "manifests"
+
+
+@dataclass(frozen=True)
+class Node:
+    number: int
+
+    @property
+    def name(self) -> str:
+        return f"node-{self.number}"
+
+    @property
+    def ip(self) -> str:
+        return f"10.200.0.{10 + self.number}"
+
+    @property
+    def pod_range(self) -> str:
+        return f"10.244.{self.number}.0/24"
+
+
+NODES = (Node(1), Node(2))
+
+
+@dataclass(frozen=True)
+class Lab:
+    cache: Path
+    name: str
+
+    @classmethod
+    def from_env(cls) -> "Lab":
+        name = os.environ.get("AICONFORM_LAB") or "default"
+        if not re.fullmatch(r"[a-z0-9][a-z0-9-]{0,39}", name):
+            raise UsageError(f"AICONFORM_LAB={name!r} is not a lab name: use up to 40 of a-z, 0-9 and '-'")
+        return cls((Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "aiconform").resolve(), name)
+
+    @property
+    def env(self) -> dict[str, str]:
+        """All that the lab's processes inherit: no proxy, kubeconfig or credential of the user's."""
+        path = f"{self.programs}/bin:{self.packages}/bin:/usr/sbin:/usr/bin:/sbin:/bin"
+        return {"PATH": path, "HOME": str(self.state), "XDG_CACHE_HOME": str(self.cache.parent)} | {
+            "AICONFORM_LAB": self.name,
+            "KUBECONFIG": str(self.inner_kubeconfig),
+        }
+
+    @property
+    def id(self) -> str:
+        """Names what the lab makes in the kernel, so that `down` finds it with no record to go by."""
+        return hashlib.sha256(bytes(self.state)).hexdigest()[:8]
+
+    # The number in these three changes with their contents, so that an older cache is not reused.
+    @property
+    def programs(self) -> Path:
+        return self.cache / "programs-1"
+
+    @property
+    def packages(self) -> Path:
+        return self.cache / "packages-1"
+
+    @property
+    def images(self) -> Path:
+        return self.cache / "images-1"
+
+    @property
+    def state(self) -> Path:
+        return self.cache / "labs" / self.name
+
+    @property
+    def pki(self) -> Path:
+        return self.state / "pki"
+
+    @property
+    def logs(self) -> Path:
+        return self.state / "logs"
+
+    @property
+    def kubeconfig(self) -> Path:
+        return self.state / "kubeconfig"
+
+    @property
+    def inner_kubeconfig(self) -> Path:
+        return self.state / "kubeconfig-inside"
+
+    @property
+    def config(self) -> Path:
+        """An ordinary aiconform config file that describes this cluster."""
+        return MANIFESTS / "aiconform.yaml"
+
+    @property
+    def faults(self) -> Path:
+        """Holds one empty file per fault that is on."""
+        return self.state / "faults"
+
+    @property
+    def applied(self) -> Path:
+        """Lists the faults that the control plane's programs were last started with."""
+        return self.state / "applied"
+
+    @property
+    def ready(self) -> Path:
+        return self.state / "ready"
+
+    def active_faults(self) -> set[str]:
+        return {path.name for path in self.faults.glob("*")}

@@ -1,0 +1,126 @@
+"""Starts, enters and stops the lab."""
+
+import os
+import shutil
+import socket
+import subprocess
+import time
+from collections.abc import Callable
+from pathlib import Path
+
+from filelock import FileLock
+
+from aiconform.kube.client import Cluster
+from aiconform.kube.wait import Timeout, wait_for
+from aiconform.lab import cgroups, components, health, install, pki
+from aiconform.lab.layout import NODES, Lab
+from aiconform.lab.shell import LabError, run
+from aiconform.lab.sim import devices
+
+
+def _lock(lab: Lab) -> FileLock:
+    lab.state.parent.mkdir(parents=True, exist_ok=True)
+    return FileLock(lab.state.with_suffix(".lock"), is_singleton=True)
+
+
+def _init_of(lab: Lab, part: str) -> int | None:
+    """Process 1 of the control plane or of a node, by its id on the host."""
+    for root in cgroups.find(lab)[:1]:
+        for pid in cgroups.processes(root / part) + cgroups.processes(root / part / "init"):
+            try:
+                status = Path(f"/proc/{pid}/status").read_text()
+            except OSError:
+                continue
+            if any(line.startswith("NSpid:") and line.endswith("\t1") for line in status.splitlines()):
+                return pid
+    return None
+
+
+def is_up(lab: Lab) -> bool:
+    return lab.ready.exists() and all(_init_of(lab, part) for part in ("control", *(node.name for node in NODES)))
+
+
+def _last_words(lab: Lab) -> str:
+    ends = []
+    for log in sorted(lab.logs.glob("*.log")):
+        if lines := log.read_text(errors="replace").strip().splitlines():
+            ends.append(f"  {log.stem}: {lines[-1][:300]}")
+    return "\n".join(["The last line of each log:", *ends])
+
+
+def _start(lab: Lab) -> None:
+    lab.state.mkdir(0o700)
+    lab.logs.mkdir()
+    lab.faults.mkdir()
+    (lab.state / "bin").mkdir()  # for `exec`, which must not shadow the user's other programs
+    (lab.state / "bin/kubectl").symlink_to(lab.programs / "bin/kubectl")
+    if run("stat", "--file-system", "--format=%T", lab.state).strip() == "overlayfs":
+        raise LabError(f"{lab.cache} is on overlayfs, where containerd cannot work; set XDG_CACHE_HOME to a real disk")
+    roots = cgroups.create(lab)
+    unshare = ["unshare", "--net", "--mount", "--pid", "--fork", "--kill-child", "--mount-proc"]
+    with socket.create_server(("127.0.0.1", 0)) as listener, (lab.logs / "control.log").open("ab") as log:
+        pki.create(lab, listener.getsockname()[1])
+        process = subprocess.Popen(
+            [*unshare, *components.python("control", str(listener.fileno()))],
+            stdin=subprocess.DEVNULL,
+            stdout=log,
+            stderr=log,
+            cwd=lab.state,
+            env=lab.env,
+            pass_fds=[listener.fileno()],
+            start_new_session=True,
+            preexec_fn=lambda: cgroups.join(roots, "control"),
+        )
+    cluster = Cluster.connect(lab.kubeconfig, patience=0)
+
+    def healthy() -> None:
+        # A node's first process prints only when it crashes.
+        if process.poll() is not None or any(log.stat().st_size for log in lab.logs.glob("node-?.log")):
+            raise LabError(f"the lab stopped while starting. {_last_words(lab)}")
+        health.check(cluster)
+
+    try:
+        wait_for("the lab", healthy, 300, tolerate_api_errors=True)
+    except Timeout as error:
+        raise LabError(f"{error}. {_last_words(lab)}") from error
+    lab.ready.touch()
+
+
+def up(lab: Lab, say: Callable[[str], None]) -> bool:
+    """Returns whether this call started it."""
+    with _lock(lab):
+        if is_up(lab):
+            return False
+        install.ensure(lab, say)
+        down(lab)
+        say("Starting the lab")
+        began = time.monotonic()
+        try:
+            _start(lab)
+        except BaseException:
+            down(lab)
+            raise
+        say(f"The lab is up after {time.monotonic() - began:.0f} s: {len(NODES)} nodes, with simulated accelerators")
+        return True
+
+
+def down(lab: Lab) -> None:
+    with _lock(lab):
+        cgroups.destroy(lab)
+        devices.remove(lab)
+        if lab.state.exists():
+            shutil.rmtree(lab.state)
+
+
+def load(lab: Lab, image: Path) -> None:
+    for node in NODES:
+        enter = ["nsenter", f"--target={_init_of(lab, node.name)}", "--mount", "--pid"]
+        with image.open("rb") as stream:
+            run(*enter, "ctr", "--namespace=k8s.io", "images", "import", "-", stdin=stream, env=lab.env)
+
+
+def enter(lab: Lab, command: list[str]) -> None:
+    """Replaces this process, so that streams, signals and the exit status are the command's own."""
+    env = os.environ | {"KUBECONFIG": str(lab.inner_kubeconfig), "AICONFORM_CONFIG": str(lab.config)}
+    env["PATH"] = f"{lab.state / 'bin'}:{os.environ.get('PATH', os.defpath)}"
+    os.execvpe("nsenter", ["nsenter", f"--target={_init_of(lab, 'control')}", "--net", "--", *command], env)

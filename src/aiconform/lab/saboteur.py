@@ -1,0 +1,134 @@
+"""An admission webhook that makes the real scheduler and gateway misbehave, by changing what they are told.
+
+It is registered only while a fault needs it.
+"""
+
+import base64
+import copy
+import json
+import ssl
+import threading
+from collections.abc import Callable
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from typing import Any
+
+from aiconform.kube.client import Cluster
+from aiconform.lab.layout import STALE_BACKEND_PORT, WEBHOOK_PORT, Lab
+
+Json = dict[str, Any]
+CANARY = "the saboteur is listening"
+
+
+class Refuse(Exception):
+    pass
+
+
+def _sabotage_weights(backends: list[Json], faults: set[str]) -> None:
+    weighted = [backend for backend in backends if backend["weight"]]
+    if "gateway-weights-ignored" in faults:
+        for backend in weighted:
+            backend["weight"] = 1
+    if "gateway-weights-skewed" in faults:
+        shift = round(0.08 * sum(backend["weight"] for backend in weighted))
+        weighted[0]["weight"] -= shift
+        weighted[-1]["weight"] += shift
+    if "gateway-zero-weight-served" in faults:
+        for backend in backends:
+            backend["weight"] = backend["weight"] or 1
+
+
+def _sabotage_route(route: Json, old: Json | None, faults: set[str]) -> None:
+    if old and "gateway-updates-ignored" in faults:
+        route["spec"] = old["spec"]
+        return
+    if "gateway-route-rejected" in faults:
+        route["spec"]["parentRefs"][0]["sectionName"] = "no-such-listener"
+    for rule in route["spec"]["rules"]:
+        if len(rule["backendRefs"]) > 1:
+            _sabotage_weights(rule["backendRefs"], faults)
+        for match in rule["matches"]:
+            for header in match.get("headers", []):
+                if "gateway-header-any-value" in faults:
+                    header.update(type="RegularExpression", value=".+")
+                if "gateway-header-never-matches" in faults:
+                    header["name"] = "X-Never-Sent"
+            if "gateway-header-ignored" in faults:
+                match.pop("headers", None)
+
+
+def _sabotage_claim(claim: Json, faults: set[str]) -> None:
+    for request in claim["spec"]["devices"]["requests"]:
+        if "dra-selectors-ignored" in faults:
+            request["exactly"].pop("selectors", None)
+        if "dra-count-ignored" in faults:
+            request["exactly"]["count"] = 1
+
+
+def _is_awaited(cluster: Cluster, claim: Json) -> bool:
+    others = cluster.list(f"/apis/resource.k8s.io/v1/namespaces/{claim['metadata']['namespace']}/resourceclaims")
+    picks_a_device = "selectors" in claim["spec"]["devices"]["requests"][0]["exactly"]
+    return picks_a_device and any(o["spec"] == claim["spec"] and "allocation" not in o["status"] for o in others)
+
+
+def review(request: Json, faults: set[str], cluster: Cluster) -> Json:
+    """Returns the object as it is to be stored."""
+    changed: Json = copy.deepcopy(request["object"])
+    old = request.get("oldObject")
+    match request["resource"]["resource"], request.get("subResource"):
+        case "configmaps", _:
+            raise Refuse(CANARY)
+        case "httproutes", None:
+            _sabotage_route(changed, old, faults)
+        case "httproutes", "status" if "gateway-stale-status" in faults and changed["metadata"]["generation"] > 1:
+            raise Refuse("status is frozen")
+        case "resourceclaims", None if not old:
+            _sabotage_claim(changed, faults)
+        case "resourceclaims", "status" if "dra-never-handed-on" in faults and old:
+            released = "allocation" in old["status"] and "allocation" not in changed["status"]
+            if released and _is_awaited(cluster, changed):
+                raise Refuse("the device is stuck")
+    return changed
+
+
+def _server(port: int, answer: Callable[[Json], Json]) -> ThreadingHTTPServer:
+    class Handler(BaseHTTPRequestHandler):
+        def do_POST(self) -> None:
+            body = json.dumps(answer(json.loads(self.rfile.read(int(self.headers["Content-Length"]))))).encode()
+            self.send_response_only(200)
+            self.send_header("Content-Type", "application/json")
+            self.send_header("Content-Length", str(len(body)))
+            self.end_headers()
+            self.wfile.write(body)
+
+    class Server(ThreadingHTTPServer):
+        request_queue_size = 128
+
+    return Server(("127.0.0.1", port), Handler)
+
+
+def main() -> None:
+    lab = Lab.from_env()
+    cluster = Cluster.connect(lab.inner_kubeconfig, patience=5)
+
+    def admit(envelope: Json) -> Json:
+        request = envelope.pop("request")
+        try:
+            spec = review(request, lab.active_faults(), cluster)["spec"]
+            patch = base64.b64encode(json.dumps([{"op": "replace", "path": "/spec", "value": spec}]).encode())
+            response = {"allowed": True, "patchType": "JSONPatch", "patch": patch.decode()}
+        except Refuse as refusal:
+            response = {"allowed": False, "status": {"message": str(refusal)}}
+        return envelope | {"response": response | {"uid": request["uid"]}}
+
+    # Answers as a backend of an earlier run would: it echoes the request's nonce, under another run's id.
+    stale = _server(STALE_BACKEND_PORT, lambda asked: {"backend": "stable", "run": "earlier", "id": asked.get("user")})
+    threading.Thread(target=stale.serve_forever, daemon=True).start()
+    webhook = _server(WEBHOOK_PORT, admit)
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    context.load_cert_chain(lab.pki / "server.crt", lab.pki / "server.key")
+    webhook.socket = context.wrap_socket(webhook.socket, server_side=True, do_handshake_on_connect=False)
+    webhook.serve_forever()
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,41 @@
+"""Runs the programs that the lab is made of."""
+
+import subprocess
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from aiconform.errors import UsageError
+
+
+class LabError(UsageError):
+    """The lab cannot do what was asked."""
+
+
+def run(*argv: str | Path, **options: Any) -> str:
+    try:
+        done = subprocess.run(argv, capture_output=True, text=True, errors="replace", check=False, **options)
+    except (OSError, subprocess.TimeoutExpired) as error:
+        raise LabError(f"cannot run {argv[0]}: {error}") from error
+    if done.returncode:
+        said = " ".join((done.stderr or done.stdout).strip().splitlines()[-3:])
+        raise LabError(f"`{' '.join(map(str, argv))}` failed: {said}")
+    return str(done.stdout)
+
+
+class Services:
+    """Keeps a set of programs running, and restarts one whose command line changed."""
+
+    def __init__(self, logs: Path, prefix: str = "") -> None:
+        self.logs, self.prefix = logs, prefix
+        self.running: dict[str, subprocess.Popen[bytes]] = {}
+
+    def keep(self, wanted: Mapping[str, Sequence[str]]) -> None:
+        for name, process in list(self.running.items()):
+            if process.poll() is not None or process.args != wanted.get(name):
+                process.kill()
+                process.wait()
+                del self.running[name]
+        for name in wanted.keys() - self.running.keys():
+            with (self.logs / f"{self.prefix}{name}.log").open("ab") as log:
+                self.running[name] = subprocess.Popen(wanted[name], stdin=subprocess.DEVNULL, stdout=log, stderr=log)

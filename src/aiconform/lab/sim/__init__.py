@@ -1,0 +1,1 @@
+"""The simulated accelerator vendor: devices, a kubelet driver and a container runtime hook."""

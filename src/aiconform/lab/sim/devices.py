@@ -1,0 +1,90 @@
+"""A simulated accelerator is a loop device that holds its own identity.
+
+Being a real device node, it is guarded by the real device cgroup, and a container learns which one it has by reading it.
+"""
+
+import contextlib
+import errno
+import fcntl
+import os
+import stat
+import struct
+import time
+import uuid
+from dataclasses import dataclass
+from pathlib import Path
+
+from aiconform.lab.layout import NODES, Lab, Node
+from aiconform.lab.shell import LabError
+
+LOOP_CONFIGURE, LOOP_CTL_ADD, LOOP_CTL_REMOVE = 0x4C0A, 0x4C80, 0x4C81
+LO_FLAGS_AUTOCLEAR = 4
+FOLDER = Path("/run/sim")
+PER_MODE = 3
+DRIVER = "sim.aiconform.example"
+RESOURCE = "aiconform.example/sim"
+
+
+@dataclass(frozen=True)
+class Device:
+    node: Node
+    index: int
+
+    @property
+    def name(self) -> str:
+        return f"simaccel{self.index}"
+
+    @property
+    def uuid(self) -> str:
+        return f"SIM-{uuid.uuid5(uuid.NAMESPACE_OID, f'{self.node.name}/{self.index}')}"
+
+    def loop_number(self, lab: Lab) -> int:
+        """Far above the numbers that the host hands out, and different for each lab."""
+        return 1024 + int(lab.id, 16) % 60 * 256 + self.node.number * 2 * PER_MODE + self.index
+
+
+def for_dra(node: Node) -> list[Device]:
+    return [Device(node, index) for index in range(PER_MODE)]
+
+
+def for_plugin(node: Node) -> list[Device]:
+    return [Device(node, PER_MODE + index) for index in range(PER_MODE)]
+
+
+def _control(request: int, number: int) -> None:
+    with Path("/dev/loop-control").open("wb") as control:
+        fcntl.ioctl(control, request, number)
+
+
+def _make_node(name: str, kind: int, number: int) -> None:
+    os.mknod(FOLDER / name, kind, number)
+    (FOLDER / name).chmod(0o666)
+
+
+def attach(lab: Lab, node: Node) -> None:
+    """The devices stay attached for as long as the calling process lives."""
+    FOLDER.mkdir()
+    _make_node("null", stat.S_IFCHR, os.makedev(1, 3))
+    _make_node("dead", stat.S_IFCHR, os.makedev(60, 0))  # a major that is set aside for experiments
+    for device in for_dra(node) + for_plugin(node):
+        number = device.loop_number(lab)
+        with contextlib.suppress(FileExistsError):
+            _control(LOOP_CTL_ADD, number)
+        major, minor = Path(f"/sys/block/loop{number}/dev").read_text().split(":")
+        _make_node(device.name, stat.S_IFBLK, os.makedev(int(major), int(minor)))
+        memory = os.memfd_create(device.name)
+        os.write(memory, f"{device.uuid}\n".encode().ljust(4096, b"\0"))
+        loop_config = struct.pack("II52xI240x", memory, 0, LO_FLAGS_AUTOCLEAR)
+        fcntl.ioctl(os.open(FOLDER / device.name, os.O_RDWR), LOOP_CONFIGURE, loop_config)
+
+
+def remove(lab: Lab) -> None:
+    deadline = time.monotonic() + 10
+    for number in (device.loop_number(lab) for node in NODES for device in for_dra(node) + for_plugin(node)):
+        while Path(f"/sys/block/loop{number}").exists():
+            try:
+                _control(LOOP_CTL_REMOVE, number)
+            except OSError as error:
+                if error.errno != errno.EBUSY or time.monotonic() > deadline:
+                    raise LabError(f"cannot remove the simulated device /dev/loop{number}: {error}") from error
+                time.sleep(0.05)
