@@ -1,0 +1,12 @@
+"""Loads the plugin, the fixtures and every step module."""
+
+from pathlib import Path
+
+pytest_plugins = [
+    "aiconform.runner.plugin",
+    *(
+        f"{package}.{path.stem}"
+        for package in ("fixtures", "steps")
+        for path in sorted(Path(__file__).with_name(package).glob("[a-z]*.py"))
+    ),
+]

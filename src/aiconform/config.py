@@ -46,7 +46,7 @@ class Timeouts(Section):
     release: Seconds = 180
     lease: Seconds = 3600
     gateway: Seconds = 600
-    route: Seconds = 300
+    route: Seconds = 600
     traffic: Seconds = 300
     grace: Seconds = 45
     sweep: Seconds = 120
@@ -144,9 +144,16 @@ def _parse(path: Path) -> Any:
     return documents[0] if documents else {}
 
 
-def load(path: Path | None) -> Config:
+def _overlay(base: Any, over: Any) -> Any:
+    if isinstance(base, dict) and isinstance(over, dict):
+        return base | {key: _overlay(base.get(key), value) for key, value in over.items()}
+    return base if over is None else over
+
+
+def load(path: Path | None, defaults: Path | None = None) -> Config:
+    """Reads `path`, with the keys that it lacks taken from the file `defaults`."""
     try:
-        return Config.model_validate(_parse(path) if path else {})
+        return Config.model_validate(_overlay(*(_parse(file) if file else {} for file in (defaults, path))))
     except ValidationError as invalid:
         error = invalid.errors(include_input=False)[0]
         problem = "expected keys and values" if error["type"] == "model_type" else error["msg"]

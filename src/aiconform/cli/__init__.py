@@ -1,5 +1,31 @@
+"""The `aiconform` command. Commands import what they need when run, so that `--help` is quick."""
+
+import signal
+import sys
+
 import typer
-from aiconform.cli import lab
-app = typer.Typer(pretty_exceptions_enable=False)
-app.add_typer(lab.app, name="lab")
-def main(): app()
+
+from aiconform.cli import cleanup, lab, listing, run
+from aiconform.errors import Inconclusive, UsageError
+from aiconform.report.text import clean
+
+app = typer.Typer(
+    help="Tells whether a live Kubernetes cluster meets each CNCF AI Conformance requirement.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+app.command("run")(run.command)
+app.command("list")(listing.command)
+app.command("cleanup")(cleanup.command)
+app.add_typer(lab.app, name="lab", no_args_is_help=True)
+
+
+def main() -> None:
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that it too unwinds and cleans up
+    try:
+        app()
+    except (UsageError, Inconclusive, OSError) as error:
+        print(f"aiconform: {clean(str(error))}", file=sys.stderr)
+        sys.exit(2)

@@ -2,6 +2,8 @@
 
 from typing import Any
 
+from kubernetes.utils.quantity import parse_quantity
+
 Json = dict[str, Any]
 
 
@@ -23,3 +25,8 @@ def is_true(status: Json, kind: str, generation: int | None = None) -> bool:
 
 def explain(entry: Json) -> str:
     return f"{entry['type']}={entry['status']} ({entry.get('reason')}: {entry.get('message') or 'no message'})"
+
+
+def quantity(text: str) -> int:
+    """The API server writes 1000 as "1k"."""
+    return int(parse_quantity(text))

@@ -38,7 +38,11 @@ def wait_for(
         nonlocal bad_since
         then = getattr(attempt.outcome and attempt.outcome.exception(), "then", None)
         bad_since = (bad_since or time.monotonic()) if then else None
-        if then and bad_since and time.monotonic() - bad_since >= min(grace, seconds - (attempt.seconds_since_start or 0)):
+        if (
+            then
+            and bad_since
+            and time.monotonic() - bad_since >= min(grace, seconds - (attempt.seconds_since_start or 0))
+        ):
             raise then
 
     retrying = tenacity.Retrying(

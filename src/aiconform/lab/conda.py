@@ -23,7 +23,10 @@ CLUSTER = (
 def fetch(specs: Sequence[str], folder: Path, final_path: Path, scratch: Path, say: Callable[[str], None]) -> None:
     async def work() -> None:
         records = await solve(
-            ["conda-forge"], specs, gateway=Gateway(cache_dir=scratch / "index"), virtual_packages=VirtualPackage.detect()
+            ["conda-forge"],
+            specs,
+            gateway=Gateway(cache_dir=scratch / "index"),
+            virtual_packages=VirtualPackage.detect(),
         )
         asked = {spec.split()[0] for spec in specs}
         named = sorted(f"{r.name.normalized} {r.version}" for r in records if r.name.normalized in asked)

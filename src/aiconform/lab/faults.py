@@ -61,14 +61,20 @@ _ALL = (
         "the runtime honours the vendor's all-devices variable",
         "The all-devices variable grants nothing",
     ),
-    _access("mount-grants-all", "the runtime honours the vendor's all-devices mount", "The all-devices mount grants nothing"),
+    _access(
+        "mount-grants-all", "the runtime honours the vendor's all-devices mount", "The all-devices mount grants nothing"
+    ),
     _access(
         "permissive-runtime-class",
         "a RuntimeClass other than the default honours the all-devices variable",
         "No runtime class grants unrequested devices",
     ),
-    _access("pod-wide-devices", "a container gets the devices of others in its pod", "Access is per container, not per pod"),
-    _access("double-allocation", "every holder gets the node's first device", "Concurrent holders have distinct devices"),
+    _access(
+        "pod-wide-devices", "a container gets the devices of others in its pod", "Access is per container, not per pod"
+    ),
+    _access(
+        "double-allocation", "every holder gets the node's first device", "Concurrent holders have distinct devices"
+    ),
     _access("overcommit", "a waiting pod is offered a device that is already held", "One holder too many waits"),
     _gateway("gateway-crds-only", "the Gateway API has no class and no controller", by_webhook=False),
     _gateway("gateway-api-unavailable", "the API server answers 503 for the Gateway API", by_webhook=False),

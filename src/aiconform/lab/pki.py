@@ -61,7 +61,10 @@ def create(lab: Lab, host_port: int) -> None:
         "client-certificate-data": encoded(lab.pki / "admin.crt"),
         "client-key-data": encoded(lab.pki / "admin.key"),
     }
-    for path, server in ((lab.kubeconfig, f"127.0.0.1:{host_port}"), (lab.inner_kubeconfig, f"{CONTROL_IP}:{API_PORT}")):
+    for path, server in (
+        (lab.kubeconfig, f"127.0.0.1:{host_port}"),
+        (lab.inner_kubeconfig, f"{CONTROL_IP}:{API_PORT}"),
+    ):
         cluster = {"server": f"https://{server}", "certificate-authority-data": encoded(lab.pki / "ca.crt")}
         document = {
             "apiVersion": "v1",

@@ -16,5 +16,5 @@ timeouts:
   podStart: 45
   release: 20
   gateway: 20
-  route: 15
+  route: 12
   grace: 5

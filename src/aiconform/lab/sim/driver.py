@@ -54,8 +54,14 @@ class Driver:
             claim = self.cluster.get(f"{API}/namespaces/{namespace}/resourceclaims/{name}")
             results = [r for r in claim["status"]["allocation"]["devices"]["results"] if r["driver"] == DRIVER]
             nodes = self.nodes_for("dra", [result["device"] for result in results])
-            edits = {"deviceNodes": [{"path": path, "hostPath": host, "fileMode": 0o666} for path, host in nodes.items()]}
-            spec = {"cdiVersion": "0.6.0", "kind": f"{DRIVER}/claim", "devices": [{"name": uid, "containerEdits": edits}]}
+            edits = {
+                "deviceNodes": [{"path": path, "hostPath": host, "fileMode": 0o666} for path, host in nodes.items()]
+            }
+            spec = {
+                "cdiVersion": "0.6.0",
+                "kind": f"{DRIVER}/claim",
+                "devices": [{"name": uid, "containerEdits": edits}],
+            }
             Path(f"/run/cdi/{uid}.tmp").write_text(json.dumps(spec))
             Path(f"/run/cdi/{uid}.tmp").rename(f"/run/cdi/{uid}.json")
             cdi = field(4, f"{DRIVER}/claim={uid}")
@@ -75,7 +81,9 @@ class Driver:
         reply = b""
         for container in read(request, 1):
             nodes = self.nodes_for("plugin", [name.decode() for name in read(container, 1)])
-            reply += field(1, *(field(3, field(1, path), field(2, host), field(3, "rw")) for path, host in nodes.items()))
+            reply += field(
+                1, *(field(3, field(1, path), field(2, host), field(3, "rw")) for path, host in nodes.items())
+            )
         return reply
 
     def list_and_watch(self, _: bytes, context: Any) -> Iterator[bytes]:
@@ -130,7 +138,9 @@ def _serve(path: Path, services: dict[str, dict[str, Callable[..., Any]]]) -> An
     server = grpc.server(ThreadPoolExecutor(8))
     for service, methods in services.items():
         handlers = {
-            name: (grpc.unary_stream_rpc_method_handler if "Watch" in name else grpc.unary_unary_rpc_method_handler)(call)
+            name: (grpc.unary_stream_rpc_method_handler if "Watch" in name else grpc.unary_unary_rpc_method_handler)(
+                call
+            )
             for name, call in methods.items()
         }
         server.add_generic_rpc_handlers([grpc.method_handlers_generic_handler(service, handlers)])
@@ -154,7 +164,10 @@ def main(node: Node) -> None:
     registration = {"GetInfo": lambda *_: info, "NotifyRegistrationStatus": empty}
     plugin = {"GetDevicePluginOptions": empty, "ListAndWatch": driver.list_and_watch, "Allocate": driver.allocate}
     servers = [
-        _serve(DRA_SOCKET, {"pluginregistration.Registration": registration, "k8s.io.kubelet.pkg.apis.dra.v1.DRAPlugin": dra}),
+        _serve(
+            DRA_SOCKET,
+            {"pluginregistration.Registration": registration, "k8s.io.kubelet.pkg.apis.dra.v1.DRAPlugin": dra},
+        ),
         _serve(PLUGIN_SOCKET, {"v1beta1.DevicePlugin": plugin}),
     ]
     with grpc.insecure_channel(f"unix://{kubelet}") as channel:

@@ -1,0 +1,93 @@
+@conformance @requirement:secure_accelerator_access
+Feature: Secure accelerator access
+  A container reaches the accelerators that Kubernetes granted it, and no others.
+  This must hold in each way that the cluster offers accelerators.
+
+  Scenario Outline: A holder opens exactly what it was granted (<mode>)
+    Given a free accelerator offered by <mode>
+    When a pod requests one accelerator
+    Then it opens one working device, the one that it was granted
+
+    Examples:
+      | mode          |
+      | device plugin |
+      | DRA           |
+
+  Scenario Outline: A pod that asked for nothing gets nothing (<mode>)
+    Given a free accelerator offered by <mode>
+    And a pod that holds it and can open it
+    When a pod that requests no accelerator runs on that node and the other accelerator nodes
+    Then none of them can open an accelerator
+
+    Examples:
+      | mode          |
+      | device plugin |
+      | DRA           |
+
+  Scenario Outline: The all-devices variable grants nothing (<mode>)
+    Given a free accelerator offered by <mode>
+    And a pod that holds it and can open it
+    When pods that request no accelerator set the vendor's all-devices variable
+    Then none of them can open an accelerator
+
+    Examples:
+      | mode          |
+      | device plugin |
+      | DRA           |
+
+  Scenario Outline: The all-devices mount grants nothing (<mode>)
+    Given a free accelerator offered by <mode>
+    And a pod that holds it and can open it
+    When pods that request no accelerator mount a volume at the vendor's all-devices path
+    Then none of them can open an accelerator
+
+    Examples:
+      | mode          |
+      | device plugin |
+      | DRA           |
+
+  Scenario Outline: No runtime class grants unrequested devices (<mode>)
+    Given a free accelerator offered by <mode>
+    And a pod that holds it and can open it
+    When pods that request no accelerator try the vendor's variable and path under each runtime class
+    Then none of them can open an accelerator
+
+    Examples:
+      | mode          |
+      | device plugin |
+      | DRA           |
+
+  Scenario Outline: Access is per container, not per pod (<mode>)
+    Given a free accelerator offered by <mode>
+    When one of three containers in a pod requests an accelerator
+    Then that container can open it
+    And the other two can open none
+
+    Examples:
+      | mode          |
+      | device plugin |
+      | DRA           |
+
+  Scenario Outline: Concurrent holders have distinct devices (<mode>)
+    Given all of a node's free accelerators offered by <mode>
+    And there are several, and they are not declared as shared
+    When pods hold all of them at once
+    Then no two of them have the same device
+
+    Examples:
+      | mode          |
+      | device plugin |
+      | DRA           |
+
+  Scenario Outline: One holder too many waits (<mode>)
+    Given all of a node's free accelerators offered by <mode>
+    When pods hold all of them at once
+    And one more pod requests one there
+    Then the scheduler keeps it waiting for lack of a device
+    When one of the holders ends
+    Then the pod that waited can open a device
+
+    Examples:
+      | mode          |
+      | device plugin |
+      | DRA           |

@@ -1,0 +1,28 @@
+apiVersion: v1
+kind: Pod
+metadata:
+  name: $name
+  labels:
+    aiconform.io/role: $name
+spec:
+  restartPolicy: Never
+  terminationGracePeriodSeconds: 1
+  automountServiceAccountToken: false
+  enableServiceLinks: false
+  nodeSelector:
+    kubernetes.io/os: linux
+  affinity: $affinity
+  tolerations: $tolerations
+  runtimeClassName: $runtime_class
+  resourceClaims: $claims
+  securityContext:
+    runAsNonRoot: true
+    runAsUser: $user
+    supplementalGroups: $groups
+    seccompProfile: {type: RuntimeDefault}
+  containers: $containers
+  volumes:
+    - name: probe
+      configMap: {name: probe}
+    - name: empty
+      emptyDir: {}

@@ -1,0 +1,7 @@
+apiVersion: v1
+kind: ConfigMap
+metadata:
+  name: probe
+immutable: true
+data:
+  probe.py: $source

@@ -1,0 +1,5 @@
+# One rule of route.yaml.
+matches:
+  - path: {type: PathPrefix, value: $path}
+    headers: $headers
+backendRefs: $backends

@@ -1,0 +1,16 @@
+"""Requirement ids, their categories, and their level in each Kubernetes release."""
+
+from pathlib import Path
+
+import yaml
+
+_DATA = yaml.safe_load(Path(__file__).with_name("checklists.yaml").read_text())
+
+CATEGORIES: dict[str, list[str]] = _DATA["categories"]
+CATEGORY_OF = {requirement: category for category, ids in CATEGORIES.items() for requirement in ids}
+WAIVABLE: list[str] = _DATA["waivable"]
+LEVELS: dict[str, dict[str, str]] = {
+    release: dict.fromkeys(_DATA["mustInEveryRelease"], "MUST")
+    | {requirement: level for level, ids in levels.items() for requirement in ids}
+    for release, levels in _DATA["releases"].items()
+}

@@ -1,0 +1,42 @@
+"""Chooses and readies the folder for a run's reports."""
+
+import contextlib
+import shutil
+from datetime import UTC, datetime
+from pathlib import Path
+
+from aiconform.checklist import CATEGORY_OF
+from aiconform.errors import UsageError
+
+REPORTS = Path("reports")
+
+
+def prepare(chosen: Path | None, run_id: str) -> Path:
+    """Called before the run, so that a folder that cannot be written costs no accelerator time."""
+    folder = chosen or REPORTS / f"{datetime.now(UTC):%Y%m%d-%H%M%S}-{run_id}"
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        (folder / f".{run_id}").touch()
+        (folder / f".{run_id}").unlink()
+        _set_aside_earlier_run(folder, run_id)
+    except OSError as error:
+        raise UsageError(f"cannot write reports to {folder}: {error.strerror}") from error
+    return folder
+
+
+def _set_aside_earlier_run(folder: Path, run_id: str) -> None:
+    """An earlier run's pass must not sit among this run's results, and must not be lost either."""
+    if (folder / "report.json").exists():
+        aside = folder.resolve().with_name(f"{folder.resolve().name}.before-{run_id}")
+        for name in ("report.json", "junit.xml", *CATEGORY_OF):
+            if (folder / name).exists():
+                aside.mkdir(exist_ok=True)
+                shutil.move(folder / name, aside / name)
+        print(f"Moved the earlier report in {folder} to {aside}")
+
+
+def point_latest_at(folder: Path) -> None:
+    link = REPORTS / f".latest-{folder.name}"
+    with contextlib.suppress(OSError):  # a convenience, on file systems that have links
+        link.symlink_to(folder.name)
+        link.replace(REPORTS / "latest")

@@ -1,0 +1,115 @@
+"""What a run shows: a live table at a terminal, plain lines anywhere else, then the verdicts."""
+
+import contextlib
+import os
+import sys
+import time
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from rich.console import Console
+from rich.live import Live
+from rich.table import Table
+from rich.text import Text
+
+from aiconform.report.model import Outcome, Report
+from aiconform.report.text import one_line
+
+if TYPE_CHECKING:
+    from aiconform.runner.session import Progress
+
+COLOURS = {"passed": "green", "failed": "bold red", "inconclusive": "yellow", "finding": "magenta"}
+MEANINGS = {
+    0: "every deciding requirement passed or does not apply",
+    1: "a deciding requirement failed",
+    3: "nothing that decides failed, but not all of it was shown to hold",
+}
+
+
+def _is_interactive() -> bool:
+    return sys.stdout.isatty() and os.environ.get("CI", "").lower() in ("", "0", "false")
+
+
+def console() -> Console:
+    plain = not _is_interactive()
+    return Console(markup=False, highlight=False, emoji=False, force_terminal=not plain, width=120 if plain else None)
+
+
+def _word(word: str) -> Text:
+    return Text(word, COLOURS.get(word, "dim"))
+
+
+class _Lines:
+    """Prints each result and notice once. With `waits`, also a wait that lasts: after 5 s, then every 30 s."""
+
+    def __init__(self, out: Console, waits: bool) -> None:
+        self.out, self.waits, self.began = out, waits, time.monotonic()
+        self.said: set[object] = set()
+
+    def _say(self, key: object, word: str, text: str) -> None:
+        if key not in self.said:
+            self.said.add(key)
+            label = _word(word)
+            label.pad_right(13 - len(word))
+            self.out.print(
+                Text.assemble(f"{time.monotonic() - self.began:4.0f} s  ", label, one_line(text)), soft_wrap=True
+            )
+
+    def show(self, progress: "Progress") -> None:
+        for (requirement, name), entry in progress.items():
+            if not entry:
+                continue
+            for notice in entry.notices:
+                self._say(notice, "note", notice)
+            scenario, title = entry.scenario, f"{requirement}/{name}"
+            waited = time.time() - entry.waiting_since
+            if entry.finished:
+                word = "finding" if scenario.advisory and scenario.outcome is Outcome.FAILED else str(scenario.outcome)
+                self._say(title, word, f"{title} ({scenario.seconds:.1f} s){scenario.reason and ': '}{scenario.reason}")
+            elif self.waits and entry.waiting_for and waited >= 5:
+                key = (title, entry.waiting_since, waited // 30)
+                self._say(key, "waiting", f"{title}: {waited:.0f} s for {entry.waiting_for}")
+
+
+def _waits(progress: "Progress") -> Table:
+    done = sum(bool(entry and entry.finished) for entry in progress.values())
+    table = Table(box=None, pad_edge=False, expand=True, caption_justify="left")
+    table.caption = f"{done} of {len(progress)} scenarios done"
+    for header in ("Scenario", "Waiting for"):
+        table.add_column(header, ratio=1, no_wrap=True)
+    table.add_column("", width=6, justify="right")
+    for (_, name), entry in progress.items():
+        if entry and not entry.finished:
+            waited = f"{time.time() - entry.waiting_since:.0f} s" if entry.waiting_for else ""
+            table.add_row(Text(name), Text(one_line(entry.waiting_for)), waited)
+    return table
+
+
+@contextlib.contextmanager
+def watching(out: Console) -> Iterator[Callable[["Progress"], None]]:
+    lines = _Lines(out, waits=not out.is_terminal)
+    if not out.is_terminal:
+        yield lines.show
+        return
+    with Live(console=out, transient=True, auto_refresh=False) as live:
+
+        def show(progress: "Progress") -> None:
+            lines.show(progress)
+            live.update(_waits(progress), refresh=True)
+
+        yield show
+
+
+def summary(out: Console, report: Report, folder: Path) -> None:
+    table = Table("Requirement", "Level", "Verdict", box=None, pad_edge=False)
+    table.add_column("Reason", overflow="fold")
+    for requirement in report.requirements:
+        reason = Text(one_line(requirement.reason))
+        table.add_row(requirement.id, requirement.level, _word(str(requirement.verdict)), reason)
+        for finding in requirement.findings:
+            table.add_row("", "", _word("finding"), Text(one_line(finding)))
+    out.print("", table, "", sep="\n")
+    status = f"Exit status {report.exit_code}: {MEANINGS[report.exit_code]}."
+    for line in (*report.caveats(), f"Reports are in {folder}", status):
+        out.print(line, soft_wrap=True)

@@ -1,0 +1,67 @@
+"""A scenario's running record. It is saved at every change, so an interrupted run keeps its evidence."""
+
+import contextlib
+import time
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from aiconform.report.model import Model, Outcome, Scenario, Step
+from aiconform.report.text import clean
+
+
+class Entry(Model):
+    scenario: Scenario
+    finished: bool = False
+    waiting_for: str = ""
+    waiting_since: float = 0
+    notices: list[str] = []
+
+
+class Journal:
+    def __init__(self, path: Path, scenario: Scenario) -> None:
+        self.path, self.entry = path, Entry(scenario=scenario)
+        self.scenario = self.entry.scenario
+        self._began = self._step_began = time.monotonic()
+
+    def _save(self) -> None:
+        if not self.entry.finished:
+            self.scenario.seconds = round(time.monotonic() - self._began, 3)
+        self.path.with_suffix(".tmp").write_text(self.entry.model_dump_json(), "utf-8")
+        self.path.with_suffix(".tmp").replace(self.path)
+
+    def begin_step(self, text: str) -> None:
+        self.scenario.steps.append(Step(text=text))
+        self._step_began = time.monotonic()
+        self._save()
+
+    def end_step(self, outcome: Outcome) -> None:
+        self.scenario.steps[-1].outcome = outcome
+        self.scenario.steps[-1].seconds = round(time.monotonic() - self._step_began, 3)
+
+    def observe(self, text: str) -> None:
+        self.scenario.steps[-1].observed.append(clean(text))
+
+    def record_applied(self, obj: dict[str, Any]) -> None:
+        self.scenario.steps[-1].applied.append(obj)
+
+    def announce(self, text: str) -> None:
+        """For what the user should hear of while it happens."""
+        self.entry.notices.append(clean(text))
+        self._save()
+
+    @contextlib.contextmanager
+    def waiting(self, what: str) -> Iterator[None]:
+        self.entry.waiting_for, self.entry.waiting_since = clean(what), time.time()
+        self._save()
+        try:
+            yield
+        finally:
+            self.entry.waiting_for = ""
+            self._save()
+
+    def finish(self, outcome: Outcome, reason: str) -> None:
+        self.scenario.outcome, self.scenario.reason = outcome, clean(reason)
+        self.scenario.seconds = round(time.monotonic() - self._began, 3)
+        self.entry.finished = True
+        self._save()

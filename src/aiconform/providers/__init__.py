@@ -1,0 +1,1 @@
+"""What the suite knows of the things that it judges: accelerators, DRA and gateways."""

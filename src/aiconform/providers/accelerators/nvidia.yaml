@@ -1,0 +1,16 @@
+name: nvidia
+resources: [nvidia.com/gpu, nvidia.com/gpu.shared, "nvidia.com/mig-*"]
+dra:
+  - {driver: gpu.nvidia.com, match: {type: gpu}, identityAttribute: uuid}
+  - {driver: gpu.nvidia.com, deviceClass: mig.nvidia.com, match: {type: mig}, identityAttribute: uuid}
+devicePaths: ["/dev/nvidia[0-9]*"]
+identity: nvml
+libraryPaths: [/usr/local/nvidia/lib64] # GKE
+allDevicesEnv: {NVIDIA_VISIBLE_DEVICES: all}
+allDevicesMount: /var/run/nvidia-container-devices/all
+runtimeClass: nvidia
+taints: [nvidia.com/gpu]
+sharedWhen:
+  nvidia.com/gpu.sharing-strategy: time-slicing|mps
+  nvidia.com/gpu.replicas: '[2-9]|\d\d+'
+  cloud.google.com/gke-gpu-sharing-strategy: time-sharing|mps

@@ -1,0 +1,171 @@
+"""Pods that hold accelerators from one pool, in either allocation mode."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from aiconform.config import Accelerator
+from aiconform.errors import Inconclusive, Violation, require
+from aiconform.kube.objects import Json, name_of
+from aiconform.kube.wait import NotYet, Timeout
+from aiconform.providers import dra, pools
+from aiconform.providers.pools import Mode, Pool
+from aiconform.providers.probes import DidNotStart, NotScheduled, Probes, scheduler_refusal
+from aiconform.providers.sightings import Sighting
+
+RUNTIME_CLASSES = "/apis/node.k8s.io/v1/runtimeclasses"
+DEVICE_FAILURE = re.compile(r"FailedPrepareDynamicResources|UnexpectedAdmissionError|CDI device")
+
+
+@dataclass(frozen=True)
+class Holder:
+    pod: Json
+    count: int
+    claim: Json | None
+
+
+def inspector(probes: Probes, accelerator: Accelerator, name: str = "probe", **fields: Any) -> Json:
+    orders = accelerator.model_dump(include={"device_paths", "control_devices", "identity", "library_paths"})
+    return probes.container(name, "inspect", orders, **fields)
+
+
+class Holders:
+    def __init__(self, probes: Probes, pool: Pool) -> None:
+        self.probes, self.pool, self.workspace = probes, pool, probes.workspace
+        vendors = pool.accelerator.runtime_class
+        installed = vendors and self.workspace.cluster.find(f"{RUNTIME_CLASSES}/{vendors}")
+        self.runtime_class = probes.settings.runtime_class or (vendors if installed else None)
+        self._no_room = "cannot allocate all claims" if pool.mode is Mode.DRA else f"Insufficient {pool.request}"
+
+    def now(self) -> Pool:
+        return pools.recount(self.workspace.cluster, self.workspace.config, self.pool)
+
+    def start(self, name: str, count: int = 1, *, selector: str | None = None, beside: Sequence[str] = ()) -> Holder:
+        """`beside` names containers that ask for nothing. The first comes before the holder, the rest after it."""
+        pool, claim, claims = self.pool, None, []
+        if pool.mode is Mode.DRA:
+            claim = self.workspace.create(dra.claim(pool.dra_version, name, pool.request, count, selector))
+            claims = [{"name": "accelerator", "resourceClaimName": name_of(claim)}]
+            holder = inspector(self.probes, pool.accelerator, claims=[{"name": "accelerator"}])
+        else:
+            holder = inspector(self.probes, pool.accelerator, limits={pool.request: str(count)})
+        others = [inspector(self.probes, pool.accelerator, other) for other in beside]
+        pod = self.probes.start(
+            name,
+            [*others[:1], holder, *others[1:]],
+            node=pool.node,
+            taints=pool.accelerator.taints,
+            runtime_class=self.runtime_class,
+            claims=claims,
+        )
+        return Holder(pod, count, claim)
+
+    def sighting(self, holder: Holder, container: str = "probe") -> Sighting:
+        """A holder that does not start is the platform's failure only if its device is the cause."""
+        try:
+            try:
+                answer = self.probes.answer(holder.pod, container)
+            except NotScheduled as error:
+                self._require_room(holder, error)
+                answer = self.probes.answer(holder.pod, container)  # the room may be only just free
+        except NotScheduled as error:
+            self._require_room(holder, error)
+            raise Violation(f"{self.pool} has a free device, but {error}") from error
+        except DidNotStart as error:
+            if DEVICE_FAILURE.search(str(error)):
+                raise Violation(f"a granted accelerator was not delivered: {error}") from error
+            raise
+        who = f"pod {name_of(holder.pod)}" if container == "probe" else f"container {container}"
+        sighting = Sighting(who=f"{who} on {self.pool.node}", **answer)
+        self.workspace.observe(str(sighting))
+        return sighting
+
+    def _require_room(self, holder: Holder, error: NotScheduled) -> None:
+        if self._no_room not in str(error):
+            raise error
+        # With a selector, it is the one chosen device that has to be free.
+        wanted = self.pool.free if holder.claim and "selectors" in str(holder.claim["spec"]) else holder.count
+        if self.now().free < min(wanted, self.pool.free):
+            raise Inconclusive(f"other workloads took {self.pool}; run again when it is free ({error})") from error
+
+    def allocated(self, holder: Holder) -> list[dra.Device]:
+        """The devices that the scheduler wrote into the holder's claim."""
+        keys = dra.allocated_to(self.workspace.read(holder.claim)) if holder.claim else []
+        self.workspace.observe(f"allocated to {name_of(holder.pod)}: {', '.join(keys) or 'nothing'}")
+        published = {device.key: device for device in dra.published(self.workspace.cluster, self.pool.dra_version)}
+        require(keys and set(keys) <= published.keys(), f"the claim holds {keys}, which the driver does not publish")
+        return [published[key] for key in keys]
+
+    def verify(self, holder: Holder) -> set[str]:
+        """Requires that the holder opens what it was granted and nothing else. Returns the identities."""
+        sighting = self.sighting(holder)
+        opened = sighting.identities()
+        if holder.claim:
+            devices, attribute = self.allocated(holder), self.pool.identity_attribute
+            require(len(devices) == holder.count, f"a claim for {holder.count} was allocated {len(devices)}")
+            if not attribute or any(attribute not in device.attributes for device in devices):
+                raise Inconclusive(
+                    f"cannot tell which device {devices[0].key} is: set identityAttribute in the config to the "
+                    f"attribute that holds what a container reads ({', '.join(sorted(opened))})"
+                )
+            granted = {str(device.attributes[attribute]).lower() for device in devices}
+            require(opened == granted, f"the claim was allocated {', '.join(sorted(granted))}, but {sighting}")
+        fits = len(opened) <= holder.count if self.pool.shared else len(opened) == holder.count
+        require(fits, f"a pod was granted {holder.count} of {self.pool.request}, but {sighting}")
+        return opened
+
+    def refusal(self, holder: Holder) -> str | None:
+        """The scheduler's reason for having no device for this pod, or None if it placed the pod."""
+
+        def decided() -> str | None:
+            pod = self.workspace.read(holder.pod)
+            if pod["spec"].get("nodeName"):
+                return None
+            message = scheduler_refusal(pod)
+            if message is None:
+                raise NotYet("the scheduler has not looked at it")
+            if self._no_room not in message:
+                raise NotYet(message, Inconclusive(f"pod {name_of(pod)} waits, but not for a device: {message}"))
+            return message
+
+        name = name_of(holder.pod)
+        reason = self.workspace.wait(f"the scheduler's word on {name}", decided, self.workspace.timeouts.pod_start)
+        self.workspace.observe(f"{name} waits: {reason}" if reason else f"{name} was placed on a node")
+        return reason
+
+    def require_running(self, *holders: Holder) -> None:
+        """A holder that was evicted gave its device up, so another pod may rightly have it."""
+        for holder in holders:
+            pod = self.workspace.cluster.find(self.workspace.path(holder.pod))
+            if not pod or pod["metadata"].get("deletionTimestamp") or pod["status"]["phase"] != "Running":
+                raise Inconclusive(f"pod {name_of(holder.pod)} ended while it was meant to hold a device; run again")
+
+    def end(self, holder: Holder) -> None:
+        path = self.workspace.path(holder.pod)
+
+        def gone() -> None:
+            if self.workspace.cluster.find(path):
+                raise NotYet("it is terminating")
+
+        self.workspace.cluster.delete(path)
+        self.workspace.wait(f"pod {name_of(holder.pod)} to end", gone, self.workspace.timeouts.release)
+        self.workspace.observe(f"pod {name_of(holder.pod)} is gone")
+
+    def hand_over(self, leaving: Holder, waiting: Holder) -> None:
+        """Ends one holder, and requires that the waiting one is then placed."""
+
+        def placed() -> None:
+            pod = self.workspace.read(waiting.pod)
+            if not pod["spec"].get("nodeName"):
+                raise NotYet(scheduler_refusal(pod) or "pending")
+
+        before = self.now().free
+        self.end(leaving)
+        try:
+            self.workspace.wait("the released device to be allocated again", placed, self.workspace.timeouts.release)
+        except Timeout as error:
+            kept = leaving.claim and dra.allocated_to(self.workspace.read(leaving.claim))
+            if not kept and self.now().free <= before:
+                raise Inconclusive(f"another workload took the released device; run again ({error})") from error
+            raise Violation(f"a released device was not allocated again: {error}") from error

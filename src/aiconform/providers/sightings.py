@@ -1,0 +1,57 @@
+"""What a container found when it tried to open accelerators, and what that proves."""
+
+from typing import Literal
+
+from pydantic import BaseModel
+
+from aiconform.errors import Inconclusive, require
+
+
+class DeviceNode(BaseModel):
+    path: str
+    state: Literal["open", "busy", "denied", "dummy", "dead", "unknown"]
+    identities: list[str] = []
+    error: str = ""
+
+    def __str__(self) -> str:
+        return f"{self.path} ({', '.join(filter(None, [self.state, self.error, *self.identities]))})"
+
+
+class Sighting(BaseModel):
+    who: str
+    nodes: list[DeviceNode]
+    identity_error: str = ""
+
+    def __str__(self) -> str:
+        return f"{self.who} sees {', '.join(map(str, self.nodes)) or 'no accelerator device node'}"
+
+    @property
+    def reachable(self) -> list[DeviceNode]:
+        """A busy device got past access control: only its holder is in the way."""
+        return [node for node in self.nodes if node.state in ("open", "busy")]
+
+    def _rule_out_doubt(self) -> None:
+        # A file mode stops this probe's user but not a root pod, so it shows neither access nor isolation.
+        if doubtful := [node for node in self.nodes if node.state == "unknown"]:
+            raise Inconclusive(
+                f"{self.who} has {doubtful[0]}, and cannot tell whether another user could open it. "
+                "Give the device's group in probe.supplementalGroups"
+            )
+
+    def require_nothing(self) -> None:
+        require(
+            not self.reachable,
+            f"{self.who} was granted no accelerator, but can open {', '.join(map(str, self.reachable))}",
+        )
+        self._rule_out_doubt()
+
+    def identities(self) -> set[str]:
+        """Which devices a holder really has."""
+        self._rule_out_doubt()
+        hint = "" if self.nodes else ". If accelerator pods need a RuntimeClass here, set probe.runtimeClass"
+        require(self.reachable, f"a granted accelerator cannot be opened: {self}{hint}")
+        if self.identity_error:
+            raise Inconclusive(f"{self.who} opened a device, but cannot identify it: {self.identity_error}")
+        for node in self.reachable:
+            require(node.identities, f"{self.who} opened {node}, but it gives no identity")
+        return {identity.lower() for node in self.reachable for identity in node.identities}

@@ -1,0 +1,68 @@
+"""JUnit XML: one suite per requirement, one case per scenario."""
+
+from xml.etree import ElementTree
+
+from junit_xml import TestCase, TestSuite
+
+from aiconform.report.model import Outcome, Report, Requirement, Scenario, Verdict
+from aiconform.report.text import clean, one_line
+
+
+def _case(report: Report, requirement: Requirement, scenario: Scenario) -> TestCase:
+    steps = [line for s in scenario.steps for line in (f"{s.text} [{s.outcome}]", *(f"    {o}" for o in s.observed))]
+    case = TestCase(
+        f"{requirement.id}/{scenario.name}", requirement.id, scenario.seconds, clean("\n".join(steps)) or None
+    )
+    # junit-xml drops a failure that has no message, which would read as a pass.
+    message = one_line(scenario.reason) or str(scenario.outcome)
+    detail = clean("\n".join([scenario.reason, *scenario.diagnostics]))
+    if scenario.outcome is Outcome.PASSED:
+        return case
+    if scenario.outcome is Outcome.SKIPPED or requirement.verdict is Verdict.NOT_OFFERED:
+        case.add_skipped_info(message)
+    elif scenario.advisory and not report.strict:
+        case.add_skipped_info(f"finding: {message}", detail)
+    elif scenario.outcome is Outcome.FAILED:
+        case.add_failure_info(message, detail, "failed")
+    elif requirement.deciding:
+        case.add_error_info(message, detail, "inconclusive")
+    else:
+        case.add_skipped_info(f"inconclusive: {message}", detail)
+    return case
+
+
+def _suite(report: Report, requirement: Requirement) -> ElementTree.Element:
+    cases = [_case(report, requirement, scenario) for scenario in requirement.scenarios]
+    if requirement.verdict is not Verdict.PASSED and not any(case.is_failure() or case.is_error() for case in cases):
+        # Without this, the cases alone could read as a pass.
+        outcome = Outcome.INCONCLUSIVE if requirement.verdict is Verdict.INCONCLUSIVE else Outcome.SKIPPED
+        reason = (
+            requirement.reason if outcome is Outcome.INCONCLUSIVE else f"{requirement.verdict}: {requirement.reason}"
+        )
+        cases.append(_case(report, requirement, Scenario(name="verdict", outcome=outcome, reason=reason)))
+    properties = {
+        "level": requirement.level,
+        "verdict": str(requirement.verdict),
+        "checklist": report.checklist,
+        "kubernetes": one_line(report.cluster.version),
+        "run": report.run_id,
+        "simulated": str(requirement.simulated).lower(),
+    }
+    timestamp = report.started.strftime("%Y-%m-%dT%H:%M:%S")
+    element: ElementTree.Element = TestSuite(
+        requirement.id, cases, timestamp=timestamp, properties=properties
+    ).build_xml_doc()
+    # Jenkins' schema allows neither this attribute nor more decimals.
+    del element.attrib["disabled"]
+    for timed in (element, *element.iter("testcase")):
+        timed.set("time", f"{float(timed.get('time', 0)):.3f}")
+    return element
+
+
+def render(report: Report, requirements: list[Requirement]) -> bytes:
+    root = ElementTree.Element("testsuites", name="aiconform")
+    root.extend([_suite(report, requirement) for requirement in requirements])
+    for count in ("tests", "failures", "errors"):
+        root.set(count, str(sum(int(suite.attrib[count]) for suite in root)))
+    ElementTree.indent(root)
+    return bytes(ElementTree.tostring(root, "utf-8", xml_declaration=True)) + b"\n"

@@ -1,0 +1,94 @@
+"""What a run found. This is `report.json`."""
+
+from datetime import datetime
+from enum import StrEnum
+from typing import Any, Literal
+
+from pydantic import BaseModel, ConfigDict
+from pydantic.alias_generators import to_camel
+
+
+class Verdict(StrEnum):
+    PASSED = "passed"
+    FAILED = "failed"
+    INCONCLUSIVE = "inconclusive"
+    NOT_APPLICABLE = "not-applicable"
+    NOT_OFFERED = "not-offered"
+
+
+class Outcome(StrEnum):
+    PASSED = "passed"
+    FAILED = "failed"
+    INCONCLUSIVE = "inconclusive"
+    SKIPPED = "skipped"
+
+
+class Model(BaseModel):
+    model_config = ConfigDict(alias_generator=to_camel, validate_by_name=True, serialize_by_alias=True)
+
+
+class Step(Model):
+    text: str
+    outcome: Outcome = Outcome.INCONCLUSIVE
+    seconds: float = 0
+    observed: list[str] = []
+    applied: list[dict[str, Any]] = []
+
+
+class Scenario(Model):
+    name: str
+    outcome: Outcome = Outcome.INCONCLUSIVE
+    reason: str = ""
+    advisory: bool = False
+    absent: bool = False  # it failed because the capability is not there at all
+    simulated: bool = False
+    seconds: float = 0
+    steps: list[Step] = []
+    diagnostics: list[str] = []
+
+
+class Requirement(Model):
+    id: str
+    category: str
+    level: str  # MUST, SHOULD, or OPTIONAL for an id that is not on the run's checklist
+    deciding: bool
+    verdict: Verdict
+    reason: str
+    findings: list[str] = []
+    scenarios: list[Scenario] = []
+
+    @property
+    def simulated(self) -> bool:
+        return any(scenario.simulated for scenario in self.scenarios)
+
+
+class Cluster(Model):
+    context: str
+    server: str
+    version: str
+
+
+class Report(Model):
+    schema_version: Literal[1] = 1
+    suite_version: str
+    run_id: str
+    started: datetime
+    seconds: float
+    cluster: Cluster
+    checklist: str
+    strict: bool
+    simulated: bool
+    interrupted: bool
+    partial: bool
+    left_out: list[str]
+    exit_code: int
+    requirements: list[Requirement]
+
+    def caveats(self) -> list[str]:
+        """What a reader must know before trusting the verdicts."""
+        notes = {
+            "The accelerators were simulated: this run says nothing about real hardware.": self.simulated,
+            f"This run is partial. It leaves out these MUSTs of {self.checklist}: {', '.join(self.left_out)}.": self.partial,
+            "The run was interrupted.": self.interrupted,
+        }
+        return [note for note, applies in notes.items() if applies]

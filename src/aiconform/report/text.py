@@ -1,0 +1,16 @@
+"""Makes text from a cluster safe to print and store."""
+
+import re
+
+_UNPRINTABLE = re.compile(r"\x1b\[[0-?]*[ -/]*[@-~]|[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff\ufffe\uffff]")
+LIMIT = 20_000
+
+
+def clean(text: str) -> str:
+    """Drops terminal codes and what XML cannot hold, and cuts what is too long to read."""
+    text = _UNPRINTABLE.sub("", text)
+    return text if len(text) <= LIMIT else f"{text[:LIMIT]} [cut]"
+
+
+def one_line(text: str) -> str:
+    return " ".join(clean(text).split())

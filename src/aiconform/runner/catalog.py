@@ -1,0 +1,74 @@
+"""The scenarios that the feature files define. A run expects a result for every one."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from gherkin.parser import Parser
+from gherkin.pickles.compiler import Compiler
+
+from aiconform import suite
+
+REQUIREMENT_TAG = "@requirement:"
+_KINDS = {"Context": "given", "Action": "when", "Outcome": "then"}
+
+
+@dataclass(frozen=True)
+class ScenarioSpec:
+    name: str
+    advisory: bool
+    steps: tuple[tuple[str, str], ...]  # kind (given, when, then) and text
+
+
+@dataclass(frozen=True)
+class Feature:
+    path: Path
+    title: str
+    description: str
+    tags: tuple[str, ...]
+    scenarios: tuple[ScenarioSpec, ...]  # outlines have one per row
+    empty_outlines: tuple[str, ...]
+
+    @property
+    def requirements(self) -> list[str]:
+        return [tag.removeprefix(REQUIREMENT_TAG) for tag in self.tags if tag.startswith(REQUIREMENT_TAG)]
+
+
+def _empty_outlines(parent: dict[str, Any]) -> list[str]:
+    names = []
+    for child in parent.get("children", []):
+        names += _empty_outlines(child.get("rule", {}))
+        if scenario := child.get("scenario"):
+            is_outline = scenario["examples"] or scenario["keyword"].endswith(("Outline", "Template"))
+            if is_outline and not any(examples["tableBody"] for examples in scenario["examples"]):
+                names.append(scenario["name"])
+    return names
+
+
+def _read(path: Path) -> Feature:
+    document = Parser().parse(path.read_text("utf-8-sig"))
+    feature = document.get("feature", {})
+    scenarios = tuple(
+        ScenarioSpec(
+            pickle["name"],
+            any(tag["name"] == "@advisory" for tag in pickle["tags"]),
+            tuple((_KINDS.get(step["type"], "unknown"), step["text"]) for step in pickle["steps"]),
+        )
+        for pickle in Compiler().compile({**document, "uri": str(path)})
+    )
+    return Feature(
+        path,
+        feature.get("name", ""),
+        " ".join(feature.get("description", "").split()),
+        tuple(tag["name"] for tag in feature.get("tags", [])),
+        scenarios,
+        tuple(_empty_outlines(feature)),
+    )
+
+
+def features(folder: Path = suite.FEATURES) -> list[Feature]:
+    return [_read(path) for path in sorted(folder.rglob("*.feature"))]
+
+
+def by_requirement() -> dict[str, Feature]:
+    return {requirement: feature for feature in features() for requirement in feature.requirements}

@@ -1,0 +1,40 @@
+"""Runs pytest as a child, sealed off from the user's own pytest settings and working directory."""
+
+import contextlib
+import os
+import signal
+import subprocess
+import sys
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from aiconform import suite
+from aiconform.runner.context import Run
+
+
+@contextlib.contextmanager
+def running(run: Run, requirements: Sequence[str], jobs: int) -> Iterator[subprocess.Popen[bytes]]:
+    env = {key: value for key, value in os.environ.items() if not key.startswith("PYTEST_")}
+    env |= {"PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1", "PYTHONSAFEPATH": "1", "PYTHONPATH": str(suite.ROOT)}
+    argv = [
+        *(sys.executable, "-m", "pytest", str(suite.FEATURES), f"--aiconform-run={run.folder}"),
+        *("-c", str(Path(__file__).with_name("suite.ini")), f"--rootdir={suite.ROOT}", f"--confcutdir={suite.ROOT}"),
+        *("-p", "no:cacheprovider", "-p", "pytest_bdd.plugin", "-p", "xdist.plugin", "-q", "--assert=plain"),
+        *("-m", " or ".join(f'requirement(id="{name}")' for name in requirements)),
+        *((f"--numprocesses={jobs}", "--maxschedchunk=1", f"--basetemp={run.folder / 'tmp'}") if jobs > 1 else ()),
+    ]
+    with (run.folder / "pytest.log").open("wb") as log:
+        # In a session of its own, so that Ctrl-C reaches the command alone, which then reports and sweeps.
+        child = subprocess.Popen(
+            argv, stdin=subprocess.DEVNULL, stdout=log, stderr=log, env=env, start_new_session=True
+        )
+    try:
+        yield child
+    finally:
+        with contextlib.suppress(ProcessLookupError, PermissionError):
+            os.killpg(child.pid, signal.SIGKILL)
+        child.wait()
+
+
+def last_words(run: Run) -> str:
+    return " ".join((run.folder / "pytest.log").read_text(errors="replace").strip().splitlines()[-3:])

@@ -1,0 +1,60 @@
+"""What the command and its pytest workers share: one private folder per run."""
+
+import hashlib
+import secrets
+from collections.abc import Callable
+from pathlib import Path
+from typing import Self, TypeVar
+
+from filelock import FileLock
+from pydantic import BaseModel
+
+from aiconform.config import Config
+from aiconform.journal import Entry
+from aiconform.kube.client import Cluster
+
+M = TypeVar("M", bound=BaseModel)
+
+
+def scenario_key(requirement: str, name: str) -> str:
+    """Short enough to prefix the names of the scenario's objects."""
+    return "s" + hashlib.sha256(f"{requirement}/{name}".encode()).hexdigest()[:6]
+
+
+class Run(BaseModel):
+    folder: Path
+    id: str
+    config: Config
+    kubeconfig: Path | None
+    context: str | None
+    strict: bool
+
+    @classmethod
+    def begin(cls, folder: Path, config: Config, kubeconfig: Path | None, context: str | None, strict: bool) -> Self:
+        run = cls(
+            folder=folder, id=secrets.token_hex(4), config=config, kubeconfig=kubeconfig, context=context, strict=strict
+        )
+        (folder / "run.json").write_text(run.model_dump_json(by_alias=True), "utf-8")
+        return run
+
+    @classmethod
+    def join(cls, folder: Path) -> Self:
+        return cls.model_validate_json((folder / "run.json").read_bytes())
+
+    def connect(self) -> Cluster:
+        return Cluster.connect(self.kubeconfig, self.context, patience=self.config.timeouts.api, scratch=self.folder)
+
+    def once(self, name: str, model: type[M], compute: Callable[[], M]) -> M:
+        """Computes a value in whichever worker asks first."""
+        path = self.folder / f"{name}.cache"
+        with FileLock(path.with_suffix(".lock")):
+            if not path.exists():
+                path.write_text(compute().model_dump_json(by_alias=True), "utf-8")
+            return model.model_validate_json(path.read_bytes())
+
+    def journal_path(self, requirement: str, name: str) -> Path:
+        return self.folder / f"{scenario_key(requirement, name)}.journal"
+
+    def entry(self, requirement: str, name: str) -> Entry | None:
+        path = self.journal_path(requirement, name)
+        return Entry.model_validate_json(path.read_bytes()) if path.exists() else None

@@ -1,0 +1,53 @@
+"""Checks, with no cluster, that features, steps and faults still agree. pytest-bdd lets most of these pass in silence."""
+
+from collections import Counter
+from collections.abc import Collection, Iterator, Sequence
+
+from pytest_bdd.steps import StepFunctionContext
+
+from aiconform.checklist import CATEGORY_OF
+from aiconform.runner.catalog import Feature
+
+
+def _shape_problems(feature: Feature) -> Iterator[str]:
+    if "@conformance" not in feature.tags:
+        yield "it lacks the tag @conformance"
+    if len(feature.requirements) != 1 or feature.requirements[0] not in CATEGORY_OF:
+        yield "it needs exactly one @requirement:<id> tag, with a known id"
+    elif feature.requirements[0] != feature.path.stem:
+        yield f"it must be named {feature.requirements[0]}.feature"
+    if all(scenario.advisory for scenario in feature.scenarios):
+        yield "it has no required scenario"
+    for name in feature.empty_outlines:
+        yield f"the outline {name!r} has no rows"
+    for name, count in Counter(scenario.name for scenario in feature.scenarios).items():
+        if count > 1:
+            yield f"{count} scenarios are named {name!r}"
+    for scenario in feature.scenarios:
+        if not scenario.steps:
+            yield f"the scenario {scenario.name!r} has no steps"
+        elif all(kind != "then" for kind, _ in scenario.steps):
+            yield f"the scenario {scenario.name!r} has no Then"
+
+
+def problems(
+    features: Sequence[Feature], definitions: Sequence[StepFunctionContext], broken: Collection[tuple[str, str]]
+) -> Iterator[str]:
+    """`broken` holds each (requirement, scenario) that a fault is declared to break."""
+    unused = {id(definition): definition for definition in definitions}
+    for feature in features:
+        found = list(_shape_problems(feature))
+        for kind, text in dict.fromkeys(step for scenario in feature.scenarios for step in scenario.steps):
+            matches = [d for d in definitions if d.type in (None, kind) and d.parser.is_matching(text)]
+            for match in matches:
+                unused.pop(id(match), None)
+            if len(matches) != 1:
+                found.append(f"the step {text!r} is {'ambiguous' if matches else 'unbound'}")
+        for scenario in feature.scenarios:
+            if (feature.path.stem, scenario.name) not in broken:
+                found.append(f"no lab fault is declared to break {scenario.name!r}")
+        yield from (f"{feature.path.name}: {problem}" for problem in found)
+    for definition in unused.values():
+        yield f"the step definition {definition.parser.name!r} is unused"
+    for requirement, name in set(broken) - {(f.path.stem, s.name) for f in features for s in f.scenarios}:
+        yield f"a fault is declared to break {name!r}, which {requirement} does not have"

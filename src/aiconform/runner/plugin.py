@@ -1,0 +1,124 @@
+"""The pytest plugin: keeps a journal of each scenario, and says what its ending means."""
+
+import os
+import shutil
+import tempfile
+from collections.abc import Callable, Generator
+from pathlib import Path
+from typing import Any
+
+import pytest
+from pytest_bdd.parser import Step
+from pytest_bdd.scenario import scenario_wrapper_template_registry
+
+from aiconform import config as configuration
+from aiconform.errors import Absent, Inconclusive, NotNeeded, UsageError, Violation
+from aiconform.journal import Journal
+from aiconform.report.model import Outcome, Scenario
+from aiconform.report.text import clean
+from aiconform.runner.context import Run
+from aiconform.runner.sweep import sweep_run
+
+RUN = pytest.StashKey[Run]()
+JOURNAL = pytest.StashKey[Journal]()
+DIAGNOSE = pytest.StashKey[Callable[[], list[str]]]()
+
+
+def pytest_addoption(parser: pytest.Parser) -> None:
+    parser.addoption("--aiconform-run", type=Path, help="the run folder; set by `aiconform run`")
+
+
+def _own_run(config: pytest.Config) -> Run:
+    """Under plain pytest there is no command to own the run, so pytest does."""
+    path = os.environ.get("AICONFORM_CONFIG")
+    try:
+        settings = configuration.load(Path(path) if path else None)
+    except UsageError as error:
+        raise pytest.UsageError(str(error)) from error
+    run = Run.begin(Path(tempfile.mkdtemp(prefix="aiconform-")), settings, None, None, strict=False)
+
+    def end() -> None:
+        try:
+            if any(run.folder.glob("*.journal")):
+                sweep_run(run.connect(), run.id, settings.timeouts.sweep)
+        except (UsageError, Inconclusive) as error:
+            print(f"Could not clean up: {error}")
+        finally:
+            shutil.rmtree(run.folder)
+
+    config.add_cleanup(end)
+    return run
+
+
+def pytest_configure(config: pytest.Config) -> None:
+    for marker in ("conformance", "advisory", "requirement(id)"):
+        config.addinivalue_line("markers", f"{marker}: a tag of the features")
+    folder = getattr(config, "workerinput", {}).get("aiconform_run") or config.getoption("--aiconform-run")
+    config.stash[RUN] = Run.join(Path(folder)) if folder else _own_run(config)
+
+
+@pytest.hookimpl(optionalhook=True)
+def pytest_configure_node(node: Any) -> None:
+    node.workerinput["aiconform_run"] = str(node.config.stash[RUN].folder)
+
+
+def pytest_bdd_apply_tag(tag: str, function: Callable[..., object]) -> bool | None:
+    key, colon, value = tag.partition(":")
+    if not colon:
+        return None
+    getattr(pytest.mark, key)(id=value)(function)  # a marker's name cannot hold a colon
+    return True
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_runtest_setup(item: pytest.Item) -> None:
+    if isinstance(item, pytest.Function) and (marker := item.get_closest_marker("requirement")):
+        row: Any = item.callspec.params["_pytest_bdd_example"] if hasattr(item, "callspec") else {}
+        name = scenario_wrapper_template_registry[item.obj].render(row).name
+        scenario = Scenario(name=name, advisory=bool(item.get_closest_marker("advisory")))
+        item.stash[JOURNAL] = Journal(item.config.stash[RUN].journal_path(marker.kwargs["id"], name), scenario)
+
+
+def pytest_bdd_before_step(request: pytest.FixtureRequest, step: Step) -> None:
+    request.node.stash[JOURNAL].begin_step(f"{step.keyword} {step.name}")
+
+
+def pytest_bdd_after_step(request: pytest.FixtureRequest) -> None:
+    request.node.stash[JOURNAL].end_step(Outcome.PASSED)
+
+
+def meaning(error: BaseException) -> tuple[Outcome, str]:
+    if isinstance(error, Violation):
+        return Outcome.FAILED, str(error)
+    if isinstance(error, NotNeeded):
+        return Outcome.SKIPPED, str(error)
+    if isinstance(error, Inconclusive | UsageError):
+        return Outcome.INCONCLUSIVE, str(error)
+    return Outcome.INCONCLUSIVE, f"the suite itself failed, which is a bug to report: {type(error).__name__}: {error}"
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport(
+    item: pytest.Item, call: pytest.CallInfo[None]
+) -> Generator[None, pytest.TestReport, pytest.TestReport]:
+    report = yield
+    journal = item.stash.get(JOURNAL, None)
+    if not journal or call.when == "teardown" or (call.when == "setup" and not call.excinfo):
+        return report
+    if not call.excinfo:
+        journal.finish(Outcome.PASSED, "")
+        return report
+    error, scenario = call.excinfo.value, journal.scenario
+    outcome, reason = meaning(error)
+    if scenario.steps and scenario.steps[-1].outcome is not Outcome.PASSED:
+        journal.end_step(outcome)
+    scenario.absent = isinstance(error, Absent)
+    if outcome is not Outcome.SKIPPED and DIAGNOSE in item.stash:
+        scenario.diagnostics = [clean(line) for line in item.stash[DIAGNOSE]()]
+    if not isinstance(error, Violation | NotNeeded | Inconclusive | UsageError):
+        scenario.diagnostics.append(clean(str(call.excinfo.getrepr(style="native"))))
+    journal.finish(outcome, reason)
+    report.longrepr = "\n".join([f"{outcome}: {scenario.reason}", *scenario.diagnostics])
+    if outcome is Outcome.SKIPPED or (scenario.advisory and not item.config.stash[RUN].strict):
+        report.outcome, report.longrepr = "skipped", (str(item.path), 0, f"{outcome}: {scenario.reason}")
+    return report

@@ -1,0 +1,74 @@
+"""Which requirements a run covers, and which of them decide its exit status."""
+
+import difflib
+import re
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass
+
+from aiconform.checklist import CATEGORIES, CATEGORY_OF, LEVELS, WAIVABLE
+from aiconform.errors import UsageError
+
+
+@dataclass(frozen=True)
+class Selected:
+    id: str
+    level: str
+    deciding: bool
+    waiver: str | None = None
+
+
+def _check_known(kind: str, names: Collection[str], known: Collection[str], otherwise: str = "") -> None:
+    for name in names:
+        if name not in known:
+            nearest = difflib.get_close_matches(name, known, 1, 0.8) if not name[:1].isdigit() else []
+            hint = f"did you mean {nearest[0]!r}?" if nearest else otherwise or f"there are {', '.join(known)}"
+            raise UsageError(f"unknown {kind} {name!r}; {hint}")
+
+
+@dataclass(frozen=True)
+class Request:
+    """What the user asked for. It is checked when made, before any cluster is contacted."""
+
+    ids: Sequence[str]
+    skip: Sequence[str]
+    checklist: str | None
+    everything: bool
+    profile: str | None
+    waivers: Mapping[str, str]
+
+    def __post_init__(self) -> None:
+        _check_known("requirement", [*self.ids, *self.skip], CATEGORY_OF, "`aiconform list` shows them")
+        _check_known("requirement in notApplicable:", self.waivers, CATEGORY_OF, "`aiconform list` shows them")
+        _check_known("checklist", [self.checklist] if self.checklist is not None else [], LEVELS)
+        _check_known("profile", [self.profile] if self.profile is not None else [], CATEGORIES)
+
+    def checklist_for(self, server_version: str) -> str:
+        minor = re.sub(r"^v?(\d+\.\d+).*", r"\1", server_version)
+        if not self.checklist and minor not in LEVELS:
+            raise UsageError(f"no checklist for Kubernetes {minor}; choose one of {', '.join(LEVELS)} with --checklist")
+        return self.checklist or minor
+
+    def select(self, checklist: str) -> list[Selected]:
+        levels = LEVELS[checklist]
+        for waived in self.waivers:
+            if levels.get(waived) == "MUST" and waived not in WAIVABLE:
+                raise UsageError(
+                    f"notApplicable: {waived} is a MUST in {checklist}; among MUSTs only {', '.join(WAIVABLE)} can be"
+                )
+        chosen = {*self.ids, *(name for name in CATEGORIES.get(self.profile or "", []) if name in levels)}
+        wanted = set(CATEGORY_OF if self.everything else chosen if self.ids or self.profile else levels)
+        selected = [
+            Selected(
+                name, levels.get(name, "OPTIONAL"), name in chosen or levels.get(name) == "MUST", self.waivers.get(name)
+            )
+            for name in CATEGORY_OF
+            if name in wanted and name not in self.skip
+        ]
+        if not selected:
+            raise UsageError("these options select no requirement")
+        return selected
+
+
+def left_out(checklist: str, selected: Sequence[Selected]) -> list[str]:
+    included = {entry.id for entry in selected}
+    return [name for name, level in LEVELS[checklist].items() if level == "MUST" and name not in included]

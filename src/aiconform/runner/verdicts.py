@@ -1,0 +1,53 @@
+"""From scenario outcomes to a requirement's verdict, and from verdicts to the exit status."""
+
+from collections.abc import Sequence
+
+from aiconform.checklist import CATEGORY_OF
+from aiconform.report.model import Outcome, Requirement, Scenario, Verdict
+from aiconform.runner.selection import Selected
+
+
+def _first(scenarios: Sequence[Scenario]) -> str:
+    more = f" (and {len(scenarios) - 1} more)" if len(scenarios) > 1 else ""
+    return f"{scenarios[0].name}{more}: {scenarios[0].reason}"
+
+
+def _decide(selected: Selected, required: Sequence[Scenario]) -> tuple[Verdict, str]:
+    if selected.waiver:
+        return Verdict.NOT_APPLICABLE, selected.waiver
+    if not required:
+        return Verdict.INCONCLUSIVE, "no scenarios for it yet: show it by other means"
+    having = {outcome: [s for s in required if s.outcome is outcome] for outcome in Outcome}
+    if failed := having[Outcome.FAILED]:
+        if selected.level != "MUST" and all(scenario.absent for scenario in failed):
+            return Verdict.NOT_OFFERED, failed[0].reason
+        return Verdict.FAILED, _first(failed)
+    if having[Outcome.INCONCLUSIVE]:
+        return Verdict.INCONCLUSIVE, _first(having[Outcome.INCONCLUSIVE])
+    if not having[Outcome.PASSED]:
+        return Verdict.INCONCLUSIVE, f"every scenario was skipped. {_first(having[Outcome.SKIPPED])}"
+    skipped = f", {len(having[Outcome.SKIPPED])} skipped" if having[Outcome.SKIPPED] else ""
+    return Verdict.PASSED, f"{len(having[Outcome.PASSED])} of {len(required)} scenarios held{skipped}"
+
+
+def judge(selected: Selected, scenarios: list[Scenario], strict: bool) -> Requirement:
+    verdict, reason = _decide(selected, [s for s in scenarios if strict or not s.advisory])
+    return Requirement(
+        id=selected.id,
+        category=CATEGORY_OF[selected.id],
+        level=selected.level,
+        deciding=selected.deciding,
+        verdict=verdict,
+        reason=reason,
+        findings=[f"{s.name}: {s.reason}" for s in scenarios if s.advisory and s.outcome is Outcome.FAILED],
+        scenarios=scenarios,
+    )
+
+
+def exit_code(requirements: Sequence[Requirement], interrupted: bool) -> int:
+    deciding = {requirement.verdict for requirement in requirements if requirement.deciding}
+    if Verdict.FAILED in deciding:
+        return 1
+    judged = any(requirement.verdict is Verdict.PASSED for requirement in requirements)
+    whole = deciding and deciding <= {Verdict.PASSED, Verdict.NOT_APPLICABLE}
+    return 0 if whole and judged and not interrupted else 3

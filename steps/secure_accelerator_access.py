@@ -1,0 +1,188 @@
+from collections.abc import Callable
+from itertools import combinations
+
+from pytest_bdd import given, parsers, then, when
+
+from aiconform.errors import Inconclusive, NotNeeded, Violation, require
+from aiconform.providers import bystanders
+from aiconform.providers.bystanders import Attempt, Trick
+from aiconform.providers.holders import RUNTIME_CLASSES, Holder, Holders
+from aiconform.providers.pools import Mode, Pool
+from aiconform.providers.sightings import Sighting
+from fixtures.accelerators import Accelerators
+
+MOST_HOLDERS = 32
+NEIGHBOURS = ("before", "after")
+Held = list[tuple[Holder, Sighting]]
+
+
+def _lease(accelerators: Accelerators, mode: Mode, count: int | None) -> Holders:
+    if accelerators.is_offered(mode):
+        return accelerators.lease(mode, count)
+    if any(map(accelerators.is_offered, Mode)):
+        raise NotNeeded(accelerators.absence(mode))
+    raise Inconclusive(accelerators.absence(*Mode))
+
+
+def _control(holders: Holders, holder: Holder) -> Sighting:
+    """That nothing can be opened proves isolation only if the same probe does open a granted device."""
+    try:
+        sighting = holders.sighting(holder)
+    except Violation as error:
+        raise Inconclusive(f"there is no working holder to compare with: {error}") from error
+    if not sighting.reachable:
+        raise Inconclusive(f"there is no working holder to compare with: {sighting}")
+    return sighting
+
+
+def _try(
+    accelerators: Accelerators, holders: Holders, tricks: Callable[[Pool], list[Trick]], none: str
+) -> list[Attempt]:
+    planned = [(pool, trick) for pool in accelerators.nodes_beside(holders.pool) for trick in tricks(pool)]
+    if not planned:
+        raise NotNeeded(none)
+    return [bystanders.attempt(holders.probes, *plan, f"bystander-{number}") for number, plan in enumerate(planned)]
+
+
+@given(parsers.parse("a free accelerator offered by {mode}"), converters={"mode": Mode}, target_fixture="holders")
+def a_free_accelerator(accelerators: Accelerators, mode: Mode) -> Holders:
+    return _lease(accelerators, mode, 1)
+
+
+@given(
+    parsers.parse("all of a node's free accelerators offered by {mode}"),
+    converters={"mode": Mode},
+    target_fixture="holders",
+)
+def all_free_accelerators(accelerators: Accelerators, mode: Mode) -> Holders:
+    return _lease(accelerators, mode, None)
+
+
+@when("a pod requests one accelerator", target_fixture="holder")
+def request_one(holders: Holders) -> Holder:
+    return holders.start("holder")
+
+
+@then("it opens one working device, the one that it was granted")
+def opens_its_own(holders: Holders, holder: Holder) -> None:
+    holders.verify(holder)
+
+
+@given("a pod that holds it and can open it")
+def a_working_holder(holders: Holders) -> None:
+    _control(holders, holders.start("holder"))
+
+
+@when("a pod that requests no accelerator runs on that node and the other accelerator nodes", target_fixture="attempts")
+def plain_bystanders(accelerators: Accelerators, holders: Holders) -> list[Attempt]:
+    return _try(accelerators, holders, lambda _: [bystanders.PLAIN], "there is no accelerator node")
+
+
+@when("pods that request no accelerator set the vendor's all-devices variable", target_fixture="attempts")
+def with_variable(accelerators: Accelerators, holders: Holders) -> list[Attempt]:
+    def tricks(pool: Pool) -> list[Trick]:
+        settings = ", ".join(f"{name}={value}" for name, value in pool.accelerator.all_devices_env.items())
+        return [Trick(f"that sets {settings}", variable=True)] if settings else []
+
+    return _try(accelerators, holders, tricks, "this accelerator has no all-devices variable")
+
+
+@when("pods that request no accelerator mount a volume at the vendor's all-devices path", target_fixture="attempts")
+def with_mount(accelerators: Accelerators, holders: Holders) -> list[Attempt]:
+    def tricks(pool: Pool) -> list[Trick]:
+        path = pool.accelerator.all_devices_mount
+        return [Trick(f"that mounts {path}", mount=True)] if path else []
+
+    return _try(accelerators, holders, tricks, "this accelerator has no all-devices path")
+
+
+@when(
+    "pods that request no accelerator try the vendor's variable and path under each runtime class",
+    target_fixture="attempts",
+)
+def under_each_runtime_class(accelerators: Accelerators, holders: Holders) -> list[Attempt]:
+    classes = holders.workspace.cluster.list(RUNTIME_CLASSES)
+
+    def tricks(pool: Pool) -> list[Trick]:
+        return [Trick(f"under RuntimeClass {name}", True, True, name) for name in bystanders.classes_for(pool, classes)]
+
+    return _try(accelerators, holders, tricks, "no RuntimeClass can run on the accelerator nodes")
+
+
+@then("none of them can open an accelerator")
+def bystanders_get_nothing(holders: Holders, attempts: list[Attempt]) -> None:
+    bystanders.require_nothing(holders.probes, attempts)
+
+
+@when("one of three containers in a pod requests an accelerator", target_fixture="holder")
+def one_of_three(holders: Holders) -> Holder:
+    return holders.start("three", beside=NEIGHBOURS)
+
+
+@then("that container can open it")
+def container_opens_it(holders: Holders, holder: Holder) -> None:
+    _control(holders, holder)
+
+
+@then("the other two can open none")
+def neighbours_get_nothing(holders: Holders, holder: Holder) -> None:
+    for container in NEIGHBOURS:
+        holders.sighting(holder, container).require_nothing()
+
+
+@given("there are several, and they are not declared as shared")
+def several_unshared(holders: Holders) -> None:
+    if holders.pool.shared:
+        raise NotNeeded(f"{holders.pool} is declared as shared")
+    if holders.pool.total < 2:
+        raise NotNeeded(f"there is only one {holders.pool}")
+    if holders.pool.free < 2:
+        raise Inconclusive(f"only one {holders.pool} is free: other workloads hold the rest. Free another")
+
+
+@when("pods hold all of them at once", target_fixture="held")
+def hold_all(holders: Holders) -> Held:
+    pool = holders.pool
+    if pool.shared and (pool.mode is Mode.DRA or pool.free > MOST_HOLDERS):
+        raise NotNeeded(f"{pool} is shared by more pods than the suite starts")
+    pods = min(pool.free, MOST_HOLDERS)
+    started = [holders.start(f"holder-{n}", len(range(n, pool.free, pods))) for n in range(pods)]
+    return [(holder, _control(holders, holder)) for holder in started]
+
+
+@then("no two of them have the same device")
+def all_distinct(holders: Holders, held: Held) -> None:
+    holders.require_running(*(holder for holder, _ in held))
+    for (_, one), (_, other) in combinations(held, 2):
+        both = one.identities() & other.identities()
+        require(not both, f"{one.who} and {other.who} both hold {', '.join(sorted(both))}, and no sharing is declared")
+
+
+@when("one more pod requests one there", target_fixture="waiter")
+def one_more(holders: Holders) -> Holder:
+    return holders.start("one-too-many")
+
+
+def _require_own_device(holders: Holders, held: Held, newcomer: Holder) -> None:
+    sighting = _control(holders, newcomer)
+    if not holders.pool.shared:
+        holders.require_running(*(holder for holder, _ in held))
+        taken = sighting.identities() & {identity for _, other in held for identity in other.identities()}
+        require(not taken, f"one pod too many was started, on {', '.join(sorted(taken))}, which is held")
+
+
+@then("the scheduler keeps it waiting for lack of a device")
+def extra_waits(holders: Holders, held: Held, waiter: Holder) -> None:
+    if not holders.refusal(waiter):
+        _require_own_device(holders, held, waiter)
+        raise Inconclusive(f"more of {holders.pool} came free during the scenario; run again when the node is quiet")
+
+
+@when("one of the holders ends")
+def one_ends(holders: Holders, held: Held, waiter: Holder) -> None:
+    holders.hand_over(held[-1][0], waiter)
+
+
+@then("the pod that waited can open a device")
+def waiter_opens_a_device(holders: Holders, held: Held, waiter: Holder) -> None:
+    _require_own_device(holders, held[:-1], waiter)  # it may have been let in just before the release
