@@ -6,6 +6,8 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+from pydantic import Field
+
 from aiconform.report.model import Model, Outcome, Scenario, Step
 from aiconform.report.text import clean
 
@@ -15,7 +17,7 @@ class Entry(Model):
     finished: bool = False
     waiting_for: str = ""
     waiting_since: float = 0
-    notices: list[str] = []
+    notices: list[str] = Field(default_factory=list)
 
 
 class Journal:

@@ -30,7 +30,7 @@ class Timeout(Inconclusive):
 def wait_for(
     what: str, check: Callable[[], T], seconds: float, *, grace: float = 0, tolerate_api_errors: bool = False
 ) -> T:
-    """Repeats `check` until it returns. Any error but NotYet ends the wait, so an API error is never taken for quiet."""
+    """Repeats `check` until it returns. Any error but NotYet ends it, so an API error is never taken for quiet."""
     passing = (NotYet, ApiError) if tolerate_api_errors else (NotYet,)
     bad_since: float | None = None
 

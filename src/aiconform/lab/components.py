@@ -38,10 +38,10 @@ def storage_and_api(lab: Lab, faults: set[str]) -> dict[str, list[str]]:
         proxy_client_key_file=lab.pki / "proxy.key",
         enable_aggregator_routing="true",  # this network has no kube-proxy
     )
-    if "dra-api-off" in faults:
-        api += flags(runtime_config="resource.k8s.io/v1=false")
-    elif "dra-api-beta-only" in faults:
-        api += flags(runtime_config="resource.k8s.io/v1=false,resource.k8s.io/v1beta2=true")
+    if faults & {"dra-api-off", "dra-api-beta-only"}:
+        served = f"resource.k8s.io/v1=false,resource.k8s.io/v1beta2={str('dra-api-off' not in faults).lower()}"
+        # With the gate on, the API server waits for the stable version and never gets ready.
+        api += flags(runtime_config=served, feature_gates="DynamicResourceAllocation=false")
     return {
         "etcd": ["etcd", *flags(data_dir=lab.state / "etcd", unsafe_no_fsync="true", logger="zap", log_level="warn")],
         "kube-apiserver": ["kube-apiserver", *api],

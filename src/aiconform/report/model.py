@@ -88,7 +88,7 @@ class Report(Model):
         """What a reader must know before trusting the verdicts."""
         notes = {
             "The accelerators were simulated: this run says nothing about real hardware.": self.simulated,
-            f"This run is partial. It leaves out these MUSTs of {self.checklist}: {', '.join(self.left_out)}.": self.partial,
+            f"This run is partial. It leaves out these MUSTs: {', '.join(self.left_out)}.": self.partial,
             "The run was interrupted.": self.interrupted,
         }
         return [note for note, applies in notes.items() if applies]

@@ -1,4 +1,4 @@
-"""Checks, with no cluster, that features, steps and faults still agree. pytest-bdd lets most of these pass in silence."""
+"""Checks, with no cluster, that features, steps and faults still agree. pytest-bdd is silent on most of it."""
 
 from collections import Counter
 from collections.abc import Collection, Iterator, Sequence

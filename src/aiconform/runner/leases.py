@@ -1,4 +1,4 @@
-"""Shares accelerators among scenarios that run side by side. A lease is a set of file locks, so it dies with its worker."""
+"""Shares accelerators among concurrent scenarios. A lease is a set of file locks, so it dies with its worker."""
 
 import hashlib
 from collections.abc import Sequence

@@ -1,6 +1,6 @@
 """A simulated accelerator is a loop device that holds its own identity.
 
-Being a real device node, it is guarded by the real device cgroup, and a container learns which one it has by reading it.
+The real device cgroup guards it, and a container learns which one it has by reading it.
 """
 
 import contextlib
@@ -40,7 +40,7 @@ class Device:
 
     def loop_number(self, lab: Lab) -> int:
         """Far above the numbers that the host hands out, and different for each lab."""
-        return 1024 + int(lab.id, 16) % 60 * 256 + self.node.number * 2 * PER_MODE + self.index
+        return 1024 + int(lab.id, 16) % 2000 * 64 + self.node.number * 2 * PER_MODE + self.index
 
 
 def for_dra(node: Node) -> list[Device]:

@@ -3,7 +3,7 @@
 import json
 import sys
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
@@ -87,10 +87,10 @@ class Driver:
         return reply
 
     def list_and_watch(self, _: bytes, context: Any) -> Iterator[bytes]:
-        sent = None
+        sent: dict[str, str] = {}
         while context.is_active():
             # The kubelet keeps a vanished device on its books, so the phantom is turned unhealthy instead.
-            health = dict.fromkeys([PHANTOM] if sent and PHANTOM in sent else [], "Unhealthy")
+            health = dict.fromkeys([PHANTOM] if PHANTOM in sent else [], "Unhealthy")
             health |= dict.fromkeys(self.offered("plugin"), "Healthy")
             if health != sent:
                 yield b"".join(field(1, field(1, name), field(2, state)) for name, state in health.items())
@@ -133,7 +133,7 @@ class Driver:
         self.overcommitted = modes
 
 
-def _serve(path: Path, services: dict[str, dict[str, Callable[..., Any]]]) -> Any:
+def _serve(path: Path, services: dict[str, Any]) -> Any:
     path.unlink(missing_ok=True)
     server = grpc.server(ThreadPoolExecutor(8))
     for service, methods in services.items():

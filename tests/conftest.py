@@ -1,0 +1,41 @@
+import os
+from pathlib import Path
+
+import pytest
+
+from aiconform.lab import host
+from tests.support import LabHandle
+
+IN_CI = os.environ.get("CI", "").lower() not in ("", "0", "false")
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("lab") and (reason := host.obstacle()):
+        if IN_CI:
+            pytest.fail(f"CI must run the lab, and it cannot run here: {reason}", pytrace=False)
+        pytest.skip(f"NO LAB: {reason}")
+
+
+def pytest_terminal_summary(terminalreporter):
+    skipped = [report for report in terminalreporter.stats.get("skipped", []) if "NO LAB" in str(report.longrepr)]
+    if skipped:
+        terminalreporter.section(f"{len(skipped)} LAB TESTS WERE SKIPPED", "!", red=True, bold=True)
+        terminalreporter.line(f"The lab cannot run here: {host.obstacle()}. No scenario was run against a cluster.")
+
+
+@pytest.fixture(scope="session")
+def lab(tmp_path_factory):
+    """One lab for all tests, under a name of its own, so that a developer's lab is left alone."""
+    handle = LabHandle("tests", tmp_path_factory)
+    handle("down")
+    handle("up")
+    yield handle
+    handle("down")
+
+
+@pytest.fixture(scope="session")
+def upstream():
+    if not (folder := os.environ.get("AICONFORM_UPSTREAM")):
+        pytest.skip("AICONFORM_UPSTREAM does not name a folder of other projects' files")
+    assert Path(folder).is_dir(), f"AICONFORM_UPSTREAM={folder} is not a folder"
+    return Path(folder).resolve()

@@ -1,0 +1,112 @@
+"""Starting and stopping. These use a lab of their own, and sort first so that only one runs at a time."""
+
+import contextlib
+import json
+import os
+import signal
+import subprocess
+import tarfile
+from pathlib import Path
+
+import pytest
+
+from tests.support import COMMAND, LabHandle, aiconform, environment, eventually
+
+pytestmark = pytest.mark.lab
+SYSCTLS = ("kernel/panic", "kernel/panic_on_oops", "vm/overcommit_memory", "vm/panic_on_oom", "net/ipv4/ip_forward")
+
+
+def machine():
+    """What a lab could leave behind or change, seen without the lab's own code."""
+    namespaces = set()
+    for link in Path("/proc").glob("[0-9]*/ns/net"):
+        with contextlib.suppress(OSError):
+            namespaces.add(link.readlink())
+    return {
+        "network namespaces": namespaces,
+        "mounts": Path("/proc/self/mounts").read_text(),
+        "cgroups": {path for path, _, _ in os.walk("/sys/fs/cgroup") if "aiconform" in path or "kubepods" in path},
+        "interfaces": set(Path("/sys/class/net").iterdir()),
+        "block devices": set(Path("/sys/block").iterdir()),
+        "sysctls": [Path("/proc/sys", name).read_text() for name in SYSCTLS],
+        "folders": {
+            path for top in ("/etc", "/opt", "/run", "/var/lib", "/usr/libexec") for path in Path(top).glob("*/")
+        },
+    }
+
+
+def processes():
+    found = {}
+    for process in Path("/proc").glob("[0-9]*"):
+        with contextlib.suppress(OSError):
+            if b"AICONFORM_LAB=lifecycle\0" in (process / "environ").read_bytes():
+                found[int(process.name)] = (process / "cmdline").read_bytes()
+    return found
+
+
+@pytest.fixture
+def own(tmp_path_factory):
+    lab = LabHandle("lifecycle", tmp_path_factory)
+    lab("down")
+    before = machine()
+    yield lab
+    lab("down")
+    assert processes() == {}
+    assert machine() == before
+    assert lab("status", check=False).stdout == "down\n"
+
+
+def renamed_image(source, target, name):
+    with tarfile.open(source) as old, tarfile.open(target, "w") as new:
+        old.extractall(target.parent / "image", filter="data")
+        manifest = target.parent / "image/manifest.json"
+        manifest.write_text(json.dumps([json.loads(manifest.read_text())[0] | {"RepoTags": [name]}]))
+        for member in old.getnames():
+            new.add(target.parent / "image" / member, member)
+    return target
+
+
+def test_every_verb_and_then_a_crash(own, tmp_path):
+    assert "not running" in own("kubeconfig", check=False).stderr
+    own("up")
+    assert "already up" in own("up").stderr
+    kubeconfig = Path(own("kubeconfig").stdout.strip())
+    assert kubeconfig.stat().st_mode & 0o077 == 0
+    assert own.kubectl("get", "nodes", "-o", "name").split() == ["node/node-1", "node/node-2"]
+    echoed = own("exec", "--", "sh", "-c", "cat; exit 7", input="in", check=False)
+    assert (echoed.stdout, echoed.returncode) == ("in", 7)
+
+    own("fault", "on", "dead-device")
+    assert own.status("faults") == "dead-device"
+    own("fault", "off", "dead-device")
+    assert own.status("faults") == "none"
+
+    (tmp_path / "junk.tar").write_text("not an image")
+    assert own("load", tmp_path / "junk.tar", check=False).returncode == 2
+    (python,) = kubeconfig.parents[2].glob("images-*/python.tar")
+    own("load", renamed_image(python, tmp_path / "mine.tar", "mine:1"))
+    program = "import socket, time; print(socket.gethostbyname('kubernetes.default'), flush=True); time.sleep(600)"
+    for node in ("node-1", "node-2"):
+        placed = "--overrides=" + json.dumps({"spec": {"nodeName": node}})
+        own.kubectl("run", node, "--image=mine:1", placed, "--", "python3", "-c", program)
+        assert eventually(lambda node=node: own.kubectl("logs", node, check=False)) == "10.96.0.1\n"
+
+    for pid, command in processes().items():
+        if b"aiconform.lab.control" in command:
+            os.kill(pid, signal.SIGKILL)
+    eventually(lambda: "crashed" in own("status", check=False).stdout)
+
+
+def test_down_clears_an_up_that_was_killed(own):
+    with subprocess.Popen([COMMAND, "lab", "up"], env=environment(**own.env)) as up:
+        eventually(lambda: any(b"containerd" in command for command in processes().values()), 600)
+        up.kill()
+    assert processes()
+    assert own("status", check=False).returncode == 1
+
+
+def test_a_run_stops_the_lab_that_it_started(own, tmp_path):
+    done = aiconform("run", "--lab", "-r", "dra_support", env=own.env, cwd=tmp_path)
+    assert done.returncode == 0, done.stdout + done.stderr
+    assert (tmp_path / "reports/latest/dra_support/junit.xml").exists()
+    assert processes() == {}

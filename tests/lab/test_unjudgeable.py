@@ -1,0 +1,98 @@
+"""When the probes cannot do their work, the verdict is inconclusive and says why."""
+
+import contextlib
+from pathlib import Path
+
+import pytest
+import yaml
+
+from tests.support import eventually
+
+pytestmark = pytest.mark.lab
+ALL = ("dra_support", "secure_accelerator_access", "ai_inference")
+
+
+def assert_inconclusive(result, reason):
+    assert result.status == 3, result.output
+    for requirement in result.report["requirements"]:
+        assert requirement["verdict"] == "inconclusive", result.output
+        assert reason in requirement["reason"], result.output
+
+
+@contextlib.contextmanager
+def policy(lab, expression, *refused_pod):
+    """Refuses the pods for which the expression is false."""
+    rule = {"apiGroups": [""], "apiVersions": ["v1"], "operations": ["CREATE"], "resources": ["pods"]}
+    head = {"apiVersion": "admissionregistration.k8s.io/v1", "metadata": {"name": "test"}}
+    spec = {
+        "matchConstraints": {"resourceRules": [rule]},
+        "validations": [{"expression": expression, "message": "not here"}],
+    }
+    binding = {"policyName": "test", "validationActions": ["Deny"]}
+    lab.apply(
+        head | {"kind": "ValidatingAdmissionPolicy", "spec": spec},
+        head | {"kind": "ValidatingAdmissionPolicyBinding", "spec": binding},
+    )
+
+    def is_refused():
+        return lab(
+            "exec", "--", "kubectl", "run", "p", "--image=x", "--dry-run=server", *refused_pod, check=False
+        ).returncode
+
+    try:
+        eventually(is_refused)
+        yield
+    finally:
+        lab.kubectl("delete", "validatingadmissionpolicybinding,validatingadmissionpolicy", "test")
+        eventually(lambda: not is_refused())
+
+
+def test_pods_are_refused(lab):
+    with policy(lab, "false"):
+        assert_inconclusive(lab.run(*ALL), "the cluster refused a Pod")
+
+
+def test_the_image_will_not_pull(lab):
+    config = {"probe": {"image": "127.0.0.1:1/missing:1"}, "timeouts": {"grace": 0.1}}
+    assert_inconclusive(lab.run(*ALL, config=config), "will not pull")
+
+
+def test_a_user_with_no_permission(lab, tmp_path):
+    """Nodes may be listed, so only the DRA half of detection fails. That must not read as "no DRA"."""
+    lab.kubectl("create", "serviceaccount", "limited")
+    lab.kubectl("create", "clusterrole", "limited", "--verb=get,list", "--resource=nodes,pods,namespaces")
+    lab.kubectl("create", "clusterrolebinding", "limited", "--clusterrole=limited", "--serviceaccount=default:limited")
+    kubeconfig = yaml.safe_load(Path(lab.status("kubeconfig")).read_text())
+    kubeconfig["users"][0]["user"] = {"token": lab.kubectl("create", "token", "limited").strip()}
+    (tmp_path / "k").write_text(yaml.safe_dump(kubeconfig))
+
+    result = lab.run(*ALL, kubeconfig=tmp_path / "k")
+    assert_inconclusive(result, "is forbidden")
+    scenario = result.scenarios("secure_accelerator_access")["One holder too many waits (DRA)"]
+    assert scenario["outcome"] == "inconclusive"
+    assert 'cannot list resource "resourceslices"' in scenario["reason"]
+
+    kubeconfig["users"][0]["user"] = {"token": "expired"}
+    (tmp_path / "k").write_text(yaml.safe_dump(kubeconfig))
+    refused = lab.run(*ALL, kubeconfig=tmp_path / "k")
+    assert (refused.status, "refused the credentials" in refused.output) == (2, True)
+
+
+def test_an_unknown_accelerator_is_named_and_never_passed(lab):
+    result = lab.run(*ALL[:2], config={"accelerators": []})
+    assert_inconclusive(result, "describe it under accelerators in the config: DRA driver sim.aiconform.example")
+
+
+def test_a_missing_vendor_library_proves_nothing(lab):
+    accelerator = lab.settings()["accelerators"][0] | {"identity": "nvml"}
+    assert_inconclusive(lab.run("dra_support", config={"accelerators": [accelerator]}), "libnvidia-ml.so.1 is not in")
+
+
+def test_a_gateway_that_cannot_be_reached(lab):
+    config = {"gateway": {"address": "127.0.0.1:1"}, "timeouts": {"route": 8}}
+    assert_inconclusive(lab.run("ai_inference", config=config), "cannot be reached from a pod")
+
+
+def test_a_listener_port_that_the_gateway_does_not_have(lab):
+    config = {"gateway": {"port": 81}, "timeouts": {"grace": 0.1}}
+    assert_inconclusive(lab.run("ai_inference", config=config), "PortUnavailable")

@@ -1,0 +1,89 @@
+"""Runs the product the way a user does, and reads what it leaves."""
+
+import json
+import os
+import subprocess
+import sys
+import time
+from dataclasses import dataclass
+from pathlib import Path
+
+import yaml
+
+ROOT = Path(__file__).parents[1]
+COMMAND = str(Path(sys.executable).with_name("aiconform"))
+
+
+def environment(**extra):
+    inherited = {key: value for key, value in os.environ.items() if key not in ("KUBECONFIG", "AICONFORM_CONFIG")}
+    return inherited | {key: str(value) for key, value in extra.items()}
+
+
+def aiconform(*arguments, env=None, check=False, **options):
+    done = subprocess.run(
+        [COMMAND, *map(str, arguments)], capture_output=True, text=True, env=environment(**env or {}), **options
+    )
+    assert not check or done.returncode == 0, done.stdout + done.stderr
+    return done
+
+
+def eventually(check, seconds=60):
+    deadline = time.monotonic() + seconds
+    while not (result := check()):
+        assert time.monotonic() < deadline, f"still not true after {seconds} s"
+        time.sleep(0.2)
+    return result
+
+
+@dataclass
+class Result:
+    status: int
+    output: str
+    folder: Path
+
+    @property
+    def report(self):
+        assert (self.folder / "report.json").exists(), self.output
+        return json.loads((self.folder / "report.json").read_text())
+
+    def requirement(self, name):
+        return next(entry for entry in self.report["requirements"] if entry["id"] == name)
+
+    def scenarios(self, name):
+        return {scenario["name"]: scenario for scenario in self.requirement(name)["scenarios"]}
+
+    def verdicts(self):
+        return {entry["id"]: entry["verdict"] for entry in self.report["requirements"]}
+
+
+class LabHandle:
+    def __init__(self, name, folders):
+        self.env, self.folders = {"AICONFORM_LAB": name}, folders
+
+    def __call__(self, *arguments, check=True, **options):
+        return aiconform("lab", *arguments, env=self.env, check=check, **options)
+
+    def kubectl(self, *arguments, **options):
+        return self("exec", "--", "kubectl", *arguments, **options).stdout
+
+    def apply(self, *objects):
+        self.kubectl("apply", "-f", "-", input=yaml.safe_dump_all(objects))
+
+    def status(self, key):
+        return dict(line.split(": ", 1) for line in self("status").stdout.splitlines()[1:])[key]
+
+    def settings(self):
+        return yaml.safe_load(Path(self.status("config")).read_text())
+
+    def our_namespaces(self):
+        return self.kubectl("get", "namespaces", "-l", "aiconform.io/run", "-o", "name").split()
+
+    def run(self, *requirements, config=None, flags=(), kubeconfig=None):
+        folder = self.folders.mktemp("run")
+        (folder / "config.yaml").write_text(yaml.safe_dump((self.settings() if kubeconfig else {}) | (config or {})))
+        arguments = [part for name in requirements for part in ("-r", name)]
+        arguments += ["--kubeconfig", kubeconfig] if kubeconfig else ["--lab"]
+        done = aiconform(
+            "run", *arguments, *flags, "--config", folder / "config.yaml", "-o", folder / "out", env=self.env
+        )
+        return Result(done.returncode, done.stdout + done.stderr, folder / "out")

@@ -1,0 +1,99 @@
+"""Reading inventories and sightings, and sharing devices among scenarios."""
+
+import pytest
+import yaml
+
+from aiconform.config import Config
+from aiconform.errors import Inconclusive, Violation
+from aiconform.kube.wait import NotYet
+from aiconform.providers import dra, pools
+from aiconform.providers.sightings import Sighting
+from aiconform.runner.leases import try_lease
+
+
+def sighting(*states, identities=("GPU-1",), **fields):
+    nodes = [{"path": "/dev/x", "state": state, "identities": identities} for state in states]
+    return Sighting(who="a pod", nodes=nodes, **fields)
+
+
+@pytest.mark.parametrize("state", ["open", "busy"])
+def test_a_reachable_device_is_a_leak_even_with_no_library_to_name_it(state):
+    with pytest.raises(Violation, match="can open /dev/x"):
+        sighting("unknown", state, identities=[], identity_error="no library").require_nothing()
+
+
+def test_only_the_device_cgroup_proves_that_a_visible_device_is_closed():
+    sighting("denied").require_nothing()
+    with pytest.raises(Inconclusive, match="another user"):
+        sighting("unknown").require_nothing()
+
+
+def test_a_holder_needs_an_identity():
+    assert sighting("open", "denied").identities() == {"gpu-1"}
+    with pytest.raises(Violation, match="gives no identity"):
+        sighting("open", identities=[]).identities()
+    with pytest.raises(Violation, match=r"probe\.runtimeClass"):
+        sighting().identities()
+
+
+def known_in(upstream, sample):
+    documents = [d for d in yaml.safe_load_all((upstream / "samples/slices" / sample).read_text()) if d]
+    devices = list(dra.devices_in(item for document in documents for item in document.get("items", [document])))
+    assert devices
+    offers = [offer for profile in pools.profiles(Config()) for offer in profile.dra]
+    return [d.attributes[offer.identity_attribute] for offer in offers for d in pools.offered_by(offer, devices)]
+
+
+def test_real_nvidia_slices_give_gpus_and_no_compute_domains(upstream):
+    found = known_in(upstream, "nvidia-aicr-h100.yaml")
+    assert len(set(found)) == len(found) >= 8
+    assert all(identity.startswith("GPU-") for identity in found)
+
+
+def test_the_example_driver_is_not_taken_for_an_accelerator(upstream):
+    assert known_in(upstream, "dra-example-driver.yaml") == []
+
+
+def one_slice(generation, *devices):
+    return {
+        "spec": {"driver": "d", "nodeName": "n", "pool": {"name": "p", "generation": generation}, "devices": devices}
+    }
+
+
+def test_only_a_pools_newest_generation_counts_in_either_layout():
+    new = {"name": "new", "basic": {"attributes": {"d/uuid": {"string": "u"}}}}
+    (device,) = dra.devices_in([one_slice(2, new), one_slice(1, {"name": "old"})])
+    assert (device.key, device.attributes) == ("d/p/new", {"uuid": "u"})
+
+
+def test_held_tainted_and_overlapping_devices_are_not_free():
+    def part(name, chip):
+        return {"name": name, "consumesCounters": [{"counterSet": chip}]}
+
+    tainted = {"name": "t", "taints": [{"effect": "NoSchedule"}]}
+    devices = list(
+        dra.devices_in([one_slice(1, part("a", "0"), part("b", "0"), part("c", "1"), part("d", "1"), tainted)])
+    )
+    assert [device.name for device in pools.free_devices(devices, devices, {"d/p/b"})] == ["c"]
+
+
+def test_a_pods_request_is_counted_as_the_scheduler_does():
+    def asks(count, **fields):
+        return {"resources": {"limits": {"x/y": str(count)}}, **fields}
+
+    spec = {"containers": [asks(1), asks(1), {}], "initContainers": [asks(1, restartPolicy="Always"), asks(2)]}
+    assert pools.requested({"spec": spec}, "x/y") == 3
+
+
+def test_leases_never_overlap(tmp_path):
+    profile = pools.profiles(Config())[0]
+    pool = pools.Pool(
+        mode="DRA", accelerator=profile, node="n", node_labels={}, request="r", total=4, free=3, shared=False
+    )
+    two = try_lease(tmp_path, [pool], 2)
+    for count in (2, None):
+        with pytest.raises(NotYet):
+            try_lease(tmp_path, [pool], count)
+    try_lease(tmp_path, [pool], 1).release()  # the refused attempts kept nothing
+    two.release()
+    assert len(try_lease(tmp_path, [pool], None).locks) == 3

@@ -1,0 +1,64 @@
+"""The parts of the probe that the lab's devices and gateway do not reach."""
+
+import json
+import socket
+import subprocess
+import sys
+from http.client import HTTPConnection
+
+from manifests import probe
+
+
+class Nvml:
+    """Stands in for the driver library: a whole GPU, one that is not ours, and one with a MIG device in slot 1."""
+
+    def nvmlInit_v2(self):
+        return 0
+
+    def nvmlDeviceGetCount_v2(self, count):
+        count._obj.value = 3
+
+    def nvmlDeviceGetHandleByIndex_v2(self, index, handle):
+        handle._obj.value = 10 + index.value
+        return 4 if index.value == 1 else 0
+
+    def nvmlDeviceGetMinorNumber(self, handle, minor):
+        minor._obj.value = handle.value - 5
+
+    def nvmlDeviceGetMaxMigDeviceCount(self, handle, slots):
+        slots._obj.value = 7 if handle.value == 12 else 0
+
+    def nvmlDeviceGetMigDeviceHandleByIndex(self, handle, slot, part):
+        part._obj.value = 99
+        return 0 if slot.value == 1 else 6
+
+    def nvmlDeviceGetUUID(self, handle, text, size):
+        text.value = b"MIG-a" if handle.value == 99 else b"GPU-%d" % handle.value
+
+
+def test_nvml_names_gpus_and_mig_devices_by_minor_number():
+    assert probe.nvml_identities(Nvml()) == {5: ["GPU-10"], 7: ["MIG-a"]}
+
+
+def test_files_and_null_devices_are_dummies(tmp_path):
+    (tmp_path / "gpu0").write_text("GPU-1")
+    (tmp_path / "gpu1").symlink_to("/dev/null")
+    (tmp_path / "gpuctl").touch()
+    orders = {"device_paths": [f"{tmp_path}/gpu*"], "control_devices": [f"{tmp_path}/gpuctl"], "identity": "read"}
+    assert [node["state"] for node in probe.look(orders)["nodes"]] == ["dummy", "dummy"]
+
+
+def test_the_model_server_takes_chunked_requests_and_is_known_by_its_run():
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        port = free.getsockname()[1]
+    orders = json.dumps({"run": "r1", "name": "stable", "port": port})
+    with subprocess.Popen([sys.executable, probe.__file__, "serve", orders], stdout=subprocess.PIPE) as server:
+        try:
+            server.stdout.readline()
+            connection = HTTPConnection("127.0.0.1", port, timeout=5)
+            connection.request("POST", "/", iter([b'{"user":', b'"n"}']))
+            assert json.load(connection.getresponse())["id"] == "n"
+            assert probe.ask({"run": "r1", "host": "h"}, f"127.0.0.1:{port}", "/") == "stable"
+            assert "not this run's" in probe.ask({"run": "r2", "host": "h"}, f"127.0.0.1:{port}", "/")
+        finally:
+            server.terminate()

@@ -1,0 +1,88 @@
+import random
+from datetime import UTC, datetime
+
+import pytest
+from junitparser import JUnitXml
+
+from aiconform.report import evidence, folder, junit
+from aiconform.report.model import Cluster, Report, Scenario, Step
+from tests.test_verdicts import requirement
+
+
+def report(*requirements, strict=False):
+    return Report(
+        suite_version="0",
+        run_id="r",
+        started=datetime(2026, 1, 1, tzinfo=UTC),
+        seconds=1,
+        cluster=Cluster(context="c", server="s", version="v1.34.0"),
+        checklist="1.34",
+        strict=strict,
+        simulated=False,
+        interrupted=False,
+        partial=False,
+        left_out=[],
+        exit_code=0,
+        requirements=requirements,
+    )
+
+
+def cases(one, **options):
+    (suite,) = JUnitXml.fromstring(junit.render(report(one, **options), [one]))
+    return list(suite)
+
+
+@pytest.mark.parametrize(
+    ("one", "expected"),
+    [
+        (requirement("passed", "skipped"), ["", "Skipped"]),
+        (requirement("failed", "inconclusive"), ["Failure", "Error"]),
+        (requirement("skipped"), ["Skipped", "Error"]),
+        (requirement(), ["Error"]),
+        (requirement(deciding=False), ["Skipped"]),
+        (requirement("passed", "inconclusive", deciding=False), ["", "Skipped", "Skipped"]),
+        (requirement("failed", deciding=False), ["Failure"]),
+        (requirement(waiver="fixed size"), ["Skipped"]),
+        (requirement("failed", "inconclusive", level="SHOULD", absent=True), ["Skipped"] * 3),
+        (requirement("passed", advisory=["failed", "inconclusive"]), ["", "Skipped", "Skipped"]),
+    ],
+)
+def test_verdicts_in_junit(one, expected):
+    assert ["".join(type(result).__name__ for result in case.result) for case in cases(one)] == expected
+
+
+def test_a_finding_is_a_failure_under_strict():
+    assert cases(requirement("passed", advisory=["failed"], strict=True), strict=True)[1].is_failure
+
+
+def test_a_failure_with_no_message_is_still_a_failure():
+    one = requirement("failed")
+    one.scenarios[0].reason = ""
+    assert cases(one)[0].is_failure
+
+
+def test_any_text_from_a_cluster_gives_valid_xml():
+    rng = random.Random(1)
+    pieces = ["\x00", "\x1b[31m", "\ud800", "\ufffe", "]]>", "<a>", "&", '"', "\n", "\r", "é", "🙂", "x"]
+    for _ in range(100):
+        text = "start" + "".join(rng.choices(pieces, k=12))
+        one = requirement("failed")
+        one.scenarios[0].reason, one.scenarios[0].diagnostics = text, [text]
+        (failure,) = cases(one)[0].result
+        assert failure.message.startswith("start")
+        assert "[31m" not in failure.message
+
+
+def test_cluster_text_stays_text_in_markdown():
+    one = requirement("failed")
+    one.reason = "<script>[link](x)\n# heading"
+    one.scenarios = [Scenario(name="s", steps=[Step(text="Then x", observed=["```\n<b>"])])]
+    page = evidence.render(report(one), one)
+    assert r"\<script\>\[link\](x) \# heading" in page
+    assert "````text\n```\n<b>\n````" in page
+
+
+def test_a_written_report_opens_whole(tmp_path):
+    written = report(requirement("passed", advisory=["failed"]))
+    folder.write(written, tmp_path)
+    assert Report.model_validate_json((tmp_path / "report.json").read_bytes()) == written
