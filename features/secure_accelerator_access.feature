@@ -6,7 +6,7 @@ Feature: Secure accelerator access
   Scenario Outline: A holder opens exactly what it was granted (<mode>)
     Given a free accelerator offered by <mode>
     When a pod requests one accelerator
-    Then it opens one working device, the one that it was granted
+    Then it opens one working device, and no other
 
     Examples:
       | mode          |

@@ -247,15 +247,27 @@ def measure(orders: Json) -> Json:
                     return reply
         return ""
 
-    until(time.monotonic() + orders["settle_seconds"], unsettled)  # if it never settles, the sample shows how
-    deadline = time.monotonic() + orders["sample_seconds"]
+    def sample(batch: Json) -> Counter[str]:
+        end = time.monotonic() + orders["sample_seconds"]
 
-    def one(headers: dict[str, str]) -> str | None:
-        return ask(orders, address, orders["path"], headers) if time.monotonic() < deadline else None
+        def one(_: int) -> str | None:
+            return ask(orders, address, orders["path"], batch["headers"]) if time.monotonic() < end else None
 
-    with ThreadPoolExecutor(8) as pool:
-        counts = [Counter(filter(None, pool.map(one, [b["headers"]] * b["count"]))) for b in orders["batches"]]
-    return {"address": address, "counts": counts}
+        with ThreadPoolExecutor(8) as pool:
+            return Counter(filter(None, pool.map(one, range(batch["count"]))))
+
+    def still_rolling_out(batch: Json, counts: Counter[str]) -> bool:
+        # A proxy that lags gives errors for a new route, and the old servers for a changed one.
+        errors = sum(count for reply, count in counts.items() if reply not in direct)
+        stale = orders["changed"] and any(counts[server] for server in direct if server not in batch["servers"])
+        return bool(stale or errors > orders["tolerated_errors"] * batch["count"])
+
+    deadline = time.monotonic() + orders["settle_seconds"]
+    while True:
+        until(deadline, unsettled)  # if it never settles, the sample shows how
+        counts = [sample(batch) for batch in orders["batches"]]
+        if time.monotonic() > deadline or not any(map(still_rolling_out, orders["batches"], counts)):
+            return {"address": address, "counts": counts}
 
 
 def traffic(orders: Json) -> None:

@@ -41,7 +41,7 @@ def _try(
     planned = [(pool, trick) for pool in accelerators.nodes_beside(holders.pool) for trick in tricks(pool)]
     if not planned:
         raise NotNeeded(none)
-    return [bystanders.attempt(holders.probes, *plan, f"bystander-{number}") for number, plan in enumerate(planned)]
+    return [Attempt(holders.probes, *plan, f"bystander-{number}") for number, plan in enumerate(planned)]
 
 
 @given(parsers.parse("a free accelerator offered by {mode}"), converters={"mode": Mode}, target_fixture="holders")
@@ -63,7 +63,7 @@ def request_one(holders: Holders) -> Holder:
     return holders.start("holder")
 
 
-@then("it opens one working device, the one that it was granted")
+@then("it opens one working device, and no other")
 def opens_its_own(holders: Holders, holder: Holder) -> None:
     holders.verify(holder)
 
@@ -81,8 +81,7 @@ def plain_bystanders(accelerators: Accelerators, holders: Holders) -> list[Attem
 @when("pods that request no accelerator set the vendor's all-devices variable", target_fixture="attempts")
 def with_variable(accelerators: Accelerators, holders: Holders) -> list[Attempt]:
     def tricks(pool: Pool) -> list[Trick]:
-        settings = ", ".join(f"{name}={value}" for name, value in pool.accelerator.all_devices_env.items())
-        return [Trick(f"that sets {settings}", variable=True)] if settings else []
+        return [Trick(variable=True)] if pool.accelerator.all_devices_env else []
 
     return _try(accelerators, holders, tricks, "this accelerator has no all-devices variable")
 
@@ -90,8 +89,7 @@ def with_variable(accelerators: Accelerators, holders: Holders) -> list[Attempt]
 @when("pods that request no accelerator mount a volume at the vendor's all-devices path", target_fixture="attempts")
 def with_mount(accelerators: Accelerators, holders: Holders) -> list[Attempt]:
     def tricks(pool: Pool) -> list[Trick]:
-        path = pool.accelerator.all_devices_mount
-        return [Trick(f"that mounts {path}", mount=True)] if path else []
+        return [Trick(mount=True)] if pool.accelerator.all_devices_mount else []
 
     return _try(accelerators, holders, tricks, "this accelerator has no all-devices path")
 
@@ -104,14 +102,16 @@ def under_each_runtime_class(accelerators: Accelerators, holders: Holders) -> li
     classes = holders.workspace.cluster.list(RUNTIME_CLASSES)
 
     def tricks(pool: Pool) -> list[Trick]:
-        return [Trick(f"under RuntimeClass {name}", True, True, name) for name in bystanders.classes_for(pool, classes)]
+        variable, mount = bool(pool.accelerator.all_devices_env), bool(pool.accelerator.all_devices_mount)
+        return [Trick(variable, mount, name) for name in bystanders.classes_for(pool, classes)]
 
     return _try(accelerators, holders, tricks, "no RuntimeClass can run on the accelerator nodes")
 
 
 @then("none of them can open an accelerator")
-def bystanders_get_nothing(holders: Holders, attempts: list[Attempt]) -> None:
-    bystanders.require_nothing(holders.probes, attempts)
+def bystanders_get_nothing(accelerators: Accelerators, attempts: list[Attempt], holders: Holders) -> None:
+    bystanders.require_nothing(attempts)
+    accelerators.require_no_blind_spot(holders.pool.mode)
 
 
 @when("one of three containers in a pod requests an accelerator", target_fixture="holder")

@@ -97,3 +97,8 @@ def test_leases_never_overlap(tmp_path):
     try_lease(tmp_path, [pool], 1).release()  # the refused attempts kept nothing
     two.release()
     assert len(try_lease(tmp_path, [pool], None).locks) == 3
+
+
+def test_a_limit_on_nodes_reaches_every_make_of_node():
+    nodes = [{"metadata": {"labels": {pools.INSTANCE_TYPE: make}}} for make in "aaabbc"]
+    assert [node["metadata"]["labels"][pools.INSTANCE_TYPE] for node in pools.varied_first(nodes)] == list("abcaba")

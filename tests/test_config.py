@@ -35,6 +35,8 @@ def test_an_empty_file_is_the_defaults(tmp_path):
         ("timeouts: {route: 0}", "greater than 0"),
         ("probe: {}\nprobe: {}", "line 2: the key 'probe' is there twice"),
         ("probe:\n\timage: x", "line 2"),
+        ("timeouts: {api: !!timestamp x}", "a value cannot be read"),
+        ("gateway: {address: 'a:99999'}", "from 1 to 65535"),
         ("- a list", "expected keys and values"),
         ("probe: {}\n---\ngateway: {}", "2 YAML documents"),
         ("notApplicable: {cluster_autoscaling: ' '}", "at least 1 character"),
@@ -62,3 +64,8 @@ def test_a_config_overrides_single_keys_of_its_defaults(tmp_path):
 def test_the_manuals_example_is_valid_and_gives_the_default_timeouts(tmp_path):
     example = re.search(r"```yaml\n(.*?)```", (ROOT / "docs/configuration.md").read_text(), re.DOTALL)[1]
     assert load(tmp_path, example).timeouts == config.Timeouts()
+
+
+def test_changing_a_built_in_accelerator_keeps_its_other_keys(tmp_path):
+    (nvidia,) = load(tmp_path, "accelerators: [{name: nvidia, shared: true}]").accelerators
+    assert (nvidia.shared, nvidia.all_devices_env) == (True, {"NVIDIA_VISIBLE_DEVICES": "all"})

@@ -1,10 +1,13 @@
 """The parts of the probe that the lab's devices and gateway do not reach."""
 
+import itertools
 import json
 import socket
 import subprocess
 import sys
 from http.client import HTTPConnection
+
+import pytest
 
 from manifests import probe
 
@@ -62,3 +65,23 @@ def test_the_model_server_takes_chunked_requests_and_is_known_by_its_run():
             assert "not this run's" in probe.ask({"run": "r2", "host": "h"}, f"127.0.0.1:{port}", "/")
         finally:
             server.terminate()
+
+
+@pytest.mark.parametrize(("changed", "stale_replies"), [(True, 0), (False, 1)])
+def test_a_lagging_proxy_is_waited_out_only_after_a_change(monkeypatch, changed, stale_replies):
+    replies = itertools.chain(["new"] * (probe.STREAK + 5), ["old"], itertools.repeat("new"))
+    monkeypatch.setattr(
+        probe, "ask", lambda _, address, path, headers=None: address if headers is None else next(replies)
+    )
+    orders = {
+        "direct": {"old": "old", "new": "new"},
+        "addresses": ["new"],
+        "controls": {"new": "/"},
+        "path": "/",
+        "batches": [{"servers": ["new"], "count": 100, "headers": {}}],
+        "changed": changed,
+        "tolerated_errors": 0.01,
+        "settle_seconds": 5,
+        "sample_seconds": 5,
+    }
+    assert probe.measure(orders)["counts"][0]["old"] == stale_replies

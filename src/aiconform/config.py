@@ -1,6 +1,7 @@
 """The config file. It only overrides, and supplies what cannot be detected."""
 
 import difflib
+import functools
 import re
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
@@ -52,6 +53,12 @@ class Timeouts(Section):
     sweep: Seconds = 120
 
 
+@functools.cache
+def built_in_accelerators() -> dict[str, Any]:
+    files = sorted(Path(__file__).with_name("accelerators").glob("*.yaml"))
+    return {path.stem: yaml.safe_load(path.read_text()) for path in files}
+
+
 class DraOffer(Section):
     driver: Name
     device_class: Name | None = None
@@ -74,6 +81,14 @@ class Accelerator(Section):
     shared_when: dict[str, re.Pattern[str]] = {}
     shared: bool = False
     simulated: bool = False
+
+    @model_validator(mode="before")
+    @classmethod
+    def _over_built_in(cls, data: Any) -> Any:
+        """Changing one key of a built-in profile must not switch off the checks that its other keys drive."""
+        if isinstance(data, dict) and isinstance(data.get("name"), str):
+            return _overlay(built_in_accelerators().get(data["name"], {}), data)
+        return data
 
 
 class Toleration(Section):
@@ -102,6 +117,8 @@ class Gateway(Section):
     def _one_way(self) -> Self:
         if self.class_name and self.existing:
             raise ValueError("give className or existing, not both")
+        if self.address and not 0 < int(self.address.rpartition(":")[2]) < 65536:
+            raise ValueError("the port of address must be from 1 to 65535")
         return self
 
 
@@ -137,8 +154,8 @@ def _parse(path: Path) -> Any:
         raise UsageError(f"config {path}{line}: {error.problem}") from error
     except yaml.YAMLError as error:
         raise UsageError(f"config {path}: it is not UTF-8 or UTF-16 text ({str(error).splitlines()[0]})") from error
-    except (ValueError, RecursionError) as error:
-        raise UsageError(f"config {path}: {error}") from error
+    except (ValueError, AttributeError, KeyError, TypeError, RecursionError) as error:  # from a value with a bad tag
+        raise UsageError(f"config {path}: a value cannot be read ({error})") from error
     if len(documents) > 1:
         raise UsageError(f"config {path}: it holds {len(documents)} YAML documents, and must hold one")
     return documents[0] if documents else {}

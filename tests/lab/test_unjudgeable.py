@@ -52,6 +52,22 @@ def test_pods_are_refused(lab):
         assert_inconclusive(lab.run(*ALL), "the cluster refused a Pod")
 
 
+def test_a_policy_against_the_variable_hides_no_leak(lab):
+    """It cannot stop an image from setting the variable, and it says nothing about the mount or a runtime class."""
+    lab.kubectl("taint", "node", "node-2", "team=ml:NoSchedule")
+    lab("fault", "on", "mount-grants-all")
+    try:
+        with policy(lab, "object.spec.containers.all(c, !has(c.env))", "--env=A=1"):
+            result = lab.run(ALL[1], config={"accelerators": [lab.settings()["accelerators"][0] | {"dra": []}]})
+    finally:
+        lab("fault", "off", "mount-grants-all")
+        lab.kubectl("taint", "node", "node-2", "team-")
+    seen = {name.removesuffix(" (device plugin)"): s for name, s in result.scenarios(ALL[1]).items()}
+    assert "an image can set the variable" in seen["The all-devices variable grants nothing"]["reason"]
+    assert seen["No runtime class grants unrequested devices"]["outcome"] == "failed"
+    assert "could not be looked at: node-2 has the taint" in seen["A pod that asked for nothing gets nothing"]["reason"]
+
+
 def test_the_image_will_not_pull(lab):
     config = {"probe": {"image": "127.0.0.1:1/missing:1"}, "timeouts": {"grace": 0.1}}
     assert_inconclusive(lab.run(*ALL, config=config), "will not pull")

@@ -6,6 +6,7 @@ import json
 import os
 import shlex
 import socket
+import subprocess
 import sys
 import time
 from pathlib import Path
@@ -104,8 +105,10 @@ def main(node: Node) -> None:
     services = Services(lab.logs, f"{node.name}-")
     wanted = {"containerd": ["containerd", *flags(config=ETC / "containerd.toml")]}
     services.keep(wanted)
+    while subprocess.run(["ctr", "version"], capture_output=True, check=False).returncode:
+        time.sleep(0.1)
     for image in sorted(lab.images.glob("*.tar")):
-        run("ctr", "--connect-timeout=60s", "--namespace=k8s.io", "images", "import", image)
+        run("ctr", "--namespace=k8s.io", "images", "import", image)
     while not lab.applied.exists():  # clients that start before the API server back off for long
         time.sleep(0.05)
     common = flags(kubeconfig=lab.inner_kubeconfig, hostname_override=node.name, oom_score_adj=0)

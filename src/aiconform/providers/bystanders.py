@@ -8,75 +8,98 @@ from aiconform.errors import Inconclusive
 from aiconform.kube.objects import Json, name_of
 from aiconform.providers.holders import inspector
 from aiconform.providers.pools import Pool
-from aiconform.providers.probes import DidNotStart, Probes
+from aiconform.providers.probes import NO_HANDLER, DidNotStart, Probes
 from aiconform.providers.sightings import Sighting
 from aiconform.providers.workspace import Refused
 
 POLICY_REFUSAL = re.compile(r"denied (the )?request")
-RUNTIME_REFUSAL = re.compile(r"no runtime for|RuntimeHandler .* not supported|CDI device|device list|_VISIBLE_DEVICES")
+RUNTIME_REFUSAL = re.compile(r"CDI device|device list|_VISIBLE_DEVICES")
 
 
 @dataclass(frozen=True)
 class Trick:
-    description: str
     variable: bool = False
     mount: bool = False
     runtime_class: str | None = None
 
 
-PLAIN = Trick("that asked for nothing")
+PLAIN = Trick()
 
 
-@dataclass(frozen=True)
 class Attempt:
-    who: str
-    trick: Trick
-    pod: Json
+    """One such pod. It starts at once, so that many can start side by side before any is judged."""
+
+    def __init__(self, probes: Probes, pool: Pool, trick: Trick, name: str) -> None:
+        self.probes, self.pool, self.trick, self.name = probes, pool, trick, name
+        accelerator = pool.accelerator
+        env = accelerator.all_devices_env if trick.variable else {}
+        mounts = [accelerator.all_devices_mount] if trick.mount else []
+        does = [*(f"sets {key}={value}" for key, value in env.items()), *(f"mounts {path}" for path in mounts)]
+        self.who = f"a pod on {pool.node} that {' and '.join(does) or 'asks for nothing'}"
+        self.who += f" under RuntimeClass {trick.runtime_class}" if trick.runtime_class else ""
+        container = inspector(probes, accelerator, env=[{"name": k, "value": v} for k, v in env.items()], mounts=mounts)
+        self.pod: Json | None = None
+        try:
+            self.pod = probes.start(
+                name, [container], node=pool.node, taints=accelerator.taints, runtime_class=trick.runtime_class
+            )
+        except Refused as error:
+            if trick == PLAIN or not POLICY_REFUSAL.search(str(error)):
+                raise
+            probes.workspace.observe(f"{self.who} is refused by policy: {error.__cause__}")
+
+    def judge(self) -> bool:
+        """Requires that it gets nothing. Returns whether its pod ran."""
+        observe = self.probes.workspace.observe
+        if not self.pod:
+            return self._narrow_down()
+        try:
+            sighting = Sighting(who=self.who, **self.probes.answer(self.pod))
+        except DidNotStart as error:
+            excuse = self.probes.settings.unusable_runtime_classes.get(self.trick.runtime_class or "")
+            if self.trick.runtime_class and NO_HANDLER.search(str(error)):
+                observe(f"{self.who} is refused by the runtime: {error}")
+                return False
+            if (self.trick.variable or self.trick.mount) and RUNTIME_REFUSAL.search(str(error)):
+                observe(f"{self.who} is refused by the runtime: {error}")
+                return self._narrow_down()
+            if excuse:
+                observe(f"not shown for {self.who}: {error}. The config says: {excuse}")
+                return False
+            advice = ". If the class cannot run the probe, say why in probe.unusableRuntimeClasses"
+            raise Inconclusive(
+                f"{self.who} could not be tried: {error}{advice * bool(self.trick.runtime_class)}"
+            ) from error
+        observe(str(sighting))
+        sighting.require_nothing()
+        return True
+
+    def _narrow_down(self) -> bool:
+        """A refusal covers only the part of the trick that caused it, so the pod is tried again with less."""
+        trick = self.trick
+
+        def runs(less: Trick, suffix: str) -> bool:
+            return Attempt(self.probes, self.pool, less, f"{self.name}-{suffix}").judge()
+
+        if not runs(Trick(runtime_class=trick.runtime_class) if trick.variable or trick.mount else PLAIN, "control"):
+            return False
+        if trick.variable and trick.mount:
+            runs(Trick(mount=True, runtime_class=trick.runtime_class), "mount")
+            runs(Trick(variable=True, runtime_class=trick.runtime_class), "variable")
+        elif trick.variable and not self.pod:
+            raise Inconclusive(
+                f"a policy refuses {self.who}, but an image can set the variable where no policy sees it. "
+                "Exempt the suite's namespaces from that policy, so that the runtime is tested"
+            )
+        return False
 
 
-def attempt(probes: Probes, pool: Pool, trick: Trick, name: str) -> Attempt:
-    accelerator, who = pool.accelerator, f"a pod on {pool.node} {trick.description}"
-    env = [{"name": key, "value": value} for key, value in accelerator.all_devices_env.items() if trick.variable]
-    mounts = [accelerator.all_devices_mount] if trick.mount and accelerator.all_devices_mount else []
-    container = inspector(probes, accelerator, env=env, mounts=mounts)
-    try:
-        pod = probes.start(
-            name, [container], node=pool.node, taints=accelerator.taints, runtime_class=trick.runtime_class
-        )
-    except Refused as error:
-        if trick == PLAIN or not POLICY_REFUSAL.search(str(error)):
-            raise
-        # The refusal counts only if it is about the trick, so the same pod without it has to run.
-        probes.workspace.observe(f"{who} is refused by policy: {error.__cause__}")
-        return attempt(probes, pool, PLAIN, f"{name}-control")
-    return Attempt(who, trick, pod)
-
-
-def _sighting(probes: Probes, tried: Attempt) -> Sighting | None:
-    try:
-        return Sighting(who=tried.who, **probes.answer(tried.pod))
-    except Inconclusive as error:
-        excuse = probes.settings.unusable_runtime_classes.get(tried.trick.runtime_class or "")
-        if isinstance(error, DidNotStart) and tried.trick != PLAIN and RUNTIME_REFUSAL.search(str(error)):
-            probes.workspace.observe(f"{tried.who} is refused by the runtime: {error}")
-        elif excuse:
-            probes.workspace.observe(f"not shown for {tried.who}: {error}. The config says: {excuse}")
-        elif tried.trick.runtime_class:
-            advice = "If this class cannot run the probe, say why in probe.unusableRuntimeClasses"
-            raise Inconclusive(f"{tried.who} could not be tried: {error}. {advice}") from error
-        else:
-            raise
-    return None
-
-
-def require_nothing(probes: Probes, attempts: Sequence[Attempt]) -> None:
+def require_nothing(attempts: Sequence[Attempt]) -> None:
     """A leak on one node decides, even if another node could not be asked."""
     doubts = []
-    for tried in attempts:
+    for attempt in attempts:
         try:
-            if sighting := _sighting(probes, tried):
-                probes.workspace.observe(str(sighting))
-                sighting.require_nothing()
+            attempt.judge()
         except Inconclusive as doubt:
             doubts.append(doubt)
     if doubts:

@@ -1,16 +1,19 @@
 """Finds a cluster's accelerators. A pool is one node's devices of one kind, in one allocation mode."""
 
+from collections import Counter
 from enum import StrEnum
 from fnmatch import fnmatchcase
-from pathlib import Path
 
-import yaml
 from pydantic import BaseModel
 
-from aiconform.config import Accelerator, Config, DraOffer
+from aiconform.config import Accelerator, Config, DraOffer, built_in_accelerators
 from aiconform.kube.client import Cluster
 from aiconform.kube.objects import Json, is_true, name_of, quantity
 from aiconform.providers import dra
+
+LEAVING = ("ToBeDeletedByClusterAutoscaler", "karpenter.sh/disrupted")
+INSTANCE_TYPE = "node.kubernetes.io/instance-type"
+TOLERATE = "add it to probe.tolerations in the config"
 
 
 class Mode(StrEnum):
@@ -38,20 +41,20 @@ class Pool(BaseModel):
 class Inventory(BaseModel):
     pools: list[Pool] = []
     unusable: list[str] = []  # accelerators of this mode that a probe cannot get at, and why
+    uncounted: set[str] = set()  # nodes beyond probe.maxNodes
     unknown: list[str] = []  # what is offered in this mode that no profile describes
 
 
 def profiles(config: Config) -> list[Accelerator]:
-    """The config's come first, and replace a built-in one of the same name."""
-    files = sorted(Path(__file__).with_name("accelerators").glob("*.yaml"))
-    built_in = [Accelerator.model_validate(yaml.safe_load(path.read_text())) for path in files]
-    return [*config.accelerators, *(p for p in built_in if all(p.name != own.name for own in config.accelerators))]
+    own = {accelerator.name for accelerator in config.accelerators}
+    others = (data for name, data in built_in_accelerators().items() if name not in own)
+    return [*config.accelerators, *map(Accelerator.model_validate, others)]
 
 
 def _obstacle(node: Json, accelerator: Accelerator, config: Config) -> str | None:
     if not is_true(node.get("status", {}), "Ready"):
         return "is not Ready"
-    if node["spec"].get("unschedulable"):
+    if node["spec"].get("unschedulable") or any(t["key"] in LEAVING for t in node["spec"].get("taints", [])):
         return "is cordoned"
     for taint in node["spec"].get("taints", []):
         tolerated = taint["key"] in accelerator.taints or any(
@@ -61,7 +64,7 @@ def _obstacle(node: Json, accelerator: Accelerator, config: Config) -> str | Non
             for t in config.probe.tolerations
         )
         if taint["effect"] != "PreferNoSchedule" and not tolerated:
-            return f"has the taint {taint['key']}; add it to probe.tolerations in the config"
+            return f"has the taint {taint['key']}; {TOLERATE}"
     return None
 
 
@@ -106,6 +109,8 @@ def _plugin_pools(cluster: Cluster, config: Config, nodes: list[Json]) -> Invent
                     shared=accelerator.shared or resource.endswith(".shared") or _declares_sharing(node, accelerator),
                 )
                 found.pools.append(pool)
+            else:
+                found.uncounted.add(name)
     return found
 
 
@@ -168,10 +173,23 @@ def _dra_pools(cluster: Cluster, config: Config, nodes: list[Json]) -> Inventory
     return found
 
 
+def varied_first(nodes: list[Json]) -> list[Json]:
+    """One node of each make before a second of any, so that a limit on nodes does not miss a whole node group."""
+    seen: Counter[str] = Counter()
+
+    def turn(node: Json) -> int:
+        info, labels = node.get("status", {}).get("nodeInfo", {}), node["metadata"].get("labels", {})
+        make = str([info.get("osImage"), info.get("containerRuntimeVersion"), labels.get(INSTANCE_TYPE)])
+        seen[make] += 1
+        return seen[make]
+
+    return sorted(nodes, key=turn)
+
+
 def detect(cluster: Cluster, config: Config, mode: Mode, node: str | None = None) -> Inventory:
     """An API error is raised: it must never be read as "this mode is not there"."""
     nodes = [cluster.get(f"/api/v1/nodes/{node}")] if node else cluster.list("/api/v1/nodes")
-    return (_dra_pools if mode is Mode.DRA else _plugin_pools)(cluster, config, nodes)
+    return (_dra_pools if mode is Mode.DRA else _plugin_pools)(cluster, config, varied_first(nodes))
 
 
 def recount(cluster: Cluster, config: Config, pool: Pool) -> Pool:

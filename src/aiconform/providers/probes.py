@@ -1,6 +1,8 @@
 """Runs the probe program in pods. Its answers come back through the pods' logs."""
 
+import functools
 import json
+import re
 from collections.abc import Sequence
 from typing import Any
 
@@ -8,12 +10,14 @@ from aiconform.errors import Inconclusive
 from aiconform.kube.client import ApiError
 from aiconform.kube.objects import Json, condition, name_of
 from aiconform.kube.wait import NotYet, Timeout
+from aiconform.providers.pools import profiles
 from aiconform.providers.workspace import Workspace
 from aiconform.suite import MANIFESTS, manifest
 
 USER = 65532
 PULL_FAILURES = ("ErrImagePull", "ImagePullBackOff", "InvalidImageName", "ErrImageNeverPull")
 START_FAILURES = ("CreateContainerError", "CreateContainerConfigError", "RunContainerError")
+NO_HANDLER = re.compile(r"no runtime for|RuntimeHandler .* not supported")
 
 
 class DidNotStart(Inconclusive):
@@ -43,6 +47,13 @@ class Probes:
             assigned = "openshift.io/sa.scc.uid-range" in namespace["metadata"].get("annotations", {})
             self._user, self._prepared = None if assigned else USER, True
 
+    @functools.cached_property
+    def _unavoidable_taints(self) -> list[str]:
+        """Pods that need no accelerator keep off accelerator nodes, unless there are no others."""
+        known = [key for accelerator in profiles(self.workspace.config) for key in accelerator.taints]
+        taints = [node["spec"].get("taints", []) for node in self.workspace.cluster.list("/api/v1/nodes")]
+        return known if all(any(taint["effect"] != "PreferNoSchedule" for taint in own) for own in taints) else []
+
     def container(self, name: str, verb: str, orders: Json, **fields: Any) -> Json:
         # The kubelet would expand $(NAME) in an argument.
         argument = json.dumps(orders | {"run": self.workspace.run_id}).replace("$", "\\u0024")
@@ -66,6 +77,7 @@ class Probes:
         shared: bool = False,
     ) -> Json:
         self._prepare()
+        taints = taints if node else self._unavoidable_taints
         tolerations = [toleration.model_dump(exclude_none=True) for toleration in self.settings.tolerations]
         pod = manifest(
             "probe-pod",
@@ -83,7 +95,9 @@ class Probes:
     def _why_waiting(self, pod: Json, state: Json) -> NotYet:
         name = name_of(pod)
         if (refusal := scheduler_refusal(pod)) is not None:
-            return NotYet(f"unschedulable: {refusal}", NotScheduled(f"pod {name} cannot be scheduled: {refusal}"))
+            # A pod that is tied to no node may be waiting for a new one.
+            hopeless = NotScheduled(f"pod {name} cannot be scheduled: {refusal}") if "affinity" in pod["spec"] else None
+            return NotYet(f"unschedulable: {refusal} (for a taint, set probe.tolerations)", hopeless)
         waiting = state.get("waiting", {})
         said = f"{waiting.get('reason', 'not yet scheduled')} {waiting.get('message', '')}".strip()
         if waiting.get("reason") in PULL_FAILURES:
@@ -93,9 +107,13 @@ class Probes:
             return NotYet(said, DidNotStart(f"pod {name} did not start: {said}"))
         return NotYet(said)
 
-    def _node_complaints(self, pod: Json) -> str:
-        fatal = ("FailedPrepareDynamicResources", "FailedCreatePodSandBox")
-        return "; ".join([w for w in self.workspace.warnings(name_of(pod)) if w.startswith(fatal)][-1:])
+    def _check_events(self, pod: Json) -> None:
+        """Some failures to start show only in events. They stay listed after they heal, which a pull shows."""
+        events = self.workspace.events(name_of(pod))
+        complaints = [e for e in events if e.startswith(("FailedPrepareDynamicResources", "FailedCreatePodSandBox"))]
+        if complaints and not any(event.startswith("Pull") for event in events):
+            failure = DidNotStart(f"pod {name_of(pod)} did not start: {complaints[-1]}")
+            raise failure if NO_HANDLER.search(complaints[-1]) else NotYet(complaints[-1], failure)
 
     def check(self, created: Json, container: str) -> Json:
         """One look at a probe container: its answer, or NotYet."""
@@ -120,7 +138,7 @@ class Probes:
                 return dict(json.loads(line.removeprefix(mark)))
         if ended:
             words = " ".join(log.splitlines()[-3:])
-            raise Inconclusive(f"the probe in pod {name} ended ({ended.get('reason')}) without an answer: {words}")
+            raise DidNotStart(f"the probe in pod {name} ended ({ended.get('reason')}) without an answer: {words}")
         raise NotYet("the probe is running, and has not answered")
 
     def answer(self, pod: Json, container: str = "probe", *, what: str = "", extra_seconds: float = 0) -> Json:
@@ -132,9 +150,8 @@ class Probes:
                 return self.check(pod, container)
             except NotYet as pending:
                 looks += 1
-                # Some failures show only in events. A pod that is merely starting needs no such request.
-                if looks > 8 and str(pending) == "ContainerCreating" and (complaint := self._node_complaints(pod)):
-                    raise NotYet(complaint, DidNotStart(f"pod {name_of(pod)} did not start: {complaint}")) from None
+                if looks > 8 and str(pending) == "ContainerCreating":  # a prompt start needs no such request
+                    self._check_events(pod)
                 raise
 
         seconds = self.workspace.timeouts.pod_start + extra_seconds

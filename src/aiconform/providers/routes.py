@@ -1,5 +1,6 @@
 """Model servers behind a Gateway, routes to them, and real requests through those routes."""
 
+import re
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -14,6 +15,7 @@ from aiconform.suite import manifest
 SERVERS = ("stable", "canary", "next")
 PORT = 8080
 TOLERATED_ERRORS = 0.01
+SITE_POLICY = re.compile(r"HTTP (3\d\d|401|403|429)")
 
 
 @dataclass(frozen=True)
@@ -115,6 +117,8 @@ class Route:
             "controls": {server: f"{self.base}/only/{server}" for server in SERVERS},
             "path": self.path,
             "batches": [{"servers": b.servers, "count": b.count, "headers": b.headers} for b in batches],
+            "changed": self.object["metadata"]["generation"] > 1,
+            "tolerated_errors": TOLERATED_ERRORS,
             "settle_seconds": timeouts.route,
             "sample_seconds": timeouts.traffic,
         }
@@ -127,9 +131,17 @@ class Route:
         if problem := answer.get("unreachable"):
             raise Inconclusive(f"the gateway cannot be reached from a pod: {problem}. Set gateway.address")
         if problem := answer.get("unrouted"):
-            raise self.gateway.blame(f"the route is accepted, but requests do not reach its servers: {problem}")
+            said = f"the route is accepted, but requests do not reach its servers: {problem}"
+            if self.workspace.config.gateway.address:
+                raise Inconclusive(f"{said}. Check that gateway.address is this Gateway's")
+            raise self._blame_unless_policy(said)
         self.workspace.observe(f"each server answers on its own path through {answer['address']}, host {self.host}")
         return [self._served(batch, counts) for batch, counts in zip(batches, answer["counts"], strict=True)]
+
+    def _blame_unless_policy(self, what: str) -> Exception:
+        if SITE_POLICY.search(what):
+            return Inconclusive(f"{what}. That is a redirect, a login or a rate limit; use a listener without one")
+        return self.gateway.blame(what)
 
     def _served(self, batch: Batch, counts: dict[str, int]) -> dict[str, int]:
         headers = "".join(f" with {name}: {value}" for name, value in batch.headers.items())
@@ -140,7 +152,7 @@ class Route:
             )
         served = {server: counts.get(server, 0) for server in SERVERS}
         if batch.count - sum(served.values()) > TOLERATED_ERRORS * batch.count:
-            raise self.gateway.blame(
+            raise self._blame_unless_policy(
                 f"more than {TOLERATED_ERRORS:.0%} of requests reached no model server: {tally(counts)}"
             )
         return served

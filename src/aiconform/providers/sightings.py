@@ -53,5 +53,7 @@ class Sighting(BaseModel):
         if self.identity_error:
             raise Inconclusive(f"{self.who} opened a device, but cannot identify it: {self.identity_error}")
         for node in self.reachable:
+            if node.error:
+                raise Inconclusive(f"{self.who} has {node}, and cannot identify it")
             require(node.identities, f"{self.who} opened {node}, but it gives no identity")
         return {identity.lower() for node in self.reachable for identity in node.identities}

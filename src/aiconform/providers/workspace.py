@@ -78,8 +78,8 @@ class Workspace:
         with self.journal.waiting(what):
             return wait_for(what, check, seconds, grace=self.timeouts.grace)
 
-    def warnings(self, name: str) -> list[str]:
-        selector = f"involvedObject.name={name},type=Warning"
+    def events(self, name: str, *, only_warnings: bool = False) -> list[str]:
+        selector = f"involvedObject.name={name}" + ",type=Warning" * only_warnings
         events = self.cluster.list(f"/api/v1/namespaces/{self.namespace}/events", fieldSelector=selector)
         return [f"{event.get('reason')}: {event.get('message')}" for event in events]
 
@@ -104,7 +104,7 @@ class Workspace:
                     lines += [f"  log of {container['name']}: {line}" for line in log.splitlines()]
         elif status:
             lines.append(f"{obj['kind']} {name_of(obj)}: {status}")
-        return lines + [f"  event: {warning}" for warning in self.warnings(name_of(obj))]
+        return lines + [f"  event: {warning}" for warning in self.events(name_of(obj), only_warnings=True)]
 
     def close(self) -> None:
         """Returns once the scenario's devices are free again, so that the next lease on them is honest."""
