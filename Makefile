@@ -2,15 +2,13 @@ PYTHON ?= $(shell command -v python3.11 || echo python3)
 BIN := .venv/bin
 # Extra options for the command behind a target: make run ARGS="-r ai_inference"
 ARGS ?=
-# The requirements that have a feature.
-JUDGED := $(basename $(notdir $(wildcard features/*.feature)))
 
 .PHONY: install demo run test lint
 
 install: .venv/.installed
 
 demo: install
-	$(BIN)/aiconform run --lab $(addprefix -r ,$(JUDGED)) $(ARGS)
+	$(BIN)/aiconform run --lab $(ARGS)
 
 run: install
 	$(BIN)/aiconform run $(if $(IN_CLUSTER),--in-cluster) $(ARGS)

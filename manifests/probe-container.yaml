@@ -1,7 +1,8 @@
 # One container of probe-pod.yaml.
 name: $name
 image: $image
-command: [python3, -I, /probe/probe.py, $verb, $orders]
+workingDir: /aiconform
+command: [python3, -Es, -m, probe, $verb, $orders]
 env: $env
 resources:
   requests: {cpu: 10m, memory: 32Mi}
@@ -12,4 +13,4 @@ securityContext:
   readOnlyRootFilesystem: true
   capabilities: {drop: [ALL]}
 volumeMounts:
-  - {name: probe, mountPath: /probe}
+  - {name: probe, mountPath: /aiconform/probe}

@@ -23,6 +23,11 @@ spec:
   containers: $containers
   volumes:
     - name: probe
-      configMap: {name: probe}
+      projected:
+        sources:
+          - configMap: {name: probe}
+          - downwardAPI:
+              items:
+                - {path: signal, fieldRef: {fieldPath: "metadata.annotations['aiconform.io/signal']"}}
     - name: empty
       emptyDir: {}

@@ -3,5 +3,4 @@ kind: ConfigMap
 metadata:
   name: probe
 immutable: true
-data:
-  probe.py: $source
+data: $files

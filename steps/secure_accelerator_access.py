@@ -3,7 +3,7 @@ from itertools import combinations
 
 from pytest_bdd import given, parsers, then, when
 
-from aiconform.errors import Inconclusive, NotNeeded, Violation, require
+from aiconform.errors import Inconclusive, NotNeeded, require
 from aiconform.providers import bystanders
 from aiconform.providers.bystanders import Attempt, Trick
 from aiconform.providers.holders import RUNTIME_CLASSES, Holder, Holders
@@ -22,17 +22,6 @@ def _lease(accelerators: Accelerators, mode: Mode, count: int | None) -> Holders
     if any(map(accelerators.is_offered, Mode)):
         raise NotNeeded(accelerators.absence(mode))
     raise Inconclusive(accelerators.absence(*Mode))
-
-
-def _control(holders: Holders, holder: Holder) -> Sighting:
-    """That nothing can be opened proves isolation only if the same probe does open a granted device."""
-    try:
-        sighting = holders.sighting(holder)
-    except Violation as error:
-        raise Inconclusive(f"there is no working holder to compare with: {error}") from error
-    if not sighting.reachable:
-        raise Inconclusive(f"there is no working holder to compare with: {sighting}")
-    return sighting
 
 
 def _try(
@@ -70,7 +59,8 @@ def opens_its_own(holders: Holders, holder: Holder) -> None:
 
 @given("a pod that holds it and can open it")
 def a_working_holder(holders: Holders) -> None:
-    _control(holders, holders.start("holder"))
+    # That nothing can be opened proves isolation only if the same probe does open a granted device.
+    holders.control(holders.start("holder"))
 
 
 @when("a pod that requests no accelerator runs on that node and the other accelerator nodes", target_fixture="attempts")
@@ -121,7 +111,7 @@ def one_of_three(holders: Holders) -> Holder:
 
 @then("that container can open it")
 def container_opens_it(holders: Holders, holder: Holder) -> None:
-    _control(holders, holder)
+    holders.control(holder)
 
 
 @then("the other two can open none")
@@ -147,12 +137,12 @@ def hold_all(holders: Holders) -> Held:
         raise NotNeeded(f"{pool} is shared by more pods than the suite starts")
     pods = min(pool.free, MOST_HOLDERS)
     started = [holders.start(f"holder-{n}", len(range(n, pool.free, pods))) for n in range(pods)]
-    return [(holder, _control(holders, holder)) for holder in started]
+    return [(holder, holders.control(holder)) for holder in started]
 
 
 @then("no two of them have the same device")
 def all_distinct(holders: Holders, held: Held) -> None:
-    holders.require_running(*(holder for holder, _ in held))
+    holders.probes.require_running(*(holder.pod for holder, _ in held))
     for (_, one), (_, other) in combinations(held, 2):
         both = one.identities() & other.identities()
         require(not both, f"{one.who} and {other.who} both hold {', '.join(sorted(both))}, and no sharing is declared")
@@ -164,9 +154,9 @@ def one_more(holders: Holders) -> Holder:
 
 
 def _require_own_device(holders: Holders, held: Held, newcomer: Holder) -> None:
-    sighting = _control(holders, newcomer)
+    sighting = holders.control(newcomer)
     if not holders.pool.shared:
-        holders.require_running(*(holder for holder, _ in held))
+        holders.probes.require_running(*(holder.pod for holder, _ in held))
         taken = sighting.identities() & {identity for _, other in held for identity in other.identities()}
         require(not taken, f"one pod too many was started, on {', '.join(sorted(taken))}, which is held")
 

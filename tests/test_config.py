@@ -2,7 +2,7 @@ import re
 
 import pytest
 
-from aiconform import config
+from aiconform import config, config_file
 from aiconform.errors import UsageError
 from tests.support import ROOT
 
@@ -11,7 +11,7 @@ TEXT = "# é\nprobe:\n  image: mirror.example/python:3.12\n"
 
 def load(folder, data):
     (folder / "c.yaml").write_bytes(data if isinstance(data, bytes) else data.encode())
-    return config.load(folder / "c.yaml")
+    return config_file.load(folder / "c.yaml")
 
 
 @pytest.mark.parametrize(
@@ -57,7 +57,7 @@ def test_a_bad_config_names_its_cause(tmp_path, data, message):
 def test_a_config_overrides_single_keys_of_its_defaults(tmp_path):
     (tmp_path / "base.yaml").write_text("timeouts: {route: 1, grace: 2}")
     (tmp_path / "own.yaml").write_text("timeouts: {route: 3}")
-    timeouts = config.load(tmp_path / "own.yaml", tmp_path / "base.yaml").timeouts
+    timeouts = config_file.load(tmp_path / "own.yaml", tmp_path / "base.yaml").timeouts
     assert (timeouts.route, timeouts.grace) == (3, 2)
 
 

@@ -1,4 +1,4 @@
-"""The config file. It only overrides, and supplies what cannot be detected."""
+"""What a config can say. It only overrides, and supplies what cannot be detected."""
 
 import difflib
 import functools
@@ -7,13 +7,20 @@ from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
 import yaml
-from pydantic import BaseModel, ConfigDict, Field, StringConstraints, ValidationError, model_validator
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    ConfigDict,
+    Field,
+    JsonValue,
+    StringConstraints,
+    model_validator,
+)
 from pydantic.alias_generators import to_camel
 
-from aiconform.errors import UsageError
+from aiconform.documents import overlay
 
 DEFAULT_IMAGE = "python:3.12-slim"
-MAX_BYTES = 1_000_000
 
 Text = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1)]
 # These go into request paths.
@@ -49,6 +56,13 @@ class Timeouts(Section):
     gateway: Seconds = 600
     route: Seconds = 600
     traffic: Seconds = 300
+    gang: Seconds = 300
+    quiet: Seconds = 15
+    scale_up: Seconds = 1200
+    scale_down: Seconds = 1800
+    discovery: Seconds = 900
+    metric: Seconds = 300
+    reconcile: Seconds = 300
     grace: Seconds = 45
     sweep: Seconds = 120
 
@@ -74,6 +88,7 @@ class Accelerator(Section):
     control_devices: list[Text] = []
     identity: Literal["nvml", "pci", "read"] = "pci"
     library_paths: list[Text] = []
+    load: Literal["cuda", "read"] | None = None
     all_devices_env: dict[str, str] = {}
     all_devices_mount: Text | None = None
     runtime_class: Name | None = None
@@ -87,7 +102,7 @@ class Accelerator(Section):
     def _over_built_in(cls, data: Any) -> Any:
         """Changing one key of a built-in profile must not switch off the checks that its other keys drive."""
         if isinstance(data, dict) and isinstance(data.get("name"), str):
-            return _overlay(built_in_accelerators().get(data["name"], {}), data)
+            return overlay(built_in_accelerators().get(data["name"], {}), data)
         return data
 
 
@@ -122,57 +137,102 @@ class Gateway(Section):
         return self
 
 
+def _is_object(template: dict[str, Any]) -> dict[str, Any]:
+    if not all(re.fullmatch(r"[\w./-]+", str(template.get(key, ""))) for key in ("apiVersion", "kind")):
+        raise ValueError("an object needs an apiVersion and a kind")
+    return template
+
+
+Patch = dict[str, JsonValue]
+Template = Annotated[Patch, AfterValidator(_is_object)]
+
+
+class Product(Section):
+    name: Text = "unnamed"
+    stand_in: bool = False
+
+
+class Gang(Product):
+    pod: Patch = {}
+    member: Patch = Field(min_length=1)
+    group: Template | None = None
+    queue: Template | Literal[False] = False
+    no_room: re.Pattern[str]
+
+    @model_validator(mode="after")
+    def _needs_words(self) -> Self:
+        if self.no_room.search("") or self.no_room.search("Pending"):
+            raise ValueError("noRoom must match only the scheduler's own reason")
+        return self
+
+
+class ClusterAutoscaling(Product):
+    label: Text
+    pool: Text
+    resource: Text | None = None
+    device_class: Name | None = None
+
+    @model_validator(mode="after")
+    def _one_request(self) -> Self:
+        if bool(self.resource) == bool(self.device_class):
+            raise ValueError("give either resource or deviceClass")
+        return self
+
+
+class PodAutoscaling(Product):
+    api: Literal["custom", "external"] | None = None
+    metric: Annotated[str, StringConstraints(pattern=r"^[\w:][\w.:|-]*$")] | None = None
+
+
+class Monitoring(Product):
+    url: Annotated[str, StringConstraints(pattern=r"^https?://[^\s@?#]+$")] | None = None
+    token_env: Text | None = None
+    pod: Patch = {}
+    objects: list[Template] = []
+
+    @property
+    def is_in_cluster(self) -> bool:
+        return bool(re.match(r"https?://[^/:]+\.svc\b", self.url or ""))
+
+    @model_validator(mode="after")
+    def _token_stays_here(self) -> Self:
+        if self.token_env and self.is_in_cluster:
+            raise ValueError("a token is never put in a pod, so tokenEnv needs a url that the runner reaches")
+        return self
+
+
+class Exporter(Product):
+    pod: re.Pattern[str]
+    port: int = Field(ge=1, le=65535)
+    path: Annotated[str, StringConstraints(pattern=r"^/\S*$")] = "/metrics"
+    prefix: re.Pattern[str] = re.compile("")
+    only_in_use: bool = False
+    identity: list[Text] = Field(min_length=1)
+    utilisation: dict[str, Literal["percent", "ratio"]] = Field(min_length=1)
+    memory: dict[str, Literal["bytes", "MiB"]] = Field(min_length=1)
+    temperature: list[Text] = []
+    power: list[Text] = []
+    interconnect: list[Text] = []
+
+
+class Operator(Product):
+    namespace: Name
+    pod_labels: dict[str, str] = Field(min_length=1)
+    resource: Template
+    invalid: Patch = Field(min_length=1)
+    child_label: Text
+    webhook_advice: Text = "Turn them on in its installation; KubeRay needs ENABLE_WEBHOOKS=true and cert-manager"
+
+
 class Config(Section):
     not_applicable: dict[str, Text] = {}
     accelerators: list[Accelerator] = []
     probe: Probe = Probe()
     gateway: Gateway = Gateway()
+    gang: Gang | None = None
+    cluster_autoscaling: ClusterAutoscaling | None = None
+    pod_autoscaling: PodAutoscaling = PodAutoscaling()
+    monitoring: Monitoring = Monitoring()
+    exporters: list[Exporter] = []
+    operator: Operator | None = None
     timeouts: Timeouts = Timeouts()
-
-
-class _Loader(yaml.SafeLoader):
-    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
-        seen = set()
-        for key in (key for key, _ in node.value if isinstance(key, yaml.ScalarNode)):
-            if key.value in seen:  # the second would silently replace the first
-                raise yaml.MarkedYAMLError(problem=f"the key {key.value!r} is there twice", problem_mark=key.start_mark)
-            seen.add(key.value)
-        return super().construct_mapping(node, deep)
-
-
-def _parse(path: Path) -> Any:
-    try:
-        with path.open("rb") as stream:
-            data = stream.read(MAX_BYTES + 1)
-        if len(data) > MAX_BYTES:
-            raise UsageError(f"config {path}: it is larger than 1 MB")
-        documents = [document for document in yaml.load_all(data, _Loader) if document is not None]
-    except OSError as error:
-        raise UsageError(f"cannot read the config {path}: {error.strerror}") from error
-    except yaml.MarkedYAMLError as error:
-        line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
-        raise UsageError(f"config {path}{line}: {error.problem}") from error
-    except yaml.YAMLError as error:
-        raise UsageError(f"config {path}: it is not UTF-8 or UTF-16 text ({str(error).splitlines()[0]})") from error
-    except (ValueError, AttributeError, KeyError, TypeError, RecursionError) as error:  # from a value with a bad tag
-        raise UsageError(f"config {path}: a value cannot be read ({error})") from error
-    if len(documents) > 1:
-        raise UsageError(f"config {path}: it holds {len(documents)} YAML documents, and must hold one")
-    return documents[0] if documents else {}
-
-
-def _overlay(base: Any, over: Any) -> Any:
-    if isinstance(base, dict) and isinstance(over, dict):
-        return base | {key: _overlay(base.get(key), value) for key, value in over.items()}
-    return base if over is None else over
-
-
-def load(path: Path | None, defaults: Path | None = None) -> Config:
-    """Reads `path`, with the keys that it lacks taken from the file `defaults`."""
-    try:
-        return Config.model_validate(_overlay(*(_parse(file) if file else {} for file in (defaults, path))))
-    except ValidationError as invalid:
-        error = invalid.errors(include_input=False)[0]
-        problem = "expected keys and values" if error["type"] == "model_type" else error["msg"]
-        where = [".".join(map(str, error["loc"]))] if error["loc"] else []
-        raise UsageError(": ".join([f"config {path}", *where, problem.removeprefix("Value error, ")])) from None

@@ -21,6 +21,10 @@ class NotNeeded(Exception):
     """The scenario is about something that the cluster need not have."""
 
 
+class NotShown(NotNeeded):
+    """The suite has no means to show this here. The scenario is skipped, and the report says so as a finding."""
+
+
 def require(holds: object, otherwise: str) -> None:
     if not holds:
         raise Violation(otherwise)

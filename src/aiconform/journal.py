@@ -47,6 +47,11 @@ class Journal:
     def record_applied(self, obj: dict[str, Any]) -> None:
         self.scenario.steps[-1].applied.append(obj)
 
+    def uses(self, product: str, stand_in: bool) -> None:
+        if stand_in and product not in self.scenario.stand_ins:
+            self.scenario.stand_ins.append(product)
+            self.observe(f"{product} is a stand-in, not a real product")
+
     def announce(self, text: str) -> None:
         """For what the user should hear of while it happens."""
         self.entry.notices.append(clean(text))

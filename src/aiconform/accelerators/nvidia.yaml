@@ -14,3 +14,4 @@ sharedWhen:
   nvidia.com/gpu.sharing-strategy: time-slicing|mps
   nvidia.com/gpu.replicas: '[2-9]|\d\d+'
   cloud.google.com/gke-gpu-sharing-strategy: time-sharing|mps
+load: cuda

@@ -34,12 +34,15 @@ def this_lab(*, running: bool = False) -> Lab:
 
 
 @app.command()
-def up() -> None:
+def up(
+    stock_timing: Annotated[bool, typer.Option("--stock-timing", help="Be as slow as a stock cloud cluster.")] = False,
+    one_accelerator: Annotated[bool, typer.Option("--one-accelerator", help="Have a single device, by DRA.")] = False,
+) -> None:
     """Start the lab, downloading its programs the first time."""
     lab = this_lab()
     from aiconform.lab import lifecycle
 
-    if not lifecycle.up(lab, say):
+    if not lifecycle.up(lab, say, ["stock-timing"] * stock_timing + ["one-accelerator"] * one_accelerator):
         say("The lab is already up")
     say("Test it with `aiconform run --lab`, or look around with `aiconform lab exec -- kubectl get nodes`.")
 
@@ -64,7 +67,7 @@ def status() -> None:
         left = " (it crashed or did not finish starting; `aiconform lab down` clears it)" if lab.state.exists() else ""
         typer.echo(f"down{left}")
         raise typer.Exit(1)
-    typer.echo(f"up\nnodes: {', '.join(node.name for node in NODES)}")
+    typer.echo(f"up\nnodes: {', '.join(node.name for node in lab.wanted_nodes())}")
     typer.echo(f"faults: {', '.join(sorted(lab.active_faults())) or 'none'}")
     typer.echo(f"kubeconfig: {lab.kubeconfig}\nconfig: {lab.config}\nlogs: {lab.logs}")
 
@@ -79,19 +82,19 @@ def kubeconfig() -> None:
 def faults() -> None:
     """List the faults: name, the requirement it breaks, what it does."""
     for entry in FAULTS.values():
-        typer.echo(f"{entry.name:<29} {entry.requirement:<26} {entry.does}")
+        typer.echo(f"{entry.name:<31} {entry.requirement:<26} {entry.does}")
 
 
 @app.command()
-def fault(switch: Switch, name: str) -> None:
-    """Turn a fault on or off."""
-    if name not in FAULTS:
-        raise UsageError(f"unknown fault {name!r}; `aiconform lab faults` lists them")
+def fault(switch: Switch, names: Annotated[list[str], typer.Argument(metavar="NAME...")]) -> None:
+    """Turn faults on or off."""
+    if unknown := [name for name in names if name not in FAULTS]:
+        raise UsageError(f"unknown fault {unknown[0]!r}; `aiconform lab faults` lists them")
     lab = this_lab(running=True)
     from aiconform.lab.switch import turn
 
-    turn(lab, name, switch is Switch.ON)
-    say(f"Fault {name} is {switch}")
+    turn(lab, names, switch is Switch.ON)
+    say(f"Turned {switch}: {', '.join(names)}")
 
 
 @app.command()

@@ -13,9 +13,10 @@ import typer
 from aiconform.cli import lab as lab_command
 from aiconform.cli import options
 from aiconform.errors import Inconclusive, UsageError
+from aiconform.lab.layout import MANIFESTS, Lab
 
 if TYPE_CHECKING:
-    from aiconform.lab.layout import Lab
+    from aiconform.config import Config
     from aiconform.runner.context import Run
     from aiconform.runner.selection import Request
 
@@ -23,7 +24,7 @@ Ids = list[str] | None
 
 
 @contextlib.contextmanager
-def _borrowed(lab: "Lab") -> Iterator[None]:
+def _borrowed(lab: Lab) -> Iterator[None]:
     from aiconform.lab import lifecycle
 
     started = lifecycle.up(lab, lab_command.say)
@@ -115,7 +116,7 @@ def command(
     in_cluster: Annotated[bool, typer.Option("--in-cluster", help="Reserved: not available yet.")] = False,
 ) -> None:
     """Judge a cluster, and write JUnit and evidence for each requirement."""
-    from aiconform import config as configuration
+    from aiconform import config_file
     from aiconform.runner.context import Run
     from aiconform.runner.selection import Request
 
@@ -124,11 +125,18 @@ def command(
     if use_lab and (kubeconfig or context):
         raise UsageError("--lab brings its own kubeconfig; leave out --kubeconfig and --context")
     lab = lab_command.this_lab() if use_lab else None
-    settings = configuration.load(config, lab.config if lab else None)
-    request = Request(requirement or [], skip or [], checklist, everything, profile, settings.not_applicable)
+
+    def configure(defaults: Path | None) -> "tuple[Config, Request]":
+        settings = config_file.load(config, defaults)
+        return settings, Request(requirement or [], skip or [], checklist, everything, profile, settings.not_applicable)
+
+    # Checked before a lab is started for nothing, and again with the config that the lab then has.
+    settings, request = configure(MANIFESTS / "aiconform.yaml" if lab else None)
     with (
         tempfile.TemporaryDirectory(prefix="aiconform-") as scratch,
         _borrowed(lab) if lab else contextlib.nullcontext(),
     ):
+        if lab:
+            settings, request = configure(lab.config)
         run = Run.begin(Path(scratch), settings, lab.kubeconfig if lab else kubeconfig, context, strict)
         raise typer.Exit(_judge(run, request, folder, jobs))

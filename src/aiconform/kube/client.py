@@ -105,8 +105,8 @@ class Cluster:
     def text(self, path: str, **query: str | int) -> str:
         return self._send("GET", path, query).decode(errors="replace")
 
-    def get(self, path: str) -> Json:
-        return self._json("GET", path)
+    def get(self, path: str, **query: str) -> Json:
+        return self._json("GET", path, query)
 
     def find(self, path: str) -> Json | None:
         """None only when the server says that it does not exist. Any other error is raised."""
@@ -139,9 +139,10 @@ class Cluster:
         query, body = {"fieldManager": "aiconform", "force": True}, json.dumps(obj, ensure_ascii=False).encode()
         return self._json("PATCH", path, query, body, "application/apply-patch+yaml")
 
-    def delete(self, path: str) -> None:
+    def delete(self, path: str, *, children_first: bool = False, at_once: bool = False) -> None:
+        options: Json = {"propagationPolicy": "Foreground" if children_first else "Background"}
         try:
-            self._send("DELETE", path, None, {"propagationPolicy": "Background"})
+            self._send("DELETE", path, None, options | ({"gracePeriodSeconds": 0} if at_once else {}))
         except ApiError as error:
             if error.status not in (404, 409):  # gone, or already going
                 raise

@@ -1,12 +1,13 @@
 """The one way to wait for a cluster."""
 
+import contextlib
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import TypeVar
 
 import tenacity
 
-from aiconform.errors import Inconclusive
+from aiconform.errors import Inconclusive, Violation
 from aiconform.kube.client import ApiError
 
 T = TypeVar("T")
@@ -57,3 +58,12 @@ def wait_for(
         return retrying(check)
     except passing as last:
         raise Timeout(f"waited {seconds:g} s for {what}; last seen: {last}") from None
+
+
+@contextlib.contextmanager
+def or_fail(what: str) -> Iterator[None]:
+    """For a wait whose preconditions held, so that missing its deadline is the platform's failure."""
+    try:
+        yield
+    except Timeout as error:
+        raise Violation(f"{what}: {error}") from error

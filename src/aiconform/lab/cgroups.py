@@ -109,9 +109,9 @@ def mount_own_view(before: list[Hierarchy]) -> None:
                 (ROOT / controller).symlink_to(folder.name)
 
 
-def destroy(lab: Lab) -> None:
+def destroy(lab: Lab, part: str = "") -> None:
     deadline = time.monotonic() + 60
-    while roots := find(lab):
+    while roots := [root / part for root in find(lab) if (root / part).exists()]:
         if time.monotonic() > deadline:
             raise LabError(f"processes in {roots[0]} did not end within 60 s; run `aiconform lab down` again")
         for folder in (Path(path) for root in roots for path, _, _ in os.walk(root, topdown=False)):

@@ -2,6 +2,7 @@
 
 import sys
 
+from aiconform.lab import prometheus
 from aiconform.lab.layout import API_PORT, CONTROL_IP, GATEWAY_PORT, MANIFESTS, SERVICE_RANGE, Lab
 
 
@@ -52,6 +53,8 @@ def controllers(lab: Lab, faults: set[str]) -> dict[str, list[str]]:
     common = flags(kubeconfig=lab.inner_kubeconfig, leader_elect="false", secure_port=0, kube_api_qps=200)
     manager = flags(
         kube_api_burst=400,
+        horizontal_pod_autoscaler_sync_period="15s" if lab.has("stock-timing") else "1s",
+        controllers="*,-horizontal-pod-autoscaler-controller" if "hpa-controller-off" in faults else "*",
         root_ca_file=lab.pki / "ca.crt",
         service_account_private_key_file=lab.pki / "accounts.key",
         flex_volume_plugin_dir=lab.state / "flex",  # else it makes one under /usr
@@ -71,6 +74,8 @@ def controllers(lab: Lab, faults: set[str]) -> dict[str, list[str]]:
         "kube-scheduler": ["kube-scheduler", *common],
         "coredns": ["coredns", "-conf", str(MANIFESTS / "Corefile")],
         "traefik": ["traefik", *traefik],
+        "prometheus": prometheus.command(lab, faults),
+        "autoscaler": python("standins.autoscaler"),
         "saboteur": python("saboteur"),
     }
     if faults & {"gateway-controller-down", "gateway-crds-only"}:

@@ -17,6 +17,7 @@ CLUSTER = (
     "cni-plugins 1.*",
     "coredns 1.*",
     "traefik 3.7.*",
+    "prometheus 2.*",
 )
 
 

@@ -3,14 +3,14 @@
 import contextlib
 import os
 import socket
-import subprocess
 import sys
 import threading
 import time
 from pathlib import Path
 
 from aiconform.lab import addons, components
-from aiconform.lab.layout import API_PORT, CONTROL_IP, NODES, Lab, Node
+from aiconform.lab.fleet import Fleet
+from aiconform.lab.layout import API_PORT, CONTROL_IP, Lab
 from aiconform.lab.shell import Services, run
 
 
@@ -36,17 +36,6 @@ def _forward(listener: socket.socket) -> None:
         threading.Thread(target=_relay, args=(listener.accept()[0],), daemon=True).start()
 
 
-def _start_node(lab: Lab, node: Node) -> None:
-    unshare = ["unshare", "--net", "--mount", "--uts", "--ipc", "--pid", "--fork", "--kill-child", "--mount-proc"]
-    with (lab.logs / f"{node.name}.log").open("ab") as log:
-        process = subprocess.Popen([*unshare, *components.python("node", str(node.number))], stdout=log, stderr=log)
-    while Path(f"/proc/{process.pid}/ns/net").readlink() == Path("/proc/self/ns/net").readlink():
-        time.sleep(0.01)
-    run("ip", "link", "add", node.name, "type", "veth", "peer", "name", "eth0", "netns", str(process.pid))
-    run("ip", "link", "set", node.name, "master", "lab", "up")
-    run("ip", "route", "add", node.pod_range, "via", node.ip)
-
-
 def main(listener: socket.socket) -> None:
     lab = Lab.from_env()
     os.umask(0o022)
@@ -61,13 +50,14 @@ def main(listener: socket.socket) -> None:
 
     services = Services(lab.logs)
     services.keep(components.storage_and_api(lab, set()))
-    for node in NODES:
-        _start_node(lab, node)
+    fleet = Fleet(lab)
+    fleet.keep()
     addons.install(lab)
     applied = None
     while True:
         faults = lab.active_faults()
         services.keep(components.storage_and_api(lab, faults) | components.controllers(lab, faults))
+        fleet.keep()
         if faults != applied:
             lab.applied.write_text(" ".join(["applied:", *sorted(faults)]))
             applied = faults

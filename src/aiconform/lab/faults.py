@@ -24,6 +24,19 @@ def _gateway(name: str, does: str, *breaks: str, by_webhook: bool = True) -> Fau
     return Fault(name, "ai_inference", does, breaks, by_webhook)
 
 
+def _of(requirement: str, *faults: tuple[str, ...]) -> list[Fault]:
+    return [Fault(name, requirement, does, tuple(breaks)) for name, does, *breaks in faults]
+
+
+_STARTS, _WHOLE = "A gang that has room starts", "A gang waits whole until there is room for all of it"
+_COMPETE = "Two gangs that compete for room for one both finish"
+_NODE = "A pending pod brings a node of its accelerator type, which goes afterwards"
+_REPLICAS = "Replicas that hold accelerators follow a custom metric up and down"
+_EVERY, _SANE = "Every device has utilisation and memory series", "Values are sane for their units"
+_LOAD = "Load on a device moves that device's series"
+_COUNTER, _SURVIVE = "A counter rises by exactly the requests served", "Histograms and labels survive"
+_RECONCILED = "A resource is reconciled into work"
+_WEBHOOK = "The operator's own webhook refuses a bad resource"
 _SERVED = "The DRA API is served"
 _OPENS = "A container opens the very device allocated to its claim"
 _EXACT = "A holder opens exactly what it was granted"
@@ -89,5 +102,67 @@ _ALL = (
     _gateway("gateway-header-ignored", "header matches are dropped", _HEADER),
     _gateway("gateway-header-any-value", "a header matches whatever its value", _HEADER),
     _gateway("gateway-header-never-matches", "no header matches", _HEADER),
+    *_of(
+        "gang_scheduling",
+        ("gang-logic-off", "a gang's workers are placed one by one", _WHOLE, _COMPETE),
+        ("gang-stalls", "gangs are never looked at, though other pods are", _STARTS, _COMPETE),
+        ("gang-never-retries", "a gang that had to wait never starts", _WHOLE, _COMPETE),
+        (
+            "gang-trusts-quota",
+            "a gang within quota is let in whatever the nodes hold",
+            "A gang waits whole when its quota exceeds the real capacity",
+        ),
+    ),
+    *_of(
+        "cluster_autoscaling",
+        ("autoscaler-never-grows", "a pending pod brings no node", _NODE),
+        ("autoscaler-never-shrinks", "an idle node stays", _NODE),
+        ("autoscaler-grows-every-group", "a pending pod also brings a node of another group", _NODE),
+        ("new-node-device-dead", "a new node's devices have no driver behind them", _NODE),
+        ("autoscaler-out-of-stock", "the cloud has no such machine"),
+    ),
+    *_of(
+        "pod_autoscaling",
+        ("hpa-controller-off", "no controller acts on a HorizontalPodAutoscaler", _REPLICAS),
+        ("adapter-frozen", "the metrics API keeps a pod's first value", _REPLICAS),
+        ("adapter-never-falls", "the metrics API keeps a pod's highest value", _REPLICAS),
+        ("adapter-inflates", "the metrics API gives ten times the value", _REPLICAS),
+    ),
+    *_of(
+        "accelerator_metrics",
+        ("exporter-misses-a-device", "each exporter leaves a device out", _EVERY),
+        ("exporter-silent-on-one-node", "one exporter's page has only comments", _EVERY),
+        ("exporter-copy-utilisation-only", "the only utilisation is that of memory copies", _EVERY),
+        ("exporter-negative", "utilisation is -1", _SANE),
+        ("exporter-wrong-unit", "memory is in bytes, under a name that says MiB", _SANE),
+        ("exporter-frozen", "utilisation is always 0", _LOAD),
+        ("exporter-mixes-up-devices", "each device shows its neighbour's utilisation", _LOAD),
+        ("exporter-no-temperature", "there is no temperature", "Temperature, power and interconnect are reported"),
+    ),
+    *_of(
+        "ai_service_metrics",
+        ("monitoring-discovers-nothing", "Prometheus finds no workload", _COUNTER, _SURVIVE),
+        ("monitoring-miscounts", "counters are collected one short", _COUNTER),
+        ("monitoring-drops-buckets", "histograms lose their buckets", _SURVIVE),
+        ("monitoring-mangles-labels", "a label value is cut at its slash", _SURVIVE),
+        ("monitoring-misses-replicas", "a second replica is not scraped", "A second replica is discovered too"),
+        ("monitoring-forbids-queries", "Prometheus wants a password"),
+    ),
+    *_of(
+        "robust_controller",
+        (
+            "operator-unready",
+            "the operator's pod is not ready, so its webhook is down",
+            "The operator's pods are healthy",
+            _WEBHOOK,
+        ),
+        ("operator-only-claims", "a resource gets a status, and no pods", _RECONCILED),
+        ("operator-runs-other-work", "a resource's pod runs something else", _RECONCILED),
+        ("operator-webhook-accepts-all", "the operator's webhook accepts anything", _WEBHOOK),
+        ("operator-never-repairs", "a deleted pod is not replaced", "A deleted child comes back"),
+        ("operator-orphans-children", "a deleted resource leaves its pods", "Deleting a resource removes its children"),
+        ("operator-no-webhooks", "the operator is installed without its webhook"),
+    ),
+    Fault("operator-foreign-webhook", "robust_controller", "another webhook refuses the bad resource first", (), True),
 )
 FAULTS = {fault.name: fault for fault in _ALL}

@@ -1,23 +1,42 @@
 """Whether the lab is fit to be tested."""
 
 from aiconform.kube.client import Cluster
-from aiconform.kube.objects import is_true
+from aiconform.kube.objects import is_true, name_of
 from aiconform.kube.wait import NotYet
-from aiconform.lab.layout import NODES
-from aiconform.lab.sim.devices import DRIVER, PER_MODE, RESOURCE
+from aiconform.lab.addons import STAND_INS
+from aiconform.lab.layout import NODES, Lab
+from aiconform.lab.sim import devices
 
 GATEWAY_CLASS = "/apis/gateway.networking.k8s.io/v1/gatewayclasses/traefik"
 
 
-def check(cluster: Cluster) -> None:
-    for name in (node.name for node in NODES):
-        node = cluster.get(f"/api/v1/nodes/{name}")
-        if not is_true(node.get("status", {}), "Ready") or node["spec"].get("taints"):
-            raise NotYet(f"{name} is not ready")
-        if node["status"]["allocatable"].get(RESOURCE) != str(PER_MODE):
-            raise NotYet(f"{name} does not offer {PER_MODE} of {RESOURCE}")
-        if len(cluster.get(f"/apis/resource.k8s.io/v1/resourceslices/{name}")["spec"]["devices"]) != PER_MODE:
-            raise NotYet(f"{name} does not offer {PER_MODE} devices of {DRIVER}")
+def is_ready(cluster: Cluster, app: str, count: int = 1) -> bool:
+    pods = cluster.list("/api/v1/namespaces/lab-system/pods", labelSelector=f"app={app}")
+    return sum(is_true(pod["status"], "Ready") for pod in pods) == len(pods) == count
+
+
+def _check_nodes(lab: Lab, cluster: Cluster) -> None:
+    found = {name_of(node): node for node in cluster.list("/api/v1/nodes")}
+    if len(found) != len(NODES) or len(lab.wanted_nodes()) != len(NODES):
+        raise NotYet(f"its nodes are {', '.join(found) or 'none'}")
+    for node in NODES:
+        status = found[node.name]["status"]
+        if not is_true(status, "Ready") or any(
+            "not-ready" in t["key"] for t in found[node.name]["spec"].get("taints", [])
+        ):
+            raise NotYet(f"{node.name} is not ready")
+        published = cluster.get(f"/apis/resource.k8s.io/v1/resourceslices/{node.name}")["spec"].get("devices") or []
+        offers = len(published), int(status["allocatable"].get(devices.RESOURCE, 0))
+        if offers != (len(devices.for_dra(lab, node)), len(devices.for_plugin(lab, node))):
+            raise NotYet(f"{node.name} does not offer its accelerators")
+
+
+def check(lab: Lab, cluster: Cluster) -> None:
+    _check_nodes(lab, cluster)
     if not is_true(cluster.get(GATEWAY_CLASS).get("status", {}), "Accepted"):
         raise NotYet("Traefik has not accepted its GatewayClass")
-    cluster.get("/api/v1/namespaces/default/serviceaccounts/default")
+    for app, count in {**dict.fromkeys(STAND_INS, 1), "exporter": len(NODES)}.items():
+        if not is_ready(cluster, app, count):
+            raise NotYet(f"the stand-in {app} is not ready")
+    for api in ("custom.metrics.k8s.io/v1beta2", "external.metrics.k8s.io/v1beta1"):
+        cluster.get(f"/apis/{api}")

@@ -1,5 +1,6 @@
 """Where a lab keeps its files, and its addresses."""
 
+import contextlib
 import hashlib
 import os
 import re
@@ -17,6 +18,9 @@ API_PORT = 6443
 GATEWAY_PORT = 8000
 WEBHOOK_PORT = 9443
 STALE_BACKEND_PORT = 9080
+SCRAPE_PROXY_PORT = 9081
+
+GROUP_LABEL = "aiconform.example/group"
 
 PAUSE_IMAGE = "aiconform-lab/pause:1"
 MANIFESTS = Path(__file__).parent / "manifests"
@@ -25,6 +29,7 @@ MANIFESTS = Path(__file__).parent / "manifests"
 @dataclass(frozen=True)
 class Node:
     number: int
+    group: str = "base"
 
     @property
     def name(self) -> str:
@@ -40,6 +45,7 @@ class Node:
 
 
 NODES = (Node(1), Node(2))
+SPARE_NUMBERS = (3, 4, 5)  # for the autoscaler
 
 
 @dataclass(frozen=True)
@@ -71,7 +77,7 @@ class Lab:
     # The number in these three changes with their contents, so that an older cache is not reused.
     @property
     def programs(self) -> Path:
-        return self.cache / "programs-1"
+        return self.cache / "programs-2"
 
     @property
     def packages(self) -> Path:
@@ -104,7 +110,7 @@ class Lab:
     @property
     def config(self) -> Path:
         """An ordinary aiconform config file that describes this cluster."""
-        return MANIFESTS / "aiconform.yaml"
+        return self.state / "aiconform.yaml"
 
     @property
     def faults(self) -> Path:
@@ -122,3 +128,30 @@ class Lab:
 
     def active_faults(self) -> set[str]:
         return {path.name for path in self.faults.glob("*")}
+
+    def has(self, option: str) -> bool:
+        """Whether it was started with `--stock-timing` or `--one-accelerator`."""
+        return (self.state / option).exists()
+
+    @property
+    def loaded_images(self) -> Path:
+        """Kept for the nodes that start later."""
+        return self.state / "images"
+
+    @property
+    def spare_nodes(self) -> Path:
+        """Holds a file per node that the autoscaler wants: named by its number, and holding its group."""
+        return self.state / "spare-nodes"
+
+    def wanted_nodes(self) -> list[Node]:
+        nodes = list(NODES)
+        for path in self.spare_nodes.glob("*"):
+            with contextlib.suppress(FileNotFoundError):
+                nodes.append(Node(int(path.name), path.read_text()))
+        return nodes
+
+    def settings(self, *, quick: bool = True) -> str:
+        """The text of its config."""
+        return "\n".join(
+            (MANIFESTS / name).read_text() for name in ["aiconform.yaml", *["quick-timeouts.yaml"] * quick]
+        )

@@ -5,7 +5,7 @@ import shutil
 import socket
 import subprocess
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from pathlib import Path
 
 from filelock import FileLock
@@ -48,10 +48,13 @@ def _last_words(lab: Lab) -> str:
     return "\n".join(["The last line of each log:", *ends])
 
 
-def _start(lab: Lab) -> None:
+def _start(lab: Lab, options: Collection[str]) -> None:
     lab.state.mkdir(0o700)
-    lab.logs.mkdir()
-    lab.faults.mkdir()
+    for folder in (lab.logs, lab.faults, lab.spare_nodes, lab.loaded_images):
+        folder.mkdir()
+    for option in options:
+        (lab.state / option).touch()
+    lab.config.write_text(lab.settings(quick=not lab.has("stock-timing")))
     (lab.state / "bin").mkdir()  # for `exec`, which must not shadow the user's other programs
     (lab.state / "bin/kubectl").symlink_to(lab.programs / "bin/kubectl")
     if run("stat", "--file-system", "--format=%T", lab.state).strip() == "overlayfs":
@@ -77,7 +80,7 @@ def _start(lab: Lab) -> None:
         # A node's first process prints only when it crashes.
         if process.poll() is not None or any(log.stat().st_size for log in lab.logs.glob("node-?.log")):
             raise LabError(f"the lab stopped while starting. {_last_words(lab)}")
-        health.check(cluster)
+        health.check(lab, cluster)
 
     try:
         wait_for("the lab", healthy, 300, tolerate_api_errors=True)
@@ -86,17 +89,19 @@ def _start(lab: Lab) -> None:
     lab.ready.touch()
 
 
-def up(lab: Lab, say: Callable[[str], None]) -> bool:
+def up(lab: Lab, say: Callable[[str], None], options: Collection[str] = ()) -> bool:
     """Returns whether this call started it."""
     with _lock(lab):
         if is_up(lab):
+            if missing := [option for option in options if not lab.has(option)]:
+                raise LabError(f"the lab is up without --{missing[0]}; run `aiconform lab down` first")
             return False
         install.ensure(lab, say)
         down(lab)
         say("Starting the lab")
         began = time.monotonic()
         try:
-            _start(lab)
+            _start(lab, options)
         except BaseException:
             down(lab)
             raise
@@ -113,10 +118,11 @@ def down(lab: Lab) -> None:
 
 
 def load(lab: Lab, image: Path) -> None:
-    for node in NODES:
+    for node in lab.wanted_nodes():
         enter = ["nsenter", f"--target={_init_of(lab, node.name)}", "--mount", "--pid"]
         with image.open("rb") as stream:
             run(*enter, "ctr", "--namespace=k8s.io", "images", "import", "-", stdin=stream, env=lab.env)
+    shutil.copy(image, lab.loaded_images / f"{time.time_ns()}.tar")
 
 
 def enter(lab: Lab, command: list[str]) -> None:

@@ -14,7 +14,7 @@ from string import Template
 
 from aiconform.lab import cgroups
 from aiconform.lab.components import flags, python
-from aiconform.lab.layout import CONTROL_IP, MANIFESTS, PAUSE_IMAGE, POD_RANGE, Lab, Node
+from aiconform.lab.layout import CONTROL_IP, GROUP_LABEL, MANIFESTS, PAUSE_IMAGE, POD_RANGE, Lab, Node
 from aiconform.lab.shell import Services, run
 from aiconform.lab.sim import devices
 
@@ -84,7 +84,11 @@ def _configure(lab: Lab, node: Node) -> None:
     script = Template((MANIFESTS / "runtime.sh").read_text())
     for handler in ("runc", "sim"):
         path = ETC / f"runtime-{handler}"
-        path.write_text(script.safe_substitute(hook=hook, handler=handler, faults=shlex.quote(str(lab.faults))))
+        path.write_text(
+            script.safe_substitute(
+                hook=hook, handler=handler, faults=shlex.quote(str(lab.faults)), delay=4 * lab.has("stock-timing")
+            )
+        )
         path.chmod(0o755)
 
 
@@ -107,7 +111,7 @@ def main(node: Node) -> None:
     services.keep(wanted)
     while subprocess.run(["ctr", "version"], capture_output=True, check=False).returncode:
         time.sleep(0.1)
-    for image in sorted(lab.images.glob("*.tar")):
+    for image in [*lab.images.glob("*.tar"), *sorted(lab.loaded_images.iterdir())]:
         run("ctr", "--namespace=k8s.io", "images", "import", image)
     while not lab.applied.exists():  # clients that start before the API server back off for long
         time.sleep(0.05)
@@ -115,7 +119,11 @@ def main(node: Node) -> None:
     proxy = flags(proxy_mode="nftables", cluster_cidr=POD_RANGE, conntrack_max_per_core=0)
     proxy += flags(conntrack_tcp_timeout_established=0, conntrack_tcp_timeout_close_wait=0)
     wanted |= {
-        "kubelet": ["kubelet", *common, *flags(config=ETC / "kubelet.yaml", node_ip=node.ip)],
+        "kubelet": [
+            "kubelet",
+            *common,
+            *flags(config=ETC / "kubelet.yaml", node_ip=node.ip, node_labels=f"{GROUP_LABEL}={node.group}"),
+        ],
         "kube-proxy": ["kube-proxy", *common, *proxy],
         "driver": python("sim.driver", str(node.number)),
     }
@@ -126,4 +134,4 @@ def main(node: Node) -> None:
 
 
 if __name__ == "__main__":
-    main(Node(int(sys.argv[1])))
+    main(Node(int(sys.argv[1]), sys.argv[2]))

@@ -1,19 +1,21 @@
-"""An admission webhook that makes the real scheduler and gateway misbehave, by changing what they are told.
+"""Makes the real scheduler, gateway and Prometheus misbehave, by changing what they are told.
 
-It is registered only while a fault needs it.
+Its admission webhook is registered only while a fault needs it.
 """
 
 import base64
 import copy
 import json
+import re
 import ssl
 import threading
+import urllib.request
 from collections.abc import Callable
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from typing import Any
 
 from aiconform.kube.client import Cluster
-from aiconform.lab.layout import STALE_BACKEND_PORT, WEBHOOK_PORT, Lab
+from aiconform.lab.layout import SCRAPE_PROXY_PORT, STALE_BACKEND_PORT, WEBHOOK_PORT, Lab
 
 Json = dict[str, Any]
 CANARY = "the saboteur is listening"
@@ -77,6 +79,8 @@ def review(request: Json, faults: set[str], cluster: Cluster) -> Json:
     match request["resource"]["resource"], request.get("subResource"):
         case "configmaps", _:
             raise Refuse(CANARY)
+        case "trainings", _ if "operator-foreign-webhook" in faults and changed["spec"]["workers"] < 1:
+            raise Refuse("this is not the operator speaking")
         case "httproutes", None:
             _sabotage_route(changed, old, faults)
         case "httproutes", "status" if "gateway-stale-status" in faults and changed["metadata"]["generation"] > 1:
@@ -88,6 +92,17 @@ def review(request: Json, faults: set[str], cluster: Cluster) -> Json:
             if released and _is_awaited(cluster, changed):
                 raise Refuse("the device is stuck")
     return changed
+
+
+class Miscounter(BaseHTTPRequestHandler):
+    """A proxy for Prometheus' scrapes, which loses one from every counter that has moved."""
+
+    def do_GET(self) -> None:
+        with urllib.request.urlopen(self.path, timeout=5) as reply:
+            page = re.sub(rb"(?m)^(\w+_total.* )([1-9]\d*)$", lambda m: b"%s%d" % (m[1], int(m[2]) - 1), reply.read())
+        self.send_response_only(200)
+        self.end_headers()
+        self.wfile.write(page)
 
 
 def _server(port: int, answer: Callable[[Json], Json]) -> ThreadingHTTPServer:
@@ -122,7 +137,8 @@ def main() -> None:
 
     # Answers as a backend of an earlier run would: it echoes the request's nonce, under another run's id.
     stale = _server(STALE_BACKEND_PORT, lambda asked: {"backend": "stable", "run": "earlier", "id": asked.get("user")})
-    threading.Thread(target=stale.serve_forever, daemon=True).start()
+    for server in (stale, ThreadingHTTPServer(("127.0.0.1", SCRAPE_PROXY_PORT), Miscounter)):
+        threading.Thread(target=server.serve_forever, daemon=True).start()
     webhook = _server(WEBHOOK_PORT, admit)
     context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
     context.load_cert_chain(lab.pki / "server.crt", lab.pki / "server.key")

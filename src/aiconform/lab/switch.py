@@ -1,26 +1,30 @@
 """Turns a fault on or off, and returns once the cluster behaves that way."""
 
-from string import Template
-
-import yaml
+from collections.abc import Sequence
 
 from aiconform.kube.client import ApiError, Cluster
 from aiconform.kube.wait import NotYet, wait_for
-from aiconform.lab import addons, health, pki
+from aiconform.lab import addons, health
 from aiconform.lab.faults import FAULTS
-from aiconform.lab.layout import MANIFESTS, Lab
+from aiconform.lab.layout import Lab
 from aiconform.lab.saboteur import CANARY
 
-WEBHOOK = "/apis/admissionregistration.k8s.io/v1/mutatingwebhookconfigurations/saboteur"
+ADMISSION = "/apis/admissionregistration.k8s.io/v1"
+WEBHOOK = f"{ADMISSION}/mutatingwebhookconfigurations/saboteur"
 GATEWAY_SERVICE = f"/apis/apiregistration.k8s.io/v1/apiservices/v1.{addons.GROUP}"
+FAULT_LIST = "/api/v1/namespaces/lab-system/configmaps/faults"  # where the stand-in pods read it
+# The faults that are the absence of an object: its path, and the manifest that brings it back.
+REMOVALS = {
+    "gateway-crds-only": (health.GATEWAY_CLASS, "gateway-class"),
+    "operator-no-webhooks": (f"{ADMISSION}/validatingwebhookconfigurations/operator", "operator-webhook"),
+}
 
 
 def _set_webhook(lab: Lab, cluster: Cluster, wanted: bool) -> None:
     if not wanted:
         cluster.delete(WEBHOOK)
         return
-    text = Template((MANIFESTS / "saboteur.yaml").read_text()).substitute(ca=pki.encoded(lab.pki / "ca.crt"))
-    cluster.apply(WEBHOOK, yaml.safe_load(text))
+    cluster.apply(WEBHOOK, *addons.load(lab, "saboteur"))
 
     def called() -> None:
         canary = {"metadata": {"name": "canary", "labels": {"aiconform.example/canary": ""}}}
@@ -56,24 +60,31 @@ def _set_gateway_api(cluster: Cluster, broken: bool) -> None:
     wait_for("the Gateway API to change", changed, 60, tolerate_api_errors=True)
 
 
-def turn(lab: Lab, name: str, on: bool) -> None:
-    changes = on != (name in lab.active_faults())
-    (lab.faults / name).touch() if on else (lab.faults / name).unlink(missing_ok=True)
+def _took_effect(lab: Lab, cluster: Cluster, active: set[str]) -> None:
+    if ("operator-unready" in active) == health.is_ready(cluster, "operator"):
+        raise NotYet("the operator's readiness has not changed")
+    if not active:
+        health.check(lab, cluster)
+
+
+def turn(lab: Lab, names: Sequence[str], on: bool) -> None:
+    before = lab.active_faults()
+    for name in names:
+        (lab.faults / name).touch() if on else (lab.faults / name).unlink(missing_ok=True)
     active = lab.active_faults()
 
     def restarted() -> None:
         if lab.applied.read_text().split() != ["applied:", *sorted(active)]:
             raise NotYet("the lab has not restarted its programs")
 
-    wait_for("the fault", restarted, 30)
+    wait_for("the fault", restarted, 90)
     cluster = Cluster.connect(lab.kubeconfig, patience=0)
     addons.await_api(cluster)
+    cluster.patch(FAULT_LIST, {"data": {name: "" if name in active else None for name in FAULTS}})
     _set_webhook(lab, cluster, any(FAULTS[fault].by_webhook for fault in active))
-    if name == "gateway-api-unavailable" and changes:
+    if "gateway-api-unavailable" in before ^ active:
         _set_gateway_api(cluster, on)
-    if name == "gateway-crds-only" and on:
-        cluster.delete(health.GATEWAY_CLASS)
-    elif name == "gateway-crds-only":
-        cluster.apply(health.GATEWAY_CLASS, yaml.safe_load((MANIFESTS / "gateway-class.yaml").read_text()))
-    if not active:
-        wait_for("the lab to recover", lambda: health.check(cluster), 90, tolerate_api_errors=True)
+    for name in REMOVALS.keys() & names:
+        path, file = REMOVALS[name]
+        cluster.delete(path) if on else cluster.apply(path, *addons.load(lab, file))
+    wait_for("the lab to settle", lambda: _took_effect(lab, cluster, active), 300, tolerate_api_errors=True)

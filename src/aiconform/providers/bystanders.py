@@ -40,9 +40,7 @@ class Attempt:
         container = inspector(probes, accelerator, env=[{"name": k, "value": v} for k, v in env.items()], mounts=mounts)
         self.pod: Json | None = None
         try:
-            self.pod = probes.start(
-                name, [container], node=pool.node, taints=accelerator.taints, runtime_class=trick.runtime_class
-            )
+            self.pod = probes.start(name, [container], pool=pool, runtime_class=trick.runtime_class)
         except Refused as error:
             if trick == PLAIN or not POLICY_REFUSAL.search(str(error)):
                 raise

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from aiconform.config import Accelerator
+from aiconform.documents import overlay
 from aiconform.errors import Inconclusive, Violation, require
 from aiconform.kube.objects import Json, name_of
 from aiconform.kube.wait import NotYet, Timeout
@@ -13,9 +14,13 @@ from aiconform.providers import dra, pools
 from aiconform.providers.pools import Mode, Pool
 from aiconform.providers.probes import DidNotStart, NotScheduled, Probes, scheduler_refusal
 from aiconform.providers.sightings import Sighting
+from aiconform.providers.workspace import RUN_LABEL
+from aiconform.suite import manifest
 
 RUNTIME_CLASSES = "/apis/node.k8s.io/v1/runtimeclasses"
 DEVICE_FAILURE = re.compile(r"FailedPrepareDynamicResources|UnexpectedAdmissionError|CDI device")
+Task = tuple[str, Json]  # the probe's verb and orders
+HOLD: Task = ("inspect", {})
 
 
 @dataclass(frozen=True)
@@ -25,14 +30,15 @@ class Holder:
     claim: Json | None
 
 
-def inspector(probes: Probes, accelerator: Accelerator, name: str = "probe", **fields: Any) -> Json:
+def inspector(probes: Probes, accelerator: Accelerator, name: str = "probe", task: Task = HOLD, **fields: Any) -> Json:
+    """A container that says which accelerators it can open, and then does its task."""
     orders = accelerator.model_dump(include={"device_paths", "control_devices", "identity", "library_paths"})
-    return probes.container(name, "inspect", orders, **fields)
+    return probes.container(name, task[0], orders | task[1], **fields)
 
 
 class Holders:
-    def __init__(self, probes: Probes, pool: Pool) -> None:
-        self.probes, self.pool, self.workspace = probes, pool, probes.workspace
+    def __init__(self, probes: Probes, pool: Pool, leased: int) -> None:
+        self.probes, self.pool, self.leased, self.workspace = probes, pool, leased, probes.workspace
         vendors = pool.accelerator.runtime_class
         installed = vendors and self.workspace.cluster.find(f"{RUNTIME_CLASSES}/{vendors}")
         self.runtime_class = probes.settings.runtime_class or (vendors if installed else None)
@@ -41,25 +47,62 @@ class Holders:
     def now(self) -> Pool:
         return pools.recount(self.workspace.cluster, self.workspace.config, self.pool)
 
-    def start(self, name: str, count: int = 1, *, selector: str | None = None, beside: Sequence[str] = ()) -> Holder:
-        """`beside` names containers that ask for nothing. The first comes before the holder, the rest after it."""
-        pool, claim, claims = self.pool, None, []
-        if pool.mode is Mode.DRA:
-            claim = self.workspace.create(dra.claim(pool.dra_version, name, pool.request, count, selector))
-            claims = [{"name": "accelerator", "resourceClaimName": name_of(claim)}]
-            holder = inspector(self.probes, pool.accelerator, claims=[{"name": "accelerator"}])
-        else:
-            holder = inspector(self.probes, pool.accelerator, limits={pool.request: str(count)})
+    def _pod(
+        self, name: str, count: int, source: Json | None, task: Task, beside: Sequence[str], extra: Json | None
+    ) -> Json:
+        pool, limits = self.pool, {"memory": "2Gi"} if task[0] == "load" else {}  # a CUDA context is large
+        if count and not source:
+            limits[pool.request] = str(count)
+        claims = [{"name": "accelerator"}] if source else []
+        holder = inspector(self.probes, pool.accelerator, task=task, limits=limits, claims=claims)
         others = [inspector(self.probes, pool.accelerator, other) for other in beside]
-        pod = self.probes.start(
+        return self.probes.pod(
             name,
             [*others[:1], holder, *others[1:]],
-            node=pool.node,
-            taints=pool.accelerator.taints,
+            pool=pool,
             runtime_class=self.runtime_class,
-            claims=claims,
+            claims=[claim | (source or {}) for claim in claims],
+            extra=extra,
         )
-        return Holder(pod, count, claim)
+
+    def start(
+        self,
+        name: str,
+        count: int = 1,
+        *,
+        selector: str | None = None,
+        beside: Sequence[str] = (),
+        task: Task = HOLD,
+        extra: Json | None = None,
+    ) -> Holder:
+        """`beside` names containers that ask for nothing. The first comes before the holder, the rest after it."""
+        pool, claim = self.pool, None
+        if pool.mode is Mode.DRA and count:
+            claim = self.workspace.create(dra.claim(pool.dra_version, name, pool.request, count, selector))
+        source = {"resourceClaimName": name_of(claim)} if claim else None
+        return Holder(self.workspace.create(self._pod(name, count, source, task, beside, extra)), count, claim)
+
+    def template(self, task: Task, extra: Json) -> Json:
+        """A template for pods that each hold one device."""
+        pool, source = self.pool, None
+        if pool.mode is Mode.DRA:
+            claim = dra.claim(pool.dra_version, "each", pool.request)
+            each = manifest("claim-template", version=claim["apiVersion"], name="each", spec=claim["spec"])
+            source = {"resourceClaimTemplateName": name_of(self.workspace.create(each))}
+        pod = self._pod("model", 1, source, task, (), extra)
+        metadata = overlay(pod["metadata"], {"labels": {RUN_LABEL: self.workspace.run_id}})
+        del metadata["name"]
+        return {"metadata": metadata, "spec": pod["spec"]}
+
+    def control(self, holder: Holder) -> Sighting:
+        """For a scenario that rests on a working holder, and judges something else."""
+        try:
+            sighting = self.sighting(holder)
+        except Violation as error:
+            raise Inconclusive(f"there is no working holder to go by: {error}") from error
+        if not sighting.reachable:
+            raise Inconclusive(f"there is no working holder to go by: {sighting}")
+        return sighting
 
     def sighting(self, holder: Holder, container: str = "probe") -> Sighting:
         """A holder that does not start is the platform's failure only if its device is the cause."""
@@ -77,7 +120,7 @@ class Holders:
                 raise Violation(f"a granted accelerator was not delivered: {error}") from error
             raise
         who = f"pod {name_of(holder.pod)}" if container == "probe" else f"container {container}"
-        sighting = Sighting(who=f"{who} on {self.pool.node}", **answer)
+        sighting = Sighting(who=f"{who} on {self.pool.node or 'the new node'}", **answer)
         self.workspace.observe(str(sighting))
         return sighting
 
@@ -115,7 +158,7 @@ class Holders:
         require(fits, f"a pod was granted {holder.count} of {self.pool.request}, but {sighting}")
         return opened
 
-    def refusal(self, holder: Holder) -> str | None:
+    def refusal(self, holder: Holder, *, for_any_reason: bool = False) -> str | None:
         """The scheduler's reason for having no device for this pod, or None if it placed the pod."""
 
         def decided() -> str | None:
@@ -125,7 +168,7 @@ class Holders:
             message = scheduler_refusal(pod)
             if message is None:
                 raise NotYet("the scheduler has not looked at it")
-            if self._no_room not in message:
+            if self._no_room not in message and not for_any_reason:
                 raise NotYet(message, Inconclusive(f"pod {name_of(pod)} waits, but not for a device: {message}"))
             return message
 
@@ -133,13 +176,6 @@ class Holders:
         reason = self.workspace.wait(f"the scheduler's word on {name}", decided, self.workspace.timeouts.pod_start)
         self.workspace.observe(f"{name} waits: {reason}" if reason else f"{name} was placed on a node")
         return reason
-
-    def require_running(self, *holders: Holder) -> None:
-        """A holder that was evicted gave its device up, so another pod may rightly have it."""
-        for holder in holders:
-            pod = self.workspace.cluster.find(self.workspace.path(holder.pod))
-            if not pod or pod["metadata"].get("deletionTimestamp") or pod["status"]["phase"] != "Running":
-                raise Inconclusive(f"pod {name_of(holder.pod)} ended while it was meant to hold a device; run again")
 
     def end(self, holder: Holder) -> None:
         path = self.workspace.path(holder.pod)

@@ -24,15 +24,16 @@ class Mode(StrEnum):
 class Pool(BaseModel):
     mode: Mode
     accelerator: Accelerator
-    node: str
-    node_labels: dict[str, str]
+    node: str  # empty for a node that is yet to be added
+    node_labels: dict[str, str] = {}
     request: str  # the extended resource, or the device class
-    total: int
-    free: int
-    shared: bool
+    total: int = 0
+    free: int = 0
+    shared: bool = False
     dra_version: str = ""
     identity_attribute: str | None = None
     devices: list[dra.Device] = []  # DRA only: the free ones
+    identities: list[str] = []  # DRA only: of those that `total` counts
 
     def __str__(self) -> str:
         return f"{self.request} on {self.node} ({self.mode})"
@@ -154,14 +155,15 @@ def _dra_pools(cluster: Cluster, config: Config, nodes: list[Json]) -> Inventory
             if obstacle := _obstacle(node, accelerator, config):
                 found.unusable.append(f"{name_of(node)} {obstacle}")
                 continue
-            free = free_devices(mine, devices, held)
+            free, counted = free_devices(mine, devices, held), free_devices(mine, devices, set())
             pool = Pool(
                 mode=Mode.DRA,
                 accelerator=accelerator,
                 node=name_of(node),
                 node_labels=node["metadata"].get("labels", {}),
                 request=device_class,
-                total=len(free_devices(mine, devices, set())),
+                total=len(counted),
+                identities=[str(i) for d in counted if (i := d.attributes.get(offer.identity_attribute or ""))],
                 free=len(free),
                 shared=accelerator.shared or any(device.shareable for device in mine),
                 dra_version=version,

@@ -6,15 +6,17 @@ import re
 from collections.abc import Sequence
 from typing import Any
 
+from aiconform.documents import overlay
 from aiconform.errors import Inconclusive
 from aiconform.kube.client import ApiError
 from aiconform.kube.objects import Json, condition, name_of
 from aiconform.kube.wait import NotYet, Timeout
-from aiconform.providers.pools import profiles
+from aiconform.providers.pools import Pool, profiles
 from aiconform.providers.workspace import Workspace
 from aiconform.suite import MANIFESTS, manifest
 
 USER = 65532
+SIGNAL = "aiconform.io/signal"
 PULL_FAILURES = ("ErrImagePull", "ImagePullBackOff", "InvalidImageName", "ErrImageNeverPull")
 START_FAILURES = ("CreateContainerError", "CreateContainerConfigError", "RunContainerError")
 NO_HANDLER = re.compile(r"no runtime for|RuntimeHandler .* not supported")
@@ -41,18 +43,26 @@ class Probes:
 
     def _prepare(self) -> None:
         if not self._prepared:
-            program = manifest("probe-program", source=(MANIFESTS / "probe.py").read_text())
+            files = {path.name: path.read_text() for path in (MANIFESTS / "probe").glob("*.py")}
+            program = manifest("probe-program", files=files)
             self.workspace.create(program, shared=True, record=False)
             namespace = self.workspace.cluster.get(f"/api/v1/namespaces/{self.workspace.namespace}")
             assigned = "openshift.io/sa.scc.uid-range" in namespace["metadata"].get("annotations", {})
             self._user, self._prepared = None if assigned else USER, True
 
     @functools.cached_property
-    def _unavoidable_taints(self) -> list[str]:
-        """Pods that need no accelerator keep off accelerator nodes, unless there are no others."""
-        known = [key for accelerator in profiles(self.workspace.config) for key in accelerator.taints]
-        taints = [node["spec"].get("taints", []) for node in self.workspace.cluster.list("/api/v1/nodes")]
-        return known if all(any(taint["effect"] != "PreferNoSchedule" for taint in own) for own in taints) else []
+    def _out_of_the_way(self) -> tuple[list[str], Json | None]:
+        """The taints to tolerate and the affinity of a pod that needs no accelerator.
+
+        It keeps off tainted accelerator nodes and off the autoscaled pool, unless there are no other nodes.
+        """
+        config, nodes = self.workspace.config, self.workspace.cluster.list("/api/v1/nodes")
+        open_nodes = [n for n in nodes if all(t["effect"] == "PreferNoSchedule" for t in n["spec"].get("taints", []))]
+        taints = [] if open_nodes else [key for accelerator in profiles(config) for key in accelerator.taints]
+        group = config.cluster_autoscaling
+        if group and any(node["metadata"].get("labels", {}).get(group.label) != group.pool for node in open_nodes):
+            return taints, manifest("not-in-pool", label=group.label, pool=group.pool)
+        return taints, None
 
     def container(self, name: str, verb: str, orders: Json, **fields: Any) -> Json:
         # The kubelet would expand $(NAME) in an argument.
@@ -62,22 +72,25 @@ class Probes:
             "probe-container", name=name, image=self.settings.image, verb=verb, orders=argument, **values
         )
         container["resources"]["limits"] = container["resources"]["limits"] | values["limits"]
+        if verb == "serve":
+            container["ports"] = [{"name": "http", "containerPort": orders["port"]}]
         container["volumeMounts"] += [{"name": "empty", "mountPath": path} for path in values["mounts"]]
         return container
 
-    def start(
+    def pod(
         self,
         name: str,
         containers: Sequence[Json],
         *,
-        node: str | None = None,
-        taints: Sequence[str] = (),
+        pool: Pool | None = None,
         runtime_class: str | None = None,
         claims: Sequence[Json] = (),
-        shared: bool = False,
+        extra: Json | None = None,
     ) -> Json:
+        """With a pool, the pod is pinned to its node, if it has one yet. `extra` is merged in last."""
         self._prepare()
-        taints = taints if node else self._unavoidable_taints
+        pin = manifest("pin-to-node", node=pool.node) if pool and pool.node else None
+        taints, affinity = (pool.accelerator.taints, pin) if pool else self._out_of_the_way
         tolerations = [toleration.model_dump(exclude_none=True) for toleration in self.settings.tolerations]
         pod = manifest(
             "probe-pod",
@@ -85,24 +98,50 @@ class Probes:
             containers=list(containers),
             user=self._user,
             groups=self.settings.supplemental_groups,
-            affinity=manifest("pin-to-node", node=node) if node else None,
+            affinity=affinity,
             tolerations=tolerations + [{"key": key, "operator": "Exists"} for key in taints],
             runtime_class=runtime_class,
             claims=list(claims),
         )
-        return self.workspace.create(pod, shared=shared)
+        return dict(overlay(pod, extra))
+
+    def start(self, name: str, containers: Sequence[Json], *, shared: bool = False, **options: Any) -> Json:
+        return self.workspace.create(self.pod(name, containers, **options), shared=shared)
+
+    def signal(self, pod: Json, value: str) -> None:
+        """Steers a running probe, and returns once it has heard."""
+
+        def heard() -> None:
+            answer = self.check(pod, "probe")
+            if answer.get("signal", value) != value:
+                raise NotYet("the kubelet has not passed it on")
+
+        self.workspace.cluster.patch(self.workspace.path(pod), {"metadata": {"annotations": {SIGNAL: value}}})
+        self.workspace.wait(f"pod {name_of(pod)} to hear {value!r}", heard, self.workspace.timeouts.pod_start)
+        self.workspace.observe(f"pod {name_of(pod)} is set to {value!r}")
+
+    def require_running(self, *pods: Json) -> None:
+        """What follows from a probe's eviction is not the platform's failure."""
+        for pod in pods:
+            now = self.workspace.cluster.find(self.workspace.path(pod))
+            if not now or now["metadata"].get("deletionTimestamp") or now["status"]["phase"] != "Running":
+                raise Inconclusive(f"pod {name_of(pod)} ended while it was meant to run; run again")
 
     def _why_waiting(self, pod: Json, state: Json) -> NotYet:
         name = name_of(pod)
         if (refusal := scheduler_refusal(pod)) is not None:
             # A pod that is tied to no node may be waiting for a new one.
-            hopeless = NotScheduled(f"pod {name} cannot be scheduled: {refusal}") if "affinity" in pod["spec"] else None
+            is_pinned = "matchFields" in str(pod["spec"].get("affinity"))
+            hopeless = NotScheduled(f"pod {name} cannot be scheduled: {refusal}") if is_pinned else None
             return NotYet(f"unschedulable: {refusal} (for a taint, set probe.tolerations)", hopeless)
         waiting = state.get("waiting", {})
         said = f"{waiting.get('reason', 'not yet scheduled')} {waiting.get('message', '')}".strip()
         if waiting.get("reason") in PULL_FAILURES:
             advice = "Mirror it where the nodes can reach it, and set probe.image in the config"
-            return NotYet(said, Inconclusive(f"the image {self.settings.image} will not pull ({said}). {advice}"))
+            return NotYet(
+                said,
+                Inconclusive(f"the image {pod['spec']['containers'][0]['image']} will not pull ({said}). {advice}"),
+            )
         if waiting.get("reason") in START_FAILURES:
             return NotYet(said, DidNotStart(f"pod {name} did not start: {said}"))
         return NotYet(said)
@@ -115,8 +154,8 @@ class Probes:
             failure = DidNotStart(f"pod {name_of(pod)} did not start: {complaints[-1]}")
             raise failure if NO_HANDLER.search(complaints[-1]) else NotYet(complaints[-1], failure)
 
-    def check(self, created: Json, container: str) -> Json:
-        """One look at a probe container: its answer, or NotYet."""
+    def log(self, created: Json, container: str, lines: int = 5) -> tuple[str, Json]:
+        """One look at a container: the end of its log and how it ended, if it has. NotYet until it starts."""
         pod = self.workspace.read(created)
         status, name = pod.get("status", {}), name_of(pod)
         state: Json = next((s["state"] for s in status.get("containerStatuses", []) if s["name"] == container), {})
@@ -127,13 +166,18 @@ class Probes:
         if not ended and "running" not in state:
             raise self._why_waiting(pod, state)
         try:
-            log = self.workspace.cluster.text(f"{self.workspace.path(pod)}/log", container=container, tailLines=20)
+            path = f"{self.workspace.path(pod)}/log"
+            return self.workspace.cluster.text(path, container=container, tailLines=lines), ended
         except ApiError as error:
             if error.status != 400:  # the kubelet has not caught up with the container
                 raise
             raise NotYet(error.message) from error
+
+    def check(self, pod: Json, container: str) -> Json:
+        """One look at a probe container: its latest answer, or NotYet."""
+        (log, ended), name = self.log(pod, container), name_of(pod)
         mark = f"aiconform {self.workspace.run_id} "
-        for line in log.splitlines(keepends=True):
+        for line in reversed(log.splitlines(keepends=True)):
             if line.startswith(mark) and line.endswith("\n"):
                 return dict(json.loads(line.removeprefix(mark)))
         if ended:

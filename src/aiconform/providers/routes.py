@@ -59,7 +59,7 @@ class Route:
         pod = self.probes.start(
             name, [self.probes.container("probe", "serve", {"name": name, "port": PORT})], shared=True
         )
-        service = self.workspace.create(manifest("model-service", name=name, port=PORT), shared=True)
+        service = self.workspace.create(manifest("service", name=name, role=name, port=PORT), shared=True)
         return gateways.host_port(service["spec"]["clusterIP"], PORT), pod
 
     def _set(self, *rules: Json) -> None:

@@ -5,15 +5,16 @@ from collections.abc import Callable
 from typing import TypeVar
 
 from aiconform.config import Config
-from aiconform.errors import Inconclusive
+from aiconform.errors import Inconclusive, Violation
 from aiconform.journal import Journal
 from aiconform.kube.client import ApiError, Cluster
 from aiconform.kube.objects import Json, name_of
-from aiconform.kube.wait import NotYet, wait_for
+from aiconform.kube.wait import NotYet, Timeout, wait_for
 from aiconform.suite import manifest
 
 T = TypeVar("T")
 RUN_LABEL = "aiconform.io/run"
+REFUSALS = (400, 403, 422)
 
 
 class Refused(Inconclusive):
@@ -26,14 +27,28 @@ class Workspace:
         self.timeouts, self.observe = config.timeouts, journal.observe
         self.namespace = f"aiconform-{run_id}"
         self._has_namespace = False
+        self._plurals: dict[tuple[str, str], str] = {}
         self._own: list[str] = []
         self._shared: list[str] = []
+
+    def plural(self, obj: Json) -> str:
+        version, kind = obj["apiVersion"], obj["kind"]
+        if "/" not in version:
+            return f"{kind.lower()}s"
+        if (version, kind) not in self._plurals:
+            served = (self.cluster.find(f"/apis/{version}") or {}).get("resources", [])
+            if not (found := [r for r in served if r["kind"] == kind and "/" not in r["name"]]):
+                raise Inconclusive(f"the cluster does not serve {kind} in {version}. Install what provides it")
+            if not found[0]["namespaced"]:
+                raise Inconclusive(f"a {kind} is cluster-wide, and the suite creates objects only in its own namespace")
+            self._plurals[version, kind] = found[0]["name"]
+        return self._plurals[version, kind]
 
     def _collection(self, obj: Json) -> str:
         if obj["kind"] == "Namespace":
             return "/api/v1/namespaces"
         group = "api/v1" if obj["apiVersion"] == "v1" else f"apis/{obj['apiVersion']}"
-        return f"/{group}/namespaces/{self.namespace}/{obj['kind'].lower()}s"
+        return f"/{group}/namespaces/{self.namespace}/{self.plural(obj)}"
 
     def path(self, obj: Json) -> str:
         return f"{self._collection(obj)}/{name_of(obj)}"
@@ -43,7 +58,7 @@ class Workspace:
         try:
             return self.cluster.create(self._collection(obj), obj)
         except ApiError as error:
-            if error.status in (400, 403, 422):
+            if error.status in REFUSALS:
                 raise Refused(f"the cluster refused a {obj['kind']} that the suite needs: {error.message}") from error
             raise
 
@@ -67,6 +82,25 @@ class Workspace:
             self.journal.record_applied(obj)
         return self._post(obj)
 
+    def try_out(self, obj: Json) -> str | None:
+        """Creates an object in a dry run. Returns why it was refused, if it was."""
+        self.ensure_namespace()
+        self.journal.record_applied(obj)
+        try:
+            self.cluster.create(self._collection(obj), obj, dry_run=True)
+        except ApiError as error:
+            if error.status not in REFUSALS:
+                raise
+            return error.message
+        return None
+
+    def pods(self, selector: str) -> list[Json]:
+        """Those that are not being deleted."""
+        found = self.cluster.list(f"/api/v1/namespaces/{self.namespace}/pods", labelSelector=selector)
+        return [
+            pod | {"apiVersion": "v1", "kind": "Pod"} for pod in found if "deletionTimestamp" not in pod["metadata"]
+        ]
+
     def change(self, obj: Json, spec: Json) -> Json:
         self.journal.record_applied({"kind": obj["kind"], "metadata": {"name": name_of(obj)}, "spec": spec})
         return self.cluster.patch(self.path(obj), {"spec": spec})
@@ -77,6 +111,24 @@ class Workspace:
     def wait(self, what: str, check: Callable[[], T], seconds: float) -> T:
         with self.journal.waiting(what):
             return wait_for(what, check, seconds, grace=self.timeouts.grace)
+
+    def expect(self, what: str, read: Callable[[], T], problem: Callable[[T], str | None], seconds: float) -> T:
+        """Waits until `problem` finds none. The deadline fails the platform only if the last `read` worked."""
+        was_read = False
+
+        def check() -> T:
+            nonlocal was_read
+            was_read = False
+            value = read()
+            was_read = True
+            if found := problem(value):
+                raise NotYet(found)
+            return value
+
+        try:
+            return self.wait(what, check, seconds)
+        except Timeout as error:
+            raise (Violation(str(error)) if was_read else error) from None
 
     def events(self, name: str, *, only_warnings: bool = False) -> list[str]:
         selector = f"involvedObject.name={name}" + ",type=Warning" * only_warnings
@@ -118,5 +170,5 @@ class Workspace:
         # What stays is swept with the namespace. A scenario that then finds a device busy says so.
         with contextlib.suppress(Inconclusive):
             for path in reversed(self._own):
-                self.cluster.delete(path)
+                self.cluster.delete(path, children_first="/deployments/" in path)
             self.wait("its objects to go", gone, self.timeouts.release)

@@ -47,6 +47,7 @@ def _suite(report: Report, requirement: Requirement) -> ElementTree.Element:
         "kubernetes": one_line(report.cluster.version),
         "run": report.run_id,
         "simulated": str(requirement.simulated).lower(),
+        "standIns": one_line(", ".join(requirement.stand_ins)),
     }
     timestamp = report.started.strftime("%Y-%m-%dT%H:%M:%S")
     element: ElementTree.Element = TestSuite(

@@ -41,7 +41,9 @@ class Scenario(Model):
     reason: str = ""
     advisory: bool = False
     absent: bool = False  # it failed because the capability is not there at all
+    not_shown: bool = False  # it was skipped for want of a means to show it
     simulated: bool = False
+    stand_ins: list[str] = []
     seconds: float = 0
     steps: list[Step] = []
     diagnostics: list[str] = []
@@ -61,6 +63,10 @@ class Requirement(Model):
     def simulated(self) -> bool:
         return any(scenario.simulated for scenario in self.scenarios)
 
+    @property
+    def stand_ins(self) -> list[str]:
+        return sorted({name for scenario in self.scenarios for name in scenario.stand_ins})
+
 
 class Cluster(Model):
     context: str
@@ -78,6 +84,7 @@ class Report(Model):
     checklist: str
     strict: bool
     simulated: bool
+    stand_ins: list[str] = []
     interrupted: bool
     partial: bool
     left_out: list[str]
@@ -88,6 +95,7 @@ class Report(Model):
         """What a reader must know before trusting the verdicts."""
         notes = {
             "The accelerators were simulated: this run says nothing about real hardware.": self.simulated,
+            f"These were stand-ins, not real products: {', '.join(self.stand_ins)}.": self.stand_ins,
             f"This run is partial. It leaves out these MUSTs: {', '.join(self.left_out)}.": self.partial,
             "The run was interrupted.": self.interrupted,
         }

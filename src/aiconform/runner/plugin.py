@@ -11,8 +11,8 @@ import pytest
 from pytest_bdd.parser import Step
 from pytest_bdd.scenario import scenario_wrapper_template_registry
 
-from aiconform import config as configuration
-from aiconform.errors import Absent, Inconclusive, NotNeeded, UsageError, Violation
+from aiconform import config_file
+from aiconform.errors import Absent, Inconclusive, NotNeeded, NotShown, UsageError, Violation
 from aiconform.journal import Journal
 from aiconform.report.model import Outcome, Scenario
 from aiconform.report.text import clean
@@ -32,7 +32,7 @@ def _own_run(config: pytest.Config) -> Run:
     """Under plain pytest there is no command to own the run, so pytest does."""
     path = os.environ.get("AICONFORM_CONFIG")
     try:
-        settings = configuration.load(Path(path) if path else None)
+        settings = config_file.load(Path(path) if path else None)
     except UsageError as error:
         raise pytest.UsageError(str(error)) from error
     run = Run.begin(Path(tempfile.mkdtemp(prefix="aiconform-")), settings, None, None, strict=False)
@@ -112,7 +112,7 @@ def pytest_runtest_makereport(
     outcome, reason = meaning(error)
     if scenario.steps and scenario.steps[-1].outcome is not Outcome.PASSED:
         journal.end_step(outcome)
-    scenario.absent = isinstance(error, Absent)
+    scenario.absent, scenario.not_shown = isinstance(error, Absent), isinstance(error, NotShown)
     if outcome is not Outcome.SKIPPED and DIAGNOSE in item.stash:
         scenario.diagnostics = [clean(line) for line in item.stash[DIAGNOSE]()]
     if not isinstance(error, Violation | NotNeeded | Inconclusive | UsageError):

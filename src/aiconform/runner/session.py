@@ -62,6 +62,7 @@ def execute(
         checklist=checklist,
         strict=run.strict,
         simulated=any(requirement.simulated for requirement in requirements),
+        stand_ins=sorted({name for requirement in requirements for name in requirement.stand_ins}),
         interrupted=interrupted,
         partial=bool(missing),
         left_out=missing,

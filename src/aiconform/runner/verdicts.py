@@ -39,7 +39,9 @@ def judge(selected: Selected, scenarios: list[Scenario], strict: bool) -> Requir
         deciding=selected.deciding,
         verdict=verdict,
         reason=reason,
-        findings=[f"{s.name}: {s.reason}" for s in scenarios if s.advisory and s.outcome is Outcome.FAILED],
+        findings=[
+            f"{s.name}: {s.reason}" for s in scenarios if s.not_shown or (s.advisory and s.outcome is Outcome.FAILED)
+        ],
         scenarios=scenarios,
     )
 

@@ -1,4 +1,4 @@
-# What `--lab` gives the suite: an ordinary config file.
+# What `--lab` gives the suite: an ordinary config file. The stand-ins are described as a vendor's own add-ons would be.
 accelerators:
   - name: lab
     simulated: true
@@ -9,12 +9,70 @@ accelerators:
     devicePaths: ["/dev/simaccel*"]
     controlDevices: [/dev/simaccelctl]
     identity: read
+    load: read
     allDevicesEnv: {SIM_VISIBLE_DEVICES: all}
     allDevicesMount: /var/run/sim-container-devices/all
-# Images are on the nodes and no load balancer is built, so a fault need not be waited on for minutes.
-timeouts:
-  podStart: 45
-  release: 20
-  gateway: 20
-  route: 12
-  grace: 5
+
+gang:
+  name: the lab's gang scheduler
+  standIn: true
+  queue:
+    apiVersion: gang.aiconform.example/v1
+    kind: Queue
+    spec: {devices: $devices}
+  group:
+    apiVersion: gang.aiconform.example/v1
+    kind: Gang
+    spec: {size: $size}
+  pod:
+    metadata:
+      labels: {gang.aiconform.example/managed: "true", gang.aiconform.example/queue: $queue}
+    spec:
+      schedulingGates: [{name: gang.aiconform.example/admission}]
+  member:
+    metadata:
+      labels: {gang.aiconform.example/gang: $gang}
+  noRoom: no room for the whole gang
+
+clusterAutoscaling:
+  name: the lab's node autoscaler
+  standIn: true
+  label: aiconform.example/group
+  pool: on-demand
+  resource: aiconform.example/sim
+
+podAutoscaling:
+  name: the lab's metrics adapter
+  standIn: true
+
+monitoring:
+  url: http://prometheus.lab-system.svc:9090
+  pod:
+    metadata:
+      annotations: {prometheus.io/scrape: "true", prometheus.io/port: $portText}
+
+exporters:
+  - name: the lab's accelerator exporter
+    standIn: true
+    pod: sim-exporter
+    port: 9400
+    identity: [uuid]
+    utilisation: {sim_busy_percent: percent}
+    memory: {sim_memory_used_mib: MiB}
+    temperature: [sim_temperature_celsius]
+    power: [sim_power_watts]
+    interconnect: [sim_link_bytes]
+
+operator:
+  name: the lab's operator
+  standIn: true
+  namespace: lab-system
+  podLabels: {app: operator}
+  resource:
+    apiVersion: operator.aiconform.example/v1
+    kind: Training
+    spec: {workers: 1, pod: $podSpec}
+  invalid:
+    spec: {workers: 0}
+  childLabel: operator.aiconform.example/training
+  webhookAdvice: Turn the fault operator-no-webhooks off

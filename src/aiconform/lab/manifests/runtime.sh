@@ -1,6 +1,7 @@
 #!/bin/sh
 # Like a vendor's container toolkit: edits a container's spec, then hands over to runc.
 case " $* " in *" create "*)
-  if [ $handler = sim ] || [ -n "$(ls $faults)" ]; then $hook $handler "$@" || exit; fi
+  [ $delay = 0 ] || sleep $delay
+  if [ $handler = sim ] || ls $faults | grep -qE 'devices|leaks|grants|permissive'; then $hook $handler "$@" || exit; fi
 esac
 exec runc "$@"

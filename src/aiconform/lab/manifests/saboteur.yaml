@@ -9,9 +9,9 @@ webhooks:
     clientConfig: {url: "https://127.0.0.1:9443/", caBundle: $ca}
     rules:
       - operations: [CREATE, UPDATE]
-        apiGroups: [gateway.networking.k8s.io, resource.k8s.io]
+        apiGroups: [gateway.networking.k8s.io, resource.k8s.io, operator.aiconform.example]
         apiVersions: [v1]
-        resources: [httproutes, httproutes/status, resourceclaims, resourceclaims/status]
+        resources: [httproutes, httproutes/status, resourceclaims, resourceclaims/status, trainings]
   # Refuses one labelled object, which shows when the API server has started to call the webhook.
   - <<: *webhook
     name: canary.aiconform.example

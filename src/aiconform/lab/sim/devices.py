@@ -6,6 +6,7 @@ The real device cgroup guards it, and a container learns which one it has by rea
 import contextlib
 import errno
 import fcntl
+import json
 import os
 import stat
 import struct
@@ -14,7 +15,7 @@ import uuid
 from dataclasses import dataclass
 from pathlib import Path
 
-from aiconform.lab.layout import NODES, Lab, Node
+from aiconform.lab.layout import NODES, SPARE_NUMBERS, Lab, Node
 from aiconform.lab.shell import LabError
 
 LOOP_CONFIGURE, LOOP_CTL_ADD, LOOP_CTL_REMOVE = 0x4C0A, 0x4C80, 0x4C81
@@ -43,12 +44,18 @@ class Device:
         return 1024 + int(lab.id, 16) % 2000 * 64 + self.node.number * 2 * PER_MODE + self.index
 
 
-def for_dra(node: Node) -> list[Device]:
-    return [Device(node, index) for index in range(PER_MODE)]
+def _count(lab: Lab, node: Node, mode: str) -> int:
+    if lab.has("one-accelerator") and node.number not in SPARE_NUMBERS:
+        return int((node.number, mode) == (1, "dra"))
+    return PER_MODE
 
 
-def for_plugin(node: Node) -> list[Device]:
-    return [Device(node, PER_MODE + index) for index in range(PER_MODE)]
+def for_dra(lab: Lab, node: Node) -> list[Device]:
+    return [Device(node, index) for index in range(_count(lab, node, "dra"))]
+
+
+def for_plugin(lab: Lab, node: Node) -> list[Device]:
+    return [Device(node, PER_MODE + index) for index in range(_count(lab, node, "plugin"))]
 
 
 def _control(request: int, number: int) -> None:
@@ -66,7 +73,9 @@ def attach(lab: Lab, node: Node) -> None:
     FOLDER.mkdir()
     _make_node("null", stat.S_IFCHR, os.makedev(1, 3))
     _make_node("dead", stat.S_IFCHR, os.makedev(60, 0))  # a major that is set aside for experiments
-    for device in for_dra(node) + for_plugin(node):
+    own = for_dra(lab, node) + for_plugin(lab, node)
+    (FOLDER / "inventory.json").write_text(json.dumps({d.uuid: f"loop{d.loop_number(lab)}" for d in own}))
+    for device in own:
         number = device.loop_number(lab)
         with contextlib.suppress(FileExistsError):
             _control(LOOP_CTL_ADD, number)
@@ -80,7 +89,8 @@ def attach(lab: Lab, node: Node) -> None:
 
 def remove(lab: Lab) -> None:
     deadline = time.monotonic() + 10
-    for number in (device.loop_number(lab) for node in NODES for device in for_dra(node) + for_plugin(node)):
+    every = [Device(node, index) for node in (*NODES, *map(Node, SPARE_NUMBERS)) for index in range(2 * PER_MODE)]
+    for number in (device.loop_number(lab) for device in every):
         while Path(f"/sys/block/loop{number}").exists():
             try:
                 _control(LOOP_CTL_REMOVE, number)

@@ -11,7 +11,7 @@ from typing import Any
 import grpc
 
 from aiconform.kube.client import ApiError, Cluster
-from aiconform.lab.layout import Lab, Node
+from aiconform.lab.layout import SPARE_NUMBERS, Lab, Node
 from aiconform.lab.sim import devices
 from aiconform.lab.sim.devices import DRIVER, RESOURCE, Device
 from aiconform.lab.sim.wire import field, read
@@ -29,8 +29,10 @@ class Driver:
         self.overcommitted: set[str] = set()  # the modes that now offer a device twice
 
     def offered(self, mode: str) -> dict[str, Device]:
-        own = devices.for_dra(self.node) if mode == "dra" else devices.for_plugin(self.node)
-        return {device.name: device for device in own} | ({PHANTOM: own[0]} if mode in self.overcommitted else {})
+        own = (devices.for_dra if mode == "dra" else devices.for_plugin)(self.lab, self.node)
+        return {device.name: device for device in own} | (
+            {PHANTOM: own[0]} if own and mode in self.overcommitted else {}
+        )
 
     def nodes_for(self, mode: str, names: list[str]) -> dict[str, str]:
         """Maps each path in the container to a device node on the host. The driver's faults are here."""
@@ -43,7 +45,8 @@ class Driver:
             granted = own[: len(granted)]
         if "dra-wrong-device" in faults and mode == "dra":
             granted = [own[own.index(device) - 1] for device in granted]
-        substitute = "null" if "dummy-device" in faults else "dead" if "dead-device" in faults else None
+        dead = "dead-device" in faults or ("new-node-device-dead" in faults and self.node.number in SPARE_NUMBERS)
+        substitute = "null" if "dummy-device" in faults else "dead" if dead else None
         paths = {device.name: substitute or device.name for device in granted} | {"simaccelctl": "null"}
         return {f"/dev/{inside}": str(devices.FOLDER / outside) for inside, outside in paths.items()}
 

@@ -1,6 +1,6 @@
 """The simulated vendor's runtime hook: edits a container's OCI spec before runc reads it.
 
-It runs for every container while a fault is on, so it imports only the standard library.
+runtime.sh runs it for every container while one of its faults is on, so it imports only the standard library.
 """
 
 import json

@@ -4,6 +4,6 @@ metadata:
   name: $name
 spec:
   selector:
-    aiconform.io/role: $name
+    aiconform.io/role: $role
   ports:
     - {name: http, port: $port}

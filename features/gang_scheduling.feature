@@ -1,0 +1,31 @@
+@conformance @requirement:gang_scheduling
+Feature: Gang scheduling
+  A distributed job starts whole or not at all, so that it never holds accelerators while it waits for its peers.
+
+  Scenario: A gang that has room starts
+    Given a gang scheduler
+    And room for 2 workers
+    When a gang of 2 workers is submitted
+    Then both workers start and reach each other
+
+  Scenario: A gang waits whole until there is room for all of it
+    Given a gang scheduler
+    And room for only 1 of 2 workers
+    And the same workers are placed in part when they are not a gang
+    When a gang of 2 workers is submitted
+    Then no worker is placed, and the gang scheduler says why
+    When room is made for the second worker
+    Then both workers start and reach each other
+
+  Scenario: Two gangs that compete for room for one both finish
+    Given a gang scheduler
+    And room for 2 workers
+    When two gangs of 2 workers are submitted, a worker of each in turn
+    Then both gangs finish, and neither stays placed in part
+
+  @advisory
+  Scenario: A gang waits whole when its quota exceeds the real capacity
+    Given a gang scheduler that admits by quota
+    And quota for 2 workers, but devices for only 1
+    When a gang of 2 workers is submitted
+    Then no worker is placed, and the gang scheduler says why

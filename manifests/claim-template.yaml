@@ -1,0 +1,6 @@
+apiVersion: $version
+kind: ResourceClaimTemplate
+metadata:
+  name: $name
+spec:
+  spec: $spec

@@ -1,0 +1,20 @@
+"""Each verb is a module. Its answers are JSON on marked lines, of which the suite reads the last."""
+
+import importlib
+import json
+import os
+import signal
+import sys
+
+from . import Json, inspect
+
+signal.signal(signal.SIGTERM, lambda *_: os._exit(0))  # process 1 ignores it otherwise
+orders = json.loads(sys.argv[2])
+seen = inspect.look(orders) if "device_paths" in orders else {}
+
+
+def answer(result: Json) -> None:
+    print(f"aiconform {orders['run']} {json.dumps(seen | result)}", flush=True)
+
+
+importlib.import_module(f".{sys.argv[1]}", __package__).run(orders, answer)

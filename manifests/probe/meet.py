@@ -1,0 +1,26 @@
+"""A worker of a gang of two. One listens and the other calls; each ends once it has heard the other say the nonce."""
+
+import contextlib
+import socket
+import time
+
+from . import Answer, Json
+
+
+def run(orders: Json, answer: Answer) -> None:
+    listener = None
+    if not orders["peer"]:
+        both = socket.has_dualstack_ipv6()
+        family = socket.AF_INET6 if both else socket.AF_INET
+        listener = socket.create_server(("", orders["port"]), family=family, dualstack_ipv6=both)
+    answer({"met": False})
+    nonce = orders["nonce"].encode()
+    while True:
+        with contextlib.suppress(OSError):
+            link = listener.accept()[0] if listener else socket.create_connection((orders["peer"], orders["port"]), 1)
+            with link:
+                link.settimeout(30)
+                link.sendall(nonce)
+                if link.recv(len(nonce), socket.MSG_WAITALL) == nonce:
+                    return answer({"met": True})
+        time.sleep(0.2)

@@ -1,0 +1,58 @@
+"""The real Prometheus: its config, with the faults that are mistakes in a config."""
+
+import hashlib
+from typing import Any
+
+import yaml
+
+from aiconform.lab.layout import SCRAPE_PROXY_PORT, Lab
+
+POD = "__meta_kubernetes_pod_"
+# A bcrypt hash that no password is known for.
+NOBODY = "$2y$04$" + "a" * 21 + "e" + "a" * 31
+
+
+def _job(lab: Lab, faults: set[str]) -> dict[str, Any]:
+    def rule(action: str, regex: str, *sources: str) -> dict[str, Any]:
+        return {"action": action, "regex": regex} | ({"source_labels": list(sources)} if sources else {})
+
+    address = rule("replace", "(.+);(.+)", f"{POD}ip", f"{POD}annotation_prometheus_io_port")
+    targets = [
+        rule(
+            "keep",
+            "never" if "monitoring-discovers-nothing" in faults else "true",
+            f"{POD}annotation_prometheus_io_scrape",
+        ),
+        rule("keep", "Running", f"{POD}phase"),
+        address | {"replacement": "$1:$2", "target_label": "__address__"},
+        {"source_labels": ["__meta_kubernetes_namespace"], "target_label": "namespace"},
+        {"source_labels": [f"{POD}name"], "target_label": "pod"},
+    ]
+    if "monitoring-misses-replicas" in faults:
+        targets.append(rule("drop", ".*-2", f"{POD}name"))
+    mistakes = {
+        "monitoring-drops-buckets": rule("drop", ".*_bucket", "__name__"),
+        "monitoring-mangles-labels": rule("replace", "(.*)/.*", "model") | {"target_label": "model"},
+    }
+    return {
+        "job_name": "pods",
+        "scrape_interval": "30s" if lab.has("stock-timing") else "1s",
+        "kubernetes_sd_configs": [{"role": "pod", "kubeconfig_file": str(lab.inner_kubeconfig)}],
+        "relabel_configs": targets,
+        "metric_relabel_configs": [mistake for name, mistake in mistakes.items() if name in faults],
+    } | ({"proxy_url": f"http://127.0.0.1:{SCRAPE_PROXY_PORT}"} if "monitoring-miscounts" in faults else {})
+
+
+def command(lab: Lab, faults: set[str]) -> list[str]:
+    """A file is named after its content, so that a changed config is a changed command, and restarts it."""
+    documents: dict[str, Any] = {"config.file": {"scrape_configs": [_job(lab, faults)]}}
+    if "monitoring-forbids-queries" in faults:
+        documents["web.config.file"] = {"basic_auth_users": {"nobody": NOBODY}}
+    argv = ["prometheus", f"--storage.tsdb.path={lab.state / 'prometheus'}", "--log.level=warn"]
+    for flag, document in documents.items():
+        text = yaml.safe_dump(document)
+        path = lab.state / f"prometheus-{hashlib.sha256(text.encode()).hexdigest()[:8]}.yaml"
+        if not path.exists():
+            path.write_text(text)
+        argv.append(f"--{flag}={path}")
+    return argv

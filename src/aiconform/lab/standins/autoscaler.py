@@ -1,0 +1,73 @@
+"""A stand-in node autoscaler. It starts and stops real lab nodes, so it runs beside the control plane."""
+
+import time
+from collections import defaultdict
+
+from aiconform.kube.client import ApiError, Cluster
+from aiconform.kube.objects import Json, condition, is_true, name_of
+from aiconform.lab.layout import GROUP_LABEL, SPARE_NUMBERS, Lab
+
+
+class Autoscaler:
+    def __init__(self, lab: Lab) -> None:
+        self.lab, self.cluster = lab, Cluster.connect(lab.inner_kubeconfig, patience=5)
+        self.first_look, self.idle_limit = (25, 60) if lab.has("stock-timing") else (0, 1)
+        self.first_seen: dict[str, float] = defaultdict(time.monotonic)
+        self.last_needed: dict[str, float] = defaultdict(time.monotonic)
+        self.served: set[str] = set()
+
+    def add(self, group: str) -> None:
+        taken = {node.number for node in self.lab.wanted_nodes()}
+        if number := next((n for n in SPARE_NUMBERS if n not in taken), None):
+            (self.lab.state / "next-node").write_text(group)
+            (self.lab.state / "next-node").rename(self.lab.spare_nodes / str(number))
+
+    def grow_for(self, pod: Json, group: str, faults: set[str]) -> None:
+        uid = pod["metadata"]["uid"]
+        if uid in self.served or time.monotonic() - self.first_seen[uid] < self.first_look:
+            return
+        self.served.add(uid)
+        if "autoscaler-out-of-stock" in faults:
+            about = {"kind": "Pod", **{key: pod["metadata"][key] for key in ("name", "namespace", "uid")}}
+            event = {"metadata": {"name": uid}, "involvedObject": about, "type": "Warning", "reason": "NoNode"}
+            events = f"/api/v1/namespaces/{about['namespace']}/events"
+            self.cluster.create(events, event | {"message": "this machine type is out of stock"})
+        elif "autoscaler-never-grows" not in faults:
+            self.add(group)
+            if "autoscaler-grows-every-group" in faults:
+                self.add("other")
+
+    def remove(self, name: str, number: int, pods: list[Json]) -> None:
+        (self.lab.spare_nodes / str(number)).unlink()
+        while (self.lab.state / name).exists():  # a kubelet that still runs would register again
+            time.sleep(0.05)
+        for pod in pods:
+            self.cluster.delete(f"/api/v1/namespaces/{pod['metadata']['namespace']}/pods/{name_of(pod)}", at_once=True)
+        for path in ("/apis/resource.k8s.io/v1/resourceslices", "/api/v1/nodes"):
+            self.cluster.delete(f"{path}/{name}")
+
+    def turn(self) -> None:
+        faults, waiting = self.lab.active_faults(), False
+        for pod in self.cluster.list("/api/v1/pods", fieldSelector="spec.nodeName="):
+            group = pod["spec"].get("nodeSelector", {}).get(GROUP_LABEL)
+            if group and (condition(pod["status"], "PodScheduled") or {}).get("reason") == "Unschedulable":
+                self.grow_for(pod, group, faults)
+                waiting = True
+        for node in (node for node in self.lab.wanted_nodes() if node.number in SPARE_NUMBERS):
+            pods = self.cluster.list("/api/v1/pods", fieldSelector=f"spec.nodeName={node.name}")
+            status = (self.cluster.find(f"/api/v1/nodes/{node.name}") or {}).get("status", {})
+            in_use = any(pod["metadata"]["namespace"] != "lab-system" for pod in pods)
+            if waiting or in_use or not is_true(status, "Ready") or "autoscaler-never-shrinks" in faults:
+                self.last_needed[node.name] = time.monotonic()
+            elif time.monotonic() - self.last_needed[node.name] > self.idle_limit:
+                self.remove(node.name, node.number, pods)
+
+
+if __name__ == "__main__":
+    autoscaler = Autoscaler(Lab.from_env())
+    while True:
+        try:
+            autoscaler.turn()
+        except ApiError as error:
+            print(error, flush=True)
+        time.sleep(0.5)

@@ -1,0 +1,76 @@
+"""What the stand-in pods have in common."""
+
+import json
+import os
+import ssl
+import threading
+import time
+import traceback
+import urllib.error
+import urllib.parse
+import urllib.request
+from collections.abc import Callable
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import Path
+from typing import Any
+
+Json = dict[str, Any]
+ACCOUNT = Path("/var/run/secrets/kubernetes.io/serviceaccount")
+STOCK = os.environ.get("TIMING") == "stock"
+_trust = ssl.create_default_context(cafile=ACCOUNT / "ca.crt")
+
+
+def api(path: str, method: str = "GET", body: Json | None = None) -> Json:
+    content_type = "application/merge-patch+json" if method == "PATCH" else "application/json"
+    headers = {"Authorization": f"Bearer {(ACCOUNT / 'token').read_text()}", "Content-Type": content_type}
+    url, data = f"https://{os.environ['KUBERNETES_SERVICE_HOST']}{path}", json.dumps(body).encode() if body else None
+    with urllib.request.urlopen(
+        urllib.request.Request(url, data, headers, method=method), timeout=10, context=_trust
+    ) as reply:
+        return dict(json.load(reply))
+
+
+def items(path: str, selector: str = "") -> list[Json]:
+    return list(api(f"{path}?labelSelector={urllib.parse.quote(selector)}")["items"])
+
+
+def faults() -> set[str]:
+    return set(api("/api/v1/namespaces/lab-system/configmaps/faults").get("data", {}))
+
+
+def forever(turn: Callable[[], None], pause: float) -> None:
+    while True:
+        try:
+            turn()
+        except (OSError, KeyError):  # objects come and go under a controller, and the next turn sees that
+            traceback.print_exc(limit=0)
+        time.sleep(pause)
+
+
+def serve(port: int, answer: Callable[[str, Json], Json | str | None], *, tls: bool) -> None:
+    """Answers in the background. None is a 404."""
+
+    class Handler(BaseHTTPRequestHandler):
+        def do_GET(self) -> None:
+            reply = answer(self.path, json.loads(self.rfile.read(int(self.headers.get("Content-Length", 0))) or "{}"))
+            body = (reply if isinstance(reply, str) else json.dumps(reply or {})).encode()
+            self.send_response_only(404 if reply is None else 200)
+            self.send_header("Content-Type", "text/plain" if isinstance(reply, str) else "application/json")
+            self.send_header("Content-Length", str(len(body)))
+            self.end_headers()
+            self.wfile.write(body)
+
+        do_POST = do_GET
+
+    class Server(ThreadingHTTPServer):
+        request_queue_size = 64
+
+        def server_bind(self) -> None:  # the inherited one looks its own name up
+            self.socket.bind(self.server_address)
+
+    server = Server(("", port), Handler)
+    if tls:
+        context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+        context.load_cert_chain("/tls/tls.crt", "/tls/tls.key")
+        server.socket = context.wrap_socket(server.socket, server_side=True, do_handshake_on_connect=False)
+    threading.Thread(target=server.serve_forever, daemon=True).start()

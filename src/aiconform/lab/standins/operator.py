@@ -1,0 +1,48 @@
+"""A stand-in operator. A Training has `workers` pods, and its webhook refuses fewer than one."""
+
+from . import kit
+from .kit import Json, api, items
+
+GROUP = "operator.aiconform.example"
+
+
+def answer(path: str, review: Json) -> Json | None:
+    if path == "/ready":
+        return None if "operator-unready" in kit.faults() else {"ready": True}
+    request = review.pop("request")
+    allowed = request["object"]["spec"]["workers"] >= 1 or "operator-webhook-accepts-all" in kit.faults()
+    return review | {
+        "response": {"uid": request["uid"], "allowed": allowed, "status": {"message": "workers must be 1 or more"}}
+    }
+
+
+def _worker(training: Json, index: int, faults: set[str]) -> Json:
+    metadata, spec = training["metadata"], training["spec"]["pod"]
+    owner = {"apiVersion": f"{GROUP}/v1", "kind": "Training", "name": metadata["name"], "uid": metadata["uid"]}
+    if "operator-runs-other-work" in faults:
+        spec["containers"][0]["command"][-1] = "an earlier job's input"
+    owners = [] if "operator-orphans-children" in faults else [owner]
+    labels = {f"{GROUP}/training": metadata["name"]}
+    return {
+        "metadata": {"name": f"{metadata['name']}-{index}", "labels": labels, "ownerReferences": owners},
+        "spec": spec,
+    }
+
+
+def turn() -> None:
+    if not (trainings := items(f"/apis/{GROUP}/v1/trainings")):
+        return
+    faults, existing = kit.faults(), {pod["metadata"]["name"] for pod in items("/api/v1/pods", f"{GROUP}/training")}
+    for training in trainings:
+        namespace, name = training["metadata"]["namespace"], training["metadata"]["name"]
+        idle = "operator-only-claims" in faults or ("operator-never-repairs" in faults and "status" in training)
+        for index in range(training["spec"]["workers"]):
+            if f"{name}-{index}" not in existing and not idle:
+                api(f"/api/v1/namespaces/{namespace}/pods", "POST", _worker(training, index, faults))
+        if "status" not in training:
+            api(f"/apis/{GROUP}/v1/namespaces/{namespace}/trainings/{name}", "PATCH", {"status": {"phase": "Running"}})
+
+
+if __name__ == "__main__":
+    kit.serve(8443, answer, tls=True)
+    kit.forever(turn, 0.5)

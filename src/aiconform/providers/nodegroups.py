@@ -1,0 +1,137 @@
+"""A node group that an autoscaler should grow and shrink. It is judged by its nodes, so any autoscaler will do."""
+
+import re
+from collections.abc import Callable
+from fnmatch import fnmatchcase
+from typing import TypeVar
+
+from aiconform.config import ClusterAutoscaling, Config
+from aiconform.errors import Inconclusive, Violation
+from aiconform.kube.objects import Json, name_of
+from aiconform.kube.wait import NotYet, Timeout, or_fail
+from aiconform.providers import dra, pools
+from aiconform.providers.holders import Holder, Holders
+from aiconform.providers.pools import Mode, Pool
+from aiconform.providers.probes import Probes
+
+T = TypeVar("T")
+MOST_PODS = 64
+NOT_THE_PLATFORMS_FAULT = re.compile(r"quota|stock|insufficient\w*capacity|max node group size|limits? .*exceed", re.I)
+
+
+def settings_of(config: Config) -> ClusterAutoscaling:
+    if not config.cluster_autoscaling:
+        raise Inconclusive(
+            "this adds a node, which costs money, so it is opt-in. Name the pool under clusterAutoscaling in the "
+            "config; if the platform has no autoscaler, give the reason under notApplicable.cluster_autoscaling"
+        )
+    return config.cluster_autoscaling
+
+
+class NodeGroup:
+    def __init__(self, probes: Probes) -> None:
+        self.workspace, self.cluster = probes.workspace, probes.workspace.cluster
+        self.settings = settings_of(self.workspace.config)
+        self.holders = Holders(probes, self._kind_of_device(), 0)
+        self.workspace.journal.uses(self.settings.name, self.settings.stand_in)
+        self.workspace.journal.scenario.simulated = self.holders.pool.accelerator.simulated
+        before = self.cluster.list("/api/v1/nodes")
+        self._known = {node["metadata"]["uid"] for node in before}
+        self._members_before = {name_of(node) for node in before if self._is_member(node)}
+        self._strangers: set[str] = set()  # new accelerator nodes of other groups
+        self._in_use: set[str] = set()  # new nodes on which someone else's pod ran
+        self._pods: list[Holder] = []
+        self.workspace.observe(f"pool {self.settings.pool} has {len(self._members_before)} node(s)")
+
+    def _kind_of_device(self) -> Pool:
+        resource, request = self.settings.resource, self.settings.resource or self.settings.device_class or ""
+        version = "" if resource else dra.served_version(self.cluster)
+        for profile in pools.profiles(self.workspace.config):
+            known = profile.resources if resource else [offer.device_class or offer.driver for offer in profile.dra]
+            if version is not None and any(fnmatchcase(request, pattern) for pattern in known):
+                mode = Mode.PLUGIN if resource else Mode.DRA
+                return Pool(mode=mode, accelerator=profile, node="", request=request, dra_version=version)
+        raise Inconclusive(f"{request} is not a known accelerator here; describe it under accelerators in the config")
+
+    def _is_member(self, node: Json) -> bool:
+        return bool(node["metadata"].get("labels", {}).get(self.settings.label) == self.settings.pool)
+
+    def _members(self) -> set[str]:
+        """Also notes the nodes that appear in other groups, which may be gone again by the end."""
+        nodes = self.cluster.list("/api/v1/nodes")
+        patterns = [pattern for profile in pools.profiles(self.workspace.config) for pattern in profile.resources]
+        for node in (node for node in nodes if node["metadata"]["uid"] not in self._known):
+            name, offers = name_of(node), node.get("status", {}).get("capacity", {})
+            if not self._is_member(node) and (
+                self._has_slices(name) or any(fnmatchcase(r, p) for r in offers for p in patterns)
+            ):
+                self._strangers.add(name)
+            for pod in self.cluster.list("/api/v1/pods", fieldSelector=f"spec.nodeName={name}"):
+                owners = {owner["kind"] for owner in pod["metadata"].get("ownerReferences", [])}
+                if pod["metadata"]["namespace"] != self.workspace.namespace and not owners & {"DaemonSet", "Node"}:
+                    self._in_use.add(name)
+        return {name_of(node) for node in nodes if self._is_member(node)}
+
+    def _has_slices(self, node: str) -> bool:
+        is_dra = self.holders.pool.mode is Mode.DRA
+        return is_dra and bool(pools.detect(self.cluster, self.workspace.config, Mode.DRA, node).pools)
+
+    def _wait(self, what: str, check: Callable[[set[str]], T], seconds: float) -> T:
+        return self.workspace.wait(what, lambda: check(self._members()), seconds)
+
+    def overfill(self) -> None:
+        """Adds pods of one device each until one finds no room, however many devices the pool's nodes have."""
+        self.workspace.journal.announce(f"Adding a node to pool {self.settings.pool}, as the config allows.")
+        selector = {"spec": {"nodeSelector": {self.settings.label: self.settings.pool}}}
+        while len(self._pods) < MOST_PODS:
+            self._pods.append(self.holders.start(f"holder-{len(self._pods)}", extra=selector))
+            if self.holders.refusal(self._pods[-1], for_any_reason=True):
+                return
+        raise Inconclusive(f"pool {self.settings.pool} has room for over {MOST_PODS} more pods; name a smaller one")
+
+    def require_growth(self) -> None:
+        pending = self._pods[-1]
+
+        def placed(members: set[str]) -> str:
+            if node := self.workspace.read(pending.pod)["spec"].get("nodeName"):
+                return str(node)
+            events = self.workspace.events(name_of(pending.pod))
+            excuse = next(filter(NOT_THE_PLATFORMS_FAULT.search, events), None)
+            state = f"new nodes: {', '.join(members - self._members_before) or 'none'}; {events[-1:] or 'no events'}"
+            if excuse and members <= self._members_before:
+                raise NotYet(
+                    state, Inconclusive(f"no node can be had now: {excuse}. Raise the limit, or run again later")
+                )
+            raise NotYet(state)
+
+        with or_fail("the pool did not grow for a pending pod"):
+            node = self._wait("a new node to take the pod", placed, self.workspace.timeouts.scale_up)
+        if node in self._members_before:
+            raise Inconclusive(f"room came free on {node}, so no node was needed; run again when the pool is quiet")
+        self.workspace.observe(f"the pod was placed on the new node {node}")
+
+    def require_device(self) -> None:
+        self.holders.sighting(self._pods[-1]).identities()
+
+    def empty(self) -> None:
+        for holder in reversed(self._pods):
+            self.holders.end(holder)
+
+    def require_shrinking(self) -> None:
+        def shrunk(members: set[str]) -> None:
+            if len(members) > len(self._members_before):
+                raise NotYet(f"it has {len(members)} node(s), and had {len(self._members_before)}")
+
+        try:
+            self._wait("the pool to shrink", shrunk, self.workspace.timeouts.scale_down)
+        except Timeout as error:
+            if busy := self._in_use & self._members():
+                raise Inconclusive(
+                    f"other workloads moved onto {', '.join(busy)}; run again when the pool is quiet"
+                ) from error
+            raise Violation(f"the pool did not shrink after its pods ended: {error}") from error
+        self.workspace.observe(f"pool {self.settings.pool} is back to {len(self._members_before)} node(s)")
+
+    def require_no_other_growth(self) -> None:
+        if idle := self._strangers - self._in_use:
+            raise Violation(f"another accelerator group grew, with nothing to run: {', '.join(sorted(idle))}")

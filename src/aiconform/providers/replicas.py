@@ -1,0 +1,89 @@
+"""A deployment whose pods hold accelerators and report a queue depth that the suite sets."""
+
+from collections.abc import Callable
+
+from aiconform.documents import overlay
+from aiconform.errors import Inconclusive, require
+from aiconform.kube.objects import Json, condition, explain, quantity
+from aiconform.kube.wait import NotYet, or_fail
+from aiconform.providers import monitoring, service
+from aiconform.providers.holders import Holder, Holders
+from aiconform.providers.probes import SIGNAL
+from aiconform.providers.scaling import Scaler
+from aiconform.suite import manifest
+
+MOST = 2
+
+
+class Replicas:
+    def __init__(self, holders: Holders, scaler: Scaler, depth: int, target: int) -> None:
+        self.holders, self.workspace, self.depth = holders, holders.workspace, depth
+        self.role = f"{self.workspace.prefix}-model"
+        marks = service.monitored(monitoring.find(holders.probes), self.role)
+        marks = overlay(marks, {"metadata": {"annotations": {SIGNAL: str(depth)}}, "spec": {"restartPolicy": "Always"}})
+        template = holders.template(service.serving(self.workspace), marks)
+        self.deployment = self.workspace.create(manifest("deployment", role=self.role, template=template))
+        self.await_holders(1)
+        self.autoscaler = scaler.attach(self.deployment, target, MOST)
+
+    def _pods(self) -> list[Json]:
+        return self.workspace.pods(f"aiconform.io/role={self.role}")
+
+    def await_holders(self, count: int) -> None:
+        def created() -> list[Json]:
+            if len(pods := self._pods()) == count:
+                return pods
+            refusal = condition(self.workspace.read(self.deployment).get("status", {}), "ReplicaFailure")
+            refused = (
+                Inconclusive(f"the cluster refused a Pod that the suite needs: {explain(refusal)}") if refusal else None
+            )
+            raise NotYet(f"there are {len(pods)}", refused)
+
+        pods = self.workspace.wait(f"{count} pod(s) of the deployment", created, self.workspace.timeouts.pod_start)
+        if count > self.holders.leased:
+            self.workspace.observe(f"{count} replicas outnumber the devices, so only the decision to scale is judged")
+            return
+        for pod in pods:
+            self.holders.control(Holder(pod, 1, None))
+
+    def set_depth(self, depth: int) -> None:
+        self.depth = depth
+        for pod in self._pods():
+            if pod["metadata"]["annotations"][SIGNAL] != str(depth):
+                self.holders.probes.signal(pod, str(depth))
+
+    def _state(self) -> tuple[int, list[int], str]:
+        """The replicas asked for, the metric as the autoscaler last read it, and both in words."""
+        status = self.workspace.read(self.autoscaler).get("status", {})
+        replicas = self.workspace.read(self.deployment)["spec"]["replicas"]
+        sources = [entry.get("pods") or entry.get("external") for entry in status.get("currentMetrics") or []]
+        read = [quantity(source["current"].get("averageValue", "0")) for source in sources if source]
+        active = condition(status, "ScalingActive")
+        said = f"{replicas} replica(s) at a queue depth of {self.depth}; the autoscaler read {read or 'nothing'}"
+        return replicas, read, said + (f", {explain(active)}" if active and active["status"] != "True" else "")
+
+    def require_still(self) -> None:
+        """The wait ends when the autoscaler shows that it has read the metric, not after a fixed time."""
+
+        def looked() -> str:
+            replicas, read, said = self._state()
+            require(replicas == 1, f"it scaled up under a low metric: {said}")
+            if read != [self.depth]:
+                raise NotYet(said)
+            return said
+
+        self._observe_within_deadline("the autoscaler to read the metric", looked)
+
+    def require_scaled(self, wanted: int) -> None:
+        def scaled() -> str:
+            replicas, _, said = self._state()
+            if replicas != wanted:
+                raise NotYet(said)
+            return said
+
+        self._observe_within_deadline(f"the autoscaler to ask for {wanted} replica(s)", scaled)
+        self.await_holders(wanted)
+
+    def _observe_within_deadline(self, what: str, check: Callable[[], str]) -> None:
+        with or_fail("the autoscaler does not follow the metric"):
+            self.workspace.observe(self.workspace.wait(what, check, self.workspace.timeouts.metric))

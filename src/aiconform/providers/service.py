@@ -1,0 +1,81 @@
+"""A model server that has metrics, and what the platform's monitoring has collected from it."""
+
+from collections.abc import Callable
+
+from aiconform.documents import overlay
+from aiconform.errors import Inconclusive, Violation
+from aiconform.kube.objects import Json, name_of
+from aiconform.providers import monitoring
+from aiconform.providers.gateways import host_port
+from aiconform.providers.monitoring import PORT, Series
+from aiconform.providers.probes import Probes
+from aiconform.providers.workspace import Workspace
+
+REQUESTS, TOKENS, QUEUE_DEPTH = "aiconform_requests_total", "aiconform_tokens", "aiconform_queue_depth"
+MODELS = ("small", 'org/large "β"')  # the second needs quoting, and is not ASCII
+BUCKETS = ("10", "100", "+Inf")
+
+
+def nonce_of(workspace: Workspace) -> str:
+    return f"{workspace.prefix}-{workspace.run_id}"
+
+
+def serving(workspace: Workspace) -> tuple[str, Json]:
+    """The probe's verb and orders for such a server."""
+    return "serve", {"name": "model", "port": PORT, "nonce": nonce_of(workspace), "models": MODELS, "buckets": BUCKETS}
+
+
+def monitored(system: monitoring.Monitoring, role: str) -> Json:
+    return dict(overlay(system.expose(role), {"metadata": {"labels": {"aiconform.io/role": role}}}))
+
+
+class Service:
+    def __init__(self, probes: Probes) -> None:
+        self.probes, self.workspace = probes, probes.workspace
+        self.monitoring = monitoring.find(probes)
+        names = [REQUESTS, *(f"{TOKENS}_{part}" for part in ("bucket", "sum", "count"))]
+        self._latest = self.monitoring.watch(names, nonce_of(self.workspace))
+        self._marks = monitored(self.monitoring, f"{self.workspace.prefix}-model")
+        self.replicas: list[Json] = []
+
+    def add_replica(self) -> None:
+        container = self.probes.container("probe", *serving(self.workspace))
+        pod = self.probes.start(f"model-{len(self.replicas) + 1}", [container], extra=self._marks)
+        self.probes.answer(pod)
+        self.replicas.append(self.workspace.read(pod))
+
+    def send(self, requests: list[Json]) -> None:
+        ip, seconds = self.replicas[-1]["status"]["podIP"], self.workspace.timeouts.grace
+        orders = {"ip": ip, "port": PORT, "host": host_port(ip, PORT), "requests": requests, "seconds": seconds}
+        client = self.probes.start("client", [self.probes.container("probe", "send", orders)])
+        replies = self.probes.answer(client, what="the requests to be answered", extra_seconds=seconds)["replies"]
+        if misses := [reply for reply in replies if reply != "model"]:
+            raise Inconclusive(f"{len(misses)} of {len(requests)} requests to the model server got {misses[0]}")
+        self.workspace.observe(f"the server answered all {len(requests)} requests")
+
+    def expect(self, what: str, problem: Callable[[list[Series]], str | None], seconds: float) -> None:
+        """Waits until `problem` finds none in the newest replica's series."""
+        server = name_of(self.replicas[-1])
+
+        def read() -> list[Series]:
+            return [entry for entry in self._latest() if entry.labels.get("server") == server]
+
+        try:
+            series = self.workspace.expect(what, read, problem, seconds)
+        except Violation:
+            self.probes.require_running(self.replicas[-1])
+            raise
+        shown = {(s.name, s.labels.get("model") or s.labels.get("le") or ""): s.value for s in series}
+        self.workspace.observe(f"{server}: " + ", ".join(f"{n}[{k}]={v:g}" for (n, k), v in sorted(shown.items())))
+
+    def await_discovery(self) -> None:
+        def undiscovered(series: list[Series]) -> str | None:
+            return None if any(entry.name == REQUESTS for entry in series) else "it has no counter of that pod"
+
+        try:
+            self.expect("monitoring to discover the server", undiscovered, self.workspace.timeouts.discovery)
+        except Violation as error:
+            if self.monitoring.is_guess and len(self.replicas) == 1:
+                advice = "Only prometheus.io annotations were tried: set monitoring.objects or monitoring.pod"
+                raise Inconclusive(f"{error}. {advice}") from error
+            raise

@@ -1,0 +1,43 @@
+"""Tells an operator's own admission webhooks from everyone else's."""
+
+import re
+
+from aiconform.kube.client import Cluster
+from aiconform.kube.objects import Json
+
+API = "/apis/admissionregistration.k8s.io/v1"
+
+
+def _covers(rule: Json, group: str, plural: str) -> bool:
+    wanted = {"apiGroups": {group, "*"}, "resources": {plural, "*", "*/*"}, "operations": {"CREATE", "*"}}
+    return all(values & set(rule.get(key, [])) for key, values in wanted.items())
+
+
+def _is_served_by(cluster: Cluster, webhook: Json, pods: list[Json]) -> bool:
+    reference = webhook["clientConfig"].get("service")
+    service = reference and cluster.find(f"/api/v1/namespaces/{reference['namespace']}/services/{reference['name']}")
+    selector = service["spec"].get("selector", {}) if service else {}
+    return bool(selector) and any(
+        pod["metadata"]["namespace"] == reference["namespace"] and selector.items() <= pod["metadata"]["labels"].items()
+        for pod in pods
+    )
+
+
+def own(cluster: Cluster, pods: list[Json], group: str, plural: str) -> list[str]:
+    """The names of the webhooks that see this resource created, and whose Service leads to these pods."""
+    return [
+        webhook["name"]
+        for kind in ("validating", "mutating")
+        for configuration in cluster.list(f"{API}/{kind}webhookconfigurations")
+        for webhook in configuration.get("webhooks") or []
+        if any(_covers(rule, group, plural) for rule in webhook.get("rules") or [])
+        and _is_served_by(cluster, webhook, pods)
+    ]
+
+
+def denier(message: str) -> str | None:
+    return found[1] if (found := re.search(r'admission webhook "([^"]+)" denied the request', message)) else None
+
+
+def unreachable(message: str) -> str | None:
+    return found[1] if (found := re.search(r'failed calling webhook "([^"]+)"', message)) else None

@@ -1,0 +1,43 @@
+from pytest_bdd import given, then, when
+
+from aiconform.providers import nodegroups
+from aiconform.providers.nodegroups import NodeGroup
+from aiconform.providers.probes import Probes
+from fixtures.accelerators import Accelerators
+
+
+@given("a node pool that the suite may grow", target_fixture="group")
+def a_pool(accelerators: Accelerators, probes: Probes) -> NodeGroup:
+    settings = nodegroups.settings_of(probes.workspace.config)
+    accelerators.lease_group(settings.label, settings.pool)
+    return NodeGroup(probes)
+
+
+@when("pods ask for its accelerator type until one has to wait")
+def overfill(group: NodeGroup) -> None:
+    group.overfill()
+
+
+@then("a new node of that pool takes the pod")
+def grows(group: NodeGroup) -> None:
+    group.require_growth()
+
+
+@then("the pod opens an accelerator there")
+def opens(group: NodeGroup) -> None:
+    group.require_device()
+
+
+@when("those pods end")
+def empty(group: NodeGroup) -> None:
+    group.empty()
+
+
+@then("the pool shrinks to its size before")
+def shrinks(group: NodeGroup) -> None:
+    group.require_shrinking()
+
+
+@then("no other accelerator pool grew")
+def others_stay(group: NodeGroup) -> None:
+    group.require_no_other_growth()

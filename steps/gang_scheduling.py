@@ -1,0 +1,74 @@
+from pytest_bdd import given, then, when
+
+from aiconform.errors import NotNeeded
+from aiconform.providers import gang
+from aiconform.providers.gang import GangScheduler
+from aiconform.providers.workers import SIZE, Group, Workers
+from aiconform.providers.workspace import Workspace
+from fixtures.accelerators import Accelerators
+
+
+@given("a gang scheduler", target_fixture="scheduler")
+def a_gang_scheduler(workspace: Workspace) -> GangScheduler:
+    return gang.find(workspace)
+
+
+@given("a gang scheduler that admits by quota", target_fixture="scheduler")
+def with_quota(workspace: Workspace) -> GangScheduler:
+    if not (scheduler := gang.find(workspace)).has_quota:
+        raise NotNeeded("this gang scheduler's room is the nodes' own capacity")
+    return scheduler
+
+
+def _workers(accelerators: Accelerators, scheduler: GangScheduler, missing: int, whole_node: bool = False) -> Workers:
+    workers = Workers(accelerators.lease_any(SIZE, whole_node=whole_node or not scheduler.has_quota), scheduler)
+    workers.set_room(workers.need - missing)
+    return workers
+
+
+@given("room for 2 workers", target_fixture="workers")
+def room_for_all(accelerators: Accelerators, scheduler: GangScheduler) -> Workers:
+    return _workers(accelerators, scheduler, missing=0)
+
+
+@given("room for only 1 of 2 workers", target_fixture="workers")
+def room_for_one(accelerators: Accelerators, scheduler: GangScheduler) -> Workers:
+    return _workers(accelerators, scheduler, missing=1)
+
+
+@given("quota for 2 workers, but devices for only 1", target_fixture="workers")
+def more_quota_than_devices(accelerators: Accelerators, scheduler: GangScheduler) -> Workers:
+    workers = _workers(accelerators, scheduler, missing=0, whole_node=True)
+    workers.leave_free(workers.need - 1)
+    return workers
+
+
+@given("the same workers are placed in part when they are not a gang")
+def control(workers: Workers) -> None:
+    workers.require_partly_placed(*workers.submit("loose", together=False))
+
+
+@when("a gang of 2 workers is submitted", target_fixture="gangs")
+def submit(workers: Workers) -> list[Group]:
+    return workers.submit("gang")
+
+
+@when("two gangs of 2 workers are submitted, a worker of each in turn", target_fixture="gangs")
+def submit_two(workers: Workers) -> list[Group]:
+    return workers.submit("red", "blue")
+
+
+@then("no worker is placed, and the gang scheduler says why")
+def held_back(workers: Workers, gangs: list[Group]) -> None:
+    workers.require_held_back(*gangs)
+
+
+@when("room is made for the second worker")
+def make_room(workers: Workers) -> None:
+    workers.set_room(workers.need)
+
+
+@then("both workers start and reach each other")
+@then("both gangs finish, and neither stays placed in part")
+def finish(workers: Workers, gangs: list[Group]) -> None:
+    workers.require_finished(*gangs)

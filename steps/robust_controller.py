@@ -1,0 +1,104 @@
+from datetime import UTC, datetime, timedelta
+
+from pytest_bdd import given, then, when
+
+from aiconform.errors import Inconclusive, Violation, require
+from aiconform.kube.objects import Json, is_true, name_of
+from aiconform.providers import operators, webhooks
+from aiconform.providers.probes import Probes
+from aiconform.providers.work import Work
+
+RECENTLY = timedelta(minutes=10)
+TOO_MANY_RESTARTS = 3
+
+
+@given("an AI operator", target_fixture="work")
+def an_operator(probes: Probes) -> Work:
+    work = Work(probes, operators.find(probes.workspace))
+    if not work.operator.pods():
+        raise Inconclusive(
+            "the operator's resource is served, but it has no pods. Start it, or check operator.podLabels"
+        )
+    return work
+
+
+def _ailment(pod: Json) -> str | None:
+    if not is_true(pod["status"], "Ready"):
+        return f"pod {name_of(pod)} is {pod['status']['phase']} and not ready"
+    for status in pod["status"].get("containerStatuses", []):
+        ended = status.get("lastState", {}).get("terminated", {}).get("finishedAt")
+        is_recent = ended and datetime.now(UTC) - datetime.fromisoformat(ended) < RECENTLY
+        if is_recent and status["restartCount"] >= TOO_MANY_RESTARTS:
+            return f"pod {name_of(pod)} has restarted {status['restartCount']} times, last at {ended}"
+    return None
+
+
+@then("its pods are ready, and are not restarting")
+def healthy(work: Work) -> None:
+    def live_pods() -> list[Json]:  # an evicted pod stays listed after it has been replaced
+        return [pod for pod in work.operator.pods() if pod["status"]["phase"] not in ("Succeeded", "Failed")]
+
+    def unhealthy(pods: list[Json]) -> str | None:
+        return next(filter(None, map(_ailment, pods)), None) if pods else "all have ended"
+
+    pods = work.workspace.expect("the operator to be healthy", live_pods, unhealthy, work.workspace.timeouts.reconcile)
+    work.workspace.observe(f"ready: {', '.join(map(name_of, pods))}")
+
+
+@when("one of its resources is created, with a nonce")
+def submit(work: Work) -> None:
+    work.submit()
+
+
+@then("a pod of that resource prints the proof of the nonce")
+@then("a new pod prints the proof of the nonce")
+def prints_proof(work: Work) -> None:
+    work.require_output()
+
+
+@given("it has a webhook for its resource", target_fixture="own")
+def has_webhook(work: Work) -> list[str]:
+    if not (own := work.own_webhooks()):
+        kind = work.resource["kind"]
+        raise Inconclusive(f"the operator is installed without webhooks for {kind}. {work.operator.webhook_advice}")
+    work.workspace.observe(f"its own webhooks: {', '.join(own)}")
+    return own
+
+
+@then("a good resource is accepted")
+def good_is_accepted(work: Work, own: list[str]) -> None:
+    if refusal := work.refusal(valid=True):
+        if webhooks.denier(refusal) in own:
+            raise Violation(f"the operator's webhook refuses a good resource: {refusal}")
+        raise Inconclusive(f"the good resource was refused, but not by the operator: {refusal}")
+
+
+@then("its twin, which only the schema allows, is refused by that webhook")
+def bad_is_refused(work: Work, own: list[str]) -> None:
+    refusal = work.refusal(valid=False) or ""
+    require(refusal, f"the operator's webhook ({', '.join(own)}) accepted a bad resource")
+    work.workspace.observe(refusal)
+    if (denier := webhooks.denier(refusal)) not in own:
+        by = f"another webhook, {denier}" if denier else "the schema or a policy"
+        raise Inconclusive(f"the bad resource was refused by {by}, which shows nothing. Change operator.invalid")
+
+
+@given("one of its resources, at work")
+def at_work(work: Work) -> None:
+    work.submit()
+    work.require_output()
+
+
+@when("the resource's pod is deleted")
+def delete_pod(work: Work) -> None:
+    work.delete_pod()
+
+
+@when("the resource is deleted")
+def delete(work: Work) -> None:
+    work.delete()
+
+
+@then("its pods go too")
+def children_go(work: Work) -> None:
+    work.require_no_children()
