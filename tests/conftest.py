@@ -4,7 +4,7 @@ from pathlib import Path
 import pytest
 
 from aiconform.lab import host
-from tests.support import LabHandle
+from tests.support import LAB_OPTIONS, LabHandle
 
 IN_CI = os.environ.get("CI", "").lower() not in ("", "0", "false")
 
@@ -28,7 +28,7 @@ def lab(tmp_path_factory):
     """One lab for all tests, under a name of its own, so that a developer's lab is left alone."""
     handle = LabHandle("tests", tmp_path_factory)
     handle("down")
-    handle("up")
+    handle("up", *LAB_OPTIONS)
     yield handle
     handle("down")
 

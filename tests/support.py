@@ -10,8 +10,11 @@ from pathlib import Path
 
 import yaml
 
+from aiconform.documents import overlay
+
 ROOT = Path(__file__).parents[1]
 COMMAND = str(Path(sys.executable).with_name("aiconform"))
+LAB_OPTIONS = os.environ.get("AICONFORM_TEST_LAB_OPTIONS", "").split()
 
 
 def environment(**extra):
@@ -78,9 +81,13 @@ class LabHandle:
     def our_namespaces(self):
         return self.kubectl("get", "namespaces", "-l", "aiconform.io/run", "-o", "name").split()
 
-    def run(self, *requirements, config=None, flags=(), kubeconfig=None):
+    def run(self, *requirements, config=None, flags=(), kubeconfig=None, sweep=False):
+        """Without `sweep`, the run deletes its namespace but does not wait the seconds until it has gone."""
         folder = self.folders.mktemp("run")
-        (folder / "config.yaml").write_text(yaml.safe_dump((self.settings() if kubeconfig else {}) | (config or {})))
+        config = overlay(self.settings() if kubeconfig else {}, config)
+        (folder / "config.yaml").write_text(
+            yaml.safe_dump(overlay(config, {} if sweep else {"timeouts": {"sweep": 0.01}}))
+        )
         arguments = [part for name in requirements for part in ("-r", name)]
         arguments += ["--kubeconfig", kubeconfig] if kubeconfig else ["--lab"]
         done = aiconform(

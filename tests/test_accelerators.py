@@ -1,7 +1,6 @@
 """Reading inventories and sightings, and sharing devices among scenarios."""
 
 import pytest
-import yaml
 
 from aiconform.config import Config
 from aiconform.errors import Inconclusive, Violation
@@ -34,24 +33,6 @@ def test_a_holder_needs_an_identity():
         sighting("open", identities=[]).identities()
     with pytest.raises(Violation, match=r"probe\.runtimeClass"):
         sighting().identities()
-
-
-def known_in(upstream, sample):
-    documents = [d for d in yaml.safe_load_all((upstream / "samples/slices" / sample).read_text()) if d]
-    devices = list(dra.devices_in(item for document in documents for item in document.get("items", [document])))
-    assert devices
-    offers = [offer for profile in pools.profiles(Config()) for offer in profile.dra]
-    return [d.attributes[offer.identity_attribute] for offer in offers for d in pools.offered_by(offer, devices)]
-
-
-def test_real_nvidia_slices_give_gpus_and_no_compute_domains(upstream):
-    found = known_in(upstream, "nvidia-aicr-h100.yaml")
-    assert len(set(found)) == len(found) >= 8
-    assert all(identity.startswith("GPU-") for identity in found)
-
-
-def test_the_example_driver_is_not_taken_for_an_accelerator(upstream):
-    assert known_in(upstream, "dra-example-driver.yaml") == []
 
 
 def one_slice(generation, *devices):

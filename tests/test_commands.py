@@ -16,7 +16,7 @@ from aiconform.errors import UsageError
 from aiconform.kube.client import Cluster
 from aiconform.lab import host
 from aiconform.lab.faults import FAULTS
-from tests.support import aiconform
+from tests.support import ROOT, aiconform
 
 
 def kubeconfig(path, server, user=None, name="mine"):
@@ -129,3 +129,9 @@ def test_where_the_lab_cannot_run_it_points_to_make_run(monkeypatch, system, mac
     monkeypatch.setattr("os.geteuid", lambda: user)
     with pytest.raises(UsageError, match=f"(?s){expected}.*make run"):
         host.check()
+
+
+def test_the_scenarios_page_is_what_the_features_and_faults_give():
+    page = aiconform("list", "--format", "markdown", check=True).stdout
+    assert all(f"`{name}`" in page for name in FAULTS)
+    assert (ROOT / "docs/scenarios.md").read_text() == page, "run `make docs`"

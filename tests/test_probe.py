@@ -9,7 +9,8 @@ from http.client import HTTPConnection
 
 import pytest
 
-from manifests import probe
+from manifests.probe import inspect, load, traffic
+from tests.support import ROOT
 
 
 class Nvml:
@@ -40,7 +41,7 @@ class Nvml:
 
 
 def test_nvml_names_gpus_and_mig_devices_by_minor_number():
-    assert probe.nvml_identities(Nvml()) == {5: ["GPU-10"], 7: ["MIG-a"]}
+    assert inspect.nvml_identities(Nvml()) == {5: ["GPU-10"], 7: ["MIG-a"]}
 
 
 def test_files_and_null_devices_are_dummies(tmp_path):
@@ -48,30 +49,32 @@ def test_files_and_null_devices_are_dummies(tmp_path):
     (tmp_path / "gpu1").symlink_to("/dev/null")
     (tmp_path / "gpuctl").touch()
     orders = {"device_paths": [f"{tmp_path}/gpu*"], "control_devices": [f"{tmp_path}/gpuctl"], "identity": "read"}
-    assert [node["state"] for node in probe.look(orders)["nodes"]] == ["dummy", "dummy"]
+    assert [node["state"] for node in inspect.look(orders)["nodes"]] == ["dummy", "dummy"]
 
 
 def test_the_model_server_takes_chunked_requests_and_is_known_by_its_run():
     with socket.create_server(("127.0.0.1", 0)) as free:
         port = free.getsockname()[1]
     orders = json.dumps({"run": "r1", "name": "stable", "port": port})
-    with subprocess.Popen([sys.executable, probe.__file__, "serve", orders], stdout=subprocess.PIPE) as server:
+    with subprocess.Popen(
+        [sys.executable, "-m", "probe", "serve", orders], cwd=ROOT / "manifests", stdout=subprocess.PIPE
+    ) as server:
         try:
             server.stdout.readline()
             connection = HTTPConnection("127.0.0.1", port, timeout=5)
             connection.request("POST", "/", iter([b'{"user":', b'"n"}']))
             assert json.load(connection.getresponse())["id"] == "n"
-            assert probe.ask({"run": "r1", "host": "h"}, f"127.0.0.1:{port}", "/") == "stable"
-            assert "not this run's" in probe.ask({"run": "r2", "host": "h"}, f"127.0.0.1:{port}", "/")
+            assert traffic.ask({"run": "r1", "host": "h"}, f"127.0.0.1:{port}", "/") == "stable"
+            assert "not this run's" in traffic.ask({"run": "r2", "host": "h"}, f"127.0.0.1:{port}", "/")
         finally:
             server.terminate()
 
 
 @pytest.mark.parametrize(("changed", "stale_replies"), [(True, 0), (False, 1)])
 def test_a_lagging_proxy_is_waited_out_only_after_a_change(monkeypatch, changed, stale_replies):
-    replies = itertools.chain(["new"] * (probe.STREAK + 5), ["old"], itertools.repeat("new"))
+    replies = itertools.chain(["new"] * (traffic.STREAK + 5), ["old"], itertools.repeat("new"))
     monkeypatch.setattr(
-        probe, "ask", lambda _, address, path, headers=None: address if headers is None else next(replies)
+        traffic, "ask", lambda _, address, path, headers=None: address if headers is None else next(replies)
     )
     orders = {
         "direct": {"old": "old", "new": "new"},
@@ -84,4 +87,32 @@ def test_a_lagging_proxy_is_waited_out_only_after_a_change(monkeypatch, changed,
         "settle_seconds": 5,
         "sample_seconds": 5,
     }
-    assert probe.measure(orders)["counts"][0]["old"] == stale_replies
+    assert traffic.measure(orders)["counts"][0]["old"] == stale_replies
+
+
+class Cuda:
+    """Stands in for the driver library, and records the calls."""
+
+    def __init__(self, failing=None):
+        self.calls, self.failing = [], failing
+
+    def __getattr__(self, name):
+        return lambda *arguments: self.calls.append((name, len(arguments))) or (218 if name == self.failing else 0)
+
+
+def test_cuda_load_launches_a_kernel_and_waits_for_it():
+    cuda = Cuda()
+    load.cuda_burst(cuda)()
+    assert cuda.calls[-2:] == [("cuLaunchKernel", 11), ("cuCtxSynchronize", 0)]
+    with pytest.raises(OSError, match="cuModuleLoadData failed with CUDA error 218"):
+        load.cuda_burst(Cuda("cuModuleLoadData"))
+
+
+def test_without_the_driver_library_the_probe_says_that_it_cannot_load(monkeypatch):
+    def absent(name):
+        raise OSError
+
+    answers = []
+    monkeypatch.setattr("ctypes.CDLL", absent)
+    load.run({"load": "cuda", "library_paths": []}, answers.append)
+    assert "libcuda.so.1 is not in the container" in answers[0]["cannot"]

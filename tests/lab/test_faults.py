@@ -6,101 +6,66 @@ import re
 import pytest
 
 from aiconform.lab.faults import FAULTS
+from tests.lab.expected import CANNOT_SHOW_ON_ONE_DEVICE, EXPECTED, NEED_SEVERAL_DEVICES, RUNS
+from tests.support import LAB_OPTIONS
 
 pytestmark = pytest.mark.lab
 
-LEAK = r"was granted no accelerator, but can open /dev/simaccel\d \(open, SIM-"
-# Each run's faults, with the verdict and the reason that each must give.
-RUNS = [
-    {
-        "variable-grants-all": ("failed", f"sets SIM_VISIBLE_DEVICES=all {LEAK}"),
-        "mount-grants-all": ("failed", f"mounts /var/run/sim-container-devices/all {LEAK}"),
-        "pod-wide-devices": ("failed", rf"container after on node-\d {LEAK}"),
-        "dra-count-ignored": ("failed", "a claim for 2 was allocated 1"),
-        "dra-selectors-ignored": ("failed", "the selector matches only|no free device matches the claim's selector"),
-        "gateway-zero-weight-served": ("failed", r"next has weight 0, but answered \d+ of"),
-        "gateway-header-ignored": ("failed", "another project must reach stable|that project must reach canary"),
-    },
-    {
-        "permissive-runtime-class": ("failed", f"under RuntimeClass sim {LEAK}"),
-        "double-allocation": ("failed", "both hold sim-.*no sharing is declared"),
-        "gateway-weights-skewed": ("failed", r"answered 1[456]\d\d of 2500 requests; a share of 70% gives"),
-        "gateway-header-any-value": ("failed", "another project must reach stable, but replies were 100 from canary"),
-    },
-    {
-        "one-node-leaks": ("failed", f"on node-2 that asks for nothing {LEAK}"),
-        "all-devices-to-holders": ("failed", r"(was granted 1 of|the claim was allocated sim-).*(/dev/simaccel.*){3}"),
-        "gateway-updates-ignored": ("failed", "stable has weight 0, but answered 2000 of 2500"),
-        "gateway-header-never-matches": ("failed", "that project must reach canary, but replies were 100 from stable"),
-    },
-    {
-        "devices-for-every-pod": ("failed", f"that asks for nothing {LEAK}"),
-        "gateway-weights-ignored": ("failed", r"answered 12[45]\d of 2500 requests; a share of 70% gives"),
-    },
-    {
-        "dummy-device": ("failed", r"a granted accelerator cannot be opened: .*/dev/simaccel\d \(dummy\)"),
-        "gateway-route-rejected": ("failed", "rejected a valid route: Accepted=False .NoMatchingParent"),
-    },
-    {
-        "dead-device": ("failed", r"a granted accelerator cannot be opened: .*\(dead, No such device"),
-        "gateway-stale-route": ("failed", "requests do not reach its servers: .* a server that is not this run's"),
-    },
-    {
-        "overcommit": ("failed", "one pod too many was started, on sim-.*, which is held"),
-        "gateway-stale-status": ("passed", "its status does not accept generation 2"),
-    },
-    {
-        "dra-never-handed-on": ("failed", "a released device was not allocated again.*cannot allocate all claims"),
-        "gateway-controller-down": ("failed", "controller traefik.io/gateway-controller does not act"),
-    },
-    {
-        "dra-prepare-fails": ("failed", "was not delivered.*the device did not come out of reset"),
-        "gateway-crds-only": ("inconclusive", "no controller has accepted a GatewayClass"),
-    },
-    {"dra-wrong-device": ("failed", r"the claim was allocated (sim-\S+), but pod .* sees /dev/simaccel")},
-    {"gateway-api-unavailable": ("inconclusive", r"GET /apis/gateway.networking.k8s.io/v1 failed.*HTTP 503")},
-    {"dra-api-beta-only": ("failed", "serves only resource.k8s.io/v1beta2, not v1")},
-    {"dra-api-off": ("failed", "the cluster serves none of resource.k8s.io")},
-]
-RUN_OF = {name: number for number, run in enumerate(RUNS) for name in run}
+FIRST_THREE = {"dra_support", "secure_accelerator_access", "ai_inference"}
+ONE_DEVICE = "--one-accelerator" in LAB_OPTIONS
 # Where the broken part never answers, there is no need to wait as long.
 QUICK = {"gateway-api-unavailable": {"api": 2}, "dra-api-beta-only": {"podStart": 3, "release": 1}}
 
 
+def company(name):
+    names = next(run.split() for run in RUNS if name in run.split())
+    if LAB_OPTIONS:  # all scenarios may use one device here, so faults of that device get a run apart
+        side = FAULTS[name].requirement in FIRST_THREE
+        names = [other for other in names if (FAULTS[other].requirement in FIRST_THREE) == side]
+    return tuple(other for other in names if not (ONE_DEVICE and other in NEED_SEVERAL_DEVICES))
+
+
 @functools.cache
-def result_of(lab, number):
-    names = list(RUNS[number])
+def run_with(lab, names):
     try:
-        for name in names:
-            lab("fault", "on", name)
+        lab("fault", "on", *names)
         timeouts = {key: value for name in names for key, value in QUICK.get(name, {}).items()}
-        return lab.run(*{FAULTS[name].requirement for name in names}, config={"timeouts": timeouts})
+        return lab.run(*{FAULTS[name].requirement for name in names}, config={"timeouts": timeouts}, flags=["-j8"])
     finally:
-        for name in names:
-            lab("fault", "off", name)
+        lab("fault", "off", *names)
 
 
-def test_every_fault_is_tested():
-    assert RUN_OF.keys() == FAULTS.keys()
+def result_of(lab, name):
+    if ONE_DEVICE and name in NEED_SEVERAL_DEVICES:
+        pytest.skip("this fault needs several devices")
+    return run_with(lab, company(name))
 
 
-@pytest.mark.parametrize("name", RUN_OF)
+def test_every_fault_is_tested_once():
+    assert sorted(" ".join(RUNS).split()) == sorted(EXPECTED) == sorted(FAULTS)
+
+
+@pytest.mark.parametrize(
+    "name", [pytest.param(name, id=f"{FAULTS[name].requirement}-{name}") for name in " ".join(RUNS).split()]
+)
 def test_fault_gives_its_verdict_and_reason(lab, name):
-    fault, (verdict, reason) = FAULTS[name], RUNS[RUN_OF[name]][name]
-    result = result_of(lab, RUN_OF[name])
+    fault, (verdict, reason), result = FAULTS[name], EXPECTED[name], result_of(lab, name)
     requirement, scenarios = result.requirement(fault.requirement), result.scenarios(fault.requirement)
 
-    assert requirement["verdict"] == verdict, result.output
-    assert result.status == (1 if "failed" in result.verdicts().values() else 3)
+    assert requirement["verdict"] == verdict, requirement["reason"]
+    assert result.status == (
+        1 if "failed" in result.verdicts().values() else 3 if "inconclusive" in result.verdicts().values() else 0
+    )
     for broken in fault.breaks:
-        assert scenarios[broken]["outcome"] == "failed", result.output
-        assert re.search(reason, scenarios[broken]["reason"]), result.output
+        if not (ONE_DEVICE and ("(device plugin)" in broken or (name, broken) in CANNOT_SHOW_ON_ONE_DEVICE)):
+            assert scenarios[broken]["outcome"] == "failed", scenarios[broken]["reason"]
+            assert re.search(reason, scenarios[broken]["reason"])
     if not fault.breaks:
-        assert re.search(reason, requirement["reason"]), result.output
+        assert re.search(reason, requirement["reason"])
 
 
 def test_a_stale_status_is_a_finding_and_no_junit_failure(lab):
-    result = result_of(lab, RUN_OF["gateway-stale-status"])
+    result = result_of(lab, "gateway-stale-status")
     assert "generation 2" in result.requirement("ai_inference")["findings"][0]
     junit = (result.folder / "ai_inference/junit.xml").read_text()
     assert "<failure" not in junit
@@ -108,16 +73,16 @@ def test_a_stale_status_is_a_finding_and_no_junit_failure(lab):
 
 
 def test_isolation_is_not_passed_without_a_working_holder_to_compare_with(lab):
-    scenarios = result_of(lab, RUN_OF["dummy-device"]).scenarios("secure_accelerator_access")
+    scenarios = result_of(lab, "dummy-device").scenarios("secure_accelerator_access")
     assert "passed" not in {scenario["outcome"] for scenario in scenarios.values()}
     assert "no working holder" in scenarios["A pod that asked for nothing gets nothing (DRA)"]["reason"]
 
 
 def test_a_fault_breaks_only_what_it_touches(lab):
-    scenarios = result_of(lab, RUN_OF["permissive-runtime-class"]).scenarios("secure_accelerator_access")
+    scenarios = result_of(lab, "permissive-runtime-class").scenarios("secure_accelerator_access")
     assert scenarios["The all-devices variable grants nothing (DRA)"]["outcome"] == "passed"
 
 
 def test_a_failure_brings_events_and_logs(lab):
-    evidence = (result_of(lab, RUN_OF["dra-prepare-fails"]).folder / "dra_support/evidence.md").read_text()
+    evidence = (result_of(lab, "dra-prepare-fails").folder / "dra_support/evidence.md").read_text()
     assert "event: FailedPrepareDynamicResources" in evidence

@@ -3,12 +3,15 @@
 import json
 
 import pytest
+import yaml
 
+from aiconform.documents import overlay
 from tests.lab.test_unjudgeable import policy
-from tests.support import eventually
+from tests.support import COMMAND, Result, eventually
 
 pytestmark = pytest.mark.lab
 ACCESS = "secure_accelerator_access"
+DRIVER = "sim.aiconform.example"
 
 
 @pytest.fixture
@@ -58,13 +61,30 @@ def test_a_cluster_with_one_dra_device_queues_its_scenarios(lab):
     )
     offer = {"driver": DRIVER, "deviceClass": "only", "match": {"uuid": only_uuid(lab)}, "identityAttribute": "uuid"}
     accelerator = lab.settings()["accelerators"][0] | {"resources": [], "dra": [offer]}
-    result = lab.run("dra_support", ACCESS, config={"accelerators": [accelerator]})
+    result = lab.run("dra_support", "gang_scheduling", "pod_autoscaling", config={"accelerators": [accelerator]})
     assert (result.status, set(result.verdicts().values())) == (0, {"passed"}), result.output
     assert result.scenarios("dra_support")["A claim for two devices gets both"]["outcome"] == "skipped"
-    assert result.scenarios(ACCESS)["One holder too many waits (DRA)"]["outcome"] == "passed"
+    assert "2 replicas outnumber the devices" in (result.folder / "pod_autoscaling/evidence.md").read_text()
 
 
-DRIVER = "sim.aiconform.example"
+def test_other_kinds_of_add_on(lab, tmp_path):
+    """Room by nodes, external metrics, a pool that has nodes, monitoring outside the cluster, and no way to load."""
+    config = {
+        "gang": {"queue": False},
+        "podAutoscaling": {"api": "external"},
+        "clusterAutoscaling": {"pool": "base"},
+        "monitoring": {"url": "http://127.0.0.1:9090"},
+        "accelerators": [{key: value for key, value in lab.settings()["accelerators"][0].items() if key != "load"}],
+    }
+    (tmp_path / "c").write_text(yaml.safe_dump(overlay(lab.settings(), config)))
+    skips = [part for name in ("dra_support", ACCESS, "ai_inference", "robust_controller") for part in ("--skip", name)]
+    done = lab("exec", "--", COMMAND, "run", *skips, "--config", tmp_path / "c", "-o", tmp_path / "out", check=False)
+    result = Result(done.returncode, done.stdout + done.stderr, tmp_path / "out")
+    assert (result.status, set(result.verdicts().values())) == (0, {"passed"}), result.output
+    assert "left free" in (result.folder / "gang_scheduling/evidence.md").read_text()
+    assert "type: External" in (result.folder / "pod_autoscaling/evidence.md").read_text()
+    assert "holder-6 waits" in (result.folder / "cluster_autoscaling/evidence.md").read_text()
+    assert "was not shown" in result.requirement("accelerator_metrics")["findings"][0]
 
 
 def only_uuid(lab):

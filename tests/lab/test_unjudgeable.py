@@ -1,22 +1,23 @@
 """When the probes cannot do their work, the verdict is inconclusive and says why."""
 
 import contextlib
+import re
 from pathlib import Path
 
 import pytest
 import yaml
 
-from tests.support import eventually
+from tests.support import Result, aiconform, eventually
 
 pytestmark = pytest.mark.lab
-ALL = ("dra_support", "secure_accelerator_access", "ai_inference")
+ACCESS = "secure_accelerator_access"
 
 
 def assert_inconclusive(result, reason):
     assert result.status == 3, result.output
     for requirement in result.report["requirements"]:
         assert requirement["verdict"] == "inconclusive", result.output
-        assert reason in requirement["reason"], result.output
+        assert any(reason in scenario["reason"] for scenario in requirement["scenarios"]), result.output
 
 
 @contextlib.contextmanager
@@ -49,7 +50,7 @@ def policy(lab, expression, *refused_pod):
 
 def test_pods_are_refused(lab):
     with policy(lab, "false"):
-        assert_inconclusive(lab.run(*ALL), "the cluster refused a Pod")
+        assert_inconclusive(lab.run(config={"timeouts": {"grace": 0.1}}), "the cluster refused a Pod")
 
 
 def test_a_policy_against_the_variable_hides_no_leak(lab):
@@ -58,11 +59,11 @@ def test_a_policy_against_the_variable_hides_no_leak(lab):
     lab("fault", "on", "mount-grants-all")
     try:
         with policy(lab, "object.spec.containers.all(c, !has(c.env))", "--env=A=1"):
-            result = lab.run(ALL[1], config={"accelerators": [lab.settings()["accelerators"][0] | {"dra": []}]})
+            result = lab.run(ACCESS, config={"accelerators": [lab.settings()["accelerators"][0] | {"dra": []}]})
     finally:
         lab("fault", "off", "mount-grants-all")
         lab.kubectl("taint", "node", "node-2", "team-")
-    seen = {name.removesuffix(" (device plugin)"): s for name, s in result.scenarios(ALL[1]).items()}
+    seen = {name.removesuffix(" (device plugin)"): s for name, s in result.scenarios(ACCESS).items()}
     assert "an image can set the variable" in seen["The all-devices variable grants nothing"]["reason"]
     assert seen["No runtime class grants unrequested devices"]["outcome"] == "failed"
     assert "could not be looked at: node-2 has the taint" in seen["A pod that asked for nothing gets nothing"]["reason"]
@@ -70,7 +71,7 @@ def test_a_policy_against_the_variable_hides_no_leak(lab):
 
 def test_the_image_will_not_pull(lab):
     config = {"probe": {"image": "127.0.0.1:1/missing:1"}, "timeouts": {"grace": 0.1}}
-    assert_inconclusive(lab.run(*ALL, config=config), "will not pull")
+    assert_inconclusive(lab.run(config=config), "will not pull")
 
 
 def test_a_user_with_no_permission(lab, tmp_path):
@@ -82,7 +83,7 @@ def test_a_user_with_no_permission(lab, tmp_path):
     kubeconfig["users"][0]["user"] = {"token": lab.kubectl("create", "token", "limited").strip()}
     (tmp_path / "k").write_text(yaml.safe_dump(kubeconfig))
 
-    result = lab.run(*ALL, kubeconfig=tmp_path / "k")
+    result = lab.run(kubeconfig=tmp_path / "k")
     assert_inconclusive(result, "is forbidden")
     scenario = result.scenarios("secure_accelerator_access")["One holder too many waits (DRA)"]
     assert scenario["outcome"] == "inconclusive"
@@ -90,12 +91,38 @@ def test_a_user_with_no_permission(lab, tmp_path):
 
     kubeconfig["users"][0]["user"] = {"token": "expired"}
     (tmp_path / "k").write_text(yaml.safe_dump(kubeconfig))
-    refused = lab.run(*ALL, kubeconfig=tmp_path / "k")
+    refused = lab.run(kubeconfig=tmp_path / "k")
     assert (refused.status, "refused the credentials" in refused.output) == (2, True)
 
 
+def test_each_absent_add_on_gives_the_next_step(lab, tmp_path):
+    next_steps = {
+        "gang_scheduling": "describe it under gang",
+        "cluster_autoscaling": "Name the pool under clusterAutoscaling .* notApplicable.cluster_autoscaling",
+        "pod_autoscaling": "no custom or external metrics API is served. Install an adapter",
+        "accelerator_metrics": "describe yours under exporters",
+        "ai_service_metrics": "set monitoring.url",
+        "robust_controller": "describe it under operator",
+    }
+    config = {"accelerators": lab.settings()["accelerators"], "podAutoscaling": {"api": "external"}}
+    (tmp_path / "c").write_text(yaml.safe_dump(config))
+    service = ("apiservice", "v1beta1.external.metrics.k8s.io")
+    saved = yaml.safe_load(lab.kubectl("get", *service, "-o", "yaml"))
+    lab.kubectl("delete", *service)
+    try:
+        chosen = [part for name in next_steps for part in ("-r", name)]
+        options = ("--kubeconfig", lab.status("kubeconfig"), "--config", tmp_path / "c", "-o", tmp_path / "out")
+        done = aiconform("run", *chosen, *options, "-j2")
+    finally:
+        lab.apply(saved | {"metadata": {"name": service[1]}})
+    result = Result(done.returncode, done.stdout, tmp_path / "out")
+    assert (result.status, set(result.verdicts().values())) == (3, {"inconclusive"})
+    for name, next_step in next_steps.items():
+        assert re.search(next_step, result.requirement(name)["reason"])
+
+
 def test_an_unknown_accelerator_is_named_and_never_passed(lab):
-    result = lab.run(*ALL[:2], config={"accelerators": []})
+    result = lab.run("dra_support", ACCESS, config={"accelerators": []})
     assert_inconclusive(result, "describe it under accelerators in the config: DRA driver sim.aiconform.example")
 
 

@@ -1,16 +1,39 @@
 """`aiconform list`."""
 
 import json
+from collections.abc import Iterator
 from enum import StrEnum
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
+
+from aiconform.lab.faults import FAULTS
+
+if TYPE_CHECKING:
+    from aiconform.runner.catalog import Feature
 
 
 class Format(StrEnum):
     TABLE = "table"
     YAML = "yaml"
     JSON = "json"
+    MARKDOWN = "markdown"
+
+
+def _page(features: "dict[str, Feature]") -> Iterator[str]:
+    yield "# Scenarios"
+    yield "What each scenario proves, and the lab faults that it catches. `make docs` generates this page."
+    for requirement, feature in features.items():
+        faults = [fault for fault in FAULTS.values() if fault.requirement == requirement]
+        yield f"## `{requirement}`"
+        yield feature.description
+        for scenario in feature.scenarios:
+            yield f"### {scenario.name}{' (advisory)' * scenario.advisory}"
+            yield "\n".join(["```gherkin", *(f"{kind.title()} {text}" for kind, text in scenario.steps), "```"])
+            yield "\n".join(f"- Catches `{f.name}`: {f.does}." for f in faults if scenario.name in f.breaks)
+        if unjudged := [fault for fault in faults if not fault.breaks]:
+            yield f"### Faults that leave `{requirement}` inconclusive"
+            yield "\n".join(f"- `{fault.name}`: {fault.does}." for fault in unjudged)
 
 
 def command(output: Annotated[Format, typer.Option("--format")] = Format.TABLE) -> None:
@@ -23,6 +46,9 @@ def command(output: Annotated[Format, typer.Option("--format")] = Format.TABLE) 
     from aiconform.runner import catalog
 
     features = catalog.by_requirement()
+    if output is Format.MARKDOWN:
+        typer.echo("\n\n".join(_page(features)))
+        return
     levels = {name: {release: ids[name] for release, ids in LEVELS.items() if name in ids} for name in CATEGORY_OF}
     scenarios = {name: features[name].scenarios if name in features else () for name in CATEGORY_OF}
     if output is Format.TABLE:

@@ -32,7 +32,9 @@ class Reading:
         return max(self.values[name]) * 100 / FULL[self.exporter.utilisation[name]] if name else None
 
     def nonsense(self) -> list[str]:
-        limits: dict[str, tuple[float, str]] = {name: (FULL[unit] * OVERSHOOT, unit) for name, unit in self.exporter.utilisation.items()}
+        limits: dict[str, tuple[float, str]] = {
+            name: (FULL[unit] * OVERSHOOT, unit) for name, unit in self.exporter.utilisation.items()
+        }
         limits |= {name: (MOST_MEMORY / BYTES[unit], unit) for name, unit in self.exporter.memory.items()}
         judged = filter(None, map(self.metric, ("utilisation", "memory")))
         return [

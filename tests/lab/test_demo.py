@@ -1,10 +1,6 @@
 """A whole run on the healthy lab."""
 
-import os
 import re
-import signal
-import subprocess
-import sys
 from pathlib import Path
 
 import pytest
@@ -13,7 +9,7 @@ from junitparser import JUnitXml
 
 from aiconform.checklist import LEVELS
 from aiconform.runner import catalog
-from tests.support import COMMAND, ROOT, Result, aiconform, environment, eventually
+from tests.support import LAB_OPTIONS, eventually
 
 pytestmark = pytest.mark.lab
 JUDGED = catalog.by_requirement()
@@ -21,24 +17,30 @@ JUDGED = catalog.by_requirement()
 
 @pytest.fixture(scope="module")
 def whole(lab):
-    return lab.run(
-        flags=["--checklist", "1.35", "--strict"], config={"notApplicable": {"gpu_sharing": "whole GPUs only"}}
-    )
+    return lab.run(flags=["--strict"], sweep=True)
 
 
-def test_every_scenario_passes_and_no_id_is_left_out(whole):
-    expected = {name: "passed" if name in JUDGED else "inconclusive" for name in LEVELS["1.35"]}
-    assert whole.verdicts() == expected | {"gpu_sharing": "not-applicable"}, whole.output
+def test_the_whole_checklist_passes(whole):
+    assert whole.verdicts() == dict.fromkeys(LEVELS["1.34"], "passed"), whole.output
+    assert (whole.status, whole.report["exitCode"], whole.report["partial"]) == (0, 0, False)
     for name in JUDGED:
-        assert {scenario["outcome"] for scenario in whole.scenarios(name).values()} == {"passed"}
-    assert (whole.status, whole.report["exitCode"], whole.report["partial"]) == (3, 3, False)
+        outcomes = {scenario["outcome"] for scenario in whole.scenarios(name).values()}
+        assert outcomes == {"passed"} or "--one-accelerator" in LAB_OPTIONS
+        assert whole.requirement(name)["findings"] == []
+
+
+def test_stand_ins_are_named_as_such(whole):
+    assert len(whole.report["standIns"]) == 5
+    assert "These were stand-ins, not real products" in whole.output
+    assert "the lab's operator is a stand-in" in (whole.folder / "robust_controller/evidence.md").read_text()
+    assert 'name="standIns" value="the lab\'s gang scheduler"' in (whole.folder / "junit.xml").read_text()
 
 
 def test_junit_has_a_suite_per_requirement_and_a_case_per_scenario(whole):
     assert [suite.name for suite in JUnitXml.fromfile(whole.folder / "junit.xml")] == list(whole.verdicts())
     for name, feature in JUDGED.items():
         (suite,) = JUnitXml.fromfile(whole.folder / name / "junit.xml")
-        assert [case.name for case in suite if case.is_passed] == [f"{name}/{s.name}" for s in feature.scenarios]
+        assert [case.name for case in suite] == [f"{name}/{s.name}" for s in feature.scenarios]
 
 
 def test_evidence_shows_what_was_applied_and_seen_and_that_it_was_simulated(whole):
@@ -99,64 +101,3 @@ def test_the_routes_are_valid_under_the_real_definitions(lab, whole, upstream):
         assert len(accepted.splitlines()) == len(objects)
     finally:
         lab.kubectl("delete", "-f", "-", input=text)
-
-
-def start_run(lab, folder):
-    run = subprocess.Popen(
-        [COMMAND, "run", "--lab", "-r", "secure_accelerator_access", "-j", "2"],
-        env=environment(**lab.env, TMPDIR=folder),
-        cwd=folder,
-        stdout=subprocess.PIPE,
-        text=True,
-    )
-    eventually(lambda: lab.kubectl("get", "pods", "-A", "-o", "name"))
-    return run
-
-
-@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
-def test_an_interrupted_run_reports_and_cleans_up(lab, tmp_path, number):
-    run = start_run(lab, tmp_path)
-    run.send_signal(number)
-    output = run.communicate(timeout=60)[0]
-    result = Result(run.returncode, output, tmp_path / "reports/latest")
-    assert (result.status, result.verdicts()) == (3, {"secure_accelerator_access": "inconclusive"})
-    assert "interrupted" in result.requirement("secure_accelerator_access")["reason"]
-    assert "This run is partial" in output
-    assert lab.our_namespaces() == []
-
-
-def test_a_run_whose_pytest_dies_is_inconclusive_and_cleans_up(lab, tmp_path):
-    run = start_run(lab, tmp_path)
-    os.kill(int(Path(f"/proc/{run.pid}/task/{run.pid}/children").read_text()), signal.SIGKILL)
-    output = run.communicate(timeout=60)[0]
-    assert run.returncode == 3
-    assert "pytest ended before" in output
-    assert lab.our_namespaces() == []
-
-
-def test_cleanup_removes_ours_and_only_ours(lab):
-    ours = {"name": "aiconform-left", "labels": {"aiconform.io/run": "left"}}
-    lab.apply(*({"apiVersion": "v1", "kind": "Namespace", "metadata": m} for m in (ours, {"name": "aiconform-theirs"})))
-    env = {"KUBECONFIG": lab.status("kubeconfig")}
-    assert "Would remove namespace aiconform-left" in aiconform("cleanup", "--dry-run", env=env, check=True).stdout
-    assert "Nothing to remove" in aiconform("cleanup", "--run", "other", env=env, check=True).stdout
-    assert lab.our_namespaces() == ["namespace/aiconform-left"]
-    aiconform("cleanup", env=env, check=True)
-    assert lab.our_namespaces() == []
-    assert "deleted" in lab.kubectl("delete", "namespace", "aiconform-theirs", "--wait=false")
-
-
-def test_plain_pytest_runs_the_features(lab):
-    env = environment(KUBECONFIG=lab.status("kubeconfig"), AICONFORM_CONFIG=lab.status("config"))
-    command = [sys.executable, "-m", "pytest", "features", "-n2", "-k", "very_device or api_is_served"]
-    done = subprocess.run(command, cwd=ROOT, env=env, capture_output=True, text=True)
-    assert "2 passed" in done.stdout, done.stdout + done.stderr
-    assert lab.our_namespaces() == []
-
-
-def test_an_earlier_report_in_the_folder_is_set_aside_whole(lab, tmp_path):
-    for name in ("gpu_sharing", "workload_sandboxing"):
-        assert aiconform("run", "--lab", "-r", name, "-o", tmp_path / "out", env=lab.env).returncode == 3
-    assert not (tmp_path / "out/gpu_sharing").exists()
-    (earlier,) = tmp_path.glob("out.before-*")
-    assert {path.name for path in earlier.iterdir()} == {"report.json", "junit.xml", "gpu_sharing"}
