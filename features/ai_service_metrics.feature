@@ -17,4 +17,4 @@ Feature: AI service metrics
 
   Scenario: A second replica is discovered too
     When a second replica starts
-    Then monitoring discovers it as well
+    Then monitoring has both of them

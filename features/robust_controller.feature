@@ -19,7 +19,7 @@ Feature: A robust AI operator
 
   Scenario: A deleted child comes back
     Given one of its resources, at work
-    When the resource's pod is deleted
+    When the child that runs the work is deleted
     Then a new pod prints the proof of the nonce
 
   Scenario: Deleting a resource removes its children

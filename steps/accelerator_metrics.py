@@ -1,3 +1,4 @@
+import re
 from dataclasses import dataclass
 
 from pytest_bdd import given, parsers, then, when
@@ -5,10 +6,12 @@ from pytest_bdd import given, parsers, then, when
 from aiconform.errors import Inconclusive, NotShown, Violation, require
 from aiconform.providers.exporters import ByNode, Exporters
 from aiconform.providers.holders import Holder, Holders
-from aiconform.providers.pools import Pool
+from aiconform.providers.pools import Mode, Pool
 from aiconform.providers.readings import Reading
 from fixtures.accelerators import Accelerators
 
+NOT_SHOWN = "that load moves the metrics was not shown"
+NO_MIG_UUID = "exporters do not give a MIG device's own UUID"
 LOW, HIGH = 20, 50  # percent
 CORE, EXTRAS = ("utilisation", "memory"), ("temperature", "power", "interconnect")
 
@@ -26,7 +29,8 @@ class Loader:
 
     def require_able(self) -> None:
         if reason := self.holders.probes.check(self.holder.pod, "probe").get("cannot"):
-            raise NotShown(f"that load moves the metrics was not shown: no load could be made ({reason})")
+            advice = "If none can be made here, set the accelerator's load to none in the config"
+            raise Inconclusive(f"{NOT_SHOWN}: no load could be made ({reason}). {advice}")
 
 
 def _pools(accelerators: Accelerators) -> list[Pool]:
@@ -42,18 +46,28 @@ def an_exporter(accelerators: Accelerators) -> Exporters:
     return Exporters(accelerators.probes, list(dict.fromkeys(pool.node for pool in pools)))
 
 
+def _is_partition(identity: str) -> bool:
+    return identity.lower().startswith("mig-")
+
+
+def _devices(pool: Pool) -> int:
+    """The slots of a shared pool do not say how many devices there are."""
+    stated = pool.node_labels.get(pool.accelerator.count_label or "", "")
+    return pool.total if not pool.shared else int(stated) if stated.isdigit() else 1
+
+
 def _gap(pools: list[Pool], readings: list[Reading]) -> str | None:
     for reading in readings:
         if lacking := [kind for kind in CORE if not reading.metric(kind)]:
             return f"{reading.identity} has no {' or '.join(lacking)} series"
-    # The two modes may offer the same devices, and the slots of a shared device say nothing of how many there are.
-    least = max(sum(1 if pool.shared else pool.total for pool in pools if pool.mode is one.mode) for one in pools)
+    # The two modes may offer the same devices.
+    least = max(sum(_devices(pool) for pool in pools if pool.mode is mode) for mode in Mode)
     if len(readings) < least:
         return f"it reports {len(readings)} devices, and has at least {least}"
-    named = [identity for pool in pools for identity in pool.identities]
-    missing = [identity for identity in named if not any(reading.is_device(identity) for reading in readings)]
-    # Where no name matches, the exporter names devices in another way.
-    return f"it does not report {missing[0]}" if 0 < len(missing) < len(named) else None
+    # Not every exporter gives PCI addresses.
+    named = [name for pool in pools if pool.accelerator.identity != "pci" for name in pool.identities]
+    missing = [name for name in named if not _is_partition(name) and not any(r.is_device(name) for r in readings)]
+    return f"it does not report {missing[0]}" if missing else None
 
 
 @then("the exporter on each node reports utilisation and memory for each of its devices")
@@ -70,6 +84,12 @@ def every_device(accelerators: Accelerators, exporters: Exporters) -> None:
         if exporters.only_in_use:
             raise Inconclusive(f"{error}. This exporter reports only devices in use: run a workload on each") from error
         raise
+    known = {pool.node for pool in accelerators.every_pool()}.union(
+        *(accelerators.inventory(m).uncounted for m in Mode)
+    )
+    workspace.observe(f"looked at {len(by_node)} of {len(known)} usable accelerator nodes")
+    for mode in Mode:
+        accelerators.require_no_blind_spot(mode)
     for node, readings in by_node.items():
         for reading in readings:
             workspace.observe(f"{node} {reading.identity}: {', '.join(filter(None, map(reading.metric, CORE)))}")
@@ -97,18 +117,25 @@ def extras(exporters: Exporters) -> None:
     require(not said, f"of {len(readings)} devices, {said}")
 
 
+def _cannot_load(pool: Pool) -> str | None:
+    if pool.accelerator.load == "none":
+        return f"the suite has no way to load a {pool.accelerator.name} device"
+    if "mig" in re.split(r"\W", pool.request):
+        return NO_MIG_UUID
+    return "others share the device" if pool.shared else None
+
+
 @given("a pod that holds a known device and can load it", target_fixture="loader")
 def a_loader(accelerators: Accelerators) -> Loader:
-    holders = accelerators.lease_any(1)
+    holders = accelerators.lease_any(1, prefer=lambda pool: not _cannot_load(pool))
     pool = holders.pool
     exporters = Exporters(holders.probes, [pool.node])
-    if pool.shared or not pool.accelerator.load:
-        why = "others share the device" if pool.shared else f"the suite cannot load a {pool.accelerator.name} device"
-        raise NotShown(f"that load moves the metrics was not shown: {why}")
+    if reason := _cannot_load(pool):
+        raise NotShown(f"{NOT_SHOWN}: {reason}")
     holder = holders.start("loader", task=("load", {"load": pool.accelerator.load}))
     identity = min(holders.control(holder).identities())
-    if identity.startswith("mig-"):
-        raise NotShown("that load moves the metrics was not shown: exporters do not give a MIG device's own UUID")
+    if _is_partition(identity):
+        raise NotShown(f"{NOT_SHOWN}: {NO_MIG_UUID}")
     loader = Loader(holders, holder, identity, exporters)
     loader.require_able()
     return loader

@@ -77,6 +77,6 @@ def second_replica(service: Service) -> None:
     service.add_replica()
 
 
-@then("monitoring discovers it as well")
+@then("monitoring has both of them")
 def discovered_too(service: Service) -> None:
     service.await_discovery()

@@ -89,9 +89,9 @@ def at_work(work: Work) -> None:
     work.require_output()
 
 
-@when("the resource's pod is deleted")
-def delete_pod(work: Work) -> None:
-    work.delete_pod()
+@when("the child that runs the work is deleted")
+def delete_child(work: Work) -> None:
+    work.delete_child()
 
 
 @when("the resource is deleted")

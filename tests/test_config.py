@@ -43,6 +43,15 @@ def test_an_empty_file_is_the_defaults(tmp_path):
         ("gang: {member: {spec: {}}, noRoom: '.*'}", "noRoom must match only"),
         ("gang: {member: {spec: {}}, noRoom: '('}", "gang.noRoom"),
         ("clusterAutoscaling: {label: a, pool: b}", "either resource or deviceClass"),
+        ("gang: {member: {spec: {}}, noRoom: Gated}", "it matches 'SchedulingGated'"),
+        ("gang: {member: {spec: {}}, noRoom: quota, queue: {apiVersion: a/v1, kind: Q}}", "must use $devices"),
+        ("monitoring: {url: 'http://p:port'}", "monitoring.url"),
+        ("monitoring: {pod: {metadata: {annotations: {a: $portTxt}}}}", "unknown placeholder $portTxt"),
+        (
+            "operator: {namespace: n, podLabels: {a: b}, childLabel: c, invalid: {spec: {x: null}},"
+            " resource: {apiVersion: a/v1, kind: K, spec: {x: 1}}}",
+            "invalid must change a value",
+        ),
         ("- a list", "expected keys and values"),
         ("probe: {}\n---\ngateway: {}", "2 YAML documents"),
         ("notApplicable: {cluster_autoscaling: ' '}", "at least 1 character"),

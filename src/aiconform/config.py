@@ -4,7 +4,7 @@ import difflib
 import functools
 import re
 from pathlib import Path
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, ClassVar, Literal, Self
 
 import yaml
 from pydantic import (
@@ -21,6 +21,11 @@ from pydantic.alias_generators import to_camel
 from aiconform.documents import overlay
 
 DEFAULT_IMAGE = "python:3.12-slim"
+SAID_OF_ANY_WAITING_POD = (
+    *("", "Pending", "False", "PodScheduled", "Burstable", "Unschedulable", "SchedulingGated"),
+    "Scheduling is blocked due to non-empty scheduling gates",
+    "FailedScheduling: 0/3 nodes are available: 1 Insufficient nvidia.com/gpu.",
+)
 
 Text = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1)]
 # These go into request paths.
@@ -88,7 +93,8 @@ class Accelerator(Section):
     control_devices: list[Text] = []
     identity: Literal["nvml", "pci", "read"] = "pci"
     library_paths: list[Text] = []
-    load: Literal["cuda", "read"] | None = None
+    load: Literal["cuda", "read", "none"] = "none"
+    count_label: Text | None = None
     all_devices_env: dict[str, str] = {}
     all_devices_mount: Text | None = None
     runtime_class: Name | None = None
@@ -150,9 +156,19 @@ Template = Annotated[Patch, AfterValidator(_is_object)]
 class Product(Section):
     name: Text = "unnamed"
     stand_in: bool = False
+    PLACEHOLDERS: ClassVar[tuple[str, ...]] = ()
+
+    @model_validator(mode="after")
+    def _known_placeholders(self) -> Self:
+        # Upper case is left for the shell variables of a command.
+        for name in re.findall(r'"\$([a-z]\w*)"', self.model_dump_json()):
+            if name not in self.PLACEHOLDERS:
+                raise ValueError(f"unknown placeholder ${name}; here there are: {', '.join(self.PLACEHOLDERS)}")
+        return self
 
 
 class Gang(Product):
+    PLACEHOLDERS = ("gang", "size", "sizeText", "queue", "resource", "devices", "namespace")
     pod: Patch = {}
     member: Patch = Field(min_length=1)
     group: Template | None = None
@@ -161,8 +177,10 @@ class Gang(Product):
 
     @model_validator(mode="after")
     def _needs_words(self) -> Self:
-        if self.no_room.search("") or self.no_room.search("Pending"):
-            raise ValueError("noRoom must match only the scheduler's own reason")
+        if stock := [text for text in SAID_OF_ANY_WAITING_POD if self.no_room.search(text)]:
+            raise ValueError(f"noRoom must match only the scheduler's own reason, and it matches {stock[0]!r}")
+        if self.queue and "$devices" not in str(self.queue.get("spec")):
+            raise ValueError("the spec of queue must use $devices")
         return self
 
 
@@ -185,7 +203,11 @@ class PodAutoscaling(Product):
 
 
 class Monitoring(Product):
-    url: Annotated[str, StringConstraints(pattern=r"^https?://[^\s@?#]+$")] | None = None
+    PLACEHOLDERS = ("selector", "port", "portText")
+    url: (
+        Annotated[str, StringConstraints(pattern=r"^https?://([\w.-]+|\[[0-9a-fA-F:]+\])(:\d{1,5})?(/[\w./~%-]*)?$")]
+        | None
+    ) = None
     token_env: Text | None = None
     pod: Patch = {}
     objects: list[Template] = []
@@ -216,12 +238,19 @@ class Exporter(Product):
 
 
 class Operator(Product):
+    PLACEHOLDERS = ("podSpec", "image", "command")
     namespace: Name
     pod_labels: dict[str, str] = Field(min_length=1)
     resource: Template
     invalid: Patch = Field(min_length=1)
     child_label: Text
     webhook_advice: Text = "Turn them on in its installation; KubeRay needs ENABLE_WEBHOOKS=true and cert-manager"
+
+    @model_validator(mode="after")
+    def _twins_differ(self) -> Self:
+        if overlay(self.resource, self.invalid).get("spec") == self.resource.get("spec"):
+            raise ValueError("invalid must change a value in the resource's spec")
+        return self
 
 
 class Config(Section):

@@ -1,4 +1,4 @@
-# Accelerator metrics exporters. `pod` is searched for in the names of the pods on accelerator nodes.
+# Accelerator metrics exporters. `pod` is searched for in "namespace/name" of each pod on an accelerator node.
 # In each list, the first metric that a device has is the one that counts.
 - name: dcgm
   pod: dcgm-exporter
@@ -10,7 +10,7 @@
   power: [DCGM_FI_DEV_POWER_USAGE]
   interconnect: [DCGM_FI_PROF_PCIE_TX_BYTES, DCGM_FI_PROF_NVLINK_TX_BYTES, DCGM_FI_DEV_NVLINK_BANDWIDTH_TOTAL]
 - name: amd
-  pod: metrics-exporter
+  pod: amd.*metrics-exporter
   port: 5000
   prefix: '(\w+_)?' # the installer's choice
   identity: [gpu_id, gpu_partition_id, GPU_UUID]

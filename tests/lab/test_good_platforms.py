@@ -74,7 +74,7 @@ def test_other_kinds_of_add_on(lab, tmp_path):
         "podAutoscaling": {"api": "external"},
         "clusterAutoscaling": {"pool": "base"},
         "monitoring": {"url": "http://127.0.0.1:9090"},
-        "accelerators": [{key: value for key, value in lab.settings()["accelerators"][0].items() if key != "load"}],
+        "accelerators": [lab.settings()["accelerators"][0] | {"load": "none"}],
     }
     (tmp_path / "c").write_text(yaml.safe_dump(overlay(lab.settings(), config)))
     skips = [part for name in ("dra_support", ACCESS, "ai_inference", "robust_controller") for part in ("--skip", name)]

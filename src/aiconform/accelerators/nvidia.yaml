@@ -15,3 +15,4 @@ sharedWhen:
   nvidia.com/gpu.replicas: '[2-9]|\d\d+'
   cloud.google.com/gke-gpu-sharing-strategy: time-sharing|mps
 load: cuda
+countLabel: nvidia.com/gpu.count

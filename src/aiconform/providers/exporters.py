@@ -41,7 +41,12 @@ class Exporters:
             pods = self.workspace.cluster.list(
                 "/api/v1/pods", fieldSelector=f"spec.nodeName={node},status.phase=Running"
             )
-            found = ((e, pod) for e in known(self.workspace.config) for pod in pods if e.pod.search(name_of(pod)))
+            found = (
+                (e, pod)
+                for e in known(self.workspace.config)
+                for pod in pods
+                if e.pod.search(f"{pod['metadata']['namespace']}/{name_of(pod)}")
+            )
             if instance := next(found, None):
                 self._instances[node] = instance
                 self.workspace.journal.uses(instance[0].name, instance[0].stand_in)
@@ -77,4 +82,9 @@ class Exporters:
 
     def expect(self, what: str, problem: Callable[[ByNode], str | None], seconds: float) -> ByNode:
         """Waits until `problem` finds none, since exporters refresh only now and then."""
-        return self.workspace.expect(what, self.read, problem, seconds)
+        try:
+            return self.workspace.expect(what, self.read, problem, seconds)
+        except Violation as error:
+            if gone := [node for node in self.nodes if not self.workspace.cluster.find(f"/api/v1/nodes/{node}")]:
+                raise Inconclusive(f"{gone[0]} left the cluster during the run; run again") from error
+            raise

@@ -16,7 +16,12 @@ from aiconform.providers.probes import Probes
 
 T = TypeVar("T")
 MOST_PODS = 64
-NOT_THE_PLATFORMS_FAULT = re.compile(r"quota|stock|insufficient\w*capacity|max node group size|limits? .*exceed", re.I)
+NODE_AGENTS = {"DaemonSet", "Node", "ClusterPolicy"}
+NO_NODE_TO_BE_HAD = re.compile(
+    r"quota|stock|insufficient\w*capacity|out of resources|max node group size|limits? .*exceed"
+    r"|FailedScaleUp|backoff after failed|NotTriggerScaleUp.*untolerated taint|did not tolerate",
+    re.IGNORECASE,
+)
 
 
 def settings_of(config: Config) -> ClusterAutoscaling:
@@ -39,7 +44,7 @@ class NodeGroup:
         self._known = {node["metadata"]["uid"] for node in before}
         self._members_before = {name_of(node) for node in before if self._is_member(node)}
         self._strangers: set[str] = set()  # new accelerator nodes of other groups
-        self._in_use: set[str] = set()  # new nodes on which someone else's pod ran
+        self._in_use: set[str] = set()  # new nodes whose accelerators someone else used
         self._pods: list[Holder] = []
         self.workspace.observe(f"pool {self.settings.pool} has {len(self._members_before)} node(s)")
 
@@ -66,11 +71,21 @@ class NodeGroup:
                 self._has_slices(name) or any(fnmatchcase(r, p) for r in offers for p in patterns)
             ):
                 self._strangers.add(name)
-            for pod in self.cluster.list("/api/v1/pods", fieldSelector=f"spec.nodeName={name}"):
-                owners = {owner["kind"] for owner in pod["metadata"].get("ownerReferences", [])}
-                if pod["metadata"]["namespace"] != self.workspace.namespace and not owners & {"DaemonSet", "Node"}:
+            for pod in self._tenants(name):
+                limits = [r for c in pod["spec"]["containers"] for r in c.get("resources", {}).get("limits", {})]
+                if pod["spec"].get("resourceClaims") or any(fnmatchcase(r, p) for r in limits for p in patterns):
                     self._in_use.add(name)
         return {name_of(node) for node in nodes if self._is_member(node)}
+
+    def _tenants(self, node: str) -> list[Json]:
+        """Other people's running work there. A node's own agents and its finished checks are not work."""
+        live = f"spec.nodeName={node},status.phase!=Succeeded,status.phase!=Failed"
+        return [
+            pod
+            for pod in self.cluster.list("/api/v1/pods", fieldSelector=live)
+            if pod["metadata"]["namespace"] != self.workspace.namespace
+            and not {owner["kind"] for owner in pod["metadata"].get("ownerReferences", [])} & NODE_AGENTS
+        ]
 
     def _has_slices(self, node: str) -> bool:
         is_dra = self.holders.pool.mode is Mode.DRA
@@ -96,15 +111,18 @@ class NodeGroup:
             if node := self.workspace.read(pending.pod)["spec"].get("nodeName"):
                 return str(node)
             events = self.workspace.events(name_of(pending.pod))
-            excuse = next(filter(NOT_THE_PLATFORMS_FAULT.search, events), None)
+            excuse = next(filter(NO_NODE_TO_BE_HAD.search, events), None)
             state = f"new nodes: {', '.join(members - self._members_before) or 'none'}; {events[-1:] or 'no events'}"
             if excuse and members <= self._members_before:
                 raise NotYet(
-                    state, Inconclusive(f"no node can be had now: {excuse}. Raise the limit, or run again later")
+                    state,
+                    Inconclusive(
+                        f"no node can be had now: {excuse}. Raise the limit, set probe.tolerations, or run again later"
+                    ),
                 )
             raise NotYet(state)
 
-        with or_fail("the pool did not grow for a pending pod"):
+        with or_fail(f"the pool {self.settings.label}={self.settings.pool} did not grow for a pending pod"):
             node = self._wait("a new node to take the pod", placed, self.workspace.timeouts.scale_up)
         if node in self._members_before:
             raise Inconclusive(f"room came free on {node}, so no node was needed; run again when the pool is quiet")
@@ -125,7 +143,7 @@ class NodeGroup:
         try:
             self._wait("the pool to shrink", shrunk, self.workspace.timeouts.scale_down)
         except Timeout as error:
-            if busy := self._in_use & self._members():
+            if busy := list(filter(self._tenants, self._members() - self._members_before)):
                 raise Inconclusive(
                     f"other workloads moved onto {', '.join(busy)}; run again when the pool is quiet"
                 ) from error

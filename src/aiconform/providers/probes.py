@@ -177,6 +177,8 @@ class Probes:
         """One look at a probe container: its latest answer, or NotYet."""
         (log, ended), name = self.log(pod, container), name_of(pod)
         mark = f"aiconform {self.workspace.run_id} "
+        if log and mark not in log:  # the runtime cuts a long line into pieces, and each counts as a line
+            log, ended = self.log(pod, container, 500)
         for line in reversed(log.splitlines(keepends=True)):
             if line.startswith(mark) and line.endswith("\n"):
                 return dict(json.loads(line.removeprefix(mark)))

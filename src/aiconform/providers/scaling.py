@@ -25,14 +25,17 @@ class MetricsApis:
         self.workspace, settings = workspace, workspace.config.pod_autoscaling
         self.metric = settings.metric or QUEUE_DEPTH
         self.served: dict[str, str] = {}
+        broken = []
         for api in [settings.api] if settings.api else VERSIONS:
-            paths = (f"/apis/{api}.metrics.k8s.io/{version}" for version in VERSIONS[api])
-            if path := next(filter(workspace.cluster.find, paths), None):
-                self.served[api] = path
+            try:
+                paths = (f"/apis/{api}.metrics.k8s.io/{version}" for version in VERSIONS[api])
+                if path := next(filter(workspace.cluster.find, paths), None):
+                    self.served[api] = path
+            except ApiError as error:  # the other one may still do
+                broken.append(error)
         if not self.served:
-            raise Inconclusive(
-                "no custom or external metrics API is served. Install an adapter, such as prometheus-adapter"
-            )
+            advice = "Install an adapter, such as prometheus-adapter"
+            raise broken[0] if broken else Inconclusive(f"no custom or external metrics API is served. {advice}")
         workspace.journal.uses(settings.name, settings.stand_in)
 
     def _api_with_metric(self, role: str) -> str:
@@ -40,6 +43,7 @@ class MetricsApis:
             "custom": (f"pods/*/{self.metric}", f"aiconform.io/role={role}"),
             "external": (self.metric, f"nonce={nonce_of(self.workspace)}"),
         }
+        errors = []
         for api, base in self.served.items():
             path, selector = reads[api]
             try:
@@ -48,8 +52,9 @@ class MetricsApis:
                 ).get("items"):
                     return api
             except ApiError as error:
-                if error.status != 404:
-                    raise
+                errors += [error] * (error.status != 404)
+        if len(errors) == len(self.served):
+            raise errors[0]
         raise NotYet(f"no API has it. Have monitoring scrape the pods, and the adapter expose {self.metric}")
 
     def attach(self, deployment: Json, target: int, most: int) -> Json:

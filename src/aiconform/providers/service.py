@@ -54,23 +54,27 @@ class Service:
         self.workspace.observe(f"the server answered all {len(requests)} requests")
 
     def expect(self, what: str, problem: Callable[[list[Series]], str | None], seconds: float) -> None:
-        """Waits until `problem` finds none in the newest replica's series."""
-        server = name_of(self.replicas[-1])
+        """Waits until `problem` finds none in the replicas' series."""
+        servers = list(map(name_of, self.replicas))
 
         def read() -> list[Series]:
-            return [entry for entry in self._latest() if entry.labels.get("server") == server]
+            return [entry for entry in self._latest() if entry.labels.get("server") in servers]
 
         try:
             series = self.workspace.expect(what, read, problem, seconds)
         except Violation:
-            self.probes.require_running(self.replicas[-1])
+            self.probes.require_running(*self.replicas)
             raise
-        shown = {(s.name, s.labels.get("model") or s.labels.get("le") or ""): s.value for s in series}
-        self.workspace.observe(f"{server}: " + ", ".join(f"{n}[{k}]={v:g}" for (n, k), v in sorted(shown.items())))
+        for server in servers:
+            own = (s for s in series if s.labels["server"] == server)
+            shown = sorted({f"{s.name}[{s.labels.get('model') or s.labels.get('le', '')}]={s.value:g}" for s in own})
+            self.workspace.observe(f"{server}: {', '.join(shown)}")
 
     def await_discovery(self) -> None:
         def undiscovered(series: list[Series]) -> str | None:
-            return None if any(entry.name == REQUESTS for entry in series) else "it has no counter of that pod"
+            found = {entry.labels["server"] for entry in series if entry.name == REQUESTS}
+            missing = [name for name in map(name_of, self.replicas) if name not in found]
+            return f"it has no counter of pod {missing[0]}" if missing else None
 
         try:
             self.expect("monitoring to discover the server", undiscovered, self.workspace.timeouts.discovery)

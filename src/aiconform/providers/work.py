@@ -88,17 +88,24 @@ class Work:
         with or_fail("the work's output lacks this run's nonce"):
             self.pods = self.workspace.wait("the work's output", printed, timeouts.reconcile)
 
-    def delete_pod(self) -> None:
-        self.workspace.cluster.delete(self.workspace.path(self.pods[0]))
-        self.workspace.observe(f"deleted pod {name_of(self.pods[0])}")
+    def delete_child(self) -> None:
+        """Deletes what the resource itself owns. Were it a Deployment's pod, Kubernetes would do the repair."""
+        child = self.pods[0]
+        while owners := [
+            o for o in child["metadata"].get("ownerReferences", []) if o["uid"] != self.resource["metadata"]["uid"]
+        ]:
+            child = self.workspace.read(owners[0] | {"metadata": owners[0]})
+        self.workspace.cluster.delete(self.workspace.path(child))
+        self.workspace.observe(f"deleted {child['kind']} {name_of(child)}")
 
     def delete(self) -> None:
         self.workspace.cluster.delete(self.workspace.path(self.resource))
 
     def require_no_children(self) -> None:
         def gone() -> None:
-            if left := self._children():
-                raise NotYet(f"{', '.join(map(name_of, left))} is not being deleted")
+            left = [obj for obj in (self.resource, *self.pods) if self.workspace.cluster.find(self.workspace.path(obj))]
+            if left := left or self._children():
+                raise NotYet(f"{left[0]['kind']} {name_of(left[0])} is still there")
 
         with or_fail("a deleted resource leaves its pods"):
             self.workspace.wait("the resource's pods to go", gone, self.workspace.timeouts.reconcile)

@@ -27,6 +27,7 @@ class Workers:
         # With one accelerator, the first worker goes without: the gang can still be placed in part.
         self.need = min(SIZE, holders.leased)
         self._blockers: list[Holder] = []
+        self._reaction = 0.0  # how long the scheduler took to place the control
 
     def leave_free(self, devices: int) -> None:
         """Fills the node with other pods, but for this many devices."""
@@ -81,7 +82,9 @@ class Workers:
                 return placed
             raise NotYet("none is placed, though one fits; is the scheduler running?")
 
+        began = time.monotonic()
         first = self.workspace.wait("a worker to be placed", some_placed, self.workspace.timeouts.gang)[0]
+        self._reaction = time.monotonic() - began
         self.holders.probes.answer(first)
         if len(_placed(self._pods(group))) == SIZE:
             raise Inconclusive(
@@ -92,7 +95,7 @@ class Workers:
             self.holders.end(member)
 
     def require_held_back(self, group: Group) -> None:
-        quiet_until = time.monotonic() + self.workspace.timeouts.quiet
+        quiet_until = time.monotonic() + self._reaction + self.workspace.timeouts.quiet
 
         def explained() -> str:
             reason = self.scheduler.why_waiting(group.name, self._pods(group))
@@ -118,10 +121,12 @@ class Workers:
             state = ", ".join(f"{name} has {len(pods)} of {SIZE} workers placed" for name, pods in placed.items())
             if any(0 < len(pods) < SIZE for pods in placed.values()):
                 raise NotYet(state, Violation(f"a gang stays placed in part: {state}"))
-            # A gang may rightly wait behind one that is slow to start.
+            # A gang may rightly wait behind one that is slow to start, or that cannot end.
             blamable = False
             for pod in (pod for pods in placed.values() for pod in pods):
                 probes.check(pod, "probe")
+                if pod["status"]["phase"] != "Succeeded":
+                    raise NotYet(f"{state}; {name_of(pod)} has not ended. Is a sidecar or a NetworkPolicy in its way?")
             blamable = True
             raise NotYet(state)
 
