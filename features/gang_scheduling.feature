@@ -8,6 +8,7 @@ Feature: Gang scheduling
     When a gang of 2 workers is submitted
     Then both workers start and reach each other
 
+  @long
   Scenario: A gang waits whole until there is room for all of it
     Given a gang scheduler
     And room for only 1 of 2 workers
@@ -17,6 +18,7 @@ Feature: Gang scheduling
     When room is made for the second worker
     Then both workers start and reach each other
 
+  @long
   Scenario: Two gangs that compete for room for one both finish
     Given a gang scheduler
     And room for 2 workers

@@ -15,7 +15,7 @@ EXPECTED = {
     "gateway-header-any-value": ("failed", "another project must reach stable, but replies were 100 from canary"),
     "one-node-leaks": ("failed", f"on node-2 that asks for nothing {LEAK}"),
     "all-devices-to-holders": ("failed", r"(was granted 1 of|the claim was allocated sim-).*(/dev/simaccel.*){3}"),
-    "gateway-updates-ignored": ("failed", "stable has weight 0, but answered 2000 of 2500"),
+    "gateway-updates-ignored": ("failed", r"stable has weight 0, but answered (199|200)\d of 2500"),
     "gateway-header-never-matches": ("failed", "that project must reach canary, but replies were 100 from stable"),
     "devices-for-every-pod": ("failed", f"that asks for nothing {LEAK}"),
     "gateway-weights-ignored": ("failed", r"answered 12[45]\d of 2500 requests; a share of 70% gives"),

@@ -14,7 +14,18 @@ pytestmark = pytest.mark.lab
 FIRST_THREE = {"dra_support", "secure_accelerator_access", "ai_inference"}
 ONE_DEVICE = "--one-accelerator" in LAB_OPTIONS
 # Where the broken part never answers, there is no need to wait as long.
-QUICK = {"gateway-api-unavailable": {"api": 2}, "dra-api-beta-only": {"podStart": 3, "release": 1}}
+QUICK = {
+    "gateway-api-unavailable": {"api": 2},
+    "dra-api-beta-only": {"podStart": 3, "release": 1},
+    "autoscaler-never-grows": {"scaleUp": 10},
+    "autoscaler-never-shrinks": {"scaleDown": 8},
+    "gang-stalls": {"gang": 10},
+    "gang-never-retries": {"gang": 12},
+    "monitoring-discovers-nothing": {"discovery": 12},
+    "operator-unready": {"api": 2},
+}
+if "--stock-timing" in LAB_OPTIONS:
+    QUICK = {}
 
 
 def company(name):

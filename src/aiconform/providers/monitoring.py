@@ -85,7 +85,7 @@ class Configured:
 
 
 def _parse(url: str, name: str, reply: Json) -> list[Series]:
-    said = f"{url} answered {reply['status'] or 'nothing'}: {reply['body'][:200]}"
+    said = f"{url} answered {reply['status'] or 'nothing'}: {reply['body'][:200].strip()}"
     if reply["status"] in (401, 403):
         raise Inconclusive(
             f"the query is forbidden: {said}. Give a URL that the runner reaches, and monitoring.tokenEnv"

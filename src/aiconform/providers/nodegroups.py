@@ -43,8 +43,8 @@ class NodeGroup:
         before = self.cluster.list("/api/v1/nodes")
         self._known = {node["metadata"]["uid"] for node in before}
         self._members_before = {name_of(node) for node in before if self._is_member(node)}
-        self._strangers: set[str] = set()  # new accelerator nodes of other groups
-        self._in_use: set[str] = set()  # new nodes whose accelerators someone else used
+        self._strangers: dict[str, bool] = {}  # new nodes of other groups, and whether each has shown accelerators
+        self._needed: set[str] = set()  # those of them that had work of their kind
         self._pods: list[Holder] = []
         self.workspace.observe(f"pool {self.settings.pool} has {len(self._members_before)} node(s)")
 
@@ -64,27 +64,28 @@ class NodeGroup:
     def _members(self) -> set[str]:
         """Also notes the nodes that appear in other groups, which may be gone again by the end."""
         nodes = self.cluster.list("/api/v1/nodes")
-        patterns = [pattern for profile in pools.profiles(self.workspace.config) for pattern in profile.resources]
-        for node in (node for node in nodes if node["metadata"]["uid"] not in self._known):
-            name, offers = name_of(node), node.get("status", {}).get("capacity", {})
-            if not self._is_member(node) and (
-                self._has_slices(name) or any(fnmatchcase(r, p) for r in offers for p in patterns)
-            ):
-                self._strangers.add(name)
-            for pod in self._tenants(name):
-                limits = [r for c in pod["spec"]["containers"] for r in c.get("resources", {}).get("limits", {})]
-                if pod["spec"].get("resourceClaims") or any(fnmatchcase(r, p) for r in limits for p in patterns):
-                    self._in_use.add(name)
+        for node in (n for n in nodes if n["metadata"]["uid"] not in self._known and not self._is_member(n)):
+            name = name_of(node)
+            shows = self._names_accelerator(node.get("status", {}).get("capacity", {})) or self._has_slices(name)
+            self._strangers[name] = shows or self._strangers.get(name, False)
+            if any(self._holds_accelerator(pod) or not self._strangers[name] for pod in self._work_on(name)):
+                self._needed.add(name)
         return {name_of(node) for node in nodes if self._is_member(node)}
 
-    def _tenants(self, node: str) -> list[Json]:
-        """Other people's running work there. A node's own agents and its finished checks are not work."""
+    def _names_accelerator(self, resources: Json) -> bool:
+        patterns = [pattern for profile in pools.profiles(self.workspace.config) for pattern in profile.resources]
+        return any(fnmatchcase(resource, pattern) for resource in resources for pattern in patterns)
+
+    def _holds_accelerator(self, pod: Json) -> bool:
+        limits = (container.get("resources", {}).get("limits", {}) for container in pod["spec"]["containers"])
+        return bool(pod["spec"].get("resourceClaims")) or any(map(self._names_accelerator, limits))
+
+    def _work_on(self, node: str) -> list[Json]:
+        """A node's own agents and its finished checks are not work."""
         live = f"spec.nodeName={node},status.phase!=Succeeded,status.phase!=Failed"
+        pods = self.cluster.list("/api/v1/pods", fieldSelector=live)
         return [
-            pod
-            for pod in self.cluster.list("/api/v1/pods", fieldSelector=live)
-            if pod["metadata"]["namespace"] != self.workspace.namespace
-            and not {owner["kind"] for owner in pod["metadata"].get("ownerReferences", [])} & NODE_AGENTS
+            p for p in pods if not {owner["kind"] for owner in p["metadata"].get("ownerReferences", [])} & NODE_AGENTS
         ]
 
     def _has_slices(self, node: str) -> bool:
@@ -143,7 +144,7 @@ class NodeGroup:
         try:
             self._wait("the pool to shrink", shrunk, self.workspace.timeouts.scale_down)
         except Timeout as error:
-            if busy := list(filter(self._tenants, self._members() - self._members_before)):
+            if busy := list(filter(self._work_on, self._members() - self._members_before)):
                 raise Inconclusive(
                     f"other workloads moved onto {', '.join(busy)}; run again when the pool is quiet"
                 ) from error
@@ -151,5 +152,11 @@ class NodeGroup:
         self.workspace.observe(f"pool {self.settings.pool} is back to {len(self._members_before)} node(s)")
 
     def require_no_other_growth(self) -> None:
-        if idle := self._strangers - self._in_use:
-            raise Violation(f"another accelerator group grew, with nothing to run: {', '.join(sorted(idle))}")
+        def explained(_: set[str]) -> None:
+            idle = sorted(self._strangers.keys() - self._needed)
+            if wasted := list(filter(self._strangers.get, idle)):
+                raise Violation(f"another accelerator group grew, with nothing to run: {', '.join(wasted)}")
+            if idle:  # a node shows its accelerators some time after it joins
+                raise NotYet(f"{', '.join(idle)} joined another group, and has no work. Run again when it is quiet")
+
+        self._wait("the cause of the other new nodes", explained, self.workspace.timeouts.grace)

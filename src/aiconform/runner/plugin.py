@@ -1,5 +1,6 @@
 """The pytest plugin: keeps a journal of each scenario, and says what its ending means."""
 
+import itertools
 import os
 import shutil
 import tempfile
@@ -51,7 +52,7 @@ def _own_run(config: pytest.Config) -> Run:
 
 
 def pytest_configure(config: pytest.Config) -> None:
-    for marker in ("conformance", "advisory", "requirement(id)"):
+    for marker in ("conformance", "advisory", "long", "requirement(id)"):
         config.addinivalue_line("markers", f"{marker}: a tag of the features")
     folder = getattr(config, "workerinput", {}).get("aiconform_run") or config.getoption("--aiconform-run")
     config.stash[RUN] = Run.join(Path(folder)) if folder else _own_run(config)
@@ -60,6 +61,16 @@ def pytest_configure(config: pytest.Config) -> None:
 @pytest.hookimpl(optionalhook=True)
 def pytest_configure_node(node: Any) -> None:
     node.workerinput["aiconform_run"] = str(node.config.stash[RUN].folder)
+
+
+@pytest.hookimpl(trylast=True)
+def pytest_collection_modifyitems(config: pytest.Config, items: list[pytest.Item]) -> None:
+    """Long scenarios go first. xdist opens with two in a row for each worker, so those get a short one between them."""
+    if workers := getattr(config, "workerinput", {}).get("workercount"):
+        long = [item for item in items if item.get_closest_marker("long")]
+        short = [item for item in items if item not in long]
+        pairs = min(workers, len(long), len(short))
+        items[:] = [*itertools.chain(*zip(long[:pairs], short, strict=False)), *long[pairs:], *short[pairs:]]
 
 
 def pytest_bdd_apply_tag(tag: str, function: Callable[..., object]) -> bool | None:

@@ -5,7 +5,8 @@ from collections import defaultdict
 
 from aiconform.kube.client import ApiError, Cluster
 from aiconform.kube.objects import Json, condition, is_true, name_of
-from aiconform.lab.layout import GROUP_LABEL, SPARE_NUMBERS, Lab
+from aiconform.lab.layout import GROUP_LABEL, SPARE_NUMBERS, Lab, Node
+from aiconform.lab.sim.devices import RESOURCE
 
 
 class Autoscaler:
@@ -37,14 +38,22 @@ class Autoscaler:
             if "autoscaler-grows-every-group" in faults:
                 self.add("other")
 
-    def remove(self, name: str, number: int, pods: list[Json]) -> None:
-        (self.lab.spare_nodes / str(number)).unlink()
-        while (self.lab.state / name).exists():  # a kubelet that still runs would register again
+    def pods_on(self, node: Node) -> list[Json]:
+        return self.cluster.list("/api/v1/pods", fieldSelector=f"spec.nodeName={node.name}")
+
+    def is_up(self, node: Node) -> bool:
+        status = (self.cluster.find(f"/api/v1/nodes/{node.name}") or {}).get("status", {})
+        return is_true(status, "Ready") and RESOURCE in status["capacity"]
+
+    def remove(self, node: Node) -> None:
+        (self.lab.spare_nodes / str(node.number)).unlink()
+        while (self.lab.state / node.name).exists():  # a kubelet that still runs would register again
             time.sleep(0.05)
-        for pod in pods:
-            self.cluster.delete(f"/api/v1/namespaces/{pod['metadata']['namespace']}/pods/{name_of(pod)}", at_once=True)
         for path in ("/apis/resource.k8s.io/v1/resourceslices", "/api/v1/nodes"):
-            self.cluster.delete(f"{path}/{name}")
+            self.cluster.delete(f"{path}/{node.name}")
+        time.sleep(0.5)  # for the DaemonSet controller to see that, or it would replace its pod
+        for pod in self.pods_on(node):
+            self.cluster.delete(f"/api/v1/namespaces/{pod['metadata']['namespace']}/pods/{name_of(pod)}", at_once=True)
 
     def turn(self) -> None:
         faults, waiting = self.lab.active_faults(), False
@@ -53,14 +62,13 @@ class Autoscaler:
             if group and (condition(pod["status"], "PodScheduled") or {}).get("reason") == "Unschedulable":
                 self.grow_for(pod, group, faults)
                 waiting = True
-        for node in (node for node in self.lab.wanted_nodes() if node.number in SPARE_NUMBERS):
-            pods = self.cluster.list("/api/v1/pods", fieldSelector=f"spec.nodeName={node.name}")
-            status = (self.cluster.find(f"/api/v1/nodes/{node.name}") or {}).get("status", {})
-            in_use = any(pod["metadata"]["namespace"] != "lab-system" for pod in pods)
-            if waiting or in_use or not is_true(status, "Ready") or "autoscaler-never-shrinks" in faults:
+        spare = [node for node in self.lab.wanted_nodes() if node.number in SPARE_NUMBERS]
+        hold = waiting or not all(map(self.is_up, spare)) or "autoscaler-never-shrinks" in faults
+        for node in spare:
+            if hold or any(pod["metadata"]["namespace"] != "lab-system" for pod in self.pods_on(node)):
                 self.last_needed[node.name] = time.monotonic()
             elif time.monotonic() - self.last_needed[node.name] > self.idle_limit:
-                self.remove(node.name, node.number, pods)
+                self.remove(node)
 
 
 if __name__ == "__main__":
