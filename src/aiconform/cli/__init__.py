@@ -1,5 +1,6 @@
 """The `aiconform` command. Commands import what they need when run, so that `--help` is quick."""
 
+import io
 import signal
 import sys
 
@@ -24,6 +25,8 @@ app.add_typer(lab.app, name="lab", no_args_is_help=True)
 
 def main() -> None:
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that it too unwinds and cleans up
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # a cluster's text may not fit the locale
     try:
         app()
     except (UsageError, Inconclusive, OSError) as error:
