@@ -73,7 +73,7 @@ def test_cleanup_removes_ours_and_only_ours(lab):
 
 def test_plain_pytest_runs_the_features(lab):
     env = environment(KUBECONFIG=lab.status("kubeconfig"), AICONFORM_CONFIG=lab.status("config"))
-    command = [sys.executable, "-m", "pytest", "features", "-n2", "-k", "very_device or api_is_served"]
+    command = [sys.executable, "-m", "pytest", "features", "-n2", "-k", "opens_the_very_device or api_is_served"]
     done = subprocess.run(command, cwd=ROOT, env=env, capture_output=True, text=True)
     assert "2 passed" in done.stdout, done.stdout + done.stderr
     assert lab.our_namespaces() == []

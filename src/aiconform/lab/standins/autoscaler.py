@@ -63,9 +63,10 @@ class Autoscaler:
                 self.grow_for(pod, group, faults)
                 waiting = True
         spare = [node for node in self.lab.wanted_nodes() if node.number in SPARE_NUMBERS]
-        hold = waiting or not all(map(self.is_up, spare)) or "autoscaler-never-shrinks" in faults
+        in_use = any(pod["metadata"]["namespace"] != "lab-system" for node in spare for pod in self.pods_on(node))
+        hold = waiting or in_use or not all(map(self.is_up, spare)) or "autoscaler-never-shrinks" in faults
         for node in spare:
-            if hold or any(pod["metadata"]["namespace"] != "lab-system" for pod in self.pods_on(node)):
+            if hold:
                 self.last_needed[node.name] = time.monotonic()
             elif time.monotonic() - self.last_needed[node.name] > self.idle_limit:
                 self.remove(node)
