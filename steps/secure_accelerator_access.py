@@ -163,7 +163,8 @@ def _require_own_device(holders: Holders, held: Held, newcomer: Holder) -> None:
 
 @then("the scheduler keeps it waiting for lack of a device")
 def extra_waits(holders: Holders, held: Held, waiter: Holder) -> None:
-    if not holders.refusal(waiter):
+    # A driver may offer a held device again once it sees a pod waiting.
+    if not holders.refusal(waiter, hold=holders.workspace.timeouts.quiet):
         _require_own_device(holders, held, waiter)
         raise Inconclusive(f"more of {holders.pool} came free during the scenario; run again when the node is quiet")
 

@@ -1,6 +1,7 @@
 """Pods that hold accelerators from one pool, in either allocation mode."""
 
 import re
+import time
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -158,8 +159,12 @@ class Holders:
         require(fits, f"a pod was granted {holder.count} of {self.pool.request}, but {sighting}")
         return opened
 
-    def refusal(self, holder: Holder, *, for_any_reason: bool = False) -> str | None:
-        """The scheduler's reason for having no device for this pod, or None if it placed the pod."""
+    def refusal(self, holder: Holder, *, for_any_reason: bool = False, hold: float = 0) -> str | None:
+        """The scheduler's reason for having no device for this pod, or None if it placed the pod.
+
+        With `hold`, the refusal must also stand for that many seconds.
+        """
+        held_until = time.monotonic() + hold
 
         def decided() -> str | None:
             pod = self.workspace.read(holder.pod)
@@ -170,10 +175,14 @@ class Holders:
                 raise NotYet("the scheduler has not looked at it")
             if self._no_room not in message and not for_any_reason:
                 raise NotYet(message, Inconclusive(f"pod {name_of(pod)} waits, but not for a device: {message}"))
+            if time.monotonic() < held_until:
+                raise NotYet(message)
             return message
 
         name = name_of(holder.pod)
-        reason = self.workspace.wait(f"the scheduler's word on {name}", decided, self.workspace.timeouts.pod_start)
+        reason = self.workspace.wait(
+            f"the scheduler's word on {name}", decided, self.workspace.timeouts.pod_start + hold
+        )
         self.workspace.observe(f"{name} waits: {reason}" if reason else f"{name} was placed on a node")
         return reason
 

@@ -6,7 +6,7 @@ timeouts:
   gateway: 20
   route: 15
   gang: 20
-  quiet: 1
+  quiet: 2
   scaleUp: 60
   scaleDown: 20
   discovery: 30
