@@ -3,7 +3,7 @@ BIN := .venv/bin
 # Extra options for the command behind a target: make run ARGS="-r ai_inference"
 ARGS ?=
 
-.PHONY: install demo run test test-stock-timing test-one-accelerator docs lint
+.PHONY: install demo run test test-stock-timing test-one-accelerator interop docs lint
 
 install: .venv/.installed
 
@@ -19,6 +19,10 @@ test: .venv/.installed-dev
 # The healthy lab and its faults in two other shapes. They take too long for CI.
 test-stock-timing test-one-accelerator: .venv/.installed-dev
 	AICONFORM_TEST_LAB_OPTIONS=--$(@:test-%=%) $(BIN)/pytest tests/lab/test_demo.py tests/lab/test_faults.py $(ARGS)
+
+# Real products, healthy and broken: whichever of them are in the running lab.
+interop: .venv/.installed-dev
+	$(BIN)/pytest -v -rf tests/interop $(ARGS)
 
 docs: install
 	$(BIN)/aiconform list --format markdown > docs/scenarios.md

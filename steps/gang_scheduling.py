@@ -2,25 +2,31 @@ from pytest_bdd import given, then, when
 
 from aiconform.errors import NotNeeded
 from aiconform.providers import gang
-from aiconform.providers.gang import GangScheduler
-from aiconform.providers.workers import SIZE, Group, Workers
+from aiconform.providers.crews import Group
+from aiconform.providers.gang.base import SIZE, GangScheduler
+from aiconform.providers.workers import Workers
 from aiconform.providers.workspace import Workspace
 from fixtures.accelerators import Accelerators
 
 
 @given("a gang scheduler", target_fixture="scheduler")
 def a_gang_scheduler(workspace: Workspace) -> GangScheduler:
-    return gang.find(workspace)
+    scheduler = gang.find(workspace)
+    scheduler.prepare()
+    return scheduler
 
 
 @given("a gang scheduler that admits by quota", target_fixture="scheduler")
 def with_quota(workspace: Workspace) -> GangScheduler:
     if not (scheduler := gang.find(workspace)).has_quota:
         raise NotNeeded("this gang scheduler's room is the nodes' own capacity")
+    scheduler.prepare()
     return scheduler
 
 
 def _workers(accelerators: Accelerators, scheduler: GangScheduler, missing: int, whole_node: bool = False) -> Workers:
+    if scheduler.has_quota and scheduler.borrowed_queue:
+        accelerators.take_turn(f"queue {scheduler.borrowed_queue}")
     workers = Workers(accelerators.lease_any(SIZE, whole_node=whole_node or not scheduler.has_quota), scheduler)
     workers.set_room(workers.need - missing)
     return workers
@@ -39,6 +45,8 @@ def room_for_one(accelerators: Accelerators, scheduler: GangScheduler) -> Worker
 @given("quota for 2 workers, but devices for only 1", target_fixture="workers")
 def more_quota_than_devices(accelerators: Accelerators, scheduler: GangScheduler) -> Workers:
     workers = _workers(accelerators, scheduler, missing=0, whole_node=True)
+    if not workers.holding:
+        raise NotNeeded("the workers hold no accelerator here")
     workers.leave_free(workers.need - 1)
     return workers
 

@@ -14,12 +14,9 @@ TOO_MANY_RESTARTS = 3
 
 @given("an AI operator", target_fixture="work")
 def an_operator(probes: Probes) -> Work:
-    work = Work(probes, operators.find(probes.workspace))
-    if not work.operator.pods():
-        raise Inconclusive(
-            "the operator's resource is served, but it has no pods. Start it, or check operator.podLabels"
-        )
-    return work
+    operator = operators.find(probes.workspace)
+    operator.require_pods()
+    return Work(probes, operator)
 
 
 def _ailment(pod: Json) -> str | None:
@@ -68,9 +65,11 @@ def has_webhook(work: Work) -> list[str]:
 @then("a good resource is accepted")
 def good_is_accepted(work: Work, own: list[str]) -> None:
     if refusal := work.refusal(valid=True):
-        if webhooks.denier(refusal) in own:
+        # A built-in resource may not suit every release or setup of its product.
+        is_described = isinstance(work.operator, operators.Configured)
+        if is_described and webhooks.denier(refusal) in set(own) - set(work.foreign_webhooks()):
             raise Violation(f"the operator's webhook refuses a good resource: {refusal}")
-        raise Inconclusive(f"the good resource was refused, but not by the operator: {refusal}")
+        raise Inconclusive(f"the good resource was refused, so nothing can be shown with its twin: {refusal}")
 
 
 @then("its twin, which only the schema allows, is refused by that webhook")
@@ -81,6 +80,9 @@ def bad_is_refused(work: Work, own: list[str]) -> None:
     if (denier := webhooks.denier(refusal)) not in own:
         by = f"another webhook, {denier}" if denier else "the schema or a policy"
         raise Inconclusive(f"the bad resource was refused by {by}, which shows nothing. Change operator.invalid")
+    words = work.operator.REFUSAL
+    if denier in work.foreign_webhooks() and not (words and words in refusal):
+        raise Inconclusive(f"another product also has a webhook named {denier}, so the refusal may be that one's")
 
 
 @given("one of its resources, at work")

@@ -6,12 +6,11 @@ from pytest_bdd import given, parsers, then, when
 from aiconform.errors import Inconclusive, NotNeeded, require
 from aiconform.providers import bystanders
 from aiconform.providers.bystanders import Attempt, Trick
-from aiconform.providers.holders import RUNTIME_CLASSES, Holder, Holders
+from aiconform.providers.holders import MOST_HOLDERS, RUNTIME_CLASSES, Holder, Holders
 from aiconform.providers.pools import Mode, Pool
 from aiconform.providers.sightings import Sighting
 from fixtures.accelerators import Accelerators
 
-MOST_HOLDERS = 32
 NEIGHBOURS = ("before", "after")
 Held = list[tuple[Holder, Sighting]]
 

@@ -1,6 +1,7 @@
 """A worker of a gang of two. One listens and the other calls; each ends once it has heard the other say the nonce."""
 
 import contextlib
+import os
 import socket
 import time
 
@@ -9,7 +10,7 @@ from . import Answer, Json
 
 def run(orders: Json, answer: Answer) -> None:
     listener = None
-    if not orders["peer"]:
+    if not orders["peer"] or os.environ.get("JOB_COMPLETION_INDEX") == "0":  # a Job's pods all get the same orders
         both = socket.has_dualstack_ipv6()
         family = socket.AF_INET6 if both else socket.AF_INET
         listener = socket.create_server(("", orders["port"]), family=family, dualstack_ipv6=both)

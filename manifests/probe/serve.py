@@ -53,6 +53,8 @@ def run(orders: Json, answer: Answer) -> None:
             self.wfile.write(text.encode())
 
         def do_GET(self) -> None:  # a scrape, or a load balancer's health check
+            if self.path == "/queue":
+                return self.reply(json.dumps({"depth": int(signal() or 0)}))
             text = metrics(orders, list(served)) if "nonce" in orders else ""
             self.reply(text, "text/plain; version=0.0.4; charset=utf-8")
 

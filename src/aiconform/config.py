@@ -30,6 +30,8 @@ SAID_OF_ANY_WAITING_POD = (
 Text = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1)]
 # These go into request paths.
 Name = Annotated[str, StringConstraints(pattern=r"^[a-z0-9]([a-z0-9.-]*[a-z0-9])?$")]
+HeaderName = Annotated[str, StringConstraints(pattern=r"^[A-Za-z0-9_-]+$")]
+SECRET_HEADER = re.compile("auth|token|key|secret|cookie|password", re.IGNORECASE)
 Seconds = Annotated[float, Field(gt=0, le=86400, strict=True)]
 
 
@@ -58,6 +60,7 @@ class Timeouts(Section):
     pod_start: Seconds = 600
     release: Seconds = 180
     lease: Seconds = 3600
+    controller: Seconds = 60
     gateway: Seconds = 600
     route: Seconds = 600
     traffic: Seconds = 300
@@ -209,6 +212,8 @@ class Monitoring(Product):
         | None
     ) = None
     token_env: Text | None = None
+    ca_file: Path | None = None
+    headers: dict[HeaderName, Annotated[str, StringConstraints(pattern=r"^[ -~]*$")]] = {}
     pod: Patch = {}
     objects: list[Template] = []
 
@@ -220,6 +225,10 @@ class Monitoring(Product):
     def _token_stays_here(self) -> Self:
         if self.token_env and self.is_in_cluster:
             raise ValueError("a token is never put in a pod, so tokenEnv needs a url that the runner reaches")
+        if self.is_in_cluster and (secret := next(filter(SECRET_HEADER.search, self.headers), None)):
+            raise ValueError(f"a credential is never put in a pod, so {secret} needs a url that the runner reaches")
+        if not self.url and (self.token_env or self.ca_file or self.headers):
+            raise ValueError("tokenEnv, caFile and headers need a url")
         return self
 
 
@@ -253,6 +262,52 @@ class Operator(Product):
         return self
 
 
+class Use(Section):
+    """For each area, the one built-in product to try. By default, all that are installed are tried."""
+
+    gang: Literal["kueue", "volcano", "kai", "coscheduling", "yunikorn", "kubernetes"] | None = None
+    operator: Literal["kuberay", "trainer", "trainingOperator", "katib"] | None = None
+    pod_autoscaling: Literal["adapter", "keda"] | None = None
+    monitoring: Literal["prometheusOperator", "google", "azure", "annotations"] | None = None
+    training: Literal["trainingOperator", "trainer"] | None = None
+
+
+class Queued(Section):
+    queue: Name | None = None
+
+
+class Named(Section):
+    scheduler_name: Name | None = None
+
+
+class QueuedAndNamed(Queued, Named):
+    pass
+
+
+class Located(Section):
+    pod_labels: dict[Text, str] = {}
+
+
+class KubeRay(Located):
+    image: Text = "rayproject/ray:2.52.0"
+
+
+class Products(Section):
+    kueue: Queued = Queued()
+    volcano: QueuedAndNamed = QueuedAndNamed()
+    kai: QueuedAndNamed = QueuedAndNamed()
+    coscheduling: Named = Named()
+    yunikorn: QueuedAndNamed = QueuedAndNamed()
+    kuberay: KubeRay = KubeRay()
+    trainer: Located = Located()
+    training_operator: Located = Located()
+    katib: Located = Located()
+
+
+class Kubeflow(Section):
+    namespace: Annotated[str, StringConstraints(pattern=r"^[a-z0-9]([a-z0-9-]{0,61}[a-z0-9])?$")] = "kf-conformance"
+
+
 class Config(Section):
     not_applicable: dict[str, Text] = {}
     accelerators: list[Accelerator] = []
@@ -264,4 +319,7 @@ class Config(Section):
     monitoring: Monitoring = Monitoring()
     exporters: list[Exporter] = []
     operator: Operator | None = None
+    use: Use = Use()
+    products: Products = Products()
+    kubeflow: Kubeflow = Kubeflow()
     timeouts: Timeouts = Timeouts()

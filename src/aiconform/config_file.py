@@ -47,9 +47,13 @@ def _parse(path: Path) -> Any:
 def load(path: Path | None, defaults: Path | None = None) -> Config:
     """Reads `path`, with the keys that it lacks taken from the file `defaults`."""
     try:
-        return Config.model_validate(overlay(*(_parse(file) if file else {} for file in (defaults, path))))
+        config = Config.model_validate(overlay(*(_parse(file) if file else {} for file in (defaults, path))))
     except ValidationError as invalid:
         error = invalid.errors(include_input=False)[0]
         problem = "expected keys and values" if error["type"] == "model_type" else error["msg"]
         where = [".".join(map(str, error["loc"]))] if error["loc"] else []
         raise UsageError(": ".join([f"config {path}", *where, problem.removeprefix("Value error, ")])) from None
+    if path and (ca_file := config.monitoring.ca_file):  # it is relative to the config, as in a kubeconfig
+        monitoring = config.monitoring.model_copy(update={"ca_file": path.absolute().parent / ca_file.expanduser()})
+        return config.model_copy(update={"monitoring": monitoring})
+    return config

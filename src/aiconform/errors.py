@@ -17,6 +17,13 @@ class Inconclusive(Exception):
     """The scenario could not be judged. The message says why, and what to do."""
 
 
+class NoController(Inconclusive):
+    """A product's API is served, and nothing acts on it. Such a product never outweighs one that runs."""
+
+    def __init__(self, product: str, sign: str) -> None:
+        super().__init__(f"the API of {product} is installed, but no controller is behind it: {sign}")
+
+
 class NotNeeded(Exception):
     """The scenario is about something that the cluster need not have."""
 

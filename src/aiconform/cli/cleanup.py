@@ -18,16 +18,21 @@ def command(
     """Remove what runs have left in the cluster. This includes a run that is still going."""
     from aiconform.config import Timeouts
     from aiconform.kube.client import Cluster
-    from aiconform.runner.sweep import leftovers, sweep
+    from aiconform.report.text import one_line
+    from aiconform.runner.sweep import leftovers, strays, sweep
 
     timeouts = Timeouts()
     with tempfile.TemporaryDirectory(prefix="aiconform-") as scratch:
         cluster = Cluster.connect(kubeconfig, context, patience=timeouts.api, scratch=Path(scratch))
         cluster.version()
         namespaces = [name for name, owner in leftovers(cluster).items() if run in (None, owner)]
-        for name in namespaces:
-            typer.echo(f"{'Would remove' if dry_run else 'Removing'} namespace {name} and all in it")
-        if not namespaces:
+        others, errors = strays(cluster, run, namespaces)
+        titles = [*(f"namespace {name} and all in it" for name in namespaces), *(stray.title for stray in others)]
+        for title in titles:
+            typer.echo(f"{'Would remove' if dry_run else 'Removing'} {title}")
+        for error in errors:
+            typer.echo(one_line(f"Could not look everywhere: {error}"), err=True)
+        if not titles:
             typer.echo(f"Nothing to remove in context {cluster.context}")
         elif not dry_run:
-            sweep(cluster, namespaces, timeouts.sweep)
+            sweep(cluster, namespaces, timeouts.sweep, others)

@@ -84,7 +84,7 @@ def _judge(run: "Run", request: "Request", chosen_folder: Path | None, jobs: int
                 output.point_latest_at(folder)
         finally:
             try:
-                with out.status("Removing the run's namespace"):
+                with out.status("Removing the run's objects"):
                     sweep.sweep_run(cluster, run.id, run.config.timeouts.sweep)
             except Inconclusive as error:
                 out.print(
@@ -101,7 +101,7 @@ def command(
     skip: Annotated[Ids, typer.Option(metavar="ID", help="Leave this id out; repeatable.")] = None,
     checklist: Annotated[str | None, typer.Option(metavar="1.37", help="Default: the server's minor version.")] = None,
     everything: Annotated[bool, typer.Option("--all", help="Run every known id, on the checklist or not.")] = False,
-    profile: Annotated[str | None, typer.Option(metavar="NAME", help="Run one category, such as security.")] = None,
+    profile: Annotated[str | None, typer.Option(metavar="NAME", help="Run one category, such as kubeflow.")] = None,
     strict: Annotated[bool, typer.Option("--strict", help="Let advisory scenarios change verdicts.")] = False,
     folder: Annotated[
         Path | None, typer.Option("-o", "--output", metavar="DIR", help="Default: a new folder in reports/.")

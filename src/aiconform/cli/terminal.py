@@ -107,6 +107,8 @@ def summary(out: Console, report: Report, folder: Path) -> None:
     for requirement in report.requirements:
         reason = Text(one_line(requirement.reason))
         table.add_row(requirement.id, requirement.level, _word(str(requirement.verdict)), reason)
+        if len(requirement.products) > 1:
+            table.add_row("", "", _word("tried"), Text(one_line(", ".join(map(str, requirement.products)))))
         for finding in requirement.findings:
             table.add_row("", "", _word("finding"), Text(one_line(finding)))
     out.print("", table, "", sep="\n")

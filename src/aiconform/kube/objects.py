@@ -1,5 +1,6 @@
 """Reads the parts that all Kubernetes objects have in common."""
 
+from decimal import Decimal
 from typing import Any
 
 from kubernetes.utils.quantity import parse_quantity
@@ -27,6 +28,10 @@ def explain(entry: Json) -> str:
     return f"{entry['type']}={entry['status']} ({entry.get('reason')}: {entry.get('message') or 'no message'})"
 
 
+def amount(text: str) -> Decimal:
+    return Decimal(parse_quantity(text))
+
+
 def quantity(text: str) -> int:
     """The API server writes 1000 as "1k"."""
-    return int(parse_quantity(text))
+    return int(amount(text))

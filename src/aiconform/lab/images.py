@@ -70,5 +70,7 @@ def build(folder: Path, scratch: Path, say: Callable[[str], None]) -> None:
     python = prefix / "bin/python3.12"
     # Pods have a read-only root, so stale bytecode would be compiled again at every start.
     run(python, "-I", "-m", "compileall", "-qf", "-j0", "--invalidation-mode", "unchecked-hash", modules)
-    _add_host_libraries(root, python, *modules.glob("lib-dynload/*.so"))
+    (root / "bin").mkdir()
+    shutil.copy("/bin/sh", root / "bin/sh")  # the stock image has one, and Katib's trials need it
+    _add_host_libraries(root, python, Path("/bin/sh"), *modules.glob("lib-dynload/*.so"))
     _write(root, DEFAULT_IMAGE, ["python3"], folder / "python.tar")

@@ -85,7 +85,7 @@ class Lab:
 
     @property
     def images(self) -> Path:
-        return self.cache / "images-1"
+        return self.cache / "images-2"
 
     @property
     def state(self) -> Path:

@@ -7,7 +7,6 @@ from dataclasses import dataclass
 from typing import Any
 
 from aiconform.config import Accelerator
-from aiconform.documents import overlay
 from aiconform.errors import Inconclusive, Violation, require
 from aiconform.kube.objects import Json, name_of
 from aiconform.kube.wait import NotYet, Timeout
@@ -15,12 +14,12 @@ from aiconform.providers import dra, pools
 from aiconform.providers.pools import Mode, Pool
 from aiconform.providers.probes import DidNotStart, NotScheduled, Probes, scheduler_refusal
 from aiconform.providers.sightings import Sighting
-from aiconform.providers.workspace import RUN_LABEL
 from aiconform.suite import manifest
 
 RUNTIME_CLASSES = "/apis/node.k8s.io/v1/runtimeclasses"
 DEVICE_FAILURE = re.compile(r"FailedPrepareDynamicResources|UnexpectedAdmissionError|CDI device")
 Task = tuple[str, Json]  # the probe's verb and orders
+MOST_HOLDERS = 32  # the most pods that a scenario starts to fill a node
 HOLD: Task = ("inspect", {})
 
 
@@ -66,7 +65,7 @@ class Holders:
             extra=extra,
         )
 
-    def start(
+    def plan(
         self,
         name: str,
         count: int = 1,
@@ -76,12 +75,19 @@ class Holders:
         task: Task = HOLD,
         extra: Json | None = None,
     ) -> Holder:
-        """`beside` names containers that ask for nothing. The first comes before the holder, the rest after it."""
+        """A holder whose claim exists, and whose pod is yet to be created.
+
+        `beside` names containers that ask for nothing. The first comes before the holder, the rest after it.
+        """
         pool, claim = self.pool, None
         if pool.mode is Mode.DRA and count:
             claim = self.workspace.create(dra.claim(pool.dra_version, name, pool.request, count, selector))
         source = {"resourceClaimName": name_of(claim)} if claim else None
-        return Holder(self.workspace.create(self._pod(name, count, source, task, beside, extra)), count, claim)
+        return Holder(self._pod(name, count, source, task, beside, extra), count, claim)
+
+    def start(self, name: str, count: int = 1, **options: Any) -> Holder:
+        planned = self.plan(name, count, **options)
+        return Holder(self.workspace.create(planned.pod), count, planned.claim)
 
     def template(self, task: Task, extra: Json) -> Json:
         """A template for pods that each hold one device."""
@@ -90,10 +96,7 @@ class Holders:
             claim = dra.claim(pool.dra_version, "each", pool.request)
             each = manifest("claim-template", version=claim["apiVersion"], name="each", spec=claim["spec"])
             source = {"resourceClaimTemplateName": name_of(self.workspace.create(each))}
-        pod = self._pod("model", 1, source, task, (), extra)
-        metadata = overlay(pod["metadata"], {"labels": {RUN_LABEL: self.workspace.run_id}})
-        del metadata["name"]
-        return {"metadata": metadata, "spec": pod["spec"]}
+        return self.probes.template(self._pod("model", 1, source, task, (), extra))
 
     def control(self, holder: Holder) -> Sighting:
         """For a scenario that rests on a working holder, and judges something else."""
@@ -187,15 +190,7 @@ class Holders:
         return reason
 
     def end(self, holder: Holder) -> None:
-        path = self.workspace.path(holder.pod)
-
-        def gone() -> None:
-            if self.workspace.cluster.find(path):
-                raise NotYet("it is terminating")
-
-        self.workspace.cluster.delete(path)
-        self.workspace.wait(f"pod {name_of(holder.pod)} to end", gone, self.workspace.timeouts.release)
-        self.workspace.observe(f"pod {name_of(holder.pod)} is gone")
+        self.workspace.remove(holder.pod)
 
     def hand_over(self, leaving: Holder, waiting: Holder) -> None:
         """Ends one holder, and requires that the waiting one is then placed."""

@@ -1,50 +1,50 @@
 """A node group that an autoscaler should grow and shrink. It is judged by its nodes, so any autoscaler will do."""
 
-import re
 from collections.abc import Callable
 from fnmatch import fnmatchcase
 from typing import TypeVar
 
-from aiconform.config import ClusterAutoscaling, Config
+from aiconform.config import ClusterAutoscaling
 from aiconform.errors import Inconclusive, Violation
 from aiconform.kube.objects import Json, name_of
 from aiconform.kube.wait import NotYet, Timeout, or_fail
-from aiconform.providers import dra, pools
+from aiconform.providers import autoscalers, dra, pools
 from aiconform.providers.holders import Holder, Holders
 from aiconform.providers.pools import Mode, Pool
 from aiconform.providers.probes import Probes
+from aiconform.providers.workspace import Workspace
 
 T = TypeVar("T")
 MOST_PODS = 64
 NODE_AGENTS = {"DaemonSet", "Node", "ClusterPolicy"}
-NO_NODE_TO_BE_HAD = re.compile(
-    r"quota|stock|insufficient\w*capacity|out of resources|max node group size|limits? .*exceed"
-    r"|FailedScaleUp|backoff after failed|NotTriggerScaleUp.*untolerated taint|did not tolerate",
-    re.IGNORECASE,
-)
+UNDISTURBED = {"karpenter.sh/do-not-disrupt": "true"}
 
 
-def settings_of(config: Config) -> ClusterAutoscaling:
-    if not config.cluster_autoscaling:
+def settings_of(workspace: Workspace) -> ClusterAutoscaling:
+    if not workspace.config.cluster_autoscaling:
+        autoscaler = autoscalers.find(workspace)
+        known = f" ({autoscaler.name} has: {', '.join(names)})" if (names := autoscaler.pools()) else ""
         raise Inconclusive(
-            "this adds a node, which costs money, so it is opt-in. Name the pool under clusterAutoscaling in the "
-            "config; if the platform has no autoscaler, give the reason under notApplicable.cluster_autoscaling"
+            f"this adds a node, which costs money, so it is opt-in. Name the pool under clusterAutoscaling in the "
+            f"config{known}; if the platform has no autoscaler, give the reason under notApplicable.cluster_autoscaling"
         )
-    return config.cluster_autoscaling
+    return workspace.config.cluster_autoscaling
 
 
 class NodeGroup:
     def __init__(self, probes: Probes) -> None:
         self.workspace, self.cluster = probes.workspace, probes.workspace.cluster
-        self.settings = settings_of(self.workspace.config)
+        self.settings = settings_of(self.workspace)
         self.holders = Holders(probes, self._kind_of_device(), 0)
-        self.workspace.journal.uses(self.settings.name, self.settings.stand_in)
+        self.autoscaler = autoscalers.find(self.workspace)
+        self.autoscaler.check(self.settings)
         self.workspace.journal.scenario.simulated = self.holders.pool.accelerator.simulated
         before = self.cluster.list("/api/v1/nodes")
         self._known = {node["metadata"]["uid"] for node in before}
         self._members_before = {name_of(node) for node in before if self._is_member(node)}
         self._strangers: dict[str, bool] = {}  # new nodes of other groups, and whether each has shown accelerators
-        self._needed: set[str] = set()  # those of them that had work of their kind
+        self._worked: set[str] = set()  # those of them that had any work
+        self._needed: set[str] = set()  # those of them whose accelerators had work
         self._pods: list[Holder] = []
         self.workspace.observe(f"pool {self.settings.pool} has {len(self._members_before)} node(s)")
 
@@ -68,8 +68,8 @@ class NodeGroup:
             name = name_of(node)
             shows = self._names_accelerator(node.get("status", {}).get("capacity", {})) or self._has_slices(name)
             self._strangers[name] = shows or self._strangers.get(name, False)
-            if any(self._holds_accelerator(pod) or not self._strangers[name] for pod in self._work_on(name)):
-                self._needed.add(name)
+            for pod in self._work_on(name):
+                (self._needed if self._holds_accelerator(pod) else self._worked).add(name)
         return {name_of(node) for node in nodes if self._is_member(node)}
 
     def _names_accelerator(self, resources: Json) -> bool:
@@ -82,8 +82,7 @@ class NodeGroup:
 
     def _work_on(self, node: str) -> list[Json]:
         """A node's own agents and its finished checks are not work."""
-        live = f"spec.nodeName={node},status.phase!=Succeeded,status.phase!=Failed"
-        pods = self.cluster.list("/api/v1/pods", fieldSelector=live)
+        pods = pools.live_pods(self.cluster, node)
         return [
             p for p in pods if not {owner["kind"] for owner in p["metadata"].get("ownerReferences", [])} & NODE_AGENTS
         ]
@@ -98,7 +97,10 @@ class NodeGroup:
     def overfill(self) -> None:
         """Adds pods of one device each until one finds no room, however many devices the pool's nodes have."""
         self.workspace.journal.announce(f"Adding a node to pool {self.settings.pool}, as the config allows.")
-        selector = {"spec": {"nodeSelector": {self.settings.label: self.settings.pool}}}
+        selector = {
+            "metadata": {"annotations": UNDISTURBED},
+            "spec": {"nodeSelector": {self.settings.label: self.settings.pool}},
+        }
         while len(self._pods) < MOST_PODS:
             self._pods.append(self.holders.start(f"holder-{len(self._pods)}", extra=selector))
             if self.holders.refusal(self._pods[-1], for_any_reason=True):
@@ -112,15 +114,11 @@ class NodeGroup:
             if node := self.workspace.read(pending.pod)["spec"].get("nodeName"):
                 return str(node)
             events = self.workspace.events(name_of(pending.pod))
-            excuse = next(filter(NO_NODE_TO_BE_HAD.search, events), None)
+            excuse = self.autoscaler.excuse(events, is_pool_seen=bool(members))
             state = f"new nodes: {', '.join(members - self._members_before) or 'none'}; {events[-1:] or 'no events'}"
             if excuse and members <= self._members_before:
-                raise NotYet(
-                    state,
-                    Inconclusive(
-                        f"no node can be had now: {excuse}. Raise the limit, set probe.tolerations, or run again later"
-                    ),
-                )
+                advice = "Check the pool and its limit, set probe.tolerations, or run again later"
+                raise NotYet(state, Inconclusive(f"no node can be had now: {excuse}. {advice}"))
             raise NotYet(state)
 
         with or_fail(f"the pool {self.settings.label}={self.settings.pool} did not grow for a pending pod"):
@@ -142,7 +140,9 @@ class NodeGroup:
                 raise NotYet(f"it has {len(members)} node(s), and had {len(self._members_before)}")
 
         try:
-            self._wait("the pool to shrink", shrunk, self.workspace.timeouts.scale_down)
+            self._wait(
+                "the pool to shrink", shrunk, self.workspace.timeouts.scale_down + self.autoscaler.idle_seconds()
+            )
         except Timeout as error:
             if busy := list(filter(self._work_on, self._members() - self._members_before)):
                 raise Inconclusive(
@@ -153,10 +153,13 @@ class NodeGroup:
 
     def require_no_other_growth(self) -> None:
         def explained(_: set[str]) -> None:
-            idle = sorted(self._strangers.keys() - self._needed)
-            if wasted := list(filter(self._strangers.get, idle)):
+            unneeded = sorted(self._strangers.keys() - self._needed)
+            if wasted := [name for name in unneeded if self._strangers[name] and name not in self._worked]:
                 raise Violation(f"another accelerator group grew, with nothing to run: {', '.join(wasted)}")
-            if idle:  # a node shows its accelerators some time after it joins
-                raise NotYet(f"{', '.join(idle)} joined another group, and has no work. Run again when it is quiet")
+            # A node shows its accelerators some time after it joins, and other work may have come first or after.
+            if idle := [name for name in unneeded if self._strangers[name] or name not in self._worked]:
+                raise NotYet(
+                    f"{', '.join(idle)} joined another group, with no work of its kind. Run again when it is quiet"
+                )
 
         self._wait("the cause of the other new nodes", explained, self.workspace.timeouts.grace)

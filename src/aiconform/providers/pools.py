@@ -85,6 +85,11 @@ def requested(pod: Json, resource: str) -> int:
     return max([sum(map(of, lasting)), *map(of, inits)])
 
 
+def live_pods(cluster: Cluster, node: str) -> list[Json]:
+    live = f"spec.nodeName={node},status.phase!=Succeeded,status.phase!=Failed"
+    return cluster.list("/api/v1/pods", fieldSelector=live)
+
+
 def _plugin_pools(cluster: Cluster, config: Config, nodes: list[Json]) -> Inventory:
     found, known = Inventory(), profiles(config)
     for node in nodes:
@@ -97,8 +102,7 @@ def _plugin_pools(cluster: Cluster, config: Config, nodes: list[Json]) -> Invent
             elif obstacle := _obstacle(node, accelerator, config) or (None if total else f"has no healthy {resource}"):
                 found.unusable.append(f"{name} {obstacle}")
             elif sum(bool(pool.free) for pool in found.pools) < config.probe.max_nodes:
-                live = f"spec.nodeName={name},status.phase!=Succeeded,status.phase!=Failed"
-                used = sum(requested(pod, resource) for pod in cluster.list("/api/v1/pods", fieldSelector=live))
+                used = sum(requested(pod, resource) for pod in live_pods(cluster, name))
                 pool = Pool(
                     mode=Mode.PLUGIN,
                     accelerator=accelerator,

@@ -12,7 +12,7 @@ from aiconform.kube.client import ApiError
 from aiconform.kube.objects import Json, condition, name_of
 from aiconform.kube.wait import NotYet, Timeout
 from aiconform.providers.pools import Pool, profiles
-from aiconform.providers.workspace import Workspace
+from aiconform.providers.workspace import RUN_LABEL, Workspace
 from aiconform.suite import MANIFESTS, manifest
 
 USER = 65532
@@ -38,17 +38,18 @@ def scheduler_refusal(pod: Json) -> str | None:
 class Probes:
     def __init__(self, workspace: Workspace) -> None:
         self.workspace, self.settings = workspace, workspace.config.probe
-        self._user: int | None = None
         self._prepared = False
 
     def _prepare(self) -> None:
         if not self._prepared:
             files = {path.name: path.read_text() for path in (MANIFESTS / "probe").glob("*.py")}
-            program = manifest("probe-program", files=files)
-            self.workspace.create(program, shared=True, record=False)
-            namespace = self.workspace.cluster.get(f"/api/v1/namespaces/{self.workspace.namespace}")
-            assigned = "openshift.io/sa.scc.uid-range" in namespace["metadata"].get("annotations", {})
-            self._user, self._prepared = None if assigned else USER, True
+            self.workspace.create(manifest("probe-program", files=files), shared=True, record=False)
+            self._prepared = True
+
+    @property
+    def _user(self) -> int | None:
+        annotations = self.workspace.ensure_namespace()["metadata"].get("annotations", {})
+        return None if "openshift.io/sa.scc.uid-range" in annotations else USER
 
     @functools.cached_property
     def _out_of_the_way(self) -> tuple[list[str], Json | None]:
@@ -88,7 +89,8 @@ class Probes:
         extra: Json | None = None,
     ) -> Json:
         """With a pool, the pod is pinned to its node, if it has one yet. `extra` is merged in last."""
-        self._prepare()
+        if any("volumeMounts" in container for container in containers):
+            self._prepare()
         pin = manifest("pin-to-node", node=pool.node) if pool and pool.node else None
         taints, affinity = (pool.accelerator.taints, pin) if pool else self._out_of_the_way
         tolerations = [toleration.model_dump(exclude_none=True) for toleration in self.settings.tolerations]
@@ -104,6 +106,18 @@ class Probes:
             claims=list(claims),
         )
         return dict(overlay(pod, extra))
+
+    def plain_pod(self, name: str, command: Sequence[str]) -> Json:
+        """A pod that runs a command of its own, and so needs nothing mounted. It is for handing to an operator."""
+        container = self.container("probe", "", {}) | {"command": list(command)}
+        del container["volumeMounts"], container["workingDir"]
+        pod = self.pod(name, [container])
+        del pod["spec"]["volumes"]
+        return pod
+
+    def template(self, pod: Json) -> Json:
+        metadata = overlay(pod["metadata"], {"labels": {RUN_LABEL: self.workspace.run_id}})
+        return {"metadata": {key: value for key, value in metadata.items() if key != "name"}, "spec": pod["spec"]}
 
     def start(self, name: str, containers: Sequence[Json], *, shared: bool = False, **options: Any) -> Json:
         return self.workspace.create(self.pod(name, containers, **options), shared=shared)
@@ -127,21 +141,22 @@ class Probes:
             if not now or now["metadata"].get("deletionTimestamp") or now["status"]["phase"] != "Running":
                 raise Inconclusive(f"pod {name_of(pod)} ended while it was meant to run; run again")
 
-    def _why_waiting(self, pod: Json, state: Json) -> NotYet:
+    def _why_waiting(self, pod: Json, own: Json) -> NotYet:
+        """`own` is the status of the container that is waited for."""
         name = name_of(pod)
         if (refusal := scheduler_refusal(pod)) is not None:
             # A pod that is tied to no node may be waiting for a new one.
             is_pinned = "matchFields" in str(pod["spec"].get("affinity"))
             hopeless = NotScheduled(f"pod {name} cannot be scheduled: {refusal}") if is_pinned else None
             return NotYet(f"unschedulable: {refusal} (for a taint, set probe.tolerations)", hopeless)
-        waiting = state.get("waiting", {})
+        inits = pod["status"].get("initContainerStatuses", [])
+        stuck = next((s for s in inits if s["state"].get("waiting", {}).get("reason") in PULL_FAILURES), own)
+        waiting = stuck.get("state", {}).get("waiting", {})
         said = f"{waiting.get('reason', 'not yet scheduled')} {waiting.get('message', '')}".strip()
         if waiting.get("reason") in PULL_FAILURES:
-            advice = "Mirror it where the nodes can reach it, and set probe.image in the config"
-            return NotYet(
-                said,
-                Inconclusive(f"the image {pod['spec']['containers'][0]['image']} will not pull ({said}). {advice}"),
-            )
+            advice = "Mirror it where the nodes can reach it"
+            advice += ", and set probe.image in the config" * (stuck["image"] == self.settings.image)
+            return NotYet(said, Inconclusive(f"the image {stuck['image']} will not pull ({said}). {advice}"))
         if waiting.get("reason") in START_FAILURES:
             return NotYet(said, DidNotStart(f"pod {name} did not start: {said}"))
         return NotYet(said)
@@ -158,13 +173,14 @@ class Probes:
         """One look at a container: the end of its log and how it ended, if it has. NotYet until it starts."""
         pod = self.workspace.read(created)
         status, name = pod.get("status", {}), name_of(pod)
-        state: Json = next((s["state"] for s in status.get("containerStatuses", []) if s["name"] == container), {})
+        own: Json = next((s for s in status.get("containerStatuses", []) if s["name"] == container), {})
+        state = own.get("state", {})
         ended = state.get("terminated", {})
         if ended.get("reason") == "StartError" or (status.get("phase") == "Failed" and not ended.get("startedAt")):
             source = status if status.get("reason") else ended
             raise DidNotStart(f"pod {name} did not start: {source.get('reason')}: {source.get('message')}")
         if not ended and "running" not in state:
-            raise self._why_waiting(pod, state)
+            raise self._why_waiting(pod, own)
         try:
             path = f"{self.workspace.path(pod)}/log"
             return self.workspace.cluster.text(path, container=container, tailLines=lines), ended

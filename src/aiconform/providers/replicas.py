@@ -19,7 +19,8 @@ class Replicas:
     def __init__(self, holders: Holders, scaler: Scaler, depth: int, target: int) -> None:
         self.holders, self.workspace, self.depth = holders, holders.workspace, depth
         self.role = f"{self.workspace.prefix}-model"
-        marks = service.monitored(monitoring.find(holders.probes), self.role)
+        scraped = monitoring.expose_to_all(holders.probes, self.role) if scaler.needs_monitoring else {}
+        marks = service.with_role(scraped, self.role)
         marks = overlay(marks, {"metadata": {"annotations": {SIGNAL: str(depth)}}, "spec": {"restartPolicy": "Always"}})
         template = holders.template(service.serving(self.workspace), marks)
         self.deployment = self.workspace.create(manifest("deployment", role=self.role, template=template))

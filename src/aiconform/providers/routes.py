@@ -46,7 +46,7 @@ class Route:
     def __init__(self, probes: Probes) -> None:
         self.probes, self.workspace = probes, probes.workspace
         self.gateway = gateways.obtain(self.workspace)
-        label = f"{self.workspace.prefix}-{self.workspace.run_id}"
+        label = self.workspace.nonce
         self.host, self.base = self.gateway.host(label), f"/{label}"
         self.path = f"{self.base}/v1/chat/completions"
         self.object: Json = {}

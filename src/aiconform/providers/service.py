@@ -7,7 +7,8 @@ from aiconform.errors import Inconclusive, Violation
 from aiconform.kube.objects import Json, name_of
 from aiconform.providers import monitoring
 from aiconform.providers.gateways import host_port
-from aiconform.providers.monitoring import PORT, Series
+from aiconform.providers.monitoring import Series
+from aiconform.providers.monitoring.base import PORT
 from aiconform.providers.probes import Probes
 from aiconform.providers.workspace import Workspace
 
@@ -16,17 +17,13 @@ MODELS = ("small", 'org/large "β"')  # the second needs quoting, and is not ASC
 BUCKETS = ("10", "100", "+Inf")
 
 
-def nonce_of(workspace: Workspace) -> str:
-    return f"{workspace.prefix}-{workspace.run_id}"
-
-
 def serving(workspace: Workspace) -> tuple[str, Json]:
     """The probe's verb and orders for such a server."""
-    return "serve", {"name": "model", "port": PORT, "nonce": nonce_of(workspace), "models": MODELS, "buckets": BUCKETS}
+    return "serve", {"name": "model", "port": PORT, "nonce": workspace.nonce, "models": MODELS, "buckets": BUCKETS}
 
 
-def monitored(system: monitoring.Monitoring, role: str) -> Json:
-    return dict(overlay(system.expose(role), {"metadata": {"labels": {"aiconform.io/role": role}}}))
+def with_role(marks: Json, role: str) -> Json:
+    return dict(overlay(marks, {"metadata": {"labels": {"aiconform.io/role": role}}}))
 
 
 class Service:
@@ -34,8 +31,9 @@ class Service:
         self.probes, self.workspace = probes, probes.workspace
         self.monitoring = monitoring.find(probes)
         names = [REQUESTS, *(f"{TOKENS}_{part}" for part in ("bucket", "sum", "count"))]
-        self._latest = self.monitoring.watch(names, nonce_of(self.workspace))
-        self._marks = monitored(self.monitoring, f"{self.workspace.prefix}-model")
+        self._latest = self.monitoring.watch(names, self.workspace.nonce)
+        role = f"{self.workspace.prefix}-model"
+        self._marks = with_role(self.monitoring.expose(role), role)
         self.replicas: list[Json] = []
 
     def add_replica(self) -> None:
@@ -80,6 +78,6 @@ class Service:
             self.expect("monitoring to discover the server", undiscovered, self.workspace.timeouts.discovery)
         except Violation as error:
             if self.monitoring.is_guess and len(self.replicas) == 1:
-                advice = "Only prometheus.io annotations were tried: set monitoring.objects or monitoring.pod"
+                advice = "The suite had to guess how it finds workloads: set use.monitoring, monitoring.objects or .pod"
                 raise Inconclusive(f"{error}. {advice}") from error
             raise

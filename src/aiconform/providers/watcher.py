@@ -5,10 +5,19 @@ from aiconform.providers.probes import Probes
 
 
 class Watcher:
-    def __init__(self, probes: Probes, urls: dict[str, str], keep: str = "") -> None:
-        """`keep` matches the start of the lines that are wanted."""
+    def __init__(
+        self,
+        probes: Probes,
+        urls: dict[str, str],
+        keep: str = "",
+        *,
+        headers: dict[str, str] | None = None,
+        authority: str | None = None,
+    ) -> None:
+        """`keep` matches the start of the lines that are wanted. All of this is published as evidence."""
+        orders = {"urls": urls, "keep": keep, "headers": headers or {}, "authority": authority}
         self.probes = probes
-        self.pod = probes.start("watcher", [probes.container("probe", "fetch", {"urls": urls, "keep": keep})])
+        self.pod = probes.start("watcher", [probes.container("probe", "fetch", orders)])
         probes.answer(self.pod)
 
     def latest(self) -> dict[str, Json]:

@@ -13,9 +13,10 @@ def _covers(rule: Json, group: str, plural: str) -> bool:
     return all(values & set(rule.get(key, [])) for key, values in wanted.items())
 
 
-def _is_served_by(cluster: Cluster, webhook: Json, pods: list[Json]) -> bool:
-    reference = webhook["clientConfig"].get("service")
-    service = reference and cluster.find(f"/api/v1/namespaces/{reference['namespace']}/services/{reference['name']}")
+def _leads_to(cluster: Cluster, reference: Json | None, pods: list[Json]) -> bool:
+    if not reference:
+        return False
+    service = cluster.find(f"/api/v1/namespaces/{reference['namespace']}/services/{reference['name']}")
     selector = service["spec"].get("selector", {}) if service else {}
     return bool(selector) and any(
         pod["metadata"]["namespace"] == reference["namespace"] and selector.items() <= pod["metadata"]["labels"].items()
@@ -23,16 +24,25 @@ def _is_served_by(cluster: Cluster, webhook: Json, pods: list[Json]) -> bool:
     )
 
 
-def own(cluster: Cluster, pods: list[Json], group: str, plural: str) -> list[str]:
-    """The names of the webhooks that see this resource created, and whose Service leads to these pods."""
+def _seeing(cluster: Cluster, pods: list[Json], group: str, plural: str, *, are_own: bool) -> list[str]:
     return [
         webhook["name"]
         for kind in ("validating", "mutating")
         for configuration in cluster.list(f"{API}/{kind}webhookconfigurations")
         for webhook in configuration.get("webhooks") or []
         if any(_covers(rule, group, plural) for rule in webhook.get("rules") or [])
-        and _is_served_by(cluster, webhook, pods)
+        and _leads_to(cluster, webhook["clientConfig"].get("service"), pods) == are_own
     ]
+
+
+def own(cluster: Cluster, pods: list[Json], group: str, plural: str) -> list[str]:
+    """The names of the webhooks that see this resource created, and whose Service leads to these pods."""
+    return _seeing(cluster, pods, group, plural, are_own=True)
+
+
+def foreign(cluster: Cluster, pods: list[Json], group: str, plural: str) -> list[str]:
+    """Names are not unique: Kueue and KubeRay each have a vraycluster.kb.io."""
+    return _seeing(cluster, pods, group, plural, are_own=False)
 
 
 def denier(message: str) -> str | None:
@@ -41,3 +51,9 @@ def denier(message: str) -> str | None:
 
 def unreachable(message: str) -> str | None:
     return found[1] if (found := re.search(r'failed calling webhook "([^"]+)"', message)) else None
+
+
+def is_unanswered_by(cluster: Cluster, message: str, pods: list[Json]) -> bool:
+    """Whether the webhook that a request failed to reach is one that these pods serve."""
+    found = unreachable(message) and re.search(r'"https://(?P<name>[\w-]+)\.(?P<namespace>[\w-]+)\.svc\b', message)
+    return _leads_to(cluster, found.groupdict() if found else None, pods)

@@ -1,14 +1,10 @@
 """A piece of work handed to an operator, and the pods that come of it."""
 
-import contextlib
 import hashlib
-from collections.abc import Iterator
 
-from aiconform.errors import Inconclusive, Violation
-from aiconform.kube.client import ApiError
 from aiconform.kube.objects import Json, name_of
 from aiconform.kube.wait import NotYet, or_fail
-from aiconform.providers import webhooks
+from aiconform.providers import offspring, webhooks
 from aiconform.providers.operators import Operator
 from aiconform.providers.probes import Probes
 
@@ -22,37 +18,35 @@ PROGRAM = (
 class Work:
     def __init__(self, probes: Probes, operator: Operator) -> None:
         self.probes, self.operator, self.workspace = probes, operator, probes.workspace
-        nonce = f"{self.workspace.prefix}-{self.workspace.run_id}"
-        self._digest = hashlib.sha256(nonce.encode()).hexdigest()
-        container = probes.container("probe", "inspect", {}) | {"command": ["python3", "-c", PROGRAM, nonce]}
-        self._pod = probes.pod("work", [container])
+        self.workspace.move_apart(operator.NAMESPACE_LABELS)
+        self._digest = hashlib.sha256(self.workspace.nonce.encode()).hexdigest()
+        self._pod = probes.plain_pod("work", ["python3", "-c", PROGRAM, self.workspace.nonce])
         self.resource = operator.resource("work", self._pod["spec"])
         self.pods: list[Json] = []
-        self._group, self._plural = self.resource["apiVersion"].split("/")[0], self.workspace.plural(self.resource)
+        self._kind = self.resource["apiVersion"].split("/")[0], self.workspace.plural(self.resource)
+        self._is_prepared = False
 
     def own_webhooks(self) -> list[str]:
-        return webhooks.own(self.workspace.cluster, self.operator.pods(), self._group, self._plural)
+        return webhooks.own(self.workspace.cluster, self.operator.pods(), *self._kind)
 
-    @contextlib.contextmanager
-    def _blaming_a_dead_webhook(self) -> Iterator[None]:
-        try:
-            yield
-        except ApiError as error:
-            if webhooks.unreachable(error.message) in self.own_webhooks():
-                raise Violation(f"the operator's webhook does not answer: {error.message}") from error
-            raise
+    def foreign_webhooks(self) -> list[str]:
+        return webhooks.foreign(self.workspace.cluster, self.operator.pods(), *self._kind)
+
+    def _resource(self, name: str, *, valid: bool = True) -> Json:
+        if not self._is_prepared:
+            self.operator.prepare(self._pod["spec"])
+            self._is_prepared = True
+        return self.operator.resource(name, self._pod["spec"], valid=valid)
 
     def refusal(self, *, valid: bool) -> str | None:
         """Tries a resource without storing it. Returns why it was refused, if it was."""
-        obj = self.operator.resource("good" if valid else "bad", self._pod["spec"], valid=valid)
-        with self._blaming_a_dead_webhook():
-            return self.workspace.try_out(obj)
+        with offspring.blaming_a_dead_webhook(self.operator):
+            return self.workspace.try_out(self._resource("good" if valid else "bad", valid=valid))
 
     def submit(self) -> None:
-        if refusal := self.workspace.try_out(self._pod):
-            raise Inconclusive(f"the cluster refused a Pod that the suite needs: {refusal}")
-        with self._blaming_a_dead_webhook():
-            self.resource = self.workspace.create(self.resource)
+        with offspring.blaming_a_dead_webhook(self.operator):
+            offspring.require_admissible(self.probes, self._pod)
+            self.resource = self.workspace.create(self._resource("work"))
 
     def _children(self) -> list[Json]:
         return self.workspace.pods(self.operator.children(self.resource))
@@ -82,11 +76,11 @@ class Work:
                 return [pod for pod in pods if name_of(pod) == printer]
             raise NotYet(f"its pods printed {[log[-80:] for log in logs.values()]}")
 
-        with or_fail("the operator did not reconcile the resource"):
-            self.workspace.wait("the operator to create a pod", fresh, timeouts.reconcile)
+        unreconciled = "the operator did not reconcile the resource"
+        offspring.expect(self.probes, self.resource, "the operator to create a pod", fresh, unreconciled)
         self.workspace.wait("the operator's workload to start", started, timeouts.pod_start)
-        with or_fail("the work's output lacks this run's nonce"):
-            self.pods = self.workspace.wait("the work's output", printed, timeouts.reconcile)
+        lacking = "the work's output lacks this run's nonce"
+        self.pods = offspring.expect(self.probes, self.resource, "the work's output", printed, lacking)
 
     def delete_child(self) -> None:
         """Deletes what the resource itself owns. Were it a Deployment's pod, Kubernetes would do the repair."""

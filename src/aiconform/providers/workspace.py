@@ -1,12 +1,16 @@
 """A scenario's place in the cluster: it labels, records and later removes all that the scenario creates."""
 
 import contextlib
+import hashlib
+import re
 from collections.abc import Callable
 from typing import TypeVar
 
 from aiconform.config import Config
+from aiconform.documents import overlay
 from aiconform.errors import Inconclusive, Violation
 from aiconform.journal import Journal
+from aiconform.kube import discovery
 from aiconform.kube.client import ApiError, Cluster
 from aiconform.kube.objects import Json, name_of
 from aiconform.kube.wait import NotYet, Timeout, wait_for
@@ -26,66 +30,101 @@ class Workspace:
         self.cluster, self.config, self.run_id, self.prefix, self.journal = cluster, config, run_id, prefix, journal
         self.timeouts, self.observe = config.timeouts, journal.observe
         self.namespace = f"aiconform-{run_id}"
-        self._has_namespace = False
-        self._plurals: dict[tuple[str, str], str] = {}
+        self.nonce = f"{prefix}-{run_id}"
+        self._labels: dict[str, str] = {}
+        self._namespace: Json | None = None
         self._own: list[str] = []
+        self._outside: list[str] = []
         self._shared: list[str] = []
 
-    def plural(self, obj: Json) -> str:
+    def move_to(self, name: str, labels: dict[str, str]) -> None:
+        """Chooses another namespace, before anything is created. It gets the labels only if the suite makes it."""
+        assert not self._namespace
+        self.namespace, self._labels = name, labels
+
+    def move_apart(self, labels: dict[str, str]) -> None:
+        """Labels turn webhooks on, so a product that needs some gets a namespace where they touch nothing else."""
+        if labels:
+            digest = hashlib.sha256(str(sorted(labels.items())).encode()).hexdigest()[:4]
+            self.move_to(f"aiconform-{self.run_id}-{digest}", labels)
+
+    def _resource(self, obj: Json) -> Json:
         version, kind = obj["apiVersion"], obj["kind"]
         if "/" not in version:
-            return f"{kind.lower()}s"
-        if (version, kind) not in self._plurals:
-            served = (self.cluster.find(f"/apis/{version}") or {}).get("resources", [])
-            if not (found := [r for r in served if r["kind"] == kind and "/" not in r["name"]]):
-                raise Inconclusive(f"the cluster does not serve {kind} in {version}. Install what provides it")
-            if not found[0]["namespaced"]:
-                raise Inconclusive(f"a {kind} is cluster-wide, and the suite creates objects only in its own namespace")
-            self._plurals[version, kind] = found[0]["name"]
-        return self._plurals[version, kind]
+            return {"name": f"{kind.lower()}s", "namespaced": kind != "Namespace"}
+        if not (found := discovery.resources(self.cluster, version).get(kind)):
+            raise Inconclusive(f"the cluster does not serve {kind} in {version}. Install what provides it")
+        return found
+
+    def plural(self, obj: Json) -> str:
+        return str(self._resource(obj)["name"])
+
+    def _namespace_of(self, obj: Json) -> str | None:
+        return obj.get("metadata", {}).get("namespace", self.namespace) if self._resource(obj)["namespaced"] else None
 
     def _collection(self, obj: Json) -> str:
-        if obj["kind"] == "Namespace":
-            return "/api/v1/namespaces"
         group = "api/v1" if obj["apiVersion"] == "v1" else f"apis/{obj['apiVersion']}"
-        return f"/{group}/namespaces/{self.namespace}/{self.plural(obj)}"
+        namespace = self._namespace_of(obj)
+        return f"/{group}{f'/namespaces/{namespace}' if namespace else ''}/{self.plural(obj)}"
+
+    def name_for(self, obj: Json, name: str) -> str:
+        """Outside the run's own namespaces, a name must also differ from those of other runs."""
+        is_apart = self._namespace_of(obj) == self.namespace and self.owns_namespace()
+        return f"{self.prefix}-{name}" if is_apart else f"aiconform-{self.run_id}-{self.prefix}-{name}"
 
     def path(self, obj: Json) -> str:
         return f"{self._collection(obj)}/{name_of(obj)}"
 
-    def _post(self, obj: Json) -> Json:
+    def _post(self, obj: Json, *, dry_run: bool = False) -> Json:
         obj["metadata"].setdefault("labels", {})[RUN_LABEL] = self.run_id
         try:
-            return self.cluster.create(self._collection(obj), obj)
+            return self.cluster.create(self._collection(obj), obj, dry_run=dry_run)
         except ApiError as error:
             if error.status in REFUSALS:
                 raise Refused(f"the cluster refused a {obj['kind']} that the suite needs: {error.message}") from error
             raise
 
-    def ensure_namespace(self) -> None:
-        def has_account() -> None:  # pods are refused until it does
-            if not self.cluster.find(f"/api/v1/namespaces/{self.namespace}/serviceaccounts/default"):
+    def ensure_namespace(self) -> Json:
+        path = f"/api/v1/namespaces/{self.namespace}"
+
+        def ready() -> Json:
+            wanted = overlay(manifest("namespace", name=self.namespace), {"metadata": {"labels": dict(self._labels)}})
+            namespace = self.cluster.find(path) or self._post(wanted)
+            if "deletionTimestamp" in namespace["metadata"]:
+                raise NotYet("it is being deleted")
+            if not self.cluster.find(f"{path}/serviceaccounts/default"):  # pods are refused until it is there
                 raise NotYet("it has no default ServiceAccount")
+            return namespace
 
-        if not self._has_namespace:
-            self._post(manifest("namespace", name=self.namespace))
-            self.wait("the run's namespace", has_account, self.timeouts.api)
-            self._has_namespace = True
+        self._namespace = self._namespace or self.wait(f"namespace {self.namespace}", ready, self.timeouts.api)
+        return self._namespace
 
-    def create(self, obj: Json, *, shared: bool = False, record: bool = True) -> Json:
+    def owns_namespace(self) -> bool:
+        return bool(self.ensure_namespace()["metadata"].get("labels", {}).get(RUN_LABEL) == self.run_id)
+
+    def create(self, obj: Json, *, shared: bool = False, record: bool = True, exact_name: bool = False) -> Json:
         """A shared object is made by whichever scenario needs it first, and goes with the namespace."""
-        self.ensure_namespace()
-        if not shared:
-            obj["metadata"]["name"] = f"{self.prefix}-{name_of(obj)}"
-        (self._shared if shared else self._own).append(self.path(obj))
+        home, is_outside = self.ensure_namespace(), self._namespace_of(obj) != self.namespace
+        if not (shared or exact_name):
+            obj["metadata"]["name"] = self.name_for(obj, name_of(obj))
+        if is_outside:  # so that it goes with the namespace, even if the sweep does not know its kind
+            owner = {"apiVersion": "v1", "kind": "Namespace", "name": self.namespace, "uid": home["metadata"]["uid"]}
+            obj["metadata"]["ownerReferences"] = [owner]
+        (self._outside if is_outside else self._shared if shared else self._own).append(self.path(obj))
         if record:
             self.journal.record_applied(obj)
         return self._post(obj)
 
-    def try_out(self, obj: Json) -> str | None:
+    def rehearse(self, obj: Json) -> Json:
+        """An object as admission would store it."""
+        self.ensure_namespace()
+        return self._post(obj, dry_run=True)
+
+    def try_out(self, obj: Json, *, record: bool = True) -> str | None:
         """Creates an object in a dry run. Returns why it was refused, if it was."""
         self.ensure_namespace()
-        self.journal.record_applied(obj)
+        if record:
+            self.journal.record_applied(obj)
         try:
             self.cluster.create(self._collection(obj), obj, dry_run=True)
         except ApiError as error:
@@ -135,11 +174,28 @@ class Workspace:
         events = self.cluster.list(f"/api/v1/namespaces/{self.namespace}/events", fieldSelector=selector)
         return [f"{event.get('reason')}: {event.get('message')}" for event in events]
 
+    def refusal_under(self, name: str) -> str | None:
+        """Why admission refused a pod that a controller wanted for this object, or for a child named after it."""
+        events = self.cluster.list(f"/api/v1/namespaces/{self.namespace}/events", fieldSelector="type=Warning")
+        said = (e.get("message", "") for e in events if e["involvedObject"].get("name", "").startswith(name))
+        return next((text for text in said if re.search("is forbidden|denied (the )?request", text)), None)
+
+    def remove(self, obj: Json) -> None:
+        path, title = self.path(obj), f"{obj['kind'].lower()} {name_of(obj)}"
+
+        def gone() -> None:
+            if self.cluster.find(path):
+                raise NotYet("it is terminating")
+
+        self.cluster.delete(path, children_first=obj["kind"] != "Pod")
+        self.wait(f"{title} to end", gone, self.timeouts.release)
+        self.observe(f"{title} is gone")
+
     def diagnose(self) -> list[str]:
         """The last state of this scenario's objects, for whoever has to find out what went wrong."""
         lines = []
         try:
-            for path in dict.fromkeys(self._own + self._shared):
+            for path in dict.fromkeys(self._own + self._outside + self._shared):
                 if obj := self.cluster.find(path):
                     lines += self._describe(path, obj)
         except ApiError as error:
@@ -170,5 +226,7 @@ class Workspace:
         # What stays is swept with the namespace. A scenario that then finds a device busy says so.
         with contextlib.suppress(Inconclusive):
             for path in reversed(self._own):
-                self.cluster.delete(path, children_first="/deployments/" in path)
+                self.cluster.delete(path, children_first=bool(re.search("/(deployments|jobs)/", path)))
             self.wait("its objects to go", gone, self.timeouts.release)
+            for path in reversed(self._outside):  # a queue will not go while it has work
+                self.cluster.delete(path)

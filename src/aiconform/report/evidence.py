@@ -19,8 +19,8 @@ def _block(text: str, language: str = "text") -> str:
     return f"{fence}{language}\n{text}\n{fence}"
 
 
-def _scenario(scenario: Scenario) -> Iterator[str]:
-    yield f"## {_inline(scenario.name)}"
+def _scenario(scenario: Scenario, note: str = "") -> Iterator[str]:
+    yield f"## {_inline(scenario.name + note)}"
     kind = " (advisory)" if scenario.advisory else ""
     yield f"**{scenario.outcome}**{kind} in {scenario.seconds:.1f} s" + (
         f": {_inline(scenario.reason)}" if scenario.reason else "."
@@ -46,6 +46,11 @@ def render(report: Report, requirement: Requirement) -> str:
         "Cluster": f"context {report.cluster.context}, Kubernetes {report.cluster.version}",
         "Run": f"{report.run_id}, started {report.started:%Y-%m-%d %H:%M:%S} UTC, aiconform {report.suite_version}",
     }
+    if requirement.products:
+        facts["Products tried"] = ", ".join(map(str, requirement.products))
+    others = [
+        (scenario, f" ({p.name}, which did not decide)") for p in requirement.products for scenario in p.scenarios
+    ]
     parts = [
         f"# {requirement.id}: {requirement.verdict}",
         *(f"> **{_inline(caveat)}**" for caveat in report.caveats()),
@@ -55,5 +60,6 @@ def render(report: Report, requirement: Requirement) -> str:
             + [f"- Finding: {_inline(finding)}" for finding in requirement.findings]
         ),
         *(part for scenario in requirement.scenarios for part in _scenario(scenario)),
+        *(part for other in others for part in _scenario(*other)),
     ]
     return "\n\n".join(parts) + "\n"

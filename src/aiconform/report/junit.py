@@ -49,6 +49,8 @@ def _suite(report: Report, requirement: Requirement) -> ElementTree.Element:
         "simulated": str(requirement.simulated).lower(),
         "standIns": one_line(", ".join(requirement.stand_ins)),
     }
+    if requirement.products:
+        properties["products"] = one_line(", ".join(map(str, requirement.products)))
     timestamp = report.started.strftime("%Y-%m-%dT%H:%M:%S")
     element: ElementTree.Element = TestSuite(
         requirement.id, cases, timestamp=timestamp, properties=properties

@@ -35,18 +35,42 @@ class Step(Model):
     applied: list[dict[str, Any]] = []
 
 
+class Subject(Model):
+    """The object that a scenario is about, as it last was."""
+
+    kind: str
+    name: str
+    status: str = ""
+
+
 class Scenario(Model):
     name: str
+    product: str = ""
     outcome: Outcome = Outcome.INCONCLUSIVE
     reason: str = ""
     advisory: bool = False
     absent: bool = False  # it failed because the capability is not there at all
     not_shown: bool = False  # it was skipped for want of a means to show it
+    no_controller: bool = False  # the product's API is served, and nothing acts on it
+    subject: Subject | None = None
     simulated: bool = False
     stand_ins: list[str] = []
     seconds: float = 0
     steps: list[Step] = []
     diagnostics: list[str] = []
+
+
+class Attempt(Model):
+    """How one product did. The scenarios of the one that decided are the requirement's own."""
+
+    name: str
+    verdict: Verdict
+    reason: str
+    decided: bool
+    scenarios: list[Scenario] = []
+
+    def __str__(self) -> str:
+        return f"{self.name} ({self.verdict}{', decided' * self.decided})"
 
 
 class Requirement(Model):
@@ -57,6 +81,7 @@ class Requirement(Model):
     verdict: Verdict
     reason: str
     findings: list[str] = []
+    products: list[Attempt] = []
     scenarios: list[Scenario] = []
 
     @property

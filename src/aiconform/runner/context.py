@@ -16,9 +16,15 @@ from aiconform.kube.client import Cluster
 M = TypeVar("M", bound=BaseModel)
 
 
-def scenario_key(requirement: str, name: str) -> str:
+def scenario_key(requirement: str, name: str, product: str = "") -> str:
     """Short enough to prefix the names of the scenario's objects."""
-    return "s" + hashlib.sha256(f"{requirement}/{name}".encode()).hexdigest()[:6]
+    return "s" + hashlib.sha256(f"{requirement}/{name}{product}".encode()).hexdigest()[:6]
+
+
+class Lineup(BaseModel):
+    """For each requirement, the products to try, and whether each is a stand-in."""
+
+    products: dict[str, dict[str, bool]] = {}
 
 
 class Run(BaseModel):
@@ -52,9 +58,13 @@ class Run(BaseModel):
                 path.write_text(compute().model_dump_json(by_alias=True), "utf-8")
             return model.model_validate_json(path.read_bytes())
 
-    def journal_path(self, requirement: str, name: str) -> Path:
-        return self.folder / f"{scenario_key(requirement, name)}.journal"
+    def lineup(self, detect: Callable[[], Lineup] = Lineup) -> dict[str, dict[str, bool]]:
+        """The command detects it before the workers start. Under plain pytest it is empty."""
+        return self.once("lineup", Lineup, detect).products
 
-    def entry(self, requirement: str, name: str) -> Entry | None:
-        path = self.journal_path(requirement, name)
+    def journal_path(self, requirement: str, name: str, product: str = "") -> Path:
+        return self.folder / f"{scenario_key(requirement, name, product)}.journal"
+
+    def entry(self, requirement: str, name: str, product: str = "") -> Entry | None:
+        path = self.journal_path(requirement, name, product)
         return Entry.model_validate_json(path.read_bytes()) if path.exists() else None

@@ -36,6 +36,16 @@ def _take(folder: Path, pool: Pool, count: int) -> Lease | None:
     return None
 
 
+def try_turn(folder: Path, name: str) -> FileLock:
+    """For anything else that only one scenario at a time can use."""
+    lock = FileLock(folder / f"{hashlib.sha256(name.encode()).hexdigest()[:12]}.turn")
+    try:
+        lock.acquire(blocking=False)
+    except Timeout:
+        raise NotYet("another scenario has it") from None
+    return lock
+
+
 def try_lease(folder: Path, pools: Sequence[Pool], count: int | None) -> Lease:
     """Takes `count` devices on one node, or with None all of a node's. All or nothing, so leases cannot deadlock."""
     with FileLock(folder / "leases.lock"):

@@ -13,7 +13,7 @@ from pytest_bdd.parser import Step
 from pytest_bdd.scenario import scenario_wrapper_template_registry
 
 from aiconform import config_file
-from aiconform.errors import Absent, Inconclusive, NotNeeded, NotShown, UsageError, Violation
+from aiconform.errors import Absent, Inconclusive, NoController, NotNeeded, NotShown, UsageError, Violation
 from aiconform.journal import Journal
 from aiconform.report.model import Outcome, Scenario
 from aiconform.report.text import clean
@@ -81,13 +81,22 @@ def pytest_bdd_apply_tag(tag: str, function: Callable[..., object]) -> bool | No
     return True
 
 
+def pytest_generate_tests(metafunc: pytest.Metafunc) -> None:
+    """A scenario runs once for each product that could meet its requirement."""
+    marker = metafunc.definition.get_closest_marker("requirement")
+    if marker and (products := metafunc.config.stash[RUN].lineup().get(marker.kwargs["id"])):
+        metafunc.fixturenames.append("product")
+        metafunc.parametrize("product", list(products))
+
+
 @pytest.hookimpl(tryfirst=True)
 def pytest_runtest_setup(item: pytest.Item) -> None:
     if isinstance(item, pytest.Function) and (marker := item.get_closest_marker("requirement")):
-        row: Any = item.callspec.params["_pytest_bdd_example"] if hasattr(item, "callspec") else {}
-        name = scenario_wrapper_template_registry[item.obj].render(row).name
-        scenario = Scenario(name=name, advisory=bool(item.get_closest_marker("advisory")))
-        item.stash[JOURNAL] = Journal(item.config.stash[RUN].journal_path(marker.kwargs["id"], name), scenario)
+        given: Any = item.callspec.params if hasattr(item, "callspec") else {}
+        name = scenario_wrapper_template_registry[item.obj].render(given.get("_pytest_bdd_example", {})).name
+        product = given.get("product", "")
+        scenario = Scenario(name=name, product=product, advisory=bool(item.get_closest_marker("advisory")))
+        item.stash[JOURNAL] = Journal(item.config.stash[RUN].journal_path(marker.kwargs["id"], name, product), scenario)
 
 
 def pytest_bdd_before_step(request: pytest.FixtureRequest, step: Step) -> None:
@@ -124,6 +133,7 @@ def pytest_runtest_makereport(
     if scenario.steps and scenario.steps[-1].outcome is not Outcome.PASSED:
         journal.end_step(outcome)
     scenario.absent, scenario.not_shown = isinstance(error, Absent), isinstance(error, NotShown)
+    scenario.no_controller = isinstance(error, NoController)
     if outcome is not Outcome.SKIPPED and DIAGNOSE in item.stash:
         scenario.diagnostics = [clean(line) for line in item.stash[DIAGNOSE]()]
     if not isinstance(error, Violation | NotNeeded | Inconclusive | UsageError):

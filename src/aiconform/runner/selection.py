@@ -55,7 +55,9 @@ class Request:
                 raise UsageError(
                     f"notApplicable: {waived} is a MUST in {checklist}; among MUSTs only {', '.join(WAIVABLE)} can be"
                 )
-        chosen = {*self.ids, *(name for name in CATEGORIES.get(self.profile or "", []) if name in levels)}
+        # An id that is on no checklist belongs to another programme, which has no releases here.
+        off_list = {name for other in LEVELS.values() for name in other} - levels.keys()
+        chosen = {*self.ids, *(name for name in CATEGORIES.get(self.profile or "", []) if name not in off_list)}
         wanted = set(CATEGORY_OF if self.everything else chosen if self.ids or self.profile else levels)
         selected = [
             Selected(

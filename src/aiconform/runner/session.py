@@ -4,18 +4,28 @@ import contextlib
 import subprocess
 import threading
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from datetime import UTC, datetime
 from importlib.metadata import version
 
+from aiconform.errors import Inconclusive
 from aiconform.journal import Entry
-from aiconform.report.model import Cluster, Report, Scenario
+from aiconform.providers.catalog import INSTALLED
+from aiconform.report.model import Cluster, Report, Requirement, Scenario
 from aiconform.runner import catalog, child, verdicts
-from aiconform.runner.context import Run
+from aiconform.runner.context import Lineup, Run
 from aiconform.runner.selection import Selected, left_out
 
-# Each scenario's journal so far, by requirement and name. None until it starts.
+# Each scenario's journal so far, by requirement and title. None until it starts.
 Progress = dict[tuple[str, str], Entry | None]
+
+
+def _detect(run: Run, requirements: Collection[str]) -> Lineup:
+    lineup, cluster = Lineup(), run.connect()
+    for name in INSTALLED.keys() & requirements:
+        with contextlib.suppress(Inconclusive):  # its scenarios will meet the same error, and report it
+            lineup.products[name] = {found.name: found.stand_in for found in INSTALLED[name](cluster, run.config)}
+    return lineup
 
 
 def execute(
@@ -30,9 +40,16 @@ def execute(
     started, began = datetime.now(UTC), time.monotonic()
     features = catalog.by_requirement()
     planned = {s.id: features[s.id].scenarios for s in selected if s.id in features and not s.waiver}
+    lineup = run.lineup(lambda: _detect(run, planned))
+    products = {s.id: lineup.get(s.id) or {"": False} for s in selected}
 
     def progress() -> Progress:
-        return {(name, spec.name): run.entry(name, spec.name) for name, specs in planned.items() for spec in specs}
+        return {
+            (name, spec.name + f" [{product}]" * (len(products[name]) > 1)): run.entry(name, spec.name, product)
+            for name, specs in planned.items()
+            for product in products[name]
+            for spec in specs
+        }
 
     unfinished = "the run was interrupted before this scenario finished; run it again"
     if planned:
@@ -45,13 +62,17 @@ def execute(
         if not stop.is_set():
             unfinished = f"pytest ended before this scenario finished: {child.last_words(run)}"
 
-    def result(requirement: str, spec: catalog.ScenarioSpec) -> Scenario:
-        entry = run.entry(requirement, spec.name) or Entry(scenario=Scenario(name=spec.name, advisory=spec.advisory))
+    def result(requirement: str, spec: catalog.ScenarioSpec, product: str) -> Scenario:
+        unstarted = Entry(scenario=Scenario(name=spec.name, product=product, advisory=spec.advisory))
+        entry = run.entry(requirement, spec.name, product) or unstarted
         return entry.scenario if entry.finished else entry.scenario.model_copy(update={"reason": unfinished})
 
-    requirements = [
-        verdicts.judge(s, [result(s.id, spec) for spec in planned.get(s.id, ())], run.strict) for s in selected
-    ]
+    def judged(entry: Selected) -> Requirement:
+        tried = {p: [result(entry.id, spec, p) for spec in planned.get(entry.id, ())] for p in products[entry.id]}
+        stand_ins = [product for product, stand_in in products[entry.id].items() if stand_in]
+        return verdicts.judge_products(entry, tried, stand_ins, run.strict)
+
+    requirements = list(map(judged, selected))
     missing, interrupted = left_out(checklist, selected), stop.is_set()
     return Report(
         suite_version=version("aiconform"),

@@ -1,9 +1,9 @@
 """From scenario outcomes to a requirement's verdict, and from verdicts to the exit status."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Mapping, Sequence
 
 from aiconform.checklist import CATEGORY_OF
-from aiconform.report.model import Outcome, Requirement, Scenario, Verdict
+from aiconform.report.model import Attempt, Outcome, Requirement, Scenario, Verdict
 from aiconform.runner.selection import Selected
 
 
@@ -24,6 +24,8 @@ def _decide(selected: Selected, required: Sequence[Scenario]) -> tuple[Verdict, 
         return Verdict.FAILED, _first(failed)
     if having[Outcome.INCONCLUSIVE]:
         return Verdict.INCONCLUSIVE, _first(having[Outcome.INCONCLUSIVE])
+    if len({scenario.product for scenario in required} - {""}) > 1:
+        return Verdict.INCONCLUSIVE, "its scenarios found different products; run again"
     if not having[Outcome.PASSED]:
         return Verdict.INCONCLUSIVE, f"every scenario was skipped. {_first(having[Outcome.SKIPPED])}"
     skipped = f", {len(having[Outcome.SKIPPED])} skipped" if having[Outcome.SKIPPED] else ""
@@ -44,6 +46,31 @@ def judge(selected: Selected, scenarios: list[Scenario], strict: bool) -> Requir
         ],
         scenarios=scenarios,
     )
+
+
+def judge_products(
+    selected: Selected, tried: Mapping[str, list[Scenario]], stand_ins: Collection[str], strict: bool
+) -> Requirement:
+    """One product that passes whole is enough, and the platform fails only if every product that runs does."""
+    judged = {product: judge(selected, scenarios, strict) for product, scenarios in tried.items()}
+
+    def rank(product: str) -> tuple[bool, bool, int]:
+        verdict = judged[product].verdict
+        is_idle = verdict is Verdict.INCONCLUSIVE and any(scenario.no_controller for scenario in tried[product])
+        return is_idle, product in stand_ins, {Verdict.PASSED: 0, Verdict.INCONCLUSIVE: 1}.get(verdict, 2)
+
+    if not (decider := min(judged, key=rank)):
+        return judged[decider]
+    attempts = [
+        Attempt(
+            name=p, verdict=r.verdict, reason=r.reason, decided=p == decider, scenarios=r.scenarios * (p != decider)
+        )
+        for p, r in judged.items()
+    ]
+    others = [a for a in attempts if not a.decided and a.verdict is not Verdict.PASSED]
+    findings = judged[decider].findings + [f"{a.name} did not decide, and was {a.verdict}: {a.reason}" for a in others]
+    reason = f"{decider}: {judged[decider].reason}"
+    return judged[decider].model_copy(update={"products": attempts, "findings": findings, "reason": reason})
 
 
 def exit_code(requirements: Sequence[Requirement], interrupted: bool) -> int:

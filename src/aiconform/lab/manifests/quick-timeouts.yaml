@@ -3,6 +3,7 @@ timeouts:
   api: 10
   podStart: 60
   release: 20
+  controller: 15
   gateway: 20
   route: 15
   gang: 20

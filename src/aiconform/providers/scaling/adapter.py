@@ -1,47 +1,61 @@
-"""Ways of feeding a metric to the HorizontalPodAutoscaler: what the suite needs of one, and the two metrics APIs."""
+"""prometheus-adapter, or any other adapter behind the custom or the external metrics API."""
 
-from typing import Protocol
-
-from aiconform.errors import Inconclusive
-from aiconform.kube.client import ApiError
+from aiconform.config import Config
+from aiconform.errors import NoController
+from aiconform.kube import discovery
+from aiconform.kube.client import ApiError, Cluster
 from aiconform.kube.objects import Json, name_of
 from aiconform.kube.wait import NotYet
-from aiconform.providers.service import QUEUE_DEPTH, nonce_of
+from aiconform.providers.scaling.base import Scaler
+from aiconform.providers.service import QUEUE_DEPTH
 from aiconform.providers.workspace import Workspace
 from aiconform.suite import manifest
 
 VERSIONS = {"custom": ("v1beta2", "v1beta1"), "external": ("v1beta1",)}
 
 
-class Scaler(Protocol):
-    def attach(self, deployment: Json, target: int, most: int) -> Json:
-        """Has the deployment scaled to `target` of the metric per pod. Returns the HorizontalPodAutoscaler."""
+def backends(cluster: Cluster, config: Config) -> dict[str, str]:
+    """By apiVersion, the Service behind each metrics API. KEDA's serves only its own objects, and is left out."""
+    found = {}
+    for api in [config.pod_autoscaling.api] if config.pod_autoscaling.api else VERSIONS:
+        group = f"{api}.metrics.k8s.io"
+        if version := next((v for v in VERSIONS[api] if v in discovery.groups(cluster).get(group, [])), None):
+            try:
+                spec = cluster.get(f"/apis/apiregistration.k8s.io/v1/apiservices/{version}.{group}")["spec"]
+            except ApiError:  # only the name is lost
+                spec = {}
+            if "keda" not in (service := (spec.get("service") or {}).get("name", "")):
+                found[f"{group}/{version}"] = service
+    return found
 
 
-class MetricsApis:
+def title(services: dict[str, str]) -> str:
+    return "prometheus-adapter" if any("prometheus-adapter" in s for s in services.values()) else MetricsApis.NAME
+
+
+class MetricsApis(Scaler):
     """Whichever of the custom and the external metrics API comes to have the workload's metric."""
 
+    KEY, NAME = "adapter", "the metrics adapter"
+
     def __init__(self, workspace: Workspace) -> None:
-        self.workspace, settings = workspace, workspace.config.pod_autoscaling
-        self.metric = settings.metric or QUEUE_DEPTH
+        super().__init__(workspace)
+        self.metric = workspace.config.pod_autoscaling.metric or QUEUE_DEPTH
         self.served: dict[str, str] = {}
-        broken = []
-        for api in [settings.api] if settings.api else VERSIONS:
+        services, broken = backends(workspace.cluster, workspace.config), []
+        for version in services:
             try:
-                paths = (f"/apis/{api}.metrics.k8s.io/{version}" for version in VERSIONS[api])
-                if path := next(filter(workspace.cluster.find, paths), None):
-                    self.served[api] = path
+                workspace.cluster.get(f"/apis/{version}")
+                self.served[version.partition(".")[0]] = f"/apis/{version}"
             except ApiError as error:  # the other one may still do
                 broken.append(error)
         if not self.served:
-            advice = "Install an adapter, such as prometheus-adapter"
-            raise broken[0] if broken else Inconclusive(f"no custom or external metrics API is served. {advice}")
-        workspace.journal.uses(settings.name, settings.stand_in)
+            raise NoController(title(services), str(broken[0])) if broken[0].status == 503 else broken[0]
 
     def _api_with_metric(self, role: str) -> str:
         reads = {
             "custom": (f"pods/*/{self.metric}", f"aiconform.io/role={role}"),
-            "external": (self.metric, f"nonce={nonce_of(self.workspace)}"),
+            "external": (self.metric, f"nonce={self.workspace.nonce}"),
         }
         errors = []
         for api, base in self.served.items():
@@ -67,10 +81,6 @@ class MetricsApis:
             "target": {"type": "AverageValue", "averageValue": str(target)},
         }
         if api == "external":
-            source["metric"]["selector"] = {"matchLabels": {"nonce": nonce_of(self.workspace)}}
+            source["metric"]["selector"] = {"matchLabels": {"nonce": self.workspace.nonce}}
         metric = {"type": "External", "external": source} if api == "external" else {"type": "Pods", "pods": source}
         return self.workspace.create(manifest("autoscaler", deployment=name_of(deployment), most=most, metric=metric))
-
-
-def find(workspace: Workspace) -> Scaler:
-    return MetricsApis(workspace)

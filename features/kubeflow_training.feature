@@ -1,0 +1,15 @@
+@conformance @requirement:kubeflow_training
+Feature: Kubeflow distributed training
+  The replicas of a training job find each other through the settings that the operator gives them, and the job completes.
+
+  Scenario: A TensorFlow job's replicas find each other
+    Given Kubeflow's training operator, in a release that has TensorFlow jobs
+    When a TensorFlow job of 2 replicas is submitted
+    Then its replicas find each other through the operator's settings
+    And the job completes
+
+  Scenario: A PyTorch job's replicas find each other
+    Given Kubeflow's training operator
+    When a PyTorch job of 2 replicas is submitted
+    Then its replicas find each other through the operator's settings
+    And the job completes

@@ -1,0 +1,7 @@
+apiVersion: $version
+kind: PodGroup
+metadata:
+  name: $name
+spec:
+  schedulingPolicy:
+    gang: {minCount: $size}

@@ -1,0 +1,4 @@
+apiVersion: $version
+kind: ResourceFlavor
+metadata:
+  name: flavor

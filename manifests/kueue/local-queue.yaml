@@ -1,0 +1,6 @@
+apiVersion: $version
+kind: LocalQueue
+metadata:
+  name: queue
+spec:
+  clusterQueue: $queue

@@ -1,0 +1,12 @@
+apiVersion: azmonitoring.coreos.com/v1
+kind: PodMonitor
+metadata:
+  name: monitor
+spec:
+  # Azure Monitor's own limits, which it wants each monitor to state.
+  labelLimit: 63
+  labelNameLengthLimit: 511
+  labelValueLengthLimit: 1023
+  selector: {matchLabels: $selector}
+  podMetricsEndpoints:
+    - {port: http}

@@ -1,0 +1,37 @@
+"""Node autoscalers. Only nodes count as proof; what a product says of itself can only excuse or explain."""
+
+from dataclasses import replace
+
+from aiconform.config import Config
+from aiconform.errors import Inconclusive
+from aiconform.kube.client import Cluster
+from aiconform.providers import products
+from aiconform.providers.autoscalers.base import Autoscaler
+from aiconform.providers.autoscalers.cluster_autoscaler import ClusterAutoscaler
+from aiconform.providers.autoscalers.karpenter import POOL_LABEL, Karpenter
+from aiconform.providers.products import Found
+from aiconform.providers.workspace import Workspace
+
+__all__ = ["Autoscaler", "find", "installed"]
+
+
+def installed(cluster: Cluster, config: Config) -> list[Found[Autoscaler]]:
+    """One at most, since a pool has one owner. Before a pool is named, any that shows itself."""
+    settings = config.cluster_autoscaling
+    providers: list[type[Autoscaler]] = [ClusterAutoscaler, Karpenter]
+    if not settings:
+        return products.detect(cluster, providers[::-1], None)[:1]
+    found = products.detect(cluster, providers[::-1] if settings.label == POOL_LABEL else providers, None)
+    own: Found[Autoscaler] = products.described(settings, "node autoscaler", Autoscaler)
+    if settings.name == "unnamed" or (found and settings.stand_in):
+        return found[:1] or [replace(own, name=Autoscaler.NAME)]
+    return [replace(own, make=found[0].make) if found else own]
+
+
+def find(workspace: Workspace) -> Autoscaler:
+    found = installed(workspace.cluster, workspace.config)
+    return (
+        products.choose(workspace, found, None, Inconclusive("the node autoscaler changed; run again"))
+        if found
+        else Autoscaler(workspace)
+    )

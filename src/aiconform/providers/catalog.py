@@ -1,0 +1,28 @@
+"""The products to try for each requirement that products differ in."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from aiconform.config import Config
+from aiconform.kube.client import Cluster
+from aiconform.providers import autoscalers, gang, kubeflow, monitoring, operators, scaling
+from aiconform.providers.products import Found
+
+INSTALLED: dict[str, Callable[[Cluster, Config], Sequence[Found[Any]]]] = {
+    "gang_scheduling": gang.installed,
+    "cluster_autoscaling": autoscalers.installed,
+    "pod_autoscaling": scaling.installed,
+    "ai_service_metrics": monitoring.installed,
+    "robust_controller": operators.installed,
+    "kubeflow_katib": kubeflow.tuners,
+    "kubeflow_training": kubeflow.trainers,
+}
+# By group, the kinds that providers create outside the namespaces of a run.
+OUTSIDE = {
+    "kueue.x-k8s.io": ("ClusterQueue", "ResourceFlavor"),
+    "scheduling.volcano.sh": ("Queue",),
+    "scheduling.run.ai": ("Queue",),
+    "monitoring.coreos.com": ("PodMonitor", "ServiceMonitor"),
+    "kubeflow.org": ("Experiment", "TFJob", "PyTorchJob"),
+    "trainer.kubeflow.org": ("TrainJob", "TrainingRuntime"),
+}

@@ -1,0 +1,34 @@
+"""Gang schedulers."""
+
+from aiconform.config import Config
+from aiconform.errors import Inconclusive
+from aiconform.kube.client import Cluster
+from aiconform.providers import products
+from aiconform.providers.gang.base import GangScheduler
+from aiconform.providers.gang.configured import Configured
+from aiconform.providers.gang.coscheduling import Coscheduling
+from aiconform.providers.gang.kai import Kai
+from aiconform.providers.gang.kubernetes import Kubernetes
+from aiconform.providers.gang.kueue import Kueue
+from aiconform.providers.gang.volcano import Volcano
+from aiconform.providers.gang.yunikorn import YuniKorn
+from aiconform.providers.products import Found
+from aiconform.providers.workspace import Workspace
+
+__all__ = ["PROVIDERS", "Configured", "GangScheduler", "find", "installed"]
+PROVIDERS: list[type[GangScheduler]] = [Kueue, Volcano, Kai, Coscheduling, YuniKorn, Kubernetes]
+
+
+def installed(cluster: Cluster, config: Config) -> list[Found[GangScheduler]]:
+    own: Found[GangScheduler] | None = None
+    if settings := config.gang:
+        own = products.described(settings, "gang scheduler", lambda workspace: Configured(workspace, settings))
+    return products.to_try(own, config.use.gang, lambda: products.detect(cluster, PROVIDERS, config.use.gang))
+
+
+def find(workspace: Workspace) -> GangScheduler:
+    names = ", ".join(provider.NAME for provider in PROVIDERS)
+    absent = Inconclusive(
+        f"no gang scheduler was found ({names}). Install one, or describe it under gang in the config"
+    )
+    return products.choose(workspace, installed(workspace.cluster, workspace.config), workspace.config.use.gang, absent)

@@ -1,0 +1,50 @@
+"""The coscheduling plugin of scheduler-plugins."""
+
+import re
+
+from aiconform.documents import overlay
+from aiconform.kube.objects import Json, name_of
+from aiconform.kube.wait import NotYet
+from aiconform.providers.gang.base import SIZE, GangScheduler
+from aiconform.providers.probes import scheduler_refusal
+from aiconform.suite import manifest
+
+DEFAULT = "default-scheduler"
+NO_ROOM = re.compile(r"gets rejected due to Pod|optimistic rejection|resource gap")
+
+
+class Coscheduling(GangScheduler):
+    KEY, NAME, API = "coscheduling", "coscheduling", ("scheduling.x-k8s.io", "PodGroup", ("v1alpha1",))
+
+    def prepare(self) -> None:
+        """It runs as a second scheduler, or inside the default one. Half a gang shows which."""
+        workspace, given = self.workspace, self.workspace.config.products.coscheduling.scheduler_name
+        canaries = {}
+        for number, self._scheduler in enumerate([given] if given else ["scheduler-plugins-scheduler", DEFAULT]):
+            canaries[self._scheduler] = self._canary(self.enrol(f"canary-{number}", SIZE), f"canary-{number}")
+
+        def answered() -> str:
+            for scheduler, pod in canaries.items():
+                now = workspace.read(pod)
+                # A scheduler that is meant to have the plugin and lacks it is judged, and fails.
+                is_meant = now["spec"].get("nodeName") and (given or scheduler != DEFAULT)
+                if is_meant or "sibling pods" in (scheduler_refusal(now) or ""):
+                    return scheduler
+            raise NotYet("none did. If it has another name, set products.coscheduling.schedulerName")
+
+        self._scheduler = self.await_controller(f"{' or '.join(canaries)} to hold back half a gang", answered)
+        workspace.observe(f"the scheduler is {self._scheduler}")
+        for pod in canaries.values():
+            workspace.cluster.delete(workspace.path(pod))
+
+    def enrol(self, name: str, size: int | None) -> Json:
+        marks = {"spec": {"schedulerName": self._scheduler}}
+        if not size:
+            return marks
+        group = self.workspace.create(manifest("coscheduling/pod-group", name=name, size=size))
+        return dict(overlay(marks, {"metadata": {"labels": {"scheduling.x-k8s.io/pod-group": name_of(group)}}}))
+
+    def why_waiting(self, name: str, pods: list[Json]) -> str | None:
+        return next(
+            filter(NO_ROOM.search, (event for pod in pods for event in self.workspace.events(name_of(pod)))), None
+        )

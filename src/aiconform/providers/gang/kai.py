@@ -1,0 +1,50 @@
+"""The KAI scheduler."""
+
+from aiconform.errors import Inconclusive
+from aiconform.kube.objects import Json, name_of
+from aiconform.providers.gang.base import GangScheduler
+from aiconform.providers.workspace import Workspace
+from aiconform.suite import manifest
+
+
+class Kai(GangScheduler):
+    KEY, NAME, API = "kai", "KAI", ("scheduling.run.ai", "PodGroup", ("v2alpha2",))
+
+    def __init__(self, workspace: Workspace) -> None:
+        super().__init__(workspace)
+        self.settings = workspace.config.products.kai
+        self._scheduler = self.settings.scheduler_name or "kai-scheduler"
+        self._groups: dict[str, Json] = {}
+
+    @property
+    def borrowed_queue(self) -> str | None:
+        return self.settings.queue
+
+    def prepare(self) -> None:
+        with self.needing_its_webhook():
+            if not (queue := self.borrowed_queue):
+                for name in ("parent", "queue"):  # older releases schedule only from a queue that has a parent
+                    queue = name_of(self.workspace.create(manifest("kai/queue", name=name, parent=queue)))
+            elif not self.workspace.cluster.find(f"/apis/scheduling.run.ai/v2/queues/{queue}"):
+                raise Inconclusive(f"there is no Queue {queue}; check products.kai.queue in the config")
+            self._queue = queue
+            self._require_placement(self.enrol("canary", None), self._scheduler)
+
+    def enrol(self, name: str, size: int | None) -> Json:
+        self._groups[name] = self.workspace.create(
+            manifest("kai/pod-group", name=name, size=size or 1, queue=self._queue)
+        )
+        return {
+            "metadata": {
+                "labels": {"kai.scheduler/queue": self._queue},
+                "annotations": {"pod-group-name": name_of(self._groups[name])},
+            },
+            "spec": {"schedulerName": self._scheduler},
+        }
+
+    def why_waiting(self, name: str, pods: list[Json]) -> str | None:
+        conditions = self.workspace.read(self._groups[name]).get("status", {}).get("schedulingConditions", [])
+        said = (
+            text for c in conditions for text in (c.get("message", ""), *(r["message"] for r in c.get("reasons", [])))
+        )
+        return next((text for text in said if "required for gang scheduling" in text), None)

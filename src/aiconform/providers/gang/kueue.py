@@ -1,0 +1,135 @@
+"""Kueue. It admits a whole Job against a quota, and leaves placing the pods to the cluster's scheduler."""
+
+import re
+from decimal import Decimal
+
+from aiconform.errors import Inconclusive
+from aiconform.kube.objects import Json, amount, condition, explain, is_true, name_of
+from aiconform.kube.wait import NotYet
+from aiconform.providers.gang.base import SIZE, GangScheduler
+from aiconform.providers.pools import Mode, Pool
+from aiconform.providers.probes import Probes
+from aiconform.providers.workspace import Workspace
+from aiconform.suite import manifest
+
+QUEUE_LABEL = "kueue.x-k8s.io/queue-name"
+NO_ROOM = re.compile(r"insufficient (unused )?quota for")
+MISFIT = re.compile(r"unavailable in ClusterQueue|doesn't match|untolerated taint|does not support|Inadmissible")
+# Kueue admits nothing that asks for a resource its queue lacks, and a LimitRange may add requests.
+AMPLE = {"cpu": "1k", "memory": "1Pi", "ephemeral-storage": "1Pi", "pods": "100"}
+
+
+class Kueue(GangScheduler):
+    KEY, NAME, API = "kueue", "Kueue", ("kueue.x-k8s.io", "ClusterQueue", ("v1beta2", "v1beta1"))
+    # Jobs are the one integration that every release has on by default.
+    has_quota = takes_jobs = True
+
+    def __init__(self, workspace: Workspace) -> None:
+        super().__init__(workspace)
+        workspace.move_apart({"kueue.openshift.io/managed": "true"})  # OpenShift's build ignores other namespaces
+        self._filler: Json | None = None
+
+    @property
+    def borrowed_queue(self) -> str | None:
+        return self.workspace.config.products.kueue.queue
+
+    def _cluster_queue(self, quotas: dict[str, str]) -> Json:
+        return manifest(
+            "kueue/cluster-queue",
+            version=self.api_version,
+            namespace=self.workspace.namespace,
+            flavor=self._flavor,
+            covered=list(quotas),
+            quotas=[{"name": name, "nominalQuota": quota} for name, quota in quotas.items()],
+        )
+
+    def prepare(self) -> None:
+        workspace, version = self.workspace, self.api_version
+        with self.needing_its_webhook():
+            if not (name := self.borrowed_queue):
+                self._flavor = name_of(workspace.create(manifest("kueue/flavor", version=version)))
+                # No room at first: a quota that only ever rises cannot be read too late.
+                name = name_of(workspace.create(self._cluster_queue({"pods": "0"})))
+            if not (queue := workspace.cluster.find(f"/apis/{version}/clusterqueues/{name}")):
+                raise Inconclusive(f"there is no ClusterQueue {name}; check products.kueue.queue in the config")
+            self._queue, self._local = (
+                queue,
+                workspace.create(manifest("kueue/local-queue", version=version, queue=name)),
+            )
+
+        def active() -> None:
+            if not (entry := condition(workspace.read(self._local).get("status", {}), "Active")):
+                raise NotYet("it has no status")
+            if entry["status"] != "True":
+                raise NotYet(explain(entry), Inconclusive(f"ClusterQueue {name} takes no work: {explain(entry)}"))
+
+        self.await_controller("a new LocalQueue to become active", active)
+        workspace.observe(f"Kueue ({version}) made a queue into ClusterQueue {name} active")
+
+    def holding(self, pool: Pool, leased: int) -> int:
+        """A Job's pods are all alike, and Kueue counts claims only where its own config maps their class."""
+        return SIZE if leased >= SIZE and pool.mode is Mode.PLUGIN else 0
+
+    def set_quota(self, resource: str, devices: int) -> None:
+        if not self.borrowed_queue:
+            self.workspace.change(self._queue, self._cluster_queue(AMPLE | {resource: str(devices)})["spec"])
+        elif self._filler:
+            self.workspace.cluster.delete(self.workspace.path(self._filler))
+        else:
+            self._fill(resource, devices)
+
+    def _fill(self, resource: str, devices: int) -> None:
+        """The queue is not ours to change, so a Workload that has no pods takes up the rest of its quota."""
+        workspace = self.workspace
+        pod, unit = Probes(workspace).plain_pod("filler", ["true"]), Decimal(1)
+        container = pod["spec"]["containers"][0]
+        if resource == "pods":  # few queues count those
+            resource, unit = "cpu", amount(container["resources"]["requests"]["cpu"])
+        if (unused := _unused(workspace.read(self._queue), resource)) < SIZE * unit:
+            raise Inconclusive(f"ClusterQueue {self.borrowed_queue} has only {unused} of {resource} unused")
+        container["resources"] = {"requests": {resource: str(unused - devices * unit)}}
+        filler = manifest("kueue/workload", version=self.api_version, queue=name_of(self._local), pod=pod["spec"])
+        self._filler = created = workspace.create(filler)
+
+        def reserved() -> None:
+            if not is_true(status := workspace.read(created).get("status", {}), "QuotaReserved"):
+                raise NotYet(", ".join(map(explain, status.get("conditions", []))) or "it has no status")
+
+        workspace.wait("the rest of the quota to be reserved", reserved, workspace.timeouts.gang)
+
+    def enrol(self, name: str, size: int | None) -> Json:
+        return {"metadata": {"labels": {QUEUE_LABEL: name_of(self._local)}}}
+
+    def adapt(self, pods: list[Json]) -> list[Json]:
+        """A Job that Kueue's webhook lets pass would start before it is admitted, which is no fault of the gang."""
+        with self.needing_its_webhook():
+            if not self.workspace.rehearse(pods[0])["spec"].get("suspend"):
+                raise Inconclusive(
+                    "Kueue's webhook does not suspend a queued Job. Install its webhooks, turn on its batch/job "
+                    f"integration, and let its managedJobsNamespaceSelector match {self.workspace.namespace}"
+                )
+        return pods
+
+    def why_waiting(self, name: str, pods: list[Json]) -> str | None:
+        workspace = self.workspace
+        for workload in workspace.cluster.list(f"/apis/{self.api_version}/namespaces/{workspace.namespace}/workloads"):
+            owners = [owner["name"] for owner in workload["metadata"].get("ownerReferences", [])]
+            entry = condition(workload.get("status", {}), "QuotaReserved")
+            if f"{workspace.prefix}-{name}" in owners and entry and entry["status"] == "False":
+                if NO_ROOM.search(said := explain(entry)):
+                    return said
+                if MISFIT.search(said):
+                    raise Inconclusive(f"the queue does not suit the suite's Job: {said}. Set products.kueue.queue")
+        return None
+
+
+def _unused(queue: Json, resource: str) -> Decimal:
+    flavors = [flavor for group in queue["spec"].get("resourceGroups", []) for flavor in group["flavors"]]
+    quotas = [entry["nominalQuota"] for f in flavors for entry in f["resources"] if entry["name"] == resource]
+    if len(quotas) != 1:
+        raise Inconclusive(
+            f"ClusterQueue {name_of(queue)} has {len(quotas)} flavors of {resource}; name one that has 1"
+        )
+    reserved = queue.get("status", {}).get("flavorsReservation", [])
+    used = [entry["total"] for flavor in reserved for entry in flavor["resources"] if entry["name"] == resource]
+    return Decimal(amount(quotas[0]) - sum(map(amount, used)))

@@ -1,0 +1,50 @@
+"""Volcano."""
+
+from aiconform.documents import overlay
+from aiconform.errors import Inconclusive
+from aiconform.kube.objects import Json, condition, name_of
+from aiconform.kube.wait import NotYet
+from aiconform.providers.gang.base import GangScheduler
+from aiconform.providers.probes import scheduler_refusal
+from aiconform.providers.workspace import Workspace
+from aiconform.suite import manifest
+
+
+class Volcano(GangScheduler):
+    KEY, NAME, API = "volcano", "Volcano", ("scheduling.volcano.sh", "PodGroup", ("v1beta1",))
+
+    def __init__(self, workspace: Workspace) -> None:
+        super().__init__(workspace)
+        self.settings = workspace.config.products.volcano
+        self._scheduler = self.settings.scheduler_name or "volcano"
+        self._groups: dict[str, Json] = {}
+
+    @property
+    def borrowed_queue(self) -> str | None:
+        return self.settings.queue
+
+    def prepare(self) -> None:
+        def is_open() -> None:
+            if not (queue := self.workspace.cluster.find(f"/apis/{self.api_version}/queues/{self._queue}")):
+                raise Inconclusive(f"there is no Queue {self._queue}; check products.volcano.queue in the config")
+            if not (state := queue.get("status", {}).get("state")):
+                raise NotYet("it has no state")
+            if state != "Open":
+                raise Inconclusive(f"Queue {self._queue} is {state}; name an open one in products.volcano.queue")
+
+        with self.needing_its_webhook():
+            self._queue = self.borrowed_queue or name_of(self.workspace.create(manifest("volcano/queue")))
+            self.await_controller(f"Queue {self._queue} to open", is_open)
+            self._require_placement(self.enrol("canary", None), self._scheduler)
+
+    def enrol(self, name: str, size: int | None) -> Json:
+        group = manifest("volcano/pod-group", name=name, size=size or 1, queue=self._queue)
+        self._groups[name] = self.workspace.create(group)
+        marks = {"metadata": {"annotations": {"scheduling.k8s.io/group-name": name_of(self._groups[name])}}}
+        return dict(overlay(marks, {"spec": {"schedulerName": self._scheduler}}))
+
+    def why_waiting(self, name: str, pods: list[Json]) -> str | None:
+        entry = condition(self.workspace.read(self._groups[name]).get("status", {}), "Unschedulable") or {}
+        # It writes the same reason while the gang is incomplete, so it must also have refused each worker.
+        is_whole = entry.get("reason") == "NotEnoughResources" and all(map(scheduler_refusal, pods))
+        return str(entry["message"]) if is_whole else None

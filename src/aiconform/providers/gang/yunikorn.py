@@ -1,0 +1,69 @@
+"""Apache YuniKorn. It holds a gang's room with placeholder pods, and places the workers once it has all of it."""
+
+import json
+
+from aiconform.documents import overlay
+from aiconform.errors import Inconclusive
+from aiconform.kube.client import Cluster
+from aiconform.kube.objects import Json, name_of
+from aiconform.providers.gang.base import GangScheduler
+from aiconform.providers.pools import Mode, Pool
+from aiconform.providers.probes import scheduler_refusal
+
+PREFIX = "yunikorn.apache.org"
+
+
+class YuniKorn(GangScheduler):
+    KEY, NAME = "yunikorn", "YuniKorn"
+
+    @classmethod
+    def is_installed(cls, cluster: Cluster) -> bool:
+        """It has no CRD."""
+        return bool(cluster.list("/api/v1/pods", labelSelector="component=yunikorn-scheduler"))
+
+    @property
+    def borrowed_queue(self) -> str | None:
+        return self.workspace.config.products.yunikorn.queue
+
+    @property
+    def _scheduler(self) -> str:
+        return self.workspace.config.products.yunikorn.scheduler_name or "yunikorn"
+
+    def prepare(self) -> None:
+        self._require_placement(self.enrol("canary", None), self._scheduler)
+
+    def holding(self, pool: Pool, leased: int) -> int:
+        if pool.mode is Mode.DRA:
+            raise Inconclusive(
+                "YuniKorn's placeholders cannot hold a claim, so it needs a device plugin's accelerators"
+            )
+        return super().holding(pool, leased)
+
+    def _application(self, name: str) -> str:
+        return f"{self.workspace.nonce}-{name}"
+
+    def enrol(self, name: str, size: int | None) -> Json:
+        labels = {f"{PREFIX}/app-id": self._application(name)}
+        labels |= {f"{PREFIX}/queue": self.borrowed_queue} if self.borrowed_queue else {}
+        # The default style, Soft, drops the gang rule after a while.
+        style = {f"{PREFIX}/schedulingPolicyParameters": "gangSchedulingStyle=Hard"} if size else {}
+        return {"metadata": {"labels": labels, "annotations": style}, "spec": {"schedulerName": self._scheduler}}
+
+    def adapt(self, pods: list[Json]) -> list[Json]:
+        groups = []
+        for rank, pod in enumerate(pods):
+            resources = pod["spec"]["containers"][0]["resources"]
+            placement = {
+                key: pod["spec"][key] for key in ("nodeSelector", "tolerations", "affinity") if key in pod["spec"]
+            }
+            asked = resources["limits"] | resources["requests"]
+            groups.append({"name": f"rank-{rank}", "minMember": 1, "minResource": asked} | placement)
+        marks = ({f"{PREFIX}/task-group-name": g["name"], f"{PREFIX}/task-groups": json.dumps(groups)} for g in groups)
+        return [overlay(pod, {"metadata": {"annotations": own}}) for pod, own in zip(pods, marks, strict=True)]
+
+    def why_waiting(self, name: str, pods: list[Json]) -> str | None:
+        workers = set(map(name_of, pods))
+        for pod in self.workspace.pods(f"{PREFIX}/app-id={self._application(name)}"):
+            if name_of(pod) not in workers and (refusal := scheduler_refusal(pod)) is not None:
+                return f"placeholder {name_of(pod)} has no room: {refusal}"
+        return None

@@ -1,0 +1,38 @@
+"""The query URL in the config. Unless the config says how it finds workloads, every way that is installed is used."""
+
+from collections.abc import Sequence
+
+from aiconform.documents import overlay
+from aiconform.errors import Inconclusive
+from aiconform.kube.objects import Json
+from aiconform.providers.monitoring.annotations import Annotations
+from aiconform.providers.monitoring.base import Monitoring
+from aiconform.providers.workspace import Workspace
+
+
+class Configured(Monitoring):
+    KEY, NAME = "described", "the monitoring system"
+
+    def __init__(self, workspace: Workspace, systems: Sequence[Monitoring]) -> None:
+        super().__init__(workspace)
+        only = workspace.config.use.monitoring
+        if only and not systems and not self._is_described:
+            raise Inconclusive(f"the config names {only} under use, and it is not installed")
+        # Only the user can say that the URL belongs to a system that was found.
+        self._systems, self.guesses = [*systems, *[Annotations(workspace)] * (not only)], not only
+
+    def namespace_labels(self) -> dict[str, str]:
+        return {key: value for system in reversed(self._systems) for key, value in system.namespace_labels().items()}
+
+    def announce(self, selector: dict[str, str]) -> Json:
+        marks: Json = {}
+        for system in self._systems:
+            try:
+                marks = overlay(marks, system.announce(selector))
+            except Inconclusive as error:  # another may be the one that matters
+                self.workspace.observe(f"not announced to {system.name}: {error}")
+                self.guesses = True
+        return marks
+
+    def urls(self) -> list[str]:
+        return [str(self.settings.url)]

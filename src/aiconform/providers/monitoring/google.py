@@ -1,0 +1,31 @@
+"""Google Cloud's managed Prometheus."""
+
+from aiconform.kube.objects import Json, is_true
+from aiconform.kube.wait import NotYet
+from aiconform.providers.gateways import host_port
+from aiconform.providers.monitoring.base import Monitoring
+from aiconform.suite import manifest
+
+
+class Google(Monitoring):
+    KEY, NAME, API = "google", "Google's managed Prometheus", ("monitoring.googleapis.com", "PodMonitoring", ("v1",))
+
+    def announce(self, selector: dict[str, str]) -> Json:
+        monitor = self.workspace.create(manifest("monitoring/google", selector=selector))
+
+        def noticed() -> None:
+            if not self.workspace.read(monitor).get("status", {}).get("conditions"):
+                raise NotYet("it has no status")
+
+        self.await_controller("a PodMonitoring to be configured", noticed)
+        return {}
+
+    def urls(self) -> list[str]:
+        """Its optional frontend adds Google's credentials to a query."""
+        for pod in self.workspace.cluster.list("/api/v1/pods", labelSelector="app=frontend"):
+            if (
+                is_true(pod["status"], "Ready")
+                and "prometheus-engine/frontend" in pod["spec"]["containers"][0]["image"]
+            ):
+                return [f"http://{host_port(pod['status']['podIP'], 9090)}"]
+        return super().urls()

@@ -1,0 +1,50 @@
+"""What the suite needs of an operator."""
+
+from abc import ABC, abstractmethod
+from typing import ClassVar
+
+from pydantic.alias_generators import to_snake
+
+from aiconform.errors import NoController
+from aiconform.kube.objects import Json, name_of
+from aiconform.providers.products import Provider
+
+# A mesh's sidecar would keep a job's pod from ever ending.
+NO_SIDECAR = {"sidecar.istio.io/inject": "false"}
+
+
+class Operator(Provider, ABC):
+    POD_SELECTOR: ClassVar[str]  # matches its pods, as its manifests and its chart label them
+    CHILD_LABEL: ClassVar[str]  # holds a resource's name on its pods
+    NAMESPACE_LABELS: ClassVar[dict[str, str]] = {}
+    REFUSAL: ClassVar[str] = ""  # part of what its webhook says of the invalid resource
+    webhook_advice = "Install its webhook configurations, which its own manifests include"
+
+    def pods(self) -> list[Json]:
+        labels = getattr(self.workspace.config.products, to_snake(self.KEY)).pod_labels
+        return self.workspace.cluster.list("/api/v1/pods", labelSelector=selector(labels) or self.POD_SELECTOR)
+
+    def require_pods(self) -> None:
+        if not self.pods():
+            raise NoController(self.name, f"it has no pods. Start it, or set products.{self.KEY}.podLabels")
+
+    def prepare(self, pod_spec: Json) -> None:
+        """Creates what its resources refer to."""
+
+    @abstractmethod
+    def resource(self, name: str, pod_spec: Json, *, valid: bool = True) -> Json:
+        """A resource that runs the pod's command. The invalid one passes the schema, and its webhook must refuse it."""
+
+    def children(self, resource: Json) -> str:
+        """The label selector of a resource's pods."""
+        return f"{self.CHILD_LABEL}={name_of(resource)}"
+
+
+def selector(labels: dict[str, str]) -> str:
+    return ",".join(f"{key}={value}" for key, value in labels.items())
+
+
+def template(pod_spec: Json, **container: object) -> Json:
+    """A pod template, with these fields of its container replaced."""
+    spec = pod_spec | {"containers": [pod_spec["containers"][0] | container]}
+    return {"metadata": {"labels": NO_SIDECAR}, "spec": spec}

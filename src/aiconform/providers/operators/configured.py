@@ -1,0 +1,34 @@
+"""An operator that the config describes."""
+
+from aiconform import config
+from aiconform.documents import fill, overlay
+from aiconform.errors import NoController
+from aiconform.kube.objects import Json, name_of
+from aiconform.providers.operators.base import Operator, selector
+from aiconform.providers.workspace import Workspace
+
+
+class Configured(Operator):
+    KEY, NAME = "described", "the operator"
+
+    def __init__(self, workspace: Workspace, settings: config.Operator) -> None:
+        super().__init__(workspace)
+        self.settings, self.webhook_advice = settings, settings.webhook_advice
+
+    def pods(self) -> list[Json]:
+        path = f"/api/v1/namespaces/{self.settings.namespace}/pods"
+        return self.workspace.cluster.list(path, labelSelector=selector(self.settings.pod_labels))
+
+    def require_pods(self) -> None:
+        self.workspace.plural(self.settings.resource)  # its API may be missing too
+        if not self.pods():
+            raise NoController(self.name, "it has no pods. Start it, or check operator.podLabels")
+
+    def resource(self, name: str, pod_spec: Json, *, valid: bool = True) -> Json:
+        container = pod_spec["containers"][0]
+        values = {"podSpec": pod_spec, "image": container["image"], "command": container["command"]}
+        template = overlay(self.settings.resource, {} if valid else self.settings.invalid)
+        return dict(overlay(fill(template, values), {"metadata": {"name": name}}))
+
+    def children(self, resource: Json) -> str:
+        return f"{self.settings.child_label}={name_of(resource)}"

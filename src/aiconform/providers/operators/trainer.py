@@ -1,0 +1,28 @@
+"""Kubeflow Trainer v2."""
+
+from aiconform.kube.objects import Json, name_of
+from aiconform.kube.wait import NotYet
+from aiconform.providers.operators.base import Operator, template
+from aiconform.suite import manifest
+
+
+class Trainer(Operator):
+    KEY, NAME, API = "trainer", "Kubeflow Trainer", ("trainer.kubeflow.org", "TrainJob", ("v1alpha1",))
+    POD_SELECTOR = "app.kubernetes.io/name in (trainer,kubeflow-trainer),app.kubernetes.io/component=manager"
+    CHILD_LABEL, REFUSAL = "jobset.sigs.k8s.io/jobset-name", "must be created before the TrainJob"
+    _runtime = "absent"
+
+    def prepare(self, pod_spec: Json) -> None:
+        """The runtime is ours, because the stock ones are optional and pull a CUDA image."""
+
+        def known() -> None:
+            job = self.resource("rehearsal", pod_spec)
+            if self.REFUSAL in (refusal := self.workspace.try_out(job, record=False) or ""):
+                raise NotYet(refusal)
+
+        runtime = manifest("trainer/runtime", template=template(pod_spec, name="node"))
+        self._runtime = name_of(self.workspace.create(runtime))
+        self.workspace.wait("the webhook to know the new runtime", known, self.workspace.timeouts.api)
+
+    def resource(self, name: str, pod_spec: Json, *, valid: bool = True, nodes: int = 1) -> Json:
+        return manifest("trainer/train-job", name=name, nodes=nodes, runtime=self._runtime if valid else "absent")

@@ -1,0 +1,32 @@
+from pytest_bdd import given, parsers, then, when
+
+from aiconform.providers import kubeflow
+from aiconform.providers.kubeflow.search import Search
+from aiconform.providers.operators.katib import Katib
+from aiconform.providers.probes import Probes
+from aiconform.providers.workspace import Workspace
+
+
+@given("Kubeflow's tuner", target_fixture="katib")
+def a_tuner(workspace: Workspace) -> Katib:
+    return kubeflow.find_tuner(workspace)
+
+
+@when(parsers.parse("a random search of {trials:d} trials is submitted"), target_fixture="search")
+def submit(probes: Probes, katib: Katib, trials: int) -> Search:
+    return Search(probes, katib, trials)
+
+
+@then("it succeeds because its trial count is reached")
+def succeeds(search: Search) -> None:
+    search.require_trial_count_reached()
+
+
+@then("all of its trials succeeded")
+def trials_succeeded(search: Search) -> None:
+    search.require_succeeded_trials()
+
+
+@then("its best trial is the one that printed the best score")
+def best_agrees(search: Search) -> None:
+    search.require_best_trial()

@@ -1,0 +1,36 @@
+from pytest_bdd import given, parsers, then, when
+
+from aiconform.errors import NotNeeded
+from aiconform.providers import kubeflow
+from aiconform.providers.kubeflow import Training
+from aiconform.providers.kubeflow.training import Job
+from aiconform.providers.operators.training_operator import TrainingOperator
+from aiconform.providers.probes import Probes
+from aiconform.providers.workspace import Workspace
+
+
+@given("Kubeflow's training operator", target_fixture="trainer")
+def a_trainer(workspace: Workspace) -> Training:
+    return kubeflow.find_trainer(workspace)
+
+
+@given("Kubeflow's training operator, in a release that has TensorFlow jobs", target_fixture="trainer")
+def with_tensorflow(workspace: Workspace) -> Training:
+    if not isinstance(trainer := kubeflow.find_trainer(workspace), TrainingOperator):
+        raise NotNeeded(f"{trainer.name} has one kind of job for all frameworks")
+    return trainer
+
+
+@when(parsers.parse("a {framework} job of {size:d} replicas is submitted"), target_fixture="job")
+def submit(probes: Probes, trainer: Training, framework: str, size: int) -> Job:
+    return Job(probes, trainer, size, tensorflow=framework == "TensorFlow")
+
+
+@then("its replicas find each other through the operator's settings")
+def meet(job: Job) -> None:
+    job.require_meeting()
+
+
+@then("the job completes")
+def completes(job: Job) -> None:
+    job.submission.await_success()

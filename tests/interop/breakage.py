@@ -1,0 +1,132 @@
+"""Ways to break a real product in the lab. Each is a context manager of the lab, and puts things back."""
+
+import contextlib
+import json
+
+from tests.support import eventually
+
+
+def objects(lab, kinds):
+    return json.loads(lab.kubectl("get", kinds, "--all-namespaces", "-o", "json"))["items"]
+
+
+def named(lab, kind, name):
+    """kubectl's arguments for the object of this name, in whichever namespace it is."""
+    (found,) = [obj for obj in objects(lab, kind) if obj["metadata"]["name"] == name]
+    return found, ("-n", found["metadata"]["namespace"], f"{kind}/{name}")
+
+
+def _stop(lab, name):
+    deployment, where = named(lab, "deployment", name)
+    selector = ",".join(f"{key}={value}" for key, value in deployment["spec"]["selector"]["matchLabels"].items())
+    lab.kubectl("scale", *where, "--replicas=0")
+    eventually(lambda: not lab.kubectl("get", "pods", *where[:2], "-l", selector, "-o", "name"), 90)
+    # Or the next one would wait for the leader's lease to run out.
+    for lease in objects(lab, "leases"):
+        if lease["spec"].get("holderIdentity", "").startswith(name):
+            lab.kubectl("delete", "lease", "-n", lease["metadata"]["namespace"], lease["metadata"]["name"])
+    return where, deployment["spec"]["replicas"]
+
+
+def _start(lab, where, replicas):
+    lab.kubectl("scale", *where, f"--replicas={replicas}")
+    lab.kubectl("rollout", "status", *where, "--timeout=180s")
+
+
+def stopped(name):
+    @contextlib.contextmanager
+    def breakage(lab):
+        state = _stop(lab, name)
+        try:
+            yield
+        finally:
+            _start(lab, *state)
+
+    return breakage
+
+
+def _restore(lab, obj):
+    metadata = {key: obj["metadata"][key] for key in ("name", "namespace", "labels") if key in obj["metadata"]}
+    lab.kubectl("replace", "--force", "-f", "-", input=json.dumps(obj | {"metadata": metadata}))
+
+
+def without_webhooks(*names):
+    """Removes the webhooks that have one of these in their name or their Service's."""
+
+    def is_meant(hook):
+        return any(name in hook["name"] or name in hook["clientConfig"]["service"]["name"] for name in names)
+
+    @contextlib.contextmanager
+    def breakage(lab):
+        everything = objects(lab, "validatingwebhookconfigurations,mutatingwebhookconfigurations")
+        touched = [obj for obj in everything if any(map(is_meant, obj.get("webhooks", [])))]
+        assert touched, f"there is no webhook of {names} to remove"
+        try:
+            for obj in touched:
+                _restore(lab, obj | {"webhooks": [hook for hook in obj["webhooks"] if not is_meant(hook)]})
+            yield
+        finally:
+            for obj in touched:
+                _restore(lab, obj)
+
+    return breakage
+
+
+def reconfigured(config_map, edit, deployment):
+    """Restarts a controller with `edit` applied to the text of its config."""
+
+    @contextlib.contextmanager
+    def breakage(lab):
+        before, _ = named(lab, "configmap", config_map)
+        after = before | {"data": {key: edit(text) for key, text in before["data"].items()}}
+        assert after != before, f"the edit changes nothing in {config_map}"
+        try:
+            _restore(lab, after)
+            _start(lab, *_stop(lab, deployment))
+            yield
+        finally:
+            _restore(lab, before)
+            _start(lab, *_stop(lab, deployment))
+
+    return breakage
+
+
+def having(*wanted):
+    @contextlib.contextmanager
+    def setup(lab):
+        lab.apply(*wanted)
+        try:
+            yield
+            lab.kubectl("get", "-f", "-", input=json.dumps({"apiVersion": "v1", "kind": "List", "items": wanted}))
+        finally:
+            for obj in reversed(wanted):
+                lab.kubectl("delete", "--ignore-not-found", "-f", "-", input=json.dumps(obj))
+
+    return setup
+
+
+def refusing(group, resource):
+    """Has admission refuse a kind of object, as if the operator could not make it."""
+    rule = {"apiGroups": [group], "apiVersions": ["*"], "operations": ["CREATE"], "resources": [resource]}
+    head = {"apiVersion": "admissionregistration.k8s.io/v1", "metadata": {"name": "interop"}}
+    spec = {"matchConstraints": {"resourceRules": [rule]}, "validations": [{"expression": "false"}]}
+    return having(
+        head | {"kind": "ValidatingAdmissionPolicy", "spec": spec},
+        head
+        | {
+            "kind": "ValidatingAdmissionPolicyBinding",
+            "spec": {"policyName": "interop", "validationActions": ["Deny"]},
+        },
+    )
+
+
+def faults(*names):
+    @contextlib.contextmanager
+    def breakage(lab):
+        lab("fault", "on", *names)
+        try:
+            yield
+        finally:
+            lab("fault", "off", *names)
+
+    return breakage

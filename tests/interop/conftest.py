@@ -1,0 +1,36 @@
+"""`make interop` uses the lab that is running, with whichever real products were put into it."""
+
+import os
+
+import pytest
+
+from tests.interop.breakage import objects
+from tests.interop.checks import DEPLOYMENTS
+from tests.support import LabHandle
+
+PRESENT = pytest.StashKey[set]()
+
+
+@pytest.fixture(scope="session")
+def lab(tmp_path_factory):
+    handle = LabHandle(os.environ.get("AICONFORM_LAB", "default"), tmp_path_factory)
+    if handle("status", check=False).returncode:
+        pytest.exit("the lab is not up; start it and install real products in it, as docs/compatibility.md says", 1)
+    return handle
+
+
+@pytest.fixture(scope="session")
+def present(lab, pytestconfig):
+    running = {deployment["metadata"]["name"] for deployment in objects(lab, "deployments")}
+    found = pytestconfig.stash[PRESENT] = {product for product, name in DEPLOYMENTS.items() if name in running}
+    if not found:
+        looked_for = ", ".join(f"{product} (Deployment {name})" for product, name in DEPLOYMENTS.items())
+        pytest.exit(f"no real product is in the lab. Absent: {looked_for}", 1)
+    return found
+
+
+def pytest_terminal_summary(terminalreporter, config):
+    if found := config.stash.get(PRESENT, None):
+        terminalreporter.section("real products")
+        terminalreporter.line(f"Found: {', '.join(product for product in DEPLOYMENTS if product in found)}")
+        terminalreporter.line(f"Absent: {', '.join(p for p in DEPLOYMENTS if p not in found) or 'none'}")
