@@ -81,10 +81,15 @@ class LabHandle:
     def our_namespaces(self):
         return self.kubectl("get", "namespaces", "-l", "aiconform.io/run", "-o", "name").split()
 
-    def run(self, *requirements, config=None, flags=(), kubeconfig=None, sweep=False):
-        """Without `sweep`, the run deletes its namespace but does not wait the seconds until it has gone."""
+    def run(self, *requirements, config=None, flags=(), kubeconfig=None, sweep=False, bare=False):
+        """Without `sweep`, the run deletes its namespace but does not wait the seconds until it has gone.
+
+        With `bare`, the config describes no add-on: only the accelerator, and the lab's deadlines.
+        """
         folder = self.folders.mktemp("run")
-        config = overlay(self.settings() if kubeconfig else {}, config)
+        kubeconfig = kubeconfig or (self.status("kubeconfig") if bare else None)
+        base = self.settings() if kubeconfig else {}
+        config = overlay({key: base[key] for key in base if not bare or key in ("accelerators", "timeouts")}, config)
         (folder / "config.yaml").write_text(
             yaml.safe_dump(overlay(config, {} if sweep else {"timeouts": {"sweep": 0.01}}))
         )

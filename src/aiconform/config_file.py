@@ -1,5 +1,7 @@
 """Reads the config file, or says in one line what is wrong with it."""
 
+import functools
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -46,8 +48,17 @@ def _parse(path: Path) -> Any:
 
 def load(path: Path | None, defaults: Path | None = None) -> Config:
     """Reads `path`, with the keys that it lacks taken from the file `defaults`."""
+    return reader(path)(defaults)
+
+
+def reader(path: Path | None) -> Callable[[Path | None], Config]:
+    """For loading one file over several `defaults`. It is read once, since it may be a pipe."""
+    return functools.partial(_validate, path, _parse(path) if path else {})
+
+
+def _validate(path: Path | None, given: Any, defaults: Path | None) -> Config:
     try:
-        config = Config.model_validate(overlay(*(_parse(file) if file else {} for file in (defaults, path))))
+        config = Config.model_validate(overlay(_parse(defaults) if defaults else {}, given))
     except ValidationError as invalid:
         error = invalid.errors(include_input=False)[0]
         problem = "expected keys and values" if error["type"] == "model_type" else error["msg"]

@@ -91,6 +91,27 @@ def reconfigured(config_map, edit, deployment):
     return breakage
 
 
+def patched(kind, spec):
+    """Replaces these keys in the spec of the one object of a kind."""
+
+    @contextlib.contextmanager
+    def change(lab):
+        (obj,) = objects(lab, kind)
+        where = ("-n", obj["metadata"]["namespace"], kind, obj["metadata"]["name"])
+
+        def put(values):
+            for patch in (dict.fromkeys(values), values):  # a merge alone would keep what is nested
+                lab.kubectl("patch", *where, "--type=merge", "-p", json.dumps({"spec": patch}))
+
+        put(spec)
+        try:
+            yield
+        finally:
+            put({key: obj["spec"].get(key) for key in spec})
+
+    return change
+
+
 def having(*wanted):
     @contextlib.contextmanager
     def setup(lab):

@@ -7,7 +7,7 @@ import yaml
 
 from aiconform.documents import overlay
 from aiconform.lab.layout import MANIFESTS
-from tests.interop.breakage import faults, having, reconfigured, refusing, stopped, without_webhooks
+from tests.interop.breakage import faults, having, patched, reconfigured, refusing, stopped, without_webhooks
 
 KUEUE, VOLCANO, KAI, COSCHEDULING, YUNIKORN = "Kueue", "Volcano", "KAI", "coscheduling", "YuniKorn"
 KUBERAY, TRAINER, TRAINING, KATIB = "KubeRay", "Kubeflow Trainer", "Kubeflow Training Operator", "Katib"
@@ -225,7 +225,7 @@ INFLATED = reconfigured("prometheus-adapter", lambda text: text.replace("sum(", 
 add(
     ADAPTER,
     "pod_autoscaling",
-    {"use": {"podAutoscaling": "adapter"}, "podAutoscaling": {"name": "unnamed", "standIn": False, "api": "custom"}},
+    {"use": {"podAutoscaling": "adapter"}, "podAutoscaling": {"api": "custom"}},
     healthy(),
     idle(ADAPTER),
     Check("a wrong rule", [INFLATED], "failed", "it scaled up under a low metric"),
@@ -241,4 +241,40 @@ add(
     ),
     Check("webhooks removed", [without_webhooks("keda")], "passed"),
     NO_HPA,
+)
+
+# A new monitor reaches Prometheus through a mounted Secret, which the kubelet refreshes about once a minute.
+MONITORED = {"use": {"monitoring": "prometheusOperator"}, "timeouts": {"discovery": 150}}
+TEAM = {"matchExpressions": [{"key": "team", "operator": "In", "values": ["ml", "web"]}]}
+OWN_SERVICES = {"podMonitorSelector": None, "serviceMonitorSelector": TEAM, "serviceMonitorNamespaceSelector": None}
+LABELLED_NAMESPACES = {"podMonitorSelector": {}, "podMonitorNamespaceSelector": TEAM}
+NO_MONITORS = {"podMonitorSelector": None, "serviceMonitorSelector": None}
+add(
+    PROMETHEUS,
+    "ai_service_metrics",
+    MONITORED,
+    healthy(),
+    Check("only ServiceMonitors of its own namespace", [patched("prometheuses", OWN_SERVICES)], "passed"),
+    Check("only labelled namespaces", [patched("prometheuses", LABELLED_NAMESPACES)], "passed"),
+    Check("no monitor selected", [patched("prometheuses", NO_MONITORS)], "inconclusive", "selects no monitor"),
+    Check("controller stopped", [stopped(DEPLOYMENTS[PROMETHEUS])], "failed", "has no counter", sooner(discovery=100)),
+)
+
+NO_STAND_IN = faults("autoscaler-never-grows", "autoscaler-never-shrinks")
+POOL = {"label": "aiconform.example/group", "pool": "on-demand", "resource": "aiconform.example/sim"}
+add(
+    AUTOSCALER,
+    "cluster_autoscaling",
+    {"clusterAutoscaling": POOL, "timeouts": {"scaleUp": 120, "scaleDown": 120}},
+    Check("healthy", [NO_STAND_IN], "passed"),
+    Check(
+        "a mistyped pool", [NO_STAND_IN], "inconclusive", "none of its groups", {"clusterAutoscaling": {"pool": "typo"}}
+    ),
+    Check(
+        "controller stopped",
+        [NO_STAND_IN, stopped(DEPLOYMENTS[AUTOSCALER])],
+        "failed",
+        "did not grow",
+        sooner(scaleUp=20),
+    ),
 )

@@ -18,7 +18,7 @@ def test_verdict(lab, present, check):
     with contextlib.ExitStack() as stack:
         for change in check.changes:
             stack.enter_context(change(lab))
-        result = lab.run(check.requirement, config=overlay({"timeouts": PATIENT}, check.config))
+        result = lab.run(check.requirement, config=overlay({"timeouts": PATIENT}, check.config), bare=True)
     # Finalizers need their controller back.
     aiconform("cleanup", "--run", result.report["runId"], "--kubeconfig", lab.status("kubeconfig"), check=True)
 

@@ -125,9 +125,10 @@ def command(
     if use_lab and (kubeconfig or context):
         raise UsageError("--lab brings its own kubeconfig; leave out --kubeconfig and --context")
     lab = lab_command.this_lab() if use_lab else None
+    read = config_file.reader(config)
 
     def configure(defaults: Path | None) -> "tuple[Config, Request]":
-        settings = config_file.load(config, defaults)
+        settings = read(defaults)
         return settings, Request(requirement or [], skip or [], checklist, everything, profile, settings.not_applicable)
 
     # Checked before a lab is started for nothing, and again with the config that the lab then has.

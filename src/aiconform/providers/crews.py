@@ -44,7 +44,7 @@ class Group:
 def _objects(holders: Holders, scheduler: GangScheduler, holding: int, name: str, together: bool) -> list[Json]:
     workspace, role = holders.workspace, f"{holders.workspace.prefix}-{name}"
     marks = scheduler.enrol(name, SIZE if together else None)
-    service = manifest("service", name=name, role=role, port=PORT)
+    service = manifest("service", name=f"{name}-peer", role=role, port=PORT)
     if scheduler.takes_jobs:
         service["spec"]["selector"]["batch.kubernetes.io/job-completion-index"] = "0"
     address = workspace.create(service)["spec"]["clusterIP"]

@@ -1,13 +1,16 @@
 """Volcano."""
 
+import re
+
 from aiconform.documents import overlay
 from aiconform.errors import Inconclusive
 from aiconform.kube.objects import Json, condition, name_of
 from aiconform.kube.wait import NotYet
-from aiconform.providers.gang.base import GangScheduler
-from aiconform.providers.probes import scheduler_refusal
+from aiconform.providers.gang.base import SIZE, GangScheduler
 from aiconform.providers.workspace import Workspace
 from aiconform.suite import manifest
+
+WHOLE_AND_NO_ROOM = re.compile(rf"tasks in gang unschedulable.* {SIZE} Pending, {SIZE} minAvailable.* Unschedulable")
 
 
 class Volcano(GangScheduler):
@@ -45,6 +48,5 @@ class Volcano(GangScheduler):
 
     def why_waiting(self, name: str, pods: list[Json]) -> str | None:
         entry = condition(self.workspace.read(self._groups[name]).get("status", {}), "Unschedulable") or {}
-        # It writes the same reason while the gang is incomplete, so it must also have refused each worker.
-        is_whole = entry.get("reason") == "NotEnoughResources" and all(map(scheduler_refusal, pods))
-        return str(entry["message"]) if is_whole else None
+        # It gives the same reason while the gang is incomplete.
+        return said if WHOLE_AND_NO_ROOM.search(said := entry.get("message", "")) else None
