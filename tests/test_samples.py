@@ -32,6 +32,9 @@ def test_every_metrics_sample_is_read_as_labelled(upstream):
         ("dcgm", 'DCGM_FI_PROF_GR_ENGINE_ACTIVE{UUID="GPU-a",GPU_I_ID="7"} 0.5', 50),
         ("amd", 'amd_gpu_gfx_activity{gpu_id="0",serial_number=""} 50', 50),
         ("intel-xpum", 'xpum_engine_ratio{uuid="a"} 0.25', 25),
+        ("amd", 'gpu_gfx_busy_instantaneous{gpu_id="1",gpu_partition_id="1",xcc_index="0"} 50', 50),
+        ("intel-xpumd", 'hw_gpu_utilization_ratio{pci_bdf="0000:03:00.0",hw_gpu_task="all"} 0.25', 25),
+        ("gaudi", 'habanalabs_utilization{UUID="a",id="0"} 40', 40),
         ("neuron", 'neuroncore_utilization_ratio{neuroncore="0"} 1', 100),
         ("tpu", 'duty_cycle{accelerator_id="1-0"} 7 1606402000', 7),
     ],
@@ -82,7 +85,8 @@ def test_every_slice_sample_gives_its_accelerators_and_nothing_else(upstream):
     found = {}
     for name in SLICES:
         devices = devices_of(upstream, name)
-        known = {d.attributes[o.identity_attribute] + str(d.node) for o in offers for d in pools.offered_by(o, devices)}
+        first = {d.key: (d, o) for o in reversed(offers) for d in pools.offered_by(o, devices)}
+        known = {d.attributes[o.identity_attribute] + str(d.node) for d, o in first.values()}
         found[name] = (SLICES[name][0], len(devices), len(known))
     assert found == SLICES
 

@@ -4,20 +4,40 @@ import errno
 import os
 import signal
 import stat
+import time
 from pathlib import Path
 from typing import Any
 
 from . import Answer, Json
 
 MEMORY_DEVICES = 1  # the major number of /dev/null and /dev/zero
-STATES = {errno.EPERM: "denied", errno.EBUSY: "busy", errno.ENXIO: "dead", errno.ENODEV: "dead", errno.ENOENT: "dead"}
+STATES = {
+    errno.EPERM: "denied",
+    errno.EBUSY: "busy",
+    errno.EAGAIN: "busy",  # only a driver says this, so the device cgroup let it through
+    errno.ENXIO: "dead",
+    errno.ENODEV: "dead",
+    errno.ENOENT: "dead",
+}
+RESET_SECONDS = 20
 
 
-def try_open(path: Path, identity: str) -> Json:
+def open_when_ready(path: Path, access: int, deadline: float) -> int:
+    """A Gaudi resets after each close, and says EAGAIN until it is done."""
+    while True:
+        try:
+            return os.open(path, access | os.O_NONBLOCK)
+        except BlockingIOError:
+            if time.monotonic() >= deadline:
+                raise
+            time.sleep(0.2)
+
+
+def try_open(path: Path, identity: str, deadline: float = 0) -> Json:
     failure = OSError()
     for access in (os.O_RDONLY, os.O_WRONLY):  # the device cgroup grants each on its own
         try:
-            descriptor = os.open(path, access | os.O_NONBLOCK)
+            descriptor = open_when_ready(path, access, deadline)
         except OSError as error:
             failure = error if failure.errno in (None, errno.EPERM) else failure
             continue
@@ -93,7 +113,8 @@ def device_nodes(orders: Json) -> list[Path]:
 
 
 def look(orders: Json) -> Json:
-    nodes = [{"path": str(path), **try_open(path, orders["identity"])} for path in device_nodes(orders)]
+    deadline = time.monotonic() + RESET_SECONDS
+    nodes = [{"path": str(path), **try_open(path, orders["identity"], deadline)} for path in device_nodes(orders)]
     opened = [node for node in nodes if node["state"] == "open"]
     if orders["identity"] == "nvml" and opened:
         try:

@@ -10,23 +10,43 @@
   power: [DCGM_FI_DEV_POWER_USAGE]
   interconnect: [DCGM_FI_PROF_PCIE_TX_BYTES, DCGM_FI_PROF_NVLINK_TX_BYTES, DCGM_FI_DEV_NVLINK_BANDWIDTH_TOTAL]
 - name: amd
-  pod: amd.*metrics-exporter
+  pod: '^(?!kube-amd-network/).*amd.*metrics-exporter' # the exporter for AMD's network cards has the same name
   port: 5000
   prefix: '(\w+_)?' # the installer's choice
   identity: [gpu_id, gpu_partition_id, GPU_UUID]
-  utilisation: {gpu_gfx_activity: percent, gpu_usage: percent}
+  # Only a GPU's first partition has gpu_gfx_activity.
+  utilisation: {gpu_gfx_activity: percent, gpu_gfx_busy_instantaneous: percent, gpu_usage: percent}
   memory: {gpu_used_vram: MiB}
   temperature: [gpu_junction_temperature, gpu_edge_temperature]
-  power: [gpu_power_usage]
-  interconnect: [pcie_bandwidth]
+  power: [gpu_power_usage, gpu_package_power, gpu_average_package_power]
+  interconnect: [pcie_bandwidth, gpu_xgmi_link_tx]
+- name: intel-xpumd # XPU Manager 2
+  pod: /.*xpumd
+  port: 8080
+  identity: [pci_bdf]
+  utilisation: {hw_gpu_utilization_ratio: ratio}
+  memory: {hw_memory_usage_bytes: bytes}
+  temperature: [hw_temperature_celsius]
+  power: [hw_power_watts]
+  interconnect: [hw_gpu_io_bytes_total]
 - name: intel-xpum
-  pod: xpum|xpu-manager
+  pod: /.*xpu-?manager
   port: 29999
-  identity: [uuid, hw_id]
-  utilisation: {xpum_engine_ratio: ratio, hw_gpu_utilization_ratio: ratio}
-  memory: {xpum_memory_used_bytes: bytes, hw_memory_usage_bytes: bytes}
-  temperature: [xpum_temperature_celsius, hw_temperature_celsius]
-  power: [xpum_power_watts, hw_power_watts]
+  identity: [uuid]
+  utilisation: {xpum_engine_ratio: ratio, xpum_engine_group_ratio: ratio}
+  memory: {xpum_memory_used_bytes: bytes}
+  temperature: [xpum_temperature_celsius]
+  power: [xpum_power_watts]
+  interconnect: [xpum_pcie_write_bytes_total, xpum_fabric_tx_bytes_total]
+- name: gaudi
+  pod: habana.*metric-exporter|/metric-exporter-ds-
+  port: 41611
+  identity: [UUID]
+  utilisation: {habanalabs_utilization: percent}
+  memory: {habanalabs_memory_used_bytes: bytes}
+  temperature: [habanalabs_temperature_onchip]
+  power: [habanalabs_power_mW]
+  interconnect: [habanalabs_pcie_transmit_throughput, habanalabs_pcie_tx]
 - name: neuron
   pod: neuron-monitor
   port: 8000

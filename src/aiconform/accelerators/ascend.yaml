@@ -1,0 +1,9 @@
+name: ascend
+# No resource by default: with -volcanoType=true, the plugin refuses pods that Volcano did not place.
+# Where it runs without that, add the nodes' resource in the config, such as `resources: [huawei.com/Ascend910]`.
+dra:
+  - {driver: npu.huawei.com} # no attribute is what a container reads, so what a claim was given cannot be shown
+devicePaths: ["/dev/davinci[0-9]*"] # davinci_manager is no one device
+identity: pci
+allDevicesEnv: {ASCEND_VISIBLE_DEVICES: "0"} # the runtime takes only numbers, and one device shows a leak
+taints: [huawei.com/Ascend910, huawei.com/Ascend310, huawei.com/Ascend310P]
