@@ -53,7 +53,7 @@ def _is_partition(identity: str) -> bool:
 def _devices(pool: Pool) -> int:
     """The slots of a shared pool do not say how many devices there are."""
     stated = pool.node_labels.get(pool.accelerator.count_label or "", "")
-    return pool.total if not pool.shared else int(stated) if stated.isdigit() else 1
+    return pool.total * pool.unit if not pool.shared else int(stated) if stated.isdigit() else 1
 
 
 def _gap(pools: list[Pool], readings: list[Reading]) -> str | None:

@@ -144,7 +144,8 @@ def all_distinct(holders: Holders, held: Held) -> None:
     holders.probes.require_running(*(holder.pod for holder, _ in held))
     for (_, one), (_, other) in combinations(held, 2):
         both = one.identities() & other.identities()
-        require(not both, f"{one.who} and {other.who} both hold {', '.join(sorted(both))}, and no sharing is declared")
+        hint = "no sharing is declared. If the plugin is set to share devices, set shared for the accelerator"
+        require(not both, f"{one.who} and {other.who} both hold {', '.join(sorted(both))}, and {hint}")
 
 
 @when("one more pod requests one there", target_fixture="waiter")

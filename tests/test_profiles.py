@@ -34,10 +34,8 @@ def detect(mode, *, resources=(), devices=(), driver="", config=None):
         ("aws.amazon.com/neuron", "neuron"),
         ("amd.com/cpx_nps4", "amd"),
         ("amd.com/spx_nps1", "amd"),
-        # A healthy cluster could fail with each of these.
-        ("aws.amazon.com/neuroncore", None),
-        ("google.com/tpu", None),
-        ("huawei.com/Ascend910", None),
+        ("huawei.com/Ascend910", "ascend"),
+        ("aws.amazon.com/neuroncore", None),  # several are one device
     ],
 )
 def test_a_resource_is_tested_only_if_one_of_it_is_one_device(resource, profile):
@@ -45,11 +43,9 @@ def test_a_resource_is_tested_only_if_one_of_it_is_one_device(resource, profile)
     assert [pool.accelerator.name for pool in found] == ([profile] if profile else [])
 
 
-@pytest.mark.parametrize(("name", "resource"), [("tpu", "google.com/tpu"), ("ascend", "huawei.com/Ascend910")])
-def test_naming_the_resource_switches_a_profile_on(name, resource):
-    config = Config.model_validate({"accelerators": [{"name": name, "resources": [resource]}]})
-    (pool,) = detect(Mode.PLUGIN, resources=[resource], config=config)
-    assert pool.accelerator.device_paths == PROFILES[name].device_paths
+def test_the_chips_of_a_tpu_node_count_as_one_accelerator():
+    (pool,) = detect(Mode.PLUGIN, resources=["google.com/tpu"])
+    assert (pool.unit, pool.total, pool.free) == (4, 1, 1)
 
 
 @pytest.mark.parametrize(
@@ -59,6 +55,7 @@ def test_an_amd_gpu_has_its_address_under_either_name(attributes):
     typed = {name: {"string": value} for name, value in (attributes | {"type": "amdgpu"}).items()}
     (pool,) = detect(Mode.DRA, driver="gpu.amd.com", devices=[{"name": "gpu-0-128", "attributes": typed}])
     assert pool.identities == ["0000:19:00.0"]
+    assert '["type"] == "amdgpu"' in pool.match  # the class also holds partitions, which have their parent's address
 
 
 @pytest.mark.parametrize("driver", ["gaudi.intel.com", "npu.huawei.com"])

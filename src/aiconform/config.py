@@ -102,6 +102,9 @@ class Accelerator(Section):
     all_devices_mount: Text | None = None
     runtime_class: Name | None = None
     taints: list[Text] = []
+    whole_nodes: bool = False
+    selector_labels: list[Text] = []
+    refusal: re.Pattern[str] | None = None
     shared_when: dict[str, re.Pattern[str]] = {}
     shared: bool = False
     simulated: bool = False

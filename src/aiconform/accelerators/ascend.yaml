@@ -1,6 +1,6 @@
 name: ascend
-# No resource by default: with -volcanoType=true, the plugin refuses pods that Volcano did not place.
-# Where it runs without that, add the nodes' resource in the config, such as `resources: [huawei.com/Ascend910]`.
+resources: [huawei.com/Ascend910, huawei.com/Ascend310, huawei.com/Ascend310P, huawei.com/npu]
+refusal: not get valid pod # with -volcanoType=true, the plugin serves only pods that Volcano placed
 dra:
   - {driver: npu.huawei.com} # no attribute is what a container reads, so what a claim was given cannot be shown
 devicePaths: ["/dev/davinci[0-9]*"] # davinci_manager is no one device

@@ -1,7 +1,8 @@
 name: tpu
-# Nothing is offered by default. The plugin and the DRA driver refuse a request for part of a node's chips, and
-# TPU7x, where the plugin allows one, has two device nodes for each chip.
-# Where every node has one chip, add `resources: [google.com/tpu]` in the config.
+resources: [google.com/tpu]
+# No DRA: the driver refuses a claim for part of a node's chips.
 devicePaths: ["/dev/accel[0-9]*", "/dev/vfio/[0-9]*"] # up to v4, and later; /dev/vfio/vfio is no one chip
 identity: pci
+wholeNodes: true
+selectorLabels: [cloud.google.com/gke-tpu-accelerator, cloud.google.com/gke-tpu-topology]
 taints: [google.com/tpu]

@@ -3,7 +3,7 @@
 import re
 import time
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from aiconform.config import Accelerator
@@ -28,6 +28,7 @@ class Holder:
     pod: Json
     count: int
     claim: Json | None
+    is_particular: bool = False  # its claim has a selector of its own
 
 
 def inspector(probes: Probes, accelerator: Accelerator, name: str = "probe", task: Task = HOLD, **fields: Any) -> Json:
@@ -47,12 +48,16 @@ class Holders:
     def now(self) -> Pool:
         return pools.recount(self.workspace.cluster, self.workspace.config, self.pool)
 
+    def _claim(self, name: str, count: int = 1, selector: str | None = None) -> Json:
+        expression = " && ".join(f"({part})" for part in (self.pool.match, selector) if part)
+        return dra.claim(self.pool.dra_version, name, self.pool.request, count, expression)
+
     def _pod(
         self, name: str, count: int, source: Json | None, task: Task, beside: Sequence[str], extra: Json | None
     ) -> Json:
         pool, limits = self.pool, {"memory": "2Gi"} if task[0] == "load" else {}  # a CUDA context is large
         if count and not source:
-            limits[pool.request] = str(count)
+            limits[pool.request] = str(count * pool.unit)
         claims = [{"name": "accelerator"}] if source else []
         holder = inspector(self.probes, pool.accelerator, task=task, limits=limits, claims=claims)
         others = [inspector(self.probes, pool.accelerator, other) for other in beside]
@@ -81,19 +86,19 @@ class Holders:
         """
         pool, claim = self.pool, None
         if pool.mode is Mode.DRA and count:
-            claim = self.workspace.create(dra.claim(pool.dra_version, name, pool.request, count, selector))
+            claim = self.workspace.create(self._claim(name, count, selector))
         source = {"resourceClaimName": name_of(claim)} if claim else None
-        return Holder(self._pod(name, count, source, task, beside, extra), count, claim)
+        return Holder(self._pod(name, count, source, task, beside, extra), count, claim, bool(selector))
 
     def start(self, name: str, count: int = 1, **options: Any) -> Holder:
         planned = self.plan(name, count, **options)
-        return Holder(self.workspace.create(planned.pod), count, planned.claim)
+        return replace(planned, pod=self.workspace.create(planned.pod))
 
     def template(self, task: Task, extra: Json) -> Json:
         """A template for pods that each hold one device."""
         pool, source = self.pool, None
         if pool.mode is Mode.DRA:
-            claim = dra.claim(pool.dra_version, "each", pool.request)
+            claim = self._claim("each")
             each = manifest("claim-template", version=claim["apiVersion"], name="each", spec=claim["spec"])
             source = {"resourceClaimTemplateName": name_of(self.workspace.create(each))}
         return self.probes.template(self._pod("model", 1, source, task, (), extra))
@@ -120,6 +125,10 @@ class Holders:
             self._require_room(holder, error)
             raise Violation(f"{self.pool} has a free device, but {error}") from error
         except DidNotStart as error:
+            if (refusal := self.pool.accelerator.refusal) and refusal.search(str(error)):
+                raise Inconclusive(
+                    f"the device plugin is set up not to serve pods like the suite's: {error}"
+                ) from error
             if DEVICE_FAILURE.search(str(error)):
                 raise Violation(f"a granted accelerator was not delivered: {error}") from error
             raise
@@ -132,7 +141,7 @@ class Holders:
         if self._no_room not in str(error):
             raise error
         # With a selector, it is the one chosen device that has to be free.
-        wanted = self.pool.free if holder.claim and "selectors" in str(holder.claim["spec"]) else holder.count
+        wanted = self.pool.free if holder.is_particular else holder.count
         if self.now().free < min(wanted, self.pool.free):
             raise Inconclusive(f"other workloads took {self.pool}; run again when it is free ({error})") from error
 
@@ -158,8 +167,11 @@ class Holders:
                 )
             granted = {str(device.attributes[attribute]).lower() for device in devices}
             require(opened == granted, f"the claim was allocated {', '.join(sorted(granted))}, but {sighting}")
-        fits = len(opened) <= holder.count if self.pool.shared else len(opened) == holder.count
-        require(fits, f"a pod was granted {holder.count} of {self.pool.request}, but {sighting}")
+        count = holder.count * self.pool.unit
+        fits = len(opened) <= count if self.pool.shared else len(opened) == count
+        if self.pool.accelerator.whole_nodes and not holder.claim:  # nothing is left to leak; a chip may have two nodes
+            fits = len(opened) >= count
+        require(fits, f"a pod was granted {count} of {self.pool.request}, but {sighting}")
         return opened
 
     def refusal(self, holder: Holder, *, for_any_reason: bool = False, hold: float = 0) -> str | None:

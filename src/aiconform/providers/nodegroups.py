@@ -54,6 +54,8 @@ class NodeGroup:
         for profile in pools.profiles(self.workspace.config):
             known = profile.resources if resource else [offer.device_class or offer.driver for offer in profile.dra]
             if version is not None and any(fnmatchcase(request, pattern) for pattern in known):
+                if resource and profile.whole_nodes:
+                    raise Inconclusive(f"{request} is asked for by the node, and the suite cannot size a new one")
                 mode = Mode.PLUGIN if resource else Mode.DRA
                 return Pool(mode=mode, accelerator=profile, node="", request=request, dra_version=version)
         raise Inconclusive(f"{request} is not a known accelerator here; describe it under accelerators in the config")

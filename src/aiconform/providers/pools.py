@@ -27,6 +27,8 @@ class Pool(BaseModel):
     node: str  # empty for a node that is yet to be added
     node_labels: dict[str, str] = {}
     request: str  # the extended resource, or the device class
+    unit: int = 1  # how many of the resource one holder asks for; `total` and `free` count in these
+    match: str | None = None  # DRA only: picks the pool's devices from their class
     total: int = 0
     free: int = 0
     shared: bool = False
@@ -103,14 +105,16 @@ def _plugin_pools(cluster: Cluster, config: Config, nodes: list[Json]) -> Invent
                 found.unusable.append(f"{name} {obstacle}")
             elif sum(bool(pool.free) for pool in found.pools) < config.probe.max_nodes:
                 used = sum(requested(pod, resource) for pod in live_pods(cluster, name))
+                unit = total if accelerator.whole_nodes else 1
                 pool = Pool(
                     mode=Mode.PLUGIN,
                     accelerator=accelerator,
                     node=name,
                     node_labels=node["metadata"].get("labels", {}),
                     request=resource,
-                    total=total,
-                    free=max(total - used, 0),
+                    unit=unit,
+                    total=total // unit,
+                    free=max(total - used, 0) // unit,
                     shared=accelerator.shared or resource.endswith(".shared") or _declares_sharing(node, accelerator),
                 )
                 found.pools.append(pool)
@@ -166,6 +170,7 @@ def _dra_pools(cluster: Cluster, config: Config, nodes: list[Json]) -> Inventory
                 node=name_of(node),
                 node_labels=node["metadata"].get("labels", {}),
                 request=device_class,
+                match=" && ".join(dra.selector(offer.driver, *pair) for pair in offer.match.items()) or None,
                 total=len(counted),
                 identities=[str(i) for d in counted if (i := d.attributes.get(offer.identity_attribute or ""))],
                 free=len(free),
@@ -201,4 +206,7 @@ def detect(cluster: Cluster, config: Config, mode: Mode, node: str | None = None
 def recount(cluster: Cluster, config: Config, pool: Pool) -> Pool:
     """The same pool as it is now."""
     now = detect(cluster, config, pool.mode, pool.node).pools
-    return next((p for p in now if p.request == pool.request), pool.model_copy(update={"free": 0, "devices": []}))
+    return next(
+        (p for p in now if (p.request, p.match) == (pool.request, pool.match)),
+        pool.model_copy(update={"free": 0, "devices": []}),
+    )

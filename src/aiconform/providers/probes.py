@@ -105,6 +105,11 @@ class Probes:
             runtime_class=runtime_class,
             claims=list(claims),
         )
+        if pool:
+            labels = pool.node_labels
+            pod["spec"]["nodeSelector"] |= {
+                key: labels[key] for key in pool.accelerator.selector_labels if key in labels
+            }
         return dict(overlay(pod, extra))
 
     def plain_pod(self, name: str, command: Sequence[str]) -> Json:

@@ -83,10 +83,13 @@ class Work:
         self.pods = offspring.expect(self.probes, self.resource, "the work's output", printed, lacking)
 
     def delete_child(self) -> None:
-        """Deletes what the resource itself owns. Were it a Deployment's pod, Kubernetes would do the repair."""
+        """Deletes what one of the operator's own objects owns.
+
+        Were it a Deployment's pod, Kubernetes would do the repair. Were it Katib's only Trial, nothing would.
+        """
         child = self.pods[0]
         while owners := [
-            o for o in child["metadata"].get("ownerReferences", []) if o["uid"] != self.resource["metadata"]["uid"]
+            o for o in child["metadata"].get("ownerReferences", []) if o["apiVersion"].split("/")[0] != self._kind[0]
         ]:
             child = self.workspace.read(owners[0] | {"metadata": owners[0]})
         self.workspace.cluster.delete(self.workspace.path(child))

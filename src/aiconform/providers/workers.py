@@ -40,6 +40,7 @@ class Workers:
 
     def set_room(self, devices: int) -> None:
         if self.scheduler.has_quota:
+            devices *= self.holders.pool.unit if self.holding else 1
             self.scheduler.set_quota(self._resource, devices)
             self.workspace.observe(f"the quota is {devices} of {self._resource}")
         else:
