@@ -6,6 +6,7 @@ from pytest_bdd.steps import StepFunctionContext, step_function_context_registry
 
 from aiconform.lab.faults import FAULTS
 from aiconform.runner import catalog, contract
+from tests.interop.checks import CHECKS
 
 GOOD = """\
 @conformance @requirement:gpu_sharing
@@ -20,6 +21,8 @@ STEPS = [("given", "a device"), ("then", "it works")]
 def test_the_suite_keeps_its_contract():
     definitions = [d for d in step_function_context_registry.values() if d.step_func.__module__.startswith("steps.")]
     broken = {(fault.requirement, scenario) for fault in FAULTS.values() for scenario in fault.breaks}
+    # Kubeflow has no stand-ins, so its scenarios are broken by `make interop`.
+    broken |= {(check.requirement, scenario) for check in CHECKS for scenario in check.breaks}
     assert definitions
     assert list(contract.problems(catalog.features(), definitions, broken)) == []
 

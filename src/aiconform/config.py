@@ -230,8 +230,8 @@ class Monitoring(Product):
             raise ValueError("a token is never put in a pod, so tokenEnv needs a url that the runner reaches")
         if self.is_in_cluster and (secret := next(filter(SECRET_HEADER.search, self.headers), None)):
             raise ValueError(f"a credential is never put in a pod, so {secret} needs a url that the runner reaches")
-        if not self.url and (self.token_env or self.ca_file or self.headers):
-            raise ValueError("tokenEnv, caFile and headers need a url")
+        if not self.url and (self.ca_file or self.headers):
+            raise ValueError("caFile and headers need a url")
         return self
 
 

@@ -12,7 +12,7 @@ from aiconform.runner import catalog
 from tests.support import LAB_OPTIONS, eventually
 
 pytestmark = pytest.mark.lab
-JUDGED = catalog.by_requirement()
+JUDGED = {name: feature for name, feature in catalog.by_requirement().items() if name in LEVELS["1.34"]}
 
 
 @pytest.fixture(scope="module")

@@ -87,6 +87,19 @@ def test_other_kinds_of_add_on(lab, tmp_path):
     assert "was not shown" in result.requirement("accelerator_metrics")["findings"][0]
 
 
+def test_an_accelerator_that_is_asked_for_by_the_node(lab):
+    accelerator = lab.settings()["accelerators"][0] | {
+        "dra": [],
+        "wholeNodes": True,
+        "selectorLabels": ["kubernetes.io/arch"],
+    }
+    result = lab.run(ACCESS, config={"accelerators": [accelerator]})
+    assert result.verdicts() == {ACCESS: "passed"}, result.output
+    evidence = (result.folder / ACCESS / "evidence.md").read_text()
+    assert "aiconform.example/sim: '3'" in evidence
+    assert "kubernetes.io/arch: amd64" in evidence
+
+
 def only_uuid(lab):
     return lab.kubectl("get", "resourceslice", "node-1", "-o", "jsonpath={.spec.devices[0].attributes.uuid.string}")
 

@@ -101,10 +101,11 @@ def test_each_absent_add_on_gives_the_next_step(lab, tmp_path):
         "cluster_autoscaling": "Name the pool under clusterAutoscaling .* notApplicable.cluster_autoscaling",
         "pod_autoscaling": "no custom or external metrics API is served. Install an adapter",
         "accelerator_metrics": "describe yours under exporters",
-        "ai_service_metrics": "set monitoring.url",
+        "ai_service_metrics": "names google under use, and it is not installed",
         "robust_controller": "describe it under operator",
     }
     config = {"accelerators": lab.settings()["accelerators"], "podAutoscaling": {"api": "external"}}
+    config["use"] = {"monitoring": "google"}
     (tmp_path / "c").write_text(yaml.safe_dump(config))
     service = ("apiservice", "v1beta1.external.metrics.k8s.io")
     saved = yaml.safe_load(lab.kubectl("get", *service, "-o", "yaml"))
@@ -112,13 +113,37 @@ def test_each_absent_add_on_gives_the_next_step(lab, tmp_path):
     try:
         chosen = [part for name in next_steps for part in ("-r", name)]
         options = ("--kubeconfig", lab.status("kubeconfig"), "--config", tmp_path / "c", "-o", tmp_path / "out")
-        done = aiconform("run", *chosen, *options, "-j2")
+        done = aiconform("run", *chosen, "--profile", "kubeflow", *options, "-j2")
     finally:
         lab.apply(saved | {"metadata": {"name": service[1]}})
     result = Result(done.returncode, done.stdout, tmp_path / "out")
-    assert (result.status, set(result.verdicts().values())) == (3, {"inconclusive"})
+    absent = dict.fromkeys(("kubeflow_katib", "kubeflow_training"), "not-offered")
+    assert (result.status, result.verdicts()) == (3, dict.fromkeys(next_steps, "inconclusive") | absent)
+    assert (result.folder / "kubeflow_katib/katib-conformance.log").read_text().startswith("Test 1 - failed.")
     for name, next_step in next_steps.items():
         assert re.search(next_step, result.requirement(name)["reason"])
+
+
+def test_other_work_does_not_excuse_another_pools_new_accelerator_node(lab):
+    """The pod is there before the node, so it lands before the node shows its accelerators."""
+    term = {"matchExpressions": [{"key": "aiconform.example/group", "operator": "In", "values": ["other"]}]}
+    affinity = {"nodeAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": {"nodeSelectorTerms": [term]}}}
+    container = {
+        "name": "c",
+        "image": "python:3.12-slim",
+        "command": ["python3", "-c", "import signal; signal.pause()"],
+    }
+    spec = {"affinity": affinity, "tolerations": [{"operator": "Exists"}], "containers": [container]}
+    lab.apply(
+        {"apiVersion": "v1", "kind": "Pod", "metadata": {"name": "early", "namespace": "lab-system"}, "spec": spec}
+    )
+    lab("fault", "on", "autoscaler-grows-every-group")
+    try:
+        result = lab.run("cluster_autoscaling", config={"timeouts": {"grace": 1}})
+    finally:
+        lab.kubectl("delete", "pod", "-n", "lab-system", "early", "--ignore-not-found", "--force")
+        lab("fault", "off", "autoscaler-grows-every-group")
+    assert_inconclusive(result, "joined another group, with no work of its kind")
 
 
 def test_an_unknown_accelerator_is_named_and_never_passed(lab):

@@ -26,7 +26,7 @@ def _page(features: "dict[str, Feature]") -> Iterator[str]:
     for requirement, feature in features.items():
         faults = [fault for fault in FAULTS.values() if fault.requirement == requirement]
         yield f"## `{requirement}`"
-        yield feature.description
+        yield feature.description + " It has no stand-in: `make interop` breaks the real product." * (not faults)
         for scenario in feature.scenarios:
             yield f"### {scenario.name}{' (advisory)' * scenario.advisory}"
             yield "\n".join(["```gherkin", *(f"{kind.title()} {text}" for kind, text in scenario.steps), "```"])
@@ -47,7 +47,7 @@ def command(output: Annotated[Format, typer.Option("--format")] = Format.TABLE) 
 
     features = catalog.by_requirement()
     if output is Format.MARKDOWN:
-        typer.echo("\n\n".join(_page(features)))
+        typer.echo("\n\n".join(filter(None, _page(features))))
         return
     levels = {name: {release: ids[name] for release, ids in LEVELS.items() if name in ids} for name in CATEGORY_OF}
     scenarios = {name: features[name].scenarios if name in features else () for name in CATEGORY_OF}

@@ -27,7 +27,7 @@ class Series:
     value: float
 
 
-def _authority(settings: config.Monitoring) -> str | None:
+def authority(settings: config.Monitoring) -> str | None:
     """Only the certificates: the file may also hold a key, and this can go into a pod."""
     if not settings.ca_file:
         return None
@@ -49,7 +49,7 @@ def fetch(url: str, settings: config.Monitoring) -> Json:
         headers["Authorization"] = f"Bearer {token}"
     for header in headers.items():
         request.add_unredirected_header(*header)
-    context = ssl.create_default_context(cadata=_authority(settings))
+    context = ssl.create_default_context(cadata=authority(settings))
     try:
         with urllib.request.urlopen(request, timeout=30, context=context) as reply:
             return {"status": 200, "body": reply.read().decode(errors="replace")}
@@ -70,7 +70,7 @@ def watch(probes: Probes, bases: Sequence[str], names: Sequence[str], nonce: str
         for base in bases
     }
     from_pod = settings.is_in_cluster or not settings.url
-    watcher = Watcher(probes, urls, headers=settings.headers, authority=_authority(settings)) if from_pod else None
+    watcher = Watcher(probes, urls, headers=settings.headers, authority=authority(settings)) if from_pod else None
 
     def latest() -> list[Series]:
         replies = watcher.latest() if watcher else {key: fetch(url, settings) for key, url in urls.items()}
