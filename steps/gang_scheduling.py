@@ -27,7 +27,9 @@ def with_quota(workspace: Workspace) -> GangScheduler:
 def _workers(accelerators: Accelerators, scheduler: GangScheduler, missing: int, whole_node: bool = False) -> Workers:
     if scheduler.has_quota and scheduler.borrowed_queue:
         accelerators.take_turn(f"queue {scheduler.borrowed_queue}")
-    workers = Workers(accelerators.lease_any(SIZE, whole_node=whole_node or not scheduler.has_quota), scheduler)
+    fills = whole_node or not scheduler.has_quota
+    holders = accelerators.lease_any(SIZE, whole_node=fills, prefer=lambda pool: not fills or pool.free == pool.total)
+    workers = Workers(holders, scheduler)
     workers.set_room(workers.need - missing)
     return workers
 

@@ -14,9 +14,9 @@ TOO_MANY_RESTARTS = 3
 
 @given("an AI operator", target_fixture="work")
 def an_operator(probes: Probes) -> Work:
-    operator = operators.find(probes.workspace)
-    operator.require_pods()
-    return Work(probes, operator)
+    work = Work(probes, operators.find(probes.workspace))
+    work.require_pods()
+    return work
 
 
 def _ailment(pod: Json) -> str | None:

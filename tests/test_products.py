@@ -2,10 +2,13 @@
 
 import itertools
 import json
+from types import SimpleNamespace
 
 import pytest
 
-from aiconform.providers.monitoring.prometheus_operator import Placement, placement
+from aiconform.config import Config
+from aiconform.providers.monitoring import Configured
+from aiconform.providers.monitoring.prometheus_operator import Placement, PrometheusOperator, placement
 from aiconform.report import evidence, junit
 from aiconform.report.model import Report, Scenario
 from aiconform.runner.selection import Selected
@@ -96,3 +99,14 @@ EXPRESSIONS = {"matchExpressions": [dict(zip(("key", "operator", "values"), term
 )
 def test_a_monitor_goes_where_prometheus_looks(spec, expected):
     assert placement({"metadata": {"namespace": "home"}, "spec": spec}) == (expected and Placement(*expected))
+
+
+def test_the_namespace_gets_no_label_that_hides_it_from_another_prometheus():
+    workspace, label = SimpleNamespace(config=Config()), "openshift.io/cluster-monitoring"
+    selectors = [
+        {"matchLabels": {label: "true", "harmless": "yes"}},
+        {"matchExpressions": [{"key": label, "operator": "NotIn", "values": ["true"]}]},
+    ]
+    specs = [{"spec": {"podMonitorSelector": ANY, "podMonitorNamespaceSelector": selector}} for selector in selectors]
+    both = Configured(workspace, [PrometheusOperator(workspace, spec) for spec in specs])
+    assert both.namespace_labels() == {"harmless": "yes"}

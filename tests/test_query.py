@@ -86,7 +86,7 @@ def test_a_pod_gets_the_certificate_without_the_key_beside_it(tmp_path, url):
 @pytest.mark.parametrize(
     ("settings", "words"),
     [
-        ({"url": "http://mimir.obs.svc", "headers": {"X-Api-Key": "k"}}, "never put in a pod, so X-Api-Key"),
+        ({"url": "http://mimir.obs.svc", "headers": {"X-JWT": "k"}}, "never put in a pod, so X-JWT"),
         ({"url": "http://a", "headers": {"X": "a\r\nB: c"}}, "monitoring.headers.X"),
         ({"caFile": "ca.pem"}, "need a url"),
     ],

@@ -1,4 +1,4 @@
-# With no quota of its own it takes only what is idle, and reclaims nothing. A limit left out would be 0.
+# It has no quota of its own, so its pods are the first to give way. A limit left out would be 0.
 apiVersion: scheduling.run.ai/v2
 kind: Queue
 metadata:

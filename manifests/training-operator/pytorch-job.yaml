@@ -5,5 +5,5 @@ metadata:
 spec:
   runPolicy: {cleanPodPolicy: None} # the logs are the evidence
   pytorchReplicaSpecs:
-    Master: {replicas: 1, restartPolicy: Never, template: $template}
+    Master: {replicas: 1, restartPolicy: $restart, template: $template}
     Worker: {replicas: $workers, restartPolicy: Never, template: $template}

@@ -31,7 +31,7 @@ Text = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1)]
 # These go into request paths.
 Name = Annotated[str, StringConstraints(pattern=r"^[a-z0-9]([a-z0-9.-]*[a-z0-9])?$")]
 HeaderName = Annotated[str, StringConstraints(pattern=r"^[A-Za-z0-9_-]+$")]
-SECRET_HEADER = re.compile("auth|token|key|secret|cookie|password", re.IGNORECASE)
+TENANT_HEADERS = ("x-scope-orgid", "thanos-tenant", "accountid", "projectid")
 Seconds = Annotated[float, Field(gt=0, le=86400, strict=True)]
 
 
@@ -228,8 +228,10 @@ class Monitoring(Product):
     def _token_stays_here(self) -> Self:
         if self.token_env and self.is_in_cluster:
             raise ValueError("a token is never put in a pod, so tokenEnv needs a url that the runner reaches")
-        if self.is_in_cluster and (secret := next(filter(SECRET_HEADER.search, self.headers), None)):
-            raise ValueError(f"a credential is never put in a pod, so {secret} needs a url that the runner reaches")
+        if self.is_in_cluster and (secret := next((h for h in self.headers if h.lower() not in TENANT_HEADERS), None)):
+            raise ValueError(
+                f"a credential is never put in a pod, so {secret}, which may hold one, needs a url that the runner reaches"
+            )
         if not self.url and (self.ca_file or self.headers):
             raise ValueError("caFile and headers need a url")
         return self

@@ -44,6 +44,7 @@ class Check:
 
 
 CHECKS = []
+IDLE = "is installed, but no controller is behind it"
 
 
 def add(product, requirement, config, *checks):
@@ -58,8 +59,7 @@ def healthy(reason="", **options):
 
 
 def idle(product):
-    reason = "is installed, but no controller is behind it"
-    return Check("controller stopped", [stopped(DEPLOYMENTS[product])], "inconclusive", reason)
+    return Check("controller stopped", [stopped(DEPLOYMENTS[product])], "inconclusive", IDLE)
 
 
 def sooner(**timeouts):
@@ -138,6 +138,7 @@ add(
     Check("webhooks removed", [without_webhooks("kuberay")], "inconclusive", f"{NO_WEBHOOKS}.*ENABLE_WEBHOOKS"),
     Check("no image", [], "inconclusive", "will not pull", {"products": {"kuberay": {"image": "127.0.0.1:1/ray:1"}}}),
 )
+OUT_OF_SIGHT = {"products": {"trainingOperator": {"podLabels": {"app": "none"}}}}
 NO_JOBSET = [stopped("jobset-controller-manager")]
 add(
     TRAINER,
@@ -154,6 +155,7 @@ add(
     {"use": {"operator": "trainingOperator"}},
     healthy(),
     idle(TRAINING),
+    Check("out of sight", [], "inconclusive", "acts, but its pods are not to be seen", OUT_OF_SIGHT),
     Check("webhooks removed", [without_webhooks("training-operator")], "inconclusive", NO_WEBHOOKS),
 )
 add(
@@ -199,7 +201,7 @@ add(
     healthy(
         text="(?s)^Test 1 - passed.\nTFJob name: tfjob-meet\nTFJob status: .*completed.*Test 2 - passed.\nPyTorchJob"
     ),
-    Check("their namespace", [having(THEIR_NAMESPACE)], "passed"),
+    Check("their namespace and out of sight", [having(THEIR_NAMESPACE)], "passed", config=OUT_OF_SIGHT),
     idle(TRAINING),
     Check(
         "no Services",
@@ -221,7 +223,7 @@ add(
 )
 
 NO_HPA = Check("HPA controller off", [faults("hpa-controller-off")], "failed", "read nothing", sooner(metric=20))
-INFLATED = reconfigured("prometheus-adapter", lambda text: text.replace("sum(", "10 * sum("), DEPLOYMENTS[ADAPTER])
+INFLATED = reconfigured("prometheus-adapter", lambda text: text.replace("sum(", "30 * sum("), DEPLOYMENTS[ADAPTER])
 add(
     ADAPTER,
     "pod_autoscaling",
@@ -257,7 +259,14 @@ add(
     Check("only ServiceMonitors of its own namespace", [patched("prometheuses", OWN_SERVICES)], "passed"),
     Check("only labelled namespaces", [patched("prometheuses", LABELLED_NAMESPACES)], "passed"),
     Check("no monitor selected", [patched("prometheuses", NO_MONITORS)], "inconclusive", "selects no monitor"),
-    Check("controller stopped", [stopped(DEPLOYMENTS[PROMETHEUS])], "failed", "has no counter", sooner(discovery=100)),
+    Check("controller stopped", [stopped(DEPLOYMENTS[PROMETHEUS])], "inconclusive", IDLE, sooner(discovery=10)),
+    Check(
+        "samples limited",
+        [patched("prometheuses", {"enforcedSampleLimit": 1})],
+        "failed",
+        "has no counter",
+        sooner(discovery=100),
+    ),
 )
 
 NO_STAND_IN = faults("autoscaler-never-grows", "autoscaler-never-shrinks")

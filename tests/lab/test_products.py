@@ -13,7 +13,8 @@ from aiconform.documents import overlay
 from aiconform.errors import Inconclusive, NoController
 from aiconform.journal import Journal
 from aiconform.kube.client import Cluster
-from aiconform.providers import autoscalers, gang, operators
+from aiconform.kube.wait import NotYet
+from aiconform.providers import autoscalers, gang, offspring, operators
 from aiconform.providers.autoscalers.karpenter import Karpenter
 from aiconform.providers.monitoring import Azure, Google, PrometheusOperator
 from aiconform.providers.probes import Probes
@@ -132,6 +133,18 @@ def test_an_operators_good_and_bad_resources_both_pass_the_schema(workspace_with
     if provider is operators.Katib:  # its schema takes anything, so the Job inside is tried by itself
         resources.append(resources[0]["spec"]["trialTemplate"]["trialSpec"] | {"metadata": {"name": "trial"}})
     assert [workspace.try_out(resource) for resource in resources] == [None] * len(resources)
+
+
+def test_a_job_that_something_has_queued_is_not_the_operators_failure(workspace_with):
+    workspace = workspace_with({"timeouts": {"reconcile": 0.1}}, Workspace)
+    job = operators.TrainingOperator(workspace).resource("queued", pod_spec(workspace))
+    job = workspace.create(overlay(job, {"spec": {"runPolicy": {"suspend": True}}}))
+
+    def never():
+        raise NotYet("it has no pod")
+
+    with pytest.raises(Inconclusive, match="something suspended"):
+        offspring.expect(Probes(workspace), job, "a pod", never, "it does nothing")
 
 
 def test_a_misspelt_field_would_be_refused(workspace_with):

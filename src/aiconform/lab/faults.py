@@ -126,7 +126,7 @@ _ALL = (
         ("hpa-controller-off", "no controller acts on a HorizontalPodAutoscaler", _REPLICAS),
         ("adapter-frozen", "the metrics API keeps a pod's first value", _REPLICAS),
         ("adapter-never-falls", "the metrics API keeps a pod's highest value", _REPLICAS),
-        ("adapter-inflates", "the metrics API gives ten times the value", _REPLICAS),
+        ("adapter-inflates", "the metrics API gives thirty times the value", _REPLICAS),
     ),
     *_of(
         "accelerator_metrics",

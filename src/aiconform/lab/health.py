@@ -38,5 +38,6 @@ def check(lab: Lab, cluster: Cluster) -> None:
     for app, count in {**dict.fromkeys(STAND_INS, 1), "exporter": len(NODES)}.items():
         if not is_ready(cluster, app, count):
             raise NotYet(f"the stand-in {app} is not ready")
-    for api in ("custom.metrics.k8s.io/v1beta2", "external.metrics.k8s.io/v1beta1"):
-        cluster.get(f"/apis/{api}")
+    for api in cluster.list("/apis/apiregistration.k8s.io/v1/apiservices"):
+        if (api["spec"].get("service") or {}).get("namespace") == "lab-system":  # a real adapter may have taken over
+            cluster.get(f"/apis/{api['spec']['group']}/{api['spec']['version']}")

@@ -7,13 +7,14 @@ from typing import TypeVar
 from aiconform.errors import Inconclusive, Violation
 from aiconform.kube.client import ApiError
 from aiconform.kube.objects import Json, name_of
-from aiconform.kube.wait import Timeout
+from aiconform.kube.wait import NotYet, Timeout
 from aiconform.providers import webhooks
 from aiconform.providers.operators.base import Operator
 from aiconform.providers.probes import Probes
+from aiconform.providers.workspace import Workspace
 
 T = TypeVar("T")
-ROUNDS = 3
+ROUNDS = 4
 
 
 @contextlib.contextmanager
@@ -21,9 +22,27 @@ def blaming_a_dead_webhook(operator: Operator) -> Iterator[None]:
     try:
         yield
     except ApiError as error:
-        if webhooks.is_unanswered_by(operator.workspace.cluster, error.message, operator.pods()):
+        if not (pods := operator.pods()):
+            with operator.needing_its_webhook():
+                raise
+        if webhooks.is_unanswered_by(operator.workspace.cluster, error.message, pods):
             raise Violation(f"the operator's webhook does not answer: {error.message}") from error
         raise
+
+
+def _pods_of(workspace: Workspace, resource: Json) -> list[Json]:
+    """Those named after it, which includes the operator's helpers."""
+    return [pod for pod in workspace.pods("") if name_of(pod).startswith(name_of(resource))]
+
+
+def require_reaction(operator: Operator, resource: Json) -> None:
+    def reacted() -> None:
+        if not operator.workspace.read(resource).get("status") and not _pods_of(operator.workspace, resource):
+            raise NotYet(
+                f"it has none, and no pod of the operator is to be seen. Start it, or set {operator.labels_key}"
+            )
+
+    operator.await_controller(f"a {resource['kind']} to get a status or a pod", reacted)
 
 
 def require_admissible(probes: Probes, pod: Json) -> None:
@@ -31,31 +50,53 @@ def require_admissible(probes: Probes, pod: Json) -> None:
         raise Inconclusive(f"the cluster refused a Pod that the suite needs: {refusal}")
 
 
-def await_start(probes: Probes, resource: Json) -> bool:
-    """Waits for the pods named after a resource, the operator's helpers included. Returns whether it had to."""
-    workspace, looks = probes.workspace, 0
+def await_start(probes: Probes, resource: Json) -> None:
+    """Waits for a resource's pods to start. Whatever keeps them from it is not the operator's doing."""
+    workspace = probes.workspace
 
     def started() -> None:
-        nonlocal looks
-        looks += 1
         if refusal := workspace.refusal_under(name_of(resource)):
             raise Inconclusive(f"the cluster refused a Pod that the operator needs: {refusal}")
-        for pod in workspace.pods(""):
-            if name_of(pod).startswith(name_of(resource)):
-                for container in pod["spec"]["containers"]:
-                    probes.log(pod, container["name"])
+        for pod in _pods_of(workspace, resource):
+            for container in pod["spec"]["containers"]:
+                probes.log(pod, container["name"])
 
     workspace.wait("the operator's workload to start", started, workspace.timeouts.pod_start)
-    return looks > 1
+
+
+def _started(workspace: Workspace, resource: Json) -> set[tuple[str, str]]:
+    return {
+        (pod["metadata"]["uid"], status["name"])
+        for pod in _pods_of(workspace, resource)
+        for status in pod["status"].get("containerStatuses", [])
+        if "waiting" not in status["state"] or status["restartCount"]
+    }
+
+
+def _require_not_queued(workspace: Workspace, resource: Json) -> None:
+    spec = workspace.read(resource).get("spec", {})
+    reasons = [event.get("reason") for event in workspace.events_under(name_of(resource))]  # for a Job of its own
+    if (
+        spec.get("suspend")
+        or spec.get("runPolicy", {}).get("suspend")
+        or reasons.count("Suspended") > reasons.count("Resumed")
+    ):
+        raise Inconclusive(
+            f"something suspended {name_of(resource)}, as Kueue does with manageJobsWithoutQueueName. "
+            f"Exempt namespace {workspace.namespace} from that"
+        )
 
 
 def expect(probes: Probes, resource: Json, what: str, check: Callable[[], T], otherwise: str) -> T:
-    """Waits for the operator to act. Time that goes on pulling and starting its pods is not held against it."""
+    """Waits for the operator to act. It fails only by a whole deadline in which none of its pods was starting."""
     workspace = probes.workspace
     for _ in range(ROUNDS):
+        before = _started(workspace, resource)
         try:
             return workspace.wait(what, check, workspace.timeouts.reconcile)
         except Timeout as error:
-            if not await_start(probes, resource):
+            _require_not_queued(workspace, resource)
+            await_start(probes, resource)
+            if _started(workspace, resource) <= before:
                 raise Violation(f"{otherwise}: {error}") from error
     raise Inconclusive(f"the pods of {name_of(resource)} keep being started anew; see their events")

@@ -5,6 +5,8 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import ClassVar, Generic, TypeVar
 
+from pydantic.alias_generators import to_snake
+
 from aiconform import config
 from aiconform.errors import Inconclusive, NoController
 from aiconform.kube import discovery
@@ -43,7 +45,8 @@ class Provider:
         try:
             yield
         except ApiError as error:
-            if error.status >= 500 and "webhook" in error.message and self.KEY in error.message:
+            is_its_own = to_snake(self.KEY).replace("_", "-") in error.message  # as its Service is named
+            if error.status >= 500 and "webhook" in error.message and is_its_own:
                 raise NoController(self.name, error.message) from error
             raise
 

@@ -77,6 +77,7 @@ class Service:
         try:
             self.expect("monitoring to discover the server", undiscovered, self.workspace.timeouts.discovery)
         except Violation as error:
+            self.monitoring.require_controller()
             if self.monitoring.is_guess and len(self.replicas) == 1:
                 advice = "The suite had to guess how it finds workloads: set use.monitoring, monitoring.objects or .pod"
                 raise Inconclusive(f"{error}. {advice}") from error

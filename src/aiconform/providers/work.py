@@ -2,6 +2,7 @@
 
 import hashlib
 
+from aiconform.errors import Inconclusive
 from aiconform.kube.objects import Json, name_of
 from aiconform.kube.wait import NotYet, or_fail
 from aiconform.providers import offspring, webhooks
@@ -24,6 +25,7 @@ class Work:
         self.resource = operator.resource("work", self._pod["spec"])
         self.pods: list[Json] = []
         self._kind = self.resource["apiVersion"].split("/")[0], self.workspace.plural(self.resource)
+        self._seen: set[str] = set()
         self._is_prepared = False
 
     def own_webhooks(self) -> list[str]:
@@ -48,12 +50,22 @@ class Work:
             offspring.require_admissible(self.probes, self._pod)
             self.resource = self.workspace.create(self._resource("work"))
 
+    def require_pods(self) -> None:
+        """With none to be seen, only a resource shows whether the operator is stopped or out of sight."""
+        if not self.operator.pods():
+            self.submit()
+            offspring.require_reaction(self.operator, self.resource)
+            raise Inconclusive(
+                f"{self.operator.name} acts, but its pods are not to be seen, so their health and its webhooks cannot "
+                f"be judged. If they are in the cluster, set {self.operator.labels_key}"
+            )
+
     def _children(self) -> list[Json]:
         return self.workspace.pods(self.operator.children(self.resource))
 
     def require_output(self) -> None:
         """Requires a pod, other than those seen before, that prints the digest of the nonce."""
-        old, timeouts = {pod["metadata"]["uid"] for pod in self.pods}, self.workspace.timeouts
+        old, timeouts = self._seen, self.workspace.timeouts
 
         def fresh() -> list[Json]:
             if pods := [pod for pod in self._children() if pod["metadata"]["uid"] not in old]:
@@ -87,7 +99,7 @@ class Work:
 
         Were it a Deployment's pod, Kubernetes would do the repair. Were it Katib's only Trial, nothing would.
         """
-        child = self.pods[0]
+        child, self._seen = self.pods[0], {pod["metadata"]["uid"] for pod in self._children()}
         while owners := [
             o for o in child["metadata"].get("ownerReferences", []) if o["apiVersion"].split("/")[0] != self._kind[0]
         ]:

@@ -74,6 +74,8 @@ class Workers:
         def explained() -> str:
             reason = self.scheduler.why_waiting(group.name, group.pods())
             if placed := group.placed():
+                if self.scheduler.has_quota and (queue := self.scheduler.borrowed_queue):
+                    raise Inconclusive(f"the gang was admitted, and quota may have come free in {queue}; run again")
                 raise Violation(f"{len(placed)} of {SIZE} workers placed, with room for one: {name_of(placed[0])}")
             if not reason:
                 raise NotYet(f"none is placed, but {self.scheduler.name} has not said that it lacks room")

@@ -71,7 +71,7 @@ operator:
   resource:
     apiVersion: operator.aiconform.example/v1
     kind: Training
-    spec: {workers: 1, pod: $podSpec}
+    spec: {workers: 2, pod: $podSpec}
   invalid:
     spec: {workers: 0}
   childLabel: operator.aiconform.example/training

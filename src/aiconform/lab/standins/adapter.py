@@ -28,7 +28,7 @@ def _values(metric: str, labels: list[str]) -> dict[str, float]:
         distorted = {
             "adapter-frozen": first.setdefault(pod, value),
             "adapter-never-falls": highest[pod],
-            "adapter-inflates": value * 10,
+            "adapter-inflates": value * 30,
         }
         values[pod] = next((distorted[fault] for fault in faults if fault in distorted), value)
     return values

@@ -22,10 +22,12 @@ def installed(cluster: Cluster, config: Config) -> list[Found[Autoscaler]]:
     if not settings:
         return products.detect(cluster, providers[::-1], None)[:1]
     found = products.detect(cluster, providers[::-1] if settings.label == POOL_LABEL else providers, None)
-    own: Found[Autoscaler] = products.described(settings, "node autoscaler", Autoscaler)
-    if settings.name == "unnamed" or (found and settings.stand_in):
-        return found[:1] or [replace(own, name=Autoscaler.NAME)]
-    return [replace(own, make=found[0].make) if found else own]
+    own: Found[Autoscaler] = products.described(settings, "node autoscaler", found[0].make if found else Autoscaler)
+    # Under another label the pool need not be Karpenter's, though its reasons are still read.
+    is_known = found and (found[0].key != Karpenter.KEY or settings.label == POOL_LABEL)
+    if settings.name == "unnamed" or (is_known and settings.stand_in):
+        return found[:1] if is_known else [replace(own, name=Autoscaler.NAME)]
+    return [own]
 
 
 def find(workspace: Workspace) -> Autoscaler:

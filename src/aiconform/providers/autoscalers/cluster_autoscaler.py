@@ -1,11 +1,13 @@
 """Cluster Autoscaler, known by its status ConfigMap."""
 
 import re
+from datetime import UTC, datetime, timedelta
 
 from aiconform.kube.client import ApiError, Cluster
 from aiconform.kube.objects import Json
 from aiconform.providers.autoscalers.base import Autoscaler
 
+FRESH = timedelta(minutes=15)
 NO_SUCH_POOL = re.compile(r"NotTriggerScaleUp: [^:]*: \d+ node\(s\) didn't match Pod's node affinity/selector$")
 
 
@@ -23,7 +25,12 @@ class ClusterAutoscaler(Autoscaler):
 
     @classmethod
     def is_installed(cls, cluster: Cluster) -> bool:
-        return bool(_status(cluster))
+        """The ConfigMap outlives the program, so only a fresh one counts."""
+        annotations = (_status(cluster) or {}).get("metadata", {}).get("annotations", {})
+        found = re.match(
+            r"(\S+ [\d:]+)\S* ([+-]\d{4})", annotations.get("cluster-autoscaler.kubernetes.io/last-updated", "")
+        )
+        return bool(found and datetime.now(UTC) - datetime.fromisoformat(found[1] + found[2]) < FRESH)
 
     def pools(self) -> list[str]:
         """The status is YAML from 1.30, and free text before."""

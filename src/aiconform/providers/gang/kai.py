@@ -3,6 +3,7 @@
 from aiconform.errors import Inconclusive
 from aiconform.kube.objects import Json, name_of
 from aiconform.providers.gang.base import GangScheduler
+from aiconform.providers.pools import Pool, live_pods, requested
 from aiconform.providers.workspace import Workspace
 from aiconform.suite import manifest
 
@@ -29,6 +30,14 @@ class Kai(GangScheduler):
                 raise Inconclusive(f"there is no Queue {queue}; check products.kai.queue in the config")
             self._queue = queue
             self._require_placement(self.enrol("canary", None), self._scheduler)
+
+    def holding(self, pool: Pool, leased: int) -> int:
+        """KAI makes room for a gang by moving or evicting the work that it has placed."""
+        for pod in live_pods(self.workspace.cluster, pool.node):
+            holds = pod["spec"].get("resourceClaims") or requested(pod, pool.request)
+            if holds and pod["spec"].get("schedulerName") == self._scheduler:
+                raise Inconclusive(f"KAI could evict pod {name_of(pod)} for the suite's gang; run when a node is idle")
+        return super().holding(pool, leased)
 
     def enrol(self, name: str, size: int | None) -> Json:
         self._groups[name] = self.workspace.create(

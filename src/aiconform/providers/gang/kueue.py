@@ -52,6 +52,10 @@ class Kueue(GangScheduler):
                 name = name_of(workspace.create(self._cluster_queue({"pods": "0"})))
             if not (queue := workspace.cluster.find(f"/apis/{version}/clusterqueues/{name}")):
                 raise Inconclusive(f"there is no ClusterQueue {name}; check products.kueue.queue in the config")
+            if queue["spec"].get("cohort") or queue["spec"].get("cohortName"):
+                raise Inconclusive(
+                    f"ClusterQueue {name} is in a cohort, where filling it could evict work; name another"
+                )
             self._queue, self._local = (
                 queue,
                 workspace.create(manifest("kueue/local-queue", version=version, queue=name)),

@@ -28,7 +28,6 @@ def trainers(cluster: Cluster, config: Config) -> list[Found[Training]]:
 
 def _find(workspace: Workspace, found: Sequence[Found[T]], only: str | None, absent: str) -> T:
     operator = products.choose(workspace, found, only, Absent(absent))
-    operator.require_pods()
     # Whichever scenario comes first makes the namespace, so each gives it Katib's label.
     workspace.move_to(workspace.config.kubeflow.namespace, Katib.NAMESPACE_LABELS)
     return operator

@@ -20,6 +20,8 @@ class Submission:
         self._subject = self.workspace.journal.scenario.subject = Subject(kind=wanted["kind"], name=name_of(wanted))
         with offspring.blaming_a_dead_webhook(operator):
             self.resource = self.workspace.create(wanted, exact_name=True)
+        if not operator.pods():
+            offspring.require_reaction(operator, self.resource)
 
     def status(self) -> Json:
         """Also keeps the newest condition's message for Kubeflow's text report."""

@@ -41,6 +41,13 @@ class Monitoring(Provider, ABC):
     def namespace_labels(self) -> dict[str, str]:
         return {}
 
+    def shuns(self, key: str, value: str) -> bool:
+        """Whether it ignores a namespace that has this label."""
+        return False
+
+    def require_controller(self) -> None:
+        """Asked when a workload is not discovered."""
+
     @abstractmethod
     def announce(self, selector: dict[str, str]) -> Json:
         """Asks in this system's own way for these pods to be scraped, and returns what to merge into them."""

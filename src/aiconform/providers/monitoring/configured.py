@@ -22,7 +22,9 @@ class Configured(Monitoring):
         self._systems, self.guesses = [*systems, *[Annotations(workspace)] * (not only)], not only
 
     def namespace_labels(self) -> dict[str, str]:
-        return {key: value for system in reversed(self._systems) for key, value in system.namespace_labels().items()}
+        """OpenShift's own Prometheus wants the very label that the one for users' workloads shuns."""
+        wanted = (label for system in reversed(self._systems) for label in system.namespace_labels().items())
+        return dict(label for label in wanted if not any(system.shuns(*label) for system in self._systems))
 
     def announce(self, selector: dict[str, str]) -> Json:
         marks: Json = {}

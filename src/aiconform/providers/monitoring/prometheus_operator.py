@@ -13,6 +13,7 @@ from aiconform.providers.monitoring.base import PORT, Monitoring
 from aiconform.suite import manifest
 
 GROUP, NAME_LABEL = "monitoring.coreos.com", "kubernetes.io/metadata.name"
+OPERATOR_PODS = "app.kubernetes.io/name in (prometheus-operator,kube-prometheus-stack-prometheus-operator)"
 
 
 @dataclass(frozen=True)
@@ -70,6 +71,20 @@ class PrometheusOperator(Monitoring):
 
     def namespace_labels(self) -> dict[str, str]:
         return self._placement.namespace_labels if self._placement else {}
+
+    def shuns(self, key: str, value: str) -> bool:
+        selector = self._placement and self.instance.get("spec", {}).get(
+            f"{self._placement.kind}MonitorNamespaceSelector"
+        )
+        terms = (term for term in (selector or {}).get("matchExpressions") or [] if term["key"] == key)
+        return any(
+            t["operator"] == "DoesNotExist" or (t["operator"] == "NotIn" and value in t["values"]) for t in terms
+        )
+
+    def require_controller(self) -> None:
+        """A Prometheus outlives its operator, and then never hears of a new monitor."""
+        if not self.workspace.cluster.list("/api/v1/pods", labelSelector=OPERATOR_PODS):
+            raise NoController(self.name, "a new monitor had no effect, and no pod of the operator is to be seen")
 
     def announce(self, selector: dict[str, str]) -> Json:
         workspace, spec = self.workspace, self.instance.get("spec", {})

@@ -5,7 +5,6 @@ from typing import ClassVar
 
 from pydantic.alias_generators import to_snake
 
-from aiconform.errors import NoController
 from aiconform.kube.objects import Json, name_of
 from aiconform.providers.products import Provider
 
@@ -24,9 +23,10 @@ class Operator(Provider, ABC):
         labels = getattr(self.workspace.config.products, to_snake(self.KEY)).pod_labels
         return self.workspace.cluster.list("/api/v1/pods", labelSelector=selector(labels) or self.POD_SELECTOR)
 
-    def require_pods(self) -> None:
-        if not self.pods():
-            raise NoController(self.name, f"it has no pods. Start it, or set products.{self.KEY}.podLabels")
+    @property
+    def labels_key(self) -> str:
+        """The config key that says where its pods are."""
+        return f"products.{self.KEY}.podLabels"
 
     def prepare(self, pod_spec: Json) -> None:
         """Creates what its resources refer to."""

@@ -2,7 +2,6 @@
 
 from aiconform import config
 from aiconform.documents import fill, overlay
-from aiconform.errors import NoController
 from aiconform.kube.objects import Json, name_of
 from aiconform.providers.operators.base import Operator, selector
 from aiconform.providers.workspace import Workspace
@@ -13,16 +12,16 @@ class Configured(Operator):
 
     def __init__(self, workspace: Workspace, settings: config.Operator) -> None:
         super().__init__(workspace)
+        self.name = self.NAME if settings.name == "unnamed" else settings.name
         self.settings, self.webhook_advice = settings, settings.webhook_advice
 
     def pods(self) -> list[Json]:
         path = f"/api/v1/namespaces/{self.settings.namespace}/pods"
         return self.workspace.cluster.list(path, labelSelector=selector(self.settings.pod_labels))
 
-    def require_pods(self) -> None:
-        self.workspace.plural(self.settings.resource)  # its API may be missing too
-        if not self.pods():
-            raise NoController(self.name, "it has no pods. Start it, or check operator.podLabels")
+    @property
+    def labels_key(self) -> str:
+        return "operator.podLabels"
 
     def resource(self, name: str, pod_spec: Json, *, valid: bool = True) -> Json:
         container = pod_spec["containers"][0]

@@ -13,7 +13,9 @@ class TrainingOperator(Operator):
 
     def resource(self, name: str, pod_spec: Json, *, valid: bool = True, nodes: int = 1) -> Json:
         pod = template(pod_spec, name="pytorch" if valid else "other")
-        job = manifest("training-operator/pytorch-job", name=name, template=pod, workers=nodes - 1)
+        # It counts a pod that is being deleted as failed, and with Never it then ends the job and repairs nothing.
+        restart = "OnFailure" if nodes == 1 else "Never"
+        job = manifest("training-operator/pytorch-job", name=name, template=pod, workers=nodes - 1, restart=restart)
         if nodes == 1:  # and so no init container, which needs another image
             del job["spec"]["pytorchReplicaSpecs"]["Worker"]
         return job
