@@ -229,9 +229,7 @@ class Monitoring(Product):
         if self.token_env and self.is_in_cluster:
             raise ValueError("a token is never put in a pod, so tokenEnv needs a url that the runner reaches")
         if self.is_in_cluster and (secret := next((h for h in self.headers if h.lower() not in TENANT_HEADERS), None)):
-            raise ValueError(
-                f"a credential is never put in a pod, so {secret}, which may hold one, needs a url that the runner reaches"
-            )
+            raise ValueError(f"a credential is never put in a pod, so {secret} needs a url that the runner reaches")
         if not self.url and (self.ca_file or self.headers):
             raise ValueError("caFile and headers need a url")
         return self

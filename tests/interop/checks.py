@@ -115,7 +115,7 @@ add(
     ),
 )
 add(KAI, "gang_scheduling", {"use": {"gang": "kai"}}, healthy(), idle(KAI))
-PLUGIN_OFF = dropping(r" *- name: Coscheduling\n")
+PLUGIN_OFF = dropping(r" *- name: (Coscheduling|PrioritySort)\n")  # the second is off only in favour of the first
 add(
     COSCHEDULING,
     "gang_scheduling",
