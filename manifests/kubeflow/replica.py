@@ -34,6 +34,14 @@ def greet(link: socket.socket) -> int | None:
     return int(peer) if heard == nonce else None
 
 
+def is_unresolved(error: OSError) -> bool:
+    """Only while DNS itself works. The error's code does not tell: with no upstream, a missing name is a failure."""
+    try:
+        return isinstance(error, socket.gaierror) and bool(socket.getaddrinfo("kubernetes.default.svc", 443))
+    except OSError:
+        return False
+
+
 def listen(port: int) -> None:
     both = socket.has_dualstack_ipv6()
     server = socket.create_server(("", port), family=socket.AF_INET6 if both else socket.AF_INET, dualstack_ipv6=both)
@@ -61,7 +69,7 @@ for peer, address in enumerate(addresses):
             if greet(socket.create_connection((host, int(port)), 5)) == peer:
                 called.append(peer)
         except OSError as error:
-            say(**place, waiting=f"cannot reach {address}: {error}", unresolved=error.errno == socket.EAI_NONAME)
+            say(**place, waiting=f"cannot reach {address}: {error}", unresolved=is_unresolved(error))
         time.sleep(0.5)
 for listener in listeners:
     listener.join()

@@ -187,12 +187,12 @@ add(
         "no collector",
         [without_webhooks("mutator.pod.katib")],
         "failed",
-        "",
+        "does not complete",
         sooner(reconcile=40),
         SEARCH,
         "^Test 1 - failed.",
     ),
-    Check("database stopped", [stopped("katib-db-manager")], "failed", "", sooner(reconcile=40), SEARCH),
+    Check("database stopped", [stopped("katib-db-manager")], "failed", "not all 3 trials succeeded", breaks=SEARCH),
 )
 add(
     TRAINING,

@@ -56,7 +56,7 @@ def await_start(probes: Probes, resource: Json) -> None:
 
     def started() -> None:
         if refusal := workspace.refusal_under(name_of(resource)):
-            raise Inconclusive(f"the cluster refused a Pod that the operator needs: {refusal}")
+            raise Inconclusive(f"the cluster refused an object that the operator needs: {refusal}")
         for pod in _pods_of(workspace, resource):
             for container in pod["spec"]["containers"]:
                 probes.log(pod, container["name"])

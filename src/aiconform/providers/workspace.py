@@ -180,9 +180,12 @@ class Workspace:
         return [event for event in events if event["involvedObject"].get("name", "").startswith(name)]
 
     def refusal_under(self, name: str) -> str | None:
-        """Why admission refused a pod that a controller wanted for this object."""
+        """Why admission refused a pod, or a quota anything, that a controller wanted for this object."""
         said = (event.get("message", "") for event in self.events_under(name) if event.get("type") == "Warning")
-        return next((text for text in said if re.search(r"\bpods? .*is forbidden|denied the request", text)), None)
+        return next(
+            (text for text in said if re.search(r"\bpods? .*is forbidden|denied the request|exceeded quota", text)),
+            None,
+        )
 
     def remove(self, obj: Json) -> None:
         path, title = self.path(obj), f"{obj['kind'].lower()} {name_of(obj)}"

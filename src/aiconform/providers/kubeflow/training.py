@@ -58,6 +58,7 @@ class Job:
         try:
             said = workspace.wait("the replicas to find each other", met, workspace.timeouts.reconcile)
         except Timeout as error:
+            offspring.await_start(self.probes, submission.resource)  # a quota may have refused a Service
             if any(answer.get("unresolved") for answer in answers().values()):
                 raise Violation(f"an address that the operator gave does not resolve: {error}") from error
             raise Inconclusive(
