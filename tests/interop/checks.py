@@ -39,6 +39,7 @@ class Check:
     config: dict = field(default_factory=dict)
     breaks: tuple = ()
     text: str = ""  # in Kubeflow's text report
+    decider: str = ""  # if the report cannot know the product
     product: str = ""
     requirement: str = ""
 
@@ -285,5 +286,6 @@ add(
         "failed",
         "did not grow",
         sooner(scaleUp=20),
+        decider="an autoscaler that does not show itself",  # it deletes its status as it stops
     ),
 )

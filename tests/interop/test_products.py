@@ -24,7 +24,9 @@ def test_verdict(lab, present, check):
 
     requirement = result.requirement(check.requirement)
     (decider,) = [product["name"] for product in requirement["products"] if product["decided"]]
-    assert (decider.partition(" (")[0], requirement["verdict"]) == (check.product, check.verdict), result.output
+    assert (decider.partition(" (")[0], requirement["verdict"]) == (check.decider or check.product, check.verdict), (
+        result.output
+    )
     assert result.status == {"passed": 0, "failed": 1, "inconclusive": 3}[check.verdict]
     assert re.search(check.reason, "\n".join([requirement["reason"], *requirement["findings"]])), result.output
     for name in check.breaks:
