@@ -8,7 +8,7 @@ from fixtures.accelerators import Accelerators
 
 @given("a node pool that the suite may grow", target_fixture="group")
 def a_pool(accelerators: Accelerators, probes: Probes) -> NodeGroup:
-    settings = nodegroups.settings_of(probes.workspace)
+    settings = nodegroups.settings_of(probes.workspace.config, nodegroups.pools_hint(probes.workspace))
     accelerators.lease_group(settings.label, settings.pool)
     return NodeGroup(probes)
 

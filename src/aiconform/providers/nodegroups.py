@@ -4,7 +4,7 @@ from collections.abc import Callable
 from fnmatch import fnmatchcase
 from typing import TypeVar
 
-from aiconform.config import ClusterAutoscaling
+from aiconform.config import ClusterAutoscaling, Config
 from aiconform.errors import Inconclusive, Violation
 from aiconform.kube.objects import Json, name_of
 from aiconform.kube.wait import NotYet, Timeout, or_fail
@@ -20,21 +20,26 @@ NODE_AGENTS = {"DaemonSet", "Node", "ClusterPolicy"}
 UNDISTURBED = {"karpenter.sh/do-not-disrupt": "true"}
 
 
-def settings_of(workspace: Workspace) -> ClusterAutoscaling:
-    if not workspace.config.cluster_autoscaling:
-        autoscaler = autoscalers.find(workspace)
-        known = f" ({autoscaler.name} has: {', '.join(names)})" if (names := autoscaler.pools()) else ""
+def settings_of(config: Config, hint: str = "") -> ClusterAutoscaling:
+    if not config.cluster_autoscaling:
         raise Inconclusive(
-            f"this adds a node, which costs money, so it is opt-in. Name the pool under clusterAutoscaling in the "
-            f"config{known}; if the platform has no autoscaler, give the reason under notApplicable.cluster_autoscaling"
+            "this adds a node, which costs money, so it is opt-in. Name the pool under clusterAutoscaling in the "
+            f"config{hint}; if the platform has no autoscaler, give the reason under notApplicable.cluster_autoscaling"
         )
-    return workspace.config.cluster_autoscaling
+    return config.cluster_autoscaling
+
+
+def pools_hint(workspace: Workspace) -> str:
+    if workspace.config.cluster_autoscaling:
+        return ""
+    autoscaler = autoscalers.find(workspace)
+    return f" ({autoscaler.name} has: {', '.join(names)})" if (names := autoscaler.pools()) else ""
 
 
 class NodeGroup:
     def __init__(self, probes: Probes) -> None:
         self.workspace, self.cluster = probes.workspace, probes.workspace.cluster
-        self.settings = settings_of(self.workspace)
+        self.settings = settings_of(self.workspace.config)
         self.holders = Holders(probes, self._kind_of_device(), 0)
         self.autoscaler = autoscalers.find(self.workspace)
         self.autoscaler.check(self.settings)
