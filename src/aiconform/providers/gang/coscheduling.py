@@ -20,8 +20,9 @@ class Coscheduling(GangScheduler):
         """It runs as a second scheduler, or inside the default one. Half a gang shows which."""
         workspace, given = self.workspace, self.workspace.config.products.coscheduling.scheduler_name
         canaries = {}
-        for number, self._scheduler in enumerate([given] if given else ["scheduler-plugins-scheduler", DEFAULT]):
-            canaries[self._scheduler] = self._canary(self.enrol(f"canary-{number}", SIZE), f"canary-{number}")
+        for number, scheduler in enumerate([given] if given else ["scheduler-plugins-scheduler", DEFAULT]):
+            name = f"canary-{number}"
+            canaries[scheduler] = self._canary(self._marks(name, SIZE, scheduler), name)
 
         def answered() -> str:
             for scheduler, pod in canaries.items():
@@ -38,7 +39,10 @@ class Coscheduling(GangScheduler):
             workspace.cluster.delete(workspace.path(pod))
 
     def enrol(self, name: str, size: int | None) -> Json:
-        marks = {"spec": {"schedulerName": self._scheduler}}
+        return self._marks(name, size, self._scheduler)
+
+    def _marks(self, name: str, size: int | None, scheduler: str) -> Json:
+        marks = {"spec": {"schedulerName": scheduler}}
         if not size:
             return marks
         group = self.workspace.create(manifest("coscheduling/pod-group", name=name, size=size))

@@ -56,10 +56,8 @@ class Kueue(GangScheduler):
                 raise Inconclusive(
                     f"ClusterQueue {name} is in a cohort, where filling it could evict work; name another"
                 )
-            self._queue, self._local = (
-                queue,
-                workspace.create(manifest("kueue/local-queue", version=version, queue=name)),
-            )
+            self._queue = queue
+            self._local = workspace.create(manifest("kueue/local-queue", version=version, queue=name))
 
         def active() -> None:
             if not (entry := condition(workspace.read(self._local).get("status", {}), "Active")):
