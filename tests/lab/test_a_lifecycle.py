@@ -10,6 +10,7 @@ from pathlib import Path
 
 import pytest
 
+from aiconform.lab.layout import Lab
 from tests.support import COMMAND, LabHandle, aiconform, environment, eventually
 
 pytestmark = pytest.mark.lab
@@ -83,7 +84,7 @@ def test_every_verb_and_then_a_crash(own, tmp_path):
 
     (tmp_path / "junk.tar").write_text("not an image")
     assert own("load", tmp_path / "junk.tar", check=False).returncode == 2
-    (python,) = kubeconfig.parents[2].glob("images-*/python.tar")
+    python = Lab.from_env().images / "python.tar"
     own("load", renamed_image(python, tmp_path / "mine.tar", "mine:1"))
     program = "import socket, time; print(socket.gethostbyname('kubernetes.default'), flush=True); time.sleep(600)"
     for node in ("node-1", "node-2"):
