@@ -2,16 +2,39 @@ PYTHON ?= $(shell command -v python3.11 || echo python3)
 BIN := .venv/bin
 # Extra options for the command behind a target: make run ARGS="-r ai_inference"
 ARGS ?=
+# The image that `make image` builds and the Job runs. Default: the last one that `aiconform images` lists.
+IMAGE ?=
+BUILDER ?= docker
+KIND ?= kind
+KIND_NAME ?= aiconform
 
-.PHONY: install demo run test test-stock-timing test-one-accelerator interop docs lint
+.PHONY: install demo doctor run setup report cleanup image kind-addons test test-stock-timing test-one-accelerator interop docs lint
 
 install: .venv/.installed
 
 demo: install
 	$(BIN)/aiconform run --lab $(ARGS)
 
+doctor setup: install
+	$(BIN)/aiconform $@ $(ARGS)
+
 run: install
-	$(BIN)/aiconform run $(if $(IN_CLUSTER),--in-cluster) $(ARGS)
+	$(BIN)/aiconform run $(if $(filter-out 0 false no,$(IN_CLUSTER)),--in-cluster $(if $(IMAGE),--image $(IMAGE))) $(ARGS)
+
+report: install
+	$(BIN)/aiconform download $(ARGS)
+
+cleanup: install
+	$(BIN)/aiconform cleanup --all $(ARGS)
+
+image: install
+	$(BUILDER) build --tag $(or $(IMAGE),$$($(BIN)/aiconform images | tail -n 1)) $(ARGS) .
+
+# The simulated accelerator and the stand-ins, on the cluster of deploy/kind/cluster.yaml.
+kind-addons: install
+	$(BUILDER) build --tag aiconform-sim:1 --build-arg 'EXTRAS=[lab]' .
+	$(KIND) load docker-image aiconform-sim:1 --name $(KIND_NAME)
+	$(BIN)/aiconform lab addons --context kind-$(KIND_NAME) --image aiconform-sim:1 --write-config reports/kind.yaml
 
 test: .venv/.installed-dev
 	$(BIN)/pytest $(ARGS)
@@ -26,6 +49,7 @@ interop: .venv/.installed-dev
 
 docs: install
 	$(BIN)/aiconform list --format markdown > docs/scenarios.md
+	$(BIN)/aiconform schema > docs/config.schema.json
 
 lint: .venv/.installed-dev
 	$(BIN)/ruff check .

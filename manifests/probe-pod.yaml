@@ -14,6 +14,7 @@ spec:
   affinity: $affinity
   tolerations: $tolerations
   runtimeClassName: $runtime_class
+  imagePullSecrets: $pull_secrets
   resourceClaims: $claims
   securityContext:
     runAsNonRoot: true
@@ -25,7 +26,7 @@ spec:
     - name: probe
       projected:
         sources:
-          - configMap: {name: probe}
+          - configMap: {name: $program}
           - downwardAPI:
               items:
                 - {path: signal, fieldRef: {fieldPath: "metadata.annotations['aiconform.io/signal']"}}

@@ -31,6 +31,7 @@ class Loader:
         if reason := self.holders.probes.check(self.holder.pod, "probe").get("cannot"):
             advice = "If none can be made here, set the accelerator's load to none in the config"
             raise Inconclusive(f"{NOT_SHOWN}: no load could be made ({reason}). {advice}")
+        self.holders.probes.require_running(self.holder.pod)  # a low memory limit kills a load
 
 
 def _pools(accelerators: Accelerators) -> list[Pool]:

@@ -4,9 +4,7 @@ from pathlib import Path
 import pytest
 
 from aiconform.lab import host
-from tests.support import LAB_OPTIONS, LabHandle
-
-IN_CI = os.environ.get("CI", "").lower() not in ("", "0", "false")
+from tests.support import IN_CI, LAB_OPTIONS, LabHandle
 
 
 def pytest_runtest_setup(item):

@@ -8,12 +8,14 @@ import time
 from dataclasses import dataclass
 from pathlib import Path
 
+import pytest
 import yaml
 
 from aiconform.documents import overlay
 
 ROOT = Path(__file__).parents[1]
 COMMAND = str(Path(sys.executable).with_name("aiconform"))
+IN_CI = os.environ.get("CI", "").lower() not in ("", "0", "false")
 LAB_OPTIONS = os.environ.get("AICONFORM_TEST_LAB_OPTIONS", "").split()
 
 
@@ -28,6 +30,11 @@ def aiconform(*arguments, env=None, check=False, **options):
     )
     assert not check or done.returncode == 0, done.stdout + done.stderr
     return done
+
+
+def missing(what):
+    """For a tool that `make test` cannot install. CI must have it."""
+    (pytest.fail if IN_CI else pytest.skip)(f"{what} is not installed")
 
 
 def eventually(check, seconds=60):
@@ -55,6 +62,10 @@ class Result:
     def scenarios(self, name):
         return {scenario["name"]: scenario for scenario in self.requirement(name)["scenarios"]}
 
+    def applied(self):
+        scenarios = [scenario for entry in self.report["requirements"] for scenario in entry["scenarios"]]
+        return [obj for scenario in scenarios for step in scenario["steps"] for obj in step["applied"]]
+
     def verdicts(self):
         return {entry["id"]: entry["verdict"] for entry in self.report["requirements"]}
 
@@ -77,6 +88,12 @@ class LabHandle:
 
     def settings(self):
         return yaml.safe_load(Path(self.status("config")).read_text())
+
+    def kubeconfig_of(self, account, path, namespace="default"):
+        document = yaml.safe_load(Path(self.status("kubeconfig")).read_text())
+        document["users"][0]["user"] = {"token": self.kubectl("create", "token", account, "-n", namespace).strip()}
+        path.write_text(yaml.safe_dump(document))
+        return path
 
     def our_namespaces(self):
         return self.kubectl("get", "namespaces", "-l", "aiconform.io/run", "-o", "name").split()

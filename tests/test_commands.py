@@ -2,11 +2,16 @@
 
 import contextlib
 import json
+import os
 import socket
+import subprocess
 import sys
 import threading
 import time
+import timeit
+import tomllib
 from http.server import BaseHTTPRequestHandler, HTTPServer
+from pathlib import Path
 
 import pytest
 import yaml
@@ -16,7 +21,7 @@ from aiconform.errors import UsageError
 from aiconform.kube.client import Cluster
 from aiconform.lab import host
 from aiconform.lab.faults import FAULTS
-from tests.support import ROOT, aiconform
+from tests.support import COMMAND, ROOT, aiconform, environment
 
 
 def kubeconfig(path, server, user=None, name="mine"):
@@ -55,7 +60,14 @@ def assert_refused(folder, expected, *arguments):
         (["run", "--kubeconfig", "broken"], "is not valid YAML"),
         (["run", "--kubeconfig", "bad.yaml"], "has no current context"),
         (["run", "--lab", "--context", "x"], "--lab brings its own kubeconfig"),
-        (["run", "--in-cluster"], "not available"),
+        (["run", "--in-cluster"], "no kubeconfig at"),
+        (["run", "--image", "x"], "--image is for --in-cluster"),
+        (["run", "--sonobuoy"], "SONOBUOY_RESULTS_DIR"),
+        (["doctor"], "no kubeconfig at"),
+        (["setup"], "no kubeconfig at"),
+        (["download"], "no kubeconfig at"),
+        (["cleanup", "--all", "--run", "x"], "not both"),
+        (["images", "--config", "bad.yaml"], "bad.yaml, line 1: unknown key 'timeout'"),
         (["lab", "fault", "on", "x"], "unknown fault 'x'"),
     ],
 )
@@ -73,6 +85,7 @@ def test_a_server_that_refuses_or_never_answers(tmp_path, listens, expected):
             server.listen()
         path = kubeconfig(tmp_path / "k", f"https://127.0.0.1:{server.getsockname()[1]}")
         assert_refused(tmp_path, expected, "run", "--kubeconfig", path)
+        assert_refused(tmp_path, expected, "doctor", "--kubeconfig", path)
         assert_refused(tmp_path, "no context 'other'", "run", "--kubeconfig", path, "--context", "other")
 
 
@@ -112,6 +125,42 @@ def test_list_shows_every_id_and_the_scenarios_of_the_features():
     assert "One holder too many waits (DRA)" in [s["name"] for s in listed["secure_accelerator_access"]["scenarios"]]
     table = aiconform("list", check=True).stdout
     assert [line.split()[0] for line in table.splitlines()[1:]] == list(CATEGORY_OF)
+
+
+def test_help_is_quick_because_it_imports_little():
+    done = aiconform("--help", env={"PYTHONPROFILEIMPORTTIME": 1}, check=True)
+    imported = {line.split("|")[-1].strip() for line in done.stderr.splitlines()}
+    assert "typer" in imported
+    assert not imported & {"kubernetes", "pydantic", "pytest", "yaml"}
+    assert min(timeit.repeat(lambda: aiconform("--help"), number=1, repeat=5)) < 0.5
+
+
+def test_version():
+    declared = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["version"]
+    assert aiconform("--version", check=True).stdout == f"aiconform {declared}\n"
+
+
+@pytest.mark.parametrize(("typed", "offered"), [("doc", "doctor"), ("run -r gang", "gang_scheduling")])
+def test_bash_completes_commands_and_ids(typed, offered):
+    script = f"""eval "$(aiconform --show-completion)"; COMP_WORDS=(aiconform {typed}); COMP_CWORD={len(typed.split())}
+    _aiconform_completion aiconform; echo "${{COMPREPLY[@]}}" """
+    env = environment(PATH=f"{Path(COMMAND).parent}:{os.environ['PATH']}")
+    assert subprocess.run(["bash", "-c", script], env=env, capture_output=True, text=True).stdout.split() == [offered]
+
+
+def test_images_follow_the_registry_unless_they_are_named(tmp_path):
+    stock = aiconform("images", check=True).stdout.split()
+    assert stock[:2] == ["python:3.12-slim", "rayproject/ray:2.52.0"]
+    (tmp_path / "c").write_text("images: {registry: 'm.example:5000/a/'}\nproducts: {kuberay: {image: own/ray:1}}")
+    pairs = aiconform("images", "--config", tmp_path / "c", "--format", "pairs", check=True).stdout.splitlines()
+    assert [pair.split() for pair in pairs] == [
+        [source, "own/ray:1" if "ray" in source else f"m.example:5000/a/{source}"] for source in stock
+    ]
+
+
+def test_the_add_ons_for_kind_go_on_no_other_cluster_unasked(tmp_path):
+    options = ("--kubeconfig", kubeconfig(tmp_path / "k", "https://127.0.0.1:1"), "--image=i", "--write-config=c")
+    assert_refused(tmp_path, "mine is not a kind context", "lab", "addons", *options)
 
 
 def test_lab_faults_prints_name_and_requirement():

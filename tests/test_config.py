@@ -1,10 +1,14 @@
+import json
 import re
+import time
 
+import jsonschema
 import pytest
+import yaml
 
 from aiconform import config, config_file
 from aiconform.errors import UsageError
-from tests.support import ROOT
+from tests.support import ROOT, aiconform
 
 TEXT = "# é\nprobe:\n  image: mirror.example/python:3.12\n"
 
@@ -29,7 +33,16 @@ def test_an_empty_file_is_the_defaults(tmp_path):
 @pytest.mark.parametrize(
     ("data", "message"),
     [
-        ("prob: {}", "unknown key 'prob'; did you mean 'probe'?"),
+        ("prob: {}", "line 1: unknown key 'prob'; did you mean 'probe'?"),
+        ("# a\r\nprobe:\r\n  maxNodes: 1\r\n  imag: x", "line 4: probe: unknown key 'imag'; did you mean 'image'?"),
+        ("probe:\n  tolerations:\n    - key: a\n    - kee: b".encode("utf-16"), "line 4: probe.tolerations.1: unknown"),
+        ("\ntimeouts:\n  api: 1.40.1", "line 3: timeouts.api"),
+        ("namespace: 1.40", "line 1: namespace: String should match"),
+        ("probe: {nodeSelector: {1.40: a}}", "probe.nodeSelector.1.4.[key]: Input should be a valid string"),
+        ("probe: {image: [a]}", "probe.image: Input should be a valid string"),
+        ("images: {registry: 'https://m.example'}", "images.registry"),
+        ("probe: &a {tolerations: [*a]}", "aliases"),
+        ("probe: {}".encode("utf-16-le"), "not UTF-8"),
         ("timeouts: {pod_start: 1}", "timeouts: unknown key 'pod_start'; did you mean 'podStart'?"),
         ("timeouts: {route: soon}", "timeouts.route: Input should be a valid number"),
         ("timeouts: {route: 0}", "greater than 0"),
@@ -67,6 +80,46 @@ def test_a_bad_config_names_its_cause(tmp_path, data, message):
         load(tmp_path, data)
     assert "c.yaml" in str(error.value)
     assert "\n" not in str(error.value)
+
+
+def test_unquoted_text_is_read_as_it_was_written(tmp_path):
+    text = "probe: {nodeSelector: {a: 1.40, b: no, c: 010, d: 2024-01-01}}\ntimeouts: {quiet: 1.40}"
+    loaded = load(tmp_path, text)
+    assert loaded.probe.node_selector == {"a": "1.40", "b": "no", "c": "010", "d": "2024-01-01"}
+    assert loaded.timeouts.quiet == 1.4
+
+
+@pytest.mark.parametrize("level", ["[{}]", "{{<<: [{}]}}"])
+def test_an_alias_bomb_is_refused_at_once(tmp_path, level):
+    lines = ["a0: &a0 {x: y}", *(f"a{n}: &a{n} " + level.format(", ".join([f"*a{n - 1}"] * 9)) for n in range(1, 30))]
+    began = time.monotonic()
+    with pytest.raises(UsageError, match="with its aliases written out"):
+        load(tmp_path, "\n".join(lines))
+    assert time.monotonic() - began < 2
+
+
+def test_ordinary_aliases_work(tmp_path):
+    text = "probe:\n  tolerations: [&t {key: a, value: 1.0}, {<<: *t, key: b}]"
+    assert [(t.key, t.value) for t in load(tmp_path, text).probe.tolerations] == [("a", "1.0"), ("b", "1.0")]
+
+
+def test_kubeflow_runs_in_a_provided_namespace_unless_it_has_its_own(tmp_path):
+    assert load(tmp_path, "namespace: a\nkubeflow:").kubeflow.namespace == "a"
+    assert load(tmp_path, "namespace: a\nkubeflow: {namespace: b}").kubeflow.namespace == "b"
+
+
+def test_the_published_schema_is_current_and_agrees_with_the_reader(tmp_path):
+    published = (ROOT / "docs/config.schema.json").read_text()
+    assert published == aiconform("schema", check=True).stdout, "run `make docs`"
+    jsonschema.Draft202012Validator.check_schema(schema := json.loads(published))
+    is_valid = jsonschema.Draft202012Validator(schema).is_valid
+    pages = "".join(path.read_text() for path in (ROOT / "docs").glob("*.md"))
+    good = [*re.findall(r"```yaml\n(.*?)```", pages, re.DOTALL), "probe:", "accelerators: [{name: nvidia}]"]
+    for text in [*good, (ROOT / "src/aiconform/lab/manifests/aiconform.yaml").read_text()]:
+        load(tmp_path, text)
+        assert is_valid(yaml.safe_load(text)), text
+    for text in ["prob: {}", "timeouts: {api: 0}", "accelerators: [{name: x}]", "use: {gang: x}", "namespace: A"]:
+        assert not is_valid(yaml.safe_load(text)), text
 
 
 def test_a_config_overrides_single_keys_of_its_defaults(tmp_path):

@@ -20,7 +20,7 @@ from pydantic.alias_generators import to_camel
 
 from aiconform.documents import overlay
 
-DEFAULT_IMAGE = "python:3.12-slim"
+DEFAULT_IMAGE, RAY_IMAGE = "python:3.12-slim", "rayproject/ray:2.52.0"
 SAID_OF_ANY_WAITING_POD = (
     *("", "Pending", "False", "PodScheduled", "Burstable", "Unschedulable", "SchedulingGated"),
     "Scheduling is blocked due to non-empty scheduling gates",
@@ -30,9 +30,18 @@ SAID_OF_ANY_WAITING_POD = (
 Text = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1)]
 # These go into request paths.
 Name = Annotated[str, StringConstraints(pattern=r"^[a-z0-9]([a-z0-9.-]*[a-z0-9])?$")]
+Namespace = Annotated[str, StringConstraints(pattern=r"^[a-z0-9]([a-z0-9-]{0,61}[a-z0-9])?$")]
 HeaderName = Annotated[str, StringConstraints(pattern=r"^[A-Za-z0-9_-]+$")]
 TENANT_HEADERS = ("x-scope-orgid", "thanos-tenant", "accountid", "projectid")
 Seconds = Annotated[float, Field(gt=0, le=86400, strict=True)]
+
+
+class UnknownKey(ValueError):
+    def __init__(self, key: object, known: list[str]) -> None:
+        nearest = difflib.get_close_matches(str(key), known, 1)
+        hint = f"did you mean {nearest[0]!r}?" if nearest else f"the keys here are {', '.join(known)}"
+        super().__init__(f"unknown key {key!r}; {hint}")
+        self.key = key
 
 
 class Section(BaseModel):
@@ -46,9 +55,7 @@ class Section(BaseModel):
         known = [to_camel(name) for name in cls.model_fields]
         for key in data:
             if key not in known:
-                nearest = difflib.get_close_matches(str(key), known, 1)
-                hint = f"did you mean {nearest[0]!r}?" if nearest else f"the keys here are {', '.join(known)}"
-                raise ValueError(f"unknown key {key!r}; {hint}")
+                raise UnknownKey(key, known)
         # A section whose lines are all commented out reads as null.
         return {key: value for key, value in data.items() if value is not None}
 
@@ -88,7 +95,14 @@ class DraOffer(Section):
     identity_attribute: Text | None = None
 
 
+def _paths_unless_built_in(schema: dict[str, Any]) -> None:
+    schema["required"] = ["name"]
+    schema["anyOf"] = [{"required": ["devicePaths"]}, {"properties": {"name": {"enum": list(built_in_accelerators())}}}]
+
+
 class Accelerator(Section):
+    model_config = ConfigDict(json_schema_extra=_paths_unless_built_in)
+
     name: Text
     resources: list[Text] = []
     dra: list[DraOffer] = []
@@ -128,7 +142,10 @@ class Toleration(Section):
 class Probe(Section):
     image: Text = DEFAULT_IMAGE
     tolerations: list[Toleration] = []
+    node_selector: dict[str, str] = {}
     runtime_class: Name | None = None
+    default_runtime_class: Name | None = None
+    run_as_user: int | None = Field(default=None, ge=1)
     unusable_runtime_classes: dict[str, Text] = {}
     supplemental_groups: list[int] = []
     max_nodes: int = Field(default=8, ge=1)
@@ -292,7 +309,7 @@ class Located(Section):
 
 
 class KubeRay(Located):
-    image: Text = "rayproject/ray:2.52.0"
+    image: Text = RAY_IMAGE
 
 
 class Products(Section):
@@ -308,10 +325,22 @@ class Products(Section):
 
 
 class Kubeflow(Section):
-    namespace: Annotated[str, StringConstraints(pattern=r"^[a-z0-9]([a-z0-9-]{0,61}[a-z0-9])?$")] = "kf-conformance"
+    namespace: Namespace = "kf-conformance"
+
+
+class Images(Section):
+    registry: Annotated[str, StringConstraints(pattern=r"^[\w.\[\]:-]+(/[\w.-]+)*/?$")] | None = None
+    pull_secrets: list[Annotated[str, StringConstraints(pattern=r"^([a-z0-9-]+/)?[a-z0-9][a-z0-9.-]*$")]] = []
+
+
+class InCluster(Section):
+    image: Text | None = None
 
 
 class Config(Section):
+    namespace: Namespace | None = None
+    images: Images = Images()
+    in_cluster: InCluster = InCluster()
     not_applicable: dict[str, Text] = {}
     accelerators: list[Accelerator] = []
     probe: Probe = Probe()
@@ -326,3 +355,11 @@ class Config(Section):
     products: Products = Products()
     kubeflow: Kubeflow = Kubeflow()
     timeouts: Timeouts = Timeouts()
+
+    @model_validator(mode="before")
+    @classmethod
+    def _one_namespace(cls, data: Any) -> Any:
+        """Whoever provides a namespace may have rights in no other."""
+        if isinstance(data, dict) and data.get("namespace"):
+            return data | {"kubeflow": overlay({"namespace": data["namespace"]}, data.get("kubeflow"))}
+        return data

@@ -1,7 +1,7 @@
-"""Reads the config file, or says in one line what is wrong with it."""
+"""Reads the config file, or says in one line where and what is wrong with it."""
 
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -11,39 +11,9 @@ from pydantic import ValidationError
 from aiconform.config import Config
 from aiconform.documents import overlay
 from aiconform.errors import UsageError
+from aiconform.yaml_file import Document, read
 
 MAX_BYTES = 1_000_000
-
-
-class _Loader(yaml.SafeLoader):
-    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
-        seen = set()
-        for key in (key for key, _ in node.value if isinstance(key, yaml.ScalarNode)):
-            if key.value in seen:  # the second would silently replace the first
-                raise yaml.MarkedYAMLError(problem=f"the key {key.value!r} is there twice", problem_mark=key.start_mark)
-            seen.add(key.value)
-        return super().construct_mapping(node, deep)
-
-
-def _parse(path: Path) -> Any:
-    try:
-        with path.open("rb") as stream:
-            data = stream.read(MAX_BYTES + 1)
-        if len(data) > MAX_BYTES:
-            raise UsageError(f"config {path}: it is larger than 1 MB")
-        documents = [document for document in yaml.load_all(data, _Loader) if document is not None]
-    except OSError as error:
-        raise UsageError(f"cannot read the config {path}: {error.strerror}") from error
-    except yaml.MarkedYAMLError as error:
-        line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
-        raise UsageError(f"config {path}{line}: {error.problem}") from error
-    except yaml.YAMLError as error:
-        raise UsageError(f"config {path}: it is not UTF-8 or UTF-16 text ({str(error).splitlines()[0]})") from error
-    except (ValueError, AttributeError, KeyError, TypeError, RecursionError) as error:  # from a value with a bad tag
-        raise UsageError(f"config {path}: a value cannot be read ({error})") from error
-    if len(documents) > 1:
-        raise UsageError(f"config {path}: it holds {len(documents)} YAML documents, and must hold one")
-    return documents[0] if documents else {}
 
 
 def load(path: Path | None, defaults: Path | None = None) -> Config:
@@ -53,18 +23,50 @@ def load(path: Path | None, defaults: Path | None = None) -> Config:
 
 def reader(path: Path | None) -> Callable[[Path | None], Config]:
     """For loading one file over several `defaults`. It is read once, since it may be a pipe."""
-    return functools.partial(_validate, path, _parse(path) if path else {})
+    return functools.partial(_validate, path, _read(path))
 
 
-def _validate(path: Path | None, given: Any, defaults: Path | None) -> Config:
+def _read(path: Path | None) -> Document:
+    return read(path, "config", MAX_BYTES) if path else Document({}, None)
+
+
+def _as_written(given: Document, location: Sequence[int | str]) -> bool:
+    """Where text is wanted, an unquoted 1.40 or `no` is the text that was written, not what YAML makes of it."""
+    node, holder = given.node_at(location), given.data
+    if not isinstance(node, yaml.ScalarNode) or node.tag.endswith(":null"):
+        return False
+    for part in location[:-1]:
+        holder = holder[part]
+    before, holder[location[-1]] = holder[location[-1]], node.value
+    return not isinstance(before, str)
+
+
+def _validate(path: Path | None, given: Document, defaults: Path | None) -> Config:
     try:
-        config = Config.model_validate(overlay(_parse(defaults) if defaults else {}, given))
+        config = Config.model_validate(overlay(_read(defaults).data, given.data))
     except ValidationError as invalid:
-        error = invalid.errors(include_input=False)[0]
+        errors = invalid.errors(include_input=False)
+        if sum(_as_written(given, error["loc"]) for error in errors if error["type"] == "string_type"):
+            return _validate(path, given, defaults)
+        error = errors[0]
         problem = "expected keys and values" if error["type"] == "model_type" else error["msg"]
         where = [".".join(map(str, error["loc"]))] if error["loc"] else []
-        raise UsageError(": ".join([f"config {path}", *where, problem.removeprefix("Value error, ")])) from None
+        cause = error.get("ctx", {}).get("error")
+        line = given.line_of([*error["loc"], *([cause.key] if cause and hasattr(cause, "key") else [])])
+        place = f"config {path}{f', line {line}' if line else ''}"
+        raise UsageError(": ".join([place, *where, problem.removeprefix("Value error, ")])) from None
     if path and (ca_file := config.monitoring.ca_file):  # it is relative to the config, as in a kubeconfig
         monitoring = config.monitoring.model_copy(update={"ca_file": path.absolute().parent / ca_file.expanduser()})
         return config.model_copy(update={"monitoring": monitoring})
     return config
+
+
+def schema() -> dict[str, Any]:
+    """The config's JSON Schema. Rules that span several keys are checked only when the file is read."""
+    generated = Config.model_json_schema()
+    for section in (generated, *generated["$defs"].values()):
+        for name, entry in section.get("properties", {}).items():
+            entry.pop("title", None)
+            if "$ref" in entry:  # a section whose lines are all commented out is null
+                section["properties"][name] = {"anyOf": [{"$ref": entry["$ref"]}, {"type": "null"}]}
+    return {"$schema": "https://json-schema.org/draft/2020-12/schema", **generated, "title": "aiconform config"}

@@ -1,4 +1,4 @@
-"""Finds the features, steps and manifests, in a checkout or inside the installed package."""
+"""Finds the features, steps, manifests and deployment files, in a checkout or inside the installed package."""
 
 from pathlib import Path
 from typing import Any
@@ -12,7 +12,12 @@ _checkout = PACKAGE.parents[1]
 ROOT = _checkout if PACKAGE.parent.name == "src" and (_checkout / "conftest.py").is_file() else PACKAGE / "_suite"
 FEATURES = ROOT / "features"
 MANIFESTS = ROOT / "manifests"
+DEPLOY = ROOT / "deploy"
 
 
 def manifest(file: str, /, **values: Any) -> dict[str, Any]:
     return dict(fill(yaml.safe_load((MANIFESTS / f"{file}.yaml").read_text()), values))
+
+
+def deployment(file: str, /, **values: Any) -> list[dict[str, Any]]:
+    return [fill(document, values) for document in yaml.safe_load_all((DEPLOY / f"{file}.yaml").read_text())]

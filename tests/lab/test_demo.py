@@ -68,16 +68,11 @@ def test_nothing_is_left_in_the_cluster(lab, whole):
     assert lab.our_namespaces() == []
 
 
-def applied(result):
-    scenarios = [scenario for requirement in result.report["requirements"] for scenario in requirement["scenarios"]]
-    return [obj for scenario in scenarios for step in scenario["steps"] for obj in step["applied"]]
-
-
 def test_every_pod_passes_restricted_pod_security(lab, whole):
     labels = {"pod-security.kubernetes.io/enforce": "restricted"}
     lab.apply({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": "restricted", "labels": labels}})
     eventually(lambda: lab.kubectl("-n", "restricted", "get", "serviceaccounts", "-o", "name"))
-    pods = [obj for obj in applied(whole) if obj["kind"] == "Pod"]
+    pods = [obj for obj in whole.applied() if obj["kind"] == "Pod"]
     accepted = lab.kubectl("-n", "restricted", "create", "--dry-run=server", "-f", "-", input=yaml.safe_dump_all(pods))
     assert len(accepted.splitlines()) == len(pods) > 0
 
@@ -85,7 +80,7 @@ def test_every_pod_passes_restricted_pod_security(lab, whole):
 def test_the_routes_are_valid_under_the_real_definitions(lab, whole, upstream):
     """The lab's own definitions have no schema, so the real ones are tried beside them, under another group."""
     group, renamed = "gateway.networking.k8s.io", "real.aiconform.example"
-    objects = [obj for obj in applied(whole) if group in obj.get("apiVersion", "")]
+    objects = [obj for obj in whole.applied() if group in obj.get("apiVersion", "")]
     assert {obj["kind"] for obj in objects} == {"Gateway", "HTTPRoute"}
     paths = [p for p in (upstream / "crds/gateway-api").rglob("*.yaml") if p.stem.endswith(("gateways", "httproutes"))]
     definitions = [yaml.safe_load(path.read_text()) for path in paths]

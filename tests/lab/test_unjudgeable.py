@@ -2,7 +2,6 @@
 
 import contextlib
 import re
-from pathlib import Path
 
 import pytest
 import yaml
@@ -11,6 +10,9 @@ from tests.support import Result, aiconform, eventually
 
 pytestmark = pytest.mark.lab
 ACCESS = "secure_accelerator_access"
+NOT_THE_LABS = {
+    "matchExpressions": [{"key": "kubernetes.io/metadata.name", "operator": "NotIn", "values": ["lab-system"]}]
+}
 
 
 def assert_inconclusive(result, reason):
@@ -22,11 +24,11 @@ def assert_inconclusive(result, reason):
 
 @contextlib.contextmanager
 def policy(lab, expression, *refused_pod):
-    """Refuses the pods for which the expression is false."""
+    """Refuses the pods for which the expression is false. The lab's own are exempt."""
     rule = {"apiGroups": [""], "apiVersions": ["v1"], "operations": ["CREATE"], "resources": ["pods"]}
     head = {"apiVersion": "admissionregistration.k8s.io/v1", "metadata": {"name": "test"}}
     spec = {
-        "matchConstraints": {"resourceRules": [rule]},
+        "matchConstraints": {"resourceRules": [rule], "namespaceSelector": NOT_THE_LABS},
         "validations": [{"expression": expression, "message": "not here"}],
     }
     binding = {"policyName": "test", "validationActions": ["Deny"]}
@@ -79,9 +81,7 @@ def test_a_user_with_no_permission(lab, tmp_path):
     lab.kubectl("create", "serviceaccount", "limited")
     lab.kubectl("create", "clusterrole", "limited", "--verb=get,list", "--resource=nodes,pods,namespaces")
     lab.kubectl("create", "clusterrolebinding", "limited", "--clusterrole=limited", "--serviceaccount=default:limited")
-    kubeconfig = yaml.safe_load(Path(lab.status("kubeconfig")).read_text())
-    kubeconfig["users"][0]["user"] = {"token": lab.kubectl("create", "token", "limited").strip()}
-    (tmp_path / "k").write_text(yaml.safe_dump(kubeconfig))
+    kubeconfig = yaml.safe_load(lab.kubeconfig_of("limited", tmp_path / "k").read_text())
 
     result = lab.run(kubeconfig=tmp_path / "k")
     assert_inconclusive(result, "is forbidden")

@@ -3,24 +3,46 @@
 import io
 import signal
 import sys
+from typing import Annotated
 
 import typer
 
-from aiconform.cli import cleanup, lab, listing, run
+from aiconform.cli import cleanup, doctor, incluster, lab, listing, reference, run
 from aiconform.errors import Inconclusive, UsageError
 from aiconform.report.text import clean
 
 app = typer.Typer(
     help="Tells whether a live Kubernetes cluster meets each CNCF AI Conformance requirement.",
     no_args_is_help=True,
-    add_completion=False,
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
+app.command("doctor")(doctor.command)
 app.command("run")(run.command)
 app.command("list")(listing.command)
 app.command("cleanup")(cleanup.command)
+app.command("setup")(incluster.setup)
+app.command("download")(incluster.download)
+app.command("images")(reference.images)
+app.command("schema")(reference.schema)
 app.add_typer(lab.app, name="lab", no_args_is_help=True)
+
+
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        from importlib.metadata import version
+
+        typer.echo(f"aiconform {version('aiconform')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    _: Annotated[
+        bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Show the version.")
+    ] = False,
+) -> None:
+    pass
 
 
 def main() -> None:

@@ -6,6 +6,7 @@ from typing import Annotated
 
 import typer
 
+from aiconform.cli import options
 from aiconform.errors import UsageError
 from aiconform.lab import host
 from aiconform.lab.faults import FAULTS
@@ -37,12 +38,14 @@ def this_lab(*, running: bool = False) -> Lab:
 def up(
     stock_timing: Annotated[bool, typer.Option("--stock-timing", help="Be as slow as a stock cloud cluster.")] = False,
     one_accelerator: Annotated[bool, typer.Option("--one-accelerator", help="Have a single device, by DRA.")] = False,
+    bare: Annotated[bool, typer.Option("--bare", help="Have no accelerator and no add-on, like new kind.")] = False,
 ) -> None:
     """Start the lab, downloading its programs the first time."""
     lab = this_lab()
     from aiconform.lab import lifecycle
 
-    if not lifecycle.up(lab, say, ["stock-timing"] * stock_timing + ["one-accelerator"] * one_accelerator):
+    chosen = {"stock-timing": stock_timing, "one-accelerator": one_accelerator, "bare": bare}
+    if not lifecycle.up(lab, say, [option for option, is_on in chosen.items() if is_on]):
         say("The lab is already up")
     say("Test it with `aiconform run --lab`, or look around with `aiconform lab exec -- kubectl get nodes`.")
 
@@ -93,6 +96,8 @@ def fault(switch: Switch, names: Annotated[list[str], typer.Argument(metavar="NA
     lab = this_lab(running=True)
     from aiconform.lab.switch import turn
 
+    if lab.has("bare"):
+        raise UsageError("a lab that was started with --bare has nothing to break")
     turn(lab, names, switch is Switch.ON)
     say(f"Turned {switch}: {', '.join(names)}")
 
@@ -105,6 +110,33 @@ def load(image: Annotated[Path, typer.Argument(metavar="IMAGE.tar", exists=True,
 
     lifecycle.load(lab, image)
     say(f"Loaded {image} into {len(NODES)} nodes")
+
+
+@app.command()
+def addons(
+    image: Annotated[str, typer.Option(metavar="NAME", help="Built from the Dockerfile with EXTRAS=[lab].")],
+    write_config: Annotated[Path, typer.Option(metavar="FILE", help="Where to describe them for `run --config`.")],
+    kubeconfig: options.Kubeconfig = None,
+    context: options.Context = None,
+) -> None:
+    """Put the simulated accelerator and the stand-ins on a kind cluster."""
+    host.check_extra("cryptography")
+    from aiconform.kube.client import Cluster
+    from aiconform.lab import kind
+
+    cluster = Cluster.connect(kubeconfig, context, patience=0)
+    if not context and not cluster.context.startswith("kind-"):
+        raise UsageError(
+            f"{cluster.context} is not a kind context, and these add-ons are privileged and replace the Gateway API. "
+            "If that cluster is disposable, name it with --context"
+        )
+    if write_config.exists() and write_config.read_text(errors="replace") != kind.settings():
+        raise UsageError(f"{write_config} is there, with other contents; move it away or name another file")
+    cluster.version()
+    write_config.write_text(kind.settings())
+    say(f"Installing the add-ons in context {cluster.context}")
+    kind.install(cluster, image)
+    say(f"They are ready. Test them with `aiconform run --config {write_config}`.")
 
 
 @app.command("exec", context_settings={"allow_interspersed_args": False})

@@ -101,7 +101,7 @@ def watching(out: Console) -> Iterator[Callable[["Progress"], None]]:
         yield show
 
 
-def summary(out: Console, report: Report, folder: Path) -> None:
+def summary(out: Console, report: Report, folder: Path | None) -> None:
     table = Table("Requirement", "Level", "Verdict", box=None, pad_edge=False)
     table.add_column("Reason", overflow="fold")
     for requirement in report.requirements:
@@ -113,5 +113,5 @@ def summary(out: Console, report: Report, folder: Path) -> None:
             table.add_row("", "", _word("finding"), Text(one_line(finding)))
     out.print("", table, "", sep="\n")
     status = f"Exit status {report.exit_code}: {MEANINGS[report.exit_code]}."
-    for line in (*report.caveats(), f"Reports are in {folder}", status):
+    for line in (*report.caveats(), *[f"Reports are in {folder}"] * bool(folder), status):
         out.print(line, soft_wrap=True)

@@ -11,9 +11,10 @@ from kubernetes import client
 
 from aiconform.errors import Inconclusive, UsageError
 from aiconform.kube import kubeconfig
+from aiconform.kube.connection import CONNECT_SECONDS, Connection
 from aiconform.kube.objects import Json
 
-CONNECT_SECONDS, READ_SECONDS = 5, 30
+READ_SECONDS = 30
 
 
 class ApiError(Inconclusive):
@@ -35,21 +36,18 @@ def _cause(error: BaseException) -> str:
 
 
 class Cluster:
-    def __init__(self, settings: Any, context: str, patience: float) -> None:
-        self._api = client.ApiClient(settings)
-        self._patience = patience
+    def __init__(self, settings: kubeconfig.Access, context: str, patience: float) -> None:
+        self._connection = Connection(settings)
+        self.patience = patience
         self.context = context
-        self.server = urllib3.util.parse_url(settings.host)._replace(auth=None).url
+        self.server = self._connection.url.url
 
     @classmethod
     def connect(
         cls, path: Path | None, context: str | None = None, *, patience: float, scratch: Path | None = None
     ) -> "Cluster":
         """`patience` is for how many seconds a request is repeated while the server is away or busy."""
-        try:
-            return cls(*kubeconfig.load(path, context, scratch), patience)
-        except (ValueError, OSError, ImportError) as error:
-            raise UsageError(f"cannot use the kubeconfig: {_cause(error)}") from error
+        return cls(*kubeconfig.load(path, context, scratch), patience)
 
     def version(self) -> str:
         """The first request of a command: quick to give up, and needs the credentials to be accepted."""
@@ -71,12 +69,8 @@ class Cluster:
         content_type: str = "application/json",
         read_seconds: float = READ_SECONDS,
     ) -> bytes:
-        headers = {"Accept": "application/json", "Content-Type": content_type}
         try:
-            request = self._api.param_serialize(
-                method, path, query_params=query, body=body, header_params=headers, auth_settings=["BearerToken"]
-            )
-            response = self._api.call_api(*request, _request_timeout=(CONNECT_SECONDS, read_seconds)).response
+            response = self._connection.send(method, path, query, body, content_type, read_seconds)
             data: bytes = response.data
         except (urllib3.exceptions.HTTPError, client.ApiException, OSError) as error:
             raise ApiError(f"{method} {path}", 0, _cause(error)) from error
@@ -93,7 +87,7 @@ class Cluster:
     def _send(self, *request: Any) -> bytes:
         retrying = tenacity.Retrying(
             retry=tenacity.retry_if_exception(_is_transient),
-            stop=tenacity.stop_before_delay(self._patience),
+            stop=tenacity.stop_before_delay(self.patience),
             wait=tenacity.wait_random_exponential(0.2, 4),
             reraise=True,
         )

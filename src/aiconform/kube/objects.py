@@ -12,6 +12,13 @@ def name_of(obj: Json) -> str:
     return str(obj["metadata"]["name"])
 
 
+def path_of(obj: Json) -> str:
+    """For a kind whose plural is regular, so that no discovery is needed."""
+    api, kind = "api/v1" if obj["apiVersion"] == "v1" else f"apis/{obj['apiVersion']}", obj["kind"].lower()
+    scope = f"/namespaces/{namespace}" if (namespace := obj["metadata"].get("namespace")) else ""
+    return f"/{api}{scope}/{kind}{'es' if kind.endswith('s') else 's'}/{name_of(obj)}"
+
+
 def condition(status: Json, kind: str, generation: int | None = None) -> Json | None:
     """With a generation, a condition that was written for an earlier one does not count."""
     for entry in status.get("conditions") or []:
@@ -26,6 +33,12 @@ def is_true(status: Json, kind: str, generation: int | None = None) -> bool:
 
 def explain(entry: Json) -> str:
     return f"{entry['type']}={entry['status']} ({entry.get('reason')}: {entry.get('message') or 'no message'})"
+
+
+def lingering(pod: Json, container: str) -> list[str]:
+    """The containers that keep a pod running after this one has ended."""
+    states = {status["name"]: status["state"] for status in pod["status"].get("containerStatuses", [])}
+    return [name for name in states if "terminated" in states.get(container, {}) and "terminated" not in states[name]]
 
 
 def amount(text: str) -> Decimal:

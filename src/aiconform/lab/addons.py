@@ -1,7 +1,6 @@
 """The objects that the lab's cluster starts with."""
 
 import functools
-import json
 from pathlib import Path
 from typing import Any
 
@@ -10,10 +9,10 @@ import yaml
 from aiconform.config import DEFAULT_IMAGE
 from aiconform.documents import fill
 from aiconform.kube.client import Cluster
-from aiconform.kube.wait import NotYet, wait_for
+from aiconform.kube.objects import Json, name_of, path_of
+from aiconform.kube.wait import wait_for
 from aiconform.lab import pki
 from aiconform.lab.layout import MANIFESTS, Lab
-from aiconform.lab.shell import LabError, run
 
 GROUP = "gateway.networking.k8s.io"
 # Traefik starts only when it can watch all of these.
@@ -58,34 +57,38 @@ def await_api(cluster: Cluster) -> None:
     wait_for("the API server", lambda: cluster.text("/readyz"), 90, tolerate_api_errors=True)
 
 
-def load(lab: Lab, file: str, **values: Any) -> list[dict[str, Any]]:
-    values |= {"ca": pki.encoded(lab.pki / "ca.crt"), "image": DEFAULT_IMAGE}
-    values["timing"] = "stock" if lab.has("stock-timing") else "quick"
+def _load(pki_folder: Path, stock_timing: bool, file: str, **values: Any) -> list[Json]:
+    values |= {"ca": pki.encoded(pki_folder / "ca.crt"), "image": DEFAULT_IMAGE}
+    values["timing"] = "stock" if stock_timing else "quick"
     return [fill(document, values) for document in yaml.safe_load_all((MANIFESTS / f"{file}.yaml").read_text())]
 
 
-def _objects(lab: Lab) -> list[dict[str, Any]]:
+def load(lab: Lab, file: str, **values: Any) -> list[Json]:
+    return _load(lab.pki, lab.has("stock-timing"), file, **values)
+
+
+def portable(pki_folder: Path, *, stock_timing: bool = False) -> list[Json]:
+    """Those that any cluster can take: the definitions, the device class and the stand-in pods."""
+    read = functools.partial(_load, pki_folder, stock_timing)
     files = {path.name: path.read_text() for path in Path(__file__).with_name("standins").glob("*.py")}
-    tls = {"certificate": pki.encoded(lab.pki / "stand-ins.crt"), "key": pki.encoded(lab.pki / "stand-ins.key")}
-    objects = load(lab, "addons") + load(lab, "standins", files=files, **tls)
+    tls = {"certificate": pki.encoded(pki_folder / "stand-ins.crt"), "key": pki.encoded(pki_folder / "stand-ins.key")}
+    objects = [_definition(*kind) for kind in (*((GROUP, *pair) for pair in KINDS.items()), *STAND_IN_KINDS)]
+    objects += read("standins", files=files, **tls)
     ready = {"httpGet": {"scheme": "HTTPS", "port": 8443, "path": "/ready"}, "periodSeconds": 1, "timeoutSeconds": 10}
     for name in STAND_INS:
-        objects += load(
-            lab, "standin", name=name, module=f"standins.{name}", readiness=ready if name == "operator" else None
+        objects += read(
+            "standin", name=name, module=f"standins.{name}", readiness=ready if name == "operator" else None
         )
-    return objects + load(lab, "operator-webhook") + load(lab, "gateway-class")
+    return objects + read("operator-webhook") + read("gateway-class")
+
+
+def apply(cluster: Cluster, objects: list[Json]) -> None:
+    for obj in objects:  # a new definition takes a moment to be served
+        accept = functools.partial(cluster.apply, path_of(obj), obj)
+        wait_for(f"the {obj['kind']} {name_of(obj)} to be accepted", accept, 60, tolerate_api_errors=True)
 
 
 def install(lab: Lab) -> None:
-    await_api(Cluster.connect(lab.inner_kubeconfig, patience=0))
-
-    def apply(objects: list[dict[str, Any]]) -> None:
-        listed = json.dumps({"apiVersion": "v1", "kind": "List", "items": objects})
-        try:
-            run("kubectl", "apply", "--server-side", "--force-conflicts", "--validate=false", "-f", "-", input=listed)
-        except LabError as error:
-            raise NotYet(str(error)) from error
-
-    definitions = [_definition(*kind) for kind in (*((GROUP, *pair) for pair in KINDS.items()), *STAND_IN_KINDS)]
-    for objects in (definitions, _objects(lab)):
-        wait_for("the add-ons to be accepted", functools.partial(apply, objects), 60)
+    await_api(cluster := Cluster.connect(lab.inner_kubeconfig, patience=0))
+    if not lab.has("bare"):
+        apply(cluster, portable(lab.pki, stock_timing=lab.has("stock-timing")) + load(lab, "addons"))

@@ -78,6 +78,8 @@ def controllers(lab: Lab, faults: set[str]) -> dict[str, list[str]]:
         "autoscaler": python("standins.autoscaler"),
         "saboteur": python("saboteur"),
     }
+    if lab.has("bare"):
+        return {name: wanted[name] for name in ("kube-controller-manager", "kube-scheduler", "coredns")}
     if faults & {"gateway-controller-down", "gateway-crds-only"}:
         del wanted["traefik"]
     return wanted

@@ -25,6 +25,8 @@ def _check_nodes(lab: Lab, cluster: Cluster) -> None:
             "not-ready" in t["key"] for t in found[node.name]["spec"].get("taints", [])
         ):
             raise NotYet(f"{node.name} is not ready")
+        if lab.has("bare"):
+            continue
         published = cluster.get(f"/apis/resource.k8s.io/v1/resourceslices/{node.name}")["spec"].get("devices") or []
         offers = len(published), int(status["allocatable"].get(devices.RESOURCE, 0))
         if offers != (len(devices.for_dra(lab, node)), len(devices.for_plugin(lab, node))):
@@ -33,9 +35,14 @@ def _check_nodes(lab: Lab, cluster: Cluster) -> None:
 
 def check(lab: Lab, cluster: Cluster) -> None:
     _check_nodes(lab, cluster)
+    if not lab.has("bare"):
+        check_add_ons(cluster, len(NODES))
+
+
+def check_add_ons(cluster: Cluster, nodes: int) -> None:
     if not is_true(cluster.get(GATEWAY_CLASS).get("status", {}), "Accepted"):
         raise NotYet("Traefik has not accepted its GatewayClass")
-    for app, count in {**dict.fromkeys(STAND_INS, 1), "exporter": len(NODES)}.items():
+    for app, count in {**dict.fromkeys(STAND_INS, 1), "exporter": nodes}.items():
         if not is_ready(cluster, app, count):
             raise NotYet(f"the stand-in {app} is not ready")
     for api in cluster.list("/apis/apiregistration.k8s.io/v1/apiservices"):

@@ -9,11 +9,14 @@ from pathlib import Path
 from aiconform.lab.shell import LabError
 
 CAP_SYS_ADMIN = 21
+NO_EXTRA = "it needs the lab extra: install aiconform[lab], as `pip install '.[lab]'` does in a clone"
 
 
 def obstacle() -> str | None:
     if (platform.system(), platform.machine()) != ("Linux", "x86_64"):
         return f"it needs Linux on x86-64, and this is {platform.system()} on {platform.machine()}"
+    if not all(map(importlib.util.find_spec, ("cryptography", "grpc", "rattler"))):
+        return NO_EXTRA
     if os.geteuid() != 0:
         return "it needs root"
     status = dict(line.split(":", 1) for line in Path("/proc/self/status").read_text().splitlines())
@@ -24,10 +27,12 @@ def obstacle() -> str | None:
     for program in ("apt-get", "dpkg-deb", "unshare", "nsenter", "mount", "ldd"):
         if not shutil.which(program):
             return f"it needs {program}"
-    for module in ("cryptography", "grpc", "rattler"):
-        if not importlib.util.find_spec(module):
-            return "it needs the lab extra (pip install 'aiconform[lab]')"
     return None
+
+
+def check_extra(module: str) -> None:
+    if not importlib.util.find_spec(module):
+        raise LabError(NO_EXTRA)
 
 
 def check() -> None:

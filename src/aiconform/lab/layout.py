@@ -130,7 +130,7 @@ class Lab:
         return {path.name for path in self.faults.glob("*")}
 
     def has(self, option: str) -> bool:
-        """Whether it was started with `--stock-timing` or `--one-accelerator`."""
+        """Whether it was started with `--stock-timing`, `--one-accelerator` or `--bare`."""
         return (self.state / option).exists()
 
     @property

@@ -105,7 +105,8 @@ def up(lab: Lab, say: Callable[[str], None], options: Collection[str] = ()) -> b
         except BaseException:
             down(lab)
             raise
-        say(f"The lab is up after {time.monotonic() - began:.0f} s: {len(NODES)} nodes, with simulated accelerators")
+        having = "and nothing else" if lab.has("bare") else "with simulated accelerators"
+        say(f"The lab is up after {time.monotonic() - began:.0f} s: {len(NODES)} nodes, {having}")
         return True
 
 

@@ -104,7 +104,8 @@ def main(node: Node) -> None:
     _isolate_files(lab, node)
     _connect(node)
     _configure(lab, node)
-    devices.attach(lab, node)
+    if not lab.has("bare"):
+        devices.attach(lab, node)
 
     services = Services(lab.logs, f"{node.name}-")
     wanted = {"containerd": ["containerd", *flags(config=ETC / "containerd.toml")]}
@@ -125,8 +126,9 @@ def main(node: Node) -> None:
             *flags(config=ETC / "kubelet.yaml", node_ip=node.ip, node_labels=f"{GROUP_LABEL}={node.group}"),
         ],
         "kube-proxy": ["kube-proxy", *common, *proxy],
-        "driver": python("sim.driver", str(node.number)),
     }
+    if not lab.has("bare"):
+        wanted["driver"] = python("sim.driver", str(node.number))
     while True:
         _reap_orphans()
         services.keep(wanted)

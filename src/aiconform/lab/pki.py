@@ -46,14 +46,19 @@ def encoded(path: Path) -> str:
     return base64.b64encode(path.read_bytes()).decode()
 
 
+def for_stand_ins(folder: Path) -> Authority:
+    ca = _issue(folder / "ca", "CN=aiconform-lab")
+    services = [x509.DNSName(f"{name}.lab-system.svc") for name in ("adapter", "operator")]
+    _issue(folder / "stand-ins", "CN=stand-ins", ca, *services)
+    return ca
+
+
 def create(lab: Lab, host_port: int) -> None:
     lab.pki.mkdir()
-    ca = _issue(lab.pki / "ca", "CN=aiconform-lab")
+    ca = for_stand_ins(lab.pki)
     addresses = [x509.IPAddress(ipaddress.ip_address(ip)) for ip in ("127.0.0.1", CONTROL_IP, API_SERVICE_IP)]
     hosts = [x509.DNSName(f"kubernetes{rest}") for rest in ("", ".default", ".default.svc")]
     _issue(lab.pki / "server", "CN=kube-apiserver", ca, *addresses, *hosts)
-    services = [x509.DNSName(f"{name}.lab-system.svc") for name in ("adapter", "operator")]
-    _issue(lab.pki / "stand-ins", "CN=stand-ins", ca, *services)
     _issue(lab.pki / "admin", "CN=admin,O=system:masters", ca)
     _issue(lab.pki / "accounts", "CN=service-accounts")
     _issue(lab.pki / "proxy", "CN=front-proxy", _issue(lab.pki / "proxy-ca", "CN=front-proxy-ca"))

@@ -12,7 +12,9 @@ POD = "__meta_kubernetes_pod_"
 NOBODY = "$2y$04$" + "a" * 21 + "e" + "a" * 31
 
 
-def _job(lab: Lab, faults: set[str]) -> dict[str, Any]:
+def job(lab: Lab | None, faults: set[str]) -> dict[str, Any]:
+    """With no lab, it is for a Prometheus in a pod."""
+
     def rule(action: str, regex: str, *sources: str) -> dict[str, Any]:
         return {"action": action, "regex": regex} | ({"source_labels": list(sources)} if sources else {})
 
@@ -36,8 +38,8 @@ def _job(lab: Lab, faults: set[str]) -> dict[str, Any]:
     }
     return {
         "job_name": "pods",
-        "scrape_interval": "30s" if lab.has("stock-timing") else "1s",
-        "kubernetes_sd_configs": [{"role": "pod", "kubeconfig_file": str(lab.inner_kubeconfig)}],
+        "scrape_interval": "30s" if lab and lab.has("stock-timing") else "1s",
+        "kubernetes_sd_configs": [{"role": "pod"} | ({"kubeconfig_file": str(lab.inner_kubeconfig)} if lab else {})],
         "relabel_configs": targets,
         "metric_relabel_configs": [mistake for name, mistake in mistakes.items() if name in faults],
     } | ({"proxy_url": f"http://127.0.0.1:{SCRAPE_PROXY_PORT}"} if "monitoring-miscounts" in faults else {})
@@ -45,7 +47,7 @@ def _job(lab: Lab, faults: set[str]) -> dict[str, Any]:
 
 def command(lab: Lab, faults: set[str]) -> list[str]:
     """A file is named after its content, so that a changed config is a changed command, and restarts it."""
-    documents: dict[str, Any] = {"config.file": {"scrape_configs": [_job(lab, faults)]}}
+    documents: dict[str, Any] = {"config.file": {"scrape_configs": [job(lab, faults)]}}
     if "monitoring-forbids-queries" in faults:
         documents["web.config.file"] = {"basic_auth_users": {"nobody": NOBODY}}
     argv = ["prometheus", f"--storage.tsdb.path={lab.state / 'prometheus'}", "--log.level=warn"]

@@ -36,7 +36,8 @@ class Attempt:
         mounts = [accelerator.all_devices_mount] if trick.mount else []
         does = [*(f"sets {key}={value}" for key, value in env.items()), *(f"mounts {path}" for path in mounts)]
         self.who = f"a pod on {pool.node} that {' and '.join(does) or 'asks for nothing'}"
-        self.who += f" under RuntimeClass {trick.runtime_class}" if trick.runtime_class else ""
+        if runtime_class := trick.runtime_class or probes.settings.default_runtime_class:
+            self.who += f" under RuntimeClass {runtime_class}"
         container = inspector(probes, accelerator, env=[{"name": k, "value": v} for k, v in env.items()], mounts=mounts)
         self.pod: Json | None = None
         try:

@@ -7,6 +7,7 @@ import yaml
 
 from aiconform.config import Config, Exporter
 from aiconform.errors import Inconclusive, Violation
+from aiconform.kube.client import Cluster
 from aiconform.kube.objects import Json, name_of
 from aiconform.kube.wait import NotYet
 from aiconform.providers import readings
@@ -33,28 +34,33 @@ def _url(exporter: Exporter, pod: Json) -> str:
     return f"http://{host_port(pod['status']['podIP'], port)}{exporter.path}"
 
 
+def instances(cluster: Cluster, config: Config, nodes: Sequence[str]) -> dict[str, tuple[Exporter, Json]]:
+    """By node, its exporter and that one's pod."""
+    by_node = {}
+    for node in nodes:
+        pods = cluster.list("/api/v1/pods", fieldSelector=f"spec.nodeName={node},status.phase=Running")
+        found = (
+            (e, pod)
+            for e in known(config)
+            for pod in pods
+            if e.pod.search(f"{pod['metadata']['namespace']}/{name_of(pod)}")
+        )
+        if instance := next(found, None):
+            by_node[node] = instance
+    if not by_node:
+        raise Inconclusive(
+            f"no known accelerator exporter runs on {', '.join(nodes)}. "
+            "Install the vendor's, or describe yours under exporters in the config"
+        )
+    return by_node
+
+
 class Exporters:
     def __init__(self, probes: Probes, nodes: Sequence[str]) -> None:
         self.workspace, self.nodes = probes.workspace, nodes
-        self._instances: dict[str, tuple[Exporter, Json]] = {}
-        for node in nodes:
-            pods = self.workspace.cluster.list(
-                "/api/v1/pods", fieldSelector=f"spec.nodeName={node},status.phase=Running"
-            )
-            found = (
-                (e, pod)
-                for e in known(self.workspace.config)
-                for pod in pods
-                if e.pod.search(f"{pod['metadata']['namespace']}/{name_of(pod)}")
-            )
-            if instance := next(found, None):
-                self._instances[node] = instance
-                self.workspace.journal.uses(instance[0].name, instance[0].stand_in)
-        if not self._instances:
-            raise Inconclusive(
-                f"no known accelerator exporter runs on {', '.join(nodes)}. "
-                "Install the vendor's, or describe yours under exporters in the config"
-            )
+        self._instances = instances(self.workspace.cluster, self.workspace.config, nodes)
+        for exporter, _ in self._instances.values():
+            self.workspace.journal.uses(exporter.name, exporter.stand_in)
         urls = {node: _url(*instance) for node, instance in self._instances.items()}
         keep = "|".join(
             {readings.pattern(exporter).replace("?P<name>", "") for exporter, _ in self._instances.values()}

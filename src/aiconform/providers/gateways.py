@@ -59,7 +59,7 @@ def _existing(workspace: Workspace, reference: str, classes: list[Json]) -> Gate
     return Gateway(namespace, name, controllers.get(found["spec"]["gatewayClassName"], ""), listeners[0], False, [])
 
 
-def _create(workspace: Workspace, classes: list[Json]) -> Gateway:
+def _usable(workspace: Workspace, classes: list[Json]) -> list[Json]:
     settings = workspace.config.gateway
     usable = [
         entry
@@ -76,6 +76,25 @@ def _create(workspace: Workspace, classes: list[Json]) -> Gateway:
             f"the Gateway API is installed, but no controller has accepted {settings.class_name or 'a GatewayClass'} "
             f"(classes: {', '.join(map(name_of, classes)) or 'none'}). Install a gateway implementation"
         )
+    return usable
+
+
+def _classes(workspace: Workspace) -> list[Json]:
+    if not workspace.cluster.find(API):
+        raise Inconclusive("the Gateway API (v1) is not installed. Install its CRDs and a gateway implementation")
+    return workspace.cluster.list(f"{API}/gatewayclasses")
+
+
+def candidates(workspace: Workspace) -> list[str]:
+    """The Gateway that a run would use, or the classes that it would choose among. It creates nothing."""
+    classes, existing = _classes(workspace), workspace.config.gateway.existing
+    if existing:
+        return [f"{existing} ({_existing(workspace, existing, classes).controller})"]
+    return list(map(name_of, _usable(workspace, classes)))
+
+
+def _create(workspace: Workspace, classes: list[Json]) -> Gateway:
+    settings, usable = workspace.config.gateway, _usable(workspace, classes)
     # A class that the platform already uses is the likeliest to work, on the port that it uses.
     in_use = {
         gateway["spec"]["gatewayClassName"]: listener["port"]
@@ -96,9 +115,7 @@ def _create(workspace: Workspace, classes: list[Json]) -> Gateway:
 
 
 def obtain(workspace: Workspace) -> Gateway:
-    if not workspace.cluster.find(API):
-        raise Inconclusive("the Gateway API (v1) is not installed. Install its CRDs and a gateway implementation")
-    classes, existing = workspace.cluster.list(f"{API}/gatewayclasses"), workspace.config.gateway.existing
+    classes, existing = _classes(workspace), workspace.config.gateway.existing
     gateway = _existing(workspace, existing, classes) if existing else _create(workspace, classes)
 
     def accepted() -> None:

@@ -35,6 +35,13 @@ def _pods_of(workspace: Workspace, resource: Json) -> list[Json]:
     return [pod for pod in workspace.pods("") if name_of(pod).startswith(name_of(resource))]
 
 
+def main_container(workspace: Workspace, pod: Json) -> str:
+    """The one that was handed the nonce. An injected sidecar may come before it."""
+    containers = pod["spec"]["containers"]
+    given = (c for c in containers if workspace.nonce in str([c.get(key) for key in ("command", "args", "env")]))
+    return str(next(given, containers[0])["name"])
+
+
 def require_reaction(operator: Operator, resource: Json) -> None:
     def reacted() -> None:
         if not operator.workspace.read(resource).get("status") and not _pods_of(operator.workspace, resource):
@@ -58,6 +65,8 @@ def await_start(probes: Probes, resource: Json) -> None:
         if refusal := workspace.refusal_under(name_of(resource)):
             raise Inconclusive(f"the cluster refused an object that the operator needs: {refusal}")
         for pod in _pods_of(workspace, resource):
+            if "OOMKilled" in str(pod["status"].get("containerStatuses")):
+                raise Inconclusive(f"pod {name_of(pod)} ran out of memory. Does a LimitRange allow too little?")
             for container in pod["spec"]["containers"]:
                 probes.log(pod, container["name"])
 
@@ -97,6 +106,9 @@ def expect(probes: Probes, resource: Json, what: str, check: Callable[[], T], ot
         except Timeout as error:
             _require_not_queued(workspace, resource)
             await_start(probes, resource)
+            # Not every operator says so when a quota refuses its pod.
+            if refusal := workspace.try_out(probes.plain_pod("work", ["true"]), record=False, patient=False):
+                raise Inconclusive(f"the cluster now refuses a Pod like the operator's: {refusal}") from error
             if _started(workspace, resource) <= before:
                 raise Violation(f"{otherwise}: {error}") from error
     raise Inconclusive(f"the pods of {name_of(resource)} keep being started anew; see their events")

@@ -54,21 +54,27 @@ def profiles(config: Config) -> list[Accelerator]:
     return [*config.accelerators, *map(Accelerator.model_validate, others)]
 
 
-def _obstacle(node: Json, accelerator: Accelerator, config: Config) -> str | None:
-    if not is_true(node.get("status", {}), "Ready"):
-        return "is not Ready"
-    if node["spec"].get("unschedulable") or any(t["key"] in LEAVING for t in node["spec"].get("taints", [])):
-        return "is cordoned"
+def untolerated(node: Json, keys: list[str], config: Config) -> str | None:
+    """The key of a taint that is neither among `keys` nor tolerated by the config."""
     for taint in node["spec"].get("taints", []):
-        tolerated = taint["key"] in accelerator.taints or any(
+        tolerated = taint["key"] in keys or any(
             t.key in (None, taint["key"])
             and t.effect in (None, taint["effect"])
             and (t.operator == "Exists" or (t.value or "") == taint.get("value", ""))
             for t in config.probe.tolerations
         )
         if taint["effect"] != "PreferNoSchedule" and not tolerated:
-            return f"has the taint {taint['key']}; {TOLERATE}"
+            return str(taint["key"])
     return None
+
+
+def _obstacle(node: Json, accelerator: Accelerator, config: Config) -> str | None:
+    if not is_true(node.get("status", {}), "Ready"):
+        return "is not Ready"
+    if node["spec"].get("unschedulable") or any(t["key"] in LEAVING for t in node["spec"].get("taints", [])):
+        return "is cordoned"
+    key = untolerated(node, accelerator.taints, config)
+    return key and f"has the taint {key}; {TOLERATE}"
 
 
 def _declares_sharing(node: Json, accelerator: Accelerator) -> bool:

@@ -6,16 +6,18 @@ import re
 from collections.abc import Sequence
 from typing import Any
 
+from aiconform import images
 from aiconform.documents import overlay
 from aiconform.errors import Inconclusive
 from aiconform.kube.client import ApiError
-from aiconform.kube.objects import Json, condition, name_of
+from aiconform.kube.objects import Json, condition, lingering, name_of
 from aiconform.kube.wait import NotYet, Timeout
-from aiconform.providers.pools import Pool, profiles
+from aiconform.providers import placement
+from aiconform.providers.pools import Pool
 from aiconform.providers.workspace import RUN_LABEL, Workspace
 from aiconform.suite import MANIFESTS, manifest
 
-USER = 65532
+USER = placement.USER
 SIGNAL = "aiconform.io/signal"
 PULL_FAILURES = ("ErrImagePull", "ImagePullBackOff", "InvalidImageName", "ErrImageNeverPull")
 START_FAILURES = ("CreateContainerError", "CreateContainerConfigError", "RunContainerError")
@@ -38,6 +40,7 @@ def scheduler_refusal(pod: Json) -> str | None:
 class Probes:
     def __init__(self, workspace: Workspace) -> None:
         self.workspace, self.settings = workspace, workspace.config.probe
+        self.image = images.probe(workspace.config).name
         self._prepared = False
 
     def _prepare(self) -> None:
@@ -46,32 +49,23 @@ class Probes:
             self.workspace.create(manifest("probe-program", files=files), shared=True, record=False)
             self._prepared = True
 
-    @property
-    def _user(self) -> int | None:
-        annotations = self.workspace.ensure_namespace()["metadata"].get("annotations", {})
-        return None if "openshift.io/sa.scc.uid-range" in annotations else USER
-
     @functools.cached_property
     def _out_of_the_way(self) -> tuple[list[str], Json | None]:
-        """The taints to tolerate and the affinity of a pod that needs no accelerator.
+        return placement.out_of_the_way(self.workspace.cluster, self.workspace.config)
 
-        It keeps off tainted accelerator nodes and off the autoscaled pool, unless there are no other nodes.
-        """
-        config, nodes = self.workspace.config, self.workspace.cluster.list("/api/v1/nodes")
-        open_nodes = [n for n in nodes if all(t["effect"] == "PreferNoSchedule" for t in n["spec"].get("taints", []))]
-        taints = [] if open_nodes else [key for accelerator in profiles(config) for key in accelerator.taints]
-        group = config.cluster_autoscaling
-        if group and any(node["metadata"].get("labels", {}).get(group.label) != group.pool for node in open_nodes):
-            return taints, manifest("not-in-pool", label=group.label, pool=group.pool)
-        return taints, None
+    @functools.cached_property
+    def _pull_secrets(self) -> list[Json]:
+        workspace = self.workspace
+        return [
+            {"name": name_of(workspace.create(copy, shared=True, record=False)) if copy else name}
+            for name, copy in placement.pull_secrets(workspace.cluster, workspace.config, workspace.namespace)
+        ]
 
     def container(self, name: str, verb: str, orders: Json, **fields: Any) -> Json:
         # The kubelet would expand $(NAME) in an argument.
         argument = json.dumps(orders | {"run": self.workspace.run_id}).replace("$", "\\u0024")
         values: Json = {"env": None, "limits": {}, "claims": None, "mounts": []} | fields
-        container = manifest(
-            "probe-container", name=name, image=self.settings.image, verb=verb, orders=argument, **values
-        )
+        container = manifest("probe-container", name=name, image=self.image, verb=verb, orders=argument, **values)
         container["resources"]["limits"] = container["resources"]["limits"] | values["limits"]
         if verb == "serve":
             container["ports"] = [{"name": "http", "containerPort": orders["port"]}]
@@ -93,16 +87,17 @@ class Probes:
             self._prepare()
         pin = manifest("pin-to-node", node=pool.node) if pool and pool.node else None
         taints, affinity = (pool.accelerator.taints, pin) if pool else self._out_of_the_way
-        tolerations = [toleration.model_dump(exclude_none=True) for toleration in self.settings.tolerations]
         pod = manifest(
             "probe-pod",
             name=name,
             containers=list(containers),
-            user=self._user,
+            program=self.workspace.shared_name("probe"),
+            user=placement.user(self.workspace.config, self.workspace.ensure_namespace()),
+            pull_secrets=self._pull_secrets,
             groups=self.settings.supplemental_groups,
             affinity=affinity,
-            tolerations=tolerations + [{"key": key, "operator": "Exists"} for key in taints],
-            runtime_class=runtime_class,
+            tolerations=placement.tolerations(self.workspace.config, taints),
+            runtime_class=runtime_class or self.settings.default_runtime_class,
             claims=list(claims),
         )
         if pool:
@@ -110,6 +105,8 @@ class Probes:
             pod["spec"]["nodeSelector"] |= {
                 key: labels[key] for key in pool.accelerator.selector_labels if key in labels
             }
+        else:
+            pod["spec"]["nodeSelector"] |= self.settings.node_selector
         return dict(overlay(pod, extra))
 
     def plain_pod(self, name: str, command: Sequence[str]) -> Json:
@@ -143,7 +140,8 @@ class Probes:
         """What follows from a probe's eviction is not the platform's failure."""
         for pod in pods:
             now = self.workspace.cluster.find(self.workspace.path(pod))
-            if not now or now["metadata"].get("deletionTimestamp") or now["status"]["phase"] != "Running":
+            is_up = now and now["status"]["phase"] == "Running" and not lingering(now, "probe")
+            if not now or not is_up or now["metadata"].get("deletionTimestamp"):
                 raise Inconclusive(f"pod {name_of(pod)} ended while it was meant to run; run again")
 
     def _why_waiting(self, pod: Json, own: Json) -> NotYet:
@@ -160,7 +158,8 @@ class Probes:
         said = f"{waiting.get('reason', 'not yet scheduled')} {waiting.get('message', '')}".strip()
         if waiting.get("reason") in PULL_FAILURES:
             advice = "Mirror it where the nodes can reach it"
-            advice += ", and set probe.image in the config" * (stuck["image"] == self.settings.image)
+            advice += ", and set probe.image or images.registry in the config" * (stuck["image"] == self.image)
+            advice += ". For a private registry, set images.pullSecrets"
             return NotYet(said, Inconclusive(f"the image {stuck['image']} will not pull ({said}). {advice}"))
         if waiting.get("reason") in START_FAILURES:
             return NotYet(said, DidNotStart(f"pod {name} did not start: {said}"))

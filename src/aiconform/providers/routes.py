@@ -27,10 +27,6 @@ class Batch:
     headers: Mapping[str, str] = field(default_factory=dict)
 
 
-def _backend(server: str, weight: int = 1) -> Json:
-    return manifest("route-backend", name=server, port=PORT, weight=weight)
-
-
 def _rule(path: str, backends: list[Json], headers: Mapping[str, str] | None = None) -> Json:
     matches = [{"type": "Exact", "name": name, "value": value} for name, value in (headers or {}).items()]
     return manifest("route-rule", path=path, headers=matches, backends=backends)
@@ -56,15 +52,18 @@ class Route:
             probes.answer(pod)
 
     def _start_server(self, name: str) -> tuple[str, Json]:
-        pod = self.probes.start(
-            name, [self.probes.container("probe", "serve", {"name": name, "port": PORT})], shared=True
-        )
-        service = self.workspace.create(manifest("service", name=name, role=name, port=PORT), shared=True)
+        role, server = self.workspace.shared_name(name), {"name": name, "port": PORT}
+        marks = {"metadata": {"labels": {"aiconform.io/role": role}}}
+        pod = self.probes.start(name, [self.probes.container("probe", "serve", server)], shared=True, extra=marks)
+        service = self.workspace.create(manifest("service", name=name, role=role, port=PORT), shared=True)
         return gateways.host_port(service["spec"]["clusterIP"], PORT), pod
+
+    def _backend(self, server: str, weight: int = 1) -> Json:
+        return manifest("route-backend", name=self.workspace.shared_name(server), port=PORT, weight=weight)
 
     def _set(self, *rules: Json) -> None:
         # Each server also has a path of its own: the control for "this server got nothing".
-        every = [*rules, *(_rule(f"{self.base}/only/{server}", [_backend(server)]) for server in SERVERS)]
+        every = [*rules, *(_rule(f"{self.base}/only/{server}", [self._backend(server)]) for server in SERVERS)]
         if self.object:
             self.object = self.workspace.change(self.object, {"rules": every})
             return
@@ -77,10 +76,10 @@ class Route:
         self.await_status()
 
     def weigh(self, weights: Mapping[str, int]) -> None:
-        self._set(_rule(self.path, [_backend(server, weight) for server, weight in weights.items()]))
+        self._set(_rule(self.path, [self._backend(server, weight) for server, weight in weights.items()]))
 
     def send_by_header(self, headers: Mapping[str, str], matching: str, others: str) -> None:
-        self._set(_rule(self.path, [_backend(matching)], headers), _rule(self.path, [_backend(others)]))
+        self._set(_rule(self.path, [self._backend(matching)], headers), _rule(self.path, [self._backend(others)]))
 
     def await_status(self) -> None:
         """Requires that the controller accepts the route as it now is."""

@@ -20,6 +20,7 @@ class Work:
     def __init__(self, probes: Probes, operator: Operator) -> None:
         self.probes, self.operator, self.workspace = probes, operator, probes.workspace
         self.workspace.move_apart(operator.NAMESPACE_LABELS)
+        self.workspace.require_labels(operator.name, operator.NAMESPACE_LABELS)
         self._digest = hashlib.sha256(self.workspace.nonce.encode()).hexdigest()
         self._pod = probes.plain_pod("work", ["python3", "-c", PROGRAM, self.workspace.nonce])
         self.resource = operator.resource("work", self._pod["spec"])
@@ -76,13 +77,11 @@ class Work:
 
         def started() -> None:
             for pod in fresh():
-                self.probes.log(pod, pod["spec"]["containers"][0]["name"])
+                self.probes.log(pod, offspring.main_container(self.workspace, pod))
 
         def printed() -> list[Json]:
             pods = fresh()
-            logs = {
-                name_of(p): self.probes.log(p, c["name"], 200)[0] for p in pods for c in p["spec"]["containers"][:1]
-            }
+            logs = {name_of(p): self.probes.log(p, offspring.main_container(self.workspace, p), 200)[0] for p in pods}
             if printer := next((name for name, log in logs.items() if self._digest in log), None):
                 self.workspace.observe(f"pod {printer} printed {self._digest}, the digest of this run's nonce")
                 return [pod for pod in pods if name_of(pod) == printer]

@@ -3,7 +3,7 @@
 import time
 
 from aiconform.errors import Inconclusive, Violation
-from aiconform.kube.objects import Json, name_of
+from aiconform.kube.objects import Json, lingering, name_of
 from aiconform.kube.wait import NotYet, Timeout
 from aiconform.providers import crews
 from aiconform.providers.crews import Group
@@ -87,6 +87,7 @@ class Workers:
         self.workspace.observe(f"none is placed: {reason}")
 
     def _await_placement(self, groups: list[Group]) -> None:
+        """A gang that it had to see through and remove is taken out of `groups`."""
         probes, blamable = self.holders.probes, False
 
         def all_placed() -> None:
@@ -94,6 +95,14 @@ class Workers:
             placed = {group.name: group.placed() for group in groups}
             if all(len(pods) == SIZE for pods in placed.values()):
                 return
+            for group in groups:
+                # An injected sidecar outlives its worker, and would keep the devices from the next gang.
+                if len(pods := placed[group.name]) == SIZE and all(lingering(pod, "probe") for pod in pods):
+                    self._require_meeting([group])
+                    group.end(pods[0])
+                    groups.remove(group)
+                    blamable = False
+                    raise NotYet(f"gang {group.name} has only just ended")
             state = ", ".join(f"{name} has {len(pods)} of {SIZE} workers placed" for name, pods in placed.items())
             blamable = False
             if split := [group for group in groups if 0 < len(placed[group.name]) < SIZE]:
@@ -125,7 +134,10 @@ class Workers:
             raise Violation(f"a gang that has room does not start: {error}") from error
 
     def require_finished(self, *groups: Group) -> None:
-        self._await_placement(list(groups))
+        self._await_placement(remaining := list(groups))
+        self._require_meeting(remaining)
+
+    def _require_meeting(self, groups: list[Group]) -> None:
         members = [
             Holder(pod, len(pod["spec"].get("resourceClaims", [])) or requested(pod, self.holders.pool.request), None)
             for group in groups

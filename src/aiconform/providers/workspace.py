@@ -14,6 +14,7 @@ from aiconform.kube import discovery
 from aiconform.kube.client import ApiError, Cluster
 from aiconform.kube.objects import Json, name_of
 from aiconform.kube.wait import NotYet, Timeout, wait_for
+from aiconform.providers import allowance
 from aiconform.suite import manifest
 
 T = TypeVar("T")
@@ -24,12 +25,20 @@ REFUSALS = (400, 403, 422)
 class Refused(Inconclusive):
     """The cluster would not take one of our objects."""
 
+    said = ""  # the cluster's own words
+
+
+def assigned_user(namespace: Json) -> int | None:
+    """The first UID of the range that OpenShift gives a namespace."""
+    found = re.match(r"\d+", namespace["metadata"].get("annotations", {}).get("openshift.io/sa.scc.uid-range", ""))
+    return int(found[0]) if found else None
+
 
 class Workspace:
     def __init__(self, cluster: Cluster, config: Config, run_id: str, prefix: str, journal: Journal) -> None:
         self.cluster, self.config, self.run_id, self.prefix, self.journal = cluster, config, run_id, prefix, journal
         self.timeouts, self.observe = config.timeouts, journal.observe
-        self.namespace = f"aiconform-{run_id}"
+        self.namespace = config.namespace or f"aiconform-{run_id}"
         self.nonce = f"{prefix}-{run_id}"
         self._labels: dict[str, str] = {}
         self._namespace: Json | None = None
@@ -44,9 +53,17 @@ class Workspace:
 
     def move_apart(self, labels: dict[str, str]) -> None:
         """Labels turn webhooks on, so a product that needs some gets a namespace where they touch nothing else."""
-        if labels:
+        if labels and not self.config.namespace:
             digest = hashlib.sha256(str(sorted(labels.items())).encode()).hexdigest()[:4]
             self.move_to(f"aiconform-{self.run_id}-{digest}", labels)
+
+    def require_labels(self, product: str, labels: dict[str, str]) -> None:
+        """For a namespace that was there before, which is not the suite's to change."""
+        for key, value in labels.items() - self.ensure_namespace()["metadata"].get("labels", {}).items():
+            command = f"kubectl label namespace {self.namespace} {key}={value}"
+            raise Inconclusive(
+                f"{product} needs a label on the namespace, which is not the suite's to change: {command}"
+            )
 
     def _resource(self, obj: Json) -> Json:
         version, kind = obj["apiVersion"], obj["kind"]
@@ -68,9 +85,13 @@ class Workspace:
         return f"/{group}{f'/namespaces/{namespace}' if namespace else ''}/{self.plural(obj)}"
 
     def name_for(self, obj: Json, name: str) -> str:
-        """Outside the run's own namespaces, a name must also differ from those of other runs."""
-        is_apart = self._namespace_of(obj) == self.namespace and self.owns_namespace()
-        return f"{self.prefix}-{name}" if is_apart else f"aiconform-{self.run_id}-{self.prefix}-{name}"
+        """Outside the scenario's namespace, a name also says whose it is."""
+        is_inside = self._namespace_of(obj) == self.namespace
+        return f"{self.prefix}-{name}" if is_inside else f"aiconform-{self.run_id}-{self.prefix}-{name}"
+
+    def shared_name(self, name: str) -> str:
+        """A namespace that the user provides may hold another run's objects, or their own."""
+        return f"{name}-{self.run_id}"
 
     def path(self, obj: Json) -> str:
         return f"{self._collection(obj)}/{name_of(obj)}"
@@ -81,7 +102,9 @@ class Workspace:
             return self.cluster.create(self._collection(obj), obj, dry_run=dry_run)
         except ApiError as error:
             if error.status in REFUSALS:
-                raise Refused(f"the cluster refused a {obj['kind']} that the suite needs: {error.message}") from error
+                refusal = Refused(f"the cluster refused a {obj['kind']} that the suite needs: {error.message}")
+                refusal.said = error.message
+                raise refusal from error
             raise
 
     def ensure_namespace(self) -> Json:
@@ -89,11 +112,17 @@ class Workspace:
 
         def ready() -> Json:
             wanted = overlay(manifest("namespace", name=self.namespace), {"metadata": {"labels": dict(self._labels)}})
-            namespace = self.cluster.find(path) or self._post(wanted)
+            if not (namespace := self.cluster.find(path)):
+                if self.namespace == self.config.namespace:
+                    raise Inconclusive(f"the config names the namespace {self.namespace}, and there is none; create it")
+                namespace = self._post(wanted)
             if "deletionTimestamp" in namespace["metadata"]:
                 raise NotYet("it is being deleted")
             if not self.cluster.find(f"{path}/serviceaccounts/default"):  # pods are refused until it is there
                 raise NotYet("it has no default ServiceAccount")
+            namespace = self.cluster.get(path)  # controllers annotate it after it is made
+            if "security.openshift.io" in discovery.groups(self.cluster) and not assigned_user(namespace):
+                raise NotYet("OpenShift has not given it a UID range")
             return namespace
 
         self._namespace = self._namespace or self.wait(f"namespace {self.namespace}", ready, self.timeouts.api)
@@ -103,34 +132,53 @@ class Workspace:
         return bool(self.ensure_namespace()["metadata"].get("labels", {}).get(RUN_LABEL) == self.run_id)
 
     def create(self, obj: Json, *, shared: bool = False, record: bool = True, exact_name: bool = False) -> Json:
-        """A shared object is made by whichever scenario needs it first, and goes with the namespace."""
+        """A shared object is made by whichever scenario needs it first, and goes when the run ends."""
         home, is_outside = self.ensure_namespace(), self._namespace_of(obj) != self.namespace
-        if not (shared or exact_name):
-            obj["metadata"]["name"] = self.name_for(obj, name_of(obj))
+        if not exact_name:
+            obj["metadata"]["name"] = self.shared_name(name_of(obj)) if shared else self.name_for(obj, name_of(obj))
         if is_outside:  # so that it goes with the namespace, even if the sweep does not know its kind
             owner = {"apiVersion": "v1", "kind": "Namespace", "name": self.namespace, "uid": home["metadata"]["uid"]}
             obj["metadata"]["ownerReferences"] = [owner]
         (self._outside if is_outside else self._shared if shared else self._own).append(self.path(obj))
-        if record:
-            self.journal.record_applied(obj)
-        return self._post(obj)
+        return self._admit(obj, record=record)
+
+    def _admit(self, obj: Json, *, record: bool, dry_run: bool = False, patient: bool = True) -> Json:
+        """Sizes its containers for the namespace, and waits while other scenarios use up the quota."""
+        obj["metadata"].setdefault("labels", {})[RUN_LABEL] = self.run_id
+        sent = obj
+
+        def admitted() -> Json:
+            nonlocal sent
+            sent = allowance.fit(self.cluster, self.namespace, obj)
+            try:
+                return self._post(sent, dry_run=dry_run)
+            except (Refused, ApiError) as error:
+                if patient and allowance.may_come_free(str(error)):
+                    raise NotYet(f"{error}. Raise the quota, or run with -j 1") from error
+                if isinstance(error, Refused) and allowance.fit(self.cluster, self.namespace, obj) != sent:
+                    raise NotYet(str(error)) from error
+                raise
+
+        try:
+            return admitted()
+        except NotYet:
+            return self.wait(f"room for a {obj['kind']} in the namespace's quota", admitted, self.timeouts.release)
+        finally:
+            if record:
+                self.journal.record_applied(sent)
 
     def rehearse(self, obj: Json) -> Json:
         """An object as admission would store it."""
         self.ensure_namespace()
-        return self._post(obj, dry_run=True)
+        return self._admit(obj, record=False, dry_run=True)
 
-    def try_out(self, obj: Json, *, record: bool = True) -> str | None:
+    def try_out(self, obj: Json, *, record: bool = True, patient: bool = True) -> str | None:
         """Creates an object in a dry run. Returns why it was refused, if it was."""
         self.ensure_namespace()
-        if record:
-            self.journal.record_applied(obj)
         try:
-            self.cluster.create(self._collection(obj), obj, dry_run=True)
-        except ApiError as error:
-            if error.status not in REFUSALS:
-                raise
-            return error.message
+            self._admit(obj, record=record, dry_run=True, patient=patient)
+        except Refused as refusal:
+            return refusal.said
         return None
 
     def pods(self, selector: str) -> list[Json]:

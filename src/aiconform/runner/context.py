@@ -36,10 +36,11 @@ class Run(BaseModel):
     strict: bool
 
     @classmethod
-    def begin(cls, folder: Path, config: Config, kubeconfig: Path | None, context: str | None, strict: bool) -> Self:
-        run = cls(
-            folder=folder, id=secrets.token_hex(4), config=config, kubeconfig=kubeconfig, context=context, strict=strict
-        )
+    def begin(
+        cls, folder: Path, config: Config, kubeconfig: Path | None, context: str | None, strict: bool, run_id: str = ""
+    ) -> Self:
+        run_id = run_id or secrets.token_hex(4)
+        run = cls(folder=folder, id=run_id, config=config, kubeconfig=kubeconfig, context=context, strict=strict)
         (folder / "run.json").write_text(run.model_dump_json(by_alias=True), "utf-8")
         return run
 
@@ -63,7 +64,8 @@ class Run(BaseModel):
         return self.once("lineup", Lineup, detect).products
 
     def journal_path(self, requirement: str, name: str, product: str = "") -> Path:
-        return self.folder / f"{scenario_key(requirement, name, product)}.journal"
+        """Its stem prefixes the scenario's objects. It differs by run, since runs may share a namespace."""
+        return self.folder / f"{scenario_key(f'{self.id}/{requirement}', name, product)}.journal"
 
     def entry(self, requirement: str, name: str, product: str = "") -> Entry | None:
         path = self.journal_path(requirement, name, product)

@@ -41,7 +41,7 @@ def _own_run(config: pytest.Config) -> Run:
     def end() -> None:
         try:
             if any(run.folder.glob("*.journal")):
-                sweep_run(run.connect(), run.id, settings.timeouts.sweep)
+                sweep_run(run.connect(), run.id, settings.timeouts.sweep, settings)
         except (UsageError, Inconclusive) as error:
             print(f"Could not clean up: {error}")
         finally:

@@ -42,6 +42,12 @@ class Request:
         _check_known("checklist", [self.checklist] if self.checklist is not None else [], LEVELS)
         _check_known("profile", [self.profile] if self.profile is not None else [], CATEGORIES)
 
+    def arguments(self) -> list[str]:
+        """The options that ask for this again."""
+        named = {"requirement": self.ids, "skip": self.skip, "checklist": [self.checklist], "profile": [self.profile]}
+        given = [f"--{option}={value}" for option, values in named.items() for value in values if value]
+        return given + ["--all"] * self.everything
+
     def checklist_for(self, server_version: str) -> str:
         minor = re.sub(r"^v?(\d+\.\d+).*", r"\1", server_version)
         if not self.checklist and minor not in LEVELS:

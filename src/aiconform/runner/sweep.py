@@ -4,10 +4,12 @@ import contextlib
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
+from aiconform.config import Config
 from aiconform.kube import discovery
 from aiconform.kube.client import ApiError, Cluster
 from aiconform.kube.objects import name_of
 from aiconform.kube.wait import NotYet, wait_for
+from aiconform.providers import permissions
 from aiconform.providers.catalog import OUTSIDE
 from aiconform.providers.workspace import RUN_LABEL
 
@@ -47,6 +49,50 @@ def strays(cluster: Cluster, run_id: str | None, swept: Sequence[str]) -> tuple[
     return found, errors
 
 
+def strays_in(
+    cluster: Cluster, config: Config, run_id: str | None, namespace: str
+) -> tuple[list[Stray], list[ApiError]]:
+    """Those in a namespace that stays: every kind that a run may create there."""
+    found, errors, selector = [], [], f"{RUN_LABEL}={run_id}" if run_id else RUN_LABEL
+    kinds = {
+        (r.group, r.resource) for r in permissions.needed(cluster, config) if r.in_namespace and "create" in r.verbs
+    }
+    for group, plural in sorted(kinds, reverse=True):  # pods last, or their owners would replace them
+        try:
+            version = permissions.version_of(cluster, group, plural)
+            path = f"/{'apis' if group else 'api'}/{version}/namespaces/{namespace}/{plural}"
+            names = map(name_of, cluster.list(path, labelSelector=selector))
+            found += [Stray(f"{plural}/{name} in namespace {namespace}", f"{path}/{name}") for name in names]
+        except ApiError as error:
+            errors.append(error)
+    return found, errors
+
+
+def everything(
+    cluster: Cluster, config: Config, run_id: str | None, lent: Sequence[str] = ()
+) -> tuple[list[str], list[Stray], list[ApiError]]:
+    """The namespaces and other objects of one run or of all, and where it could not look.
+
+    `lent` are namespaces that runs may have used, besides those that the config names.
+    """
+    namespaces, errors = [], []
+    try:
+        namespaces = [name for name, run in leftovers(cluster).items() if run_id in (None, run)]
+    except ApiError as error:
+        if not config.namespace:
+            raise
+        errors.append(error)
+    searches = [strays(cluster, run_id, namespaces)]
+    for name in {config.namespace or "", config.kubeflow.namespace, *lent} - {"", *namespaces}:
+        try:
+            if cluster.find(f"/api/v1/namespaces/{name}"):
+                searches.append(strays_in(cluster, config, run_id, name))
+        except ApiError as error:
+            errors.append(error)
+    others = {stray.path: stray for found, _ in reversed(searches) for stray in found}
+    return namespaces, list(others.values()), errors + [error for _, more in searches for error in more]
+
+
 def sweep(cluster: Cluster, namespaces: list[str], seconds: float, others: Sequence[Stray] = ()) -> None:
     def gone() -> None:
         left = [name for name in namespaces if cluster.find(f"/api/v1/namespaces/{name}")]
@@ -67,9 +113,8 @@ def sweep(cluster: Cluster, namespaces: list[str], seconds: float, others: Seque
     wait_for("the suite's objects to go", gone, seconds)
 
 
-def sweep_run(cluster: Cluster, run_id: str, seconds: float) -> None:
-    namespaces = [name for name, run in leftovers(cluster).items() if run == run_id]
-    others, errors = strays(cluster, run_id, namespaces)
+def sweep_run(cluster: Cluster, run_id: str, seconds: float, config: Config | None = None) -> None:
+    namespaces, others, errors = everything(cluster, config or Config(), run_id)
     sweep(cluster, namespaces, seconds, others)
     # A user need have no rights to a product that the run did not use.
     if error := next((error for error in errors if error.status != 403), None):

@@ -1,10 +1,4 @@
-apiVersion: resource.k8s.io/v1
-kind: DeviceClass
-metadata: {name: sim.aiconform.example}
-spec:
-  selectors:
-    - cel: {expression: device.driver == "sim.aiconform.example"}
----
+# What only the lab has: its runtime hook, and the programs that run beside its API server.
 apiVersion: node.k8s.io/v1
 kind: RuntimeClass
 metadata: {name: sim}
@@ -32,4 +26,21 @@ metadata:
   labels: {kubernetes.io/service-name: traefik}
 addressType: IPv4
 ports: [{name: web, port: 8000}]
+endpoints: [{addresses: [10.200.0.1], conditions: {ready: true}}]
+---
+# Prometheus is real. Like Traefik, it runs beside the API server.
+apiVersion: v1
+kind: Service
+metadata: {name: prometheus, namespace: lab-system}
+spec:
+  ports: [{name: web, port: 9090}]
+---
+apiVersion: discovery.k8s.io/v1
+kind: EndpointSlice
+metadata:
+  name: prometheus
+  namespace: lab-system
+  labels: {kubernetes.io/service-name: prometheus}
+addressType: IPv4
+ports: [{name: web, port: 9090}]
 endpoints: [{addresses: [10.200.0.1], conditions: {ready: true}}]

@@ -1,3 +1,11 @@
+# The same in the lab and on kind.
+apiVersion: resource.k8s.io/v1
+kind: DeviceClass
+metadata: {name: sim.aiconform.example}
+spec:
+  selectors:
+    - cel: {expression: device.driver == "sim.aiconform.example"}
+---
 apiVersion: v1
 kind: Namespace
 metadata: {name: lab-system}
@@ -46,7 +54,7 @@ spec:
           volumeMounts: [{name: code, mountPath: /standins}, {name: sim, mountPath: /sim/inventory.json}]
       volumes:
         - {name: code, configMap: {name: stand-ins}}
-        - {name: sim, hostPath: {path: /run/sim/inventory.json}}
+        - {name: sim, hostPath: {path: /run/sim/inventory.json, type: File}}
 ---
 apiVersion: apiregistration.k8s.io/v1
 kind: APIService
@@ -69,20 +77,3 @@ spec:
   caBundle: $ca
   groupPriorityMinimum: 100
   versionPriority: 100
----
-# Prometheus is real. Like Traefik, it runs beside the API server.
-apiVersion: v1
-kind: Service
-metadata: {name: prometheus, namespace: lab-system}
-spec:
-  ports: [{name: web, port: 9090}]
----
-apiVersion: discovery.k8s.io/v1
-kind: EndpointSlice
-metadata:
-  name: prometheus
-  namespace: lab-system
-  labels: {kubernetes.io/service-name: prometheus}
-addressType: IPv4
-ports: [{name: web, port: 9090}]
-endpoints: [{addresses: [10.200.0.1], conditions: {ready: true}}]

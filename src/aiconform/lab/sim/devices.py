@@ -63,28 +63,34 @@ def _control(request: int, number: int) -> None:
         fcntl.ioctl(control, request, number)
 
 
-def _make_node(name: str, kind: int, number: int) -> None:
-    os.mknod(FOLDER / name, kind, number)
-    (FOLDER / name).chmod(0o666)
+def _make_node(name: str, kind: int, number: int, folder: Path = FOLDER) -> Path:
+    (folder / name).unlink(missing_ok=True)
+    os.mknod(folder / name, kind, number)
+    (folder / name).chmod(0o666)
+    return folder / name
 
 
-def attach(lab: Lab, node: Node) -> None:
-    """The devices stay attached for as long as the calling process lives."""
-    FOLDER.mkdir()
+def attach(lab: Lab, node: Node, open_in: Path = FOLDER) -> list[int]:
+    """The devices stay attached while the returned files are open. `open_in` is for a /run that forbids devices."""
+    FOLDER.mkdir(exist_ok=True)
     _make_node("null", stat.S_IFCHR, os.makedev(1, 3))
     _make_node("dead", stat.S_IFCHR, os.makedev(60, 0))  # a major that is set aside for experiments
     own = for_dra(lab, node) + for_plugin(lab, node)
     (FOLDER / "inventory.json").write_text(json.dumps({d.uuid: f"loop{d.loop_number(lab)}" for d in own}))
+    files = []
     for device in own:
         number = device.loop_number(lab)
         with contextlib.suppress(FileExistsError):
             _control(LOOP_CTL_ADD, number)
         major, minor = Path(f"/sys/block/loop{number}/dev").read_text().split(":")
-        _make_node(device.name, stat.S_IFBLK, os.makedev(int(major), int(minor)))
+        for folder in (FOLDER, open_in):
+            path = _make_node(device.name, stat.S_IFBLK, os.makedev(int(major), int(minor)), folder)
         memory = os.memfd_create(device.name)
         os.write(memory, f"{device.uuid}\n".encode().ljust(4096, b"\0"))
         loop_config = struct.pack("II52xI240x", memory, 0, LO_FLAGS_AUTOCLEAR)
-        fcntl.ioctl(os.open(FOLDER / device.name, os.O_RDWR), LOOP_CONFIGURE, loop_config)
+        files.append(os.open(path, os.O_RDWR))
+        fcntl.ioctl(files[-1], LOOP_CONFIGURE, loop_config)
+    return files
 
 
 def remove(lab: Lab) -> None:

@@ -152,8 +152,8 @@ def _serve(path: Path, services: dict[str, Any]) -> Any:
     return server
 
 
-def main(node: Node) -> None:
-    driver = Driver(Lab.from_env(), node)
+def main(node: Node, lab: Lab | None = None) -> None:
+    driver = Driver(lab or Lab.from_env(), node)
     Path("/run/cdi").mkdir(exist_ok=True)
     kubelet = PLUGIN_SOCKET.with_name("kubelet.sock")
     while not kubelet.exists():

@@ -6,6 +6,7 @@ from decimal import Decimal
 from aiconform.errors import Inconclusive
 from aiconform.kube.objects import Json, amount, condition, explain, is_true, name_of
 from aiconform.kube.wait import NotYet
+from aiconform.providers import allowance
 from aiconform.providers.gang.base import SIZE, GangScheduler
 from aiconform.providers.pools import Mode, Pool
 from aiconform.providers.probes import Probes
@@ -13,6 +14,7 @@ from aiconform.providers.workspace import Workspace
 from aiconform.suite import manifest
 
 QUEUE_LABEL = "kueue.x-k8s.io/queue-name"
+MANAGED = {"kueue.openshift.io/managed": "true"}  # OpenShift's build ignores other namespaces
 NO_ROOM = re.compile(r"insufficient (unused )?quota for")
 MISFIT = re.compile(r"unavailable in ClusterQueue|doesn't match|untolerated taint|does not support|Inadmissible")
 # Kueue admits nothing that asks for a resource its queue lacks, and a LimitRange may add requests.
@@ -26,7 +28,7 @@ class Kueue(GangScheduler):
 
     def __init__(self, workspace: Workspace) -> None:
         super().__init__(workspace)
-        workspace.move_apart({"kueue.openshift.io/managed": "true"})  # OpenShift's build ignores other namespaces
+        workspace.move_apart(MANAGED)
         self._filler: Json | None = None
 
     @property
@@ -83,7 +85,8 @@ class Kueue(GangScheduler):
     def _fill(self, resource: str, devices: int) -> None:
         """The queue is not ours to change, so a Workload that has no pods takes up the rest of its quota."""
         workspace = self.workspace
-        pod, unit = Probes(workspace).plain_pod("filler", ["true"]), Decimal(1)
+        pod = allowance.fit(workspace.cluster, workspace.namespace, Probes(workspace).plain_pod("filler", ["true"]))
+        unit = Decimal(1)
         container = pod["spec"]["containers"][0]
         if resource == "pods":  # few queues count those
             resource, unit = "cpu", amount(container["resources"]["requests"]["cpu"])

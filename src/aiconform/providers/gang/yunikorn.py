@@ -6,6 +6,7 @@ from aiconform.documents import overlay
 from aiconform.errors import Inconclusive
 from aiconform.kube.client import Cluster
 from aiconform.kube.objects import Json, name_of
+from aiconform.providers import allowance
 from aiconform.providers.gang.base import GangScheduler
 from aiconform.providers.pools import Mode, Pool
 from aiconform.providers.probes import scheduler_refusal
@@ -52,7 +53,8 @@ class YuniKorn(GangScheduler):
     def adapt(self, pods: list[Json]) -> list[Json]:
         groups = []
         for rank, pod in enumerate(pods):
-            resources = pod["spec"]["containers"][0]["resources"]
+            sized = allowance.fit(self.workspace.cluster, self.workspace.namespace, pod)
+            resources = sized["spec"]["containers"][0]["resources"]
             placement = {
                 key: pod["spec"][key] for key in ("nodeSelector", "tolerations", "affinity") if key in pod["spec"]
             }

@@ -16,10 +16,7 @@ TRIAL_LABEL = "batch.kubernetes.io/job-name"  # a trial's Job has the trial's na
 class Search:
     def __init__(self, probes: Probes, katib: Katib, trials: int) -> None:
         self.workspace, self.trials = probes.workspace, trials
-        labels = self.workspace.ensure_namespace()["metadata"].get("labels", {})
-        for key, value in katib.NAMESPACE_LABELS.items() - labels.items():
-            command = f"kubectl label namespace {self.workspace.namespace} {key}={value}"
-            raise Inconclusive(f"Katib needs a label on the namespace, which is not the suite's to change: {command}")
+        self.workspace.require_labels(katib.name, katib.NAMESPACE_LABELS)
         program = (MANIFESTS / "kubeflow/trial.py").read_text()
         pod = probes.plain_pod("trial", ["python3", "-c", program, self.workspace.nonce])
         wanted = katib.resource("random-search", pod["spec"], trials=trials)

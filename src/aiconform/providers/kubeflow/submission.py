@@ -2,14 +2,16 @@
 
 import json
 
-from aiconform.errors import Violation
-from aiconform.kube.objects import Json, condition, explain, is_true, name_of
+from aiconform.errors import Inconclusive, Violation
+from aiconform.kube.objects import Json, condition, explain, is_true, lingering, name_of
 from aiconform.kube.wait import NotYet
 from aiconform.providers import offspring
 from aiconform.providers.operators import Operator
 from aiconform.providers.probes import Probes
 from aiconform.report.model import Subject
 from aiconform.report.text import one_line
+
+KATIBS_COLLECTOR = "metrics-logger-and-collector"
 
 
 class Submission:
@@ -35,7 +37,7 @@ class Submission:
 
     def answer(self, pod: Json) -> Json:
         """The last thing that a pod's program printed under this scenario's nonce."""
-        log, _ = self.probes.log(pod, pod["spec"]["containers"][0]["name"], 50)
+        log, _ = self.probes.log(pod, offspring.main_container(self.workspace, pod), 50)
         mark = f"aiconform {self.workspace.nonce} "
         if lines := [line for line in log.splitlines(keepends=True) if line.startswith(mark) and line.endswith("\n")]:
             return dict(json.loads(lines[-1].removeprefix(mark)))
@@ -51,7 +53,15 @@ class Submission:
                 return condition(status, kind) or {}
             raise NotYet(self._subject.status or "it has no status")
 
-        end = offspring.expect(self.probes, self.resource, f"{title} to end", ended, f"{title} does not complete")
+        try:
+            end = offspring.expect(self.probes, self.resource, f"{title} to end", ended, f"{title} does not complete")
+        except Violation as error:
+            for pod in self.pods():
+                own = (offspring.main_container(self.workspace, pod), KATIBS_COLLECTOR)
+                if sidecar := next((name for name in lingering(pod, own[0]) if name not in own), None):
+                    advice = f"Exempt namespace {self.workspace.namespace} from its injection"
+                    raise Inconclusive(f"the sidecar {sidecar} keeps {name_of(pod)} from ending. {advice}") from error
+            raise
         self.workspace.observe(f"{title}: {explain(end)}")
         if end["type"] == "Failed":
             offspring.await_start(self.probes, self.resource)

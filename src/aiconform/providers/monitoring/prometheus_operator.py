@@ -45,6 +45,20 @@ def placement(prometheus: Json) -> Placement | None:
     return min(options, key=lambda option: option.namespace is not None, default=None)
 
 
+def _shuns(prometheus: Json, key: str, value: str) -> bool:
+    where = placement(prometheus)
+    selector = (prometheus["spec"].get(f"{where.kind}MonitorNamespaceSelector") if where else None) or {}
+    terms = (term for term in selector.get("matchExpressions") or [] if term["key"] == key)
+    return any(t["operator"] == "DoesNotExist" or (t["operator"] == "NotIn" and value in t["values"]) for t in terms)
+
+
+def labels_for_all(cluster: Cluster, config: Config) -> dict[str, str]:
+    """For one namespace that every Prometheus is to read: the labels that one wants and none shuns."""
+    found = [obj for obj in PrometheusOperator.instances(cluster, config).values() if "spec" in obj]
+    wanted = (label for where in filter(None, map(placement, found)) for label in where.namespace_labels.items())
+    return dict(label for label in wanted if not any(_shuns(prometheus, *label) for prometheus in found))
+
+
 class PrometheusOperator(Monitoring):
     KEY, NAME, API = "prometheusOperator", "Prometheus Operator", (GROUP, "PodMonitor", ("v1",))
 
@@ -73,13 +87,7 @@ class PrometheusOperator(Monitoring):
         return self._placement.namespace_labels if self._placement else {}
 
     def shuns(self, key: str, value: str) -> bool:
-        selector = self._placement and self.instance.get("spec", {}).get(
-            f"{self._placement.kind}MonitorNamespaceSelector"
-        )
-        terms = (term for term in (selector or {}).get("matchExpressions") or [] if term["key"] == key)
-        return any(
-            t["operator"] == "DoesNotExist" or (t["operator"] == "NotIn" and value in t["values"]) for t in terms
-        )
+        return "spec" in self.instance and _shuns(self.instance, key, value)
 
     def require_controller(self) -> None:
         """A Prometheus outlives its operator, and then never hears of a new monitor."""
@@ -92,6 +100,13 @@ class PrometheusOperator(Monitoring):
             raise Inconclusive(f"Prometheus {name_of(self.instance)} selects no monitor; give it a podMonitorSelector")
         if where.namespace and spec.get("ignoreNamespaceSelectors"):
             raise Inconclusive(f"Prometheus {name_of(self.instance)} scrapes only pods in namespace {where.namespace}")
+        if workspace.config.namespace and not where.namespace:
+            workspace.require_labels(
+                f"Prometheus {name_of(self.instance)}" if spec else self.name, where.namespace_labels
+            )
+            for key, value in workspace.ensure_namespace()["metadata"].get("labels", {}).items():
+                if self.shuns(key, value):
+                    raise Inconclusive(f"Prometheus {name_of(self.instance)} ignores a namespace with {key}={value}")
         if where.kind == "service":
             service = manifest("service", name="metrics", role=selector["aiconform.io/role"], port=PORT)
             service["metadata"]["labels"] = dict(selector)

@@ -41,11 +41,15 @@ def authority(settings: config.Monitoring) -> str | None:
     return text
 
 
+def credentials(settings: config.Monitoring) -> str | None:
+    if settings.token_env and not os.environ.get(settings.token_env, "").strip():
+        raise Inconclusive(f"monitoring.tokenEnv names {settings.token_env}, which is not set")
+    return os.environ[settings.token_env].strip() if settings.token_env else None
+
+
 def fetch(url: str, settings: config.Monitoring) -> Json:
     request, headers = urllib.request.Request(url), dict(settings.headers)
-    if variable := settings.token_env:
-        if not (token := os.environ.get(variable, "").strip()):
-            raise Inconclusive(f"monitoring.tokenEnv names {variable}, which is not set")
+    if token := credentials(settings):
         headers["Authorization"] = f"Bearer {token}"
     for header in headers.items():
         request.add_unredirected_header(*header)
@@ -58,7 +62,7 @@ def fetch(url: str, settings: config.Monitoring) -> Json:
     except OSError as error:
         return {"status": 0, "body": str(error)}
     except ValueError:  # its text quotes the header
-        raise Inconclusive(f"{variable} holds a character that HTTP forbids") from None
+        raise Inconclusive(f"{settings.token_env} holds a character that HTTP forbids") from None
 
 
 def watch(probes: Probes, bases: Sequence[str], names: Sequence[str], nonce: str) -> Callable[[], list[Series]]:

@@ -28,6 +28,10 @@ class Operator(Provider, ABC):
         """The config key that says where its pods are."""
         return f"products.{self.KEY}.podLabels"
 
+    def kind(self) -> Json:
+        """The apiVersion and kind of its resource."""
+        return {"apiVersion": self.api_version, "kind": self.API[1]}
+
     def prepare(self, pod_spec: Json) -> None:
         """Creates what its resources refer to."""
 

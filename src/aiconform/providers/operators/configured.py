@@ -23,6 +23,9 @@ class Configured(Operator):
     def labels_key(self) -> str:
         return "operator.podLabels"
 
+    def kind(self) -> Json:
+        return {key: self.settings.resource[key] for key in ("apiVersion", "kind")}
+
     def resource(self, name: str, pod_spec: Json, *, valid: bool = True) -> Json:
         container = pod_spec["containers"][0]
         values = {"podSpec": pod_spec, "image": container["image"], "command": container["command"]}

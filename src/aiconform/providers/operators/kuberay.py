@@ -2,9 +2,11 @@
 
 import shlex
 
+from aiconform import images
 from aiconform.documents import overlay
 from aiconform.kube.objects import Json
 from aiconform.providers.operators.base import Operator, template
+from aiconform.providers.placement import USER
 from aiconform.suite import MANIFESTS, manifest
 
 RAY_USER = 1000
@@ -18,8 +20,8 @@ class KubeRay(Operator):
 
     def resource(self, name: str, pod_spec: Json, *, valid: bool = True) -> Json:
         probe = pod_spec["containers"][0]
-        container = manifest("kuberay/container", image=self.workspace.config.products.kuberay.image)
-        user = {"securityContext": {"runAsUser": RAY_USER}} if "runAsUser" in pod_spec["securityContext"] else {}
+        container = manifest("kuberay/container", image=images.ray(self.workspace.config).name)
+        user = {"securityContext": {"runAsUser": RAY_USER}} if pod_spec["securityContext"]["runAsUser"] == USER else {}
         ray = overlay(pod_spec | {"containers": [container]}, user)
         driver = shlex.join(["python", "-c", (MANIFESTS / "kuberay/driver.py").read_text(), *probe["command"]])
         script = f'eval "${{KUBERAY_GEN_RAY_START_CMD/--block/}}" && exec {driver}'

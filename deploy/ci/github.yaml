@@ -1,0 +1,56 @@
+# Copy this to .github/workflows/ in your copy of aiconform. The secret KUBECONFIG holds a kubeconfig's text.
+name: AI conformance
+on:
+  workflow_dispatch:
+permissions:
+  contents: read
+concurrency: aiconform # two runs would compete for the accelerators
+
+jobs:
+  cluster:
+    runs-on: ubuntu-latest
+    timeout-minutes: 120
+    steps:
+      - uses: actions/checkout@v5
+      - uses: actions/setup-python@v6
+        with:
+          python-version: "3.12"
+      - run: make install PYTHON=python3
+      - name: Write the kubeconfig
+        env:
+          TEXT: ${{ secrets.KUBECONFIG }}
+        run: |
+          umask 077
+          printf '%s\n' "$TEXT" > "$RUNNER_TEMP/kubeconfig"
+          echo "KUBECONFIG=$RUNNER_TEMP/kubeconfig" >> "$GITHUB_ENV"
+      # Add --config to these two, or set AICONFORM_CONFIG.
+      - run: .venv/bin/aiconform doctor
+      - run: .venv/bin/aiconform run -o reports/ci
+      - if: cancelled()
+        run: .venv/bin/aiconform cleanup
+      - if: always()
+        uses: actions/upload-artifact@v4
+        with:
+          name: aiconform # junit.xml, and the evidence
+          path: reports/ci
+
+  kind: # it needs no cluster of yours, and its accelerator is simulated
+    runs-on: ubuntu-latest
+    timeout-minutes: 30
+    steps:
+      - uses: actions/checkout@v5
+      - uses: actions/setup-python@v6
+        with:
+          python-version: "3.12"
+      - uses: helm/kind-action@v1
+        with:
+          version: v0.30.0
+          cluster_name: aiconform
+          config: deploy/kind/cluster.yaml
+      - run: make kind-addons PYTHON=python3
+      - run: .venv/bin/aiconform run --config reports/kind.yaml -o reports/ci
+      - if: always()
+        uses: actions/upload-artifact@v4
+        with:
+          name: aiconform-kind
+          path: reports/ci

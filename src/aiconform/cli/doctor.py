@@ -1,0 +1,79 @@
+"""`aiconform doctor`."""
+
+from collections import defaultdict
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from aiconform.cli import options, target
+from aiconform.report.text import one_line
+
+if TYPE_CHECKING:
+    from aiconform.doctor.checkup import Checkup
+
+
+def _show(heading: list[str], checkup: "Checkup") -> None:
+    from rich.table import Table
+    from rich.text import Text
+
+    from aiconform.cli.terminal import console
+
+    out = console()
+
+    def section(title: str, lines: list[str]) -> None:
+        out.print(f"\n{title}", style="bold")
+        out.print(*(f"  {line}" for line in lines), sep="\n", soft_wrap=True)
+
+    out.print(*map(one_line, heading), sep="\n", soft_wrap=True)
+    section("Accelerators", list(map(one_line, checkup.accelerators)))
+    table = Table("Requirement", "Level", "State", box=None, pad_edge=False)
+    table.add_column("Found", overflow="fold")
+    blocked: dict[tuple[str, ...], list[str]] = defaultdict(list)
+    for entry, result in checkup.requirements.items():
+        state = Text("not ready", "yellow") if result.problems else Text("ready", "green")
+        found = one_line(entry.waiver or ", ".join(result.found) or "-")
+        table.add_row(entry.id, entry.level, Text("not-applicable", "dim") if entry.waiver else state, Text(found))
+        if result.problems:
+            lines = [f"  {line}" for one in result.advice for line in (f"# {one_line(one.why)}", *one.text)]
+            blocked[(*map(one_line, result.problems), *["In the config:"] * bool(lines), *lines)].append(entry.id)
+    out.print("", table, sep="\n")
+    for fix, names in blocked.items():
+        section(f"To fix {', '.join(names)}", list(fix))
+    section("Missing permissions", checkup.missing or ["none"])
+    if checkup.costs:
+        section("A run will", [*map(one_line, checkup.costs), "remove all that it created"])
+    out.print("\nReady to run." if checkup.is_ready else "\nNot ready: a run would not exit with 0.")
+
+
+def command(
+    requirement: options.Requirements = None,
+    skip: options.Skip = None,
+    checklist: options.Checklist = None,
+    everything: options.Everything = False,
+    profile: options.Profile = None,
+    config: options.Config = None,
+    kubeconfig: options.Kubeconfig = None,
+    context: options.Context = None,
+    use_lab: Annotated[bool, typer.Option("--lab", help="Look at the running lab.")] = False,
+    print_config: Annotated[bool, typer.Option("--print-config", help="Print a commented config instead.")] = False,
+) -> None:
+    """Say whether a cluster is ready for a run, and what would fix it. It changes nothing."""
+    from aiconform import config_file
+    from aiconform.doctor import advice, checkup
+    from aiconform.runner.selection import Request
+
+    lab = target.lab_if(use_lab, kubeconfig, context, running=True)
+    settings = config_file.load(config, lab.config if lab else None)
+    request = Request(requirement or [], skip or [], checklist, everything, profile, settings.not_applicable)
+    cluster = target.connect(lab.kubeconfig if lab else kubeconfig, context, settings)
+    release = request.checklist_for(version := cluster.version())
+    cluster.patience = 0  # a broken API is something to report, not to wait for
+    with target.scratch() as scratch:
+        found = checkup.take(cluster, settings, request.select(release), scratch)
+    heading = [f"Context {cluster.context} ({cluster.server})", f"Kubernetes {version}, checklist {release}"]
+    if print_config:
+        seen = [f"{entry.id}: {', '.join(r.found) or 'nothing found'}" for entry, r in found.requirements.items()]
+        typer.echo("\n".join(advice.commented([*heading, *found.accelerators, *seen], found.advice)))
+    else:
+        _show(heading, found)
+    raise typer.Exit(0 if found.is_ready else 3)

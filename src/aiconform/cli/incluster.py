@@ -1,0 +1,108 @@
+"""`aiconform setup` and `aiconform download`, and the side of `run --in-cluster` that stays here."""
+
+import secrets
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from aiconform.cli import options, target
+from aiconform.errors import UsageError
+from aiconform.report.text import clean, one_line
+
+if TYPE_CHECKING:
+    from aiconform.config import Config
+    from aiconform.incluster.job import Job
+    from aiconform.kube.client import Cluster
+
+GOES_ON = "The run goes on in the cluster: `make report` follows it again, and `make cleanup` stops it"
+
+
+def setup(
+    config: options.Config = None,
+    kubeconfig: options.Kubeconfig = None,
+    context: options.Context = None,
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Print the objects, and create nothing.")] = False,
+) -> None:
+    """Create the namespace and the rights for `run --in-cluster`. Repeat it after installing a product."""
+    import yaml
+
+    from aiconform import config_file
+    from aiconform.incluster import setup
+
+    settings = config_file.load(config)
+    cluster = target.connect(kubeconfig, context, settings)
+    objects = setup.wanted(cluster, settings)
+    if dry_run:
+        for secret in (obj for obj in objects if obj["kind"] == "Secret"):
+            typer.echo(f"# Not shown: the pull secret {secret['metadata']['namespace']}/{secret['metadata']['name']}")
+        typer.echo(yaml.safe_dump_all([obj for obj in objects if obj["kind"] != "Secret"], sort_keys=False), nl=False)
+        return
+    setup.apply(cluster, objects)
+    for obj in objects:
+        where = f" in namespace {obj['metadata']['namespace']}" if "namespace" in obj["metadata"] else ""
+        typer.echo(f"Applied {obj['kind']} {obj['metadata']['name']}{where}")
+    typer.echo(one_line(f"Context {cluster.context} is set up for `make run IN_CLUSTER=1`."))
+
+
+def _collect(job: "Job", chosen_folder: Path | None) -> int:
+    """Follows a Job to its end, downloads its report, and returns the run's exit status."""
+    from aiconform.cli import output
+    from aiconform.incluster import store
+    from aiconform.kube.client import ApiError
+    from aiconform.report.model import Report
+
+    try:
+        job.await_start()
+        ending = job.follow(lambda line: typer.echo(clean(line)))
+        archive = store.get(job.cluster, job.namespace, job.id)
+    except KeyboardInterrupt:
+        typer.echo(f"\n{GOES_ON}.", err=True)
+        return 3
+    except ApiError as error:
+        raise UsageError(f"{error}. {GOES_ON}") from error
+    if not archive:
+        raise UsageError(f"run {job.id} {ending}, and left no report. `aiconform cleanup` removes what it created")
+    try:
+        status = Report.model_validate_json(archive.read("report.json")).exit_code
+    except ValueError as error:
+        raise UsageError(f"the report of run {job.id} is not one that this release reads") from error
+    folder = output.prepare(chosen_folder, job.id)
+    archive.extractall(folder)  # it keeps every name inside the folder
+    if not chosen_folder:
+        output.point_latest_at(folder)
+    typer.echo(f"Reports are in {folder}")
+    return status
+
+
+def launch(cluster: "Cluster", settings: "Config", arguments: Sequence[str], folder: Path | None) -> int:
+    from aiconform.incluster.job import Job
+
+    job = Job(cluster, settings, secrets.token_hex(4))
+    job.start(arguments)
+    started = f"Started Job {job.name} in namespace {job.namespace} of context {cluster.context}."
+    typer.echo(one_line(f"{started} If you leave, it goes on, and `make report` fetches its report."))
+    return _collect(job, folder)
+
+
+def download(
+    run: Annotated[str | None, typer.Option(metavar="ID", help="Default: the newest run.")] = None,
+    folder: options.Output = None,
+    config: options.Config = None,
+    kubeconfig: options.Kubeconfig = None,
+    context: options.Context = None,
+) -> None:
+    """Download the report of an in-cluster run, waiting for it if it is still going. Exits as the run did."""
+    from aiconform import config_file
+    from aiconform.incluster import setup
+    from aiconform.incluster.job import Job
+
+    settings = config_file.load(config)
+    jobs = Job.every(target.connect(kubeconfig, context, settings), settings)
+    if not (chosen := [job for job in jobs if run in (None, job.id)]):
+        others = f"it has {', '.join(job.id for job in jobs)}" if jobs else "start one with `make run IN_CLUSTER=1`"
+        raise UsageError(
+            f"there is no {'such ' * bool(jobs)}run in namespace {setup.for_job(settings).namespace}; {others}"
+        )
+    raise typer.Exit(_collect(chosen[-1], folder))

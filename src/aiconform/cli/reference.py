@@ -1,0 +1,46 @@
+"""`aiconform images` and `aiconform schema`. They need no cluster."""
+
+import json
+from enum import StrEnum
+from typing import Annotated
+
+import typer
+
+from aiconform.cli import options
+
+
+class Format(StrEnum):
+    NAMES = "names"
+    PAIRS = "pairs"
+    TABLE = "table"
+
+
+def images(
+    config: options.Config = None,
+    output: Annotated[
+        Format, typer.Option("--format", help="pairs: each source, and where to copy it.")
+    ] = Format.NAMES,
+) -> None:
+    """List the images that a run can need, as pods will ask for them."""
+    from rich.table import Table
+
+    from aiconform import config_file
+    from aiconform.cli.terminal import console
+    from aiconform.images import every
+
+    listed = every(config_file.load(config))
+    if output is Format.TABLE:
+        table = Table("Image", "Override", "Needed", box=None, pad_edge=False)
+        for image in listed:
+            table.add_row(image.name, image.key, image.needed)
+        console().print(table)
+        return
+    for image in listed:
+        typer.echo(f"{image.source} {image.name}" if output is Format.PAIRS else image.name)
+
+
+def schema() -> None:
+    """Print the JSON Schema of the config."""
+    from aiconform import config_file
+
+    typer.echo(json.dumps(config_file.schema(), indent=2))

@@ -1,0 +1,35 @@
+"""The cluster and the config that a command's options name."""
+
+import contextlib
+import tempfile
+from collections.abc import Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from aiconform.cli import lab as lab_command
+from aiconform.errors import UsageError
+from aiconform.lab.layout import Lab
+
+if TYPE_CHECKING:
+    from aiconform.config import Config
+    from aiconform.kube.client import Cluster
+
+
+@contextlib.contextmanager
+def scratch() -> Iterator[Path]:
+    with tempfile.TemporaryDirectory(prefix="aiconform-") as folder:
+        yield Path(folder)
+
+
+def connect(kubeconfig: Path | None, context: str | None, config: "Config") -> "Cluster":
+    from aiconform.kube.client import Cluster
+
+    cluster = Cluster.connect(kubeconfig, context, patience=config.timeouts.api)
+    cluster.version()
+    return cluster
+
+
+def lab_if(wanted: bool, kubeconfig: Path | None, context: str | None, *, running: bool) -> Lab | None:
+    if wanted and (kubeconfig or context):
+        raise UsageError("--lab brings its own kubeconfig; leave out --kubeconfig and --context")
+    return lab_command.this_lab(running=running) if wanted else None

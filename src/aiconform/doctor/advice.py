@@ -1,0 +1,85 @@
+"""Config lines for one cluster. Each needs the user's decision or knowledge, so none is ever applied for them."""
+
+import functools
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+import yaml
+
+from aiconform.documents import overlay
+from aiconform.kube.objects import Json, name_of
+from aiconform.providers import pools
+from aiconform.providers.pools import Inventory
+from aiconform.report.text import one_line
+
+# The labels by which Karpenter, GKE, EKS, eksctl, AKS and kOps name a node's pool.
+POOL_LABELS = (
+    *("karpenter.sh/nodepool", "cloud.google.com/gke-nodepool", "eks.amazonaws.com/nodegroup"),
+    *("alpha.eksctl.io/nodegroup-name", "kubernetes.azure.com/agentpool", "kops.k8s.io/instancegroup"),
+)
+
+
+@dataclass(frozen=True)
+class Advice:
+    why: str
+    lines: Json
+
+    @property
+    def text(self) -> list[str]:
+        return yaml.safe_dump(self.lines, sort_keys=False, width=200).splitlines()  # it escapes all but plain ASCII
+
+
+MONITORING = Advice(
+    "A query API that the suite does not find, or that is outside the cluster.",
+    {"monitoring": {"url": "https://prometheus.example", "tokenEnv": "PROMETHEUS_TOKEN"}},
+)
+NO_AUTOSCALER = Advice(
+    "Only if the platform has no node autoscaler.",
+    {"notApplicable": {"cluster_autoscaling": "The platform has no node autoscaler."}},
+)
+NAMESPACE = Advice("A namespace of yours to run in. By default each run makes its own.", {"namespace": "my-namespace"})
+MIRROR = Advice(
+    "A mirror of what `aiconform images` lists, and Secrets to pull from it, as namespace/name.",
+    {"images": {"registry": "mirror.example/library", "pullSecrets": ["default/mirror"]}},
+)
+
+
+def tolerations(nodes: Sequence[Json], inventories: Sequence[Inventory]) -> list[Advice]:
+    blocked = {reason.split()[0] for found in inventories for reason in found.unusable if pools.TOLERATE in reason}
+    taints = (taint for node in nodes if name_of(node) in blocked for taint in node["spec"]["taints"])
+    listed = [{"key": key, "operator": "Exists"} for key in dict.fromkeys(taint["key"] for taint in taints)]
+    return [Advice("The taints of accelerator nodes.", {"probe": {"tolerations": listed}})] * bool(listed)
+
+
+def accelerator(inventories: Sequence[Inventory]) -> list[Advice]:
+    unknown = sorted({entry.rpartition(" ")[::2] for found in inventories for entry in found.unknown})
+    offers = {
+        "resources": [name for kind, name in unknown if kind == "resource"],
+        "dra": [{"driver": name, "identityAttribute": "uuid"} for kind, name in unknown if kind != "resource"],
+    }
+    entry = {"name": "mine", **{key: value for key, value in offers.items() if value}, "devicePaths": ["/dev/accel*"]}
+    why = "Keep those that are accelerators, and correct devicePaths and identityAttribute."
+    return [Advice(why, {"accelerators": [entry]})] * bool(unknown)
+
+
+def node_pool(inventories: Sequence[Inventory]) -> Advice:
+    pool = next((pool for found in inventories for pool in found.pools), None)
+    labels = pool.node_labels if pool else {}
+    label = next((key for key in POOL_LABELS if key in labels), "example.com/pool")
+    request = {"resource": pool.request if pool else "nvidia.com/gpu"}
+    if pool and pool.mode is pools.Mode.DRA:
+        request = {"deviceClass": pool.request}
+    why = "The pool that a run may grow by one node, which costs money, and the node label that names it."
+    return Advice(why, {"clusterAutoscaling": {"label": label, "pool": labels.get(label, "gpus"), **request}})
+
+
+def commented(heading: Sequence[str], advice: Sequence[Advice]) -> Iterator[str]:
+    """A valid config that sets nothing. Any of its blocks can be uncommented, since no two have the same key."""
+    yield from (f"## {one_line(line)}" for line in heading)
+    yield "## Lines with one # are settings: remove the # from those that you want."
+    for key in dict.fromkeys(key for entry in advice for key in entry.lines):
+        entries = [entry for entry in advice if key in entry.lines]
+        yield ""
+        yield from dict.fromkeys(f"## {one_line(entry.why)}" for entry in entries)
+        merged = functools.reduce(overlay, (entry.lines for entry in entries))
+        yield from (f"# {line}" for line in Advice("", merged).text)

@@ -1,0 +1,157 @@
+"""For each requirement, what a run would use and what stands in its way. It asks the providers that a run asks."""
+
+import functools
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+from aiconform.doctor import advice
+from aiconform.doctor.advice import Advice
+from aiconform.errors import Inconclusive, Violation
+from aiconform.kube.objects import Json, is_true
+from aiconform.providers import (
+    dra,
+    exporters,
+    gang,
+    gateways,
+    kubeflow,
+    monitoring,
+    nodegroups,
+    operators,
+    pools,
+    scaling,
+    webhooks,
+)
+from aiconform.providers.catalog import INSTALLED
+from aiconform.providers.pools import Inventory, Mode, Pool
+from aiconform.providers.probes import Probes
+from aiconform.providers.workspace import Workspace
+
+
+class Onlooker(Workspace):
+    """All creating begins with `ensure_namespace`, so this one can only read."""
+
+    def ensure_namespace(self) -> Json:
+        raise AssertionError("the doctor must change nothing")
+
+
+@dataclass
+class Readiness:
+    found: list[str] = field(default_factory=list)
+    problems: list[str] = field(default_factory=list)
+    advice: list[Advice] = field(default_factory=list)
+
+
+class Examination:
+    def __init__(self, workspace: Onlooker) -> None:
+        self.workspace, self.cluster, self.config = workspace, workspace.cluster, workspace.config
+        self.inventory = functools.cache(functools.partial(pools.detect, self.cluster, self.config))
+
+    def inventories(self) -> list[Inventory]:
+        return list(map(self.inventory, Mode))
+
+    def _usable(self, result: Readiness, *modes: Mode, everywhere: bool = False) -> list[Pool]:
+        """With `everywhere`, a node that a taint keeps the suite off is in the way even if others are not."""
+        found = list(map(self.inventory, modes))
+        free = [pool for inventory in found for pool in inventory.pools if pool.free]
+        unusable = list(dict.fromkeys(reason for inventory in found for reason in inventory.unusable))
+        if blocking := unusable if not free else [r for r in unusable if everywhere and pools.TOLERATE in r]:
+            result.advice += advice.tolerations(self.cluster.list("/api/v1/nodes"), found)
+            raise Inconclusive("; ".join(blocking[:3]))
+        if not any(inventory.pools for inventory in found):
+            result.advice += advice.accelerator(found)
+            raise Inconclusive(
+                f"no known accelerator is offered by {' or '.join(modes)}. "
+                "Add an accelerator node and install its driver, or describe yours under accelerators in the config"
+            )
+        if not free:
+            raise Inconclusive("no accelerator is free: other workloads hold them. Free one")
+        return free
+
+    def _any_product(self, result: Readiness, requirement: str, check: Callable[[], object]) -> None:
+        """`check` is run for each product, or once to say that there is none. One that is ready is enough."""
+        products, obstacles = INSTALLED[requirement](self.cluster, self.config), []
+        result.found += [product.name + " (stand-in)" * product.stand_in for product in products]
+        for name in [product.name for product in products] or [""]:
+            self.workspace.journal.scenario.product = name
+            try:
+                check()
+                return
+            except (Inconclusive, Violation) as obstacle:
+                obstacles.append(str(obstacle))
+        raise Inconclusive("; ".join(obstacles))
+
+    def dra_support(self, result: Readiness) -> None:
+        if not (version := dra.served_version(self.cluster)):
+            raise Inconclusive(f"{dra.GROUP} is not served. Turn on Dynamic Resource Allocation")
+        result.found.append(f"{dra.GROUP}/{version}")
+        result.found += sorted({pool.request for pool in self._usable(result, Mode.DRA)})
+
+    def secure_accelerator_access(self, result: Readiness) -> None:
+        result.found += sorted({str(pool.mode) for pool in self._usable(result, *Mode, everywhere=True)})
+
+    def ai_inference(self, result: Readiness) -> None:
+        kind = "Gateway" if self.config.gateway.existing else "GatewayClass"
+        result.found += [f"{kind} {name}" for name in gateways.candidates(self.workspace)]
+
+    def gang_scheduling(self, result: Readiness) -> None:
+        self._any_product(result, "gang_scheduling", lambda: gang.find(self.workspace))
+        self._usable(result, *Mode)
+
+    def cluster_autoscaling(self, result: Readiness) -> None:
+        def check() -> None:
+            nodegroups.settings_of(self.config, nodegroups.pools_hint(self.workspace))
+            nodegroups.NodeGroup(Probes(self.workspace))
+
+        if not self.config.cluster_autoscaling:
+            result.advice += [advice.node_pool(self.inventories()), advice.NO_AUTOSCALER]
+        self._any_product(result, "cluster_autoscaling", check)
+
+    def pod_autoscaling(self, result: Readiness) -> None:
+        self._any_product(result, "pod_autoscaling", lambda: scaling.find(self.workspace))
+        self._usable(result, *Mode)
+
+    def accelerator_metrics(self, result: Readiness) -> None:
+        nodes = list(dict.fromkeys(pool.node for pool in self._usable(result, *Mode, everywhere=True)))
+        found = exporters.instances(self.cluster, self.config, nodes[: self.config.probe.max_nodes])
+        result.found += sorted({exporter.name + " (stand-in)" * exporter.stand_in for exporter, _ in found.values()})
+        if bare := [node for node in nodes[: self.config.probe.max_nodes] if node not in found]:
+            raise Inconclusive(f"no exporter runs on {', '.join(bare)}. Let it tolerate that node's taints")
+
+    def ai_service_metrics(self, result: Readiness) -> None:
+        def check() -> None:
+            monitoring.find(Probes(self.workspace)).urls()
+            monitoring.query.authority(self.config.monitoring)
+            monitoring.query.credentials(self.config.monitoring)
+
+        try:
+            self._any_product(result, "ai_service_metrics", check)
+        except Inconclusive:
+            result.advice += [advice.MONITORING] * (not self.config.monitoring.url)
+            raise
+
+    def robust_controller(self, result: Readiness) -> None:
+        def check() -> None:
+            pods = (operator := operators.find(self.workspace)).pods()
+            if not any(is_true(pod["status"], "Ready") for pod in pods):
+                raise Inconclusive(f"{operator.name} has no ready pod. Start it, or set {operator.labels_key}")
+            kind = operator.kind()
+            if not webhooks.own(self.cluster, pods, kind["apiVersion"].split("/")[0], self.workspace.plural(kind)):
+                raise Inconclusive(f"{operator.name} has no webhooks for {kind['kind']}. {operator.webhook_advice}")
+
+        self._any_product(result, "robust_controller", check)
+
+    def kubeflow_katib(self, result: Readiness) -> None:
+        self._any_product(result, "kubeflow_katib", lambda: kubeflow.find_tuner(self.workspace))
+
+    def kubeflow_training(self, result: Readiness) -> None:
+        self._any_product(result, "kubeflow_training", lambda: kubeflow.find_trainer(self.workspace))
+
+    def of(self, requirement: str) -> Readiness:
+        result, check = Readiness(), getattr(self, requirement, None)
+        try:
+            if not check:
+                raise Inconclusive("no scenarios for it yet: show it by other means")
+            check(result)
+        except (Inconclusive, Violation) as obstacle:
+            result.problems.append(str(obstacle))
+        return result

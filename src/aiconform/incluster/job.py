@@ -1,0 +1,176 @@
+"""Starts the Job that runs the suite, follows it, and stops it."""
+
+from collections.abc import Callable, Sequence
+
+import yaml
+
+from aiconform import images
+from aiconform.config import Config
+from aiconform.errors import Inconclusive, UsageError
+from aiconform.incluster import setup, store
+from aiconform.incluster.store import JOB_LABEL
+from aiconform.kube.client import ApiError, Cluster
+from aiconform.kube.objects import Json, is_true, name_of
+from aiconform.kube.wait import NotYet, wait_for
+from aiconform.providers import allowance, placement
+from aiconform.providers.monitoring import query
+from aiconform.providers.probes import PULL_FAILURES, START_FAILURES, scheduler_refusal
+from aiconform.suite import deployment
+
+CONTAINER = "aiconform"
+A_WEEK = 7 * 86400
+
+
+class Job:
+    def __init__(self, cluster: Cluster, config: Config, run_id: str) -> None:
+        self.cluster, self.config, self.id = cluster, setup.for_job(config), run_id
+        self.namespace, self.name = str(self.config.namespace), f"aiconform-{run_id}"
+        self._core = f"/api/v1/namespaces/{self.namespace}"
+        self._jobs = f"/apis/batch/v1/namespaces/{self.namespace}/jobs"
+        self.path = f"{self._jobs}/{self.name}"
+
+    @classmethod
+    def every(cls, cluster: Cluster, config: Config) -> "list[Job]":
+        """The oldest first."""
+        nobody = cls(cluster, config, "")
+        reports = f"{nobody._core}/configmaps"  # one that was stopped has only its report left
+        found = [
+            obj["metadata"] for path in (nobody._jobs, reports) for obj in cluster.list(path, labelSelector=JOB_LABEL)
+        ]
+        ids = (entry["labels"][JOB_LABEL] for entry in sorted(found, key=lambda entry: entry["creationTimestamp"]))
+        return [cls(cluster, config, run_id) for run_id in dict.fromkeys(ids)]
+
+    def _pod(self) -> Json | None:
+        return next(iter(self.cluster.list(f"{self._core}/pods", labelSelector=f"{JOB_LABEL}={self.id}")), None)
+
+    @staticmethod
+    def _state(pod: Json | None) -> Json:
+        statuses = pod["status"].get("containerStatuses", []) if pod else []
+        return next((status["state"] for status in statuses if status["name"] == CONTAINER), {})
+
+    def is_going(self) -> bool:
+        """Its container says, since an injected sidecar keeps the Job itself from ending."""
+        job = self.cluster.find(self.path)
+        has_ended = not job or any(is_true(job.get("status", {}), kind) for kind in ("Complete", "Failed"))
+        return not has_ended and "terminated" not in self._state(self._pod())
+
+    def _files(self) -> dict[str, str]:
+        """A Secret, since the config's headers and the monitoring token are credentials."""
+        settings, monitoring = (
+            self.config.model_dump(mode="json", by_alias=True, exclude_unset=True),
+            self.config.monitoring,
+        )
+        if monitoring.ca_file:
+            settings["monitoring"]["caFile"] = "ca.pem"
+        files = {"ca.pem": query.authority(monitoring), "token": query.credentials(monitoring)}
+        return {"config.yaml": yaml.safe_dump(settings)} | {name: text for name, text in files.items() if text}
+
+    def start(self, arguments: Sequence[str]) -> None:
+        config, cluster, files = self.config, self.cluster, self._files()
+        if not cluster.find(f"{self._core}/serviceaccounts/aiconform"):
+            raise UsageError(f"the namespace {self.namespace} is not set up; run `make setup`, or `aiconform setup`")
+        if other := next((job for job in self.every(cluster, config) if job.is_going()), None):
+            raise UsageError(
+                f"run {other.id} is still going. `make report` follows it, and `aiconform cleanup` stops it"
+            )
+        taints, affinity = placement.out_of_the_way(cluster, config)
+        token = {
+            "name": config.monitoring.token_env,
+            "valueFrom": {"secretKeyRef": {"name": self.name, "key": "token"}},
+        }
+        labels = store.labels(self.namespace, self.id)
+        (wanted,) = deployment(
+            "job",
+            name=self.name,
+            namespace=self.namespace,
+            id=self.id,
+            labels=labels,
+            image=images.runner(config).name,
+            arguments=[
+                "run",
+                f"--as-job={self.id}",
+                "--config=/config/config.yaml",
+                "--output=/tmp/report",
+                *arguments,
+            ],
+            env=[token] * ("token" in files),
+            nodeSelector={"kubernetes.io/os": "linux"} | config.probe.node_selector,
+            affinity=affinity,
+            tolerations=placement.tolerations(config, taints),
+            runtimeClass=config.probe.default_runtime_class,
+            pullSecrets=[{"name": name} for name in config.images.pull_secrets],
+            user=placement.user(config, cluster.get(self._core)),
+        )
+        secret = f"{self._core}/secrets/{self.name}"
+        cluster.create(
+            f"{self._core}/secrets", {"metadata": {"name": self.name, "labels": labels}, "stringData": files}
+        )
+        try:
+            job = cluster.create(self._jobs, allowance.fit(cluster, self.namespace, wanted))
+        except ApiError:
+            cluster.delete(secret)
+            raise
+        owner = {"apiVersion": "batch/v1", "kind": "Job", "name": self.name, "uid": job["metadata"]["uid"]}
+        cluster.patch(secret, {"metadata": {"ownerReferences": [owner]}})
+
+    def _started(self) -> None:
+        pod = self._pod()
+        if self._state(pod).keys() & {"running", "terminated"} or not self.is_going():
+            return
+        if not pod:
+            events = self.cluster.list(
+                f"{self._core}/events", fieldSelector=f"involvedObject.name={self.name},type=Warning"
+            )
+            said = str(events[-1]["message"]) if events else "it has no pod"
+            raise NotYet(said, Inconclusive(said) if events else None)
+        waiting = self._state(pod).get("waiting", {})
+        said = scheduler_refusal(pod) or f"{waiting.get('reason', 'pending')} {waiting.get('message', '')}".strip()
+        if waiting.get("reason") in PULL_FAILURES:
+            advice = "Build it with `make image`, push it, and name it with IMAGE=, --image or inCluster.image"
+            raise NotYet(
+                said, Inconclusive(f"the image {pod['spec']['containers'][0]['image']} will not pull. {advice}")
+            )
+        raise NotYet(said, Inconclusive(said) if waiting.get("reason") in START_FAILURES else None)
+
+    def await_start(self) -> None:
+        """A Job that cannot start is removed, or it would start unwatched once the cause has gone."""
+        timeouts = self.config.timeouts
+        try:
+            wait_for("its pod to start", self._started, timeouts.pod_start, grace=timeouts.grace)
+        except ApiError:
+            raise
+        except Inconclusive as error:
+            self.cluster.delete(self.path)
+            raise UsageError(f"the Job did not start, and was removed: {error}") from error
+
+    def follow(self, say: Callable[[str], None]) -> str:
+        """Passes on its output until it ends. Returns how it ended."""
+        shown = 0
+
+        def ended() -> str:
+            nonlocal shown
+            is_going, pod = self.is_going(), self._pod()
+            if pod and self._state(pod).keys() & {"running", "terminated"}:
+                try:
+                    lines = self.cluster.text(f"{self._core}/pods/{name_of(pod)}/log", container=CONTAINER).split("\n")
+                except ApiError as error:  # its node may be gone, and the report does not depend on it
+                    lines = [*[""] * shown, *[f"Its output cannot be read: {error.message}"] * (not is_going), ""]
+                for line in lines[shown:-1]:
+                    say(line)
+                shown = max(shown, len(lines) - 1)
+            if is_going:
+                raise NotYet("it is running")
+            end = self._state(pod).get("terminated")
+            return f"ended with status {end['exitCode']} ({end.get('reason')})" if end else "lost its pod"
+
+        return wait_for("the run to end", ended, A_WEEK)
+
+    def stop(self) -> None:
+        """It gets SIGTERM, so it stores a report and removes its objects."""
+
+        def gone() -> None:
+            if self.cluster.find(self.path):
+                raise NotYet("it is stopping")
+
+        self.cluster.delete(self.path, children_first=True)
+        wait_for(f"run {self.id} to stop", gone, 2 * self.config.timeouts.sweep)

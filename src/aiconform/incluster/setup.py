@@ -1,0 +1,130 @@
+"""The namespace and the rights that the Job runs with. It creates no namespace itself, so it needs few."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+
+from aiconform import images
+from aiconform.config import Config
+from aiconform.errors import UsageError
+from aiconform.kube.client import Cluster
+from aiconform.kube.objects import Json, name_of, path_of
+from aiconform.providers import kubeflow, permissions, placement
+from aiconform.providers.gang import kueue
+from aiconform.providers.monitoring import prometheus_operator
+from aiconform.providers.operators.katib import Katib
+from aiconform.providers.permissions import Right
+from aiconform.runner.sweep import Stray
+from aiconform.suite import deployment, manifest
+
+SETUP_LABEL = "aiconform.io/setup"  # its value is the Job's namespace
+DEFAULT_NAMESPACE = "aiconform"
+RBAC = "rbac.authorization.k8s.io/v1"
+# The Role goes last, since the rest is found by it.
+IN_A_NAMESPACE = (
+    ("apis/batch/v1", "jobs"),
+    *(("api/v1", plural) for plural in ("configmaps", "secrets", "serviceaccounts")),
+    *((f"apis/{RBAC}", plural) for plural in ("rolebindings", "roles")),
+)
+
+
+def for_job(config: Config) -> Config:
+    """The config as the Job sees it: its namespace is provided, and the pull secrets are already there."""
+    namespace = config.namespace or DEFAULT_NAMESPACE
+    names = [name if home in ("", namespace) else f"{home}-{name}" for home, name in images.pull_secrets(config)]
+    changes = {
+        "namespace": namespace,
+        "kubeflow": config.kubeflow.model_copy(update={"namespace": config.kubeflow.namespace}),  # now given outright
+        "images": config.images.model_copy(update={"pull_secrets": names}),
+    }
+    return config.model_copy(update=changes)
+
+
+def _rules(rights: Sequence[Right]) -> list[Json]:
+    merged: dict[tuple[str, tuple[str, ...], str], list[str]] = defaultdict(list)
+    for right in rights:
+        merged[right.group, right.verbs, right.name].append(right.resource)
+    return [
+        {"apiGroups": [group], "resources": sorted(set(resources)), "verbs": list(verbs)}
+        | ({"resourceNames": [name]} if name else {})
+        for (group, verbs, name), resources in sorted(merged.items())
+    ]
+
+
+def _labels(cluster: Cluster, config: Config) -> dict[str, str]:
+    """Those that the installed products want on a namespace."""
+    labels = prometheus_operator.labels_for_all(cluster, config)
+    labels |= Katib.NAMESPACE_LABELS if Katib.is_installed(cluster) else {}
+    return labels | (kueue.MANAGED if kueue.Kueue.is_installed(cluster) else {})
+
+
+def wanted(cluster: Cluster, config: Config) -> list[Json]:
+    """A namespace that is someone else's is used as it is."""
+    inside = for_job(config)
+    namespace, rights = str(inside.namespace), permissions.needed(cluster, inside)
+    workplaces = {namespace: _labels(cluster, config)}
+    if kubeflow.tuners(cluster, config) or kubeflow.trainers(cluster, config):
+        workplaces.setdefault(config.kubeflow.namespace, Katib.NAMESPACE_LABELS)
+    values = {
+        "name": "aiconform" if namespace == DEFAULT_NAMESPACE else f"aiconform-{namespace}",
+        "namespace": namespace,
+        "rules": _rules([right for right in rights if right.in_namespace]),
+        "clusterRules": _rules([right for right in rights if not right.in_namespace]),
+    }
+    objects: list[Json] = []
+    for workplace, labels in workplaces.items():
+        existing = cluster.find(f"/api/v1/namespaces/{workplace}")
+        if not existing or _is_ours(existing):
+            objects.append(
+                manifest("namespace", name=workplace) | {"metadata": {"name": workplace, "labels": dict(labels)}}
+            )
+        objects += deployment("rbac", workplace=workplace, **values)
+        for name, copy in placement.pull_secrets(cluster, config, namespace):
+            if not copy and workplace != namespace:
+                copy = placement.copy_of(cluster, namespace, name, name)
+            objects += [copy | {"metadata": copy["metadata"] | {"namespace": workplace}}] if copy else []
+    for obj in objects:
+        obj["metadata"].setdefault("labels", {})[SETUP_LABEL] = namespace
+    return list({path_of(obj): obj for obj in objects}.values())
+
+
+def _is_ours(obj: Json) -> bool:
+    return SETUP_LABEL in obj["metadata"].get("labels", {})
+
+
+def apply(cluster: Cluster, objects: Sequence[Json]) -> None:
+    for obj in objects:
+        existing = cluster.find(path_of(obj))
+        if existing and not _is_ours(existing):
+            raise UsageError(f"there is a {obj['kind']} {name_of(obj)} that `aiconform setup` did not make; rename it")
+        if existing and "deletionTimestamp" in existing["metadata"]:
+            raise UsageError(f"the {obj['kind']} {name_of(obj)} is still being deleted; try again in a moment")
+    for obj in objects:
+        cluster.apply(path_of(obj), obj)
+
+
+def workplaces(cluster: Cluster, namespace: str | None) -> dict[str, str]:
+    """Each namespace that a setup gave rights in, with its Job's namespace. With None, those of every setup."""
+    selector = f"{SETUP_LABEL}={namespace}" if namespace else SETUP_LABEL
+    found = cluster.list(f"/apis/{RBAC}/roles", labelSelector=selector)
+    return {role["metadata"]["namespace"]: role["metadata"]["labels"][SETUP_LABEL] for role in found}
+
+
+def made(cluster: Cluster, namespace: str | None) -> tuple[list[str], list[Stray]]:
+    """The namespaces and the other objects of one setup or of all, with the Jobs and their reports."""
+
+    def listed(api: str, plural: str, where: str = "") -> list[Json]:
+        selector = f"{SETUP_LABEL}={namespace}" if namespace else SETUP_LABEL
+        return cluster.list(f"/{api}{where}/{plural}", labelSelector=selector)
+
+    namespaces = list(map(name_of, listed("api/v1", "namespaces")))
+    kinds = [(f"apis/{RBAC}", plural, "") for plural in ("clusterrolebindings", "clusterroles")]
+    for name in workplaces(cluster, namespace).keys() - set(namespaces):
+        kinds += [(api, plural, f"/namespaces/{name}") for api, plural in IN_A_NAMESPACE]
+    return namespaces, [
+        Stray(
+            f"{plural}/{name_of(obj)}{where.replace('/namespaces/', ' in namespace ')}",
+            f"/{api}{where}/{plural}/{name_of(obj)}",
+        )
+        for api, plural, where in kinds
+        for obj in listed(api, plural, where)
+    ]

@@ -1,0 +1,46 @@
+"""Keeps a report folder in ConfigMaps. Unlike a pod's log or volume, they outlive its node."""
+
+import base64
+import io
+import zipfile
+from pathlib import Path
+
+from aiconform.errors import UsageError
+from aiconform.incluster.setup import SETUP_LABEL
+from aiconform.kube.client import Cluster
+
+JOB_LABEL = "aiconform.io/job"  # its value is the run's id; not the run's own label, which the run sweeps
+PART_BYTES = 700_000  # a ConfigMap holds 1 MiB
+
+
+def labels(namespace: str, run_id: str) -> dict[str, str]:
+    return {JOB_LABEL: run_id, SETUP_LABEL: namespace}
+
+
+def put(cluster: Cluster, namespace: str, run_id: str, folder: Path) -> None:
+    with zipfile.ZipFile(packed := io.BytesIO(), "w", zipfile.ZIP_DEFLATED) as archive:
+        for path in sorted(folder.rglob("*")):
+            archive.write(path, path.relative_to(folder))
+    data = packed.getvalue()
+    parts = [data[start : start + PART_BYTES] for start in range(0, len(data), PART_BYTES)]
+    for number, part in enumerate(parts):
+        metadata = {"name": f"aiconform-{run_id}-report-{number}", "labels": labels(namespace, run_id)}
+        content = {"data": {"part": str(number), "of": str(len(parts))}}
+        content["binaryData"] = {"zip": base64.b64encode(part).decode()}
+        cluster.create(
+            f"/api/v1/namespaces/{namespace}/configmaps", {"metadata": metadata, "immutable": True, **content}
+        )
+
+
+def get(cluster: Cluster, namespace: str, run_id: str) -> zipfile.ZipFile | None:
+    """None unless all of it is there."""
+    found = cluster.list(f"/api/v1/namespaces/{namespace}/configmaps", labelSelector=f"{JOB_LABEL}={run_id}")
+    try:
+        parts = sorted(found, key=lambda entry: int(entry["data"]["part"]))
+        if not parts or len(parts) != int(parts[0]["data"]["of"]):
+            return None
+        archive = zipfile.ZipFile(io.BytesIO(b"".join(base64.b64decode(part["binaryData"]["zip"]) for part in parts)))
+        archive.read("report.json")
+    except (KeyError, ValueError, zipfile.BadZipFile) as error:
+        raise UsageError(f"the stored report of run {run_id} is damaged ({error})") from error
+    return archive

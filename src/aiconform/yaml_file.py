@@ -1,0 +1,84 @@
+"""Reads a YAML file that a person wrote, keeping the line of each value for messages."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from aiconform.errors import UsageError
+
+MAX_VALUES = 100_000
+
+
+@dataclass(frozen=True)
+class Document:
+    data: Any
+    root: yaml.Node | None
+
+    def _trail(self, location: Sequence[object]) -> list[tuple[yaml.Node, yaml.Node]]:
+        """The key and the value at each step of a location, for as far as the file has it."""
+        trail, node = [], self.root
+        for part in location:
+            children: dict[str, tuple[yaml.Node, yaml.Node]] = {}
+            if isinstance(node, yaml.MappingNode):
+                children = {str(key.value): (key, value) for key, value in node.value}  # merges are flattened by now
+            elif isinstance(node, yaml.SequenceNode):
+                children = {str(index): (item, item) for index, item in enumerate(node.value)}
+            if str(part) not in children:
+                break
+            trail.append(children[str(part)])
+            node = trail[-1][1]
+        return trail
+
+    def node_at(self, location: Sequence[object]) -> yaml.Node | None:
+        trail = self._trail(location)
+        return trail[-1][1] if trail and len(trail) == len(location) else None
+
+    def line_of(self, location: Sequence[object]) -> int | None:
+        trail = self._trail(location)
+        return trail[-1][0].start_mark.line + 1 if trail else None
+
+
+def _size(node: yaml.Node, sizes: dict[int, int]) -> int:
+    """Counts values as if aliases were written out, without doing so. It also refuses a key that is there twice."""
+    if id(node) not in sizes:
+        sizes[id(node)] = MAX_VALUES  # until it is known, for an alias inside its own anchor
+        children = node.value if isinstance(node, yaml.SequenceNode) else []
+        if isinstance(node, yaml.MappingNode):
+            children, seen = [part for pair in node.value for part in pair], set()
+            for key in (key for key, _ in node.value if isinstance(key, yaml.ScalarNode)):
+                if key.value in seen:  # the second would silently replace the first
+                    raise yaml.MarkedYAMLError(None, None, f"the key {key.value!r} is there twice", key.start_mark)
+                seen.add(key.value)
+        own = 1 + (len(node.value) // 100 if isinstance(node, yaml.ScalarNode) else 0)
+        sizes[id(node)] = own + sum(_size(child, sizes) for child in children)
+    if sizes[id(node)] >= MAX_VALUES:
+        problem = f"with its aliases written out, it has over {MAX_VALUES:,} values"
+        raise yaml.MarkedYAMLError(None, None, problem, node.start_mark)
+    return sizes[id(node)]
+
+
+def read(path: Path, what: str, max_bytes: int) -> Document:
+    try:
+        with path.open("rb") as stream:
+            data = stream.read(max_bytes + 1)
+        if len(data) > max_bytes:
+            raise UsageError(f"{what} {path}: it is larger than {max_bytes // 10**6} MB")
+        roots = [root for root in yaml.compose_all(data, yaml.SafeLoader) if not root.tag.endswith(":null")]
+        if len(roots) > 1:
+            raise UsageError(f"{what} {path}: it holds {len(roots)} YAML documents, and must hold one")
+        if not roots:
+            return Document({}, None)
+        _size(roots[0], {})
+        return Document(yaml.SafeLoader("").construct_document(roots[0]), roots[0])
+    except OSError as error:
+        raise UsageError(f"cannot read the {what} {path}: {error.strerror}") from error
+    except yaml.MarkedYAMLError as error:
+        line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
+        raise UsageError(f"{what} {path}{line}: {error.problem}") from error
+    except yaml.YAMLError as error:
+        raise UsageError(f"{what} {path}: it is not UTF-8 or UTF-16 text ({str(error).splitlines()[0]})") from error
+    except (ValueError, AttributeError, KeyError, TypeError, RecursionError) as error:  # from a value with a bad tag
+        raise UsageError(f"{what} {path}: a value cannot be read ({error})") from error

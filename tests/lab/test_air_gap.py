@@ -1,0 +1,79 @@
+"""A private mirror: a small registry on each node's own loopback, which wants a login."""
+
+import base64
+import hashlib
+import json
+import tarfile
+
+import pytest
+
+from aiconform.lab.layout import Lab
+from aiconform.providers.allowance import container_lists
+
+pytestmark = pytest.mark.lab
+MIRROR, PASSWORD = "127.0.0.1:5000/mirror", "s3cret-of-the-mirror"
+# It serves no layer: the nodes have that one already.
+REGISTRY = """
+import hashlib, http.server, sys
+login, manifest, config = sys.argv[1:]
+class Handler(http.server.BaseHTTPRequestHandler):
+    def do_GET(self):
+        body = (manifest if "/manifests/" in self.path else config).encode()
+        self.send_response(200 if self.headers["Authorization"] == f"Basic {login}" else 401)
+        self.send_header("WWW-Authenticate", 'Basic realm="mirror"')
+        self.send_header("Content-Type", "application/vnd.oci.image.manifest.v1+json")
+        self.send_header("Docker-Content-Digest", f"sha256:{hashlib.sha256(body).hexdigest()}")
+        self.send_header("Content-Length", len(body))
+        self.end_headers()
+        self.wfile.write(body * (self.command == "GET"))
+    do_HEAD = do_GET
+http.server.ThreadingHTTPServer(("127.0.0.1", 5000), Handler).serve_forever()
+"""
+
+
+@pytest.fixture(scope="module")
+def mirror(lab):
+    with tarfile.open(Lab.from_env().images / "python.tar") as image:
+        config, size = image.extractfile("config.json").read(), image.getmember("layer.tar").size
+    kind, digest = "application/vnd.oci.image", f"sha256:{hashlib.sha256(config).hexdigest()}"
+    manifest = {
+        "schemaVersion": 2,
+        "config": {"mediaType": f"{kind}.config.v1+json", "digest": digest, "size": len(config)},
+        "layers": [
+            {"mediaType": f"{kind}.layer.v1.tar", "digest": json.loads(config)["rootfs"]["diff_ids"][0], "size": size}
+        ],
+    }
+    arguments = [base64.b64encode(f"me:{PASSWORD}".encode()).decode(), json.dumps(manifest), config.decode()]
+    for node in ("node-1", "node-2"):
+        placed = json.dumps({"spec": {"nodeName": node, "hostNetwork": True, "terminationGracePeriodSeconds": 0}})
+        lab.kubectl(
+            "run",
+            node,
+            "--image=python:3.12-slim",
+            f"--overrides={placed}",
+            "--",
+            "python3",
+            "-c",
+            REGISTRY,
+            *arguments,
+        )
+    login = ("--docker-server=127.0.0.1:5000", "--docker-username=me", f"--docker-password={PASSWORD}")
+    lab.kubectl("create", "secret", "docker-registry", "mirror", *login)
+    lab.kubectl("wait", "--for=condition=Ready", "pod/node-1", "pod/node-2")
+    yield
+    lab.kubectl("delete", "pod/node-1", "pod/node-2", "secret/mirror")
+
+
+def test_every_pod_pulls_from_the_mirror_with_a_secret_that_no_report_shows(lab, mirror):
+    refused = lab.run("dra_support", config={"images": {"registry": MIRROR}, "timeouts": {"grace": 0.1}})
+    assert "images.pullSecrets" in refused.requirement("dra_support")["reason"]
+
+    images = {"registry": MIRROR, "pullSecrets": ["default/mirror"]}
+    result = lab.run("robust_controller", "pod_autoscaling", "dra_support", config={"images": images})
+    assert set(result.verdicts().values()) == {"passed"}, result.output
+    used = {container["image"] for containers in container_lists(result.applied()) for container in containers}
+    assert used == {f"{MIRROR}/python:3.12-slim"}
+    secret = lab.kubectl("get", "secret", "mirror", "-o", "jsonpath={.data.*}")
+    published = result.output + "".join(path.read_text() for path in result.folder.rglob("*.*"))
+    assert PASSWORD not in published
+    assert secret[20:60] not in published

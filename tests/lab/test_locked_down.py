@@ -1,0 +1,162 @@
+"""Every MUST passes on clusters that are locked down, with no more config than each calls for."""
+
+import json
+import threading
+from pathlib import Path
+
+import pytest
+import yaml
+
+from aiconform.checklist import LEVELS
+from aiconform.config import Config
+from aiconform.journal import Journal
+from aiconform.kube.client import Cluster
+from aiconform.providers.probes import Probes
+from aiconform.providers.workspace import Refused, Workspace
+from aiconform.report.model import Scenario
+from tests.lab import lockdowns
+from tests.support import aiconform, eventually
+
+pytestmark = pytest.mark.lab
+KINDS = "all,configmaps,secrets,resourceclaims,resourceclaimtemplates,gateways,httproutes,gangs,queues,trainings"
+
+
+def assert_every_must_passes(result):
+    assert (result.status, result.verdicts()) == (0, dict.fromkeys(LEVELS["1.34"], "passed")), result.output
+
+
+@pytest.mark.parametrize(
+    ("lockdown", "sign"),
+    [
+        (lockdowns.restricted, "RuntimeDefault"),
+        (lockdowns.tainted, '"key": "team"'),
+        (lockdowns.runtime_class, "that asks for nothing under RuntimeClass sim"),
+        (lockdowns.limited, '"ephemeral-storage"'),
+        (lockdowns.uid_range, f'"runAsUser": {lockdowns.UID}'),
+        (lockdowns.sidecars, "-0 is gone"),
+    ],
+    ids=lambda value: getattr(value, "__name__", ""),
+)
+def test_every_must_passes(lab, lockdown, sign):
+    with lockdown(lab) as config:
+        result = lab.run(config=config)
+    assert_every_must_passes(result)
+    assert sign in json.dumps(result.report)
+
+
+def provide(lab, name, *objects):
+    lab.kubectl("create", "namespace", name)
+    if objects:
+        lab.apply(*({"apiVersion": "v1", **obj, "metadata": obj["metadata"] | {"namespace": name}} for obj in objects))
+    eventually(lambda: lab.kubectl("get", "configmaps/kube-root-ca.crt", "-n", name, check=False))
+
+
+@pytest.fixture(scope="module")
+def tenant(lab, tmp_path_factory):
+    """A namespace with objects of its own, and a user who has only the rights that `setup` grants for it."""
+    service = {"kind": "Service", "metadata": {"name": "stable"}, "spec": {"ports": [{"port": 1}]}}
+    provide(lab, "team", {"kind": "ConfigMap", "metadata": {"name": "probe"}}, service)
+    folder = tmp_path_factory.mktemp("tenant")
+    (folder / "c").write_text(yaml.safe_dump(lab.settings() | {"namespace": "team"}))
+    as_admin = ("--kubeconfig", lab.status("kubeconfig"), "--config", folder / "c")
+    before = lab.kubectl("get", KINDS, "-n", "team", "-o", "name")
+    aiconform("setup", *as_admin, check=True)
+    yield lab.kubeconfig_of("aiconform", folder / "k", "team"), before
+    aiconform("cleanup", "--all", *as_admin, check=True)
+    assert lab.kubectl("get", KINDS, "-n", "team", "-o", "name") == before
+    assert "aiconform" not in lab.kubectl(
+        "get", "serviceaccounts,roles,rolebindings,clusterroles,clusterrolebindings", "-n", "team"
+    )
+
+
+def test_every_must_passes_in_a_provided_namespace_which_is_left_as_it_was(lab, tenant, tmp_path):
+    kubeconfig, before = tenant
+    (tmp_path / "c").write_text(yaml.safe_dump(lab.settings() | {"namespace": "team"}))
+    assert (
+        "Missing permissions\n  none"
+        in aiconform("doctor", "--kubeconfig", kubeconfig, "--config", tmp_path / "c").stdout
+    )
+    assert_every_must_passes(result := lab.run(config={"namespace": "team"}, kubeconfig=kubeconfig, sweep=True))
+    assert "Could not clean up" not in result.output
+    assert lab.kubectl("get", KINDS, "-n", "team", "-o", "name") == before
+
+
+@pytest.mark.parametrize(
+    ("requirement", "verb", "resource"),
+    [
+        ("dra_support", "get", "pods/log"),
+        ("robust_controller", "delete", "pods"),
+        ("ai_inference", "patch", "httproutes"),
+    ],
+)
+def test_one_right_too_few_is_inconclusive_and_named(lab, tenant, requirement, verb, resource):
+    role = json.loads(lab.kubectl("get", "role", "aiconform-team", "-n", "team", "-o", "json"))
+    rules = [
+        rule | {"resources": [name], "verbs": verbs}
+        for rule in role["rules"]
+        for name in rule["resources"]
+        if (verbs := [one for one in rule["verbs"] if (one, name) != (verb, resource)])
+    ]
+    change = ("patch", "role", "aiconform-team", "-n", "team", "-p")
+    lab.kubectl(*change, json.dumps({"rules": rules}))
+    try:
+        result = lab.run(requirement, config={"namespace": "team"}, kubeconfig=tenant[0])
+    finally:
+        lab.kubectl(*change, json.dumps({"rules": role["rules"]}))
+    assert (result.status, result.verdicts()) == (3, {requirement: "inconclusive"}), result.output
+    assert f'cannot {verb} resource "{resource}"' in result.requirement(requirement)["reason"]
+
+
+def test_a_namespace_that_is_named_and_absent_is_not_created(lab):
+    result = lab.run("dra_support", config={"namespace": "typo"})
+    assert "names the namespace typo, and there is none" in result.requirement("dra_support")["reason"]
+    assert "typo" not in lab.kubectl("get", "namespaces")
+
+
+def probes_in(lab, folder, name, *objects):
+    provide(lab, name, *objects)
+    (journal := Journal(folder / "journal", Scenario(name="s"))).begin_step("step")
+    cluster = Cluster.connect(Path(lab.status("kubeconfig")), patience=10)
+    return Probes(Workspace(cluster, Config(namespace=name), "run", "s", journal))
+
+
+def start(probes, name):
+    return probes.start(name, [probes.container("probe", "inspect", {})], extra={"spec": {"schedulerName": "none"}})
+
+
+def test_a_full_quota_is_waited_for_and_one_that_can_never_fit_is_not(lab, tmp_path):
+    quota = {"kind": "ResourceQuota", "metadata": {"name": "q"}, "spec": {"hard": {"pods": "1"}}}
+    probes = probes_in(lab, tmp_path, "one-pod", quota)
+    first = probes.workspace.path(start(probes, "first"))
+    threading.Timer(1, probes.workspace.cluster.delete, [first]).start()
+    assert start(probes, "second")["metadata"]["name"] == "s-second"
+    assert not probes.workspace.cluster.find(first)
+
+    with pytest.raises(Refused, match="exceeded quota"):
+        start(probes_in(lab, tmp_path, "no-pod", quota | {"spec": {"hard": {"pods": "0"}}}), "any")
+    lab.kubectl("delete", "namespace", "one-pod", "no-pod", "--wait=false")
+
+
+LIMITS = [
+    {"type": "Container", "default": {"cpu": "5m", "memory": "8Mi"}},
+    {"type": "Container", "min": {"cpu": "1", "memory": "1Gi", "ephemeral-storage": "1Gi"}},
+    {
+        "type": "Container",
+        "max": {"cpu": "15m", "memory": "200M"},
+        "maxLimitRequestRatio": {"cpu": "1", "memory": "1.5"},
+    },
+    {"type": "Container", "max": {"cpu": "4"}, "maxLimitRequestRatio": {"cpu": "3"}},
+    {"type": "Pod", "min": {"cpu": "100m"}, "max": {"cpu": "500m", "memory": "500Mi"}},
+]
+
+
+@pytest.mark.parametrize("number", range(len(LIMITS)))
+def test_a_pod_of_three_probes_is_admitted_under_a_limit_range(lab, tmp_path, number):
+    limits = {"kind": "LimitRange", "metadata": {"name": "l"}, "spec": {"limits": [LIMITS[number]]}}
+    probes = probes_in(lab, tmp_path, f"range-{number}", limits)
+    pod = probes.pod("three", [probes.container(name, "inspect", {}) for name in "abc"])
+    assert lab(
+        "exec", "--", "kubectl", "create", "-n", f"range-{number}", "-f-", input=json.dumps(pod), check=False
+    ).returncode
+    assert probes.workspace.try_out(pod) is None
+    lab.kubectl("delete", "namespace", f"range-{number}", "--wait=false")

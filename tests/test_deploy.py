@@ -1,0 +1,102 @@
+"""The files that users take to their CI, and the Sonobuoy plugin's side of the protocol."""
+
+import json
+import shlex
+import subprocess
+import threading
+from http.server import BaseHTTPRequestHandler, HTTPServer
+from pathlib import Path
+
+import pytest
+import yaml
+
+from aiconform.incluster import sonobuoy
+from aiconform.journal import Entry
+from aiconform.report.model import Report, Scenario
+from tests.support import ROOT, aiconform
+
+REPORT = Report.model_validate_json((ROOT / "tests/report-v1.json").read_bytes())
+
+
+def read(name):
+    return yaml.safe_load((ROOT / "deploy" / name).read_text())
+
+
+@pytest.mark.lab  # the lab's installer fetches it
+def test_the_workflow_passes_actionlint(tmp_path):
+    from aiconform.lab import conda
+
+    conda.fetch(["actionlint"], tmp_path / "tool", tmp_path / "tool", tmp_path, print)
+    workflow = (ROOT / "deploy/ci/github.yaml").read_text()
+    for text, status in ((workflow, 0), (workflow.replace("always()", "alway()"), 1)):
+        done = subprocess.run([tmp_path / "tool/bin/actionlint", "-"], input=text, capture_output=True, text=True)
+        assert done.returncode == status, done.stdout
+
+
+def test_the_ci_examples_upload_what_their_run_writes_whatever_its_status():
+    for job in read("ci/github.yaml")["jobs"].values():
+        run = next(shlex.split(step["run"]) for step in job["steps"] if "aiconform run" in step.get("run", ""))
+        assert (job["steps"][-1]["if"], job["steps"][-1]["with"]["path"]) == ("always()", run[-1])
+    job = read("ci/gitlab.yaml")["aiconform"]
+    assert job["artifacts"]["reports"]["junit"] == f"{job['script'][-1].split()[-1]}/junit.xml"
+    assert job["artifacts"]["when"] == "always"
+
+
+def test_the_plugin_names_this_releases_image():
+    assert read("sonobuoy.yaml")["spec"]["image"] == aiconform("images", check=True).stdout.split()[-1]
+
+
+def as_sonobuoy_shows(summary):
+    """Its rule: any failed item fails the plugin, and all skipped is passed."""
+    statuses = {item["status"] for item in summary["items"]}
+    assert statuses <= {"passed", "failed", "skipped"}
+    return "failed" if "failed" in statuses else "passed"
+
+
+@pytest.mark.parametrize(
+    ("verdicts", "exit_code", "shown"),
+    [
+        ([("passed", True), ("not-applicable", True), ("inconclusive", False), ("failed", False)], 0, "passed"),
+        ([("passed", True), ("inconclusive", True)], 3, "failed"),
+        ([("passed", True), ("not-offered", True)], 3, "failed"),
+        ([("not-applicable", True)], 3, "failed"),
+        ([("passed", True)], 3, "failed"),  # it was interrupted
+        ([("failed", True)], 1, "failed"),
+    ],
+)
+def test_sonobuoy_shows_a_pass_only_for_exit_status_0(verdicts, exit_code, shown):
+    base = REPORT.requirements[0].model_dump()
+    listed = [base | {"verdict": verdict, "deciding": deciding} for verdict, deciding in verdicts]
+    report = Report.model_validate(REPORT.model_dump() | {"requirements": listed, "exitCode": exit_code})
+    assert as_sonobuoy_shows(sonobuoy.summary(report)) == shown
+
+
+def test_a_plugin_that_cannot_run_still_ends_with_failed_results(tmp_path):
+    (tmp_path / "c").write_text("prob: {}")
+    aiconform("run", "--sonobuoy", "--config", tmp_path / "c", env={"SONOBUOY_RESULTS_DIR": tmp_path}, check=True)
+    summary = yaml.safe_load(Path((tmp_path / "done").read_text(), "sonobuoy_results.yaml").read_text())
+    assert as_sonobuoy_shows(summary) == "failed"
+    assert "unknown key 'prob'" in summary["items"][0]["details"]["reason"]
+
+
+def test_progress_is_posted_when_it_changes_and_never_counts_inconclusive_as_passed(tmp_path, monkeypatch):
+    posts = []
+
+    class Worker(BaseHTTPRequestHandler):
+        def do_POST(self):
+            posts.append((self.path, json.loads(self.rfile.read(int(self.headers["Content-Length"])))))
+            self.send_response_only(200)
+            self.end_headers()
+
+    ended = {("r", o): Entry(scenario=Scenario(name=o, outcome=o), finished=True) for o in ("passed", "inconclusive")}
+    with HTTPServer(("127.0.0.1", 0), Worker) as server:
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        monkeypatch.setenv("SONOBUOY_RESULTS_DIR", str(tmp_path))
+        monkeypatch.setenv("SONOBUOY_PROGRESS_PORT", str(server.server_port))
+        plugin = sonobuoy.Plugin()
+        for _ in range(2):
+            plugin.tell(ended | {("r", "later"): None})
+        server.shutdown()
+    plugin.tell(ended)  # with nobody listening
+    update = {"msg": "2 of 3 scenarios done", "total": 3, "completed": 1, "failures": ["r/inconclusive"]}
+    assert posts == [("/progress", update)]
