@@ -52,6 +52,6 @@ def program_image(folder, program, name):
     (folder / program / "bin").mkdir(parents=True)
     shutil.copy(source := Lab.from_env().programs / "bin" / program, folder / program / "bin")
     if not subprocess.run(["ldd", source], capture_output=True).returncode:
-        images._add_host_libraries(folder / program, source)
+        images._add_host_libraries(folder / program, source, Path("/bin/sh"))  # the shell's include the loader
     images._write(folder / program, name, [program], folder / f"{program}.tar")
     return folder / f"{program}.tar"

@@ -31,6 +31,8 @@ def _check(cluster: Cluster) -> None:
         for status in pod["status"].get("containerStatuses", []):
             if "Image" in (reason := status["state"].get("waiting", {}).get("reason", "")):
                 raise NotYet(reason, LabError(f"the image {status['image']} will not pull; load it into the cluster"))
+            if reason == "CrashLoopBackOff" and status["restartCount"] > 2:
+                raise LabError(f"{name_of(pod)} keeps crashing; see `kubectl logs -n lab-system {name_of(pod)}`")
     nodes = [pod["spec"].get("nodeName") for pod in cluster.list(f"{SYSTEM}/pods", labelSelector="app=driver")]
     if not nodes or not all(nodes):
         raise NotYet("the driver has no pod on some node")

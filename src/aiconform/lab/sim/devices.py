@@ -4,6 +4,7 @@ The real device cgroup guards it, and a container learns which one it has by rea
 """
 
 import contextlib
+import ctypes
 import errno
 import fcntl
 import json
@@ -19,7 +20,7 @@ from aiconform.lab.layout import NODES, SPARE_NUMBERS, Lab, Node
 from aiconform.lab.shell import LabError
 
 LOOP_CONFIGURE, LOOP_CTL_ADD, LOOP_CTL_REMOVE = 0x4C0A, 0x4C80, 0x4C81
-LO_FLAGS_AUTOCLEAR = 4
+LO_FLAGS_AUTOCLEAR, MFD_CLOEXEC = 4, 1
 FOLDER = Path("/run/sim")
 PER_MODE = 3
 DRIVER = "sim.aiconform.example"
@@ -85,7 +86,7 @@ def attach(lab: Lab, node: Node, open_in: Path = FOLDER) -> list[int]:
         major, minor = Path(f"/sys/block/loop{number}/dev").read_text().split(":")
         for folder in (FOLDER, open_in):
             path = _make_node(device.name, stat.S_IFBLK, os.makedev(int(major), int(minor)), folder)
-        memory = os.memfd_create(device.name)
+        memory = ctypes.CDLL(None).memfd_create(device.name.encode(), MFD_CLOEXEC)  # conda's Python lacks it in os
         os.write(memory, f"{device.uuid}\n".encode().ljust(4096, b"\0"))
         loop_config = struct.pack("II52xI240x", memory, 0, LO_FLAGS_AUTOCLEAR)
         files.append(os.open(path, os.O_RDWR))
