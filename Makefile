@@ -50,6 +50,7 @@ interop: .venv/.installed-dev
 docs: install
 	$(BIN)/aiconform list --format markdown > docs/scenarios.md
 	$(BIN)/aiconform schema > docs/config.schema.json
+	$(BIN)/aiconform schema report > docs/report.schema.json
 
 lint: .venv/.installed-dev
 	$(BIN)/ruff check .

@@ -52,6 +52,7 @@ cluster:
     resources: [validatingwebhookconfigurations, mutatingwebhookconfigurations]
     verbs: [list]
     for: [robust_controller, kubeflow_katib, kubeflow_training]
+  - {group: "", resources: [namespaces], names: [kube-system], verbs: [get], optional: true} # its UID names the cluster
   - {group: apiregistration.k8s.io, resources: [apiservices], verbs: [get], optional: true}
   - {group: "", resources: [configmaps], names: [cluster-autoscaler-status], verbs: [get], optional: true}
   - {group: karpenter.sh, resources: [nodepools], verbs: [list], for: [cluster_autoscaling]}

@@ -3,6 +3,7 @@ from pytest_bdd import given, parsers, then, when
 from aiconform.providers import split
 from aiconform.providers.probes import Probes
 from aiconform.providers.routes import SERVERS, Batch, Route, tally
+from aiconform.report.model import Share
 
 HEADER = "OpenAI-Project"
 ORDINALS = {"first": SERVERS[0], "second": SERVERS[1]}
@@ -37,7 +38,13 @@ def carries_traffic(route: Route, weights: Counts) -> None:
 
 @when(parsers.parse("{count:d} inference requests are sent"), target_fixture="counts")
 def send(route: Route, weights: Counts, count: int) -> Counts:
-    return route.send(Batch(_weighted(weights), count))[0]
+    counts = route.send(Batch(_weighted(weights), count))[0]
+    for server, weight in weights.items():
+        low, high = split.bounds(sum(counts.values()), weight / sum(weights.values())) if weight else (0, 0)
+        route.workspace.journal.scenario.steps[-1].shares.append(
+            Share(name=server, count=counts[server], low=low, high=high)
+        )
+    return counts
 
 
 @then("the server with no weight answers none of them")

@@ -3,6 +3,7 @@
 import contextlib
 import time
 from collections.abc import Iterator
+from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
@@ -24,6 +25,7 @@ class Journal:
     def __init__(self, path: Path, scenario: Scenario) -> None:
         self.path, self.entry = path, Entry(scenario=scenario)
         self.scenario = self.entry.scenario
+        self.scenario.started = datetime.now(UTC)
         self._began = self._step_began = time.monotonic()
 
     def _save(self) -> None:
@@ -46,6 +48,12 @@ class Journal:
 
     def record_applied(self, obj: dict[str, Any]) -> None:
         self.scenario.steps[-1].applied.append(obj)
+
+    def trace(self, name: str, value: float) -> None:
+        """For a plot over time."""
+        points = self.scenario.traces.setdefault(name, [])
+        if not points or points[-1][1] != value:
+            points.append((round(time.monotonic() - self._began, 1), value))
 
     def uses(self, product: str, stand_in: bool) -> None:
         if stand_in and product not in self.scenario.stand_ins:

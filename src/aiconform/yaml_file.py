@@ -1,6 +1,7 @@
 """Reads a YAML file that a person wrote, keeping the line of each value for messages."""
 
-from collections.abc import Sequence
+import contextlib
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -10,6 +11,14 @@ import yaml
 from aiconform.errors import UsageError
 
 MAX_VALUES = 100_000
+
+
+class _Loader(yaml.composer.Composer, yaml.CSafeLoader):  # type: ignore[misc]
+    """libyaml reads tabs as Go's tools do. Its own composer would overflow the stack on a deeply nested file."""
+
+    def __init__(self, stream: bytes) -> None:
+        yaml.CSafeLoader.__init__(self, stream)
+        yaml.composer.Composer.__init__(self)
 
 
 @dataclass(frozen=True)
@@ -60,25 +69,45 @@ def _size(node: yaml.Node, sizes: dict[int, int]) -> int:
     return sizes[id(node)]
 
 
-def read(path: Path, what: str, max_bytes: int) -> Document:
+class Unreadable(UsageError):
+    """The file is there, and is not YAML that can be used."""
+
+    def __init__(self, what: str, path: Path, problem: str, line: int | None = None) -> None:
+        super().__init__(f"{what} {path}{f', line {line}' if line else ''}: {problem}")
+        self.problem, self.line = problem, line
+
+
+@contextlib.contextmanager
+def _explaining(path: Path, what: str) -> Iterator[None]:
     try:
-        with path.open("rb") as stream:
-            data = stream.read(max_bytes + 1)
-        if len(data) > max_bytes:
-            raise UsageError(f"{what} {path}: it is larger than {max_bytes // 10**6} MB")
-        roots = [root for root in yaml.compose_all(data, yaml.SafeLoader) if not root.tag.endswith(":null")]
-        if len(roots) > 1:
-            raise UsageError(f"{what} {path}: it holds {len(roots)} YAML documents, and must hold one")
-        if not roots:
-            return Document({}, None)
-        _size(roots[0], {})
-        return Document(yaml.SafeLoader("").construct_document(roots[0]), roots[0])
+        yield
     except OSError as error:
         raise UsageError(f"cannot read the {what} {path}: {error.strerror}") from error
     except yaml.MarkedYAMLError as error:
-        line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
-        raise UsageError(f"{what} {path}{line}: {error.problem}") from error
+        line = error.problem_mark.line + 1 if error.problem_mark else None
+        raise Unreadable(what, path, " ".join(filter(None, (error.problem, error.context))), line) from error
     except yaml.YAMLError as error:
-        raise UsageError(f"{what} {path}: it is not UTF-8 or UTF-16 text ({str(error).splitlines()[0]})") from error
+        raise Unreadable(what, path, f"it is not UTF-8 or UTF-16 text ({str(error).splitlines()[0]})") from error
     except (ValueError, AttributeError, KeyError, TypeError, RecursionError) as error:  # from a value with a bad tag
-        raise UsageError(f"{what} {path}: a value cannot be read ({error})") from error
+        raise Unreadable(what, path, f"a value cannot be read ({error})") from error
+
+
+def compose(path: Path, what: str, max_bytes: int) -> list[yaml.Node]:
+    """Each document's nodes."""
+    with _explaining(path, what):
+        with path.open("rb") as stream:
+            data = stream.read(max_bytes + 1)
+        if len(data) > max_bytes:
+            raise Unreadable(what, path, f"it is larger than {max_bytes // 10**6} MB")
+        roots = list(yaml.compose_all(data, _Loader))
+        for root in roots:
+            _size(root, {})
+        return roots
+
+
+def read(path: Path, what: str, max_bytes: int) -> Document:
+    roots = [root for root in compose(path, what, max_bytes) if not root.tag.endswith(":null")]
+    if len(roots) > 1:
+        raise Unreadable(what, path, f"it holds {len(roots)} YAML documents, and must hold one")
+    with _explaining(path, what):
+        return Document(yaml.SafeLoader("").construct_document(roots[0]), roots[0]) if roots else Document({}, None)

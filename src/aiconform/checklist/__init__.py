@@ -9,6 +9,7 @@ _DATA = yaml.safe_load(Path(__file__).with_name("checklists.yaml").read_text())
 CATEGORIES: dict[str, list[str]] = _DATA["categories"]
 CATEGORY_OF = {requirement: category for category, ids in CATEGORIES.items() for requirement in ids}
 WAIVABLE: list[str] = _DATA["waivable"]
+PROVISIONAL: list[str] = _DATA["provisional"]
 LEVELS: dict[str, dict[str, str]] = {
     release: dict.fromkeys(_DATA["mustInEveryRelease"], "MUST")
     | {requirement: level for level, ids in levels.items() for requirement in ids}

@@ -11,6 +11,9 @@ categories:
 # The only MUST that a platform may declare not applicable.
 waivable: [cluster_autoscaling]
 
+# Drafts that the CNCF has not published.
+provisional: ["1.38"]
+
 mustInEveryRelease:
   - ai_inference
   - gang_scheduling
@@ -35,7 +38,7 @@ releases:
   "1.37":
     SHOULD: [driver_runtime_management, gpu_sharing, virtualized_accelerator,
              advanced_inference_ingress, high_performance_networking, disaggregated_inference, workload_sandboxing]
-  "1.38": # provisional
+  "1.38":
     MUST: [driver_runtime_management, workload_sandboxing]
     SHOULD: [gpu_sharing, virtualized_accelerator,
              advanced_inference_ingress, high_performance_networking, disaggregated_inference]

@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from aiconform.cli import cleanup, doctor, incluster, lab, listing, reference, run
+from aiconform.cli import cleanup, doctor, incluster, lab, listing, reference, reports, run, submission
 from aiconform.errors import Inconclusive, UsageError
 from aiconform.report.text import clean
 
@@ -19,6 +19,10 @@ app = typer.Typer(
 )
 app.command("doctor")(doctor.command)
 app.command("run")(run.command)
+app.command("report")(reports.report)
+app.command("diff")(reports.diff)
+app.command("submit")(submission.submit)
+app.command("validate")(submission.validate)
 app.command("list")(listing.command)
 app.command("cleanup")(cleanup.command)
 app.command("setup")(incluster.setup)

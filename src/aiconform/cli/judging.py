@@ -51,6 +51,8 @@ def judge(
 ) -> int:
     cluster = run.connect()
     target = model.Cluster(context=cluster.context, server=cluster.server, version=cluster.version())
+    with contextlib.suppress(Inconclusive):  # only merging needs it
+        target.uid = cluster.get("/api/v1/namespaces/kube-system")["metadata"]["uid"]
     checklist = request.checklist_for(target.version)
     selected = request.select(checklist)
     folder = output.prepare(chosen_folder, run.id)

@@ -28,7 +28,7 @@ def _set_aside_earlier_run(folder: Path, run_id: str) -> None:
     """An earlier run's pass must not sit among this run's results, and must not be lost either."""
     if (folder / "report.json").exists():
         aside = folder.resolve().with_name(f"{folder.resolve().name}.before-{run_id}")
-        for name in ("report.json", "junit.xml", *CATEGORY_OF):
+        for name in ("report.json", "junit.xml", "report.html", *CATEGORY_OF):
             if (folder / name).exists():
                 aside.mkdir(exist_ok=True)
                 shutil.move(folder / name, aside / name)

@@ -15,6 +15,11 @@ class Format(StrEnum):
     TABLE = "table"
 
 
+class Described(StrEnum):
+    CONFIG = "config"
+    REPORT = "report"
+
+
 def images(
     config: options.Config = None,
     output: Annotated[
@@ -39,8 +44,9 @@ def images(
         typer.echo(f"{image.source} {image.name}" if output is Format.PAIRS else image.name)
 
 
-def schema() -> None:
-    """Print the JSON Schema of the config."""
+def schema(of: Annotated[Described, typer.Argument()] = Described.CONFIG) -> None:
+    """Print the JSON Schema of the config, or of report.json."""
     from aiconform import config_file
+    from aiconform.report import folder
 
-    typer.echo(json.dumps(config_file.schema(), indent=2))
+    typer.echo(json.dumps(config_file.schema() if of is Described.CONFIG else folder.schema(), indent=2))

@@ -14,12 +14,12 @@ from rich.table import Table
 from rich.text import Text
 
 from aiconform.report.model import Outcome, Report
-from aiconform.report.text import one_line
+from aiconform.report.text import clean, one_line
 
 if TYPE_CHECKING:
     from aiconform.runner.session import Progress
 
-COLOURS = {"passed": "green", "failed": "bold red", "inconclusive": "yellow", "finding": "magenta"}
+COLOURS = {"passed": "green", "failed": "bold red", "inconclusive": "yellow", "finding": "magenta", "earlier": "yellow"}
 MEANINGS = {
     0: "every deciding requirement passed or does not apply",
     1: "a deciding requirement failed",
@@ -101,17 +101,19 @@ def watching(out: Console) -> Iterator[Callable[["Progress"], None]]:
         yield show
 
 
-def summary(out: Console, report: Report, folder: Path | None) -> None:
+def summary(out: Console, report: Report, folder: Path | None, *, status: bool = True) -> None:
     table = Table("Requirement", "Level", "Verdict", box=None, pad_edge=False)
     table.add_column("Reason", overflow="fold")
     for requirement in report.requirements:
         reason = Text(one_line(requirement.reason))
-        table.add_row(requirement.id, requirement.level, _word(str(requirement.verdict)), reason)
+        table.add_row(requirement.id, one_line(requirement.level), _word(str(requirement.verdict)), reason)
         if len(requirement.products) > 1:
             table.add_row("", "", _word("tried"), Text(one_line(", ".join(map(str, requirement.products)))))
+        for setback in requirement.setbacks:
+            table.add_row("", "", _word("earlier"), Text(one_line(setback)))
         for finding in requirement.findings:
             table.add_row("", "", _word("finding"), Text(one_line(finding)))
     out.print("", table, "", sep="\n")
-    status = f"Exit status {report.exit_code}: {MEANINGS[report.exit_code]}."
-    for line in (*report.caveats(), *[f"Reports are in {folder}"] * bool(folder), status):
-        out.print(line, soft_wrap=True)
+    ending = [f"Exit status {report.exit_code}: {MEANINGS.get(report.exit_code)}."] if status else []
+    for line in (*report.caveats(), *[f"Reports are in {folder}"] * bool(folder), *ending):
+        out.print(clean(line).replace("\n", " "), soft_wrap=True)

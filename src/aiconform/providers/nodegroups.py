@@ -51,6 +51,7 @@ class NodeGroup:
         self._worked: set[str] = set()  # those of them that had any work
         self._needed: set[str] = set()  # those of them whose accelerators had work
         self._pods: list[Holder] = []
+        self.workspace.journal.trace("Nodes in the pool", len(self._members_before))
         self.workspace.observe(f"pool {self.settings.pool} has {len(self._members_before)} node(s)")
 
     def _kind_of_device(self) -> Pool:
@@ -77,7 +78,10 @@ class NodeGroup:
             self._strangers[name] = shows or self._strangers.get(name, False)
             for pod in self._work_on(name):
                 (self._needed if self._holds_accelerator(pod) else self._worked).add(name)
-        return {name_of(node) for node in nodes if self._is_member(node)}
+        members, journal = {name_of(node) for node in nodes if self._is_member(node)}, self.workspace.journal
+        journal.trace("Nodes in the pool", len(members))
+        journal.scenario.nodes = sorted({*journal.scenario.nodes, *members, *self._members_before, *self._strangers})
+        return members
 
     def _names_accelerator(self, resources: Json) -> bool:
         patterns = [pattern for profile in pools.profiles(self.workspace.config) for pattern in profile.resources]

@@ -59,6 +59,9 @@ class Replicas:
         replicas = self.workspace.read(self.deployment)["spec"]["replicas"]
         sources = [entry.get("pods") or entry.get("external") for entry in status.get("currentMetrics") or []]
         read = [quantity(source["current"].get("averageValue", "0")) for source in sources if source]
+        traced = {"Queue depth, as set": self.depth, "Replicas": replicas}
+        for name, value in (traced | ({"Queue depth, as the autoscaler read it": read[0]} if read else {})).items():
+            self.workspace.journal.trace(name, value)
         active = condition(status, "ScalingActive")
         said = f"{replicas} replica(s) at a queue depth of {self.depth}; the autoscaler read {read or 'nothing'}"
         return replicas, read, said + (f", {explain(active)}" if active and active["status"] != "True" else "")

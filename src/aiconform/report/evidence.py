@@ -1,63 +1,73 @@
 """A requirement's evidence page: each step, what was applied and what was observed."""
 
-import re
+import html
 from collections.abc import Iterator
+from typing import Any
 
 import yaml
 
+from aiconform.report.markdown import block, inline
 from aiconform.report.model import Report, Requirement, Scenario
-from aiconform.report.text import clean, one_line
+from aiconform.report.text import one_line
 
 
-def _inline(text: str) -> str:
-    return re.sub(r"[\\`*\[\]<>&|~#$]|(?<![^\W_])_|_(?![^\W_])", r"\\\g<0>", one_line(text))
+class _Dumper(yaml.CSafeDumper):
+    def ignore_aliases(self, data: object) -> bool:
+        """So that the page is the same when it is rebuilt from report.json."""
+        return True
 
 
-def _block(text: str, language: str = "text") -> str:
-    text = clean(text).rstrip()
-    fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", text))])
-    return f"{fence}{language}\n{text}\n{fence}"
+def title_of(applied: dict[str, Any]) -> str:
+    metadata = applied.get("metadata")
+    return f"{applied.get('kind')} {metadata.get('name') if isinstance(metadata, dict) else ''}"
+
+
+def as_yaml(applied: dict[str, Any]) -> str:
+    return yaml.dump(applied, Dumper=_Dumper, sort_keys=False, allow_unicode=True, width=1000)
 
 
 def _scenario(scenario: Scenario, note: str = "") -> Iterator[str]:
-    yield f"## {_inline(scenario.name + note)}"
+    yield f"## {inline(scenario.name + note)}"
     kind = " (advisory)" if scenario.advisory else ""
     yield f"**{scenario.outcome}**{kind} in {scenario.seconds:.1f} s" + (
-        f": {_inline(scenario.reason)}" if scenario.reason else "."
+        f": {inline(scenario.reason)}" if scenario.reason else "."
     )
     for step in scenario.steps:
-        yield f"### {_inline(step.text)}"
+        yield f"### {inline(step.text)}"
         yield f"{str(step.outcome).capitalize()}, {step.seconds:.1f} s."
         if step.observed:
-            yield _block("\n".join(step.observed))
+            yield block("\n".join(step.observed))
         for applied in step.applied:
-            title = f"{applied['kind']} {applied['metadata']['name']}"
-            yield f"<details><summary>Applied {_inline(title)}</summary>"
-            yield _block(yaml.safe_dump(applied, sort_keys=False, allow_unicode=True, width=1000), "yaml")
+            # Inside a tag it is HTML, where a backslash escapes nothing.
+            yield f"<details><summary>Applied {html.escape(one_line(title_of(applied)))}</summary>"
+            yield block(as_yaml(applied), "yaml")
             yield "</details>"
     if scenario.diagnostics:
         yield "### State, events and logs"
-        yield _block("\n".join(scenario.diagnostics))
+        yield block("\n".join(scenario.diagnostics))
 
 
 def render(report: Report, requirement: Requirement) -> str:
+    run = report.source_of(requirement)
     facts = {
         "Level": f"{requirement.level} in checklist {report.checklist}",
         "Cluster": f"context {report.cluster.context}, Kubernetes {report.cluster.version}",
-        "Run": f"{report.run_id}, started {report.started:%Y-%m-%d %H:%M:%S} UTC, aiconform {report.suite_version}",
+        "Run": f"{run.run_id}, started {run.started:%Y-%m-%d %H:%M:%S} UTC, aiconform {report.suite_version}",
     }
     if requirement.products:
         facts["Products tried"] = ", ".join(map(str, requirement.products))
     others = [
         (scenario, f" ({p.name}, which did not decide)") for p in requirement.products for scenario in p.scenarios
     ]
+    others += [(s, f" (in the earlier run {a.run_id})") for a in requirement.earlier for s in a.scenarios if s.reason]
     parts = [
         f"# {requirement.id}: {requirement.verdict}",
-        *(f"> **{_inline(caveat)}**" for caveat in report.caveats()),
-        _inline(requirement.reason),
+        *(f"> **{inline(caveat)}**" for caveat in report.caveats()),
+        inline(requirement.reason),
         "\n".join(
-            [f"- {name}: {_inline(value)}" for name, value in facts.items()]
-            + [f"- Finding: {_inline(finding)}" for finding in requirement.findings]
+            [f"- {name}: {inline(value)}" for name, value in facts.items()]
+            + [f"- Finding: {inline(finding)}" for finding in requirement.findings]
+            + [f"- It was {inline(setback)}" for setback in requirement.setbacks]
         ),
         *(part for scenario in requirement.scenarios for part in _scenario(scenario)),
         *(part for other in others for part in _scenario(*other)),

@@ -1,17 +1,58 @@
-"""Writes a run's report folder."""
+"""Writes a run's report folder, and reads one."""
 
+import json
 from pathlib import Path
 
-from aiconform.report import evidence, junit, kubeflow
-from aiconform.report.model import Report
+from pydantic import ValidationError
+
+from aiconform.errors import UsageError
+from aiconform.report import evidence, junit, kubeflow, page
+from aiconform.report.model import Report, Requirement
+
+
+def write_requirement(report: Report, requirement: Requirement, folder: Path) -> None:
+    (folder / requirement.id).mkdir(parents=True, exist_ok=True)
+    (folder / requirement.id / "junit.xml").write_bytes(junit.render(report, [requirement]))
+    (folder / requirement.id / "evidence.md").write_text(evidence.render(report, requirement), "utf-8")
+    if name := kubeflow.FILES.get(requirement.id):
+        (folder / requirement.id / name).write_text(kubeflow.render(requirement), "utf-8")
+
+
+def rebuild(report: Report, folder: Path) -> None:
+    """Writes all that is made from report.json."""
+    for requirement in report.requirements:
+        write_requirement(report, requirement, folder)
+    (folder / "junit.xml").write_bytes(junit.render(report, report.requirements))
+    (folder / "report.html").write_text(page.render(report), "utf-8")
 
 
 def write(report: Report, folder: Path) -> None:
-    for requirement in report.requirements:
-        (folder / requirement.id).mkdir(parents=True, exist_ok=True)
-        (folder / requirement.id / "junit.xml").write_bytes(junit.render(report, [requirement]))
-        (folder / requirement.id / "evidence.md").write_text(evidence.render(report, requirement), "utf-8")
-        if name := kubeflow.FILES.get(requirement.id):
-            (folder / requirement.id / name).write_text(kubeflow.render(requirement), "utf-8")
-    (folder / "junit.xml").write_bytes(junit.render(report, report.requirements))
-    (folder / "report.json").write_text(report.model_dump_json(indent=2) + "\n", "utf-8")
+    folder.mkdir(parents=True, exist_ok=True)
+    (folder / "report.json").write_text(
+        report.model_dump_json(indent=2) + "\n", "utf-8"
+    )  # first: the rest is made from it
+    rebuild(report, folder)
+
+
+def read(given: Path) -> Report:
+    """Takes a report's folder, or its report.json."""
+    path = given / "report.json" if given.is_dir() else given
+    try:
+        data = json.loads(path.read_bytes())
+        if isinstance(data, dict) and data.get("schemaVersion", 1) != 1:
+            raise UsageError(f"{path} has schemaVersion {data['schemaVersion']}, which needs a later aiconform")
+        report = Report.model_validate_json(json.dumps(data))
+    except OSError as error:
+        raise UsageError(f"cannot read the report {path}: {error.strerror}") from error
+    except ValidationError as invalid:
+        first = invalid.errors()[0]
+        raise UsageError(f"{path} is not a report: {'.'.join(map(str, first['loc']))}: {first['msg']}") from None
+    except (ValueError, RecursionError) as error:
+        raise UsageError(f"{path} is not JSON: {error}") from None
+    if len({requirement.id for requirement in report.requirements}) < len(report.requirements):
+        raise UsageError(f"{path} is not a report: it has a requirement twice")
+    return report
+
+
+def schema() -> dict[str, object]:
+    return {"$schema": "https://json-schema.org/draft/2020-12/schema", **Report.model_json_schema(mode="serialization")}

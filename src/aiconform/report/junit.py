@@ -11,7 +11,7 @@ from aiconform.report.text import clean, one_line
 def _case(report: Report, requirement: Requirement, scenario: Scenario) -> TestCase:
     steps = [line for s in scenario.steps for line in (f"{s.text} [{s.outcome}]", *(f"    {o}" for o in s.observed))]
     case = TestCase(
-        f"{requirement.id}/{scenario.name}", requirement.id, scenario.seconds, clean("\n".join(steps)) or None
+        f"{requirement.id}/{one_line(scenario.name)}", requirement.id, scenario.seconds, clean("\n".join(steps)) or None
     )
     # junit-xml drops a failure that has no message, which would read as a pass.
     message = one_line(scenario.reason) or str(scenario.outcome)
@@ -40,18 +40,22 @@ def _suite(report: Report, requirement: Requirement) -> ElementTree.Element:
             requirement.reason if outcome is Outcome.INCONCLUSIVE else f"{requirement.verdict}: {requirement.reason}"
         )
         cases.append(_case(report, requirement, Scenario(name="verdict", outcome=outcome, reason=reason)))
+    for number, setback in enumerate(requirement.setbacks, 1):
+        earlier = Scenario(name=f"earlier attempt {number}", outcome=Outcome.SKIPPED, reason=setback)
+        cases.append(_case(report, requirement, earlier))
+    run = report.source_of(requirement)
     properties = {
-        "level": requirement.level,
+        "level": one_line(requirement.level),
         "verdict": str(requirement.verdict),
-        "checklist": report.checklist,
+        "checklist": one_line(report.checklist),
         "kubernetes": one_line(report.cluster.version),
-        "run": report.run_id,
+        "run": one_line(run.run_id),
         "simulated": str(requirement.simulated).lower(),
         "standIns": one_line(", ".join(requirement.stand_ins)),
     }
     if requirement.products:
         properties["products"] = one_line(", ".join(map(str, requirement.products)))
-    timestamp = report.started.strftime("%Y-%m-%dT%H:%M:%S")
+    timestamp = run.started.strftime("%Y-%m-%dT%H:%M:%S")
     element: ElementTree.Element = TestSuite(
         requirement.id, cases, timestamp=timestamp, properties=properties
     ).build_xml_doc()

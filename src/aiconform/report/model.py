@@ -4,7 +4,7 @@ from datetime import datetime
 from enum import StrEnum
 from typing import Any, Literal
 
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel, ConfigDict, Field
 from pydantic.alias_generators import to_camel
 
 
@@ -27,12 +27,22 @@ class Model(BaseModel):
     model_config = ConfigDict(alias_generator=to_camel, validate_by_name=True, serialize_by_alias=True)
 
 
+class Share(Model):
+    """How many requests a server answered, and the range that its weight allows."""
+
+    name: str
+    count: int
+    low: int
+    high: int
+
+
 class Step(Model):
     text: str
     outcome: Outcome = Outcome.INCONCLUSIVE
     seconds: float = 0
     observed: list[str] = []
     applied: list[dict[str, Any]] = []
+    shares: list[Share] = []
 
 
 class Subject(Model):
@@ -55,8 +65,11 @@ class Scenario(Model):
     subject: Subject | None = None
     simulated: bool = False
     stand_ins: list[str] = []
+    started: datetime | None = None
     seconds: float = 0
     steps: list[Step] = []
+    traces: dict[str, list[tuple[float, float]]] = {}  # each change of a value: seconds into the scenario, and to what
+    nodes: list[str] = []  # those that it saw come or go
     diagnostics: list[str] = []
 
 
@@ -74,7 +87,7 @@ class Attempt(Model):
 
 
 class Requirement(Model):
-    id: str
+    id: str = Field(pattern=r"^[A-Za-z0-9_]+$")  # it names a folder
     category: str
     level: str  # MUST, SHOULD, or OPTIONAL for an id that is not on the run's checklist
     deciding: bool
@@ -83,6 +96,14 @@ class Requirement(Model):
     findings: list[str] = []
     products: list[Attempt] = []
     scenarios: list[Scenario] = []
+    run_id: str = ""  # in a merged report: the run that this is from, and what earlier ones found, oldest first
+    earlier: "list[Requirement]" = []
+
+    @property
+    def setbacks(self) -> list[str]:
+        """The earlier attempts that did not pass. Every format shows them."""
+        unmet = (a for a in self.earlier if a.verdict not in (Verdict.PASSED, Verdict.NOT_APPLICABLE))
+        return [f"{attempt.verdict} in the earlier run {attempt.run_id}: {attempt.reason}" for attempt in unmet]
 
     @property
     def simulated(self) -> bool:
@@ -97,6 +118,16 @@ class Cluster(Model):
     context: str
     server: str
     version: str
+    uid: str = ""  # of the namespace kube-system, which lasts as long as the cluster
+    nodes: list[str] = []  # those that the report names
+
+
+class Source(Model):
+    """A run that was merged into a report."""
+
+    run_id: str
+    started: datetime
+    seconds: float
 
 
 class Report(Model):
@@ -115,13 +146,21 @@ class Report(Model):
     left_out: list[str]
     exit_code: int
     requirements: list[Requirement]
+    runs: list[Source] = []  # empty unless it was merged
+
+    def source_of(self, requirement: Requirement) -> Source:
+        own = Source(run_id=self.run_id, started=self.started, seconds=self.seconds)
+        return next((run for run in self.runs if run.run_id == requirement.run_id), own)
 
     def caveats(self) -> list[str]:
         """What a reader must know before trusting the verdicts."""
+        failed = [r.id for r in self.requirements if any(a.verdict is Verdict.FAILED for a in r.earlier)]
         notes = {
             "The accelerators were simulated: this run says nothing about real hardware.": self.simulated,
             f"These were stand-ins, not real products: {', '.join(self.stand_ins)}.": self.stand_ins,
             f"This run is partial. It leaves out these MUSTs: {', '.join(self.left_out)}.": self.partial,
             "The run was interrupted.": self.interrupted,
+            f"This merges {len(self.runs)} runs, and gives each requirement's last attempt.": self.runs,
+            f"These failed in an earlier attempt: {', '.join(failed)}.": failed,
         }
         return [note for note, applies in notes.items() if applies]

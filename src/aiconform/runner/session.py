@@ -1,6 +1,7 @@
 """One run of the suite, from the selected requirements to their report."""
 
 import contextlib
+import re
 import subprocess
 import threading
 import time
@@ -8,8 +9,9 @@ from collections.abc import Callable, Collection, Sequence
 from datetime import UTC, datetime
 from importlib.metadata import version
 
-from aiconform.errors import Inconclusive
+from aiconform.errors import Inconclusive, UsageError
 from aiconform.journal import Entry
+from aiconform.kube.objects import name_of
 from aiconform.providers.catalog import INSTALLED
 from aiconform.report.model import Cluster, Report, Requirement, Scenario
 from aiconform.runner import catalog, child, verdicts
@@ -26,6 +28,18 @@ def _detect(run: Run, requirements: Collection[str]) -> Lineup:
         with contextlib.suppress(Inconclusive):  # its scenarios will meet the same error, and report it
             lineup.products[name] = {found.name: found.stand_in for found in INSTALLED[name](cluster, run.config)}
     return lineup
+
+
+def _nodes_named(run: Run, requirements: Sequence[Requirement]) -> list[str]:
+    """So that a submission can list or mask them."""
+    words = set(
+        re.findall(
+            r"[a-z0-9][a-z0-9.-]*[a-z0-9]", " ".join(r.model_dump_json() for r in requirements).replace("\\n", " ")
+        )
+    )
+    with contextlib.suppress(Inconclusive, UsageError):
+        return sorted(words.intersection(map(name_of, run.connect().list("/api/v1/nodes"))))
+    return []
 
 
 def execute(
@@ -74,6 +88,8 @@ def execute(
 
     requirements = list(map(judged, selected))
     missing, interrupted = left_out(checklist, selected), stop.is_set()
+    if planned and not interrupted:
+        cluster = cluster.model_copy(update={"nodes": _nodes_named(run, requirements)})
     return Report(
         suite_version=version("aiconform"),
         run_id=run.id,

@@ -1,0 +1,16 @@
+"""Text as Markdown that shows it, and does nothing that it says."""
+
+import re
+
+from aiconform.report.text import clean, one_line
+
+
+def inline(text: str) -> str:
+    escaped = re.sub(r"[\\`*\[\]<>&|~#$]|(?<![^\W_])_|_(?![^\W_])", r"\\\g<0>", one_line(text))
+    return re.sub(r"^(\d*)([-+.)=])", r"\1\\\2", escaped)  # at the start of a line it would be a list or a rule
+
+
+def block(text: str, language: str = "text") -> str:
+    text = clean(text).rstrip()
+    fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", text))])
+    return f"{fence}{language}\n{text}\n{fence}"

@@ -1,0 +1,69 @@
+"""Merges runs of one cluster. Each requirement's last attempt counts, and it carries the earlier ones."""
+
+import hashlib
+from collections.abc import Sequence
+
+from aiconform.checklist import CATEGORY_OF
+from aiconform.errors import UsageError
+from aiconform.report.model import Report, Requirement, Source
+from aiconform.runner import verdicts
+
+
+def _require_alike(one: Report, other: Report) -> None:
+    a, b, runs = one.cluster, other.cluster, f"runs {one.run_id} and {other.run_id}"
+    if not (a.uid and b.uid) and "in-cluster" in (a.context, b.context):  # every cluster has the same address inside
+        raise UsageError(f"cannot tell whether {runs} are of one cluster: one could not read the namespace kube-system")
+    facts = {
+        "clusters": (a.uid, b.uid) if a.uid and b.uid else (a.server, b.server),
+        "Kubernetes versions": (a.version, b.version),
+        "checklists": (one.checklist, other.checklist),
+        "versions of aiconform": (one.suite_version, other.suite_version),
+        "settings of --strict": (one.strict, other.strict),
+    }
+    for what, (first, second) in facts.items():
+        if first != second:
+            raise UsageError(f"cannot merge {runs}: they are of different {what} ({first} and {second})")
+
+
+def merge(reports: Sequence[Report]) -> Report:
+    """The order does not matter, and neither does giving a run twice or inside an earlier merge."""
+    runs: dict[str, Source] = {}
+    attempts: dict[str, dict[str, Requirement]] = {}
+    for number, report in enumerate(reports):
+        for other in reports[:number]:
+            _require_alike(other, report)
+        runs |= {run.run_id: run for run in report.runs}
+        for attempt in (one for last in report.requirements for one in (*last.earlier, last)):
+            run = report.source_of(attempt)
+            runs[run.run_id] = run
+            own = attempt.model_copy(update={"run_id": run.run_id, "earlier": []})
+            if attempts.setdefault(attempt.id, {}).setdefault(run.run_id, own) != own:
+                raise UsageError(f"two of the reports say different things of {attempt.id} in run {run.run_id}")
+    ordered = sorted(runs.values(), key=lambda run: (run.started.timestamp(), run.run_id))
+    if len(ordered) < 2:
+        return reports[0]
+
+    requirements = []
+    for name in sorted(attempts, key=lambda name: ([*CATEGORY_OF, name].index(name), name)):
+        *earlier, last = (attempts[name][run.run_id] for run in ordered if run.run_id in attempts[name])
+        requirements.append(last.model_copy(update={"earlier": earlier}))
+    newest = max(reports, key=lambda report: (report.runs[-1] if report.runs else report).started.timestamp())
+    current = {requirement.run_id for requirement in requirements}
+    counting = [r for r in reports if any(r.source_of(one).run_id in current for one in r.requirements)]
+    left_out = [name for name in newest.left_out if name not in attempts]
+    nodes = sorted({node for report in reports for node in report.cluster.nodes})
+    uid = next((report.cluster.uid for report in reports if report.cluster.uid), "")
+    changes = {
+        "run_id": hashlib.sha256(" ".join(run.run_id for run in ordered).encode()).hexdigest()[:8],
+        "runs": ordered,
+        "started": ordered[0].started,
+        "seconds": round(sum(run.seconds for run in ordered), 3),
+        "cluster": newest.cluster.model_copy(update={"nodes": nodes, "uid": uid}),
+        "simulated": any(report.simulated for report in counting),
+        "stand_ins": sorted({name for report in counting for name in report.stand_ins}),
+        "partial": bool(left_out),
+        "left_out": left_out,
+        "exit_code": verdicts.exit_code(requirements, newest.interrupted),
+        "requirements": requirements,
+    }
+    return newest.model_copy(update=changes)

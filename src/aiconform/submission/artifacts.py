@@ -1,0 +1,104 @@
+"""Reads the three kinds of test result that the CNCF's validator looks inside."""
+
+import contextlib
+import json
+import re
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from xml.parsers import expat
+
+MAX_BYTES = 20_000_000
+MAX_DEPTH = 1000
+Results = dict[str, str]  # by test: pass, fail or skip
+
+
+class BadArtifact(Exception):
+    pass
+
+
+class _RootEnded(Exception):
+    """The validator reads no further."""
+
+
+def _junit(data: bytes) -> Iterator[tuple[str, str]]:
+    cases: list[tuple[str, set[str]]] = []
+    kinds: list[str] = []  # of the open elements: suite, case or other
+
+    def start(name: str, attributes: dict[str, str]) -> None:
+        name, parent = name.rpartition(":")[2], kinds[-1] if kinds else None
+        if len(kinds) > MAX_DEPTH:
+            raise BadArtifact("it is nested too deeply")
+        if parent == "case":
+            cases[-1][1].add(name)
+        kinds.append({"testsuite": "suite", "testcase": "case"}.get(name, "other") if parent == "suite" else "other")
+        if not parent:
+            kinds[-1] = "suite"  # whatever its name
+        if kinds[-1] == "case":
+            cases.append((attributes.get("name", ""), set()))
+
+    def end(_: str) -> None:
+        kinds.pop()
+        if not kinds:
+            raise _RootEnded
+
+    def declared(_version: str, encoding: str | None, _standalone: int) -> None:
+        if encoding and encoding.lower() != "utf-8":
+            raise BadArtifact(f"it says that it is {encoding}, and must be UTF-8")
+
+    def entity(*_: object) -> None:
+        raise BadArtifact("it declares XML entities")
+
+    parser = expat.ParserCreate()
+    parser.StartElementHandler, parser.EndElementHandler = start, end
+    parser.XmlDeclHandler, parser.EntityDeclHandler, parser.SkippedEntityHandler = declared, entity, entity
+    try:
+        with contextlib.suppress(_RootEnded):
+            data.decode()
+            parser.Parse(data.lstrip(), True)
+    except (expat.ExpatError, UnicodeDecodeError) as error:
+        raise BadArtifact(f"it is not XML in UTF-8 ({error})") from error
+    for name, children in cases:
+        yield name, "fail" if children & {"failure", "error"} else "skip" if "skipped" in children else "pass"
+
+
+def _go_json(data: bytes) -> Iterator[tuple[str, str]]:
+    for number, line in enumerate(data.decode(errors="replace").split("\n"), 1):
+        try:
+            event = json.loads(line.strip() or "null")
+            fields = {} if event is None else {key.lower(): value for key, value in event.items()}
+            action, package, test = ("" + (fields.get(key) or "") for key in ("action", "package", "test"))
+        except (ValueError, AttributeError, TypeError, RecursionError):
+            raise BadArtifact(f"line {number} is not an event of `go test -json`") from None
+        if action == "fail" or (test and action in ("pass", "skip")):
+            yield test or f"package {package}", action
+
+
+def _go_log(data: bytes) -> Iterator[tuple[str, str]]:
+    for outcome, name in re.findall(rb"(?m)^[ \t\r\f]*--- (PASS|FAIL|SKIP): (\S+)", data):
+        yield name.decode(errors="replace"), outcome.decode().lower()
+
+
+READERS: dict[str, Callable[[bytes], Iterator[tuple[str, str]]]] = {
+    "junit.xml": _junit,
+    "results.json": _go_json,
+    "e2e.log": _go_log,
+}
+
+
+def read(path: Path) -> Results:
+    if not path.is_file():
+        raise BadArtifact("it is not a file")
+    if path.stat().st_size > MAX_BYTES:
+        raise BadArtifact(f"it is larger than {MAX_BYTES // 10**6} MB")
+    results: Results = {}
+    for name, outcome in READERS[path.name.lower()](path.read_bytes()):
+        results[name] = "fail" if results.get(name) == "fail" else outcome
+    if not results:
+        raise BadArtifact("it holds no test result in the form that its name calls for")
+    return results
+
+
+def outcome_of(results: Results, name: str) -> str | None:
+    """Of the test with that name, or else of those under it."""
+    found = {results[name]} if name in results else {results[test] for test in results if test.startswith(f"{name}/")}
+    return next((outcome for outcome in ("fail", "pass", "skip") if outcome in found), None)

@@ -1,0 +1,197 @@
+"""Judges a PRODUCT.yaml. An error is what the CNCF's validator rejects; a warning is what a reviewer would."""
+
+import difflib
+import os
+import re
+from collections.abc import Collection, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from pathlib import Path
+
+from aiconform.checklist import CATEGORY_OF, LEVELS, PROVISIONAL, WAIVABLE
+from aiconform.submission import artifacts, links, metadata, online, product
+from aiconform.submission.product import Answer, Product, Value
+from aiconform.yaml_file import Unreadable
+
+STATUSES = ("Implemented", "Not Implemented", "Partially Implemented", "N/A")
+# What the validator looks for in a result file that is linked with no fragment.
+UPSTREAM_TESTS = {
+    "secure_accelerator_access": "TestSecureAcceleratorAccess",
+    "gang_scheduling": "TestGangScheduling",
+    "cluster_autoscaling": "TestAcceleratorClusterAutoscaling",
+}
+
+
+@dataclass(frozen=True, order=True)
+class Problem:
+    line: int
+    text: str
+    fix: str
+    is_error: bool = True
+
+
+def _warning(line: int, text: str, fix: str) -> Problem:
+    return Problem(line, text, fix, is_error=False)
+
+
+def minor_of(version: str) -> str:
+    return found[1] if (found := re.match(r"v?(\d+\.\d+)", version.strip())) else ""
+
+
+def _metadata(document: Product, release: str, members: Collection[str] | None) -> Iterator[Problem]:
+    given, top = document.metadata or {}, document.lines.get("metadata", 1)
+    values = {field: given.get(metadata.key_for(field, given)) for field in metadata.FIELDS}
+    for field, value in values.items():
+        if flaw := metadata.flaw(field, value):
+            fix = f"Give {metadata.FIELDS[field]}{', or remove it' * (field in metadata.OPTIONAL)}"
+            yield Problem(value.line if value else top, f"metadata.{metadata.key_for(field, given)} {flaw}", fix)
+    if (version := values["kubernetesVersion"]) and version.text and minor_of(version.text) != release:
+        yield _warning(
+            version.line, f"kubernetesVersion is {version.text}, in the folder of {release}", f"Make it v{release}"
+        )
+    url = values["k8sConformanceUrl"] or Value()
+    if (found := metadata.CONFORMANCE_URL.fullmatch(url.text)) and found[1] != release:
+        yield _warning(url.line, f"k8sConformanceUrl is for {found[1]}", f"Link the conformance results of {release}")
+    vendor = values["vendorName"] or Value()
+    if members is not None and (name := vendor.text.strip()) and name not in members:
+        nearest = "".join(f", perhaps {one!r}" for one in difflib.get_close_matches(name, members, 1))
+        yield Problem(vendor.line, f"{name!r} is not a CNCF member", f"Give the name as the landscape has it{nearest}")
+
+
+class _Evidence:
+    def __init__(self, folder: Path) -> None:
+        self.folder, self._results = folder, dict[str, artifacts.Results | None]()
+
+    def _read_once(self, name: str, line: int) -> Iterator[Problem]:
+        if name not in self._results:
+            self._results[name] = None
+            try:
+                self._results[name] = results = artifacts.read(self.folder / name)
+            except (artifacts.BadArtifact, OSError) as error:
+                yield Problem(
+                    line, f"{name} cannot be used: {error}", "Correct it, or rename it so that it is not parsed"
+                )
+                return
+            if failed := sorted(test for test, outcome in results.items() if outcome == "fail"):
+                yield Problem(
+                    line, f"{name} has failed tests: {', '.join(failed[:5])}", "Link a run in which none failed"
+                )
+
+    def check(self, answer: Answer, link: Value) -> Iterator[Problem]:
+        try:
+            local = links.resolve(self.folder, link.text)
+            (self.folder / local.name).stat()
+        except links.BadLink as error:
+            yield Problem(link.line, f"the evidence {link.text!r} {error}", "Put the file beside PRODUCT.yaml")
+            return
+        except OSError as error:  # the validator minds only a file that does not exist, not a name that is too long
+            fix = "Add the file, or give a URL. Prose belongs in notes"
+            yield Problem(
+                link.line, f"the evidence {link.text[:200]!r} is not there", fix, isinstance(error, FileNotFoundError)
+            )
+            return
+        if Path(local.name).name.lower() not in artifacts.READERS:
+            if (self.folder / local.name).is_file() and not (self.folder / local.name).stat().st_size:
+                yield _warning(link.line, f"{local.name} is empty", "Fill it, or remove the link")
+            return
+        yield from self._read_once(local.name, link.line)
+        test = local.fragment or UPSTREAM_TESTS.get(answer.id.text)
+        if (results := self._results[local.name]) and test:
+            if not (outcome := artifacts.outcome_of(results, test)):
+                yield Problem(
+                    link.line, f"{local.name} has no test {test}", "End the link in # and the name of its test"
+                )
+            elif outcome == "skip" and answer.status.text == "Implemented":
+                yield Problem(link.line, f"{test} was skipped in {local.name}", "Link a run in which it passed")
+
+
+def _status(answer: Answer, level: str) -> Iterator[Problem]:
+    name, status, line = answer.id.text, answer.status.text, answer.status.line
+    may_waive = name in WAIVABLE
+    if level == "MUST" and status != "Implemented" and not (may_waive and status == "N/A"):
+        fix = f"It must be Implemented{', or N/A with the reason in notes' * may_waive}"
+        yield Problem(line, f"{name} is a MUST, and its status is {status!r}", fix)
+    elif status not in STATUSES:
+        yield Problem(line, f"{name} has the status {status!r}", f"Give one of: {', '.join(STATUSES)}")
+    if status == "N/A" and not answer.notes.text.strip():
+        yield Problem(answer.notes.line, f"{name} is N/A with no notes", "Give the reason in notes")
+    elif status == "N/A" and level == "MUST" and may_waive:
+        yield _warning(line, f"{name} is a MUST, and N/A", "A reviewer will weigh its notes; make them complete")
+    if status == "Implemented" and not any(link.text for link in answer.evidence):
+        yield _warning(answer.line, f"{name} is Implemented with no evidence", "Add a URL or a file under evidence")
+
+
+def _answer(answer: Answer, release: str, evidence: _Evidence) -> Iterator[Problem]:
+    name, level = answer.id.text, LEVELS[release][answer.id.text]
+    if answer.level.text != level:
+        yield _warning(answer.level.line, f"{name} has the level {answer.level.text!r}", f"In {release} it is {level}")
+    if not answer.description.text:
+        yield _warning(answer.line, f"{name} has no description", f"Copy it from the CNCF's template for {release}")
+    if level == "SHOULD" and not answer.status.text and not answer.evidence:
+        return
+    yield from _status(answer, level)
+    files = [link for link in answer.evidence if link.text and not links.is_url(link.text)]
+    for link in files:
+        yield from evidence.check(answer, link)
+    has_results = any(Path(link.text.partition("#")[0].strip()).name.lower() in artifacts.READERS for link in files)
+    is_expected = name in UPSTREAM_TESTS and tuple(map(int, release.split("."))) >= (1, 37)
+    if is_expected and answer.status.text == "Implemented" and not has_results:
+        yield _warning(answer.line, f"{name} links no test results", "From 1.37 the CNCF recommends a junit.xml")
+
+
+def _counted(document: Product, release: str) -> dict[str, Answer]:
+    """Only an answer under its own category counts, and of two the last."""
+    listed = ((category, answer) for category, answers in (document.spec or {}).items() for answer in answers)
+    return {
+        a.id.text: a for category, a in listed if a.id.text in LEVELS[release] and CATEGORY_OF[a.id.text] == category
+    }
+
+
+def _spec(document: Product, release: str, folder: Path) -> Iterator[Problem]:
+    counted, evidence = _counted(document, release), _Evidence(folder)
+    for name in LEVELS[release]:
+        if name in counted:
+            yield from _answer(counted[name], release, evidence)
+        else:
+            line = document.lines.get(CATEGORY_OF[name]) or document.lines.get("spec", 1)
+            yield Problem(
+                line, f"{name} is missing", f"Add it under spec.{CATEGORY_OF[name]}, from the template for {release}"
+            )
+    for answer in (a for answers in (document.spec or {}).values() for a in answers if counted.get(a.id.text) is not a):
+        text = f"{answer.id.text!r} is not in checklist {release}, is under the wrong category, or comes again below"
+        yield _warning(answer.line, text, "Remove it or move it")
+
+
+def _unreachable(document: Product, release: str) -> Iterator[Problem]:
+    given = document.metadata or {}
+    urls = [
+        v for field in metadata.FIELDS if (v := given.get(metadata.key_for(field, given))) and v.text.startswith("http")
+    ]
+    urls += [
+        link for answer in _counted(document, release).values() for link in answer.evidence if links.is_url(link.text)
+    ]
+    with ThreadPoolExecutor(8) as pool:
+        distinct = list({url.text for url in urls})
+        reasons = dict(zip(distinct, pool.map(online.why_unreachable, distinct), strict=True))
+    for url in (url for url in urls if reasons[url.text]):
+        yield Problem(url.line, f"{url.text} cannot be fetched: {reasons[url.text]}", "Correct it, or make it public")
+
+
+def check(path: Path, *, check_links: bool = False, members: Collection[str] | None = None) -> list[Problem]:
+    try:
+        document = product.read(path)
+    except Unreadable as error:
+        return [Problem(error.line or 1, f"it cannot be read: {error.problem}", "Correct the YAML")]
+    folder, problems = Path(os.path.abspath(path)).parent, []  # noqa: PTH100 (a link must not be followed)
+    release = next((part[1:] for part in reversed(folder.parts) if re.fullmatch(r"v\d+\.\d+", part)), "")
+    if not release:
+        given = document.metadata or {}
+        release = minor_of(given.get(metadata.key_for("kubernetesVersion", given), Value()).text)
+        fix = f"Move it to v{release or 'X.Y'}/<your product>/PRODUCT.yaml"
+        problems.append(Problem(1, "its path does not say which release it is for", fix))
+    if release not in LEVELS:
+        return problems or [Problem(1, f"there is no checklist {release}", f"There are {', '.join(LEVELS)}")]
+    if release in PROVISIONAL:
+        problems.append(_warning(1, f"checklist {release} is provisional", "See that the CNCF has published it"))
+    problems += [*_metadata(document, release, members), *_spec(document, release, folder)]
+    return sorted([*problems, *(_unreachable(document, release) if check_links else ())])
