@@ -38,7 +38,7 @@ def test_an_empty_file_is_the_defaults(tmp_path):
         ("probe:\n  tolerations:\n    - key: a\n    - kee: b".encode("utf-16"), "line 4: probe.tolerations.1: unknown"),
         ("\ntimeouts:\n  api: 1.40.1", "line 3: timeouts.api"),
         ("namespace: 1.40", "line 1: namespace: String should match"),
-        ("probe: {nodeSelector: {1.40: a}}", "probe.nodeSelector.1.4.[key]: Input should be a valid string"),
+        ("probe: {nodeSelector: {1.4: 1.40}}", "probe.nodeSelector.1.4.[key]: Input should be a valid string"),
         ("probe: {image: [a]}", "probe.image: Input should be a valid string"),
         ("images: {registry: 'https://m.example'}", "images.registry"),
         ("probe: &a {tolerations: [*a]}", "aliases"),

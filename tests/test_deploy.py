@@ -79,7 +79,7 @@ def test_a_plugin_that_cannot_run_still_ends_with_failed_results(tmp_path):
     assert "unknown key 'prob'" in summary["items"][0]["details"]["reason"]
 
 
-def test_progress_is_posted_when_it_changes_and_never_counts_inconclusive_as_passed(tmp_path, monkeypatch):
+def test_progress_is_posted_when_it_changes_and_never_counts_anything_else_as_passed(tmp_path, monkeypatch):
     posts = []
 
     class Worker(BaseHTTPRequestHandler):
@@ -88,7 +88,10 @@ def test_progress_is_posted_when_it_changes_and_never_counts_inconclusive_as_pas
             self.send_response_only(200)
             self.end_headers()
 
-    ended = {("r", o): Entry(scenario=Scenario(name=o, outcome=o), finished=True) for o in ("passed", "inconclusive")}
+    ended = {
+        ("r", o): Entry(scenario=Scenario(name=o, outcome=o), finished=True)
+        for o in ("passed", "inconclusive", "skipped")
+    }
     with HTTPServer(("127.0.0.1", 0), Worker) as server:
         threading.Thread(target=server.serve_forever, daemon=True).start()
         monkeypatch.setenv("SONOBUOY_RESULTS_DIR", str(tmp_path))
@@ -98,5 +101,5 @@ def test_progress_is_posted_when_it_changes_and_never_counts_inconclusive_as_pas
             plugin.tell(ended | {("r", "later"): None})
         server.shutdown()
     plugin.tell(ended)  # with nobody listening
-    update = {"msg": "2 of 3 scenarios done", "total": 3, "completed": 1, "failures": ["r/inconclusive"]}
+    update = {"msg": "3 of 4 scenarios done", "total": 3, "completed": 1, "failures": ["r/inconclusive"]}
     assert posts == [("/progress", update)]

@@ -10,6 +10,8 @@ jobs:
   cluster:
     runs-on: ubuntu-latest
     timeout-minutes: 120
+    env:
+      AICONFORM_CONFIG: aiconform.yaml # commit yours there
     steps:
       - uses: actions/checkout@v5
       - uses: actions/setup-python@v6
@@ -23,7 +25,6 @@ jobs:
           umask 077
           printf '%s\n' "$TEXT" > "$RUNNER_TEMP/kubeconfig"
           echo "KUBECONFIG=$RUNNER_TEMP/kubeconfig" >> "$GITHUB_ENV"
-      # Add --config to these two, or set AICONFORM_CONFIG.
       - run: .venv/bin/aiconform doctor
       - run: .venv/bin/aiconform run -o reports/ci
       - if: cancelled()

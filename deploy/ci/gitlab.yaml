@@ -3,9 +3,10 @@ aiconform:
   image: python:3.12-slim
   timeout: 2h
   resource_group: aiconform # two runs would compete for the accelerators
+  variables:
+    AICONFORM_CONFIG: aiconform.yaml # commit yours there
   script:
     - pip install --quiet .
-    # Add --config to these two, or set AICONFORM_CONFIG.
     - aiconform doctor
     - aiconform run -o reports/ci
   after_script:

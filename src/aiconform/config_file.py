@@ -1,6 +1,7 @@
 """Reads the config file, or says in one line where and what is wrong with it."""
 
 import functools
+import os
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
@@ -35,9 +36,12 @@ def _as_written(given: Document, location: Sequence[int | str]) -> bool:
     node, holder = given.node_at(location), given.data
     if not isinstance(node, yaml.ScalarNode) or node.tag.endswith(":null"):
         return False
-    for part in location[:-1]:
-        holder = holder[part]
-    before, holder[location[-1]] = holder[location[-1]], node.value
+    try:
+        for part in location[:-1]:
+            holder = holder[part]
+        before, holder[location[-1]] = holder[location[-1]], node.value
+    except KeyError:  # the key is no text either
+        return False
     return not isinstance(before, str)
 
 
@@ -56,7 +60,8 @@ def _validate(path: Path | None, given: Document, defaults: Path | None) -> Conf
         place = f"config {path}{f', line {line}' if line else ''}"
         raise UsageError(": ".join([place, *where, problem.removeprefix("Value error, ")])) from None
     if path and (ca_file := config.monitoring.ca_file):  # it is relative to the config, as in a kubeconfig
-        monitoring = config.monitoring.model_copy(update={"ca_file": path.absolute().parent / ca_file.expanduser()})
+        expanded = os.path.expanduser(ca_file)  # noqa: PTH111 (Path's raises for an unknown user)
+        monitoring = config.monitoring.model_copy(update={"ca_file": path.absolute().parent / expanded})
         return config.model_copy(update={"monitoring": monitoring})
     return config
 

@@ -13,7 +13,7 @@ from aiconform.errors import UsageError
 MAX_VALUES = 100_000
 
 
-class _Loader(yaml.composer.Composer, yaml.CSafeLoader):  # type: ignore[misc]
+class _Loader(yaml.composer.Composer, yaml.CSafeLoader):
     """libyaml reads tabs as Go's tools do. Its own composer would overflow the stack on a deeply nested file."""
 
     def __init__(self, stream: bytes) -> None:

@@ -145,8 +145,11 @@ def test_following_a_run_gives_its_options_and_its_exit_status(laptop):
     assert "Katib is not installed" in result.output
 
 
-def test_an_image_that_will_not_pull_is_named_and_blocks_no_later_run(laptop):
-    said = laptop.make("run", "IN_CLUSTER=1", "IMAGE=127.0.0.1:1/absent:1", status=2)
+def test_an_image_that_will_not_pull_is_named_and_no_earlier_report_stands_in(laptop):
+    earlier = shutil.copytree(laptop.folder / "kubeflow", laptop.folder / "reused")
+    said = laptop.make("run", "IN_CLUSTER=1", "IMAGE=127.0.0.1:1/absent:1", f"ARGS=-o {earlier}", status=2)
+    assert not list(earlier.iterdir())
+    assert "left no report" in laptop.make("report", status=2)
     assert "the image 127.0.0.1:1/absent:1 will not pull. Build it with `make image`" in said
 
 

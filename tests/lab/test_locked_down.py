@@ -11,6 +11,8 @@ from aiconform.checklist import LEVELS
 from aiconform.config import Config
 from aiconform.journal import Journal
 from aiconform.kube.client import Cluster
+from aiconform.providers.bystanders import Attempt, Trick
+from aiconform.providers.pools import Pool
 from aiconform.providers.probes import Probes
 from aiconform.providers.workspace import Refused, Workspace
 from aiconform.report.model import Scenario
@@ -18,6 +20,7 @@ from tests.lab import lockdowns
 from tests.support import aiconform, eventually
 
 pytestmark = pytest.mark.lab
+UNPLACED = json.dumps({"spec": {"schedulerName": "none"}})
 KINDS = "all,configmaps,secrets,resourceclaims,resourceclaimtemplates,gateways,httproutes,gangs,queues,trainings"
 
 
@@ -113,15 +116,47 @@ def test_a_namespace_that_is_named_and_absent_is_not_created(lab):
     assert "typo" not in lab.kubectl("get", "namespaces")
 
 
-def probes_in(lab, folder, name, *objects):
+def probes_in(lab, folder, name, *objects, **config):
     provide(lab, name, *objects)
     (journal := Journal(folder / "journal", Scenario(name="s"))).begin_step("step")
     cluster = Cluster.connect(Path(lab.status("kubeconfig")), patience=10)
-    return Probes(Workspace(cluster, Config(namespace=name), "run", "s", journal))
+    return Probes(Workspace(cluster, Config(namespace=name, **config), "run", "s", journal))
 
 
 def start(probes, name):
     return probes.start(name, [probes.container("probe", "inspect", {})], extra={"spec": {"schedulerName": "none"}})
+
+
+def test_a_default_runtime_class_does_not_stand_in_for_the_classless_pod_that_a_tenant_could_start(lab, tmp_path):
+    probes = probes_in(lab, tmp_path, "classless", probe={"defaultRuntimeClass": "sim"})
+    pool = Pool(mode="DRA", accelerator=lab.settings()["accelerators"][0], node="node-1", request="any")
+    assert start(probes, "other")["spec"]["runtimeClassName"] == "sim"
+    assert "runtimeClassName" not in Attempt(probes, pool, Trick(variable=True), "bystander").pod["spec"]
+    lab.kubectl("delete", "namespace", "classless", "--wait=false")
+
+
+def test_an_object_described_elsewhere_is_granted_only_there_and_is_swept(lab, tmp_path):
+    provide(lab, "scrapers", {"kind": "Secret", "metadata": {"name": "left", "labels": {"aiconform.io/run": "dead"}}})
+    described = {"apiVersion": "v1", "kind": "Secret", "metadata": {"namespace": "scrapers"}}
+    (tmp_path / "c").write_text(yaml.safe_dump({"namespace": "default", "monitoring": {"objects": [described]}}))
+    options = ("--kubeconfig", lab.status("kubeconfig"), "--config", tmp_path / "c")
+    granted = yaml.safe_load_all(aiconform("setup", "--dry-run", *options, check=True).stdout)
+    assert [obj["metadata"].get("namespace") for obj in granted if "secrets" in str(obj)] == ["scrapers"]
+    aiconform("cleanup", "--run", "dead", *options, check=True)
+    assert lab.kubectl("get", "secrets", "-n", "scrapers", "-o", "name") == ""
+
+
+def test_cleanup_works_with_few_rights_and_never_widens_for_a_bad_config(lab, tenant, tmp_path):
+    lab.kubectl("run", "left", "--image=x", "-n", "team", "--labels=aiconform.io/run=dead", "--overrides", UNPLACED)
+    (tmp_path / "c").write_text("namespace: team\nprob: {}")
+    env = {"KUBECONFIG": lab.status("kubeconfig"), "AICONFORM_CONFIG": tmp_path / "c"}
+    assert aiconform("cleanup", "--all", env=env).returncode == 2
+    (tmp_path / "c").write_text("namespace: team")
+    assert "Removing pods/left" in aiconform("cleanup", env=env | {"KUBECONFIG": tenant[0]}, check=True).stdout
+    assert (
+        "Could not look"
+        in aiconform("cleanup", "--all", "--dry-run", env=env | {"KUBECONFIG": tenant[0]}, check=True).stderr
+    )
 
 
 def test_a_full_quota_is_waited_for_and_one_that_can_never_fit_is_not(lab, tmp_path):

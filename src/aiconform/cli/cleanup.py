@@ -15,13 +15,13 @@ if TYPE_CHECKING:
     from aiconform.kube.client import Cluster
 
 
-def _settings(given: Path | None) -> "Config":
+def _settings(given: Path | None, everything: bool) -> "Config":
     from aiconform import config_file
 
     try:
         return config_file.load(given or (Path(name) if (name := os.environ.get("AICONFORM_CONFIG")) else None))
     except UsageError as error:
-        if given:
+        if given or everything:  # without its namespace, --all would mean every setup
             raise
         typer.echo(one_line(f"Going on without the {error}"), err=True)  # nothing should keep a run's objects alive
         return config_file.load(None)
@@ -62,12 +62,13 @@ def command(
 
     if run and everything:
         raise UsageError("give --run or --all, not both")
-    settings = _settings(config)
+    settings = _settings(config, everything)
     cluster = target.connect(kubeconfig, context, settings)
     workplaces, stopped = _stop_jobs(cluster, settings, run, dry_run)
     namespaces, others, errors = sweep.everything(cluster, settings, run, workplaces)
     if everything:
-        more_namespaces, more = setup.made(cluster, settings.namespace)
+        more_namespaces, more, unseen = setup.made(cluster, settings.namespace)
+        errors += unseen
         namespaces, others = namespaces + more_namespaces, others + more
     titles = [*(f"namespace {name} and all in it" for name in namespaces), *(stray.title for stray in others)]
     for title in titles:

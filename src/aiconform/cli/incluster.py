@@ -46,6 +46,14 @@ def setup(
     typer.echo(one_line(f"Context {cluster.context} is set up for `make run IN_CLUSTER=1`."))
 
 
+def _clear(folder: Path | None, run_id: str) -> None:
+    """Up front: CI uploads the folder even if this run leaves no report, and must not find an earlier pass there."""
+    from aiconform.cli import output
+
+    if folder:
+        output.prepare(folder, run_id)
+
+
 def _collect(job: "Job", chosen_folder: Path | None) -> int:
     """Follows a Job to its end, downloads its report, and returns the run's exit status."""
     from aiconform.cli import output
@@ -80,6 +88,7 @@ def launch(cluster: "Cluster", settings: "Config", arguments: Sequence[str], fol
     from aiconform.incluster.job import Job
 
     job = Job(cluster, settings, secrets.token_hex(4))
+    _clear(folder, job.id)
     job.start(arguments)
     started = f"Started Job {job.name} in namespace {job.namespace} of context {cluster.context}."
     typer.echo(one_line(f"{started} If you leave, it goes on, and `make report` fetches its report."))
@@ -105,4 +114,5 @@ def download(
         raise UsageError(
             f"there is no {'such ' * bool(jobs)}run in namespace {setup.for_job(settings).namespace}; {others}"
         )
+    _clear(folder, chosen[-1].id)
     raise typer.Exit(_collect(chosen[-1], folder))

@@ -72,7 +72,8 @@ def judge(
                 report = session.execute(run, target, checklist, selected, jobs, watch, stop)
             report_folder.write(report, folder)
             if as_job:  # before the sweep, which a pod that is being stopped may not see the end of
-                store.put(cluster, str(run.config.namespace), run.id, folder)
+                with contextlib.suppress(Inconclusive):
+                    store.put(cluster, str(run.config.namespace), run.id, folder)
             if not chosen_folder:
                 output.point_latest_at(folder)
         finally:
@@ -84,4 +85,6 @@ def judge(
                     one_line(f"Could not clean up: {error}. Try `aiconform cleanup --run {run.id}`."), soft_wrap=True
                 )
     terminal.summary(out, report, None if as_job else folder)
+    if as_job and not store.get(cluster, str(run.config.namespace), run.id):  # the sweep may have freed a quota
+        store.put(cluster, str(run.config.namespace), run.id, folder)
     return report.exit_code

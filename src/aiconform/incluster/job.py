@@ -32,11 +32,8 @@ class Job:
     @classmethod
     def every(cls, cluster: Cluster, config: Config) -> "list[Job]":
         """The oldest first."""
-        nobody = cls(cluster, config, "")
-        reports = f"{nobody._core}/configmaps"  # one that was stopped has only its report left
-        found = [
-            obj["metadata"] for path in (nobody._jobs, reports) for obj in cluster.list(path, labelSelector=JOB_LABEL)
-        ]
+        records = f"{cls(cluster, config, '')._core}/configmaps"
+        found = [record["metadata"] for record in cluster.list(records, labelSelector=JOB_LABEL)]
         ids = (entry["labels"][JOB_LABEL] for entry in sorted(found, key=lambda entry: entry["creationTimestamp"]))
         return [cls(cluster, config, run_id) for run_id in dict.fromkeys(ids)]
 
@@ -101,6 +98,8 @@ class Job:
             pullSecrets=[{"name": name} for name in config.images.pull_secrets],
             user=placement.user(config, cluster.get(self._core)),
         )
+        # It outlives the Job, so that a run with no report is never taken for the one before it.
+        cluster.create(f"{self._core}/configmaps", {"metadata": {"name": self.name, "labels": labels}})
         secret = f"{self._core}/secrets/{self.name}"
         cluster.create(
             f"{self._core}/secrets", {"metadata": {"name": self.name, "labels": labels}, "stringData": files}

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from aiconform import images
 from aiconform.config import Config
 from aiconform.errors import UsageError
-from aiconform.kube.client import Cluster
+from aiconform.kube.client import ApiError, Cluster
 from aiconform.kube.objects import Json, name_of, path_of
 from aiconform.providers import kubeflow, permissions, placement
 from aiconform.providers.gang import kueue
@@ -67,9 +67,13 @@ def wanted(cluster: Cluster, config: Config) -> list[Json]:
     values = {
         "name": "aiconform" if namespace == DEFAULT_NAMESPACE else f"aiconform-{namespace}",
         "namespace": namespace,
-        "rules": _rules([right for right in rights if right.in_namespace]),
-        "clusterRules": _rules([right for right in rights if not right.in_namespace]),
+        "clusterRules": _rules([right for right in rights if not right.in_namespace and not right.home]),
     }
+
+    def grants(home: str) -> list[Json]:
+        held = [right for right in rights if right.home == home or (right.in_namespace and home in workplaces)]
+        return deployment("rbac", workplace=home, rules=_rules(held), **values)
+
     objects: list[Json] = []
     for workplace, labels in workplaces.items():
         existing = cluster.find(f"/api/v1/namespaces/{workplace}")
@@ -77,11 +81,12 @@ def wanted(cluster: Cluster, config: Config) -> list[Json]:
             objects.append(
                 manifest("namespace", name=workplace) | {"metadata": {"name": workplace, "labels": dict(labels)}}
             )
-        objects += deployment("rbac", workplace=workplace, **values)
+        objects += grants(workplace)
         for name, copy in placement.pull_secrets(cluster, config, namespace):
             if not copy and workplace != namespace:
                 copy = placement.copy_of(cluster, namespace, name, name)
             objects += [copy | {"metadata": copy["metadata"] | {"namespace": workplace}}] if copy else []
+    objects += [obj for home in sorted({right.home for right in rights} - {""}) for obj in grants(home)]
     for obj in objects:
         obj["metadata"].setdefault("labels", {})[SETUP_LABEL] = namespace
     return list({path_of(obj): obj for obj in objects}.values())
@@ -109,22 +114,27 @@ def workplaces(cluster: Cluster, namespace: str | None) -> dict[str, str]:
     return {role["metadata"]["namespace"]: role["metadata"]["labels"][SETUP_LABEL] for role in found}
 
 
-def made(cluster: Cluster, namespace: str | None) -> tuple[list[str], list[Stray]]:
-    """The namespaces and the other objects of one setup or of all, with the Jobs and their reports."""
+def made(cluster: Cluster, namespace: str | None) -> tuple[list[str], list[Stray], list[ApiError]]:
+    """The namespaces and other objects of one setup or of all, with the Jobs and reports, and where it may not look."""
+    selector, errors = f"{SETUP_LABEL}={namespace}" if namespace else SETUP_LABEL, []
 
-    def listed(api: str, plural: str, where: str = "") -> list[Json]:
-        selector = f"{SETUP_LABEL}={namespace}" if namespace else SETUP_LABEL
-        return cluster.list(f"/{api}{where}/{plural}", labelSelector=selector)
+    def listed(path: str) -> list[Json]:
+        try:
+            return cluster.list(path, labelSelector=selector)
+        except ApiError as error:
+            if error.status != 403:
+                raise
+            errors.append(error)
+            return []
 
-    namespaces = list(map(name_of, listed("api/v1", "namespaces")))
-    kinds = [(f"apis/{RBAC}", plural, "") for plural in ("clusterrolebindings", "clusterroles")]
-    for name in workplaces(cluster, namespace).keys() - set(namespaces):
-        kinds += [(api, plural, f"/namespaces/{name}") for api, plural in IN_A_NAMESPACE]
-    return namespaces, [
-        Stray(
-            f"{plural}/{name_of(obj)}{where.replace('/namespaces/', ' in namespace ')}",
-            f"/{api}{where}/{plural}/{name_of(obj)}",
-        )
-        for api, plural, where in kinds
-        for obj in listed(api, plural, where)
+    namespaces = list(map(name_of, listed("/api/v1/namespaces")))
+    homes = {role["metadata"]["namespace"] for role in listed(f"/apis/{RBAC}/roles")} | {namespace or DEFAULT_NAMESPACE}
+    kinds = {f"/apis/{RBAC}/{plural}": "" for plural in ("clusterrolebindings", "clusterroles")}
+    for home in homes - set(namespaces):
+        kinds |= {f"/{api}/namespaces/{home}/{plural}": f" in namespace {home}" for api, plural in IN_A_NAMESPACE}
+    others = [
+        Stray(f"{path.rpartition('/')[2]}/{name_of(obj)}{where}", f"{path}/{name_of(obj)}")
+        for path, where in kinds.items()
+        for obj in listed(path)
     ]
+    return namespaces, others, errors

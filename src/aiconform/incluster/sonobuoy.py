@@ -43,14 +43,13 @@ class Plugin:
 
     def tell(self, progress: Progress) -> None:
         ended = {"/".join(key): entry.scenario for key, entry in progress.items() if entry and entry.finished}
-
-        def having(outcome: Outcome) -> list[str]:
-            return [name for name, scenario in ended.items() if scenario.outcome is outcome and not scenario.advisory]
-
-        # Sonobuoy counts `completed` as passed, and adds the failures to it.
-        bad = having(Outcome.FAILED) + having(Outcome.INCONCLUSIVE)
-        update = {"msg": f"{len(ended)} of {len(progress)} scenarios done", "total": len(progress)}
-        update |= {"completed": len(ended) - len(bad), "failures": bad}
+        # Sonobuoy shows `completed` as passed, and has no count for what was skipped or is only a finding.
+        passed = [name for name, scenario in ended.items() if scenario.outcome is Outcome.PASSED]
+        bad = [
+            name for name, s in ended.items() if s.outcome not in (Outcome.PASSED, Outcome.SKIPPED) and not s.advisory
+        ]
+        update = {"msg": f"{len(ended)} of {len(progress)} scenarios done", "completed": len(passed), "failures": bad}
+        update["total"] = len(passed) + len(bad) + len(progress) - len(ended)
         if update != self._told:
             link = http.client.HTTPConnection("127.0.0.1", int(os.environ.get("SONOBUOY_PROGRESS_PORT", 8099)), 2)
             with contextlib.suppress(OSError, http.client.HTTPException), contextlib.closing(link):  # only a courtesy

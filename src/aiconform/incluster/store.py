@@ -36,7 +36,9 @@ def get(cluster: Cluster, namespace: str, run_id: str) -> zipfile.ZipFile | None
     """None unless all of it is there."""
     found = cluster.list(f"/api/v1/namespaces/{namespace}/configmaps", labelSelector=f"{JOB_LABEL}={run_id}")
     try:
-        parts = sorted(found, key=lambda entry: int(entry["data"]["part"]))
+        parts = sorted(
+            (entry for entry in found if "binaryData" in entry), key=lambda entry: int(entry["data"]["part"])
+        )
         if not parts or len(parts) != int(parts[0]["data"]["of"]):
             return None
         archive = zipfile.ZipFile(io.BytesIO(b"".join(base64.b64decode(part["binaryData"]["zip"]) for part in parts)))

@@ -128,10 +128,10 @@ class Credentials:
             raise self._failure(f"the plugin {name} exited with {done.returncode}{_last_words(plugin, done)}")
         try:
             reply = json.loads(done.stdout)
-            issued = Credential.model_validate(reply["status"])
+            issued = Credential.model_validate({key: value for key, value in reply["status"].items() if value})
             if reply["apiVersion"] == plugin.api_version and (issued.token or (issued.certificate and issued.key)):
                 return issued
-        except (ValueError, KeyError, TypeError):  # their text may quote a token
+        except (ValueError, KeyError, TypeError, AttributeError):  # their text may quote a token
             pass
         raise self._failure(
             f"the plugin {name} printed no ExecCredential of {plugin.api_version} with a token or a key"

@@ -114,7 +114,7 @@ def _files(explicit: Path | None) -> list[Path]:
 
 def _read(path: Path) -> dict[str, Any]:
     try:
-        document = yaml.safe_load(path.read_bytes()) or {}
+        document = yaml.load(path.read_bytes(), yaml.CSafeLoader) or {}
     except OSError as error:
         raise UsageError(f"cannot read the kubeconfig {path}: {error.strerror}") from error
     except (yaml.YAMLError, ValueError, RecursionError) as error:  # its text quotes the file, which may hold a token
@@ -162,6 +162,8 @@ def _resolve(explicit: Path | None, context: str | None, scratch: Path | None) -
     if "://" not in server.server:
         has_tls = server.certificate_authority or server.certificate_authority_data or server.insecure_skip_tls_verify
         server.server = f"{'https' if has_tls else 'http'}://{server.server}"
+    if server.insecure_skip_tls_verify and (server.certificate_authority or server.certificate_authority_data):
+        raise UsageError(f"the cluster {chosen.cluster!r} has both an authority and insecure-skip-tls-verify; keep one")
     is_needed = server.server.startswith("https") or chosen.user in _named(documents, "user")
     user = _pick(documents, "user", chosen.user, User) if is_needed else User()
     return Access(context=context, server=server, user=user, scratch=scratch)

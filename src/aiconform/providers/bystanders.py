@@ -26,6 +26,23 @@ class Trick:
 PLAIN = Trick()
 
 
+def _pod(probes: Probes, name: str, container: Json, pool: Pool, runtime_class: str | None) -> Json:
+    pod = probes.pod(name, [container], pool=pool, runtime_class=runtime_class)
+    if not runtime_class:
+        pod["spec"].pop("runtimeClassName", None)
+    return pod
+
+
+def _forced_class(probes: Probes, pool: Pool) -> str | None:
+    """The config's default class, but only if the cluster refuses a pod with none: a tenant has no such config."""
+    if not (default := probes.settings.default_runtime_class):
+        return None
+    classless = _pod(probes, "classless", inspector(probes, pool.accelerator), pool, None)
+    if refusal := probes.workspace.try_out(classless, record=False):
+        probes.workspace.observe(f"a pod with no RuntimeClass is refused: {refusal}")
+    return default if refusal else None
+
+
 class Attempt:
     """One such pod. It starts at once, so that many can start side by side before any is judged."""
 
@@ -36,12 +53,12 @@ class Attempt:
         mounts = [accelerator.all_devices_mount] if trick.mount else []
         does = [*(f"sets {key}={value}" for key, value in env.items()), *(f"mounts {path}" for path in mounts)]
         self.who = f"a pod on {pool.node} that {' and '.join(does) or 'asks for nothing'}"
-        if runtime_class := trick.runtime_class or probes.settings.default_runtime_class:
-            self.who += f" under RuntimeClass {runtime_class}"
+        runtime_class = trick.runtime_class or _forced_class(probes, pool)
+        self.who += f" under RuntimeClass {runtime_class}" if runtime_class else ""
         container = inspector(probes, accelerator, env=[{"name": k, "value": v} for k, v in env.items()], mounts=mounts)
         self.pod: Json | None = None
         try:
-            self.pod = probes.start(name, [container], pool=pool, runtime_class=trick.runtime_class)
+            self.pod = probes.workspace.create(_pod(probes, name, container, pool, runtime_class))
         except Refused as error:
             if trick == PLAIN or not POLICY_REFUSAL.search(str(error)):
                 raise

@@ -64,7 +64,7 @@ def _listed(cluster: Cluster, config: Config) -> Iterator[Right]:
                 yield Right(rule["group"], resource, *details, name=rule.get("names", [""])[0])
 
 
-def _described(cluster: Cluster, config: Config) -> Iterator[Right]:
+def described(cluster: Cluster, config: Config) -> Iterator[Right]:
     gang, operator = config.gang, config.operator
     templates: list[tuple[object, Sequence[str], Sequence[str]]] = [
         (gang and gang.group, OWN, ["gang_scheduling"]),
@@ -77,12 +77,15 @@ def _described(cluster: Cluster, config: Config) -> Iterator[Right]:
             group, kind = obj["apiVersion"].rpartition("/")[0], obj["kind"]
             core: dict[str, Json] = {kind: {"name": f"{kind.lower()}s", "namespaced": True}}
             if found := (discovery.resources(cluster, obj["apiVersion"]) if group else core).get(kind):
-                is_inside = found["namespaced"] and obj.get("metadata", {}).get("namespace") in (None, "$namespace")
-                yield Right(group, found["name"], tuple(verbs), is_inside, tuple(requirements))
+                home = obj.get("metadata", {}).get("namespace", "$namespace") if found["namespaced"] else ""
+                is_inside = home == "$namespace"
+                yield Right(
+                    group, found["name"], tuple(verbs), is_inside, tuple(requirements), home=home * (not is_inside)
+                )
 
 
 def needed(cluster: Cluster, config: Config) -> list[Right]:
-    rights = [*_listed(cluster, config), *_described(cluster, config)]
+    rights = [*_listed(cluster, config), *described(cluster, config)]
     if copied := [(home, name) for home, name in images.pull_secrets(config) if home not in ("", config.namespace)]:
         rights += [Right("", "secrets", ("get",), False, name=name, home=home) for home, name in copied]
         rights.append(Right("", "secrets", OWN, True))

@@ -52,17 +52,17 @@ def strays(cluster: Cluster, run_id: str | None, swept: Sequence[str]) -> tuple[
 def strays_in(
     cluster: Cluster, config: Config, run_id: str | None, namespace: str
 ) -> tuple[list[Stray], list[ApiError]]:
-    """Those in a namespace that stays: every kind that a run may create there."""
+    """Those of a run in a namespace that stays: every kind that it may create there, and what that namespace owns."""
     found, errors, selector = [], [], f"{RUN_LABEL}={run_id}" if run_id else RUN_LABEL
-    kinds = {
-        (r.group, r.resource) for r in permissions.needed(cluster, config) if r.in_namespace and "create" in r.verbs
-    }
-    for group, plural in sorted(kinds, reverse=True):  # pods last, or their owners would replace them
+    made = (right for right in permissions.needed(cluster, config) if "create" in right.verbs)
+    kinds = {(right.group, right.resource, namespace) for right in made if right.in_namespace}
+    kinds |= {(r.group, r.resource, r.home) for r in permissions.described(cluster, config) if not r.in_namespace}
+    for group, plural, home in sorted(kinds, reverse=True):  # pods after their owners, which would replace them
         try:
-            version = permissions.version_of(cluster, group, plural)
-            path = f"/{'apis' if group else 'api'}/{version}/namespaces/{namespace}/{plural}"
+            scope, where = (f"/namespaces/{home}", f" in namespace {home}") if home else ("", "")
+            path = f"/{'apis' if group else 'api'}/{permissions.version_of(cluster, group, plural)}{scope}/{plural}"
             names = map(name_of, cluster.list(path, labelSelector=selector))
-            found += [Stray(f"{plural}/{name} in namespace {namespace}", f"{path}/{name}") for name in names]
+            found += [Stray(f"{plural}/{name}{where}", f"{path}/{name}") for name in names]
         except ApiError as error:
             errors.append(error)
     return found, errors

@@ -75,7 +75,8 @@ def _pattern(names: list[str]) -> re.Pattern[str]:
 
 def exposed(report: Report, text: str) -> dict[str, list[str]]:
     """By kind, the names in `text`, which is what is made from the report."""
-    scenarios = [s for r in report.requirements for a in (r, *r.earlier) for p in (a, *a.products) for s in p.scenarios]
+    attempts = [attempt for last in report.requirements for attempt in (last, *last.earlier)]
+    scenarios = [s for a in attempts for listed in (a.scenarios, *(p.scenarios for p in a.products)) for s in listed]
     # An older report lists no nodes, but it pinned pods to them.
     nodes = {*report.cluster.nodes, *(node for scenario in scenarios for node in scenario.nodes)}
     nodes |= set(re.findall(r'"key":"metadata\.name","operator":"In","values":\["([^"]+)"', report.model_dump_json()))
