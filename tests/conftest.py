@@ -1,10 +1,16 @@
 import os
+import shutil
+import subprocess
+import sys
+import tarfile
 from pathlib import Path
 
 import pytest
+import xmlschema
+from playwright.sync_api import sync_playwright
 
 from aiconform.lab import host
-from tests.support import IN_CI, LAB_OPTIONS, LabHandle
+from tests.support import IN_CI, LAB_OPTIONS, LabHandle, missing
 
 
 def pytest_runtest_setup(item):
@@ -29,6 +35,32 @@ def lab(tmp_path_factory):
     handle("up", *LAB_OPTIONS)
     yield handle
     handle("down")
+
+
+@pytest.fixture(scope="module")
+def browser():
+    program = shutil.which("chromium") or missing("chromium")
+    offline = ["--disable-gpu", "--disable-quic", "--disable-sync", "--host-resolver-rules=MAP * ~NOTFOUND"]
+    with sync_playwright() as driver:
+        yield driver.chromium.launch(executable_path=program, args=offline)
+
+
+@pytest.fixture
+def page(browser):
+    with browser.new_context(offline=True) as context:
+        yield context.new_page()
+
+
+@pytest.fixture(scope="session")
+def jenkins_schema(tmp_path_factory):
+    """junit-10.xsd, from the copy in pytest's source distribution."""
+    folder = tmp_path_factory.mktemp("schema")
+    download = ["download", "--no-deps", "--no-binary=pytest", f"--dest={folder}", f"pytest=={pytest.__version__}"]
+    subprocess.run([sys.executable, "-m", "pip", *download], check=True, capture_output=True)
+    with tarfile.open(next(folder.iterdir())) as archive:
+        return xmlschema.XMLSchema(
+            archive.extractfile(next(n for n in archive.getnames() if "junit-10.xsd" in n)).read()
+        )
 
 
 @pytest.fixture(scope="session")

@@ -1,11 +1,17 @@
+import json
 import random
 from datetime import UTC, datetime
 
+import jsonschema
 import pytest
 from junitparser import JUnitXml
+from markdown_it import MarkdownIt
 
-from aiconform.report import evidence, folder, junit
+from aiconform.report import evidence, folder, junit, summary
 from aiconform.report.model import Cluster, Report, Scenario, Step
+from aiconform.runner.merge import merge
+from tests.reporting import run
+from tests.support import ROOT, aiconform
 from tests.test_verdicts import requirement
 
 
@@ -86,3 +92,56 @@ def test_a_written_report_opens_whole(tmp_path):
     written = report(requirement("passed", advisory=["failed"]))
     folder.write(written, tmp_path)
     assert Report.model_validate_json((tmp_path / "report.json").read_bytes()) == written
+
+
+def test_rendered_markdown_has_none_of_a_clusters_markup():
+    rng, render = random.Random(2), MarkdownIt("commonmark").enable("table").render
+    pieces = [
+        "<img src=x>",
+        "[a](b)",
+        "![a](b)",
+        "\n",
+        "\n\n",
+        "```",
+        "`",
+        "|",
+        "# ",
+        "- ",
+        "1. ",
+        "*a*",
+        "\\",
+        "</summary>",
+    ]
+    for _ in range(100):
+        text, one = "".join(rng.choices(pieces, k=5)), requirement("failed")
+        applied = [{"kind": text, "metadata": {"name": text}}]
+        one.reason, one.findings = text, [text]
+        one.scenarios = [Scenario(name=text, reason=text, steps=[Step(text=text, observed=[text], applied=applied)])]
+        pages = render(evidence.render(report(one), one)), render(summary.markdown(report(one)))
+        assert not any(tag in page for page in pages for tag in ("<img", "<a ", "<em>", "<ol>"))
+        assert [pages[0].count(tag) for tag in ("<h1>", "<ul>", "</summary>")] + [pages[1].count("<td>")] == [
+            1,
+            1,
+            1,
+            4,
+        ]
+
+
+def of_every_kind():
+    kinds = {"gang_scheduling": "failed", "ai_inference": "inconclusive", "cluster_autoscaling": "not-applicable"}
+    return merge([run(1, robust_controller="failed"), run(2, gpu_sharing="not-offered", **kinds)])
+
+
+def test_junit_passes_the_jenkins_schema(jenkins_schema):
+    merged = of_every_kind()
+    jenkins_schema.validate(text := junit.render(merged, merged.requirements).decode())
+    assert not jenkins_schema.is_valid(text.replace("<testsuite ", '<testsuite disabled="0" '))
+
+
+def test_the_published_schema_is_current_and_takes_old_and_new_reports():
+    published = (ROOT / "docs/report.schema.json").read_text()
+    assert published == aiconform("schema", "report", check=True).stdout, "run `make docs`"
+    validator = jsonschema.Draft202012Validator(json.loads(published))
+    for text in ((ROOT / "tests/report-v1.json").read_text(), of_every_kind().model_dump_json()):
+        validator.validate(json.loads(text))
+        assert not validator.is_valid(json.loads(text.replace('"passed"', '"fine"')))

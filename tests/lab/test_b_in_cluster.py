@@ -3,6 +3,7 @@
 It has a lab of its own, and sorts early so that only one runs at a time.
 """
 
+import functools
 import json
 import os
 import re
@@ -37,7 +38,9 @@ class Laptop:
     def begin(self, *arguments):
         command = ["make", "--silent", "-C", ROOT, *arguments]
         pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True}
-        return subprocess.Popen(command, env=environment(**self.env), start_new_session=True, **pipes)
+        hear_ctrl_c = functools.partial(signal.signal, signal.SIGINT, signal.SIG_DFL)  # a background job ignores it
+        env = environment(**self.env)
+        return subprocess.Popen(command, env=env, start_new_session=True, preexec_fn=hear_ctrl_c, **pipes)
 
     def make(self, *arguments, status=0):
         output = (process := self.begin(*arguments)).communicate(timeout=600)[0]

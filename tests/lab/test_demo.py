@@ -8,8 +8,10 @@ import yaml
 from junitparser import JUnitXml
 
 from aiconform.checklist import LEVELS
+from aiconform.report import folder
 from aiconform.runner import catalog
-from tests.support import LAB_OPTIONS, eventually
+from aiconform.submission import filling, privacy
+from tests.support import LAB_OPTIONS, aiconform, eventually
 
 pytestmark = pytest.mark.lab
 JUDGED = {name: feature for name, feature in catalog.by_requirement().items() if name in LEVELS["1.34"]}
@@ -49,6 +51,44 @@ def test_evidence_shows_what_was_applied_and_seen_and_that_it_was_simulated(whol
     assert "kind: ResourceClaim" in evidence
     assert re.search(r"sees /dev/simaccel\d \(open, SIM-", evidence)
     assert "(denied, Operation not permitted)" in evidence  # a visible node that the cgroup closes is no leak
+
+
+def test_the_page_plots_what_the_run_measured(whole, page):
+    page.goto((whole.folder / "report.html").as_uri())
+    assert page.inner_text("h1") == "Every MUST is met, but not by a real platform"
+    assert page.locator(".timeline .bar").count() == sum(len(whole.scenarios(name)) for name in JUDGED)
+    assert re.search(r"1\d{3}, within 16\d\d to 18\d\d", page.text_content("#ai_inference"))
+    assert re.search(r"Replicas\s+1 → 2 → 1", page.text_content("#pod_autoscaling"))
+    assert re.search(r"Nodes in the pool\s+0 → 1 → 0", page.text_content("#cluster_autoscaling"))
+
+
+def test_its_junit_passes_the_jenkins_schema(whole, jenkins_schema):
+    jenkins_schema.validate(str(whole.folder / "junit.xml"))
+
+
+def test_it_cannot_be_submitted_because_it_is_simulated(whole, tmp_path):
+    done = aiconform("submit", whole.folder, "--template", tmp_path / "absent", cwd=tmp_path)
+    assert (done.returncode, list(tmp_path.iterdir())) == (1, [])
+    assert "simulated accelerators and stand-ins" in done.stderr.splitlines()[1]
+
+
+def test_masking_leaves_no_node_or_address_and_scrubbing_spoils_nothing(whole):
+    report = folder.read(whole.folder)
+    assert privacy.without_credentials(report) == report
+    names = privacy.exposed(report, b"".join(filling.evidence_files(report).values()).decode())
+    assert names["node"] == ["node-1", "node-2", "node-3"]
+    assert not re.search(
+        rb"\bnode-\d\b(?<!masked-node-\d)|\b10\.\d+\.\d|aiconform-lab",
+        b"".join(filling.evidence_files(privacy.masked(report, names)).values()),
+    )
+
+
+def test_a_rerun_merges_with_it(lab, whole, tmp_path):
+    rerun = lab.run("dra_support", flags=["--strict"], sweep=True)
+    aiconform("report", whole.folder, rerun.folder, "-o", tmp_path, "--check", check=True)
+    assert folder.read(tmp_path).cluster.uid == lab.kubectl(
+        "get", "ns", "kube-system", "-o", "jsonpath={.metadata.uid}"
+    )
 
 
 def test_reports_hold_no_credential(lab, whole):

@@ -129,5 +129,6 @@ def load(lab: Lab, image: Path) -> None:
 def enter(lab: Lab, command: list[str]) -> None:
     """Replaces this process, so that streams, signals and the exit status are the command's own."""
     env = os.environ | {"KUBECONFIG": str(lab.inner_kubeconfig), "AICONFORM_CONFIG": str(lab.config)}
+    env["KUBECACHEDIR"] = str(lab.state / "kubectl-cache")  # every lab has one address, and kubectl caches by that
     env["PATH"] = f"{lab.state / 'bin'}:{os.environ.get('PATH', os.defpath)}"
     os.execvpe("nsenter", ["nsenter", f"--target={_init_of(lab, 'control')}", "--net", "--", *command], env)

@@ -28,18 +28,20 @@ def container_lists(node: object) -> Iterator[list[Json]]:
             yield from container_lists(child)
 
 
+def _step(name: str) -> Decimal:
+    return Decimal("0.001") if name == "cpu" else Decimal(1)
+
+
 def _text(name: str, value: Decimal) -> str:
-    return f"{math.ceil(value * 1000)}m" if name == "cpu" else str(math.ceil(value))
+    step = _step(name)
+    return f"{math.ceil(value / step)}{'m' * (step < 1)}"
 
 
 def _fit(resources: Json, name: str, ranges: list[Json], counted: set[str], neighbours: int) -> None:
     def bounds(key: str) -> list[Decimal]:
-        shares = ((entry, neighbours if (entry["type"], key) == ("Pod", "max") else 1) for entry in ranges)
-        return [
-            amount(entry[key][name]) // Decimal("0.001") // n / 1000
-            for entry, n in shares
-            if name in entry.get(key, {})
-        ]
+        given = [(amount(entry[key][name]), entry["type"]) for entry in ranges if name in entry.get(key, {})]
+        step = _step(name)  # a pod's maximum is shared out, rounding down
+        return [value // step // neighbours * step if (kind, key) == ("Pod", "max") else value for value, kind in given]
 
     lows, highs, ratios, defaults = map(bounds, ("min", "max", "maxLimitRequestRatio", "default"))
     needs_limit = highs or ratios or defaults or f"limits.{name}" in counted
