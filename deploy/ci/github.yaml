@@ -27,6 +27,8 @@ jobs:
           echo "KUBECONFIG=$RUNNER_TEMP/kubeconfig" >> "$GITHUB_ENV"
       - run: .venv/bin/aiconform doctor
       - run: .venv/bin/aiconform run -o reports/ci
+      - if: always() && hashFiles('reports/ci/report.json')
+        run: .venv/bin/aiconform report reports/ci --summary "$GITHUB_STEP_SUMMARY"
       - if: cancelled()
         run: .venv/bin/aiconform cleanup
       - if: always()
