@@ -148,3 +148,22 @@ def test_diff_shows_verdicts_findings_products_and_times(tmp_path):
     assert "Same" not in done.stdout
     assert aiconform("diff", tmp_path / "run2", tmp_path / "run1").returncode == 0
     assert aiconform("diff", tmp_path / "run2", tmp_path / "absent").returncode == 2
+
+
+def test_diff_shows_a_failure_that_a_rerun_made_good():
+    merged = merge([run(2, gang_scheduling="failed"), run(3, only=[GANG])])
+    assert any("failed in the earlier run run2" in change.text for change in changes(run(1), merged))
+
+
+def test_no_file_of_anothers_is_written_over(tmp_path):
+    home = saved(run(), tmp_path)
+    shutil.copy(home / "report.json", home / "old.json")
+    assert "give -o" in aiconform("report", home / "old.json").stderr
+    (mine := tmp_path / "out" / GANG).mkdir(parents=True)
+    for name in ("evidence.md", "other.md"):
+        (mine / name).write_text("mine")
+    aiconform("report", home, "-o", tmp_path / "out", check=True)
+    assert (files(next(tmp_path.glob("out.before-*"))), (mine / "other.md").exists()) == (
+        {f"{GANG}/evidence.md": b"mine"},
+        True,
+    )

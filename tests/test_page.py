@@ -28,6 +28,7 @@ def show(page, tmp_path):
         (run(ai_inference="inconclusive"), "Conformance is not shown: 1 MUST was"),
         (run(only=["ai_inference"]), "Conformance is not shown: 7 MUSTs"),
         (run().model_copy(update={"interrupted": True}), "Conformance is not shown"),
+        (run(release="1.36").model_copy(update={"checklist": "1.35"}), "Conformance is not shown: the checklist"),
         (run().model_copy(update={"simulated": True}), "Every MUST is met, but not by a real platform"),
         (run().model_copy(update={"stand_ins": ["x"]}), "Every MUST is met, but not by a real platform"),
     ],
@@ -50,7 +51,7 @@ def test_it_works_by_keyboard(show):
     assert not page.locator("#gang_scheduling ol").is_visible()
     for key in ("Tab", "Tab", "Enter"):  # past the blocker's link, to the first requirement
         page.keyboard.press(key)
-    assert "Then it holds 1.0 s" in page.inner_text("#ai_inference ol")
+    assert "Then it holds (1.0 s)" in page.inner_text("#ai_inference ol")
     assert page.evaluate("getComputedStyle(document.activeElement).outlineStyle") == "solid"
     for key in ("Shift+Tab", "Enter"):
         page.keyboard.press(key)

@@ -10,7 +10,7 @@ import yaml
 
 from aiconform.checklist import LEVELS
 from aiconform.runner.merge import merge
-from aiconform.submission import filling, rules
+from aiconform.submission import filling, privacy, rules
 from aiconform.submission.template import Template
 from tests.products import answers, metadata, product, written
 from tests.reporting import files, run, saved
@@ -177,3 +177,93 @@ def test_at_a_terminal_it_asks_until_the_metadata_will_do(tmp_path):
     made = files(tmp_path / "submission/v1.37/acme")
     assert yaml.safe_load(made["PRODUCT.yaml"])["metadata"] == metadata() | {"vendorName": "Yes: #1"}
     assert b"masked-node-1" in made[f"{GANG}/evidence.md"]
+
+
+def refilled(path, report):
+    made = filling.fill(Template(path), report, None)
+    return made.files, answers(yaml.safe_load(made.files["PRODUCT.yaml"]))
+
+
+@pytest.mark.parametrize(
+    ("report", "status"),
+    [
+        (run(2, gpu_sharing="inconclusive"), ""),
+        (merge([run(2, gpu_sharing="failed"), run(3, only=[], gpu_sharing="inconclusive")]), "Not Implemented"),
+    ],
+)
+def test_an_earlier_submissions_pass_is_not_published_again_and_the_vendors_words_stay(submit, report, status):
+    path = submit(run(gpu_sharing="passed"))[1] / "PRODUCT.yaml"
+    path.write_text(path.read_text().replace("saw]", "saw] We use [Kueue]."))
+    made, now = refilled(path, report)
+    assert (now["gpu_sharing"]["status"], now[GANG]["notes"]) == (status, "We use [Kueue].")
+    assert b"run1" not in b"".join(made.values())
+    assert ("failed in the earlier run" in now["gpu_sharing"]["notes"]) == bool(status)
+
+
+def test_an_answer_reaches_no_other_entry_and_no_comment_is_lost(tmp_path):
+    text = """# licence
+---
+spec:
+  networking:
+    - &base
+      id: ai_inference
+      status: ""
+      evidence: &shared
+        - https://acme.example  # ours
+        # more to come
+    - {<<: *base, id: advanced_inference_ingress}
+    - {id: high_performance_networking, evidence: *shared}
+  schedulingOrchestration:
+    - id: cluster_autoscaling
+      notes: | # why
+        Fixed.
+        Really.
+"""
+    made, now = refilled(written(text, tmp_path), run(cluster_autoscaling="not-applicable"))
+    for name in ("advanced_inference_ingress", "high_performance_networking"):
+        assert (now[name].get("status", ""), now[name].get("notes", "")) == ("", "")
+        assert now[name]["evidence"] == ["https://acme.example"]
+    assert sorted(comments(made["PRODUCT.yaml"].decode())) == sorted(comments(text))
+    assert now["cluster_autoscaling"]["notes"].startswith("Fixed.\nReally. [aiconform")
+
+
+def test_a_vendors_file_with_our_name_is_kept_and_a_linked_folder_brings_no_kubeconfig(tmp_path):
+    answers(document := product())[GANG]["evidence"] = [f"file://{GANG}/evidence.md", "logs"]
+    own = {f"{GANG}/evidence.md": "mine", "logs/a": "fine", "logs/kubeconfig": "user:\n  token: abcd1234"}
+    made, now = refilled(written(document, tmp_path, **own), run())
+    assert (made[now[GANG]["evidence"][2]], "logs/a" in made, "logs/kubeconfig" in made) == (b"mine", True, False)
+
+
+def with_text(text, *applied):
+    (report := run()).requirements[0].scenarios[0].steps[0].observed = [text]
+    report.requirements[0].scenarios[0].steps[0].applied = list(applied)
+    return report
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        *("--api-key s3cret", "redis://:s3cret@host", "SECRET_KEY=s3cret", "password = s3cret", "DB_PASS: s3cret"),
+        *(
+            "?a=1&sig=s3cret",
+            '{"name": "NGC_API_KEY", "value": "s3cret"}',
+            "client-key-data: LS0tLS1CRUdJTiBQUklWs3cret",
+        ),
+    ],
+)
+def test_forms_of_a_credential(text):
+    report = with_text(text, {"args": ["--api-key", "s3cret"], "password": 987654})
+    assert not re.search("s3cret|987654", privacy.without_credentials(report).model_dump_json())
+
+
+def test_what_only_looks_like_a_credential_or_a_host_is_left():
+    text = """vllm:time_to_first_token: 0.123, basic authentication, automountServiceAccountToken: false,
+    hf_transfer_download_speed_bytes, https://kubernetes.io/docs, python:3.12-slim, main.go:123, http://p.m.svc:9090"""
+    report = with_text(text, {"kubernetes.io/os": "linux"})
+    assert (privacy.without_credentials(report), privacy.exposed(report, text)) == (report, {"context": ["prod"]})
+
+
+def test_forms_of_a_host():
+    text = "through 1a.elb.acme.net:80, https://prom.example.acme.net and 2001:db8::2: refused"
+    found = privacy.exposed(with_text(text), text)
+    assert (found["host"], found["address"]) == (["1a.elb.acme.net", "prom.example.acme.net"], ["2001:db8::2"])

@@ -84,4 +84,4 @@ def test_an_earlier_report_in_the_folder_is_set_aside_whole(lab, tmp_path):
         assert aiconform("run", "--lab", "-r", name, "-o", tmp_path / "out", env=lab.env).returncode == 3
     assert not (tmp_path / "out/gpu_sharing").exists()
     (earlier,) = tmp_path.glob("out.before-*")
-    assert {path.name for path in earlier.iterdir()} == {"report.json", "junit.xml", "gpu_sharing"}
+    assert {path.name for path in earlier.iterdir()} == {"report.json", "junit.xml", "report.html", "gpu_sharing"}

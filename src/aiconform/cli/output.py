@@ -7,6 +7,7 @@ from pathlib import Path
 
 from aiconform.checklist import CATEGORY_OF
 from aiconform.errors import UsageError
+from aiconform.report.kubeflow import FILES
 
 REPORTS = Path("reports")
 
@@ -26,12 +27,14 @@ def prepare(chosen: Path | None, run_id: str) -> Path:
 
 def _set_aside_earlier_run(folder: Path, run_id: str) -> None:
     """An earlier run's pass must not sit among this run's results, and must not be lost either."""
-    if (folder / "report.json").exists():
+    ours = (f"{name}/{file}" for name in CATEGORY_OF for file in ("junit.xml", "evidence.md", *FILES.values()))
+    if found := [name for name in ("report.json", "junit.xml", "report.html", *ours) if (folder / name).is_file()]:
         aside = folder.resolve().with_name(f"{folder.resolve().name}.before-{run_id}")
-        for name in ("report.json", "junit.xml", "report.html", *CATEGORY_OF):
-            if (folder / name).exists():
-                aside.mkdir(exist_ok=True)
-                shutil.move(folder / name, aside / name)
+        for name in found:
+            (aside / name).parent.mkdir(parents=True, exist_ok=True)
+            shutil.move(folder / name, aside / name)
+            if "/" in name and not any((folder / name).parent.iterdir()):
+                (folder / name).parent.rmdir()
         print(f"Moved the earlier report in {folder} to {aside}")
 
 

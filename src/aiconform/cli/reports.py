@@ -1,12 +1,12 @@
 """`aiconform report` and `aiconform diff`. They need no cluster."""
 
 import secrets
-import shutil
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
+from aiconform.errors import UsageError
 from aiconform.report.text import one_line
 
 
@@ -27,11 +27,13 @@ def report(
 
     reports = list(map(report_folder.read, folders))
     merged = merge(reports) if len(reports) > 1 else reports[0]
-    home = folders[0] if folders[0].is_dir() else folders[0].parent
+    source = folders[0] / "report.json" if folders[0].is_dir() else folders[0]
     if len(folders) == 1:  # its report.json stays as it is, with any key that a later release added
-        if (folder := chosen or home).resolve() != home.resolve():
-            source = folders[0] / "report.json" if folders[0].is_dir() else folders[0]
-            shutil.copyfile(source, output.prepare(folder, secrets.token_hex(4)) / "report.json")
+        if not chosen and source.name != "report.json":
+            raise UsageError(f"give -o: the folder of {source} may be another report's")
+        if ((folder := chosen or source.parent) / "report.json").resolve() != source.resolve():
+            data = source.read_bytes()
+            (output.prepare(folder, secrets.token_hex(4)) / "report.json").write_bytes(data)
         report_folder.rebuild(merged, folder)
     else:
         report_folder.write(merged, folder := output.prepare(chosen, secrets.token_hex(4)))

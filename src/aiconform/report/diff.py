@@ -58,5 +58,7 @@ def changes(a: Report, b: Report) -> Iterator[Change]:
             is_doubt = was_waived and new.deciding and new.verdict is Verdict.INCONCLUSIVE
             text = f"{old.verdict if old else 'not run'} -> {new.verdict}: {new.reason}"
             yield Change(name, text, had_passed or is_doubt or new.verdict is Verdict.FAILED)
+        if new:
+            yield from (Change(name, f"it was {text}") for text in new.setbacks if not old or text not in old.setbacks)
         if old and new:
             yield from (Change(name, text) for text in _details(old, new))

@@ -1,5 +1,6 @@
 """What a run found. This is `report.json`."""
 
+import re
 from datetime import datetime
 from enum import StrEnum
 from typing import Any, Literal
@@ -148,6 +149,10 @@ class Report(Model):
     requirements: list[Requirement]
     runs: list[Source] = []  # empty unless it was merged
 
+    @property
+    def is_for_its_release(self) -> bool:
+        return bool(re.match(rf"v?{re.escape(self.checklist)}(?!\d)", self.cluster.version))
+
     def source_of(self, requirement: Requirement) -> Source:
         own = Source(run_id=self.run_id, started=self.started, seconds=self.seconds)
         return next((run for run in self.runs if run.run_id == requirement.run_id), own)
@@ -159,6 +164,7 @@ class Report(Model):
             "The accelerators were simulated: this run says nothing about real hardware.": self.simulated,
             f"These were stand-ins, not real products: {', '.join(self.stand_ins)}.": self.stand_ins,
             f"This run is partial. It leaves out these MUSTs: {', '.join(self.left_out)}.": self.partial,
+            f"Checklist {self.checklist} is not for Kubernetes {self.cluster.version}.": not self.is_for_its_release,
             "The run was interrupted.": self.interrupted,
             f"This merges {len(self.runs)} runs, and gives each requirement's last attempt.": self.runs,
             f"These failed in an earlier attempt: {', '.join(failed)}.": failed,

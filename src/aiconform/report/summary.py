@@ -30,6 +30,8 @@ def standing(report: Report) -> Standing:
         return Standing(Verdict.INCONCLUSIVE, said, blockers)
     if report.interrupted or report.partial or not musts:
         return Standing(Verdict.INCONCLUSIVE, "Conformance is not shown: the run is not whole", [])
+    if not report.is_for_its_release:
+        return Standing(Verdict.INCONCLUSIVE, "Conformance is not shown: the checklist is another release's", [])
     if is_rehearsal(report):
         return Standing(Verdict.INCONCLUSIVE, "Every MUST is met, but not by a real platform", [])
     return Standing(Verdict.PASSED, f"Conforms: every MUST of checklist {report.checklist} is met", [])

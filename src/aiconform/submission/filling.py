@@ -13,7 +13,6 @@ from aiconform.report import evidence, junit, summary
 from aiconform.report.model import Report, Requirement, Verdict
 from aiconform.report.text import one_line
 from aiconform.submission import links, privacy
-from aiconform.submission.rules import minor_of
 from aiconform.submission.template import Template
 
 STATUS = {
@@ -23,7 +22,8 @@ STATUS = {
     Verdict.NOT_OFFERED: "Not Implemented",
 }
 UPSTREAMS_FILES = ("e2e.log", "results.json")
-OUR_NOTE = re.compile(r"\s*aiconform \S+, which is not the CNCF's suite, found: .*", re.DOTALL)
+OUR_NOTE = re.compile(r" ?\[aiconform \S+, which is not the CNCF's suite, found: [^]]*\]")
+OUR_FILE = re.compile(rb'<testsuites name="aiconform"|\n- Run: .*, aiconform ')
 
 
 def refusals(report: Report) -> list[str]:
@@ -36,7 +36,7 @@ def refusals(report: Report) -> list[str]:
         stand_ins = sorted({*report.stand_ins, *(name for r in report.requirements for name in r.stand_ins)})
         used = ["simulated accelerators"] * simulated + [f"stand-ins ({', '.join(stand_ins)})"] * bool(stand_ins)
         reasons.append(f"The run used {' and '.join(used)}, so it shows nothing of a real platform. Run on real ones.")
-    if minor_of(report.cluster.version) != report.checklist:
+    if not report.is_for_its_release:
         reasons.append(
             f"The run took checklist {report.checklist} on Kubernetes {report.cluster.version}; they must match."
         )
@@ -51,7 +51,9 @@ def refusals(report: Report) -> list[str]:
 
 
 def judged(report: Report) -> list[Requirement]:
-    return [r for r in report.requirements if r.id in LEVELS[report.checklist] and r.verdict in STATUS]
+    """A failure stands until a later attempt decides otherwise."""
+    listed = (requirement for requirement in report.requirements if requirement.id in LEVELS[report.checklist])
+    return [r for r in listed if r.verdict in STATUS or any(a.verdict is Verdict.FAILED for a in r.earlier)]
 
 
 def evidence_files(report: Report) -> dict[str, bytes]:
@@ -68,52 +70,80 @@ class Submission:
     notices: list[str] = field(default_factory=list)
 
 
+def _our_links(name: str) -> list[str]:
+    return [f"file://{name}/junit.xml#{name}", f"file://{name}/evidence.md"]
+
+
+def _withdraw(template: Template, entry: Any) -> bool:
+    """Takes out what an earlier `submit` wrote, which says nothing of this run. Returns whether there was any."""
+    home, listed, notes = template.path.resolve().parent, entry.get("evidence") or [], str(entry.get("notes") or "")
+    paths = {
+        link: home / link.removeprefix("file://").partition("#")[0]
+        for link in _our_links(entry.get("id"))
+        if link in listed
+    }
+    ours = [link for link, path in paths.items() if not path.is_file() or OUR_FILE.search(path.read_bytes())]
+    for link in ours:
+        listed.remove(link)
+    if ours and not listed:
+        entry["evidence"] = []
+    if has_note := bool(OUR_NOTE.search(notes)):
+        template.set_notes(entry, OUR_NOTE.sub("", notes).strip())
+    if ours or has_note:
+        entry["status"] = Quoted("")
+    return bool(ours) or has_note
+
+
 def _answer(template: Template, entry: Any, report: Report, result: Requirement) -> None:
-    entry["status"] = Quoted(STATUS[result.verdict])
-    results = f"file://{result.id}/junit.xml#{result.id}"
-    if result.verdict is Verdict.FAILED and results in (entry.get("evidence") or []):
-        entry["evidence"].remove(results)
-    # The validator rejects a whole submission for one failure in a linked result file.
-    template.put_first(entry, [*[results] * (result.verdict is not Verdict.FAILED), f"file://{result.id}/evidence.md"])
-    written = str(entry.get("notes") or "")
-    theirs = OUR_NOTE.sub("", written)
-    if not theirs.strip() or result.verdict is not Verdict.PASSED or result.setbacks:
-        found = "".join([result.reason.rstrip("."), *(f". It was {setback}" for setback in result.setbacks)])
-        ours = f"aiconform {report.suite_version}, which is not the CNCF's suite, found: {one_line(found)}."
-        entry["notes"] = Quoted(f"{theirs.rstrip()} {ours}".lstrip())
-    elif theirs != written:
-        entry["notes"] = Quoted(theirs)
+    entry["status"] = Quoted(STATUS.get(result.verdict, STATUS[Verdict.FAILED]))
+    # The validator rejects a whole submission for one failure or error in a linked result file.
+    template.put_first(entry, _our_links(result.id)[result.verdict in (Verdict.FAILED, Verdict.INCONCLUSIVE) :])
+    theirs = str(entry.get("notes") or "").rstrip()
+    if not theirs or result.verdict is not Verdict.PASSED or result.setbacks:
+        found = one_line(". It was ".join([result.reason.rstrip("."), *result.setbacks])).translate(
+            str.maketrans("[]", "()")
+        )
+        ours = f"[aiconform {report.suite_version}, which is not the CNCF's suite, found: {found}]"
+        template.set_notes(entry, f"{theirs} {ours}".lstrip())
 
 
 def _carry_over(template: Template, submission: Submission) -> None:
     """Copies the files that the vendor's own links name, so that the links still hold."""
-    home = template.path.resolve().parent
+    home, ours = template.path.resolve().parent, set(submission.files)
     for listed in (entry.get("evidence") or [] for entry in template.entries()):
         for number, link in ((n, link) for n, link in enumerate(listed) if isinstance(link, str) and link):
             try:
-                source = home / links.resolve(home, link).name
+                source = home / (local := links.resolve(home, link)).name
                 paths = [] if links.is_url(link) else sorted(source.rglob("*")) if source.is_dir() else [source]
                 paths = [path for path in paths if path.is_file() and path.resolve().is_relative_to(home)]
             except (links.BadLink, OSError):  # the check of the result names it
                 continue
-            if paths and (own := f"{home.parent.name}/{home.name}/") in link and links.PRODUCT_FOLDER.fullmatch(own):
-                listed[number] = link.replace(own, "", 1)
-            for path in paths:
-                if (name := path.relative_to(home).as_posix()) in submission.files or name == "PRODUCT.yaml":
-                    continue
+            prefix = "own/" * any(path.relative_to(home).as_posix() in ours for path in paths)  # ours have that name
+            if paths and (prefix or f"{home.parent.name}/{home.name}/" in link):
+                listed[number] = f"{prefix}{local.name}{'#' * bool(local.fragment)}{local.fragment}"
+            for path in (path for path in paths if path != home / "PRODUCT.yaml"):
+                name = path.relative_to(home).as_posix()
                 if path.name.lower() in UPSTREAMS_FILES:
-                    submission.notices.append(
-                        f"{name} is another suite's, and was not copied. Add it, or remove its link."
-                    )
-                elif privacy.UNMISTAKABLE.search((data := path.read_bytes()).decode("latin-1")):
-                    submission.notices.append(f"{name} seems to hold a credential, and was not copied.")
+                    said = f"{name} is another suite's, and was not copied. Add it, or remove its link."
+                elif privacy.holds_credential((data := path.read_bytes()).decode("latin-1")):
+                    said = f"{name} seems to hold a credential, and was not copied. Check it, and add it yourself."
                 else:
-                    submission.files[name] = data
+                    submission.files[prefix + name], said = (
+                        data,
+                        f"Copied your {name}{f' to {prefix}{name}' * bool(prefix)}",
+                    )
+                submission.notices.append(said)
 
 
 def fill(template: Template, report: Report, blank: Template | None) -> Submission:
     """`blank` is the CNCF's template for the report's release, which has the descriptions."""
     submission, results, own_word = Submission(evidence_files(report)), {r.id: r for r in judged(report)}, []
+    withdrawn = [entry.get("id") for entry in template.entries() if _withdraw(template, entry)]
+    if lapsed := [str(name) for name in withdrawn if name not in results]:
+        submission.notices.append(
+            f"An earlier run answered these and this one did not, so they are blank: {', '.join(lapsed)}."
+        )
+    _carry_over(template, submission)
     for name, level in LEVELS[report.checklist].items():
         entry = template.entry(name) or template.add(name)
         if entry.get("level") != level:
@@ -126,7 +156,6 @@ def fill(template: Template, report: Report, blank: Template | None) -> Submissi
             own_word.append(f"{name} ({entry['status']})")
     if own_word:
         submission.notices.append(f"The run did not judge these, so they stay on your word: {', '.join(own_word)}.")
-    _carry_over(template, submission)
     submission.files["PRODUCT.yaml"] = text = template.text()
     if privacy.UNMISTAKABLE.search(text.decode()):
         raise UsageError(f"{template.path} seems to hold a token or a private key; remove it")

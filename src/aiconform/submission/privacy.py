@@ -8,24 +8,29 @@ from typing import Any
 from aiconform.report.model import Report
 
 REMOVED = "[removed]"
-SECRET_NAME = re.compile(
-    r"(?i)(token|passw(or)?d|secret|authorization|credentials?|(api|access|private|client)[-_]?key(-data)?)$"
-)
-# What is a credential wherever it stands.
+_NAMED = r"(?:token|passw(?:or)?d|[-_]pass|secret|credentials?|(?:api|access|private|client|secret)[-_]?key(?:-data)?)"
+SECRET_NAME = re.compile(rf"(?i)(?:{_NAMED}|authorization)$")
+# What is a credential wherever it stands. LS0t... is a private key in base64, as in a kubeconfig.
 UNMISTAKABLE = re.compile(
     r"-----BEGIN [A-Z ]*PRIVATE KEY-----(?:.*?-----END [A-Z ]*PRIVATE KEY-----|.*)"
-    r"|\beyJ[\w-]{8,}\.[\w-]{8,}\.[\w-]*|\b(?:AKIA|ASIA)[A-Z0-9]{16}\b|\b(?:ya29\.|k8s-aws-v1\.|sha256~|gh[pos]_|hf_)[\w.-]{20,}",
+    r"|\bLS0tLS1CRUdJTiB(?:QUklW|SU0Eg|FQyBQ)[\w+/=]*|\beyJ[\w-]{8,}\.[\w-]{8,}\.[\w-]*|\b(?:AKIA|ASIA)[A-Z0-9]{16}\b"
+    r"|\b(?:ya29\.|k8s-aws-v1\.|sha256~|nvapi-)[\w.-]{20,}|\b(?:gh[pos]|hf)_[A-Za-z0-9]{20,}",
     re.DOTALL,
 )
+_QUOTE = r"""\\?["']?"""
 # The group is what comes before one.
 INTRODUCED = re.compile(
-    r"(?i)(\b(?:bearer|basic) )[\w.+/=~-]{8,}|(://)[^\s/@:]+:[^\s/@]+(?=@)"
-    r"|((?:token|passw(?:or)?d|secret|(?:api|access)[-_]?key|key-data)\\?[\"']?(?:=|: ?)\\?[\"']?)[^\s\"'\\,&}]{4,}"
+    r"(\b(?i:bearer|basic) )(?![A-Z]?[a-z]+\b)[\w.+/=~-]{8,}|(://)[^\s/@:]*:[^\s/@]+(?=@)"
+    rf"|(?i:((?:{_NAMED}{_QUOTE}(?: ?= ?|: ?|, ?{_QUOTE}value{_QUOTE}: ?)|--[\w-]*{_NAMED} +|[?&]sig=){_QUOTE})"
+    r"""(?!(?:true|false|null|\d+\.\d+)\b|[-$\[<])[^\s"'\\,&}]{4,})"""
 )
 ADDRESS = re.compile(
-    r"(?<![\w.])\d{1,3}(?:\.\d{1,3}){3}(?!\.?\w)|(?<![\w:])[\da-fA-F]{0,4}(?::[\da-fA-F]{0,4}){2,7}(?![\w:])"
+    r"(?<![\w.])\d{1,3}(?:\.\d{1,3}){3}(?!\.?\w)|(?<![\w:])[\da-fA-F]{0,4}(?::[\da-fA-F]{0,4}){1,6}:[\da-fA-F]{1,4}(?!:?\w)"
 )
-HOST = re.compile(r"\bhttps?://(?:[^\s/@]*@)?([a-zA-Z][\w.-]*\w)")
+# In a URL, or before a port. An image's tag is no port, as its name has a slash or no dot.
+_NAME = r"(?:[\w-]+\.)+[a-zA-Z][\w-]*"
+HOST = re.compile(rf"\b[a-z]+://(?:[^\s/@]*@)?({_NAME})|(?<![\w./-])({_NAME}):\d{{2,5}}(?![\w.]*\w)")
+INTERNAL = re.compile(r".*\.(svc|svc\.cluster\.local|example|go|py)")
 # The report's own words, which the formats are made from.
 FIXED = {"id", "category", "level", "verdict", "outcome", "started", "checklist", "version", "suiteVersion", "runId"}
 
@@ -44,13 +49,18 @@ def _map_text(node: Any, change: Callable[[str], str], *, is_ours: bool = True) 
 def _without_secret_fields(node: Any) -> Any:
     """A config's templates can put anything in an applied object."""
     if isinstance(node, list):
-        return list(map(_without_secret_fields, node))
+        flags = [isinstance(item, str) and item.startswith("--") and SECRET_NAME.search(item) for item in node]
+        return [REMOVED if n and flags[n - 1] else _without_secret_fields(item) for n, item in enumerate(node)]
     if not isinstance(node, dict):
         return node
     hidden = {"data", "stringData"} if node.get("kind") == "Secret" else set()
     hidden |= {"value"} if SECRET_NAME.search(str(node.get("name"))) else set()
-    hidden |= {key for key, value in node.items() if SECRET_NAME.search(key) and isinstance(value, str)}
+    hidden |= {key for key, value in node.items() if SECRET_NAME.search(key) and type(value) in (str, int)}
     return {key: REMOVED if key in hidden else _without_secret_fields(value) for key, value in node.items()}
+
+
+def holds_credential(text: str) -> bool:
+    return bool(UNMISTAKABLE.search(text) or INTRODUCED.search(text))
 
 
 def without_credentials(report: Report) -> Report:
@@ -81,10 +91,15 @@ def exposed(report: Report, text: str) -> dict[str, list[str]]:
     nodes = {*report.cluster.nodes, *(node for scenario in scenarios for node in scenario.nodes)}
     nodes |= set(re.findall(r'"key":"metadata\.name","operator":"In","values":\["([^"]+)"', report.model_dump_json()))
     nodes |= {*re.findall(r"placed on the new node (\S+)", text), *re.findall(r"(?m)^leased .* on (\S+) \(", text)}
+    keys = set(re.findall(r'"([\w.-]+/)[\w.-]+":', report.model_dump_json()))  # of labels, such as kubernetes.io/os
     found = {
         "node": set(_pattern(list(nodes)).findall(text)),
         "address": set(filter(_is_address, ADDRESS.findall(text))),
-        "host": {host for host in HOST.findall(text) if not re.search(r"\.(svc|example)\b", host)},
+        "host": {
+            host
+            for pair in HOST.findall(text)
+            if not INTERNAL.fullmatch(host := "".join(pair)) and f"{host}/" not in keys
+        },
         "context": {report.cluster.context} - {"in-cluster", ""},
     }
     return {kind: sorted(names) for kind, names in found.items() if names}
