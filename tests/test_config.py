@@ -47,7 +47,7 @@ def test_an_empty_file_is_the_defaults(tmp_path):
         ("timeouts: {route: soon}", "timeouts.route: Input should be a valid number"),
         ("timeouts: {route: 0}", "greater than 0"),
         ("probe: {}\nprobe: {}", "line 2: the key 'probe' is there twice"),
-        ("probe:\n\timage: x", "line 2"),
+        ("probe:\n\timage: x", "line 2: it has a tab"),
         ("timeouts: {api: !!timestamp x}", "a value cannot be read"),
         ("gateway: {address: 'a:99999'}", "from 1 to 65535"),
         ("monitoring: {url: 'http://p.m.svc:9090', tokenEnv: T}", "a token is never put in a pod"),

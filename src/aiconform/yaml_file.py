@@ -85,7 +85,10 @@ def _explaining(path: Path, what: str) -> Iterator[None]:
         raise UsageError(f"cannot read the {what} {path}: {error.strerror}") from error
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line + 1 if error.problem_mark else None
-        raise Unreadable(what, path, " ".join(filter(None, (error.problem, error.context))), line) from error
+        problem = " ".join(filter(None, (error.problem, error.context)))
+        if "cannot start any token" in problem:  # libyaml does not say which
+            problem = "it has a tab as indentation, or an unquoted value that starts with `, @ or %"
+        raise Unreadable(what, path, problem, line) from error
     except yaml.YAMLError as error:
         raise Unreadable(what, path, f"it is not UTF-8 or UTF-16 text ({str(error).splitlines()[0]})") from error
     except (ValueError, AttributeError, KeyError, TypeError, RecursionError) as error:  # from a value with a bad tag
