@@ -58,12 +58,14 @@ def for_each_new_namespace(lab, act, delay=0):
         return {namespace["metadata"]["name"] for namespace in cluster.list("/api/v1/namespaces")}
 
     def watch(seen):
-        while not stop.wait(0.2):
+        pause = 0.02  # as prompt as a watch, until the run's namespace has come
+        while not stop.wait(pause):
             for name in names() - seen:
                 stop.wait(delay)
                 with contextlib.suppress(ApiError):
                     act(cluster, f"/api/v1/namespaces/{name}")
                 seen.add(name)
+                pause = 0.5
 
     (watcher := threading.Thread(target=watch, args=(names(),))).start()
     try:

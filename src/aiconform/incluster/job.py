@@ -53,10 +53,8 @@ class Job:
 
     def _files(self) -> dict[str, str]:
         """A Secret, since the config's headers and the monitoring token are credentials."""
-        settings, monitoring = (
-            self.config.model_dump(mode="json", by_alias=True, exclude_unset=True),
-            self.config.monitoring,
-        )
+        settings = self.config.model_dump(mode="json", by_alias=True, exclude_unset=True)
+        monitoring = self.config.monitoring
         if monitoring.ca_file:
             settings["monitoring"]["caFile"] = "ca.pem"
         files = {"ca.pem": query.authority(monitoring), "token": query.credentials(monitoring)}

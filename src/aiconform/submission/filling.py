@@ -128,10 +128,8 @@ def _carry_over(template: Template, submission: Submission) -> None:
                 elif privacy.holds_credential((data := path.read_bytes()).decode("latin-1")):
                     said = f"{name} seems to hold a credential, and was not copied. Check it, and add it yourself."
                 else:
-                    submission.files[prefix + name], said = (
-                        data,
-                        f"Copied your {name}{f' to {prefix}{name}' * bool(prefix)}",
-                    )
+                    submission.files[prefix + name] = data
+                    said = f"Copied your {name}{f' to {prefix}{name}' * bool(prefix)}"
                 submission.notices.append(said)
 
 
