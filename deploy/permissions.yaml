@@ -3,6 +3,7 @@
 # The kinds that a config describes are added to those of the namespace.
 namespace:
   - {group: "", resources: [pods], verbs: [get, list, create, patch, delete]}
+  - {group: "", resources: [pods], verbs: [watch], optional: true} # without it, a run polls
   - {group: "", resources: [configmaps, services], verbs: [get, list, create, delete]}
   - {group: "", resources: [pods/log, serviceaccounts, namespaces], verbs: [get]}
   - {group: "", resources: [events], verbs: [list]}

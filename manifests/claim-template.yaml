@@ -3,4 +3,5 @@ kind: ResourceClaimTemplate
 metadata:
   name: $name
 spec:
+  metadata: {labels: $labels}
   spec: $spec

@@ -5,7 +5,7 @@ import pytest
 from aiconform.config import Config
 from aiconform.errors import Inconclusive, Violation
 from aiconform.kube.wait import NotYet
-from aiconform.providers import dra, pools
+from aiconform.providers import dra, nodes, pools
 from aiconform.providers.sightings import Sighting
 from aiconform.runner.leases import try_lease
 
@@ -63,7 +63,7 @@ def test_a_pods_request_is_counted_as_the_scheduler_does():
         return {"resources": {"limits": {"x/y": str(count)}}, **fields}
 
     spec = {"containers": [asks(1), asks(1), {}], "initContainers": [asks(1, restartPolicy="Always"), asks(2)]}
-    assert pools.requested({"spec": spec}, "x/y") == 3
+    assert nodes.requested({"spec": spec}, "x/y") == 3
 
 
 def test_leases_never_overlap(tmp_path):

@@ -23,7 +23,11 @@ def detect(mode, *, resources=(), devices=(), driver="", config=None):
         "resourceslices": [{"spec": {"driver": driver, "nodeName": "n", "pool": pool, "devices": devices}}],
         "deviceclasses": [{"metadata": {"name": driver}}],
     }
-    cluster = SimpleNamespace(list=lambda path, **_: lists.get(path.rpartition("/")[2], []), find=lambda _: True)
+
+    def listed(path, **_):
+        return lists.get(path.rpartition("/")[2], [])
+
+    cluster = SimpleNamespace(list=listed, each=listed, find=lambda _: True)
     return pools.detect(cluster, config or Config(), mode).pools
 
 

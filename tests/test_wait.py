@@ -1,10 +1,11 @@
 import time
+from types import SimpleNamespace
 
 import pytest
 
 from aiconform.errors import Inconclusive
 from aiconform.kube.client import ApiError
-from aiconform.kube.wait import NotYet, Timeout, wait_for
+from aiconform.kube.wait import NotYet, Timeout, quiet_window, wait_for
 
 
 def sequence(*states):
@@ -38,3 +39,39 @@ def test_a_bad_state_that_lasts_fails_fast():
 
 def test_a_bad_state_may_heal_within_the_grace_period():
     assert wait_for("x", sequence(NotYet("back-off", Inconclusive("no")), "done"), 60, grace=30) == "done"
+
+
+def troubled(times):
+    """A server that comes back from trouble during each of the first looks."""
+    cluster, looks = SimpleNamespace(troubled_at=0, trouble="HTTP 429", patience=0), []
+
+    def check():
+        if len(looks) < times:
+            time.sleep(0.1)
+            cluster.troubled_at = time.monotonic()
+        looks.append(time.monotonic())
+        raise NotYet("nothing")
+
+    return cluster, check, looks
+
+
+def test_a_deadline_starts_again_after_trouble_with_the_server():
+    cluster, check, looks = troubled(1)
+    with pytest.raises(Timeout):
+        wait_for("x", check, 0.08, cluster=cluster)
+    assert looks[-1] - cluster.troubled_at >= 0.08
+
+
+def test_trouble_without_end_is_no_missed_deadline():
+    cluster, check, _ = troubled(100)
+    with pytest.raises(Inconclusive, match=r"the API server kept failing .* HTTP 429") as raised:
+        wait_for("x", check, 0.05, cluster=cluster)
+    assert not isinstance(raised.value, Timeout)
+
+
+def test_trouble_opens_a_quiet_window_anew():
+    is_over = quiet_window(cluster := SimpleNamespace(troubled_at=0), 0.2)
+    time.sleep(0.2)
+    assert is_over()
+    cluster.troubled_at = time.monotonic()
+    assert not is_over()

@@ -9,6 +9,10 @@ class Violation(AssertionError):
     """The platform was observed to break the requirement. Nothing else gives `failed`."""
 
 
+class Seen(Violation):
+    """It was seen outright, so nothing that went wrong around the scenario excuses it."""
+
+
 class Absent(Violation):
     """The capability is not there: `failed` for a MUST, otherwise `not-offered`."""
 
@@ -34,4 +38,4 @@ class NotShown(NotNeeded):
 
 def require(holds: object, otherwise: str) -> None:
     if not holds:
-        raise Violation(otherwise)
+        raise Seen(otherwise)

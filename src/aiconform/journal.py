@@ -1,6 +1,7 @@
 """A scenario's running record. It is saved at every change, so an interrupted run keeps its evidence."""
 
 import contextlib
+import os
 import time
 from collections.abc import Iterator
 from datetime import UTC, datetime
@@ -19,20 +20,38 @@ class Entry(Model):
     waiting_for: str = ""
     waiting_since: float = 0
     notices: list[str] = Field(default_factory=list)
+    # For whoever has to clear up after a worker that died.
+    worker: int = 0
+    made: list[str] = Field(default_factory=list)
+    holding: int = 0  # accelerators
+    saved: float = 0
+
+    def save(self, path: Path) -> None:
+        path.with_suffix(".tmp").write_text(self.model_dump_json(), "utf-8")
+        path.with_suffix(".tmp").replace(path)
+
+    def as_of_now(self, reason: str) -> Scenario:
+        """For a scenario that was cut off."""
+        since = max(time.time() - self.saved, 0) if self.saved else 0
+        held = self.scenario.accelerator_seconds + self.holding * since
+        times = {"seconds": round(self.scenario.seconds + since, 3), "accelerator_seconds": round(held, 3)}
+        return self.scenario.model_copy(update=times | {"reason": clean(reason)})
 
 
 class Journal:
     def __init__(self, path: Path, scenario: Scenario) -> None:
-        self.path, self.entry = path, Entry(scenario=scenario)
+        self.path, self.entry = path, Entry(scenario=scenario, worker=os.getpid())
         self.scenario = self.entry.scenario
         self.scenario.started = datetime.now(UTC)
-        self._began = self._step_began = time.monotonic()
+        self._began = self._step_began = self._counted = time.monotonic()
 
     def _save(self) -> None:
+        before, self._counted, self.entry.saved = self._counted, time.monotonic(), time.time()
+        held = self.scenario.accelerator_seconds + self.entry.holding * (self._counted - before)
+        self.scenario.accelerator_seconds = round(held, 3)
         if not self.entry.finished:
             self.scenario.seconds = round(time.monotonic() - self._began, 3)
-        self.path.with_suffix(".tmp").write_text(self.entry.model_dump_json(), "utf-8")
-        self.path.with_suffix(".tmp").replace(self.path)
+        self.entry.save(self.path)
 
     def begin_step(self, text: str) -> None:
         self.scenario.steps.append(Step(text=text))
@@ -48,6 +67,15 @@ class Journal:
 
     def record_applied(self, obj: dict[str, Any]) -> None:
         self.scenario.steps[-1].applied.append(obj)
+
+    def hold(self, accelerators: int) -> None:
+        """Counts this many more as held from now on. A negative number gives them up."""
+        self._save()
+        self.entry.holding += accelerators
+
+    def will_make(self, path: str) -> None:
+        self.entry.made.append(path)
+        self._save()
 
     def trace(self, name: str, value: float) -> None:
         """For a plot over time."""

@@ -1,5 +1,6 @@
 """Finds the features, steps, manifests and deployment files, in a checkout or inside the installed package."""
 
+import functools
 from pathlib import Path
 from typing import Any
 
@@ -15,8 +16,13 @@ MANIFESTS = ROOT / "manifests"
 DEPLOY = ROOT / "deploy"
 
 
+@functools.cache
+def _template(file: str) -> Any:
+    return yaml.safe_load((MANIFESTS / f"{file}.yaml").read_text())
+
+
 def manifest(file: str, /, **values: Any) -> dict[str, Any]:
-    return dict(fill(yaml.safe_load((MANIFESTS / f"{file}.yaml").read_text()), values))
+    return dict(fill(_template(file), values))
 
 
 def deployment(file: str, /, **values: Any) -> list[dict[str, Any]]:

@@ -1,43 +1,44 @@
 """Judges a cluster from this process: runs the scenarios, writes the reports, and sweeps."""
 
 import contextlib
-import signal
-import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from pathlib import Path
 
+from rich.console import Console
+
 from aiconform.cli import output, terminal
-from aiconform.errors import Inconclusive
+from aiconform.errors import Inconclusive, UsageError
 from aiconform.incluster import store
-from aiconform.report import folder as report_folder
+from aiconform.kube.client import Cluster
 from aiconform.report import model
 from aiconform.report.text import one_line
-from aiconform.runner import session, sweep
+from aiconform.runner import session, sweep, verdicts
 from aiconform.runner.context import Run
 from aiconform.runner.selection import Request
+from aiconform.runner.stopping import Stop, in_background
+
+STOP_SECONDS = 26  # from a signal to giving up on the sweep, since CI systems commonly kill after 30
 
 
-@contextlib.contextmanager
-def _stop_on_signal() -> Iterator[threading.Event]:
-    """The first signal ends the scenarios, and leaves time to report and sweep. A second one ends the command."""
-    stop = threading.Event()
+def _point_out_others(out: Console, cluster: Cluster, run: Run) -> None:
+    for other, titles in sweep.of_other_runs(cluster, run.config, run.id).items():
+        more = f" and {len(titles) - 3} more" * (len(titles) > 3)
+        advice = f"If that run has ended, `aiconform cleanup --run {other}` removes what it left"
+        out.print(one_line(f"Run {other} has {', '.join(titles[:3])}{more} here. {advice}."), soft_wrap=True)
 
-    def handle(*_: object) -> None:
-        if stop.is_set():
-            raise KeyboardInterrupt
-        stop.set()
 
-    wanted = [
-        n
-        for n in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
-        if n != signal.SIGHUP or signal.getsignal(n) != signal.SIG_IGN
-    ]
-    before = {number: signal.signal(number, handle) for number in wanted}
+def _sweep(out: Console, run: Run, stop: Stop) -> None:
+    def work() -> None:
+        cluster = run.connect()  # with its whole patience, whatever became of earlier requests
+        # A create that was under way when its worker was killed can land after the first look.
+        for _ in range(2 if stop else 1):
+            sweep.sweep_run(cluster, run.id, run.config.timeouts.sweep, run.config)
+
     try:
-        yield stop
-    finally:
-        for number, handler in before.items():
-            signal.signal(number, handler)
+        with out.status("Removing the run's objects"):
+            stop.bounded(work, STOP_SECONDS)
+    except (Inconclusive, UsageError) as error:
+        out.print(one_line(f"Could not clean up: {error}. Try `aiconform cleanup --run {run.id}`."), soft_wrap=True)
 
 
 def judge(
@@ -45,6 +46,7 @@ def judge(
     request: Request,
     chosen_folder: Path | None,
     jobs: int,
+    stop: Stop,
     *,
     as_job: bool = False,
     tell: Callable[[session.Progress], None] | None = None,
@@ -52,7 +54,7 @@ def judge(
     cluster = run.connect()
     target = model.Cluster(context=cluster.context, server=cluster.server, version=cluster.version())
     with contextlib.suppress(Inconclusive):  # only merging needs it
-        target.uid = cluster.get("/api/v1/namespaces/kube-system")["metadata"]["uid"]
+        target.uid = stop.bounded(lambda: cluster.get("/api/v1/namespaces/kube-system"), 1)["metadata"]["uid"]
     checklist = request.checklist_for(target.version)
     selected = request.select(checklist)
     folder = output.prepare(chosen_folder, run.id)
@@ -61,30 +63,36 @@ def judge(
         f"Run {run.id}: context {target.context} ({target.server}), Kubernetes {target.version}, checklist {checklist}"
     )
     out.print(one_line(about), soft_wrap=True)
-    with _stop_on_signal() as stop:
-        try:
-            with terminal.watching(out) as show:
+    others = in_background(lambda: _point_out_others(out, cluster, run))
 
-                def watch(progress: session.Progress) -> None:
-                    for listener in filter(None, (show, tell)):
-                        listener(progress)
+    def keep(report: model.Report) -> Path:
+        written = output.write(report, folder)
+        if as_job:  # before the sweep, which a pod that is being stopped may not see the end of
+            with contextlib.suppress(Inconclusive):
+                store.put(cluster, str(run.config.namespace), run.id, written)
+        if not chosen_folder and written == folder:
+            output.point_latest_at(folder)
+        return written
 
-                report = session.execute(run, target, checklist, selected, jobs, watch, stop)
-            report_folder.write(report, folder)
-            if as_job:  # before the sweep, which a pod that is being stopped may not see the end of
-                with contextlib.suppress(Inconclusive):
-                    store.put(cluster, str(run.config.namespace), run.id, folder)
-            if not chosen_folder:
-                output.point_latest_at(folder)
-        finally:
-            try:
-                with out.status("Removing the run's objects"):
-                    sweep.sweep_run(cluster, run.id, run.config.timeouts.sweep, run.config)
-            except Inconclusive as error:
-                out.print(
-                    one_line(f"Could not clean up: {error}. Try `aiconform cleanup --run {run.id}`."), soft_wrap=True
-                )
-    terminal.summary(out, report, None if as_job else folder)
+    try:
+        with terminal.watching(out) as show:
+
+            def watch(progress: session.Progress) -> None:
+                for listener in filter(None, (show, tell)):
+                    listener(progress)
+
+            report = session.execute(run, target, checklist, selected, jobs, watch, stop)
+        written = keep(report)
+    finally:
+        _sweep(out, run, stop)
+    with contextlib.suppress(TimeoutError):
+        others.exception(1)
+    if stop and not report.interrupted:
+        status = verdicts.exit_code(report.requirements, interrupted=True)
+        written = keep(report := report.model_copy(update={"interrupted": True, "exit_code": status}))
+    terminal.summary(out, report, None if as_job else written)
     if as_job and not store.get(cluster, str(run.config.namespace), run.id):  # the sweep may have freed a quota
-        store.put(cluster, str(run.config.namespace), run.id, folder)
+        store.put(cluster, str(run.config.namespace), run.id, written)
+    if written != folder:
+        raise UsageError(f"could not write the reports to {folder}, so they are in {written}")
     return report.exit_code

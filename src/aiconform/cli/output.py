@@ -1,15 +1,20 @@
-"""Chooses and readies the folder for a run's reports."""
+"""Chooses, readies and fills the folder for a run's reports."""
 
 import contextlib
+import os
 import shutil
+import tempfile
 from datetime import UTC, datetime
 from pathlib import Path
 
 from aiconform.checklist import CATEGORY_OF
 from aiconform.errors import UsageError
+from aiconform.report import folder as report_folder
 from aiconform.report.kubeflow import FILES
+from aiconform.report.model import Report
 
 REPORTS = Path("reports")
+ROOM = 8 * 2**20  # several times what a whole run writes
 
 
 def prepare(chosen: Path | None, run_id: str) -> Path:
@@ -17,8 +22,8 @@ def prepare(chosen: Path | None, run_id: str) -> Path:
     folder = chosen or REPORTS / f"{datetime.now(UTC):%Y%m%d-%H%M%S}-{run_id}"
     try:
         folder.mkdir(parents=True, exist_ok=True)
-        (folder / f".{run_id}").touch()
-        (folder / f".{run_id}").unlink()
+        with tempfile.TemporaryFile(dir=folder) as trial:
+            trial.write(os.urandom(ROOM))  # zeros would take no room where files are compressed
         _set_aside_earlier_run(folder, run_id)
     except OSError as error:
         raise UsageError(f"cannot write reports to {folder}: {error.strerror}") from error
@@ -36,6 +41,17 @@ def _set_aside_earlier_run(folder: Path, run_id: str) -> None:
             if "/" in name and not any((folder / name).parent.iterdir()):
                 (folder / name).parent.rmdir()
         print(f"Moved the earlier report in {folder} to {aside}")
+
+
+def write(report: Report, folder: Path) -> Path:
+    """Returns where it went: a folder that filled up during the run must not lose the run."""
+    try:
+        report_folder.write(report, folder)
+    except OSError as error:
+        print(f"Writing to {folder} failed: {error.strerror}")
+        folder = Path(tempfile.mkdtemp(prefix=f"aiconform-report-{report.run_id}-"))
+        report_folder.write(report, folder)
+    return folder
 
 
 def point_latest_at(folder: Path) -> None:

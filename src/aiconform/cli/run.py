@@ -12,6 +12,7 @@ from aiconform.cli import lab as lab_command
 from aiconform.errors import UsageError
 from aiconform.lab.layout import MANIFESTS, Lab
 from aiconform.report.text import clean
+from aiconform.runner.stopping import Stop
 
 if TYPE_CHECKING:
     from aiconform.config import Config
@@ -55,7 +56,7 @@ def command(
     profile: options.Profile = None,
     strict: Annotated[bool, typer.Option("--strict", help="Let advisory scenarios change verdicts.")] = False,
     folder: options.Output = None,
-    jobs: Annotated[int, typer.Option("-j", "--jobs", metavar="N", min=1, help="Scenarios at a time.")] = 6,
+    jobs: Annotated[int, typer.Option("-j", "--jobs", metavar="N", min=1, help="Scenarios at a time.")] = 8,
     config: options.Config = None,
     kubeconfig: options.Kubeconfig = None,
     context: options.Context = None,
@@ -66,14 +67,18 @@ def command(
     as_job: Annotated[str, typer.Option(hidden=True)] = "",  # the run's id, in the Job's own pod
 ) -> None:
     """Judge a cluster, and write JUnit and evidence for each requirement."""
-    from aiconform import config_file
-    from aiconform.cli import judging
-    from aiconform.config import InCluster
-    from aiconform.kube.kubeconfig import of_this_pod
-    from aiconform.runner.context import Run
-    from aiconform.runner.selection import Request
-
     with contextlib.ExitStack() as stack:
+        # Before the slow imports, so that a signal at any moment gives reports. Starting a lab is simply cut short.
+        stop = Stop()
+        if not in_cluster and (not use_lab or Lab.from_env().ready.exists()):
+            stack.enter_context(stop.on_signal())
+        from aiconform import config_file
+        from aiconform.cli import judging
+        from aiconform.config import InCluster
+        from aiconform.kube.kubeconfig import of_this_pod
+        from aiconform.runner.context import Run
+        from aiconform.runner.selection import Request
+
         plugin = stack.enter_context(_as_plugin()) if sonobuoy else None
         if image and not in_cluster:
             raise UsageError("--image is for --in-cluster. The image of the probe pods is probe.image in the config")
@@ -100,4 +105,5 @@ def command(
             kubeconfig = of_this_pod(scratch)
         run = Run.begin(scratch, settings, kubeconfig, context, strict, as_job)
         folder, tell = (plugin.folder, plugin.tell) if plugin else (folder, None)
-        raise typer.Exit(judging.judge(run, request, folder, jobs, as_job=bool(as_job), tell=tell))
+        stack.enter_context(stop.on_signal())
+        raise typer.Exit(judging.judge(run, request, folder, jobs, stop, as_job=bool(as_job), tell=tell))

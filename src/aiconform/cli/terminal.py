@@ -115,5 +115,7 @@ def summary(out: Console, report: Report, folder: Path | None, *, status: bool =
             table.add_row("", "", _word("finding"), Text(one_line(finding)))
     out.print("", table, "", sep="\n")
     ending = [f"Exit status {report.exit_code}: {MEANINGS.get(report.exit_code)}."] if status else []
-    for line in (*report.caveats(), *[f"Reports are in {folder}"] * bool(folder), *ending):
+    held = report.accelerator_seconds
+    cost = [f"It took {report.seconds:.0f} s, and held {held:.0f} accelerator-seconds."] if held else []
+    for line in (*report.caveats(), *cost, *[f"Reports are in {folder}"] * bool(folder), *ending):
         out.print(clean(line).replace("\n", " "), soft_wrap=True)

@@ -1,7 +1,7 @@
 """Config lines for one cluster. Each needs the user's decision or knowledge, so none is ever applied for them."""
 
 import functools
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
 import yaml
@@ -44,7 +44,7 @@ MIRROR = Advice(
 )
 
 
-def tolerations(nodes: Sequence[Json], inventories: Sequence[Inventory]) -> list[Advice]:
+def tolerations(nodes: Iterable[Json], inventories: Sequence[Inventory]) -> list[Advice]:
     blocked = {reason.split()[0] for found in inventories for reason in found.unusable if pools.TOLERATE in reason}
     taints = (taint for node in nodes if name_of(node) in blocked for taint in node["spec"]["taints"])
     listed = [{"key": key, "operator": "Exists"} for key in dict.fromkeys(taint["key"] for taint in taints)]

@@ -16,6 +16,7 @@ from aiconform.providers import (
     kubeflow,
     monitoring,
     nodegroups,
+    nodes,
     operators,
     pools,
     scaling,
@@ -55,7 +56,7 @@ class Examination:
         free = [pool for inventory in found for pool in inventory.pools if pool.free]
         unusable = list(dict.fromkeys(reason for inventory in found for reason in inventory.unusable))
         if blocking := unusable if not free else [r for r in unusable if everywhere and pools.TOLERATE in r]:
-            result.advice += advice.tolerations(self.cluster.list("/api/v1/nodes"), found)
+            result.advice += advice.tolerations(nodes.every(self.cluster), found)
             raise Inconclusive("; ".join(blocking[:3]))
         if not any(inventory.pools for inventory in found):
             result.advice += advice.accelerator(found)
@@ -111,10 +112,11 @@ class Examination:
         self._usable(result, *Mode)
 
     def accelerator_metrics(self, result: Readiness) -> None:
-        nodes = list(dict.fromkeys(pool.node for pool in self._usable(result, *Mode, everywhere=True)))
-        found = exporters.instances(self.cluster, self.config, nodes[: self.config.probe.max_nodes])
+        usable = dict.fromkeys(pool.node for pool in self._usable(result, *Mode, everywhere=True))
+        sample = list(usable)[: self.config.probe.max_nodes]
+        found = exporters.instances(self.cluster, self.config, sample)
         result.found += sorted({exporter.name + " (stand-in)" * exporter.stand_in for exporter, _ in found.values()})
-        if bare := [node for node in nodes[: self.config.probe.max_nodes] if node not in found]:
+        if bare := [node for node in sample if node not in found]:
             raise Inconclusive(f"no exporter runs on {', '.join(bare)}. Let it tolerate that node's taints")
 
     def ai_service_metrics(self, result: Readiness) -> None:

@@ -2,6 +2,9 @@
 
 import builtins
 import json
+import math
+import time
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +18,9 @@ from aiconform.kube.connection import CONNECT_SECONDS, Connection
 from aiconform.kube.objects import Json
 
 READ_SECONDS = 30
+WATCH_SECONDS = 240
+WARM_UP_SECONDS = 5
+_BROKEN = (urllib3.exceptions.HTTPError, client.ApiException, OSError)
 
 
 class ApiError(Inconclusive):
@@ -23,10 +29,6 @@ class ApiError(Inconclusive):
     def __init__(self, request: str, status: int, message: str) -> None:
         super().__init__(f"{request} failed: {message}" + (f" (HTTP {status})" if status else ""))
         self.status, self.message = status, message
-
-
-def _is_transient(error: BaseException) -> bool:
-    return isinstance(error, ApiError) and (error.status in (0, 429) or error.status >= 500)
 
 
 def _cause(error: BaseException) -> str:
@@ -41,6 +43,10 @@ class Cluster:
         self.patience = patience
         self.context = context
         self.server = self._connection.url.url
+        # When the server last came back from failing, and how it had failed. Controllers will have met that too.
+        self.troubled_at, self.trouble = -math.inf, ""
+        self._away_at = -math.inf
+        self._outage: ApiError | None = None
 
     @classmethod
     def connect(
@@ -72,7 +78,8 @@ class Cluster:
         try:
             response = self._connection.send(method, path, query, body, content_type, read_seconds)
             data: bytes = response.data
-        except (urllib3.exceptions.HTTPError, client.ApiException, OSError) as error:
+        except _BROKEN as error:
+            self._away_at = time.monotonic()
             raise ApiError(f"{method} {path}", 0, _cause(error)) from error
         except ValueError:  # its text quotes the header
             raise ApiError(f"{method} {path}", 401, "the token holds a character that HTTP forbids") from None
@@ -84,20 +91,54 @@ class Cluster:
             raise ApiError(f"{method} {path}", response.status, message)
         return data
 
-    def _send(self, *request: Any) -> bytes:
+    def _is_transient(self, error: BaseException) -> bool:
+        if not isinstance(error, ApiError):
+            return False
+        # A server that has just started refuses everyone until it has read its accounts and roles.
+        is_warming_up = error.status in (401, 403) and time.monotonic() < self._away_at + WARM_UP_SECONDS
+        return error.status in (0, 429) or error.status >= 500 or is_warming_up
+
+    def _send(self, method: str, path: str, *rest: Any) -> bytes:
+        first: ApiError | None = None
+
+        def attempt() -> bytes:
+            nonlocal first
+            try:
+                return self._send_once(method, path, *rest)
+            except ApiError as error:
+                # One slow webhook or kubelet is not the server in trouble.
+                is_local = path.endswith("/log") or (error.status == 500 and "webhook" in error.message)
+                first = first or (error if self._is_transient(error) and not is_local else None)
+                raise
+
         retrying = tenacity.Retrying(
-            retry=tenacity.retry_if_exception(_is_transient),
-            stop=tenacity.stop_before_delay(self.patience),
-            wait=tenacity.wait_random_exponential(0.2, 4),
+            retry=tenacity.retry_if_exception(self._is_transient),
+            # Once it has stayed away, waiting as long again for each request would only hold up the report.
+            stop=tenacity.stop_before_delay(0 if self._outage else self.patience),
+            wait=tenacity.wait_exponential_jitter(0.2, 3, jitter=0.3),
             reraise=True,
         )
-        return retrying(self._send_once, *request)
+        is_answered = True
+        try:
+            return retrying(attempt)
+        except ApiError as error:
+            is_answered = not self._is_transient(error)
+            if not is_answered and first and (error.status == 0 or path.startswith("/api/")):  # not an add-on's API
+                self._outage = first
+            raise
+        finally:
+            if is_answered and (ended := first or self._outage):
+                self.troubled_at, self.trouble, self._outage = time.monotonic(), str(ended), None
 
     def _json(self, *request: Any) -> Json:
         return dict(json.loads(self._send(*request)))
 
     def text(self, path: str, **query: str | int) -> str:
         return self._send("GET", path, query).decode(errors="replace")
+
+    def text_once(self, path: str, **query: str | int) -> str:
+        """For where an error is itself an answer."""
+        return self._send_once("GET", path, query, read_seconds=2 * CONNECT_SECONDS).decode(errors="replace")
 
     def get(self, path: str, **query: str) -> Json:
         return self._json("GET", path, query)
@@ -112,17 +153,39 @@ class Cluster:
             raise
 
     def list(self, path: str, **query: str) -> builtins.list[Json]:
-        page = self._json("GET", path, query | {"limit": 500})
-        rest = page["metadata"].get("continue")
-        return [*(page["items"] or []), *(self.list(path, **query | {"continue": rest}) if rest else [])]
+        return builtins.list(self.each(path, **query))
+
+    def each(self, path: str, **query: str) -> Iterator[Json]:
+        """For a list that grows with the cluster: only one page is in memory."""
+        rest: Json = {}
+        while True:
+            page = self._json("GET", path, query | {"limit": 500} | rest)
+            yield from page["items"] or []
+            if not (token := page["metadata"].get("continue")):
+                return
+            rest = {"continue": token}
+
+    def watch(self, path: str, **query: str) -> Iterator[Json]:
+        """The events of one watch, which begins with what exists. It is not retried, and may end at any time."""
+        options = query | {"watch": "true", "resourceVersion": "0", "timeoutSeconds": WATCH_SECONDS}
+        try:
+            with self._connection.send("GET", path, options, None, "application/json", WATCH_SECONDS + 10) as response:
+                if response.status >= 300:
+                    raise ApiError(f"WATCH {path}", response.status, str(response.reason))
+                yield from map(json.loads, response)
+        except (*_BROKEN, ValueError) as error:
+            raise ApiError(f"WATCH {path}", 0, type(error).__name__) from None
 
     def create(self, collection: str, obj: Json, *, dry_run: bool = False) -> Json:
         """Names are unique to a run, so an object that exists is ours: a reply was lost, or another worker made it."""
         query = {"fieldValidation": "Strict"} | ({"dryRun": "All"} if dry_run else {})
+        began, name = time.monotonic(), obj["metadata"].get("name")
         try:
             return self._json("POST", collection, query, obj)
         except ApiError as error:
-            if error.status == 409 and (existing := self.find(f"{collection}/{obj['metadata']['name']}")):
+            # Admission comes first, so a quota that the lost create used up answers 403.
+            may_exist = error.status == 409 or (error.status == 403 and self.troubled_at > began)
+            if may_exist and name and (existing := self.find(f"{collection}/{name}")):
                 return existing
             raise
 

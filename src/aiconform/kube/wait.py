@@ -5,12 +5,11 @@ import time
 from collections.abc import Callable, Iterator
 from typing import TypeVar
 
-import tenacity
-
 from aiconform.errors import Inconclusive, Violation
-from aiconform.kube.client import ApiError
+from aiconform.kube.client import ApiError, Cluster
 
 T = TypeVar("T")
+MOST_DEADLINES = 3
 
 
 class NotYet(Exception):
@@ -29,35 +28,45 @@ class Timeout(Inconclusive):
 
 
 def wait_for(
-    what: str, check: Callable[[], T], seconds: float, *, grace: float = 0, tolerate_api_errors: bool = False
+    what: str,
+    check: Callable[[], T],
+    seconds: float,
+    *,
+    grace: float = 0,
+    tolerate_api_errors: bool = False,
+    cluster: Cluster | None = None,
+    pause: Callable[[float], object] = time.sleep,
 ) -> T:
-    """Repeats `check` until it returns. Any error but NotYet ends it, so an API error is never taken for quiet."""
+    """Repeats `check` until it returns. Any error but NotYet ends it, so an API error is never taken for quiet.
+
+    The clock starts again when `cluster` comes back from trouble, in which no controller could act.
+    """
     passing = (NotYet, ApiError) if tolerate_api_errors else (NotYet,)
+    began = since = time.monotonic()
     bad_since: float | None = None
-
-    def fail_fast(attempt: tenacity.RetryCallState) -> None:
-        nonlocal bad_since
-        then = getattr(attempt.outcome and attempt.outcome.exception(), "then", None)
-        bad_since = (bad_since or time.monotonic()) if then else None
-        if (
-            then
-            and bad_since
-            and time.monotonic() - bad_since >= min(grace, seconds - (attempt.seconds_since_start or 0))
-        ):
+    while True:
+        try:
+            return check()
+        except passing as error:
+            last, now = error, time.monotonic()
+        if cluster and cluster.troubled_at > since:
+            since, bad_since = cluster.troubled_at, None
+            if since - began > MOST_DEADLINES * seconds + cluster.patience:
+                raise Inconclusive(f"the API server kept failing while the suite waited for {what}: {cluster.trouble}")
+        then = getattr(last, "then", None)
+        bad_since = (bad_since or now) if then else None
+        if then and bad_since and now >= min(bad_since + grace, since + seconds):
             raise then
-
-    retrying = tenacity.Retrying(
-        retry=tenacity.retry_if_exception_type(passing),
-        stop=tenacity.stop_after_delay(seconds),
+        if now >= since + seconds:
+            raise Timeout(f"waited {seconds:g} s for {what}; last seen: {last}") from None
         # Quick while an answer is likely soon, then gentle on the API server.
-        wait=lambda attempt: min(0.25 + (attempt.seconds_since_start or 0) / 20, 3),
-        after=fail_fast,
-        reraise=True,
-    )
-    try:
-        return retrying(check)
-    except passing as last:
-        raise Timeout(f"waited {seconds:g} s for {what}; last seen: {last}") from None
+        pause(min(0.4 + (now - began) / 15, 3, since + seconds - now))
+
+
+def quiet_window(cluster: Cluster, seconds: float) -> Callable[[], bool]:
+    """Returns a function that says whether it is over. Trouble with the API server opens it anew."""
+    opened = time.monotonic()
+    return lambda: time.monotonic() >= max(opened, cluster.troubled_at) + seconds
 
 
 @contextlib.contextmanager

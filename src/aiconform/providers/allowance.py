@@ -3,7 +3,7 @@
 import copy
 import math
 import re
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from decimal import Decimal
 
 from aiconform.kube.client import ApiError, Cluster
@@ -60,19 +60,19 @@ def _fit(resources: Json, name: str, ranges: list[Json], counted: set[str], neig
     resources["requests"][name] = _text(name, request)
 
 
-def fitted(obj: Json, ranges: list[Json], counted: set[str]) -> Json:
+def fitted(obj: Json, ranges: list[Json], counted: Collection[str]) -> Json:
     """`ranges` are the LimitRanges' entries, and `counted` the resources that the quotas name."""
     obj, ranges = copy.deepcopy(obj), [entry for entry in ranges if entry["type"] in ("Container", "Pod")]
     for containers in container_lists(obj):
         for container in containers:
             if {"requests", "limits"} <= container.get("resources", {}).keys():  # any other is not ours to size
                 for name in WHEN_NEEDED:
-                    _fit(container["resources"], name, ranges, counted, len(containers))
+                    _fit(container["resources"], name, ranges, set(counted), len(containers))
     return obj
 
 
-def fit(cluster: Cluster, namespace: str, obj: Json) -> Json:
-    """They are read each time, since a policy engine adds them a moment after the namespace is made."""
+def read(cluster: Cluster, namespace: str) -> tuple[list[Json], list[str]]:
+    """What `fitted` needs. A policy engine may add to it a moment after the namespace is made."""
 
     def specs(plural: str) -> list[Json]:
         try:
@@ -82,7 +82,9 @@ def fit(cluster: Cluster, namespace: str, obj: Json) -> Json:
                 raise
             return []
 
-    if not any(container_lists(obj)):
-        return obj
     ranges = [entry for spec in specs("limitranges") for entry in spec.get("limits") or []]
-    return fitted(obj, ranges, {name for spec in specs("resourcequotas") for name in spec.get("hard", {})})
+    return ranges, [name for spec in specs("resourcequotas") for name in spec.get("hard", {})]
+
+
+def fit(cluster: Cluster, namespace: str, obj: Json) -> Json:
+    return fitted(obj, *read(cluster, namespace)) if any(container_lists(obj)) else obj

@@ -22,18 +22,19 @@ class Group:
     name: str
     objects: list[Json]  # its pods, or its Jobs
 
-    def pods(self) -> list[Json]:
+    def pods(self, *, latest: bool = True) -> list[Json]:
+        """Only the latest can show that something has not happened."""
         if self.objects[0]["kind"] == "Job":
             if refusal := self.workspace.refusal_under(f"{self.workspace.prefix}-{self.name}"):
                 raise Inconclusive(f"the cluster refused a Pod that the suite needs: {refusal}")
             return self.workspace.pods(f"{ROLE}={self.workspace.prefix}-{self.name}")
-        pods = [self.workspace.cluster.find(self.workspace.path(pod)) for pod in self.objects]
+        pods = [self.workspace.find(pod) if latest else self.workspace.glance(pod) for pod in self.objects]
         if not all(pods):
             raise Violation(f"a worker of gang {self.name} was deleted before it finished")
         return list(filter(None, pods))
 
-    def placed(self) -> list[Json]:
-        return [pod for pod in self.pods() if pod["spec"].get("nodeName")]
+    def placed(self, *, latest: bool = True) -> list[Json]:
+        return [pod for pod in self.pods(latest=latest) if pod["spec"].get("nodeName")]
 
     def end(self, running: Json) -> None:
         """Those that wait go first, or they would take the room that `running` leaves."""

@@ -36,12 +36,12 @@ def _url(exporter: Exporter, pod: Json) -> str:
 
 def instances(cluster: Cluster, config: Config, nodes: Sequence[str]) -> dict[str, tuple[Exporter, Json]]:
     """By node, its exporter and that one's pod."""
-    by_node = {}
+    by_node, exporters = {}, known(config)
     for node in nodes:
         pods = cluster.list("/api/v1/pods", fieldSelector=f"spec.nodeName={node},status.phase=Running")
         found = (
             (e, pod)
-            for e in known(config)
+            for e in exporters
             for pod in pods
             if e.pod.search(f"{pod['metadata']['namespace']}/{name_of(pod)}")
         )
@@ -93,4 +93,9 @@ class Exporters:
         except Violation as error:
             if gone := [node for node in self.nodes if not self.workspace.cluster.find(f"/api/v1/nodes/{node}")]:
                 raise Inconclusive(f"{gone[0]} left the cluster during the run; run again") from error
+            now = instances(self.workspace.cluster, self.workspace.config, self.nodes)
+            if {pod["metadata"]["uid"] for _, pod in now.values()} - {
+                pod["metadata"]["uid"] for _, pod in self._instances.values()
+            }:
+                raise Inconclusive(f"an exporter was started during the scenario; run again ({error})") from error
             raise

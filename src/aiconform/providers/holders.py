@@ -1,7 +1,6 @@
 """Pods that hold accelerators from one pool, in either allocation mode."""
 
 import re
-import time
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
@@ -9,11 +8,12 @@ from typing import Any
 from aiconform.config import Accelerator
 from aiconform.errors import Inconclusive, Violation, require
 from aiconform.kube.objects import Json, name_of
-from aiconform.kube.wait import NotYet, Timeout
-from aiconform.providers import dra, pools
+from aiconform.kube.wait import NotYet, Timeout, quiet_window
+from aiconform.providers import dra, pools, tenants
 from aiconform.providers.pools import Mode, Pool
 from aiconform.providers.probes import DidNotStart, NotScheduled, Probes, scheduler_refusal
 from aiconform.providers.sightings import Sighting
+from aiconform.providers.workspace import RUN_LABEL
 from aiconform.suite import manifest
 
 RUNTIME_CLASSES = "/apis/node.k8s.io/v1/runtimeclasses"
@@ -47,6 +47,13 @@ class Holders:
 
     def now(self) -> Pool:
         return pools.recount(self.workspace.cluster, self.workspace.config, self.pool)
+
+    def blame(self, what: str) -> Exception:
+        """For what would be the platform's failure, if the pool had the room that was counted."""
+        cause = tenants.interference(self.workspace, self.pool)
+        return (
+            Inconclusive(f"{cause}, which may be why {what}. Run again when it is quiet") if cause else Violation(what)
+        )
 
     def _claim(self, name: str, count: int = 1, selector: str | None = None) -> Json:
         expression = " && ".join(f"({part})" for part in (self.pool.match, selector) if part)
@@ -99,7 +106,10 @@ class Holders:
         pool, source = self.pool, None
         if pool.mode is Mode.DRA:
             claim = self._claim("each")
-            each = manifest("claim-template", version=claim["apiVersion"], name="each", spec=claim["spec"])
+            labels = {RUN_LABEL: self.workspace.run_id}
+            each = manifest(
+                "claim-template", version=claim["apiVersion"], name="each", spec=claim["spec"], labels=labels
+            )
             source = {"resourceClaimTemplateName": name_of(self.workspace.create(each))}
         return self.probes.template(self._pod("model", 1, source, task, (), extra))
 
@@ -123,7 +133,7 @@ class Holders:
                 answer = self.probes.answer(holder.pod, container)  # the room may be only just free
         except NotScheduled as error:
             self._require_room(holder, error)
-            raise Violation(f"{self.pool} has a free device, but {error}") from error
+            raise self.blame(f"{self.pool} has a free device, but {error}") from error
         except DidNotStart as error:
             if (refusal := self.pool.accelerator.refusal) and refusal.search(str(error)):
                 raise Inconclusive(
@@ -149,8 +159,10 @@ class Holders:
         """The devices that the scheduler wrote into the holder's claim."""
         keys = dra.allocated_to(self.workspace.read(holder.claim)) if holder.claim else []
         self.workspace.observe(f"allocated to {name_of(holder.pod)}: {', '.join(keys) or 'nothing'}")
-        published = {device.key: device for device in dra.published(self.workspace.cluster, self.pool.dra_version)}
-        require(keys and set(keys) <= published.keys(), f"the claim holds {keys}, which the driver does not publish")
+        devices = dra.published(self.workspace.cluster, self.pool.dra_version, self.pool.node)
+        published = {device.key: device for device in devices}
+        if not keys or set(keys) - published.keys():
+            raise Violation(f"the claim holds {keys}, which the driver does not publish")
         return [published[key] for key in keys]
 
     def verify(self, holder: Holder) -> set[str]:
@@ -179,10 +191,12 @@ class Holders:
 
         With `hold`, the refusal must also stand for that many seconds.
         """
-        held_until = time.monotonic() + hold
+        has_stood = quiet_window(self.workspace.cluster, hold)
 
         def decided() -> str | None:
-            pod = self.workspace.read(holder.pod)
+            is_last, pod = has_stood(), self.workspace.glance(holder.pod)
+            if not pod or (is_last and scheduler_refusal(pod) is not None):
+                pod = self.workspace.read(holder.pod)
             if pod["spec"].get("nodeName"):
                 return None
             message = scheduler_refusal(pod)
@@ -190,7 +204,7 @@ class Holders:
                 raise NotYet("the scheduler has not looked at it")
             if self._no_room not in message and not for_any_reason:
                 raise NotYet(message, Inconclusive(f"pod {name_of(pod)} waits, but not for a device: {message}"))
-            if time.monotonic() < held_until:
+            if not (is_last and has_stood()):
                 raise NotYet(message)
             return message
 
@@ -208,7 +222,7 @@ class Holders:
         """Ends one holder, and requires that the waiting one is then placed."""
 
         def placed() -> None:
-            pod = self.workspace.read(waiting.pod)
+            pod = self.workspace.glance(waiting.pod) or self.workspace.read(waiting.pod)
             if not pod["spec"].get("nodeName"):
                 raise NotYet(scheduler_refusal(pod) or "pending")
 
@@ -220,4 +234,4 @@ class Holders:
             kept = leaving.claim and dra.allocated_to(self.workspace.read(leaving.claim))
             if not kept and self.now().free <= before:
                 raise Inconclusive(f"another workload took the released device; run again ({error})") from error
-            raise Violation(f"a released device was not allocated again: {error}") from error
+            raise self.blame(f"a released device was not allocated again: {error}") from error

@@ -1,5 +1,6 @@
 """A node group that an autoscaler should grow and shrink. It is judged by its nodes, so any autoscaler will do."""
 
+import time
 from collections.abc import Callable
 from fnmatch import fnmatchcase
 from typing import TypeVar
@@ -7,15 +8,16 @@ from typing import TypeVar
 from aiconform.config import ClusterAutoscaling, Config
 from aiconform.errors import Inconclusive, Violation
 from aiconform.kube.objects import Json, name_of
-from aiconform.kube.wait import NotYet, Timeout, or_fail
-from aiconform.providers import autoscalers, dra, pools
+from aiconform.kube.wait import NotYet, Timeout
+from aiconform.providers import autoscalers, dra, nodes, pools, tenants
 from aiconform.providers.holders import Holder, Holders
 from aiconform.providers.pools import Mode, Pool
 from aiconform.providers.probes import Probes
-from aiconform.providers.workspace import Workspace
+from aiconform.providers.workspace import RUN_LABEL, Workspace
 
 T = TypeVar("T")
 MOST_PODS = 64
+FEW_NODES = 100
 NODE_AGENTS = {"DaemonSet", "Node", "ClusterPolicy"}
 UNDISTURBED = {"karpenter.sh/do-not-disrupt": "true"}
 
@@ -44,13 +46,15 @@ class NodeGroup:
         self.autoscaler = autoscalers.find(self.workspace)
         self.autoscaler.check(self.settings)
         self.workspace.journal.scenario.simulated = self.holders.pool.accelerator.simulated
-        before = self.cluster.list("/api/v1/nodes")
+        before = list(nodes.every(self.cluster))
         self._known = {node["metadata"]["uid"] for node in before}
         self._members_before = {name_of(node) for node in before if self._is_member(node)}
         self._strangers: dict[str, bool] = {}  # new nodes of other groups, and whether each has shown accelerators
         self._worked: set[str] = set()  # those of them that had any work
         self._needed: set[str] = set()  # those of them whose accelerators had work
         self._pods: list[Holder] = []
+        self._used: set[str] = set()  # new nodes of this group that other workloads were seen on
+        self._next_survey = 0.0
         self.workspace.journal.trace("Nodes in the pool", len(self._members_before))
         self.workspace.observe(f"pool {self.settings.pool} has {len(self._members_before)} node(s)")
 
@@ -71,14 +75,19 @@ class NodeGroup:
 
     def _members(self) -> set[str]:
         """Also notes the nodes that appear in other groups, which may be gone again by the end."""
-        nodes = self.cluster.list("/api/v1/nodes")
-        for node in (n for n in nodes if n["metadata"]["uid"] not in self._known and not self._is_member(n)):
+        # On a large cluster, reading every node is kept to a tenth of the time.
+        began = time.monotonic()
+        only = f"{self.settings.label}={self.settings.pool}" if began < self._next_survey else ""
+        found = list(nodes.every(self.cluster, labelSelector=only))
+        if not only and len(found) > FEW_NODES:
+            self._next_survey = began + 10 * (time.monotonic() - began)
+        for node in (n for n in found if n["metadata"]["uid"] not in self._known and not self._is_member(n)):
             name = name_of(node)
             shows = self._names_accelerator(node.get("status", {}).get("capacity", {})) or self._has_slices(name)
             self._strangers[name] = shows or self._strangers.get(name, False)
             for pod in self._work_on(name):
                 (self._needed if self._holds_accelerator(pod) else self._worked).add(name)
-        members, journal = {name_of(node) for node in nodes if self._is_member(node)}, self.workspace.journal
+        members, journal = {name_of(node) for node in found if self._is_member(node)}, self.workspace.journal
         journal.trace("Nodes in the pool", len(members))
         journal.scenario.nodes = sorted({*journal.scenario.nodes, *members, *self._members_before, *self._strangers})
         return members
@@ -93,7 +102,7 @@ class NodeGroup:
 
     def _work_on(self, node: str) -> list[Json]:
         """A node's own agents and its finished checks are not work."""
-        pods = pools.live_pods(self.cluster, node)
+        pods = nodes.live_pods(self.cluster, node)
         return [
             p for p in pods if not {owner["kind"] for owner in p["metadata"].get("ownerReferences", [])} & NODE_AGENTS
         ]
@@ -104,6 +113,19 @@ class NodeGroup:
 
     def _wait(self, what: str, check: Callable[[set[str]], T], seconds: float) -> T:
         return self.workspace.wait(what, lambda: check(self._members()), seconds)
+
+    def _note_tenants(self, members: set[str]) -> None:
+        for node in members - self._members_before - self._used:
+            if any(
+                p["metadata"].get("labels", {}).get(RUN_LABEL) != self.workspace.run_id for p in self._work_on(node)
+            ):
+                self._used.add(node)
+
+    def _blame(self, what: str) -> Exception:
+        used = self._used and f"other workloads moved onto {', '.join(sorted(self._used))}"
+        if cause := used or tenants.other_run(self.workspace):
+            return Inconclusive(f"{cause}; run again when the pool is quiet ({what})")
+        return Violation(what)
 
     def overfill(self) -> None:
         """Adds pods of one device each until one finds no room, however many devices the pool's nodes have."""
@@ -124,6 +146,7 @@ class NodeGroup:
         def placed(members: set[str]) -> str:
             if node := self.workspace.read(pending.pod)["spec"].get("nodeName"):
                 return str(node)
+            self._note_tenants(members)
             events = self.workspace.events(name_of(pending.pod))
             excuse = self.autoscaler.excuse(events, is_pool_seen=bool(members))
             state = f"new nodes: {', '.join(members - self._members_before) or 'none'}; {events[-1:] or 'no events'}"
@@ -132,10 +155,15 @@ class NodeGroup:
                 raise NotYet(state, Inconclusive(f"no node can be had now: {excuse}. {advice}"))
             raise NotYet(state)
 
-        with or_fail(f"the pool {self.settings.label}={self.settings.pool} did not grow for a pending pod"):
+        try:
             node = self._wait("a new node to take the pod", placed, self.workspace.timeouts.scale_up)
+        except Timeout as error:
+            pool = f"{self.settings.label}={self.settings.pool}"
+            raise self._blame(f"the pool {pool} did not grow for a pending pod: {error}") from error
         if node in self._members_before:
             raise Inconclusive(f"room came free on {node}, so no node was needed; run again when the pool is quiet")
+        self._used.clear()
+        self.workspace.journal.hold(1)
         self.workspace.observe(f"the pod was placed on the new node {node}")
 
     def require_device(self) -> None:
@@ -144,10 +172,12 @@ class NodeGroup:
     def empty(self) -> None:
         for holder in reversed(self._pods):
             self.holders.end(holder)
+        self.workspace.journal.hold(-1)
 
     def require_shrinking(self) -> None:
         def shrunk(members: set[str]) -> None:
             if len(members) > len(self._members_before):
+                self._note_tenants(members)
                 raise NotYet(f"it has {len(members)} node(s), and had {len(self._members_before)}")
 
         try:
@@ -155,11 +185,8 @@ class NodeGroup:
                 "the pool to shrink", shrunk, self.workspace.timeouts.scale_down + self.autoscaler.idle_seconds()
             )
         except Timeout as error:
-            if busy := list(filter(self._work_on, self._members() - self._members_before)):
-                raise Inconclusive(
-                    f"other workloads moved onto {', '.join(busy)}; run again when the pool is quiet"
-                ) from error
-            raise Violation(f"the pool did not shrink after its pods ended: {error}") from error
+            self._used.update(filter(self._work_on, self._members() - self._members_before))
+            raise self._blame(f"the pool did not shrink after its pods ended: {error}") from error
         self.workspace.observe(f"pool {self.settings.pool} is back to {len(self._members_before)} node(s)")
 
     def require_no_other_growth(self) -> None:
@@ -173,4 +200,5 @@ class NodeGroup:
                     f"{', '.join(idle)} joined another group, with no work of its kind. Run again when it is quiet"
                 )
 
+        self._next_survey = 0
         self._wait("the cause of the other new nodes", explained, self.workspace.timeouts.grace)

@@ -7,6 +7,7 @@ from aiconform.config import Config
 from aiconform.errors import Inconclusive
 from aiconform.kube.client import Cluster
 from aiconform.kube.objects import Json
+from aiconform.providers.nodes import every
 from aiconform.providers.pools import profiles, untolerated
 from aiconform.providers.workspace import assigned_user
 from aiconform.suite import manifest
@@ -29,7 +30,7 @@ def out_of_the_way(cluster: Cluster, config: Config) -> tuple[list[str], Json | 
     It keeps off tainted accelerator nodes and off the autoscaled pool, unless there are no other nodes.
     """
     wanted, group = config.probe.node_selector.items(), config.cluster_autoscaling
-    nodes = [node for node in cluster.list("/api/v1/nodes") if wanted <= node["metadata"].get("labels", {}).items()]
+    nodes = [node for node in every(cluster) if wanted <= node["metadata"].get("labels", {}).items()]
     keys = [key for accelerator in profiles(config) for key in accelerator.taints]
     choices: list[tuple[list[Json], Json | None]] = [(nodes, None)]
     if group:

@@ -1,6 +1,6 @@
 """Finds a cluster's accelerators. A pool is one node's devices of one kind, in one allocation mode."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from enum import StrEnum
 from fnmatch import fnmatchcase
 
@@ -10,6 +10,7 @@ from aiconform.config import Accelerator, Config, DraOffer, built_in_accelerator
 from aiconform.kube.client import Cluster
 from aiconform.kube.objects import Json, is_true, name_of, quantity
 from aiconform.providers import dra
+from aiconform.providers.nodes import Usage, every
 
 LEAVING = ("ToBeDeletedByClusterAutoscaler", "karpenter.sh/disrupted")
 INSTANCE_TYPE = "node.kubernetes.io/instance-type"
@@ -82,24 +83,8 @@ def _declares_sharing(node: Json, accelerator: Accelerator) -> bool:
     return any(pattern.fullmatch(labels.get(key, "")) for key, pattern in accelerator.shared_when.items())
 
 
-def requested(pod: Json, resource: str) -> int:
-    """What the scheduler counts for a pod: sidecars add up, and other init containers run one at a time."""
-
-    def of(container: Json) -> int:
-        return quantity(container.get("resources", {}).get("limits", {}).get(resource, "0"))
-
-    inits = pod["spec"].get("initContainers", [])
-    lasting = [*pod["spec"]["containers"], *(c for c in inits if c.get("restartPolicy") == "Always")]
-    return max([sum(map(of, lasting)), *map(of, inits)])
-
-
-def live_pods(cluster: Cluster, node: str) -> list[Json]:
-    live = f"spec.nodeName={node},status.phase!=Succeeded,status.phase!=Failed"
-    return cluster.list("/api/v1/pods", fieldSelector=live)
-
-
-def _plugin_pools(cluster: Cluster, config: Config, nodes: list[Json]) -> Inventory:
-    found, known = Inventory(), profiles(config)
+def _plugin_pools(cluster: Cluster, config: Config, nodes: list[Json], counted: str) -> Inventory:
+    found, known, usage, with_room = Inventory(), profiles(config), Usage(cluster, counted), 0
     for node in nodes:
         name, status = name_of(node), node.get("status", {})
         for resource in (r for r, amount in status.get("capacity", {}).items() if "/" in r and quantity(amount)):
@@ -109,8 +94,8 @@ def _plugin_pools(cluster: Cluster, config: Config, nodes: list[Json]) -> Invent
                 found.unknown.append(f"resource {resource}")
             elif obstacle := _obstacle(node, accelerator, config) or (None if total else f"has no healthy {resource}"):
                 found.unusable.append(f"{name} {obstacle}")
-            elif sum(bool(pool.free) for pool in found.pools) < config.probe.max_nodes:
-                used = sum(requested(pod, resource) for pod in live_pods(cluster, name))
+            elif with_room < config.probe.max_nodes:
+                used = usage.of(name, resource)
                 unit = total if accelerator.whole_nodes else 1
                 pool = Pool(
                     mode=Mode.PLUGIN,
@@ -124,8 +109,10 @@ def _plugin_pools(cluster: Cluster, config: Config, nodes: list[Json]) -> Invent
                     shared=accelerator.shared or resource.endswith(".shared") or _declares_sharing(node, accelerator),
                 )
                 found.pools.append(pool)
+                with_room += bool(pool.free)
             else:
                 found.uncounted.add(name)
+    found.unknown = sorted(set(found.unknown))
     return found
 
 
@@ -145,40 +132,54 @@ def free_devices(mine: list[dra.Device], everything: list[dra.Device], held: set
     return free
 
 
-def _dra_pools(cluster: Cluster, config: Config, nodes: list[Json]) -> Inventory:
+def _by_node(devices: list[dra.Device]) -> dict[str | None, list[dra.Device]]:
+    grouped = defaultdict(list)
+    for device in devices:
+        grouped[device.node].append(device)
+    return grouped
+
+
+def _dra_pools(cluster: Cluster, config: Config, nodes: list[Json], counted: str, only: str | None) -> Inventory:
     found = Inventory()
     if not (version := dra.served_version(cluster)):
         return found
-    devices = dra.published(cluster, version)
+    devices = dra.published(cluster, version, only)
     api = f"/apis/{dra.GROUP}/{version}"
-    held = {key for claim in cluster.list(f"{api}/resourceclaims") for key in dra.allocated_to(claim)}
+    claims = cluster.each(f"{api}/resourceclaims", labelSelector=counted)
+    held = {key for claim in claims for key in dra.allocated_to(claim)}
+    taken = _by_node([device for device in devices if device.key in held])
     classes = {name_of(entry) for entry in cluster.list(f"{api}/deviceclasses")}
     described: set[str] = set()
     for accelerator, offer in ((a, offer) for a in profiles(config) for offer in a.dra):
-        offered = [device for device in offered_by(offer, devices) if device.key not in described]
-        described |= {device.key for device in offered}
+        offered = _by_node([device for device in offered_by(offer, devices) if device.key not in described])
+        described |= {device.key for of_node in offered.values() for device in of_node}
         device_class = offer.device_class or offer.driver
         if offered and device_class not in classes:
             found.unusable.append(f"{offer.driver} has no DeviceClass {device_class}; set deviceClass in the config")
             continue
-        if any(not device.node for device in offered):
+        if None in offered:
             found.unusable.append(f"{offer.driver} has devices that belong to no one node, which the suite cannot test")
+        with_room = 0
         for node in nodes:
-            if not (mine := [device for device in offered if device.node == name_of(node)]):
+            if not (mine := offered.get(name := name_of(node))):
                 continue
-            if obstacle := _obstacle(node, accelerator, config):
-                found.unusable.append(f"{name_of(node)} {obstacle}")
+            partly = any(device.is_partial for device in mine) and f"has only some of its {offer.driver} slices"
+            if obstacle := _obstacle(node, accelerator, config) or partly:
+                found.unusable.append(f"{name} {obstacle}")
                 continue
-            free, counted = free_devices(mine, devices, held), free_devices(mine, devices, set())
+            if with_room >= config.probe.max_nodes:
+                found.uncounted.add(name)
+                continue
+            free, every_one = free_devices(mine, taken[name] + taken[None], held), free_devices(mine, [], set())
             pool = Pool(
                 mode=Mode.DRA,
                 accelerator=accelerator,
-                node=name_of(node),
+                node=name,
                 node_labels=node["metadata"].get("labels", {}),
                 request=device_class,
                 match=" && ".join(dra.selector(offer.driver, *pair) for pair in offer.match.items()) or None,
-                total=len(counted),
-                identities=[str(i) for d in counted if (i := d.attributes.get(offer.identity_attribute or ""))],
+                total=len(every_one),
+                identities=[str(i) for d in every_one if (i := d.attributes.get(offer.identity_attribute or ""))],
                 free=len(free),
                 shared=accelerator.shared or any(device.shareable for device in mine),
                 dra_version=version,
@@ -186,7 +187,8 @@ def _dra_pools(cluster: Cluster, config: Config, nodes: list[Json]) -> Inventory
                 devices=free,
             )
             found.pools.append(pool)
-    found.unknown = [f"DRA driver {device.driver}" for device in devices if device.key not in described]
+            with_room += bool(free)
+    found.unknown = sorted({f"DRA driver {device.driver}" for device in devices if device.key not in described})
     return found
 
 
@@ -203,15 +205,20 @@ def varied_first(nodes: list[Json]) -> list[Json]:
     return sorted(nodes, key=turn)
 
 
-def detect(cluster: Cluster, config: Config, mode: Mode, node: str | None = None) -> Inventory:
-    """An API error is raised: it must never be read as "this mode is not there"."""
-    nodes = [cluster.get(f"/api/v1/nodes/{node}")] if node else cluster.list("/api/v1/nodes")
-    return (_dra_pools if mode is Mode.DRA else _plugin_pools)(cluster, config, varied_first(nodes))
+def detect(cluster: Cluster, config: Config, mode: Mode, node: str | None = None, counted: str = "") -> Inventory:
+    """An API error is raised: it must never be read as "this mode is not there".
+
+    Only the pods and claims that the label selector `counted` matches are taken to hold devices.
+    """
+    nodes = varied_first(list(every(cluster, fieldSelector=f"metadata.name={node}" if node else "")))
+    if mode is Mode.DRA:
+        return _dra_pools(cluster, config, nodes, counted, node)
+    return _plugin_pools(cluster, config, nodes, counted)
 
 
-def recount(cluster: Cluster, config: Config, pool: Pool) -> Pool:
+def recount(cluster: Cluster, config: Config, pool: Pool, counted: str = "") -> Pool:
     """The same pool as it is now."""
-    now = detect(cluster, config, pool.mode, pool.node).pools
+    now = detect(cluster, config, pool.mode, pool.node, counted).pools
     return next(
         (p for p in now if (p.request, p.match) == (pool.request, pool.match)),
         pool.model_copy(update={"free": 0, "devices": []}),

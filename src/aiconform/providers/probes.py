@@ -3,6 +3,7 @@
 import functools
 import json
 import re
+import time
 from collections.abc import Sequence
 from typing import Any
 
@@ -18,6 +19,7 @@ from aiconform.providers.workspace import RUN_LABEL, Workspace
 from aiconform.suite import MANIFESTS, manifest
 
 USER = placement.USER
+PROMPT_SECONDS = 5
 SIGNAL = "aiconform.io/signal"
 PULL_FAILURES = ("ErrImagePull", "ImagePullBackOff", "InvalidImageName", "ErrImageNeverPull")
 START_FAILURES = ("CreateContainerError", "CreateContainerConfigError", "RunContainerError")
@@ -51,7 +53,11 @@ class Probes:
 
     @functools.cached_property
     def _out_of_the_way(self) -> tuple[list[str], Json | None]:
-        return placement.out_of_the_way(self.workspace.cluster, self.workspace.config)
+        workspace = self.workspace
+        taints, affinity = workspace.share(
+            "place", lambda: placement.out_of_the_way(workspace.cluster, workspace.config)
+        )
+        return taints, affinity
 
     @functools.cached_property
     def _pull_secrets(self) -> list[Json]:
@@ -139,7 +145,7 @@ class Probes:
     def require_running(self, *pods: Json) -> None:
         """What follows from a probe's eviction is not the platform's failure."""
         for pod in pods:
-            now = self.workspace.cluster.find(self.workspace.path(pod))
+            now = self.workspace.find(pod)
             is_up = now and now["status"]["phase"] == "Running" and not lingering(now, "probe")
             if not now or not is_up or now["metadata"].get("deletionTimestamp"):
                 raise Inconclusive(f"pod {name_of(pod)} ended while it was meant to run; run again")
@@ -175,7 +181,8 @@ class Probes:
 
     def log(self, created: Json, container: str, lines: int = 5) -> tuple[str, Json]:
         """One look at a container: the end of its log and how it ended, if it has. NotYet until it starts."""
-        pod = self.workspace.read(created)
+        if not (pod := self.workspace.glance(created)):
+            raise Inconclusive(f"pod {name_of(created)} was removed, as when its node goes away; run again")
         status, name = pod.get("status", {}), name_of(pod)
         own: Json = next((s for s in status.get("containerStatuses", []) if s["name"] == container), {})
         state = own.get("state", {})
@@ -208,15 +215,15 @@ class Probes:
         raise NotYet("the probe is running, and has not answered")
 
     def answer(self, pod: Json, container: str = "probe", *, what: str = "", extra_seconds: float = 0) -> Json:
-        looks = 0
+        prompt_until = time.monotonic() + min(PROMPT_SECONDS, self.workspace.timeouts.pod_start / 2)
 
         def check() -> Json:
-            nonlocal looks
             try:
                 return self.check(pod, container)
             except NotYet as pending:
-                looks += 1
-                if looks > 8 and str(pending) == "ContainerCreating":  # a prompt start needs no such request
+                if (
+                    time.monotonic() > prompt_until and str(pending) == "ContainerCreating"
+                ):  # a prompt start needs no such request
                     self._check_events(pod)
                 raise
 

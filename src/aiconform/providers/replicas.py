@@ -3,9 +3,9 @@
 from collections.abc import Callable
 
 from aiconform.documents import overlay
-from aiconform.errors import Inconclusive, require
+from aiconform.errors import Inconclusive, Violation, require
 from aiconform.kube.objects import Json, condition, explain, quantity
-from aiconform.kube.wait import NotYet, or_fail
+from aiconform.kube.wait import NotYet, Timeout
 from aiconform.providers import monitoring, service
 from aiconform.providers.holders import Holder, Holders
 from aiconform.providers.probes import SIGNAL
@@ -13,11 +13,13 @@ from aiconform.providers.scaling import Scaler
 from aiconform.suite import manifest
 
 MOST = 2
+UNAVAILABLE = "the server is currently unable to handle the request"  # client-go's words for a 503
 
 
 class Replicas:
     def __init__(self, holders: Holders, scaler: Scaler, depth: int, target: int) -> None:
         self.holders, self.workspace, self.depth = holders, holders.workspace, depth
+        self._outage = ""
         self.role = f"{self.workspace.prefix}-model"
         scraped = monitoring.expose_to_all(holders.probes, self.role) if scaler.needs_monitoring else {}
         marks = service.with_role(scraped, self.role)
@@ -63,6 +65,8 @@ class Replicas:
         for name, value in (traced | ({"Queue depth, as the autoscaler read it": read[0]} if read else {})).items():
             self.workspace.journal.trace(name, value)
         active = condition(status, "ScalingActive")
+        if active and active["status"] != "True" and UNAVAILABLE in active.get("message", ""):
+            self._outage = explain(active)
         said = f"{replicas} replica(s) at a queue depth of {self.depth}; the autoscaler read {read or 'nothing'}"
         return replicas, read, said + (f", {explain(active)}" if active and active["status"] != "True" else "")
 
@@ -89,5 +93,10 @@ class Replicas:
         self.await_holders(wanted)
 
     def _observe_within_deadline(self, what: str, check: Callable[[], str]) -> None:
-        with or_fail("the autoscaler does not follow the metric"):
+        self._outage = ""
+        try:
             self.workspace.observe(self.workspace.wait(what, check, self.workspace.timeouts.metric))
+        except Timeout as error:
+            if self._outage:
+                raise Inconclusive(f"the metrics API was down ({self._outage}); run again when it is back") from error
+            raise Violation(f"the autoscaler does not follow the metric: {error}") from error

@@ -4,12 +4,13 @@ import time
 
 from aiconform.errors import Inconclusive, Violation
 from aiconform.kube.objects import Json, lingering, name_of
-from aiconform.kube.wait import NotYet, Timeout
+from aiconform.kube.wait import NotYet, Timeout, quiet_window
 from aiconform.providers import crews
 from aiconform.providers.crews import Group
 from aiconform.providers.gang.base import SIZE, GangScheduler
 from aiconform.providers.holders import MOST_HOLDERS, Holder, Holders
-from aiconform.providers.pools import Mode, requested
+from aiconform.providers.nodes import requested
+from aiconform.providers.pools import Mode
 from aiconform.providers.probes import scheduler_refusal
 
 
@@ -20,6 +21,7 @@ class Workers:
         self.holding = scheduler.holding(holders.pool, holders.leased)
         # Where none holds one, the quota is on pods.
         self.need, self._resource = (self.holding, holders.pool.request) if self.holding else (SIZE, "pods")
+        self._quota_is_short = False
         self._blockers: list[Holder] = []
         self._reaction = 0.0  # how long the scheduler took to place the control
 
@@ -40,6 +42,7 @@ class Workers:
 
     def set_room(self, devices: int) -> None:
         if self.scheduler.has_quota:
+            self._quota_is_short = devices < self.need
             devices *= self.holders.pool.unit if self.holding else 1
             self.scheduler.set_quota(self._resource, devices)
             self.workspace.observe(f"the quota is {devices} of {self._resource}")
@@ -53,7 +56,7 @@ class Workers:
         """The control: without it, "none was placed" might only mean that none fits."""
 
         def some_placed() -> list[Json]:
-            if placed := group.placed():
+            if placed := group.placed(latest=False):
                 return placed
             raise NotYet("none is placed, though one fits; is the scheduler running?")
 
@@ -69,17 +72,18 @@ class Workers:
         group.end(first)
 
     def require_held_back(self, group: Group) -> None:
-        quiet_until = time.monotonic() + self._reaction + self.workspace.timeouts.quiet
+        is_over = quiet_window(self.workspace.cluster, self._reaction + self.workspace.timeouts.quiet)
 
         def explained() -> str:
-            reason = self.scheduler.why_waiting(group.name, group.pods())
-            if placed := group.placed():
+            is_last, reason = is_over(), self.scheduler.why_waiting(group.name, group.pods(latest=False))
+            if placed := group.placed(latest=is_last):
                 if self.scheduler.has_quota and (queue := self.scheduler.borrowed_queue):
                     raise Inconclusive(f"the gang was admitted, and quota may have come free in {queue}; run again")
-                raise Violation(f"{len(placed)} of {SIZE} workers placed, with room for one: {name_of(placed[0])}")
+                said = f"{len(placed)} of {SIZE} workers placed, with room for one: {name_of(placed[0])}"
+                raise Violation(said) if self._quota_is_short else self.holders.blame(said)
             if not reason:
                 raise NotYet(f"none is placed, but {self.scheduler.name} has not said that it lacks room")
-            if time.monotonic() < quiet_until:  # the reason may date from before the last worker came
+            if not (is_last and is_over()):  # the reason may date from before the last worker came
                 raise NotYet(reason)
             return reason
 
@@ -92,7 +96,7 @@ class Workers:
 
         def all_placed() -> None:
             nonlocal blamable
-            placed = {group.name: group.placed() for group in groups}
+            placed = {group.name: group.placed(latest=False) for group in groups}
             if all(len(pods) == SIZE for pods in placed.values()):
                 return
             for group in groups:
@@ -124,6 +128,8 @@ class Workers:
         timeouts = self.workspace.timeouts
         try:
             self.workspace.wait("every worker to be placed", all_placed, timeouts.gang * len(groups))
+        except Violation as error:
+            raise self.holders.blame(str(error)) from error
         except Timeout as error:
             if not blamable:
                 raise
@@ -131,7 +137,7 @@ class Workers:
                 raise Inconclusive(f"other workloads took {self.holders.pool}; run again ({error})") from error
             if queue := self.scheduler.borrowed_queue:
                 raise Inconclusive(f"queue {queue} may have no room; name another, or none ({error})") from error
-            raise Violation(f"a gang that has room does not start: {error}") from error
+            raise self.holders.blame(f"a gang that has room does not start: {error}") from error
 
     def require_finished(self, *groups: Group) -> None:
         self._await_placement(remaining := list(groups))
@@ -141,7 +147,7 @@ class Workers:
         members = [
             Holder(pod, len(pod["spec"].get("resourceClaims", [])) or requested(pod, self.holders.pool.request), None)
             for group in groups
-            for pod in group.pods()
+            for pod in group.pods(latest=False)
         ]
         if len(members) != SIZE * len(groups):
             raise Inconclusive("a worker was taken away after it was placed; run again")

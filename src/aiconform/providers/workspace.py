@@ -1,10 +1,12 @@
 """A scenario's place in the cluster: it labels, records and later removes all that the scenario creates."""
 
 import contextlib
+import functools
 import hashlib
 import re
+import time
 from collections.abc import Callable
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from aiconform.config import Config
 from aiconform.documents import overlay
@@ -12,6 +14,7 @@ from aiconform.errors import Inconclusive, Violation
 from aiconform.journal import Journal
 from aiconform.kube import discovery
 from aiconform.kube.client import ApiError, Cluster
+from aiconform.kube.mirror import Mirror
 from aiconform.kube.objects import Json, name_of
 from aiconform.kube.wait import NotYet, Timeout, wait_for
 from aiconform.providers import allowance
@@ -34,17 +37,36 @@ def assigned_user(namespace: Json) -> int | None:
     return int(found[0]) if found else None
 
 
+@functools.cache
+def _mirror(cluster: Cluster, namespace: str, run_id: str) -> Mirror:
+    """One watch serves all of a worker's scenarios."""
+    return Mirror(cluster, f"/api/v1/namespaces/{namespace}/pods", f"{RUN_LABEL}={run_id}")
+
+
 class Workspace:
-    def __init__(self, cluster: Cluster, config: Config, run_id: str, prefix: str, journal: Journal) -> None:
+    def __init__(
+        self,
+        cluster: Cluster,
+        config: Config,
+        run_id: str,
+        prefix: str,
+        journal: Journal,
+        share: Callable[[str, Callable[[], Any]], Any] = lambda _, compute: compute(),
+    ) -> None:
+        """`share` computes a value once for all the scenarios of a run."""
+        self.share, self.began = share, time.monotonic()
         self.cluster, self.config, self.run_id, self.prefix, self.journal = cluster, config, run_id, prefix, journal
         self.timeouts, self.observe = config.timeouts, journal.observe
         self.namespace = config.namespace or f"aiconform-{run_id}"
         self.nonce = f"{prefix}-{run_id}"
         self._labels: dict[str, str] = {}
         self._namespace: Json | None = None
-        self._own: list[str] = []
-        self._outside: list[str] = []
-        self._shared: list[str] = []
+        self._mirror: Mirror | None = None
+        # By path, what it has created.
+        self.own: dict[str, Json] = {}
+        self.outside: dict[str, Json] = {}
+        self.shared: dict[str, Json] = {}
+        self.nodes: dict[str, str] = {}  # by the path of each pod that it still relies on
 
     def move_to(self, name: str, labels: dict[str, str]) -> None:
         """Chooses another namespace, before anything is created. It gets the labels only if the suite makes it."""
@@ -125,7 +147,9 @@ class Workspace:
                 raise NotYet("OpenShift has not given it a UID range")
             return namespace
 
-        self._namespace = self._namespace or self.wait(f"namespace {self.namespace}", ready, self.timeouts.api)
+        if not self._namespace:
+            what = f"namespace {self.namespace}"
+            self._namespace = dict(self.share(path, lambda: self.wait(what, ready, self.timeouts.api)))
         return self._namespace
 
     def owns_namespace(self) -> bool:
@@ -139,23 +163,43 @@ class Workspace:
         if is_outside:  # so that it goes with the namespace, even if the sweep does not know its kind
             owner = {"apiVersion": "v1", "kind": "Namespace", "name": self.namespace, "uid": home["metadata"]["uid"]}
             obj["metadata"]["ownerReferences"] = [owner]
-        (self._outside if is_outside else self._shared if shared else self._own).append(self.path(obj))
-        return self._admit(obj, record=record)
+        path, made = self.path(obj), self.outside if is_outside else self.shared if shared else self.own
+        made[path] = obj  # before the request, whose reply may be lost
+        if shared and obj["kind"] != "Secret":  # which must stay out of the run's folder
+            made[path] = self.share(path, lambda: self._admit(obj, record=record))
+        else:
+            if not shared:
+                self.journal.will_make(path)
+            made[path] = self._admit(obj, record=record)
+        if obj["kind"] == "Pod" and not shared:
+            self._follow_pods().note(made[path])
+        return made[path]
+
+    def _follow_pods(self) -> Mirror:
+        self._mirror = _mirror(self.cluster, self.namespace, self.run_id)
+        return self._mirror
+
+    def _fit(self, obj: Json, *, afresh: bool) -> Json:
+        """A pod that does not fit is refused at once, so only then need the namespace's limits be read again."""
+        if obj["kind"] != "Pod" or afresh:
+            return allowance.fit(self.cluster, self.namespace, obj)
+        read = functools.partial(allowance.read, self.cluster, self.namespace)
+        return allowance.fitted(obj, *self.share(f"the limits of {self.namespace}", read))
 
     def _admit(self, obj: Json, *, record: bool, dry_run: bool = False, patient: bool = True) -> Json:
         """Sizes its containers for the namespace, and waits while other scenarios use up the quota."""
         obj["metadata"].setdefault("labels", {})[RUN_LABEL] = self.run_id
-        sent = obj
+        sent, afresh = obj, dry_run
 
         def admitted() -> Json:
-            nonlocal sent
-            sent = allowance.fit(self.cluster, self.namespace, obj)
+            nonlocal sent, afresh
+            sent, afresh = self._fit(obj, afresh=afresh), True
             try:
                 return self._post(sent, dry_run=dry_run)
             except (Refused, ApiError) as error:
                 if patient and allowance.may_come_free(str(error)):
                     raise NotYet(f"{error}. Raise the quota, or run with -j 1") from error
-                if isinstance(error, Refused) and allowance.fit(self.cluster, self.namespace, obj) != sent:
+                if isinstance(error, Refused) and self._fit(obj, afresh=True) != sent:
                     raise NotYet(str(error)) from error
                 raise
 
@@ -184,20 +228,42 @@ class Workspace:
     def pods(self, selector: str) -> list[Json]:
         """Those that are not being deleted."""
         found = self.cluster.list(f"/api/v1/namespaces/{self.namespace}/pods", labelSelector=selector)
-        return [
+        live = (
             pod | {"apiVersion": "v1", "kind": "Pod"} for pod in found if "deletionTimestamp" not in pod["metadata"]
-        ]
+        )
+        return list(map(self._noted, live))
+
+    def _noted(self, obj: Json) -> Json:
+        if obj.get("kind") == "Pod" and (node := obj["spec"].get("nodeName")):
+            self.nodes[self.path(obj)] = node
+        return obj
 
     def change(self, obj: Json, spec: Json) -> Json:
         self.journal.record_applied({"kind": obj["kind"], "metadata": {"name": name_of(obj)}, "spec": spec})
         return self.cluster.patch(self.path(obj), {"spec": spec})
 
     def read(self, obj: Json) -> Json:
-        return self.cluster.get(self.path(obj))
+        return self._noted(self.cluster.get(self.path(obj)))
+
+    def glance(self, pod: Json) -> Json | None:
+        """A pod as it was a moment ago, or None once it is gone. To see that nothing has happened, `read` it."""
+        is_watched = RUN_LABEL in pod["metadata"].get("labels", {}) and "uid" in pod["metadata"]
+        return (
+            self._noted(found) if (found := self._follow_pods().find(pod) if is_watched else self.find(pod)) else None
+        )
+
+    def find(self, obj: Json) -> Json | None:
+        return self._noted(found) if (found := self.cluster.find(self.path(obj))) else None
+
+    def _still_there(self, obj: Json) -> bool:
+        return bool(self.glance(obj) if obj["kind"] == "Pod" else self.find(obj))
 
     def wait(self, what: str, check: Callable[[], T], seconds: float) -> T:
         with self.journal.waiting(what):
-            return wait_for(what, check, seconds, grace=self.timeouts.grace)
+            return wait_for(what, check, seconds, grace=self.timeouts.grace, cluster=self.cluster, pause=self._pause)
+
+    def _pause(self, seconds: float) -> None:
+        (self._mirror.pause if self._mirror else time.sleep)(seconds)
 
     def expect(self, what: str, read: Callable[[], T], problem: Callable[[T], str | None], seconds: float) -> T:
         """Waits until `problem` finds none. The deadline fails the platform only if the last `read` worked."""
@@ -239,49 +305,30 @@ class Workspace:
         path, title = self.path(obj), f"{obj['kind'].lower()} {name_of(obj)}"
 
         def gone() -> None:
-            if self.cluster.find(path):
+            if self._still_there(obj):
                 raise NotYet("it is terminating")
 
         self.cluster.delete(path, children_first=obj["kind"] != "Pod")
         self.wait(f"{title} to end", gone, self.timeouts.release)
+        self.own.pop(path, None)
+        self.nodes.pop(path, None)
         self.observe(f"{title} is gone")
-
-    def diagnose(self) -> list[str]:
-        """The last state of this scenario's objects, for whoever has to find out what went wrong."""
-        lines = []
-        try:
-            for path in dict.fromkeys(self._own + self._outside + self._shared):
-                if obj := self.cluster.find(path):
-                    lines += self._describe(path, obj)
-        except ApiError as error:
-            lines.append(f"could not read more: {error}")
-        return lines
-
-    def _describe(self, path: str, obj: Json) -> list[str]:
-        status, lines = obj.get("status") or {}, []
-        if obj["kind"] == "Pod":
-            lines.append(f"Pod {name_of(obj)}: {status.get('phase')}, node {obj['spec'].get('nodeName', 'not chosen')}")
-            for container in obj["spec"]["containers"]:
-                with contextlib.suppress(ApiError):  # it never started
-                    log = self.cluster.text(f"{path}/log", container=container["name"], tailLines=10, limitBytes=4000)
-                    lines += [f"  log of {container['name']}: {line}" for line in log.splitlines()]
-        elif status:
-            lines.append(f"{obj['kind']} {name_of(obj)}: {status}")
-        return lines + [f"  event: {warning}" for warning in self.events(name_of(obj), only_warnings=True)]
 
     def close(self) -> None:
         """Returns once the scenario's devices are free again, so that the next lease on them is honest."""
+        left = {path: obj for path, obj in self.own.items() if not re.search("/(services|configmaps)/", path)}
 
         def gone() -> None:
-            while self._own and not self.cluster.find(self._own[0]):
-                self._own.pop(0)
-            if self._own:
-                raise NotYet(f"{self._own[0]} is still there")
+            for path in sorted(left, key=lambda path: "/pods/" not in path):  # pods go first, and need no request
+                if self._still_there(left[path]):
+                    raise NotYet(f"{path} is still there")
+                del left[path]
 
         # What stays is swept with the namespace. A scenario that then finds a device busy says so.
         with contextlib.suppress(Inconclusive):
-            for path in reversed(self._own):
+            for path in reversed(self.own):
                 self.cluster.delete(path, children_first=bool(re.search("/(deployments|jobs)/", path)))
-            self.wait("its objects to go", gone, self.timeouts.release)
-            for path in reversed(self._outside):  # a queue will not go while it has work
+            if self.journal.entry.holding or self.outside or self.config.namespace:  # a quota is waited for too
+                self.wait("its objects to go", gone, self.timeouts.release)
+            for path in reversed(self.outside):  # a queue will not go while it has work
                 self.cluster.delete(path)

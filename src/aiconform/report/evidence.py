@@ -54,6 +54,8 @@ def render(report: Report, requirement: Requirement) -> str:
         "Cluster": f"context {report.cluster.context}, Kubernetes {report.cluster.version}",
         "Run": f"{run.run_id}, started {run.started:%Y-%m-%d %H:%M:%S} UTC, aiconform {report.suite_version}",
     }
+    if requirement.accelerator_seconds:
+        facts["Accelerator-seconds held"] = f"{requirement.accelerator_seconds:.0f}"
     if requirement.products:
         facts["Products tried"] = ", ".join(map(str, requirement.products))
     others = [

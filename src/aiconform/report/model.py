@@ -68,6 +68,7 @@ class Scenario(Model):
     stand_ins: list[str] = []
     started: datetime | None = None
     seconds: float = 0
+    accelerator_seconds: float = 0  # the devices that it reserved, times how long
     steps: list[Step] = []
     traces: dict[str, list[tuple[float, float]]] = {}  # each change of a value: seconds into the scenario, and to what
     nodes: list[str] = []  # those that it saw come or go
@@ -111,6 +112,11 @@ class Requirement(Model):
         return any(scenario.simulated for scenario in self.scenarios)
 
     @property
+    def accelerator_seconds(self) -> float:
+        tried = [*self.scenarios, *(scenario for product in self.products for scenario in product.scenarios)]
+        return sum(s.accelerator_seconds for s in tried) + sum(a.accelerator_seconds for a in self.earlier)
+
+    @property
     def stand_ins(self) -> list[str]:
         return sorted({name for scenario in self.scenarios for name in scenario.stand_ins})
 
@@ -137,6 +143,7 @@ class Report(Model):
     run_id: str
     started: datetime
     seconds: float
+    accelerator_seconds: float | None = None  # over all scenarios; None if it was not recorded
     cluster: Cluster
     checklist: str
     strict: bool

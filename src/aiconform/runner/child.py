@@ -19,9 +19,9 @@ def running(run: Run, requirements: Sequence[str], jobs: int) -> Iterator[subpro
     argv = [
         *(sys.executable, "-m", "pytest", str(suite.FEATURES), f"--aiconform-run={run.folder}"),
         *("-c", str(Path(__file__).with_name("suite.ini")), f"--rootdir={suite.ROOT}", f"--confcutdir={suite.ROOT}"),
-        *("-p", "no:cacheprovider", "-p", "pytest_bdd.plugin", "-p", "xdist.plugin", "-q", "--assert=plain"),
+        *("-p", "no:cacheprovider", "-p", "pytest_bdd.plugin", "-q", "--assert=plain", "--capture=no"),
         *("-m", " or ".join(f'requirement(id="{name}")' for name in requirements)),
-        *((f"--numprocesses={jobs}", "--maxschedchunk=1", f"--basetemp={run.folder / 'tmp'}") if jobs > 1 else ()),
+        f"--aiconform-jobs={jobs}",
     ]
     with (run.folder / "pytest.log").open("wb") as log:
         # In a session of its own, so that Ctrl-C reaches the command alone, which then reports and sweeps.

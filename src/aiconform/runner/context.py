@@ -1,13 +1,15 @@
 """What the command and its pytest workers share: one private folder per run."""
 
+import copy
 import hashlib
+import os
 import secrets
 from collections.abc import Callable
 from pathlib import Path
-from typing import Self, TypeVar
+from typing import Any, Self, TypeVar, cast
 
 from filelock import FileLock
-from pydantic import BaseModel
+from pydantic import BaseModel, Field, RootModel
 
 from aiconform.config import Config
 from aiconform.journal import Entry
@@ -34,6 +36,8 @@ class Run(BaseModel):
     kubeconfig: Path | None
     context: str | None
     strict: bool
+    owner: int = Field(default_factory=os.getpid)
+    _read: dict[Path, tuple[object, Any]] = {}
 
     @classmethod
     def begin(
@@ -54,10 +58,24 @@ class Run(BaseModel):
     def once(self, name: str, model: type[M], compute: Callable[[], M]) -> M:
         """Computes a value in whichever worker asks first."""
         path = self.folder / f"{name}.cache"
-        with FileLock(path.with_suffix(".lock")):
-            if not path.exists():
-                path.write_text(compute().model_dump_json(by_alias=True), "utf-8")
-            return model.model_validate_json(path.read_bytes())
+        if not path.exists():
+            with FileLock(path.with_suffix(".lock")):
+                if not path.exists():
+                    path.with_suffix(".new").write_text(compute().model_dump_json(by_alias=True), "utf-8")
+                    path.with_suffix(".new").replace(path)
+        return self._load(path, model)
+
+    def _load(self, path: Path, model: type[M]) -> M:
+        """Parses a file again only when it has changed."""
+        stat = path.stat()
+        if self._read.get(path, (None,))[0] != (stamp := (stat.st_ino, stat.st_mtime_ns, stat.st_size)):
+            self._read[path] = stamp, model.model_validate_json(path.read_bytes())
+        return cast(M, self._read[path][1])
+
+    def share(self, key: str, compute: Callable[[], Any]) -> Any:
+        """`once`, for plain data."""
+        name = hashlib.sha256(key.encode()).hexdigest()[:16]
+        return copy.deepcopy(self.once(name, RootModel[Any], lambda: RootModel[Any](compute())).root)
 
     def lineup(self, detect: Callable[[], Lineup] = Lineup) -> dict[str, dict[str, bool]]:
         """The command detects it before the workers start. Under plain pytest it is empty."""
@@ -69,4 +87,4 @@ class Run(BaseModel):
 
     def entry(self, requirement: str, name: str, product: str = "") -> Entry | None:
         path = self.journal_path(requirement, name, product)
-        return Entry.model_validate_json(path.read_bytes()) if path.exists() else None
+        return self._load(path, Entry) if path.exists() else None

@@ -53,11 +53,13 @@ def merge(reports: Sequence[Report]) -> Report:
     left_out = [name for name in newest.left_out if name not in attempts]
     nodes = sorted({node for report in reports for node in report.cluster.nodes})
     uid = next((report.cluster.uid for report in reports if report.cluster.uid), "")
+    is_counted = all(report.accelerator_seconds is not None for report in reports)
     changes = {
         "run_id": hashlib.sha256(" ".join(run.run_id for run in ordered).encode()).hexdigest()[:8],
         "runs": ordered,
         "started": ordered[0].started,
         "seconds": round(sum(run.seconds for run in ordered), 3),
+        "accelerator_seconds": round(sum(r.accelerator_seconds for r in requirements), 3) if is_counted else None,
         "cluster": newest.cluster.model_copy(update={"nodes": nodes, "uid": uid}),
         "simulated": any(report.simulated for report in counting),
         "stand_ins": sorted({name for report in counting for name in report.stand_ins}),

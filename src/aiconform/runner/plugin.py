@@ -1,6 +1,5 @@
 """The pytest plugin: keeps a journal of each scenario, and says what its ending means."""
 
-import itertools
 import os
 import shutil
 import tempfile
@@ -13,20 +12,25 @@ from pytest_bdd.parser import Step
 from pytest_bdd.scenario import scenario_wrapper_template_registry
 
 from aiconform import config_file
-from aiconform.errors import Absent, Inconclusive, NoController, NotNeeded, NotShown, UsageError, Violation
+from aiconform.errors import Absent, Inconclusive, NoController, NotNeeded, NotShown, Seen, UsageError, Violation
 from aiconform.journal import Journal
+from aiconform.providers import aftermath
+from aiconform.providers.workspace import Workspace
 from aiconform.report.model import Outcome, Scenario
 from aiconform.report.text import clean
+from aiconform.runner import workers
 from aiconform.runner.context import Run
 from aiconform.runner.sweep import sweep_run
 
 RUN = pytest.StashKey[Run]()
 JOURNAL = pytest.StashKey[Journal]()
-DIAGNOSE = pytest.StashKey[Callable[[], list[str]]]()
+WORKSPACE = pytest.StashKey[Workspace]()
+LENGTHS = ("longest", "long")
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:
     parser.addoption("--aiconform-run", type=Path, help="the run folder; set by `aiconform run`")
+    parser.addoption("--aiconform-jobs", type=int, help="scenarios at a time; set by `aiconform run`")
 
 
 def _own_run(config: pytest.Config) -> Run:
@@ -52,7 +56,7 @@ def _own_run(config: pytest.Config) -> Run:
 
 
 def pytest_configure(config: pytest.Config) -> None:
-    for marker in ("conformance", "advisory", "long", "requirement(id)"):
+    for marker in ("conformance", "advisory", *LENGTHS, "requirement(id)"):
         config.addinivalue_line("markers", f"{marker}: a tag of the features")
     folder = getattr(config, "workerinput", {}).get("aiconform_run") or config.getoption("--aiconform-run")
     config.stash[RUN] = Run.join(Path(folder)) if folder else _own_run(config)
@@ -64,13 +68,17 @@ def pytest_configure_node(node: Any) -> None:
 
 
 @pytest.hookimpl(trylast=True)
-def pytest_collection_modifyitems(config: pytest.Config, items: list[pytest.Item]) -> None:
-    """Long scenarios go first. xdist opens with two in a row for each worker, so those get a short one between them."""
-    if workers := getattr(config, "workerinput", {}).get("workercount"):
-        long = [item for item in items if item.get_closest_marker("long")]
-        short = [item for item in items if item not in long]
-        pairs = min(workers, len(long), len(short))
-        items[:] = [*itertools.chain(*zip(long[:pairs], short, strict=False)), *long[pairs:], *short[pairs:]]
+def pytest_collection_modifyitems(items: list[pytest.Item]) -> None:
+    """The longest go first, so that the run does not end with one of them alone."""
+    items.sort(key=lambda item: [not item.get_closest_marker(length) for length in LENGTHS])
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_runtestloop(session: pytest.Session) -> bool | None:
+    if not (jobs := session.config.getoption("--aiconform-jobs")) or session.testsfailed:
+        return None
+    workers.run_all(session, session.config.stash[RUN], jobs)
+    return True
 
 
 def pytest_bdd_apply_tag(tag: str, function: Callable[..., object]) -> bool | None:
@@ -129,13 +137,16 @@ def pytest_runtest_makereport(
         journal.finish(Outcome.PASSED, "")
         return report
     error, scenario = call.excinfo.value, journal.scenario
+    workspace = item.stash.get(WORKSPACE, None)
+    if workspace and isinstance(error, Violation) and not isinstance(error, Seen):
+        error = aftermath.excused(workspace, error)
     outcome, reason = meaning(error)
     if scenario.steps and scenario.steps[-1].outcome is not Outcome.PASSED:
         journal.end_step(outcome)
     scenario.absent, scenario.not_shown = isinstance(error, Absent), isinstance(error, NotShown)
     scenario.no_controller = isinstance(error, NoController)
-    if outcome is not Outcome.SKIPPED and DIAGNOSE in item.stash:
-        scenario.diagnostics = [clean(line) for line in item.stash[DIAGNOSE]()]
+    if outcome is not Outcome.SKIPPED and workspace:
+        scenario.diagnostics = [clean(line) for line in aftermath.diagnose(workspace)]
     if not isinstance(error, Violation | NotNeeded | Inconclusive | UsageError):
         scenario.diagnostics.append(clean(str(call.excinfo.getrepr(style="native"))))
     journal.finish(outcome, reason)

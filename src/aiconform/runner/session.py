@@ -3,7 +3,6 @@
 import contextlib
 import re
 import subprocess
-import threading
 import time
 from collections.abc import Callable, Collection, Sequence
 from datetime import UTC, datetime
@@ -17,6 +16,7 @@ from aiconform.report.model import Cluster, Report, Requirement, Scenario
 from aiconform.runner import catalog, child, verdicts
 from aiconform.runner.context import Lineup, Run
 from aiconform.runner.selection import Selected, left_out
+from aiconform.runner.stopping import Stop
 
 # Each scenario's journal so far, by requirement and title. None until it starts.
 Progress = dict[tuple[str, str], Entry | None]
@@ -37,9 +37,7 @@ def _nodes_named(run: Run, requirements: Sequence[Requirement]) -> list[str]:
             r"[a-z0-9][a-z0-9.-]*[a-z0-9]", " ".join(r.model_dump_json() for r in requirements).replace("\\n", " ")
         )
     )
-    with contextlib.suppress(Inconclusive, UsageError):
-        return sorted(words.intersection(map(name_of, run.connect().list("/api/v1/nodes"))))
-    return []
+    return sorted(words.intersection(map(name_of, run.connect().each("/api/v1/nodes"))))
 
 
 def execute(
@@ -49,12 +47,14 @@ def execute(
     selected: Sequence[Selected],
     jobs: int,
     show: Callable[[Progress], None],
-    stop: threading.Event,
+    stop: Stop,
 ) -> Report:
     started, began = datetime.now(UTC), time.monotonic()
     features = catalog.by_requirement()
     planned = {s.id: features[s.id].scenarios for s in selected if s.id in features and not s.waiver}
-    lineup = run.lineup(lambda: _detect(run, planned))
+    lineup: dict[str, dict[str, bool]] = {}
+    with contextlib.suppress(Inconclusive):  # only a signal ends it
+        lineup = stop.bounded(lambda: run.lineup(lambda: _detect(run, planned)))
     products = {s.id: lineup.get(s.id) or {"": False} for s in selected}
 
     def progress() -> Progress:
@@ -66,20 +66,20 @@ def execute(
         }
 
     unfinished = "the run was interrupted before this scenario finished; run it again"
-    if planned:
-        with child.running(run, list(planned), min(jobs, len(progress()))) as process:
-            while process.returncode is None and not stop.is_set():
+    if planned and not stop:
+        with child.running(run, list(planned), jobs) as process:
+            while process.returncode is None and not stop:
                 show(progress())
                 with contextlib.suppress(subprocess.TimeoutExpired):
                     process.wait(0.25)
         show(progress())
-        if not stop.is_set():
+        if not stop:
             unfinished = f"pytest ended before this scenario finished: {child.last_words(run)}"
 
     def result(requirement: str, spec: catalog.ScenarioSpec, product: str) -> Scenario:
         unstarted = Entry(scenario=Scenario(name=spec.name, product=product, advisory=spec.advisory))
         entry = run.entry(requirement, spec.name, product) or unstarted
-        return entry.scenario if entry.finished else entry.scenario.model_copy(update={"reason": unfinished})
+        return entry.scenario if entry.finished else entry.as_of_now(unfinished)
 
     def judged(entry: Selected) -> Requirement:
         tried = {p: [result(entry.id, spec, p) for spec in planned.get(entry.id, ())] for p in products[entry.id]}
@@ -87,14 +87,16 @@ def execute(
         return verdicts.judge_products(entry, tried, stand_ins, run.strict)
 
     requirements = list(map(judged, selected))
-    missing, interrupted = left_out(checklist, selected), stop.is_set()
-    if planned and not interrupted:
-        cluster = cluster.model_copy(update={"nodes": _nodes_named(run, requirements)})
+    if planned:
+        with contextlib.suppress(Inconclusive, UsageError):
+            cluster = cluster.model_copy(update={"nodes": stop.bounded(lambda: _nodes_named(run, requirements), 2)})
+    missing, interrupted = left_out(checklist, selected), bool(stop)
     return Report(
         suite_version=version("aiconform"),
         run_id=run.id,
         started=started,
         seconds=round(time.monotonic() - began, 3),
+        accelerator_seconds=round(sum(requirement.accelerator_seconds for requirement in requirements), 3),
         cluster=cluster,
         checklist=checklist,
         strict=run.strict,

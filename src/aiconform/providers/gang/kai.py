@@ -3,7 +3,8 @@
 from aiconform.errors import Inconclusive
 from aiconform.kube.objects import Json, name_of
 from aiconform.providers.gang.base import GangScheduler
-from aiconform.providers.pools import Pool, live_pods, requested
+from aiconform.providers.nodes import live_pods, requested
+from aiconform.providers.pools import Pool
 from aiconform.providers.workspace import Workspace
 from aiconform.suite import manifest
 

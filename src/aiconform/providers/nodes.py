@@ -1,0 +1,67 @@
+"""Reads nodes and the pods on them, in a way that stays quick and small on thousands of nodes."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+
+from aiconform.kube.client import Cluster
+from aiconform.kube.objects import Json, quantity
+
+LIVE = "status.phase!=Succeeded,status.phase!=Failed"
+MOST_SINGLE_LOOKS = 32
+_KEPT = {
+    "metadata": ("name", "uid", "labels"),
+    "spec": ("taints", "unschedulable"),
+    "status": ("capacity", "allocatable", "nodeInfo"),
+}
+
+
+def every(cluster: Cluster, **selectors: str) -> Iterator[Json]:
+    """Without the images, annotations and managed fields that are most of a node."""
+    for node in cluster.each("/api/v1/nodes", **selectors):
+        slim = {
+            part: {key: node[part][key] for key in keys if key in node.get(part, {})} for part, keys in _KEPT.items()
+        }
+        conditions = node.get("status", {}).get("conditions", [])
+        slim["status"]["conditions"] = [
+            {"type": "Ready", "status": c["status"]} for c in conditions if c["type"] == "Ready"
+        ]
+        yield slim
+
+
+def live_pods(cluster: Cluster, node: str) -> list[Json]:
+    return cluster.list("/api/v1/pods", fieldSelector=f"spec.nodeName={node},{LIVE}")
+
+
+def requested(pod: Json, resource: str) -> int:
+    """What the scheduler counts for a pod: sidecars add up, and other init containers run one at a time."""
+
+    def of(container: Json) -> int:
+        return quantity(container.get("resources", {}).get("limits", {}).get(resource, "0"))
+
+    inits = pod["spec"].get("initContainers", [])
+    lasting = [*pod["spec"]["containers"], *(c for c in inits if c.get("restartPolicy") == "Always")]
+    return max([sum(map(of, lasting)), *map(of, inits)])
+
+
+class Usage:
+    """How much of a resource a node's pods hold. Asked of many nodes, it turns to one pass over all pods."""
+
+    def __init__(self, cluster: Cluster, selector: str) -> None:
+        self._cluster, self._selector, self._looks = cluster, selector, 0
+        self._everywhere: dict[tuple[str, str], int] | None = None
+
+    def _count(self, fields: str) -> dict[tuple[str, str], int]:
+        used: dict[tuple[str, str], int] = defaultdict(int)
+        for pod in self._cluster.each("/api/v1/pods", fieldSelector=fields, labelSelector=self._selector):
+            containers = [*pod["spec"]["containers"], *pod["spec"].get("initContainers", [])]
+            for name in {name for c in containers for name in c.get("resources", {}).get("limits", {}) if "/" in name}:
+                used[pod["spec"].get("nodeName", ""), name] += requested(pod, name)
+        return used
+
+    def of(self, node: str, resource: str) -> int:
+        self._looks += 1
+        if self._looks <= MOST_SINGLE_LOOKS:
+            return self._count(f"spec.nodeName={node},{LIVE}")[node, resource]
+        if self._everywhere is None:
+            self._everywhere = self._count(LIVE)
+        return self._everywhere[node, resource]

@@ -1,0 +1,24 @@
+"""Tells what other workloads did to a scenario's room from what the platform did."""
+
+from aiconform.providers import pools
+from aiconform.providers.nodes import LIVE
+from aiconform.providers.pools import Pool
+from aiconform.providers.workspace import RUN_LABEL, Workspace
+
+
+def other_run(workspace: Workspace) -> str | None:
+    """Its pods come and go by the second, so no count of free devices can be trusted while it is there."""
+    selector = f"{RUN_LABEL},{RUN_LABEL}!={workspace.run_id}"
+    for pod in workspace.cluster.each("/api/v1/pods", labelSelector=selector, fieldSelector=LIVE):
+        if "deletionTimestamp" not in pod["metadata"]:
+            return f"run {pod['metadata']['labels'][RUN_LABEL]} is using the cluster too"
+    return None
+
+
+def interference(workspace: Workspace, pool: Pool) -> str | None:
+    """Why the pool may not have had the room that was counted when the run began."""
+    if pool.node:
+        now = pools.recount(workspace.cluster, workspace.config, pool, f"{RUN_LABEL}!={workspace.run_id}")
+        if now.free != pool.free:
+            return f"other workloads took {pool}" if now.free < pool.free else f"more of {pool} came free"
+    return other_run(workspace)
