@@ -8,7 +8,7 @@ BUILDER ?= docker
 KIND ?= kind
 KIND_NAME ?= aiconform
 
-.PHONY: install demo doctor run setup report cleanup image kind-addons test test-stock-timing test-one-accelerator interop docs lint
+.PHONY: install demo doctor run setup report cleanup image kind-addons test test-stock-timing test-one-accelerator interop bench soak docs lint
 
 install: .venv/.installed
 
@@ -46,6 +46,14 @@ test-stock-timing test-one-accelerator: .venv/.installed-dev
 # Real products, healthy and broken: whichever of them are in the running lab.
 interop: .venv/.installed-dev
 	$(BIN)/pytest -v -rf tests/interop $(ARGS)
+
+# Figures beside their targets. ARGS chooses among speed, shapes and large.
+bench: .venv/.installed-dev
+	$(BIN)/python -m tests.bench $(ARGS)
+
+# The healthy lab 30 times, or ARGS times.
+soak: .venv/.installed-dev
+	$(BIN)/python -m tests.bench.soak $(ARGS)
 
 docs: install
 	$(BIN)/aiconform list --format markdown > docs/scenarios.md

@@ -79,6 +79,7 @@ Feature: Secure accelerator access
       | device plugin |
       | DRA           |
 
+  @long
   Scenario Outline: One holder too many waits (<mode>)
     Given all of a node's free accelerators offered by <mode>
     When pods hold all of them at once

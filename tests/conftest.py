@@ -10,7 +10,7 @@ import xmlschema
 from playwright.sync_api import sync_playwright
 
 from aiconform.lab import host
-from tests.support import IN_CI, LAB_OPTIONS, LabHandle, missing
+from tests.support import IN_CI, LAB_OPTIONS, LabHandle, aiconform, missing
 
 
 def pytest_runtest_setup(item):
@@ -35,6 +35,14 @@ def lab(tmp_path_factory):
     handle("up", *LAB_OPTIONS)
     yield handle
     handle("down")
+
+
+@pytest.fixture
+def quiet(lab):
+    """Nothing of another test's run is in the cluster, and nothing of this one's stays there."""
+    aiconform("cleanup", "--kubeconfig", lab.status("kubeconfig"), check=True)
+    yield
+    aiconform("cleanup", "--kubeconfig", lab.status("kubeconfig"), check=True)
 
 
 @pytest.fixture(scope="module")

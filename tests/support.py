@@ -1,5 +1,6 @@
 """Runs the product the way a user does, and reads what it leaves."""
 
+import contextlib
 import json
 import os
 import subprocess
@@ -37,11 +38,11 @@ def missing(what):
     (pytest.fail if IN_CI else pytest.skip)(f"{what} is not installed")
 
 
-def eventually(check, seconds=60):
+def eventually(check, seconds=60, every=0.2):
     deadline = time.monotonic() + seconds
     while not (result := check()):
         assert time.monotonic() < deadline, f"still not true after {seconds} s"
-        time.sleep(0.2)
+        time.sleep(every)
     return result
 
 
@@ -70,6 +71,15 @@ class Result:
         return {entry["id"]: entry["verdict"] for entry in self.report["requirements"]}
 
 
+@dataclass
+class Running:
+    process: subprocess.Popen
+    folder: Path
+
+    def result(self, seconds=None):
+        return Result(self.process.wait(seconds), self.folder.with_name("output").read_text(), self.folder)
+
+
 class LabHandle:
     def __init__(self, name, folders):
         self.env, self.folders = {"AICONFORM_LAB": name}, folders
@@ -95,10 +105,33 @@ class LabHandle:
         path.write_text(yaml.safe_dump(document))
         return path
 
+    def processes(self):
+        """The command line of each of its processes, by id."""
+        found = {}
+        for process in Path("/proc").glob("[0-9]*"):
+            with contextlib.suppress(OSError):
+                if f"AICONFORM_LAB={self.env['AICONFORM_LAB']}\0".encode() in (process / "environ").read_bytes():
+                    found[int(process.name)] = (process / "cmdline").read_text().replace("\0", " ")
+        return found
+
     def our_namespaces(self):
         return self.kubectl("get", "namespaces", "-l", "aiconform.io/run", "-o", "name").split()
 
-    def run(self, *requirements, config=None, flags=(), kubeconfig=None, sweep=False, bare=False):
+    def our_pods(self):
+        return self.kubectl("get", "pods", "-A", "-l", "aiconform.io/run", "--no-headers")
+
+    @contextlib.contextmanager
+    def broken(self, *faults):
+        try:
+            self("fault", "on", *faults)
+            yield
+        finally:
+            self("fault", "off", *faults)
+
+    def run(self, *requirements, **options):
+        return self.start(*requirements, **options).result()
+
+    def start(self, *requirements, config=None, flags=(), kubeconfig=None, sweep=False, bare=False, env=None):
         """Without `sweep`, the run deletes its namespace but does not wait the seconds until it has gone.
 
         With `bare`, the config describes no add-on: only the accelerator, and the lab's deadlines.
@@ -112,7 +145,7 @@ class LabHandle:
         )
         arguments = [part for name in requirements for part in ("-r", name)]
         arguments += ["--kubeconfig", kubeconfig] if kubeconfig else ["--lab"]
-        done = aiconform(
-            "run", *arguments, *flags, "--config", folder / "config.yaml", "-o", folder / "out", env=self.env
-        )
-        return Result(done.returncode, done.stdout + done.stderr, folder / "out")
+        command = [COMMAND, "run", *arguments, *flags, "--config", folder / "config.yaml", "-o", folder / "out"]
+        with (folder / "output").open("w") as log:
+            process = subprocess.Popen(command, stdout=log, stderr=log, env=environment(**self.env, **env or {}))
+        return Running(process, folder / "out")

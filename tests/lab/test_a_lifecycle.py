@@ -36,15 +36,6 @@ def machine():
     }
 
 
-def processes():
-    found = {}
-    for process in Path("/proc").glob("[0-9]*"):
-        with contextlib.suppress(OSError):
-            if b"AICONFORM_LAB=lifecycle\0" in (process / "environ").read_bytes():
-                found[int(process.name)] = (process / "cmdline").read_bytes()
-    return found
-
-
 @pytest.fixture
 def own(tmp_path_factory):
     lab = LabHandle("lifecycle", tmp_path_factory)
@@ -52,7 +43,7 @@ def own(tmp_path_factory):
     before = machine()
     yield lab
     lab("down")
-    assert processes() == {}
+    assert lab.processes() == {}
     assert machine() == before
     assert lab("status", check=False).stdout == "down\n"
 
@@ -92,17 +83,17 @@ def test_every_verb_and_then_a_crash(own, tmp_path):
         own.kubectl("run", node, "--image=mine:1", placed, "--", "python3", "-c", program)
         assert eventually(lambda node=node: own.kubectl("logs", node, check=False)) == "10.96.0.1\n"
 
-    for pid, command in processes().items():
-        if b"aiconform.lab.control" in command:
+    for pid, command in own.processes().items():
+        if "aiconform.lab.control" in command:
             os.kill(pid, signal.SIGKILL)
     eventually(lambda: "crashed" in own("status", check=False).stdout)
 
 
 def test_down_clears_an_up_that_was_killed(own):
     with subprocess.Popen([COMMAND, "lab", "up"], env=environment(**own.env)) as up:
-        eventually(lambda: any(b"containerd" in command for command in processes().values()), 600)
+        eventually(lambda: any("containerd" in command for command in own.processes().values()), 600)
         up.kill()
-    assert processes()
+    assert own.processes()
     assert own("status", check=False).returncode == 1
 
 
@@ -110,4 +101,4 @@ def test_a_run_stops_the_lab_that_it_started(own, tmp_path):
     done = aiconform("run", "--lab", "-r", "dra_support", env=own.env, cwd=tmp_path)
     assert done.returncode == 0, done.stdout + done.stderr
     assert (tmp_path / "reports/latest/dra_support/junit.xml").exists()
-    assert processes() == {}
+    assert own.processes() == {}

@@ -104,6 +104,14 @@ def test_scenarios_ran_side_by_side_and_the_output_is_plain(whole):
     assert "\x1b" not in whole.output
 
 
+def test_it_says_how_long_it_held_accelerators(whole):
+    held = {name: sum(s["acceleratorSeconds"] for s in whole.scenarios(name).values()) for name in JUDGED}
+    assert {name for name in held if not held[name]} == {"ai_inference", "ai_service_metrics", "robust_controller"}
+    assert whole.report["acceleratorSeconds"] == pytest.approx(sum(held.values()), abs=0.01)
+    assert sum(held.values()) < 13 * whole.report["seconds"]  # the lab's devices, and one on the added node
+    assert f"held {whole.report['acceleratorSeconds']:.0f} accelerator-seconds" in whole.output
+
+
 def test_nothing_is_left_in_the_cluster(lab, whole):
     assert lab.our_namespaces() == []
 

@@ -38,12 +38,9 @@ def company(name):
 
 @functools.cache
 def run_with(lab, names):
-    try:
-        lab("fault", "on", *names)
+    with lab.broken(*names):
         timeouts = {key: value for name in names for key, value in QUICK.get(name, {}).items()}
-        return lab.run(*{FAULTS[name].requirement for name in names}, config={"timeouts": timeouts}, flags=["-j8"])
-    finally:
-        lab("fault", "off", *names)
+        return lab.run(*{FAULTS[name].requirement for name in names}, config={"timeouts": timeouts})
 
 
 def result_of(lab, name):

@@ -106,11 +106,8 @@ def only_uuid(lab):
 
 def test_holders_may_have_one_device_where_sharing_is_declared(lab):
     accelerator = lab.settings()["accelerators"][0] | {"dra": [], "sharedWhen": {"kubernetes.io/os": "linux"}}
-    lab("fault", "on", "double-allocation")
-    try:
+    with lab.broken("double-allocation"):
         result = lab.run(ACCESS, config={"accelerators": [accelerator]})
-    finally:
-        lab("fault", "off", "double-allocation")
     assert result.verdicts() == {ACCESS: "passed"}, result.output
     assert (
         "declared as shared"

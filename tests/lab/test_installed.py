@@ -63,5 +63,5 @@ def test_from_a_wheel_first_without_the_extra(lab, repository, project):
 
 
 def test_from_a_git_url(lab, repository, project):
-    sh(project / "venv/bin/pip", "install", f"aiconform[lab] @ git+{repository.as_uri()}")
+    sh(project / "venv/bin/pip", "install", f"aiconform[lab] @ git+file://localhost{repository}")
     assert_dra_passes(lab, project)

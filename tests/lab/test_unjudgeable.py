@@ -58,12 +58,10 @@ def test_pods_are_refused(lab):
 def test_a_policy_against_the_variable_hides_no_leak(lab):
     """It cannot stop an image from setting the variable, and it says nothing about the mount or a runtime class."""
     lab.kubectl("taint", "node", "node-2", "team=ml:NoSchedule")
-    lab("fault", "on", "mount-grants-all")
     try:
-        with policy(lab, "object.spec.containers.all(c, !has(c.env))", "--env=A=1"):
+        with lab.broken("mount-grants-all"), policy(lab, "object.spec.containers.all(c, !has(c.env))", "--env=A=1"):
             result = lab.run(ACCESS, config={"accelerators": [lab.settings()["accelerators"][0] | {"dra": []}]})
     finally:
-        lab("fault", "off", "mount-grants-all")
         lab.kubectl("taint", "node", "node-2", "team-")
     seen = {name.removesuffix(" (device plugin)"): s for name, s in result.scenarios(ACCESS).items()}
     assert "an image can set the variable" in seen["The all-devices variable grants nothing"]["reason"]
