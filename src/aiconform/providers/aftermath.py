@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from aiconform.errors import Inconclusive, UsageError, Violation
 from aiconform.kube.client import ApiError
 from aiconform.kube.objects import Json, is_true, name_of
+from aiconform.providers.events import events_of
 from aiconform.providers.workspace import Workspace
 
 RECOVERY_SECONDS = 60  # the longest that a controller backs off before it lists again
@@ -21,7 +22,7 @@ def _describe(workspace: Workspace, path: str, obj: Json) -> Iterator[str]:
                 yield from (f"  log of {name}: {line}" for line in log.splitlines()[-10:])
     elif status:
         yield f"{obj['kind']} {name_of(obj)}: {status}"
-    yield from (f"  event: {warning}" for warning in workspace.events(name_of(obj), only_warnings=True)[-10:])
+    yield from (f"  event: {warning}" for warning in events_of(workspace, name_of(obj), only_warnings=True)[-10:])
 
 
 def diagnose(workspace: Workspace) -> Iterator[str]:

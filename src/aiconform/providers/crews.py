@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from aiconform.documents import overlay
 from aiconform.errors import Inconclusive, Violation
 from aiconform.kube.objects import Json, name_of
+from aiconform.providers.events import refusal_under
 from aiconform.providers.gang.base import SIZE, GangScheduler
 from aiconform.providers.holders import Holders
 from aiconform.providers.workspace import Workspace
@@ -25,7 +26,7 @@ class Group:
     def pods(self, *, latest: bool = True) -> list[Json]:
         """Only the latest can show that something has not happened."""
         if self.objects[0]["kind"] == "Job":
-            if refusal := self.workspace.refusal_under(f"{self.workspace.prefix}-{self.name}"):
+            if refusal := refusal_under(self.workspace, f"{self.workspace.prefix}-{self.name}"):
                 raise Inconclusive(f"the cluster refused a Pod that the suite needs: {refusal}")
             return self.workspace.pods(f"{ROLE}={self.workspace.prefix}-{self.name}")
         pods = [self.workspace.find(pod) if latest else self.workspace.glance(pod) for pod in self.objects]

@@ -10,6 +10,7 @@ from aiconform.errors import Inconclusive, Violation
 from aiconform.kube.objects import Json, name_of
 from aiconform.kube.wait import NotYet, Timeout
 from aiconform.providers import autoscalers, dra, nodes, pools, tenants
+from aiconform.providers.events import events_of
 from aiconform.providers.holders import Holder, Holders
 from aiconform.providers.pools import Mode, Pool
 from aiconform.providers.probes import Probes
@@ -147,7 +148,7 @@ class NodeGroup:
             if node := self.workspace.read(pending.pod)["spec"].get("nodeName"):
                 return str(node)
             self._note_tenants(members)
-            events = self.workspace.events(name_of(pending.pod))
+            events = events_of(self.workspace, name_of(pending.pod))
             excuse = self.autoscaler.excuse(events, is_pool_seen=bool(members))
             state = f"new nodes: {', '.join(members - self._members_before) or 'none'}; {events[-1:] or 'no events'}"
             if excuse and members <= self._members_before:

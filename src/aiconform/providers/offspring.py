@@ -9,6 +9,7 @@ from aiconform.kube.client import ApiError
 from aiconform.kube.objects import Json, name_of
 from aiconform.kube.wait import NotYet, Timeout
 from aiconform.providers import webhooks
+from aiconform.providers.events import events_under, refusal_under
 from aiconform.providers.operators.base import Operator
 from aiconform.providers.probes import Probes
 from aiconform.providers.workspace import Workspace
@@ -62,7 +63,7 @@ def await_start(probes: Probes, resource: Json) -> None:
     workspace = probes.workspace
 
     def started() -> None:
-        if refusal := workspace.refusal_under(name_of(resource)):
+        if refusal := refusal_under(workspace, name_of(resource)):
             raise Inconclusive(f"the cluster refused an object that the operator needs: {refusal}")
         for pod in _pods_of(workspace, resource):
             if "OOMKilled" in str(pod["status"].get("containerStatuses")):
@@ -84,7 +85,7 @@ def _started(workspace: Workspace, resource: Json) -> set[tuple[str, str]]:
 
 def _require_not_queued(workspace: Workspace, resource: Json) -> None:
     spec = workspace.read(resource).get("spec", {})
-    reasons = [event.get("reason") for event in workspace.events_under(name_of(resource))]  # for a Job of its own
+    reasons = [event.get("reason") for event in events_under(workspace, name_of(resource))]  # for a Job of its own
     if (
         spec.get("suspend")
         or spec.get("runPolicy", {}).get("suspend")

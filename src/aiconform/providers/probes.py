@@ -14,6 +14,7 @@ from aiconform.kube.client import ApiError
 from aiconform.kube.objects import Json, condition, lingering, name_of
 from aiconform.kube.wait import NotYet, Timeout
 from aiconform.providers import placement
+from aiconform.providers.events import events_of
 from aiconform.providers.pools import Pool
 from aiconform.providers.workspace import RUN_LABEL, Workspace
 from aiconform.suite import MANIFESTS, manifest
@@ -173,7 +174,7 @@ class Probes:
 
     def _check_events(self, pod: Json) -> None:
         """Some failures to start show only in events. They stay listed after they heal, which a pull shows."""
-        events = self.workspace.events(name_of(pod))
+        events = events_of(self.workspace, name_of(pod))
         complaints = [e for e in events if e.startswith(("FailedPrepareDynamicResources", "FailedCreatePodSandBox"))]
         if complaints and not any(event.startswith("Pull") for event in events):
             failure = DidNotStart(f"pod {name_of(pod)} did not start: {complaints[-1]}")

@@ -283,24 +283,6 @@ class Workspace:
         except Timeout as error:
             raise (Violation(str(error)) if was_read else error) from None
 
-    def events(self, name: str, *, only_warnings: bool = False) -> list[str]:
-        selector = f"involvedObject.name={name}" + ",type=Warning" * only_warnings
-        events = self.cluster.list(f"/api/v1/namespaces/{self.namespace}/events", fieldSelector=selector)
-        return [f"{event.get('reason')}: {event.get('message')}" for event in events]
-
-    def events_under(self, name: str) -> list[Json]:
-        """Those of an object, and of the children that are named after it."""
-        events = self.cluster.list(f"/api/v1/namespaces/{self.namespace}/events")
-        return [event for event in events if event["involvedObject"].get("name", "").startswith(name)]
-
-    def refusal_under(self, name: str) -> str | None:
-        """Why admission refused a pod, or a quota anything, that a controller wanted for this object."""
-        said = (event.get("message", "") for event in self.events_under(name) if event.get("type") == "Warning")
-        return next(
-            (text for text in said if re.search(r"\bpods? .*is forbidden|denied the request|exceeded quota", text)),
-            None,
-        )
-
     def remove(self, obj: Json) -> None:
         path, title = self.path(obj), f"{obj['kind'].lower()} {name_of(obj)}"
 

@@ -5,6 +5,7 @@ from abc import ABC, abstractmethod
 from aiconform.errors import Inconclusive
 from aiconform.kube.objects import Json, condition, name_of
 from aiconform.kube.wait import NotYet, Timeout
+from aiconform.providers.events import events_of
 from aiconform.providers.pools import Pool
 from aiconform.providers.probes import Probes, scheduler_refusal
 from aiconform.providers.products import Provider
@@ -52,7 +53,7 @@ class GangScheduler(Provider, ABC):
         workspace, pod = self.workspace, self._canary(marks)
 
         def noticed() -> None:
-            if not condition(workspace.read(pod)["status"], "PodScheduled") and not workspace.events(name_of(pod)):
+            if not condition(workspace.read(pod)["status"], "PodScheduled") and not events_of(workspace, name_of(pod)):
                 raise NotYet(f"nothing looked at it. If it has another name, set products.{self.KEY}.schedulerName")
 
         def placed() -> None:

@@ -3,6 +3,7 @@
 from aiconform.config import Gang
 from aiconform.documents import fill, overlay
 from aiconform.kube.objects import Json, name_of
+from aiconform.providers.events import events_of
 from aiconform.providers.gang.base import GangScheduler
 from aiconform.providers.workspace import Workspace
 
@@ -35,7 +36,7 @@ class Configured(GangScheduler):
     def why_waiting(self, name: str, pods: list[Json]) -> str | None:
         objects = [*pods, *([self.workspace.read(self._groups[name])] if name in self._groups else [])]
         said = [text for obj in objects for text in _texts(obj.get("status"))]
-        said += [event for obj in objects for event in self.workspace.events(name_of(obj))]
+        said += [event for obj in objects for event in events_of(self.workspace, name_of(obj))]
         return next((text for text in said if self.settings.no_room.search(text)), None)
 
 

@@ -5,6 +5,7 @@ import re
 from aiconform.documents import overlay
 from aiconform.kube.objects import Json, name_of
 from aiconform.kube.wait import NotYet
+from aiconform.providers.events import events_of
 from aiconform.providers.gang.base import SIZE, GangScheduler
 from aiconform.providers.probes import scheduler_refusal
 from aiconform.suite import manifest
@@ -50,5 +51,5 @@ class Coscheduling(GangScheduler):
 
     def why_waiting(self, name: str, pods: list[Json]) -> str | None:
         return next(
-            filter(NO_ROOM.search, (event for pod in pods for event in self.workspace.events(name_of(pod)))), None
+            filter(NO_ROOM.search, (event for pod in pods for event in events_of(self.workspace, name_of(pod)))), None
         )
