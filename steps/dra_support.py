@@ -3,7 +3,7 @@ from dataclasses import dataclass
 
 from pytest_bdd import given, parsers, then, when
 
-from aiconform.errors import Absent, Inconclusive, NotNeeded, Violation, require
+from aiconform.errors import Absent, Inconclusive, NotNeeded, Seen, require
 from aiconform.kube.objects import name_of
 from aiconform.providers import dra
 from aiconform.providers.holders import Holder, Holders
@@ -109,7 +109,7 @@ def claim_nothing(holders: Holders) -> Holder:
 def cannot_allocate(holders: Holders, waiter: Holder) -> None:
     if not holders.refusal(waiter):
         got = holders.allocated(waiter)[0]
-        raise Violation(f"no free device matches the claim's selector, but it was allocated {got.key}")
+        raise Seen(f"no free device matches the claim's selector, but it was allocated {got.key}")
 
 
 @then("a pod that claims any other value gets its device")

@@ -72,6 +72,7 @@ class Journal:
         """Counts this many more as held from now on. A negative number gives them up."""
         self._save()
         self.entry.holding += accelerators
+        self._save()
 
     def will_make(self, path: str) -> None:
         self.entry.made.append(path)

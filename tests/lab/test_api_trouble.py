@@ -5,7 +5,6 @@ import os
 import random
 import signal
 import time
-from collections import Counter
 from pathlib import Path
 
 import pytest
@@ -48,8 +47,11 @@ def test_a_run_outlasts_throttling_errors_dropped_connections_and_expired_watche
     with proxy(lab, tmp_path, decide) as (kubeconfig, requests):
         assert_passed(lab.run("dra_support", "gang_scheduling", kubeconfig=kubeconfig, config=PATIENT, sweep=True))
     assert {request.fate for request in requests} >= {429, 500, 503, DROP, LOSE_REPLY, EXPIRE_WATCH}
-    made = Counter((r.body["kind"], r.body["metadata"]["name"]) for r in requests if r.status == 201)
-    assert set(made.values()) == {1}
+    stored = [r for r in requests if r.fate == LOSE_REPLY and r.status == 201 and "dryRun" not in r.path]
+    assert stored
+    for first in stored:
+        again = [r.status for r in requests if r.body == first.body and r.status and r is not first]
+        assert set(again) == {409}, first
     assert lab.our_namespaces() == []
 
 
@@ -76,6 +78,22 @@ def test_a_watch_that_hangs_or_is_forbidden_hides_no_fault(lab, tmp_path, fate):
         result = lab.run("dra_support", "gang_scheduling", kubeconfig=kubeconfig)
     assert result.verdicts() == {"dra_support": "passed", "gang_scheduling": "failed"}, result.output
     assert any(request.is_watch for request in requests)
+
+
+def test_trouble_excuses_a_missed_deadline_but_not_what_was_seen(lab, tmp_path):
+    def decide(request):  # each worker meets it
+        if request.method == "POST" and (key := request.body["metadata"]["name"]) not in met:
+            met.add(key)
+            return 503
+        return None
+
+    met = set()
+    with proxy(lab, tmp_path, decide) as (kubeconfig, _), lab.broken("dra-count-ignored", "operator-only-claims"):
+        result = lab.run(
+            "dra_support", "robust_controller", kubeconfig=kubeconfig, config={"timeouts": {"reconcile": 4}}
+        )
+    assert result.verdicts() == {"dra_support": "failed", "robust_controller": "inconclusive"}, result.output
+    assert "the API server was failing" in result.requirement("robust_controller")["reason"]
 
 
 def test_a_long_outage_is_inconclusive(lab, tmp_path):

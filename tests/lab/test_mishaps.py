@@ -8,6 +8,13 @@ from pathlib import Path
 import pytest
 from junitparser import JUnitXml
 
+from aiconform.config import Config
+from aiconform.errors import Violation
+from aiconform.journal import Journal
+from aiconform.kube.client import Cluster
+from aiconform.providers import aftermath
+from aiconform.providers.workspace import Workspace
+from aiconform.report.model import Scenario
 from tests.lab.proxy import once, proxy
 from tests.support import COMMAND, environment, eventually
 
@@ -114,6 +121,22 @@ def test_a_node_that_dies_under_its_probes(lab, tmp_path, only_node):
     assert "failed" not in outcomes(result), result.output
     assert set(result.verdicts().values()) == {"inconclusive"}
     assert "node node-3 stopped answering, which may be why" in result.output
+
+
+def test_a_node_that_is_cordoned_or_has_left_excuses_what_did_not_happen(lab, tmp_path):
+    def excuse(node):
+        workspace.nodes = {"/api/v1/namespaces/default/pods/gone": node}
+        return str(aftermath.excused(workspace, Violation("nothing came")))
+
+    cluster = Cluster.connect(Path(lab.status("kubeconfig")), patience=10)
+    workspace = Workspace(cluster, Config(), "run", "s", Journal(tmp_path / "journal", Scenario(name="s")))
+    assert excuse("node-1") == "nothing came"
+    assert excuse("node-9").startswith("node node-9 left the cluster")
+    lab.kubectl("cordon", "node-1")
+    try:
+        assert excuse("node-1").startswith("node node-1 was cordoned")
+    finally:
+        lab.kubectl("uncordon", "node-1")
 
 
 def test_a_namespace_that_will_not_go_is_named_with_the_cause(lab):

@@ -3,16 +3,18 @@
 import json
 import os
 import signal
+import subprocess
 from pathlib import Path
 
 import pytest
 
 from aiconform.checklist import LEVELS
 from tests.lab.proxy import HANG, proxy
-from tests.support import aiconform, eventually
+from tests.support import COMMAND, Running, aiconform, environment, eventually
 
 pytestmark = [pytest.mark.lab, pytest.mark.usefixtures("quiet")]
 ACCESS = "secure_accelerator_access"
+WITH_A_ROLE = {"monitoring": {"objects": [{"apiVersion": "rbac.authorization.k8s.io/v1", "kind": "ClusterRole"}]}}
 
 
 def children(pid):
@@ -67,6 +69,38 @@ def test_a_signal_while_the_server_hangs(lab, tmp_path):
         assert "Could not clean up" in interrupt(run, signal.SIGINT, LEVELS["1.34"]).output
 
 
+def test_a_second_signal_ends_it_at_once(lab, tmp_path):
+    with proxy(lab, tmp_path, lambda r: None if r.path in ("/api", "/version") else HANG) as (kubeconfig, requests):
+        run = lab.start(kubeconfig=kubeconfig, sweep=True)
+        eventually(lambda: len(requests) > 2)
+        run.process.send_signal(signal.SIGINT)
+        eventually((run.folder / "report.html").exists)
+        run.process.send_signal(signal.SIGINT)
+        assert run.result(seconds=5).status
+
+
+def test_a_signal_that_also_ends_the_reader_of_the_output(lab, tmp_path):
+    command = [COMMAND, "run", "--lab", "-r", ACCESS, "-o", tmp_path / "out"]
+    process = subprocess.Popen(command, stdout=subprocess.PIPE, env=environment(**lab.env))
+    eventually(lab.our_pods)
+    process.stdout.close()
+    (tmp_path / "output").touch()
+    interrupt(Running(process, tmp_path / "out"), signal.SIGINT, [ACCESS])
+    assert lab.our_namespaces() == []
+
+
+def test_a_signal_in_a_namespace_of_the_user_leaves_nothing_there_or_cluster_wide(lab):
+    def ours():
+        return lab.kubectl("get", "clusterroles,pods,configmaps,services", "-A", "-l", "aiconform.io/run", "-o", "name")
+
+    lab.kubectl("create", "namespace", "lent")
+    run = lab.start("ai_service_metrics", config=WITH_A_ROLE | {"namespace": "lent"}, sweep=True)
+    eventually(lambda: "clusterrole" in ours())
+    interrupt(run, signal.SIGTERM, ["ai_service_metrics"])
+    assert ours() == ""
+    lab.kubectl("delete", "namespace", "lent", "--wait=false")
+
+
 def test_a_worker_that_dies_costs_only_its_scenario(lab, tmp_path):
     def holder():
         entries = (json.loads(path.read_text()) for path in tmp_path.glob("aiconform-*/*.journal"))
@@ -97,8 +131,7 @@ def test_after_sigkill_the_next_run_points_out_what_cleanup_then_removes(lab, tm
     lab.kubectl("create", "namespace", "aiconform-theirs")
     lab.kubectl("create", "clusterrole", "aiconform-theirs", "--verb=get", "--resource=pods")
     before = roles()
-    config = {"monitoring": {"objects": [{"apiVersion": "rbac.authorization.k8s.io/v1", "kind": "ClusterRole"}]}}
-    run = lab.start("ai_service_metrics", config=config, env={"TMPDIR": tmp_path})
+    run = lab.start("ai_service_metrics", config=WITH_A_ROLE, env={"TMPDIR": tmp_path})
     (role, *_) = eventually(lambda: set(roles()) - set(before))
     family = [pytest_pid := children(run.process.pid)[0], *children(pytest_pid)]
     run.process.kill()

@@ -18,6 +18,7 @@ from aiconform.runner.selection import Request
 from aiconform.runner.stopping import Stop, in_background
 
 STOP_SECONDS = 26  # from a signal to giving up on the sweep, since CI systems commonly kill after 30
+STORE_SECONDS = 12
 
 
 def _point_out_others(out: Console, cluster: Cluster, run: Run) -> None:
@@ -51,8 +52,8 @@ def judge(
     as_job: bool = False,
     tell: Callable[[session.Progress], None] | None = None,
 ) -> int:
-    cluster = run.connect()
-    target = model.Cluster(context=cluster.context, server=cluster.server, version=cluster.version())
+    cluster, namespace = run.connect(), str(run.config.namespace)
+    target = model.Cluster(context=cluster.context, server=cluster.server, version=stop.bounded(cluster.version, 5))
     with contextlib.suppress(Inconclusive):  # only merging needs it
         target.uid = stop.bounded(lambda: cluster.get("/api/v1/namespaces/kube-system"), 1)["metadata"]["uid"]
     checklist = request.checklist_for(target.version)
@@ -69,7 +70,7 @@ def judge(
         written = output.write(report, folder)
         if as_job:  # before the sweep, which a pod that is being stopped may not see the end of
             with contextlib.suppress(Inconclusive):
-                store.put(cluster, str(run.config.namespace), run.id, written)
+                stop.bounded(lambda: store.put(cluster, namespace, run.id, written), STORE_SECONDS)
         if not chosen_folder and written == folder:
             output.point_latest_at(folder)
         return written
@@ -91,8 +92,11 @@ def judge(
         status = verdicts.exit_code(report.requirements, interrupted=True)
         written = keep(report := report.model_copy(update={"interrupted": True, "exit_code": status}))
     terminal.summary(out, report, None if as_job else written)
-    if as_job and not store.get(cluster, str(run.config.namespace), run.id):  # the sweep may have freed a quota
-        store.put(cluster, str(run.config.namespace), run.id, written)
+    if as_job:  # the sweep may have freed a quota
+        stop.bounded(
+            lambda: store.get(cluster, namespace, run.id) or store.put(cluster, namespace, run.id, written),
+            STOP_SECONDS + 2,
+        )
     if written != folder:
         raise UsageError(f"could not write the reports to {folder}, so they are in {written}")
     return report.exit_code

@@ -6,7 +6,7 @@ import sys
 import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any, TextIO, cast
 
 from rich.console import Console
 from rich.live import Live
@@ -31,9 +31,27 @@ def _is_interactive() -> bool:
     return sys.stdout.isatty() and os.environ.get("CI", "").lower() in ("", "0", "false")
 
 
+class _Forgiving:
+    """Ctrl-C also ends the `tee` that a run prints to. That must not cost the reports or the sweep."""
+
+    def __init__(self, stream: TextIO) -> None:
+        self._stream = stream
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._stream, name)
+
+    def write(self, text: str) -> None:
+        try:
+            self._stream.write(text)
+            self._stream.flush()
+        except OSError:
+            os.dup2(os.open(os.devnull, os.O_WRONLY), self._stream.fileno())
+
+
 def console() -> Console:
-    plain = not _is_interactive()
-    return Console(markup=False, highlight=False, emoji=False, force_terminal=not plain, width=120 if plain else None)
+    plain, file = not _is_interactive(), cast(TextIO, _Forgiving(sys.stdout))
+    width = 120 if plain else None
+    return Console(file=file, markup=False, highlight=False, emoji=False, force_terminal=not plain, width=width)
 
 
 def _word(word: str) -> Text:

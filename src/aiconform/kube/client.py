@@ -16,6 +16,7 @@ from aiconform.errors import Inconclusive, UsageError
 from aiconform.kube import kubeconfig
 from aiconform.kube.connection import CONNECT_SECONDS, Connection
 from aiconform.kube.objects import Json
+from aiconform.kube.trouble import Troubles
 
 READ_SECONDS = 30
 WATCH_SECONDS = 240
@@ -28,7 +29,7 @@ class ApiError(Inconclusive):
 
     def __init__(self, request: str, status: int, message: str) -> None:
         super().__init__(f"{request} failed: {message}" + (f" (HTTP {status})" if status else ""))
-        self.status, self.message = status, message
+        self.status, self.message, self.at = status, message, time.monotonic()
 
 
 def _cause(error: BaseException) -> str:
@@ -38,13 +39,12 @@ def _cause(error: BaseException) -> str:
 
 
 class Cluster:
-    def __init__(self, settings: kubeconfig.Access, context: str, patience: float) -> None:
+    def __init__(self, settings: kubeconfig.Access, context: str, patience: float, scratch: Path | None = None) -> None:
         self._connection = Connection(settings)
         self.patience = patience
         self.context = context
         self.server = self._connection.url.url
-        # When the server last came back from failing, and how it had failed. Controllers will have met that too.
-        self.troubled_at, self.trouble = -math.inf, ""
+        self.troubles = Troubles(scratch)
         self._away_at = -math.inf
         self._outage: ApiError | None = None
 
@@ -53,7 +53,7 @@ class Cluster:
         cls, path: Path | None, context: str | None = None, *, patience: float, scratch: Path | None = None
     ) -> "Cluster":
         """`patience` is for how many seconds a request is repeated while the server is away or busy."""
-        return cls(*kubeconfig.load(path, context, scratch), patience)
+        return cls(*kubeconfig.load(path, context, scratch), patience, scratch)
 
     def version(self) -> str:
         """The first request of a command: quick to give up, and needs the credentials to be accepted."""
@@ -111,6 +111,9 @@ class Cluster:
                 first = first or (error if self._is_transient(error) and not is_local else None)
                 raise
 
+        def is_general(error: ApiError) -> bool:
+            return error.status == 0 or path.startswith("/api/")  # not an add-on's API
+
         retrying = tenacity.Retrying(
             retry=tenacity.retry_if_exception(self._is_transient),
             # Once it has stayed away, waiting as long again for each request would only hold up the report.
@@ -123,12 +126,13 @@ class Cluster:
             return retrying(attempt)
         except ApiError as error:
             is_answered = not self._is_transient(error)
-            if not is_answered and first and (error.status == 0 or path.startswith("/api/")):  # not an add-on's API
-                self._outage = first
+            if not is_answered and first and is_general(error):
+                self._outage = self._outage or first
             raise
         finally:
-            if is_answered and (ended := first or self._outage):
-                self.troubled_at, self.trouble, self._outage = time.monotonic(), str(ended), None
+            if is_answered and (ended := self._outage or first):
+                self.troubles.note(str(ended), ended.at, is_general=bool(self._outage) or is_general(ended))
+                self._outage = None
 
     def _json(self, *request: Any) -> Json:
         return dict(json.loads(self._send(*request)))
@@ -184,7 +188,7 @@ class Cluster:
             return self._json("POST", collection, query, obj)
         except ApiError as error:
             # Admission comes first, so a quota that the lost create used up answers 403.
-            may_exist = error.status == 409 or (error.status == 403 and self.troubled_at > began)
+            may_exist = error.status == 409 or (error.status == 403 and self.troubles.last().ended > began)
             if may_exist and name and (existing := self.find(f"{collection}/{name}")):
                 return existing
             raise

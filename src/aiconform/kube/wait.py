@@ -39,7 +39,7 @@ def wait_for(
 ) -> T:
     """Repeats `check` until it returns. Any error but NotYet ends it, so an API error is never taken for quiet.
 
-    The clock starts again when `cluster` comes back from trouble, in which no controller could act.
+    The clock starts again once `cluster` has settled after trouble, in which no controller could act.
     """
     passing = (NotYet, ApiError) if tolerate_api_errors else (NotYet,)
     began = since = time.monotonic()
@@ -49,13 +49,13 @@ def wait_for(
             return check()
         except passing as error:
             last, now = error, time.monotonic()
-        if cluster and cluster.troubled_at > since:
-            since, bad_since = cluster.troubled_at, None
-            if since - began > MOST_DEADLINES * seconds + cluster.patience:
-                raise Inconclusive(f"the API server kept failing while the suite waited for {what}: {cluster.trouble}")
+        if cluster and (trouble := cluster.troubles.last()).settled > since:
+            since, bad_since = trouble.settled, None
+            if trouble.ended - began > MOST_DEADLINES * seconds + cluster.patience:
+                raise Inconclusive(f"the API server kept failing while the suite waited for {what}: {trouble.what}")
         then = getattr(last, "then", None)
         bad_since = (bad_since or now) if then else None
-        if then and bad_since and now >= min(bad_since + grace, since + seconds):
+        if then and bad_since and now >= min(max(bad_since, since) + grace, since + seconds):
             raise then
         if now >= since + seconds:
             raise Timeout(f"waited {seconds:g} s for {what}; last seen: {last}") from None
@@ -64,9 +64,9 @@ def wait_for(
 
 
 def quiet_window(cluster: Cluster, seconds: float) -> Callable[[], bool]:
-    """Returns a function that says whether it is over. Trouble with the API server opens it anew."""
+    """Returns a function that says whether it is over. It opens anew once the API server has settled after trouble."""
     opened = time.monotonic()
-    return lambda: time.monotonic() >= max(opened, cluster.troubled_at) + seconds
+    return lambda: time.monotonic() >= max(opened, cluster.troubles.last().settled) + seconds
 
 
 @contextlib.contextmanager

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from aiconform.lab.layout import Lab
-from aiconform.lab.shell import LabError, run
+from aiconform.lab.shell import LabError, mount
 
 ROOT = Path("/sys/fs/cgroup")
 NEEDED = {"cpu", "memory", "pids"}
@@ -95,15 +95,15 @@ def processes(folder: Path) -> list[int]:
 def mount_own_view(before: list[Hierarchy]) -> None:
     """Inside a new cgroup namespace: shows the node its own cgroup as the root."""
     if not before[0].controllers:
-        run("mount", "-t", "cgroup2", "cgroup2", ROOT)
+        mount("-t", "cgroup2", "cgroup2", ROOT)
         join([ROOT], "init")
         delegate(ROOT)
         return
-    run("mount", "-t", "tmpfs", "tmpfs", ROOT)
+    mount("-t", "tmpfs", "tmpfs", ROOT)
     for hierarchy in before:
         folder = ROOT / hierarchy.mount.name
         folder.mkdir()
-        run("mount", "-t", "cgroup", "-o", hierarchy.controllers, "cgroup", folder)
+        mount("-t", "cgroup", "-o", hierarchy.controllers, "cgroup", folder)
         if "," in hierarchy.controllers:
             for controller in hierarchy.controllers.split(","):
                 (ROOT / controller).symlink_to(folder.name)

@@ -11,7 +11,7 @@ from pathlib import Path
 from aiconform.lab import addons, components
 from aiconform.lab.fleet import Fleet
 from aiconform.lab.layout import API_PORT, CONTROL_IP, Lab
-from aiconform.lab.shell import Services, run
+from aiconform.lab.shell import Services, mount, run
 
 
 def _pipe(source: socket.socket, sink: socket.socket) -> None:
@@ -39,7 +39,7 @@ def _forward(listener: socket.socket) -> None:
 def main(listener: socket.socket) -> None:
     lab = Lab.from_env()
     os.umask(0o022)
-    run("mount", "-t", "tmpfs", "tmpfs", "/run")
+    mount("-t", "tmpfs", "tmpfs", "/run")
     # No default route, so nothing can leave the cluster.
     run("ip", "link", "set", "lo", "up")
     run("ip", "link", "add", "lab", "address", "02:00:00:00:00:01", "type", "bridge")

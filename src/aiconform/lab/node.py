@@ -15,7 +15,7 @@ from string import Template
 from aiconform.lab import cgroups
 from aiconform.lab.components import flags, python
 from aiconform.lab.layout import CONTROL_IP, GROUP_LABEL, MANIFESTS, PAUSE_IMAGE, POD_RANGE, Lab, Node
-from aiconform.lab.shell import Services, run
+from aiconform.lab.shell import Services, mount, run
 from aiconform.lab.sim import devices
 
 CLONE_NEWCGROUP = 0x02000000
@@ -37,14 +37,14 @@ def _isolate_cgroups(lab: Lab, node: Node) -> None:
     libc = ctypes.CDLL(None, use_errno=True)
     if libc.unshare(CLONE_NEWCGROUP):
         raise OSError(ctypes.get_errno(), "cannot make a cgroup namespace")
-    run("umount", "--lazy", "/sys")
-    run("mount", "-t", "sysfs", "sysfs", "/sys")
+    run("umount", "--no-mtab", "--lazy", "/sys")
+    mount("-t", "sysfs", "sysfs", "/sys")
     cgroups.mount_own_view(before)
 
 
 def _isolate_files(lab: Lab, node: Node) -> None:
     for folder in ("/run", "/var/log"):
-        run("mount", "-t", "tmpfs", "-o", "mode=755", "tmpfs", folder)
+        mount("-t", "tmpfs", "-o", "mode=755", "tmpfs", folder)
     ETC.mkdir()
     private = lab.state / node.name
     private.mkdir()
@@ -52,15 +52,15 @@ def _isolate_files(lab: Lab, node: Node) -> None:
     needed = [Path(path).resolve() for path in (lab.cache, sys.prefix, sys.base_prefix, __file__)]
     for name in {path.parts[3] for path in needed if path.is_relative_to("/var/lib")}:
         (private / name).mkdir()
-        run("mount", "--rbind", f"/var/lib/{name}", private / name)
-    run("mount", "--rbind", private, "/var/lib")
+        mount("--rbind", f"/var/lib/{name}", private / name)
+    mount("--rbind", private, "/var/lib")
     for folder in ("/proc/sys/kernel", "/proc/sys/vm"):
-        run("mount", "--bind", "-o", "ro", folder, folder)
+        mount("--bind", "-o", "ro", folder, folder)
     for name, value in KUBELET_SYSCTLS.items():
         shown = ETC / name.replace("/", ".")
         shown.write_text(f"{value}\n")
-        run("mount", "--bind", shown, f"/proc/sys/{name}")
-    run("mount", "--make-rshared", "/")
+        mount("--bind", shown, f"/proc/sys/{name}")
+    mount("--make-rshared", "/")
 
 
 def _connect(node: Node) -> None:

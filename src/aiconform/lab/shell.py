@@ -23,6 +23,10 @@ def run(*argv: str | Path, **options: Any) -> str:
     return str(done.stdout)
 
 
+def mount(*argv: str | Path) -> None:
+    run("mount", "--no-mtab", *argv)  # or it makes /run/mount, on the host
+
+
 class Services:
     """Keeps a set of programs running, and restarts one whose command line changed."""
 

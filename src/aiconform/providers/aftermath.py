@@ -6,10 +6,9 @@ from collections.abc import Iterator
 from aiconform.errors import Inconclusive, UsageError, Violation
 from aiconform.kube.client import ApiError
 from aiconform.kube.objects import Json, is_true, name_of
+from aiconform.kube.trouble import RECOVERY_SECONDS
 from aiconform.providers.events import events_of
 from aiconform.providers.workspace import Workspace
-
-RECOVERY_SECONDS = 60  # the longest that a controller backs off before it lists again
 
 
 def _describe(workspace: Workspace, path: str, obj: Json) -> Iterator[str]:
@@ -54,8 +53,8 @@ def _disturbances(workspace: Workspace) -> Iterator[str]:
             yield f"node {name} was cordoned or stopped being Ready"
         elif any(_is_silent(workspace, path) for path, where in workspace.nodes.items() if where == name):
             yield f"node {name} stopped answering"
-    if cluster.troubled_at > workspace.began - RECOVERY_SECONDS:
-        yield f"the API server was failing ({cluster.trouble})"
+    if (trouble := cluster.troubles.last()).ended > workspace.began - RECOVERY_SECONDS:
+        yield f"the API server was failing ({trouble.what})"
 
 
 def excused(workspace: Workspace, violation: Violation) -> Exception:

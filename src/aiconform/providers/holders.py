@@ -159,11 +159,20 @@ class Holders:
         """The devices that the scheduler wrote into the holder's claim."""
         keys = dra.allocated_to(self.workspace.read(holder.claim)) if holder.claim else []
         self.workspace.observe(f"allocated to {name_of(holder.pod)}: {', '.join(keys) or 'nothing'}")
-        devices = dra.published(self.workspace.cluster, self.pool.dra_version, self.pool.node)
-        published = {device.key: device for device in devices}
-        if not keys or set(keys) - published.keys():
-            raise Violation(f"the claim holds {keys}, which the driver does not publish")
-        return [published[key] for key in keys]
+        unpublished = f"the claim holds {keys}, which the driver does not publish"
+
+        def listed() -> list[dra.Device]:
+            devices = dra.published(self.workspace.cluster, self.pool.dra_version, self.pool.node)
+            published = {device.key: device for device in devices}
+            if keys and published.keys() >= set(keys):
+                return [published[key] for key in keys]
+            # A driver that restarts withdraws its slices, and publishes them again one by one.
+            ours = [device for device in devices if any(key.startswith(f"{device.driver}/") for key in keys)]
+            if keys and (not ours or any(device.is_partial for device in ours)):
+                raise NotYet(unpublished, Inconclusive(f"{unpublished} just now. Run again when it has settled"))
+            raise NotYet(unpublished, Violation(unpublished))
+
+        return self.workspace.wait("the driver's slices", listed, self.workspace.timeouts.grace)
 
     def verify(self, holder: Holder) -> set[str]:
         """Requires that the holder opens what it was granted and nothing else. Returns the identities."""

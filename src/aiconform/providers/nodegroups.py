@@ -55,7 +55,7 @@ class NodeGroup:
         self._needed: set[str] = set()  # those of them whose accelerators had work
         self._pods: list[Holder] = []
         self._used: set[str] = set()  # new nodes of this group that other workloads were seen on
-        self._next_survey = 0.0
+        self._next_survey, self._has_gaps = 0.0, False
         self.workspace.journal.trace("Nodes in the pool", len(self._members_before))
         self.workspace.observe(f"pool {self.settings.pool} has {len(self._members_before)} node(s)")
 
@@ -80,6 +80,7 @@ class NodeGroup:
         began = time.monotonic()
         only = f"{self.settings.label}={self.settings.pool}" if began < self._next_survey else ""
         found = list(nodes.every(self.cluster, labelSelector=only))
+        self._has_gaps |= bool(only)
         if not only and len(found) > FEW_NODES:
             self._next_survey = began + 10 * (time.monotonic() - began)
         for node in (n for n in found if n["metadata"]["uid"] not in self._known and not self._is_member(n)):
@@ -194,7 +195,10 @@ class NodeGroup:
         def explained(_: set[str]) -> None:
             unneeded = sorted(self._strangers.keys() - self._needed)
             if wasted := [name for name in unneeded if self._strangers[name] and name not in self._worked]:
-                raise Violation(f"another accelerator group grew, with nothing to run: {', '.join(wasted)}")
+                grew = f"another accelerator group grew, with nothing to run: {', '.join(wasted)}"
+                if self._has_gaps:
+                    raise Inconclusive(f"{grew}, unless its work ended between two looks. Run again when it is quiet")
+                raise Violation(grew)
             # A node shows its accelerators some time after it joins, and other work may have come first or after.
             if idle := [name for name in unneeded if self._strangers[name] or name not in self._worked]:
                 raise NotYet(

@@ -15,6 +15,7 @@ from aiconform.providers.nodes import Usage, every
 LEAVING = ("ToBeDeletedByClusterAutoscaler", "karpenter.sh/disrupted")
 INSTANCE_TYPE = "node.kubernetes.io/instance-type"
 TOLERATE = "add it to probe.tolerations in the config"
+PARTLY = "has only some of its slices from"
 
 
 class Mode(StrEnum):
@@ -163,7 +164,7 @@ def _dra_pools(cluster: Cluster, config: Config, nodes: list[Json], counted: str
         for node in nodes:
             if not (mine := offered.get(name := name_of(node))):
                 continue
-            partly = any(device.is_partial for device in mine) and f"has only some of its {offer.driver} slices"
+            partly = any(device.is_partial for device in mine) and f"{PARTLY} {offer.driver}"
             if obstacle := _obstacle(node, accelerator, config) or partly:
                 found.unusable.append(f"{name} {obstacle}")
                 continue

@@ -1,5 +1,6 @@
 """A deployment whose pods hold accelerators and report a queue depth that the suite sets."""
 
+import re
 from collections.abc import Callable
 
 from aiconform.documents import overlay
@@ -13,7 +14,8 @@ from aiconform.providers.scaling import Scaler
 from aiconform.suite import manifest
 
 MOST = 2
-UNAVAILABLE = "the server is currently unable to handle the request"  # client-go's words for a 503
+# The autoscaler's words for a 503, and for a metrics API that has dropped out of discovery.
+UNAVAILABLE = re.compile("the server is currently unable to handle the request|no known available metric versions")
 
 
 class Replicas:
@@ -65,7 +67,7 @@ class Replicas:
         for name, value in (traced | ({"Queue depth, as the autoscaler read it": read[0]} if read else {})).items():
             self.workspace.journal.trace(name, value)
         active = condition(status, "ScalingActive")
-        if active and active["status"] != "True" and UNAVAILABLE in active.get("message", ""):
+        if active and active["status"] != "True" and UNAVAILABLE.search(active.get("message", "")):
             self._outage = explain(active)
         said = f"{replicas} replica(s) at a queue depth of {self.depth}; the autoscaler read {read or 'nothing'}"
         return replicas, read, said + (f", {explain(active)}" if active and active["status"] != "True" else "")
