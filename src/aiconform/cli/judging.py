@@ -92,11 +92,9 @@ def judge(
         status = verdicts.exit_code(report.requirements, interrupted=True)
         written = keep(report := report.model_copy(update={"interrupted": True, "exit_code": status}))
     terminal.summary(out, report, None if as_job else written)
-    if as_job:  # the sweep may have freed a quota
-        stop.bounded(
-            lambda: store.get(cluster, namespace, run.id) or store.put(cluster, namespace, run.id, written),
-            STOP_SECONDS + 2,
-        )
+    # The sweep may have freed a quota.
+    if as_job and not stop.bounded(lambda: store.get(cluster, namespace, run.id), STOP_SECONDS + 2):
+        stop.bounded(lambda: store.put(cluster, namespace, run.id, written), STOP_SECONDS + 2)
     if written != folder:
         raise UsageError(f"could not write the reports to {folder}, so they are in {written}")
     return report.exit_code
