@@ -81,7 +81,8 @@ def test_another_tenant_frees_a_device_under_a_gang_that_should_wait(lab, tmp_pa
         controls = []
 
         def after_the_control(request):
-            controls.extend([request.body["metadata"]["name"].split("-")[0]] * request.creates("Pod", "loose"))
+            if request.creates("Pod", "loose"):
+                controls.append(request.body["metadata"]["name"].split("-")[0])
             return bool(controls) and request.creates("Pod", f"{controls[0]}-gang")
 
         with proxy(lab, tmp_path, once(after_the_control, end)) as (path, _):
