@@ -118,7 +118,7 @@ class Cluster:
             retry=tenacity.retry_if_exception(self._is_transient),
             # Once it has stayed away, waiting as long again for each request would only hold up the report.
             stop=tenacity.stop_before_delay(0 if self._outage else self.patience),
-            wait=tenacity.wait_exponential_jitter(0.2, 3, jitter=0.3),
+            wait=tenacity.wait_exponential(0.2, 3) + tenacity.wait_random(0, 0.3),
             reraise=True,
         )
         is_answered = True
