@@ -45,7 +45,7 @@ def test_a_run_outlasts_throttling_errors_dropped_connections_and_expired_watche
         return dice.choice([429, 500, 502, 503, 504, DROP]) if lost and dice.random() < 0.15 else None
 
     with proxy(lab, tmp_path, decide) as (kubeconfig, requests):
-        assert_passed(lab.run("dra_support", "gang_scheduling", kubeconfig=kubeconfig, config=PATIENT, sweep=True))
+        assert_passed(lab.run("dra_support", kubeconfig=kubeconfig, config=PATIENT, sweep=True))
     assert {request.fate for request in requests} >= {429, 500, 503, DROP, LOSE_REPLY, EXPIRE_WATCH}
     stored = [r for r in requests if r.fate == LOSE_REPLY and r.status == 201 and "dryRun" not in r.path]
     assert stored

@@ -1,5 +1,7 @@
-"""Every MUST passes on clusters that are locked down, with no more config than each calls for."""
+"""Every MUST passes on clusters that are locked down, with no more config than they call for."""
 
+import contextlib
+import functools
 import json
 import threading
 from pathlib import Path
@@ -9,6 +11,7 @@ import yaml
 
 from aiconform.checklist import LEVELS
 from aiconform.config import Config
+from aiconform.documents import overlay
 from aiconform.journal import Journal
 from aiconform.kube.client import Cluster
 from aiconform.providers.bystanders import Attempt, Trick
@@ -22,10 +25,21 @@ from tests.support import aiconform, eventually
 pytestmark = pytest.mark.lab
 UNPLACED = json.dumps({"spec": {"schedulerName": "none"}})
 KINDS = "all,configmaps,secrets,resourceclaims,resourceclaimtemplates,gateways,httproutes,gangs,queues,trainings"
+# A whole run is slow, so lockdowns share one, as they share real clusters.
+TOGETHER = [
+    (lockdowns.sidecars, lockdowns.restricted, lockdowns.tainted, lockdowns.uid_range),
+    (lockdowns.runtime_class, lockdowns.limited),
+]
 
 
 def assert_every_must_passes(result):
     assert (result.status, result.verdicts()) == (0, dict.fromkeys(LEVELS["1.34"], "passed")), result.output
+
+
+@functools.cache
+def run_under(lab, together):
+    with contextlib.ExitStack() as stack:
+        return lab.run(config=functools.reduce(overlay, [stack.enter_context(lockdown(lab)) for lockdown in together]))
 
 
 @pytest.mark.parametrize(
@@ -41,9 +55,7 @@ def assert_every_must_passes(result):
     ids=lambda value: getattr(value, "__name__", ""),
 )
 def test_every_must_passes(lab, lockdown, sign):
-    with lockdown(lab) as config:
-        result = lab.run(config=config)
-    assert_every_must_passes(result)
+    assert_every_must_passes(result := run_under(lab, next(group for group in TOGETHER if lockdown in group)))
     assert sign in json.dumps(result.report)
 
 

@@ -66,6 +66,7 @@ class Lab:
         path = f"{self.programs}/bin:{self.packages}/bin:/usr/sbin:/usr/bin:/sbin:/bin"
         return {"PATH": path, "HOME": str(self.state), "XDG_CACHE_HOME": str(self.cache.parent)} | {
             "AICONFORM_LAB": self.name,
+            "GOGC": "400",  # the lab is short of CPU, not of memory
             "KUBECONFIG": str(self.inner_kubeconfig),
         }
 
