@@ -21,7 +21,8 @@ LAB_OPTIONS = os.environ.get("AICONFORM_TEST_LAB_OPTIONS", "").split()
 
 
 def environment(**extra):
-    inherited = {key: value for key, value in os.environ.items() if key not in ("KUBECONFIG", "AICONFORM_CONFIG")}
+    theirs = ("KUBECONFIG", "AICONFORM_CONFIG", "ARGS", "MAKEFLAGS")  # `make test ARGS=-x` exports the last two
+    inherited = {key: value for key, value in os.environ.items() if key not in theirs}
     return inherited | {key: str(value) for key, value in extra.items()}
 
 
