@@ -64,8 +64,13 @@ def tenants(lab):
         end()
 
 
+def plugin_only(lab):
+    """Or the run would turn to the DRA devices, which the tenants leave alone."""
+    return {"accelerators": [lab.settings()["accelerators"][0] | {"dra": []}]}
+
+
 def test_another_tenant_takes_the_accelerators(lab, tmp_path):
-    config = {"accelerators": [lab.settings()["accelerators"][0] | {"dra": []}], "timeouts": {"grace": 1, "gang": 4}}
+    config = plugin_only(lab) | {"timeouts": {"grace": 1, "gang": 4}}
     with (
         tenants(lab) as (start, _),
         proxy(lab, tmp_path, once(lambda r: r.creates("Pod"), lambda: start(3))) as (path, _),
@@ -86,7 +91,7 @@ def test_another_tenant_frees_a_device_under_a_gang_that_should_wait(lab, tmp_pa
             return bool(controls) and request.creates("Pod", f"{controls[0]}-gang")
 
         with proxy(lab, tmp_path, once(after_the_control, end)) as (path, _):
-            result = lab.run("gang_scheduling", kubeconfig=path, config={"gang": {"queue": False}})
+            result = lab.run("gang_scheduling", kubeconfig=path, config=plugin_only(lab) | {"gang": {"queue": False}})
     assert result.verdicts() == {"gang_scheduling": "inconclusive"}, result.output
     assert "came free, which may be why" in result.output
 
