@@ -81,7 +81,8 @@ class Bench:
         kubeconfig = self.lab.kubeconfig_of("bench", folder / "kubeconfig")
         options = ["--kubeconfig", kubeconfig, "--config", self.config, *["-o", folder / "out"] * (verb == "run")]
         before, created, peaks = self._requests(), [], [0, 0]
-        threading.Thread(target=self._note_first_namespace, args=(created,), daemon=True).start()
+        if verb == "run":
+            threading.Thread(target=self._note_first_namespace, args=(created,), daemon=True).start()
         began = time.monotonic()
         with (folder / "output").open("w") as log:
             process = subprocess.Popen([COMMAND, verb, *arguments, *options], stdout=log, stderr=log, env=environment())
