@@ -25,12 +25,15 @@ QUICK = {
     "operator-unready": {"api": 2},
 }
 if "--stock-timing" in LAB_OPTIONS:
-    QUICK = {}
+    # The default deadlines would add hours. These leave the quiet window, and the time that a stock cloud needs.
+    STOCK = {"api": 10, "podStart": 120, "release": 45, "controller": 40, "gateway": 40, "route": 30, "gang": 75}
+    STOCK |= {"scaleUp": 100, "scaleDown": 100, "discovery": 100, "metric": 100, "reconcile": 45, "grace": 20}
+    QUICK = dict.fromkeys(FAULTS, STOCK)
 
 
 def company(name):
     names = next(run.split() for run in RUNS if name in run.split())
-    if LAB_OPTIONS:  # all scenarios may use one device here, so faults of that device get a run apart
+    if ONE_DEVICE:  # all scenarios may use one device here, so faults of that device get a run apart
         side = FAULTS[name].requirement in FIRST_THREE
         names = [other for other in names if (FAULTS[other].requirement in FIRST_THREE) == side]
     return tuple(other for other in names if not (ONE_DEVICE and other in NEED_SEVERAL_DEVICES))

@@ -1,5 +1,6 @@
 """Runs that are interrupted or killed, in whole or in part."""
 
+import contextlib
 import json
 import os
 import signal
@@ -18,7 +19,11 @@ WITH_A_ROLE = {"monitoring": {"objects": [{"apiVersion": "rbac.authorization.k8s
 
 
 def children(pid):
-    return [int(child) for path in Path(f"/proc/{pid}/task").glob("*/children") for child in path.read_text().split()]
+    found = []
+    for thread in Path(f"/proc/{pid}/task").iterdir():
+        with contextlib.suppress(OSError):  # it has ended
+            found += map(int, (thread / "children").read_text().split())
+    return found
 
 
 def handles_sighup(pid):

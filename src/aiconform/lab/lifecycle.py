@@ -1,6 +1,8 @@
 """Starts, enters and stops the lab."""
 
+import contextlib
 import os
+import re
 import shutil
 import socket
 import subprocess
@@ -25,15 +27,14 @@ def _lock(lab: Lab) -> FileLock:
 
 def _init_of(lab: Lab, part: str) -> int | None:
     """Process 1 of the control plane or of a node, by its id on the host."""
+    depths = {}
     for root in cgroups.find(lab)[:1]:
         for pid in cgroups.processes(root / part) + cgroups.processes(root / part / "init"):
-            try:
-                status = Path(f"/proc/{pid}/status").read_text()
-            except OSError:
-                continue
-            if any(line.startswith("NSpid:") and line.endswith("\t1") for line in status.splitlines()):
-                return pid
-    return None
+            with contextlib.suppress(OSError):
+                if ids := re.search(r"^NSpid:(.*\t1)$", Path(f"/proc/{pid}/status").read_text(), re.MULTILINE):
+                    depths[pid] = len(ids[1].split())
+    # A node that is starting is still in the control plane's cgroup, one namespace further in.
+    return min(depths, key=depths.__getitem__, default=None)
 
 
 def is_up(lab: Lab) -> bool:
