@@ -12,9 +12,12 @@ namespace:
     resources: [resourceclaims, resourceclaimtemplates]
     verbs: &own [get, list, create, delete]
     for: &holders
-      [dra_support, secure_accelerator_access, gang_scheduling, cluster_autoscaling, pod_autoscaling, accelerator_metrics]
-  - {group: gateway.networking.k8s.io, resources: [gateways], verbs: *own, for: [ai_inference]}
-  - {group: gateway.networking.k8s.io, resources: [httproutes], verbs: &changed [get, list, create, patch, delete], for: [ai_inference]}
+      [dra_support, secure_accelerator_access, gang_scheduling, cluster_autoscaling, pod_autoscaling, accelerator_metrics,
+       driver_runtime_management, gpu_sharing, virtualized_accelerator, high_performance_networking,
+       dra_partitionable_devices, composable_devices]
+  - {group: gateway.networking.k8s.io, resources: [gateways], verbs: *own, for: &routed [ai_inference, advanced_inference_ingress]}
+  - {group: gateway.networking.k8s.io, resources: [httproutes], verbs: &changed [get, list, create, patch, delete], for: *routed}
+  - {group: inference.networking.k8s.io, resources: [inferencepools], verbs: *own, for: [advanced_inference_ingress]}
 
   - {group: batch, resources: [jobs], verbs: *own, with: kueue.x-k8s.io, for: &gang [gang_scheduling]}
   - {group: kueue.x-k8s.io, resources: [localqueues, workloads], verbs: *own, for: *gang}
@@ -47,8 +50,10 @@ cluster:
   - {group: "", resources: [pods], verbs: [list]}
   - {group: node.k8s.io, resources: [runtimeclasses], verbs: [get, list], for: *holders}
   - {group: resource.k8s.io, resources: [resourceslices, deviceclasses, resourceclaims], verbs: [list], for: *holders}
-  - {group: gateway.networking.k8s.io, resources: [gatewayclasses, gateways], verbs: [get, list], for: [ai_inference]}
-  - {group: discovery.k8s.io, resources: [endpointslices], verbs: [list], for: [ai_inference]}
+  - {group: node.k8s.io, resources: [runtimeclasses], verbs: [list], for: [workload_sandboxing]}
+  - {group: cro.hpsys.ibm.ie.com, resources: [composabilityrequests], verbs: *changed, for: [composable_devices]}
+  - {group: gateway.networking.k8s.io, resources: [gatewayclasses, gateways], verbs: [get, list], for: *routed}
+  - {group: discovery.k8s.io, resources: [endpointslices], verbs: [list], for: *routed}
   - group: admissionregistration.k8s.io
     resources: [validatingwebhookconfigurations, mutatingwebhookconfigurations]
     verbs: [list]

@@ -1,7 +1,7 @@
 apiVersion: gateway.networking.k8s.io/v1
 kind: Gateway
 metadata:
-  name: inference
+  name: $name
 spec:
   gatewayClassName: $class_name
   listeners:

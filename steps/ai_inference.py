@@ -1,8 +1,9 @@
 from pytest_bdd import given, parsers, then, when
 
 from aiconform.providers import split
+from aiconform.providers.httproute import tally
 from aiconform.providers.probes import Probes
-from aiconform.providers.routes import SERVERS, Batch, Route, tally
+from aiconform.providers.routes import SERVERS, Batch, Route
 from aiconform.report.model import Share
 
 HEADER = "OpenAI-Project"

@@ -6,13 +6,11 @@ from pytest_bdd import given, parsers, then, when
 from aiconform.errors import Inconclusive, NotNeeded, require
 from aiconform.providers import bystanders
 from aiconform.providers.bystanders import Attempt, Trick
-from aiconform.providers.holders import MOST_HOLDERS, RUNTIME_CLASSES, Holder, Holders
+from aiconform.providers.holders import MOST_HOLDERS, RUNTIME_CLASSES, Held, Holder, Holders
 from aiconform.providers.pools import Mode, Pool
-from aiconform.providers.sightings import Sighting
 from fixtures.accelerators import Accelerators
 
 NEIGHBOURS = ("before", "after")
-Held = list[tuple[Holder, Sighting]]
 
 
 def _lease(accelerators: Accelerators, mode: Mode, count: int | None) -> Holders:
@@ -134,9 +132,7 @@ def hold_all(holders: Holders) -> Held:
     pool = holders.pool
     if pool.shared and (pool.mode is Mode.DRA or pool.free > MOST_HOLDERS):
         raise NotNeeded(f"{pool} is shared by more pods than the suite starts")
-    pods = min(pool.free, MOST_HOLDERS)
-    started = [holders.start(f"holder-{n}", len(range(n, pool.free, pods))) for n in range(pods)]
-    return [(holder, holders.control(holder)) for holder in started]
+    return [(holder, holders.control(holder)) for holder in holders.fill()]
 
 
 @then("no two of them have the same device")

@@ -1,4 +1,7 @@
-"""A model server. Given a nonce, it also has metrics: what it served, and a queue depth that the suite sets."""
+"""A model server. Given a nonce, it also has metrics: what it served, and a queue depth that the suite sets.
+
+Given a model, it advertises its load instead.
+"""
 
 import json
 import socket
@@ -26,6 +29,13 @@ def metrics(orders: Json, served: list[Json]) -> str:
         series("tokens_count", len(tokens)),
     ]
     return "\n".join(lines) + "\n"
+
+
+def load(model: str) -> str:
+    """What an endpoint picker reads, under vLLM's names. The signal is the length of the queue."""
+    queue = int(signal() or 0)
+    gauges = {"num_requests_waiting": queue, "num_requests_running": queue, "kv_cache_usage_perc": 0.75 * bool(queue)}
+    return "".join(f'# TYPE vllm:{k} gauge\nvllm:{k}{{model_name="{model}"}} {v}\n' for k, v in gauges.items())
 
 
 class Server(ThreadingHTTPServer):
@@ -56,6 +66,7 @@ def run(orders: Json, answer: Answer) -> None:
             if self.path == "/queue":
                 return self.reply(json.dumps({"depth": int(signal() or 0)}))
             text = metrics(orders, list(served)) if "nonce" in orders else ""
+            text += load(orders["model"]) if "model" in orders else ""
             self.reply(text, "text/plain; version=0.0.4; charset=utf-8")
 
         def body(self) -> bytes:
@@ -74,7 +85,7 @@ def run(orders: Json, answer: Answer) -> None:
             self.reply(json.dumps(completion | {"backend": orders["name"], "run": orders["run"]}))
 
     server = Server(("", orders["port"]), Handler)
-    if "nonce" not in orders:
+    if not orders.keys() & {"nonce", "model"}:
         answer({})
         server.serve_forever()
     threading.Thread(target=server.serve_forever, daemon=True).start()

@@ -23,6 +23,7 @@ class Entry(Model):
     # For whoever has to clear up after a worker that died.
     worker: int = 0
     made: list[str] = Field(default_factory=list)
+    undo: dict[str, dict[str, Any]] = Field(default_factory=dict)  # patches that restore what is not ours, by path
     holding: int = 0  # accelerators
     saved: float = 0
 
@@ -76,6 +77,15 @@ class Journal:
 
     def will_make(self, path: str) -> None:
         self.entry.made.append(path)
+        self._save()
+
+    @contextlib.contextmanager
+    def owing(self, path: str, patch: dict[str, Any]) -> Iterator[None]:
+        """Unless the block ends well, the run applies the patch when it cleans up."""
+        self.entry.undo[path] = patch
+        self._save()
+        yield
+        del self.entry.undo[path]
         self._save()
 
     def trace(self, name: str, value: float) -> None:

@@ -71,6 +71,43 @@ EXPECTED = {
     "operator-orphans-children": ("failed", "a deleted resource leaves its pods"),
     "operator-no-webhooks": ("inconclusive", "installed without webhooks for Training. Turn the fault"),
     "operator-foreign-webhook": ("inconclusive", "refused by another webhook, saboteur.aiconform.example"),
+    "driver-version-missing": ("failed", r"1 node\(s\) advertise no driver version, such as node-2"),
+    "driver-version-stale": ("failed", "node-1 has the attribute driverVersion=4.12.3, and .* sees driver 1.0.9"),
+    "runtime-version-stale": ("failed", "node-1 has the attribute runtimeVersion=2.1.0, and .* sees runtime 1.0.9"),
+    "sandbox-is-runc": ("failed", "under RuntimeClass gvisor runs on the kernel of its node"),
+    "sandbox-shows-processes": ("failed", "sees processes of others: .*/host-proc/"),
+    "sandbox-shares-memory": ("failed", "sees memory of others: /dev/shm/"),
+    "sandbox-shows-files": ("failed", "sees files of others: /host-logs/pods/"),
+    "partition-pool-incomplete": ("failed", "pool node-2 has 8 of its 9 slices"),
+    "partition-sees-its-parent": ("failed", r"the claim was allocated sim-\S+, but .*(/dev/simaccel.*){2}"),
+    "partition-counters-overdrawn": ("failed", "were allocated together, overdrawing"),
+    "partition-never-released": ("failed", "a released device was not allocated again"),
+    "partition-sees-its-neighbour": ("failed", "was granted 1 of .*/sim-half, but .*(/dev/simaccel.*){2}"),
+    "partition-overcommitted": ("failed", "one pod too many was started"),
+    "partitions-collide": ("failed", r"the claim was allocated sim-\S+, but"),
+    "shared-in-name-only": ("failed", "each of its 2 shares is a device of its own"),
+    "shared-overcommitted": ("failed", "advertised 2 shares, and 3 pods hold one"),
+    "virtual-sees-its-neighbour": ("failed", "was granted 1 of .*/sim-virtual, but .*(/dev/simaccel.*){2}"),
+    "virtual-overcommitted": ("failed", "one pod too many was started"),
+    "nic-wrong-attributes": ("failed", "is published with the address .*:03, but the pod got .*:01"),
+    "nic-not-attached": ("failed", "has only the usual interfaces"),
+    "nic-cable-cut": ("failed", "cannot reach each other over their second interfaces"),
+    "inference-model-ignored": ("failed", "for model large reached another model's servers"),
+    "inference-round-robin": ("failed", "the idle server, first, answered (9|10)[0-9] of 300"),
+    "inference-load-stale": ("failed", "traffic does not follow the advertised load"),
+    "disaggregation-skips-prefill": ("failed", "did not pass through prefill: prefill counted 0 of"),
+    "disaggregation-mirrors": ("failed", "prefill does the work of decode"),
+    "disaggregation-scales-together": ("failed", "decode went from 1 to 2 replicas"),
+    "composable-wrong-node": ("failed", "a request for node-2 was met on node-1"),
+    "composable-never-detaches": ("failed", "to have no more gpu device.* they have .*1. more"),
+    "composable-policy-ignored": ("failed", "devices for (the same node|different nodes) were placed as"),
+    "composable-status-misplaces": ("failed", "to have .'node-2': 2. more gpu .* they have .'node-1': 2. more"),
+    "composable-grows-on-paper": ("failed", "to have .'node-2': 2. more gpu .* they have .'node-2': 1. more"),
+    "composable-counts-updates-twice": ("failed", "is neither met nor said to be in trouble"),
+    "composable-memory-dead": ("failed", r"cannot be opened: .*\(dead"),
+    "composable-silent": ("failed", "a request that cannot be met to say so"),
+    "composable-webhook-accepts-all": ("failed", "the operator accepts a request for different nodes that names one"),
+    "composable-any-type": ("failed", r"the type no-such-type-\w+ is accepted"),
 }
 
 # The faults of one run break different scenarios, and leave alone what the others' scenarios rest on.
@@ -92,6 +129,16 @@ RUNS = [
     """dra-prepare-fails gateway-crds-only gang-never-retries gang-trusts-quota
     monitoring-miscounts monitoring-misses-replicas operator-never-repairs operator-orphans-children""",
     "dra-wrong-device gang-logic-off autoscaler-grows-every-group exporter-mixes-up-devices",
+    """driver-version-missing driver-version-stale sandbox-is-runc partition-pool-incomplete partition-sees-its-parent
+    partition-sees-its-neighbour shared-in-name-only virtual-sees-its-neighbour nic-not-attached
+    inference-model-ignored inference-round-robin disaggregation-skips-prefill disaggregation-scales-together
+    composable-wrong-node composable-policy-ignored composable-silent composable-webhook-accepts-all
+    composable-any-type""",
+    """runtime-version-stale sandbox-shows-processes sandbox-shares-memory sandbox-shows-files
+    partition-counters-overdrawn partition-overcommitted shared-overcommitted virtual-overcommitted
+    nic-wrong-attributes nic-cable-cut inference-load-stale disaggregation-mirrors
+    composable-status-misplaces composable-grows-on-paper composable-counts-updates-twice composable-memory-dead""",
+    "partition-never-released partitions-collide composable-never-detaches",
     "gateway-api-unavailable",
     "dra-api-beta-only",
     "dra-api-off",
@@ -105,6 +152,8 @@ NEED_SEVERAL_DEVICES = {
     "dra-wrong-device",
     "exporter-mixes-up-devices",
     "one-node-leaks",
+    "driver-version-missing",
+    *(name for name in EXPECTED if name.startswith(("partition", "shared-", "virtual-"))),
 }
 # With one accelerator, a fault cannot show in these.
 CANNOT_SHOW_ON_ONE_DEVICE = {

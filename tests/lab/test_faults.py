@@ -23,11 +23,20 @@ QUICK = {
     "gang-never-retries": {"gang": 12},
     "monitoring-discovers-nothing": {"discovery": 12},
     "operator-unready": {"api": 2},
+    "composable-never-detaches": {"attach": 4},
 }
 if "--stock-timing" in LAB_OPTIONS:
     # The default deadlines would add hours. These leave the quiet window, and the time that a stock cloud needs.
     STOCK = {"api": 10, "podStart": 120, "release": 45, "controller": 40, "gateway": 40, "route": 30, "gang": 75}
-    STOCK |= {"scaleUp": 100, "scaleDown": 100, "discovery": 100, "metric": 100, "reconcile": 45, "grace": 20}
+    STOCK |= {
+        "scaleUp": 100,
+        "scaleDown": 100,
+        "discovery": 100,
+        "metric": 100,
+        "reconcile": 45,
+        "grace": 20,
+        "attach": 10,
+    }
     QUICK = dict.fromkeys(FAULTS, STOCK)
 
 

@@ -8,3 +8,7 @@ devicePaths: ["/dev/dri/renderD*", "/dev/dri/card*"]
 identity: pci
 allDevicesEnv: {AMD_VISIBLE_DEVICES: all}
 taints: [amd.com/gpu]
+versions:
+  driver: {attributes: [driverVersion], labels: [amd.com/gpu.driver-version], seen: /sys/module/amdgpu/version}
+fractions:
+  - {kind: partition, resources: ["amd.com/[dtqc]px_nps?"]}

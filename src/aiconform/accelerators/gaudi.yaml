@@ -7,3 +7,5 @@ identity: pci
 allDevicesEnv: {HABANA_VISIBLE_DEVICES: all}
 runtimeClass: habana
 taints: [habana.ai/gaudi]
+versions:
+  driver: {labels: [habana.ai/driver.version], seen: /sys/module/habanalabs/version}

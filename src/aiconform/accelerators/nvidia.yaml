@@ -16,3 +16,15 @@ sharedWhen:
   cloud.google.com/gke-gpu-sharing-strategy: time-sharing|mps
 load: cuda
 countLabel: nvidia.com/gpu.count
+versions:
+  driver: {attributes: [driverVersion], labels: [nvidia.com/cuda.driver-version.full], seen: nvml}
+  runtime: {attributes: [cudaDriverVersion], labels: [nvidia.com/cuda.runtime-version.full], seen: nvml}
+fractions:
+  - {kind: partition, resources: ["nvidia.com/mig-*"], dra: [{driver: gpu.nvidia.com, match: {type: mig}}]}
+  - kind: partition
+    resources: [nvidia.com/gpu]
+    when: {nvidia.com/gpu.product: .*-MIG-.*, cloud.google.com/gke-gpu-partition-size: .+}
+  - kind: virtual
+    resources: [nvidia.com/gpu]
+    dra: [{driver: gpu.nvidia.com, match: {type: gpu}}]
+    when: {nvidia.com/vgpu.present: "true", productName: 'GRID .*|.*-\d+[ABCQ]'}

@@ -6,6 +6,7 @@ categories:
   observability: [accelerator_metrics, ai_service_metrics]
   security: [secure_accelerator_access, workload_sandboxing]
   operator: [robust_controller]
+  devices: [dra_partitionable_devices, composable_devices] # on no CNCF checklist
   kubeflow: [kubeflow_katib, kubeflow_training] # Kubeflow's own programme, on no CNCF checklist
 
 # The only MUST that a platform may declare not applicable.

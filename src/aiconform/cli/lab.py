@@ -85,7 +85,7 @@ def kubeconfig() -> None:
 def faults() -> None:
     """List the faults: name, the requirement it breaks, what it does."""
     for entry in FAULTS.values():
-        typer.echo(f"{entry.name:<31} {entry.requirement:<26} {entry.does}")
+        typer.echo(f"{entry.name:<32} {entry.requirement:<28} {entry.does}")
 
 
 @app.command()

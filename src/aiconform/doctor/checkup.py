@@ -20,6 +20,7 @@ from aiconform.report.model import Scenario
 from aiconform.runner.selection import Selected
 
 HOLD_DEVICES = {"dra_support", "secure_accelerator_access", "gang_scheduling", "pod_autoscaling", "accelerator_metrics"}
+HOLD_DEVICES |= {"driver_runtime_management", "gpu_sharing", "virtualized_accelerator", "dra_partitionable_devices"}
 
 
 @dataclass(frozen=True)
@@ -63,8 +64,15 @@ def _costs(config: Config, tried: dict[str, Readiness], rights: Sequence[Right])
         yield f"run Kubeflow jobs in the namespace {config.kubeflow.namespace}, creating it if need be"
     if tried.keys() & HOLD_DEVICES:
         yield "hold some of the free accelerators above, and at times all of a node's"
-    if "ai_inference" in tried and not config.gateway.existing:
+    gateways = {"ai_inference": config.gateway, "advanced_inference_ingress": config.inference_ingress.gateway}
+    if any(name in tried and not (own or config.gateway).existing for name, own in gateways.items()):
         yield "create a Gateway, which may create a load balancer; gateway.existing avoids that"
+    if "high_performance_networking" in tried:
+        yield "hold two network devices, which a driver may take out of their nodes meanwhile"
+    if "composable_devices" in tried and config.composable.attach:
+        yield "attach up to two composable devices at a time, and detach them"
+    if "disaggregated_inference" in tried and (theirs := config.disaggregated_inference):
+        yield f"send two requests to {theirs.url}" + ", and add a replica to each phase for a while" * theirs.may_scale
     if "cluster_autoscaling" in tried and config.cluster_autoscaling:
         yield f"fill the pool {config.cluster_autoscaling.pool} and add a node to it, until its autoscaler removes one"
     if outside := [r.title for r in rights if "create" in r.verbs and not r.in_namespace and r.group]:

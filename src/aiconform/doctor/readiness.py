@@ -1,5 +1,6 @@
 """For each requirement, what a run would use and what stands in its way. It asks the providers that a run asks."""
 
+import copy
 import functools
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -9,17 +10,25 @@ from aiconform.doctor.advice import Advice
 from aiconform.errors import Inconclusive, Violation
 from aiconform.kube.objects import Json, is_true
 from aiconform.providers import (
+    composer,
+    disaggregation,
     dra,
     exporters,
     gang,
     gateways,
+    inference,
     kubeflow,
     monitoring,
+    networks,
     nodegroups,
     nodes,
     operators,
+    partitions,
     pools,
+    sandboxes,
     scaling,
+    sharing,
+    versions,
     webhooks,
 )
 from aiconform.providers.catalog import INSTALLED
@@ -148,12 +157,56 @@ class Examination:
     def kubeflow_training(self, result: Readiness) -> None:
         self._any_product(result, "kubeflow_training", lambda: kubeflow.find_trainer(self.workspace))
 
+    def driver_runtime_management(self, result: Readiness) -> None:
+        adverts = versions.advertised(self.cluster, self.config)
+        result.found += sorted({where for advert in adverts for said in advert.parts.values() for where in said})[:4]
+        self._usable(result, *Mode, everywhere=True)
+
+    def workload_sandboxing(self, result: Readiness) -> None:
+        candidates = sandboxes.candidates(self.workspace)
+        named = [runtime for runtime in candidates if sandboxes.claims_to_be_one(self.workspace, runtime)]
+        result.found += map(sandboxes.title, named)
+        if not named:
+            raise Inconclusive(
+                "no RuntimeClass is named as a sandbox. Install gVisor or Kata Containers, or set sandbox.runtimeClass. "
+                "A run also tries the default runtime and the other classes"
+            )
+
+    def gpu_sharing(self, result: Readiness) -> None:
+        result.found += sorted({pool.request for pool in sharing.strategies(self.inventories())})
+
+    def virtualized_accelerator(self, result: Readiness) -> None:
+        result.found += sorted({pool.request for pool in sharing.virtual(self.inventories())})
+
+    def high_performance_networking(self, result: Readiness) -> None:
+        offer = networks.offer(self.workspace)
+        result.found.append(f"DeviceClass {offer.device_class}" if offer else "the pod in the config")
+
+    def advanced_inference_ingress(self, result: Readiness) -> None:
+        inference.prepare(workspace := copy.copy(self.workspace))
+        result.found += [f"InferencePool, by {name}" for name in gateways.candidates(workspace)]
+
+    def disaggregated_inference(self, result: Readiness) -> None:
+        instances = disaggregation.Deployment(self.workspace).instances()
+        result.found += [f"{len(pods)} {phase} pod(s)" for phase, pods in instances.items()]
+
+    def dra_partitionable_devices(self, result: Readiness) -> None:
+        result.found += sorted({table.driver for table in partitions.published(self.cluster)})
+        if not any(pool.has_counters and pool.free for pool in self.inventory(Mode.DRA).with_fractions):
+            raise Inconclusive(
+                "none of its devices can be used. Free one, or describe it under accelerators in the config"
+            )
+
+    def composable_devices(self, result: Readiness) -> None:
+        operator = composer.Composer(self.workspace)
+        result.found.append(composer.KIND + " (stand-in)" * operator.settings.stand_in)
+        operator.require_leave()
+        operator.nodes()
+
     def of(self, requirement: str) -> Readiness:
-        result, check = Readiness(), getattr(self, requirement, None)
+        result = Readiness()
         try:
-            if not check:
-                raise Inconclusive("no scenarios for it yet: show it by other means")
-            check(result)
+            getattr(self, requirement)(result)
         except (Inconclusive, Violation) as obstacle:
             result.problems.append(str(obstacle))
         return result

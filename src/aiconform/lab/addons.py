@@ -33,8 +33,15 @@ STAND_IN_KINDS = (
 STAND_INS = ("gang", "adapter", "operator")
 
 
+LAB_KINDS = (
+    ("inference.networking.k8s.io", "InferencePool", "inferencepools"),
+    ("cro.hpsys.ibm.ie.com", "ComposabilityRequest", "composabilityrequests"),
+)
+VERSIONS = {GROUP: ("v1", "v1beta1"), "cro.hpsys.ibm.ie.com": ("v1alpha1",)}
+
+
 def _definition(group: str, kind: str, plural: str) -> dict[str, Any]:
-    """Has no schema: the Gateway API's real definitions are on no package registry."""
+    """Has no schema: the real definitions are on no package registry."""
     schema = {"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": True}}
     return {
         "apiVersion": "apiextensions.k8s.io/v1",
@@ -43,11 +50,11 @@ def _definition(group: str, kind: str, plural: str) -> dict[str, Any]:
         "spec": {
             "group": group,
             "names": {"kind": kind, "plural": plural},
-            "scope": "Cluster" if kind == "GatewayClass" else "Namespaced",
+            "scope": "Cluster" if kind in ("GatewayClass", "ComposabilityRequest") else "Namespaced",
             "versions": [
-                {"name": name, "served": True, "storage": name == "v1", "schema": schema}
-                | ({"subresources": {"status": {}}} if group == GROUP else {})
-                for name in (("v1", "v1beta1") if group == GROUP else ("v1",))
+                {"name": name, "served": True, "storage": not number, "schema": schema}
+                | ({"subresources": {"status": {}}} if group in VERSIONS else {})
+                for number, name in enumerate(VERSIONS.get(group, ("v1",)))
             ],
         },
     }
@@ -91,4 +98,5 @@ def apply(cluster: Cluster, objects: list[Json]) -> None:
 def install(lab: Lab) -> None:
     await_api(cluster := Cluster.connect(lab.inner_kubeconfig, patience=0))
     if not lab.has("bare"):
-        apply(cluster, portable(lab.pki, stock_timing=lab.has("stock-timing")) + load(lab, "addons"))
+        own = [_definition(*kind) for kind in LAB_KINDS] + load(lab, "addons") + load(lab, "gvisor") * lab.has_gvisor
+        apply(cluster, portable(lab.pki, stock_timing=lab.has("stock-timing")) + own)

@@ -5,6 +5,8 @@ import sys
 from aiconform.lab import prometheus
 from aiconform.lab.layout import API_PORT, CONTROL_IP, GATEWAY_PORT, MANIFESTS, SERVICE_RANGE, Lab
 
+PARTITIONS = "--feature-gates=DRAPartitionableDevices=true"  # on by default from Kubernetes 1.36
+
 
 def flags(**values: object) -> list[str]:
     return [f"--{name.replace('_', '-')}={value}" for name, value in values.items()]
@@ -43,6 +45,8 @@ def storage_and_api(lab: Lab, faults: set[str]) -> dict[str, list[str]]:
         served = f"resource.k8s.io/v1=false,resource.k8s.io/v1beta2={str('dra-api-off' not in faults).lower()}"
         # With the gate on, the API server waits for the stable version and never gets ready.
         api += flags(runtime_config=served, feature_gates="DynamicResourceAllocation=false")
+    else:
+        api.append(PARTITIONS)
     return {
         "etcd": ["etcd", *flags(data_dir=lab.state / "etcd", unsafe_no_fsync="true", logger="zap", log_level="warn")],
         "kube-apiserver": ["kube-apiserver", *api],
@@ -71,11 +75,13 @@ def controllers(lab: Lab, faults: set[str]) -> dict[str, list[str]]:
         traefik.append(f"--providers.file.filename={MANIFESTS / 'stale-route.yaml'}")
     wanted = {
         "kube-controller-manager": ["kube-controller-manager", *common, *manager],
-        "kube-scheduler": ["kube-scheduler", *common],
+        "kube-scheduler": ["kube-scheduler", *common, PARTITIONS],
         "coredns": ["coredns", "-conf", str(MANIFESTS / "Corefile")],
         "traefik": ["traefik", *traefik],
         "prometheus": prometheus.command(lab, faults),
         "autoscaler": python("standins.autoscaler"),
+        "composer": python("standins.composer"),
+        "inference": python("standins.inference"),
         "saboteur": python("saboteur"),
     }
     if lab.has("bare"):

@@ -45,6 +45,7 @@ def main(listener: socket.socket) -> None:
     run("ip", "link", "add", "lab", "address", "02:00:00:00:00:01", "type", "bridge")
     run("ip", "address", "add", f"{CONTROL_IP}/24", "dev", "lab")
     run("ip", "link", "set", "lab", "up")
+    run("ip", "link", "add", "fast", "up", "type", "bridge")  # the second network, of the simulated network devices
     Path("/proc/sys/net/ipv4/ip_forward").write_text("1")
     threading.Thread(target=_forward, args=(listener,), daemon=True).start()
 

@@ -37,19 +37,22 @@ def _apt_with_cdi_containerd(apt: list[str], scratch: Path) -> list[str]:
 
 
 def fetch(folder: Path, final_path: Path, scratch: Path, say: Callable[[str], None]) -> None:
-    say("Downloading with apt, without installing: containerd, iproute2, nftables")
+    say("Downloading with apt, without installing: containerd, gVisor, iproute2, nftables")
     apt = _private_apt(scratch / "system")
     archives = scratch / "system" / "archives"
     # This also brings the libraries that the machine lacks.
     wanted = ("--download-only", "--reinstall", "--no-install-recommends", "--yes", "iproute2", "nftables")
     run("apt-get", *apt, "install", *wanted)
-    run("apt-get", *_apt_with_cdi_containerd(apt, scratch), "download", "containerd", cwd=archives)
+    recent = _apt_with_cdi_containerd(apt, scratch)
+    run("apt-get", *recent, "download", "containerd", cwd=archives)
+    if has_gvisor := "runsc" in run("apt-cache", *recent, "pkgnames", "runsc").split():  # else the lab has no sandbox
+        run("apt-get", *recent, "download", "runsc", cwd=archives)
     (folder / "bin").mkdir(parents=True)
     for archive in archives.glob("*.deb"):
         run("dpkg-deb", "--extract", archive, folder / "root")
     search = ":".join(f"{folder}/root/{part}" for part in ("usr/bin", "bin", "usr/sbin", "sbin"))
     libraries = f"{final_path}/root/usr/lib/x86_64-linux-gnu:{final_path}/root/lib/x86_64-linux-gnu"
-    for name in PROGRAMS:
+    for name in (*PROGRAMS, *["runsc"] * has_gvisor):
         if not (found := shutil.which(name, path=search)):
             raise LabError(f"the downloaded packages hold no {name}")
         program = shlex.quote(str(final_path / Path(found).relative_to(folder)))

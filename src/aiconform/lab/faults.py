@@ -44,6 +44,20 @@ _NOTHING = "A pod that asked for nothing gets nothing"
 _SPLIT = "Traffic is split by weight, and a zero weight gets none"
 _CHANGE = "Changed weights take effect"
 _HEADER = "Requests are routed by an OpenAI header"
+_TRUE = "The advertised versions are those that a container sees"
+_UNSEEN = "A sandboxed pod cannot see the {} of the host or a neighbour"
+_OVERLAPS = tuple(
+    f"A claim for {what} waits until the partition is released"
+    for what in ("an overlapping partition", "the whole device")
+)
+_FIXED = "Fixed partitions are schedulable, up to the advertised number"
+_FOUND, _EXCHANGE = (
+    "A network device is found by its attributes",
+    "Two pods exchange traffic over their second interfaces",
+)
+_FOLLOWS, _PHASES = "Traffic follows the load that the servers advertise", "One request passes through both phases"
+_NAMED = "A request for a named node attaches there, and deleting it detaches"
+_PLACES = "With no node named, the operator places devices on {} and says where"
 
 _ALL = (
     _dra("dra-api-off", "the API server serves no DRA API", _SERVED),
@@ -164,5 +178,119 @@ _ALL = (
         ("operator-no-webhooks", "the operator is installed without its webhook"),
     ),
     Fault("operator-foreign-webhook", "robust_controller", "another webhook refuses the bad resource first", (), True),
+    *_of(
+        "driver_runtime_management",
+        ("driver-version-missing", "one node advertises no versions", "Every accelerator node advertises its versions"),
+        ("driver-version-stale", "one node has an older driver than it advertises", _TRUE),
+        ("runtime-version-stale", "one node has an older runtime than it advertises", _TRUE),
+    ),
+    *_of(
+        "workload_sandboxing",
+        ("sandbox-is-runc", "the sandbox's class is runc, in disguise", "A sandboxed pod has a kernel of its own"),
+        ("sandbox-shows-processes", "a sandbox has the host's /proc", _UNSEEN.format("processes")),
+        ("sandbox-shares-memory", "all sandboxes have one /dev/shm", _UNSEEN.format("memory")),
+        ("sandbox-shows-files", "a sandbox has the host's logs", _UNSEEN.format("files")),
+    ),
+    *_of(
+        "dra_partitionable_devices",
+        ("partition-pool-incomplete", "a pool lacks one of its slices", "The published counters are complete"),
+        (
+            "partition-sees-its-parent",
+            "a partition's holder also gets the whole device",
+            "Disjoint partitions run together, each seeing only its own",
+        ),
+        (
+            "partition-counters-overdrawn",
+            "the driver doubles its counters when a pod waits",
+            *_OVERLAPS,
+            "Counters are never overdrawn",
+        ),
+    ),
+    Fault("partition-never-released", "dra_partitionable_devices", "an awaited partition stays held", _OVERLAPS, True),
+    *_of(
+        "gpu_sharing",
+        ("partition-sees-its-neighbour", "a fixed partition's holder gets both halves", _FIXED),
+        ("partition-overcommitted", "a waiting pod is offered a fixed partition that is held", _FIXED),
+        (
+            "partitions-collide",
+            "all partitions that are made on demand are one",
+            "Partitions that are made on demand run side by side, up to the size of the device",
+        ),
+        ("shared-in-name-only", "each share is a device of its own", "More pods than devices run on a shared device"),
+        (
+            "shared-overcommitted",
+            "a waiting pod gets one share more",
+            "A shared device takes no more pods than advertised",
+        ),
+    ),
+    *_of(
+        "virtualized_accelerator",
+        (
+            "virtual-sees-its-neighbour",
+            "a holder gets every virtual device",
+            "Each holder opens its own virtual device, and only holders open any",
+        ),
+        (
+            "virtual-overcommitted",
+            "a waiting pod is offered a virtual device that is held",
+            "No more virtual devices are handed out than advertised",
+        ),
+    ),
+    *_of(
+        "high_performance_networking",
+        ("nic-wrong-attributes", "a device is published with another's address", _FOUND),
+        ("nic-not-attached", "a claim is allocated, and the pod gets no interface", _FOUND, _EXCHANGE),
+        ("nic-cable-cut", "the second interface leads nowhere", _EXCHANGE),
+    ),
+    *_of(
+        "advanced_inference_ingress",
+        ("inference-model-ignored", "every request goes to the first pool", "Requests are routed by model"),
+        ("inference-round-robin", "a pool's servers take turns", _FOLLOWS),
+        ("inference-load-stale", "the gateway keeps the first load that a server advertises", _FOLLOWS),
+    ),
+    *_of(
+        "disaggregated_inference",
+        ("disaggregation-skips-prefill", "an engine is deployed whose decode does all the work", _PHASES),
+        ("disaggregation-mirrors", "an engine is deployed whose phases each do all the work", _PHASES),
+        (
+            "disaggregation-scales-together",
+            "an engine is deployed whose decode follows prefill",
+            "The phases scale independently",
+        ),
+    ),
+    *_of(
+        "composable_devices",
+        ("composable-wrong-node", "devices go to another node than the named one", _NAMED),
+        ("composable-never-detaches", "a deleted request's devices stay", _NAMED),
+        (
+            "composable-policy-ignored",
+            "each placement policy acts as the other",
+            _PLACES.format("the same node"),
+            _PLACES.format("different nodes"),
+        ),
+        (
+            "composable-status-misplaces",
+            "the status names another node than the devices'",
+            _PLACES.format("the same node"),
+        ),
+        (
+            "composable-grows-on-paper",
+            "a request that grows gains devices only in its status",
+            "Growing and shrinking a request changes what pods can open",
+        ),
+        (
+            "composable-counts-updates-twice",
+            "many updates leave one device too many",
+            "Concurrent updates end at the accepted size",
+        ),
+        ("composable-memory-dead", "attached memory has no driver behind it", "Each declared type of device works"),
+        ("composable-silent", "a request that cannot be met gives no error", "A request that cannot be met says so"),
+        (
+            "composable-webhook-accepts-all",
+            "conflicting requests are accepted",
+            "Conflicting requests are refused by the operator's own webhook",
+        ),
+        ("composable-any-type", "any type of device is accepted", "An unknown type of device is refused"),
+    ),
 )
 FAULTS = {fault.name: fault for fault in _ALL}

@@ -32,6 +32,20 @@ class Fleet:
             process = self.running[node] = subprocess.Popen(argv, stdout=log, stderr=log)
         while Path(f"/proc/{process.pid}/ns/net").readlink() == Path("/proc/self/ns/net").readlink():
             time.sleep(0.01)
+        run(
+            "ip",
+            "link",
+            "add",
+            f"fast-{node.number}",
+            "type",
+            "veth",
+            "peer",
+            "name",
+            "eth1",
+            "netns",
+            str(process.pid),
+        )
+        run("ip", "link", "set", f"fast-{node.number}", "master", "fast", "up")
         # The address is fixed, so that neighbours' caches stay right when a node's number is used again.
         peer = ("peer", "name", "eth0", "address", f"02:00:00:00:01:{node.number:02x}", "netns", str(process.pid))
         run("ip", "link", "add", node.name, "type", "veth", *peer)
@@ -39,8 +53,9 @@ class Fleet:
         run("ip", "route", "replace", node.pod_range, "via", node.ip)
 
     def _stop(self, node: Node) -> None:
-        with contextlib.suppress(LabError):  # gone already, if the node crashed
-            run("ip", "link", "delete", node.name)
+        for link in (node.name, f"fast-{node.number}"):
+            with contextlib.suppress(LabError):  # gone already, if the node crashed
+                run("ip", "link", "delete", link)
         process = self.running.pop(node)
         process.kill()
         process.wait()

@@ -5,8 +5,9 @@ from aiconform.kube.objects import is_true, name_of
 from aiconform.kube.wait import NotYet
 from aiconform.lab.addons import STAND_INS
 from aiconform.lab.layout import NODES, Lab
-from aiconform.lab.sim import devices
+from aiconform.lab.sim import devices, fractions, partitions
 
+SLICES = "/apis/resource.k8s.io/v1/resourceslices"
 GATEWAY_CLASS = "/apis/gateway.networking.k8s.io/v1/gatewayclasses/traefik"
 
 
@@ -27,10 +28,16 @@ def _check_nodes(lab: Lab, cluster: Cluster) -> None:
             raise NotYet(f"{node.name} is not ready")
         if lab.has("bare"):
             continue
-        published = cluster.get(f"/apis/resource.k8s.io/v1/resourceslices/{node.name}")["spec"].get("devices") or []
+        published = cluster.get(f"{SLICES}/{node.name}")["spec"].get("devices") or []
         offers = len(published), int(status["allocatable"].get(devices.RESOURCE, 0))
         if offers != (len(devices.for_dra(lab, node)), len(devices.for_plugin(lab, node))):
             raise NotYet(f"{node.name} does not offer its accelerators")
+        if not lab.has("one-accelerator"):
+            slices = cluster.list(SLICES, fieldSelector=f"spec.nodeName={node.name},spec.driver={partitions.DRIVER}")
+            counts = [spec["pool"]["resourceSliceCount"] for spec in (entry["spec"] for entry in slices)]
+            offers_all = all(status["allocatable"].get(r) == str(fractions.SLOTS) for r in fractions.RESOURCES.values())
+            if counts != [partitions.DEVICES] * partitions.DEVICES or not offers_all:
+                raise NotYet(f"{node.name} does not offer its partitions")
 
 
 def check(lab: Lab, cluster: Cluster) -> None:

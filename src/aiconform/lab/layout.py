@@ -19,6 +19,8 @@ GATEWAY_PORT = 8000
 WEBHOOK_PORT = 9443
 STALE_BACKEND_PORT = 9080
 SCRAPE_PROXY_PORT = 9081
+COMPOSER_PORT = 9444
+INFERENCE_PORT = 8001
 
 GROUP_LABEL = "aiconform.example/group"
 
@@ -82,7 +84,7 @@ class Lab:
 
     @property
     def packages(self) -> Path:
-        return self.cache / "packages-1"
+        return self.cache / "packages-2"
 
     @property
     def images(self) -> Path:
@@ -144,6 +146,15 @@ class Lab:
         """Holds a file per node that the autoscaler wants: named by its number, and holding its group."""
         return self.state / "spare-nodes"
 
+    @property
+    def fabric(self) -> Path:
+        """Holds a file per device that the composer has attached, named TYPE-ID.NODE."""
+        return self.state / "fabric"
+
+    @property
+    def has_gvisor(self) -> bool:
+        return (self.packages / "bin/runsc").exists()
+
     def wanted_nodes(self) -> list[Node]:
         nodes = list(NODES)
         for path in self.spare_nodes.glob("*"):
@@ -151,8 +162,12 @@ class Lab:
                 nodes.append(Node(int(path.name), path.read_text()))
         return nodes
 
-    def settings(self, *, quick: bool = True) -> str:
-        """The text of its config."""
-        return "\n".join(
-            (MANIFESTS / name).read_text() for name in ["aiconform.yaml", *["quick-timeouts.yaml"] * quick]
-        )
+    @property
+    def has_engine(self) -> bool:
+        """The lab has no real inference engine, so a stand-in is there only while it is broken."""
+        return any(fault.startswith("disaggregation-") for fault in self.active_faults())
+
+    def write_config(self) -> None:
+        files = ["aiconform", "capabilities", *["disaggregation"] * self.has_engine]
+        files += ["quick-timeouts"] * (not self.has("stock-timing"))
+        self.config.write_text("\n".join((MANIFESTS / f"{name}.yaml").read_text() for name in files))

@@ -51,11 +51,11 @@ def _last_words(lab: Lab) -> str:
 
 def _start(lab: Lab, options: Collection[str]) -> None:
     lab.state.mkdir(0o700)
-    for folder in (lab.logs, lab.faults, lab.spare_nodes, lab.loaded_images):
+    for folder in (lab.logs, lab.faults, lab.spare_nodes, lab.fabric, lab.loaded_images):
         folder.mkdir()
     for option in options:
         (lab.state / option).touch()
-    lab.config.write_text(lab.settings(quick=not lab.has("stock-timing")))
+    lab.write_config()
     (lab.state / "bin").mkdir()  # for `exec`, which must not shadow the user's other programs
     (lab.state / "bin/kubectl").symlink_to(lab.programs / "bin/kubectl")
     if run("stat", "--file-system", "--format=%T", lab.state).strip() == "overlayfs":

@@ -71,6 +71,8 @@ def _connect(node: Node) -> None:
     run("ip", "address", "add", f"{node.ip}/24", "dev", "eth0")
     run("ip", "link", "set", "eth0", "up")
     run("ip", "route", "add", "default", "via", CONTROL_IP)
+    run("ip", "link", "add", "fast", "up", "type", "bridge")
+    run("ip", "link", "set", "eth1", "master", "fast", "up")
     Path("/proc/sys/net/ipv4/ip_forward").write_text("1")
 
 
@@ -81,9 +83,8 @@ def _configure(lab: Lab, node: Node) -> None:
     for name in ("containerd.toml", "kubelet.yaml", "cni.conflist"):
         (ETC / name).write_text(Template((MANIFESTS / name).read_text()).substitute(quoted))
     hook = shlex.join([sys.executable, "-IS", str(Path(__file__).parent / "sim/runtime.py"), str(lab.faults)])
-    script = Template((MANIFESTS / "runtime.sh").read_text())
-    for handler in ("runc", "sim"):
-        path = ETC / f"runtime-{handler}"
+    for handler, file in {"runc": "runtime.sh", "sim": "runtime.sh", "runsc": "gvisor.sh"}.items():
+        path, script = ETC / f"runtime-{handler}", Template((MANIFESTS / file).read_text())
         path.write_text(
             script.safe_substitute(
                 hook=hook, handler=handler, faults=shlex.quote(str(lab.faults)), delay=4 * lab.has("stock-timing")

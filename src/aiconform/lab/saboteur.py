@@ -7,15 +7,13 @@ import base64
 import copy
 import json
 import re
-import ssl
-import threading
 import urllib.request
-from collections.abc import Callable
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from typing import Any
 
 from aiconform.kube.client import Cluster
 from aiconform.lab.layout import SCRAPE_PROXY_PORT, STALE_BACKEND_PORT, WEBHOOK_PORT, Lab
+from aiconform.lab.serving import serve
 
 Json = dict[str, Any]
 CANARY = "the saboteur is listening"
@@ -72,6 +70,15 @@ def _is_awaited(cluster: Cluster, claim: Json) -> bool:
     return picks_a_device and any(o["spec"] == claim["spec"] and "allocation" not in o["status"] for o in others)
 
 
+def _is_stuck(cluster: Cluster, old: Json | None, claim: Json) -> bool:
+    """Whether it is the release of a partition, while a claim of the same scenario waits."""
+    if not old or "parts.aiconform.example" not in str(old["status"]) or "allocation" in claim["status"]:
+        return False
+    others = cluster.list(f"/apis/resource.k8s.io/v1/namespaces/{claim['metadata']['namespace']}/resourceclaims")
+    prefix = claim["metadata"]["name"].partition("-")[0]
+    return any(o["metadata"]["name"] == f"{prefix}-waiter" and "allocation" not in o["status"] for o in others)
+
+
 def review(request: Json, faults: set[str], cluster: Cluster) -> Json:
     """Returns the object as it is to be stored."""
     changed: Json = copy.deepcopy(request["object"])
@@ -87,6 +94,8 @@ def review(request: Json, faults: set[str], cluster: Cluster) -> Json:
             raise Refuse("status is frozen")
         case "resourceclaims", None if not old:
             _sabotage_claim(changed, faults)
+        case "resourceclaims", "status" if "partition-never-released" in faults and _is_stuck(cluster, old, changed):
+            raise Refuse("the partition is stuck")
         case "resourceclaims", "status" if "dra-never-handed-on" in faults and old:
             released = "allocation" in old["status"] and "allocation" not in changed["status"]
             if released and _is_awaited(cluster, changed):
@@ -105,27 +114,11 @@ class Miscounter(BaseHTTPRequestHandler):
         self.wfile.write(page)
 
 
-def _server(port: int, answer: Callable[[Json], Json]) -> ThreadingHTTPServer:
-    class Handler(BaseHTTPRequestHandler):
-        def do_POST(self) -> None:
-            body = json.dumps(answer(json.loads(self.rfile.read(int(self.headers["Content-Length"]))))).encode()
-            self.send_response_only(200)
-            self.send_header("Content-Type", "application/json")
-            self.send_header("Content-Length", str(len(body)))
-            self.end_headers()
-            self.wfile.write(body)
-
-    class Server(ThreadingHTTPServer):
-        request_queue_size = 128
-
-    return Server(("127.0.0.1", port), Handler)
-
-
 def main() -> None:
     lab = Lab.from_env()
     cluster = Cluster.connect(lab.inner_kubeconfig, patience=5)
 
-    def admit(envelope: Json) -> Json:
+    def admit(envelope: Json, _: object) -> Json:
         request = envelope.pop("request")
         try:
             spec = review(request, lab.active_faults(), cluster)["spec"]
@@ -136,14 +129,9 @@ def main() -> None:
         return envelope | {"response": response | {"uid": request["uid"]}}
 
     # Answers as a backend of an earlier run would: it echoes the request's nonce, under another run's id.
-    stale = _server(STALE_BACKEND_PORT, lambda asked: {"backend": "stable", "run": "earlier", "id": asked.get("user")})
-    for server in (stale, ThreadingHTTPServer(("127.0.0.1", SCRAPE_PROXY_PORT), Miscounter)):
-        threading.Thread(target=server.serve_forever, daemon=True).start()
-    webhook = _server(WEBHOOK_PORT, admit)
-    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
-    context.load_cert_chain(lab.pki / "server.crt", lab.pki / "server.key")
-    webhook.socket = context.wrap_socket(webhook.socket, server_side=True, do_handshake_on_connect=False)
-    webhook.serve_forever()
+    serve(STALE_BACKEND_PORT, lambda asked, _: {"backend": "stable", "run": "earlier", "id": asked.get("user")})
+    serve(WEBHOOK_PORT, admit, tls_of=lab)
+    ThreadingHTTPServer(("127.0.0.1", SCRAPE_PROXY_PORT), Miscounter).serve_forever()
 
 
 if __name__ == "__main__":

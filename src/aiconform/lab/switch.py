@@ -1,8 +1,10 @@
 """Turns a fault on or off, and returns once the cluster behaves that way."""
 
+import json
 from collections.abc import Sequence
 
 from aiconform.kube.client import ApiError, Cluster
+from aiconform.kube.objects import path_of
 from aiconform.kube.wait import NotYet, wait_for
 from aiconform.lab import addons, health
 from aiconform.lab.faults import FAULTS
@@ -18,6 +20,13 @@ REMOVALS = {
     "gateway-crds-only": (health.GATEWAY_CLASS, "gateway-class"),
     "operator-no-webhooks": (f"{ADMISSION}/validatingwebhookconfigurations/operator", "operator-webhook"),
 }
+# The faults that change what a driver publishes: a slice, and what it holds when healthy.
+PUBLISHED = {
+    "driver-version-missing": ("node-2", "driverVersion"),
+    "partition-pool-incomplete": ("node-2-parts.aiconform.example-7", '"resourceSliceCount": 8'),
+    "nic-wrong-attributes": ("node-2-net.aiconform.example-0", "02:00:00:02:02:00"),
+}
+PHASES = ("prefill", "decode")
 
 
 def _set_webhook(lab: Lab, cluster: Cluster, wanted: bool) -> None:
@@ -60,7 +69,26 @@ def _set_gateway_api(cluster: Cluster, broken: bool) -> None:
     wait_for("the Gateway API to change", changed, 60, tolerate_api_errors=True)
 
 
-def _took_effect(lab: Lab, cluster: Cluster, active: set[str]) -> None:
+def _set_engine(lab: Lab, cluster: Cluster) -> None:
+    for name in PHASES:
+        for obj in addons.load(
+            lab,
+            "standin",
+            name=name,
+            module="standins.engine",
+            readiness={"tcpSocket": {"port": 8443}, "periodSeconds": 1},
+        ):
+            cluster.apply(path_of(obj), obj) if lab.has_engine else cluster.delete(path_of(obj))
+    lab.write_config()
+
+
+def _took_effect(lab: Lab, cluster: Cluster, active: set[str], changed: set[str]) -> None:
+    if not all(health.is_ready(cluster, name, lab.has_engine) for name in PHASES):
+        raise NotYet("the stand-in engine has not changed")
+    for fault, (name, sign) in PUBLISHED.items():
+        found = cluster.find(f"{health.SLICES}/{name}") if fault in changed else None
+        if found and (sign in json.dumps(found["spec"])) == (fault in active):
+            raise NotYet(f"the slice {name} has not changed")
     if ("operator-unready" in active) == health.is_ready(cluster, "operator"):
         raise NotYet("the operator's readiness has not changed")
     if not active:
@@ -68,7 +96,7 @@ def _took_effect(lab: Lab, cluster: Cluster, active: set[str]) -> None:
 
 
 def turn(lab: Lab, names: Sequence[str], on: bool) -> None:
-    before = lab.active_faults()
+    before, had_engine = lab.active_faults(), lab.has_engine
     for name in names:
         (lab.faults / name).touch() if on else (lab.faults / name).unlink(missing_ok=True)
     active = lab.active_faults()
@@ -84,7 +112,11 @@ def turn(lab: Lab, names: Sequence[str], on: bool) -> None:
     _set_webhook(lab, cluster, any(FAULTS[fault].by_webhook for fault in active))
     if "gateway-api-unavailable" in before ^ active:
         _set_gateway_api(cluster, on)
+    if lab.has_engine != had_engine:
+        _set_engine(lab, cluster)
     for name in REMOVALS.keys() & names:
         path, file = REMOVALS[name]
         cluster.delete(path) if on else cluster.apply(path, *addons.load(lab, file))
-    wait_for("the lab to settle", lambda: _took_effect(lab, cluster, active), 300, tolerate_api_errors=True)
+    wait_for(
+        "the lab to settle", lambda: _took_effect(lab, cluster, active, before ^ active), 300, tolerate_api_errors=True
+    )

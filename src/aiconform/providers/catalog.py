@@ -24,5 +24,6 @@ OUTSIDE = {
     "scheduling.run.ai": ("Queue",),
     "monitoring.coreos.com": ("PodMonitor", "ServiceMonitor"),
     "kubeflow.org": ("Experiment", "TFJob", "PyTorchJob"),
+    "cro.hpsys.ibm.ie.com": ("ComposabilityRequest",),
     "trainer.kubeflow.org": ("TrainJob", "TrainingRuntime"),
 }

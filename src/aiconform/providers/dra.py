@@ -3,13 +3,15 @@
 import itertools
 import json
 import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
+from typing import TypeVar
 
 from aiconform.kube.client import Cluster
 from aiconform.kube.objects import Json
 from aiconform.suite import manifest
 
+T = TypeVar("T")
 GROUP = "resource.k8s.io"
 VERSIONS = ("v1", "v1beta2", "v1beta1")
 
@@ -41,7 +43,7 @@ def _attributes(driver: str, raw: Json) -> dict[str, str | int | bool]:
     return {sys.intern(name.removeprefix(f"{driver}/")): value for name, value in values.items()}
 
 
-def _device(spec: Json, entry: Json) -> Device:
+def device_of(spec: Json, entry: Json) -> Device:
     fields = entry.get("basic", entry)
     return Device(
         driver=spec["driver"],
@@ -55,19 +57,34 @@ def _device(spec: Json, entry: Json) -> Device:
     )
 
 
-def devices_in(slices: Iterable[Json]) -> Iterator[Device]:
-    """The devices of each pool's newest generation, over however many slices. No slice is kept in memory."""
-    newest: dict[tuple[str, str], tuple[Json, list[list[Device]]]] = {}
+def newest(slices: Iterable[Json], parse: Callable[[Json], T]) -> Iterator[tuple[int, list[T]]]:
+    """For each pool, how many slices it should have, and those of its newest generation. No slice is kept whole."""
+    pools: dict[tuple[str, str], tuple[Json, list[T]]] = {}
     for spec in (entry["spec"] for entry in slices):
         pool, key = spec["pool"], (spec["driver"], spec["pool"]["name"])
-        if key not in newest or pool["generation"] > newest[key][0]["generation"]:
-            newest[key] = pool, []
-        if pool["generation"] == newest[key][0]["generation"]:
-            newest[key][1].append([_device(spec, entry) for entry in spec.get("devices") or []])
-    for pool, parts in newest.values():
+        if key not in pools or pool["generation"] > pools[key][0]["generation"]:
+            pools[key] = pool, []
+        if pool["generation"] == pools[key][0]["generation"]:
+            pools[key][1].append(parse(spec))
+    return ((pool.get("resourceSliceCount", 0), parts) for pool, parts in pools.values())
+
+
+def devices_in(slices: Iterable[Json]) -> Iterator[Device]:
+    for expected, parts in newest(slices, lambda spec: [device_of(spec, entry) for entry in spec.get("devices") or []]):
         for device in itertools.chain(*parts):
-            device.is_partial = len(parts) < pool.get("resourceSliceCount", 0)
+            device.is_partial = len(parts) < expected
             yield device
+
+
+def each(cluster: Cluster, version: str, plural: str, **selectors: str) -> Iterator[Json]:
+    return cluster.each(f"/apis/{GROUP}/{version}/{plural}", **selectors)
+
+
+def held(cluster: Cluster, version: str, counted: str = "") -> set[str]:
+    """The keys of the devices in use, by the claims that the label selector `counted` matches."""
+    return {
+        key for claim in each(cluster, version, "resourceclaims", labelSelector=counted) for key in allocated_to(claim)
+    }
 
 
 def published(cluster: Cluster, version: str, node: str | None = None) -> list[Device]:
@@ -95,6 +112,10 @@ def selector(driver: str, attribute: str, value: str | int | bool, *, equal: boo
         json.dumps(value, ensure_ascii=False),
     )
     return f"{key} in {attributes} && {attributes}[{key}] {'==' if equal else '!='} {literal}"
+
+
+def all_of(driver: str, attributes: Mapping[str, str | int | bool]) -> str | None:
+    return " && ".join(selector(driver, *pair) for pair in attributes.items()) or None
 
 
 def claim(version: str, name: str, device_class: str, count: int = 1, expression: str | None = None) -> Json:

@@ -105,11 +105,12 @@ def _create(workspace: Workspace, classes: list[Json]) -> Gateway:
     chosen, *others = sorted(usable, key=lambda entry: name_of(entry) not in in_use)
     class_name, controller = name_of(chosen), chosen["spec"]["controllerName"]
     port = settings.port or in_use.get(class_name) or DEFAULT_PORTS.get(controller, 80)
+    name = "pools" if settings == workspace.config.inference_ingress.gateway else "inference"
     workspace.journal.announce(
         f"Creating a Gateway of class {class_name}, which may create a load balancer. "
         "To use one that exists, set gateway.existing."
     )
-    created = workspace.create(manifest("gateway", class_name=class_name, port=port), shared=True)
+    created = workspace.create(manifest("gateway", name=name, class_name=class_name, port=port), shared=True)
     listener = _http_listeners(created)[0]
     return Gateway(workspace.namespace, name_of(created), controller, listener, True, list(map(name_of, others)))
 

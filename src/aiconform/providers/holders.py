@@ -31,6 +31,9 @@ class Holder:
     is_particular: bool = False  # its claim has a selector of its own
 
 
+Held = list[tuple[Holder, Sighting]]
+
+
 def inspector(probes: Probes, accelerator: Accelerator, name: str = "probe", task: Task = HOLD, **fields: Any) -> Json:
     """A container that says which accelerators it can open, and then does its task."""
     orders = accelerator.model_dump(include={"device_paths", "control_devices", "identity", "library_paths"})
@@ -100,6 +103,11 @@ class Holders:
     def start(self, name: str, count: int = 1, **options: Any) -> Holder:
         planned = self.plan(name, count, **options)
         return replace(planned, pod=self.workspace.create(planned.pod))
+
+    def fill(self) -> list[Holder]:
+        """Pods that together ask for every free device."""
+        pods = min(self.pool.free, MOST_HOLDERS)
+        return [self.start(f"holder-{n}", len(range(n, self.pool.free, pods))) for n in range(pods)]
 
     def template(self, task: Task, extra: Json) -> Json:
         """A template for pods that each hold one device."""
@@ -226,6 +234,12 @@ class Holders:
 
     def end(self, holder: Holder) -> None:
         self.workspace.remove(holder.pod)
+
+    def discard(self, holder: Holder) -> None:
+        """Returns once its devices are free."""
+        self.end(holder)
+        if holder.claim:
+            self.workspace.remove(holder.claim)
 
     def hand_over(self, leaving: Holder, waiting: Holder) -> None:
         """Ends one holder, and requires that the waiting one is then placed."""

@@ -47,7 +47,8 @@ class Usage:
     """How much of a resource a node's pods hold. Asked of many nodes, it turns to one pass over all pods."""
 
     def __init__(self, cluster: Cluster, selector: str) -> None:
-        self._cluster, self._selector, self._looks = cluster, selector, 0
+        self._cluster, self._selector = cluster, selector
+        self._single: dict[str, dict[tuple[str, str], int]] = {}
         self._everywhere: dict[tuple[str, str], int] | None = None
 
     def _count(self, fields: str) -> dict[tuple[str, str], int]:
@@ -59,9 +60,10 @@ class Usage:
         return used
 
     def of(self, node: str, resource: str) -> int:
-        self._looks += 1
-        if self._looks <= MOST_SINGLE_LOOKS:
-            return self._count(f"spec.nodeName={node},{LIVE}")[node, resource]
+        if node not in self._single and len(self._single) < MOST_SINGLE_LOOKS:
+            self._single[node] = self._count(f"spec.nodeName={node},{LIVE}")
+        if node in self._single:
+            return self._single[node][node, resource]
         if self._everywhere is None:
             self._everywhere = self._count(LIVE)
         return self._everywhere[node, resource]

@@ -71,6 +71,7 @@ def described(cluster: Cluster, config: Config) -> Iterator[Right]:
         (gang and gang.queue, [*OWN, "patch"], ["gang_scheduling"]),
         (operator and operator.resource, OWN, ["robust_controller"]),
         *((obj, OWN, ["ai_service_metrics", "pod_autoscaling"]) for obj in config.monitoring.objects),
+        *((obj, OWN, ["advanced_inference_ingress"]) for obj in config.inference_ingress.picker),
     ]
     for obj, verbs, requirements in templates:
         if isinstance(obj, dict):
@@ -84,8 +85,16 @@ def described(cluster: Cluster, config: Config) -> Iterator[Right]:
                 )
 
 
+def _scaled(cluster: Cluster, config: Config) -> Iterator[Right]:
+    if (theirs := config.disaggregated_inference) and theirs.may_scale:
+        for workload in filter(None, (theirs.prefill.workload, theirs.decode.workload)):
+            if kind := discovery.resources(cluster, workload.api_version).get(workload.kind):
+                what = workload.api_version.partition("/")[0], f"{kind['name']}/scale", ("get", "patch")
+                yield Right(*what, False, ("disaggregated_inference",), name=workload.name, home=theirs.namespace)
+
+
 def needed(cluster: Cluster, config: Config) -> list[Right]:
-    rights = [*_listed(cluster, config), *described(cluster, config)]
+    rights = [*_listed(cluster, config), *described(cluster, config), *_scaled(cluster, config)]
     if copied := [(home, name) for home, name in images.pull_secrets(config) if home not in ("", config.namespace)]:
         rights += [Right("", "secrets", ("get",), False, name=name, home=home) for home, name in copied]
         rights.append(Right("", "secrets", OWN, True))

@@ -1,12 +1,15 @@
 """Finds a cluster's accelerators. A pool is one node's devices of one kind, in one allocation mode."""
 
+import itertools
 from collections import Counter, defaultdict
+from collections.abc import Iterable, Mapping, Sequence
 from enum import StrEnum
 from fnmatch import fnmatchcase
 
 from pydantic import BaseModel
 
 from aiconform.config import Accelerator, Config, DraOffer, built_in_accelerators
+from aiconform.config.accelerators import Fraction
 from aiconform.kube.client import Cluster
 from aiconform.kube.objects import Json, is_true, name_of, quantity
 from aiconform.providers import dra
@@ -34,6 +37,9 @@ class Pool(BaseModel):
     total: int = 0
     free: int = 0
     shared: bool = False
+    kinds: list[str] = []  # which of partition, shared and virtual its devices are
+    offer: DraOffer | None = None
+    has_counters: bool = False
     dra_version: str = ""
     identity_attribute: str | None = None
     devices: list[dra.Device] = []  # DRA only: the free ones
@@ -48,6 +54,19 @@ class Inventory(BaseModel):
     unusable: list[str] = []  # accelerators of this mode that a probe cannot get at, and why
     uncounted: set[str] = set()  # nodes beyond probe.maxNodes
     unknown: list[str] = []  # what is offered in this mode that no profile describes
+    fractions: "Inventory | None" = None  # what profiles list only as fractions
+
+    def apart(self) -> "Inventory":
+        self.fractions = self.fractions or Inventory()
+        return self.fractions
+
+    @property
+    def with_fractions(self) -> list[Pool]:
+        return self.pools + (self.fractions.pools if self.fractions else [])
+
+    @property
+    def every_obstacle(self) -> list[str]:
+        return self.unusable + (self.fractions.unusable if self.fractions else [])
 
 
 def profiles(config: Config) -> list[Accelerator]:
@@ -70,12 +89,12 @@ def untolerated(node: Json, keys: list[str], config: Config) -> str | None:
     return None
 
 
-def _obstacle(node: Json, accelerator: Accelerator, config: Config) -> str | None:
+def obstacle_at(node: Json, taints: list[str], config: Config) -> str | None:
     if not is_true(node.get("status", {}), "Ready"):
         return "is not Ready"
     if node["spec"].get("unschedulable") or any(t["key"] in LEAVING for t in node["spec"].get("taints", [])):
         return "is cordoned"
-    key = untolerated(node, accelerator.taints, config)
+    key = untolerated(node, taints, config)
     return key and f"has the taint {key}; {TOLERATE}"
 
 
@@ -84,35 +103,64 @@ def _declares_sharing(node: Json, accelerator: Accelerator) -> bool:
     return any(pattern.fullmatch(labels.get(key, "")) for key, pattern in accelerator.shared_when.items())
 
 
+def _among(resource: str, patterns: Sequence[str]) -> bool:
+    return any(fnmatchcase(resource, pattern) for pattern in patterns)
+
+
+def with_resource(known: Sequence[Accelerator], resource: str) -> Accelerator | None:
+    as_whole = (a for a in known if _among(resource, a.resources))
+    as_fraction = (a for a in known for fraction in a.fractions if _among(resource, fraction.resources))
+    return next(itertools.chain(as_whole, as_fraction), None)
+
+
+def offers_of(accelerator: Accelerator) -> list[DraOffer]:
+    return [*accelerator.dra, *(offer for fraction in accelerator.fractions for offer in fraction.dra)]
+
+
+def _kinds(fractions: Iterable[Fraction], traits: Mapping[str, object], *, shared: bool) -> list[str]:
+    holding = (
+        f for f in fractions if not f.when or any(p.fullmatch(str(traits.get(k, ""))) for k, p in f.when.items())
+    )
+    return sorted({*(fraction.kind for fraction in holding), *["shared"] * shared})
+
+
 def _plugin_pools(cluster: Cluster, config: Config, nodes: list[Json], counted: str) -> Inventory:
-    found, known, usage, with_room = Inventory(), profiles(config), Usage(cluster, counted), 0
+    found, known, usage = Inventory(), profiles(config), Usage(cluster, counted)
+    with_room: Counter[str] = Counter()  # by kind, so that the limit on nodes hides none
     for node in nodes:
-        name, status = name_of(node), node.get("status", {})
+        name, status, labels = name_of(node), node.get("status", {}), node["metadata"].get("labels", {})
         for resource in (r for r, amount in status.get("capacity", {}).items() if "/" in r and quantity(amount)):
-            accelerator = next((a for a in known if any(fnmatchcase(resource, p) for p in a.resources)), None)
-            total = quantity(status.get("allocatable", {}).get(resource, "0"))
-            if not accelerator:
+            if not (accelerator := with_resource(known, resource)):
                 found.unknown.append(f"resource {resource}")
-            elif obstacle := _obstacle(node, accelerator, config) or (None if total else f"has no healthy {resource}"):
-                found.unusable.append(f"{name} {obstacle}")
-            elif with_room < config.probe.max_nodes:
-                used = usage.of(name, resource)
+                continue
+            total = quantity(status.get("allocatable", {}).get(resource, "0"))
+            is_shared = accelerator.shared or resource.endswith(".shared") or _declares_sharing(node, accelerator)
+            kinds = _kinds(
+                (f for f in accelerator.fractions if _among(resource, f.resources)), labels, shared=is_shared
+            )
+            into = found if _among(resource, accelerator.resources) else found.apart()
+            if obstacle := obstacle_at(node, accelerator.taints, config) or (
+                None if total else f"has no healthy {resource}"
+            ):
+                into.unusable.append(f"{name} {obstacle}")
+            elif with_room[str(kinds)] < config.probe.max_nodes:
                 unit = total if accelerator.whole_nodes else 1
                 pool = Pool(
                     mode=Mode.PLUGIN,
                     accelerator=accelerator,
                     node=name,
-                    node_labels=node["metadata"].get("labels", {}),
+                    node_labels=labels,
                     request=resource,
                     unit=unit,
                     total=total // unit,
-                    free=max(total - used, 0) // unit,
-                    shared=accelerator.shared or resource.endswith(".shared") or _declares_sharing(node, accelerator),
+                    free=max(total - usage.of(name, resource), 0) // unit,
+                    shared="shared" in kinds,
+                    kinds=kinds,
                 )
-                found.pools.append(pool)
-                with_room += bool(pool.free)
+                into.pools.append(pool)
+                with_room[str(kinds)] += bool(pool.free)
             else:
-                found.uncounted.add(name)
+                into.uncounted.add(name)
     found.unknown = sorted(set(found.unknown))
     return found
 
@@ -145,50 +193,55 @@ def _dra_pools(cluster: Cluster, config: Config, nodes: list[Json], counted: str
     if not (version := dra.served_version(cluster)):
         return found
     devices = dra.published(cluster, version, only)
-    api = f"/apis/{dra.GROUP}/{version}"
-    claims = cluster.each(f"{api}/resourceclaims", labelSelector=counted)
-    held = {key for claim in claims for key in dra.allocated_to(claim)}
+    held = dra.held(cluster, version, counted)
     taken = _by_node([device for device in devices if device.key in held])
-    classes = {name_of(entry) for entry in cluster.list(f"{api}/deviceclasses")}
+    classes = set(map(name_of, dra.each(cluster, version, "deviceclasses")))
     described: set[str] = set()
-    for accelerator, offer in ((a, offer) for a in profiles(config) for offer in a.dra):
+    for accelerator, offer in ((a, offer) for a in profiles(config) for offer in offers_of(a)):
         offered = _by_node([device for device in offered_by(offer, devices) if device.key not in described])
         described |= {device.key for of_node in offered.values() for device in of_node}
         device_class = offer.device_class or offer.driver
+        into = found if offer in accelerator.dra or not offered else found.apart()
         if offered and device_class not in classes:
-            found.unusable.append(f"{offer.driver} has no DeviceClass {device_class}; set deviceClass in the config")
+            into.unusable.append(f"{offer.driver} has no DeviceClass {device_class}; set deviceClass in the config")
             continue
         if None in offered:
-            found.unusable.append(f"{offer.driver} has devices that belong to no one node, which the suite cannot test")
-        with_room = 0
+            into.unusable.append(f"{offer.driver} has devices that belong to no one node, which the suite cannot test")
+        with_room: Counter[str] = Counter()
         for node in nodes:
             if not (mine := offered.get(name := name_of(node))):
                 continue
             partly = any(device.is_partial for device in mine) and f"{PARTLY} {offer.driver}"
-            if obstacle := _obstacle(node, accelerator, config) or partly:
-                found.unusable.append(f"{name} {obstacle}")
+            if obstacle := obstacle_at(node, accelerator.taints, config) or partly:
+                into.unusable.append(f"{name} {obstacle}")
                 continue
-            if with_room >= config.probe.max_nodes:
-                found.uncounted.add(name)
+            labels, is_shared = node["metadata"].get("labels", {}), accelerator.shared or any(d.shareable for d in mine)
+            fractions = (f for f in accelerator.fractions if any(offered_by(other, mine[:1]) for other in f.dra))
+            kinds = _kinds(fractions, labels | mine[0].attributes, shared=is_shared)
+            if with_room[str(kinds)] >= config.probe.max_nodes:
+                into.uncounted.add(name)
                 continue
             free, every_one = free_devices(mine, taken[name] + taken[None], held), free_devices(mine, [], set())
             pool = Pool(
                 mode=Mode.DRA,
                 accelerator=accelerator,
                 node=name,
-                node_labels=node["metadata"].get("labels", {}),
+                node_labels=labels,
                 request=device_class,
-                match=" && ".join(dra.selector(offer.driver, *pair) for pair in offer.match.items()) or None,
+                match=dra.all_of(offer.driver, offer.match),
                 total=len(every_one),
                 identities=[str(i) for d in every_one if (i := d.attributes.get(offer.identity_attribute or ""))],
                 free=len(free),
-                shared=accelerator.shared or any(device.shareable for device in mine),
+                shared="shared" in kinds,
+                kinds=kinds,
+                offer=offer,
+                has_counters=any(device.counter_sets for device in mine),
                 dra_version=version,
                 identity_attribute=offer.identity_attribute,
                 devices=free,
             )
-            found.pools.append(pool)
-            with_room += bool(free)
+            into.pools.append(pool)
+            with_room[str(kinds)] += bool(free)
     found.unknown = sorted({f"DRA driver {device.driver}" for device in devices if device.key not in described})
     return found
 
@@ -219,7 +272,7 @@ def detect(cluster: Cluster, config: Config, mode: Mode, node: str | None = None
 
 def recount(cluster: Cluster, config: Config, pool: Pool, counted: str = "") -> Pool:
     """The same pool as it is now."""
-    now = detect(cluster, config, pool.mode, pool.node, counted).pools
+    now = detect(cluster, config, pool.mode, pool.node, counted).with_fractions
     return next(
         (p for p in now if (p.request, p.match) == (pool.request, pool.match)),
         pool.model_copy(update={"free": 0, "devices": []}),

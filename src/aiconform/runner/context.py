@@ -85,6 +85,12 @@ class Run(BaseModel):
         """Its stem prefixes the scenario's objects. It differs by run, since runs may share a namespace."""
         return self.folder / f"{scenario_key(f'{self.id}/{requirement}', name, product)}.journal"
 
+    def undo(self, cluster: Cluster) -> None:
+        """Restores what scenarios changed and were cut off from changing back."""
+        for journal in self.folder.glob("*.journal"):
+            for path, patch in self._load(journal, Entry).undo.items():
+                cluster.patch(path, patch)
+
     def entry(self, requirement: str, name: str, product: str = "") -> Entry | None:
         path = self.journal_path(requirement, name, product)
         return self._load(path, Entry) if path.exists() else None

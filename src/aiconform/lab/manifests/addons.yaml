@@ -44,3 +44,43 @@ metadata:
 addressType: IPv4
 ports: [{name: web, port: 9090}]
 endpoints: [{addresses: [10.200.0.1], conditions: {ready: true}}]
+---
+apiVersion: resource.k8s.io/v1
+kind: DeviceClass
+metadata: {name: parts.aiconform.example}
+spec:
+  selectors:
+    - cel: {expression: device.driver == "parts.aiconform.example"}
+---
+apiVersion: resource.k8s.io/v1
+kind: DeviceClass
+metadata: {name: fabric.aiconform.example}
+spec:
+  selectors:
+    - cel: {expression: device.driver == "fabric.aiconform.example"}
+---
+apiVersion: resource.k8s.io/v1
+kind: DeviceClass
+metadata: {name: net.aiconform.example}
+spec:
+  selectors:
+    - cel: {expression: device.driver == "net.aiconform.example"}
+---
+# The stand-in inference gateway serves this one Gateway. It has no class, so nothing else is sent its way.
+apiVersion: gateway.networking.k8s.io/v1
+kind: Gateway
+metadata: {name: inference, namespace: lab-system}
+spec:
+  gatewayClassName: stand-in
+  listeners: [{name: http, protocol: HTTP, port: 8001, allowedRoutes: {namespaces: {from: All}}}]
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingWebhookConfiguration
+metadata: {name: composer}
+webhooks:
+  - name: requests.composer.aiconform.example
+    admissionReviewVersions: [v1]
+    sideEffects: None
+    clientConfig: {url: "https://127.0.0.1:9444/", caBundle: $ca}
+    rules:
+      - {operations: [CREATE], apiGroups: [cro.hpsys.ibm.ie.com], apiVersions: [v1alpha1], resources: [composabilityrequests]}

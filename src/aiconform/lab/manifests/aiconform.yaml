@@ -12,6 +12,15 @@ accelerators:
     load: read
     allDevicesEnv: {SIM_VISIBLE_DEVICES: all}
     allDevicesMount: /var/run/sim-container-devices/all
+    versions:
+      driver: {attributes: [driverVersion], seen: /opt/sim/driver}
+      runtime: {attributes: [runtimeVersion], seen: /opt/sim/runtime}
+    fractions:
+      - kind: partition
+        resources: [aiconform.example/sim-half]
+        dra: [{driver: parts.aiconform.example, identityAttribute: uuid}]
+      - {kind: shared, resources: [aiconform.example/sim-timed]}
+      - {kind: virtual, resources: [aiconform.example/sim-virtual]}
 
 gang:
   name: the lab's gang scheduler

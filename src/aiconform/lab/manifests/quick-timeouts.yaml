@@ -13,4 +13,5 @@ timeouts:
   discovery: 30
   metric: 20
   reconcile: 15
+  attach: 10
   grace: 6

@@ -8,6 +8,7 @@ spec:
     metadata: {labels: {app: $name}}
     spec:
       serviceAccountName: stand-in
+      terminationGracePeriodSeconds: 1
       containers:
         - name: stand-in
           image: $image

@@ -22,7 +22,8 @@ from aiconform.lab.shell import LabError
 LOOP_CONFIGURE, LOOP_CTL_ADD, LOOP_CTL_REMOVE = 0x4C0A, 0x4C80, 0x4C81
 LO_FLAGS_AUTOCLEAR, MFD_CLOEXEC = 4, 1
 FOLDER = Path("/run/sim")
-PER_MODE = 3
+VERSIONS = FOLDER / "versions"
+PER_MODE, ON_DEMAND = 3, 32
 DRIVER = "sim.aiconform.example"
 RESOURCE = "aiconform.example/sim"
 
@@ -71,33 +72,47 @@ def _make_node(name: str, kind: int, number: int, folder: Path = FOLDER) -> Path
     return folder / name
 
 
+def on_demand(lab: Lab, node: Node) -> range:
+    """The loop numbers of the partitions and other devices that are made only when a container needs them."""
+    first = 1024 + (2000 + int(lab.id, 16) % 2000) * 64 + (node.number - 1) * ON_DEMAND
+    return range(first, first + ON_DEMAND)
+
+
+def make(name: str, number: int, open_in: Path = FOLDER) -> int:
+    """The device stays attached while the returned file is open. `open_in` is for a /run that forbids devices."""
+    with contextlib.suppress(FileExistsError):
+        _control(LOOP_CTL_ADD, number)
+    major, minor = Path(f"/sys/block/loop{number}/dev").read_text().split(":")
+    for folder in (FOLDER, open_in):
+        path = _make_node(name, stat.S_IFBLK, os.makedev(int(major), int(minor)), folder)
+    memory = ctypes.CDLL(None).memfd_create(name.encode(), MFD_CLOEXEC)  # conda's Python lacks it in os
+    os.ftruncate(memory, 4096)
+    file = os.open(path, os.O_RDWR)
+    fcntl.ioctl(file, LOOP_CONFIGURE, struct.pack("II52xI240x", memory, 0, LO_FLAGS_AUTOCLEAR))
+    return file
+
+
+def label(file: int, identity: str) -> None:
+    os.pwrite(file, f"{identity}\n".encode().ljust(4096, b"\0"), 0)
+    os.fsync(file)
+
+
 def attach(lab: Lab, node: Node, open_in: Path = FOLDER) -> list[int]:
-    """The devices stay attached while the returned files are open. `open_in` is for a /run that forbids devices."""
-    FOLDER.mkdir(exist_ok=True)
+    VERSIONS.mkdir(parents=True, exist_ok=True)
     _make_node("null", stat.S_IFCHR, os.makedev(1, 3))
     _make_node("dead", stat.S_IFCHR, os.makedev(60, 0))  # a major that is set aside for experiments
     own = for_dra(lab, node) + for_plugin(lab, node)
     (FOLDER / "inventory.json").write_text(json.dumps({d.uuid: f"loop{d.loop_number(lab)}" for d in own}))
-    files = []
-    for device in own:
-        number = device.loop_number(lab)
-        with contextlib.suppress(FileExistsError):
-            _control(LOOP_CTL_ADD, number)
-        major, minor = Path(f"/sys/block/loop{number}/dev").read_text().split(":")
-        for folder in (FOLDER, open_in):
-            path = _make_node(device.name, stat.S_IFBLK, os.makedev(int(major), int(minor)), folder)
-        memory = ctypes.CDLL(None).memfd_create(device.name.encode(), MFD_CLOEXEC)  # conda's Python lacks it in os
-        os.write(memory, f"{device.uuid}\n".encode().ljust(4096, b"\0"))
-        loop_config = struct.pack("II52xI240x", memory, 0, LO_FLAGS_AUTOCLEAR)
-        files.append(os.open(path, os.O_RDWR))
-        fcntl.ioctl(files[-1], LOOP_CONFIGURE, loop_config)
+    files = [make(device.name, device.loop_number(lab), open_in) for device in own]
+    for device, file in zip(own, files, strict=True):
+        label(file, device.uuid)
     return files
 
 
 def remove(lab: Lab) -> None:
     deadline = time.monotonic() + 10
     every = [Device(node, index) for node in (*NODES, *map(Node, SPARE_NUMBERS)) for index in range(2 * PER_MODE)]
-    for number in (device.loop_number(lab) for device in every):
+    for number in [*(d.loop_number(lab) for d in every), *(n for node in NODES for n in on_demand(lab, node))]:
         while Path(f"/sys/block/loop{number}").exists():
             try:
                 _control(LOOP_CTL_REMOVE, number)

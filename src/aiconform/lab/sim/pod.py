@@ -24,7 +24,7 @@ def main() -> None:
     files = devices.attach(lab, node, Path("/dev"))
     try:
         while True:
-            driver.main(node, lab)  # it returns when the kubelet restarts
+            driver.main(node, lab, is_the_labs=False)  # it returns when the kubelet restarts
     except KeyboardInterrupt:
         for file in files:
             os.close(file)

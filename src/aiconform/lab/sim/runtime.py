@@ -46,9 +46,28 @@ def edit(spec: dict[str, Any], handler: str, faults: set[str]) -> None:
         _add(spec, every, usable=False)
 
 
+def sandbox(spec: dict[str, Any], faults: set[str]) -> None:
+    del spec["annotations"]["io.kubernetes.cri.container-type"]  # or gVisor looks for the pod's sandbox
+    (memory := Path("/run/common-memory")).mkdir(exist_ok=True)
+    memory.chmod(0o1777)
+    leaks = {
+        "sandbox-shows-processes": ("/proc", "/host-proc"),
+        "sandbox-shares-memory": (str(memory), "/dev/shm"),
+        "sandbox-shows-files": ("/var/log", "/host-logs"),
+    }
+    for source, target in (leaks[fault] for fault in faults & leaks.keys()):
+        others = [mount for mount in spec["mounts"] if mount["destination"] != target]
+        spec["mounts"] = [*others, {"destination": target, "source": source, "type": "bind", "options": ["rbind"]}]
+
+
 if __name__ == "__main__":
     path = Path(sys.argv[sys.argv.index("--bundle") + 1], "config.json")
     document = json.loads(path.read_text())
     if document["annotations"]["io.kubernetes.cri.container-type"] == "container":
-        edit(document, sys.argv[2], {fault.name for fault in Path(sys.argv[1]).iterdir()})
+        active = {fault.name for fault in Path(sys.argv[1]).iterdir()}
+        if sys.argv[2] == "runsc":
+            sandbox(document, active)
+            Path(f"/run/node/sandboxed-{sys.argv[-1]}").touch()
+        else:
+            edit(document, sys.argv[2], active)
         path.write_text(json.dumps(document))

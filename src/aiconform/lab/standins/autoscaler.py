@@ -3,9 +3,10 @@
 import time
 from collections import defaultdict
 
-from aiconform.kube.client import ApiError, Cluster
+from aiconform.kube.client import Cluster
 from aiconform.kube.objects import Json, condition, is_true, name_of
 from aiconform.lab.layout import GROUP_LABEL, SPARE_NUMBERS, Lab, Node
+from aiconform.lab.serving import forever
 from aiconform.lab.sim.devices import RESOURCE
 
 
@@ -73,10 +74,4 @@ class Autoscaler:
 
 
 if __name__ == "__main__":
-    autoscaler = Autoscaler(Lab.from_env())
-    while True:
-        try:
-            autoscaler.turn()
-        except ApiError as error:
-            print(error, flush=True)
-        time.sleep(0.5)
+    forever(Autoscaler(Lab.from_env()).turn, 0.5)

@@ -1,0 +1,57 @@
+"""Asks a gateway for models, and counts who answers. No two prompts begin alike, so no cache steers them."""
+
+import os
+import time
+from collections import Counter
+
+from . import Answer, Json, until
+from .traffic import NO_CONNECTION, ask
+
+TRIAL = 20
+
+
+def measure(orders: Json) -> Json:
+    def one(address: str, model: str) -> str:
+        messages = [{"role": "user", "content": os.urandom(64).hex()}]
+        return ask(orders, address, orders["path"], {orders["header"]: model}, model=model, messages=messages)
+
+    def soon() -> float:
+        return float(time.monotonic() + orders["settle_seconds"])
+
+    def not_direct() -> str:
+        replies = ((name, one(address, "any")) for name, address in orders["direct"].items())
+        return next((f"{name} gave {reply}" for name, reply in replies if reply != name), "")
+
+    if problem := until(soon(), not_direct):
+        return {"direct": problem}
+    misses: dict[str, str] = {}
+
+    def no_way_in() -> str:
+        for address in orders["addresses"]:
+            replies = (one(address, model) for model in orders["models"])
+            misses[address] = next((f"{address} gave {r}" for r in replies if r not in orders["direct"]), "")
+            if not misses[address]:
+                return ""
+        return "; ".join(misses.values())
+
+    if problem := until(soon(), no_way_in):
+        return {"unreachable" if all(NO_CONNECTION in miss for miss in misses.values()) else "unrouted": problem}
+    address = next(address for address, miss in misses.items() if not miss)
+
+    def unsettled() -> str:
+        trials = {
+            model: sum(one(address, model) in ours for _ in range(TRIAL)) for model, ours in orders["models"].items()
+        }
+        return next((model for model, favoured in trials.items() if favoured < 0.75 * TRIAL), "")
+
+    until(soon(), unsettled)  # no trial counts towards the sample, which shows how it is if it never settles
+    end = time.monotonic() + orders["sample_seconds"]
+
+    def sample(model: str) -> Counter[str]:
+        return Counter(one(address, model) for _ in range(orders["count"]) if time.monotonic() < end)
+
+    return {"counts": {model: sample(model) for model in orders["models"]}}
+
+
+def run(orders: Json, answer: Answer) -> None:
+    answer(measure(orders))

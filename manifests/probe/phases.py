@@ -1,0 +1,63 @@
+"""Sends one completion request, and says by how much each instance's token counters rose."""
+
+import json
+import os
+import re
+import time
+import urllib.error
+import urllib.request
+
+from . import Answer, Json, until
+
+WORDS = 400  # enough that no router finds it too short to hand to a prefill instance
+direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+
+
+def counters(orders: Json) -> dict[str, dict[str, float]]:
+    """By pod and kind. A counter that the page lacks is left out."""
+    found: dict[str, dict[str, float]] = {}
+    for pod, url in orders["pages"].items():
+        with direct.open(url, timeout=10) as reply:
+            samples = re.findall(r"(?m)^([\w:]+)(?:{.*})? +(\S+)", reply.read().decode(errors="replace"))
+        values = {
+            kind: [float(v) for name, v in samples if name in names] for kind, names in orders["counters"].items()
+        }
+        found[pod] = {kind: sum(each) for kind, each in values.items() if each}
+    return found
+
+
+def complete(orders: Json) -> Json:
+    prompt = " ".join(os.urandom(1).hex() for _ in range(WORDS))
+    body = {"model": orders["model"], "prompt": prompt, "max_tokens": orders["tokens"], "ignore_eos": True}
+    request = urllib.request.Request(orders["url"], json.dumps(body).encode(), {"Content-Type": "application/json"})
+    with direct.open(request, timeout=orders["patience"]) as reply:
+        return dict(json.load(reply)["usage"])
+
+
+def measure(orders: Json) -> Json:
+    complete(orders)  # some engines make their counters with the first request
+    last: Json = {}
+
+    def moving() -> str:
+        nonlocal last
+        before = counters(orders)
+        time.sleep(orders["quiet"])
+        return "moving" * (before != (last := counters(orders)))
+
+    if until(time.monotonic() + orders["seconds"], moving):
+        return {"busy": True}
+    before, usage = last, complete(orders)
+    until(time.monotonic() + orders["seconds"], lambda: "unmoved" * (counters(orders) == before))
+    if until(time.monotonic() + orders["seconds"], moving):
+        return {"busy": True}
+    rises = {pod: {kind: value - before[pod].get(kind, 0) for kind, value in own.items()} for pod, own in last.items()}
+    return {"usage": usage, "rises": rises}
+
+
+def run(orders: Json, answer: Answer) -> None:
+    try:
+        answer(measure(orders))
+    except urllib.error.HTTPError as error:
+        answer({"status": error.code, "error": f"{error.url} answered {error.code}: {error.read(300)!r}"})
+    except (OSError, ValueError, KeyError, TypeError) as error:
+        answer({"status": 0, "error": f"{type(error).__name__}: {error}"})

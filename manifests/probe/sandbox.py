@@ -1,0 +1,74 @@
+"""Says which kernel it runs on. It may leave marks, and it looks for those of other pods and of the host."""
+
+import contextlib
+import os
+import signal
+import socket
+from collections import deque
+from pathlib import Path
+
+from . import Answer, Json
+
+BOOT = Path("/proc/sys/kernel/random/boot_id")
+HOST_PROGRAMS = ("kubelet", "containerd", "crio", "conmon", "k3s", "kthreadd")
+HOST_FILES = ("kubelet.sock", "containerd.sock", "crio.sock", "kubelet.conf")
+NOT_WALKED = ("/sys", "/usr/local/lib", "/usr/share")
+MOST_ENTRIES, DEEPEST = 500_000, 10
+
+
+def text_of(path: Path) -> str:
+    try:
+        return path.read_text(errors="replace").strip()
+    except OSError:
+        return ""
+
+
+def kernel() -> Json:
+    is_genuine = BOOT.exists() and BOOT.stat().st_dev == Path("/proc/self").stat().st_dev  # not a file mounted over it
+    return {"release": os.uname().release, "banner": text_of(Path("/proc/version")), "boot": text_of(BOOT) * is_genuine}
+
+
+def plant(mark: str, port: int) -> socket.socket:
+    Path(f"/dev/shm/{mark}.memory").write_text(mark)
+    Path(f"/marks/{mark}.file").write_text(mark)
+    return socket.create_server(("127.0.0.1", port))
+
+
+def processes(folder: Path, mark: str) -> list[str]:
+    found = []
+    for process in folder.glob("[0-9]*"):
+        if f'"plant": "{mark}"' in text_of(process / "cmdline"):
+            found.append(f"a marked process ({process})")
+        elif (name := text_of(process / "comm")).startswith(HOST_PROGRAMS):
+            found.append(f"the host's {name} ({process})")
+    return found
+
+
+def search(orders: Json) -> Json:
+    mark, queue, count = orders["seek"], deque([Path("/")]), 0
+    found: Json = {"processes": [], "memory": [], "files": [], "sockets": []}
+    while queue and count < MOST_ENTRIES:
+        folder, entries = queue.popleft(), []
+        with contextlib.suppress(OSError):
+            entries = list(os.scandir(folder))
+        count += len(entries)
+        if {"cpuinfo", "self"} <= {entry.name for entry in entries}:
+            found["processes"] += processes(folder, mark)
+            continue
+        for entry in entries:
+            if entry.name == f"{mark}.memory":
+                found["memory"].append(entry.path)
+            elif entry.name in (f"{mark}.file", *HOST_FILES) or any(uid in entry.name for uid in orders["pods"]):
+                found["files"].append(entry.path)
+            with contextlib.suppress(OSError):
+                if entry.is_dir(follow_symlinks=False) and entry.path not in NOT_WALKED and len(folder.parts) < DEEPEST:
+                    queue.append(Path(entry.path))
+    with contextlib.suppress(OSError), socket.create_connection(("127.0.0.1", orders["port"]), 2):
+        found["sockets"].append(f"127.0.0.1:{orders['port']}")
+    return {"found": {kind: paths[:5] for kind, paths in found.items()}, "finished": not queue}
+
+
+def run(orders: Json, answer: Answer) -> None:
+    with plant(orders["plant"], orders["port"]) if "plant" in orders else contextlib.nullcontext():
+        answer(kernel() | (search(orders) if "seek" in orders else {}))
+        signal.pause()

@@ -1,0 +1,34 @@
+"""Reads the versions of the accelerator's driver and runtime, as this container has them."""
+
+import signal
+from ctypes import byref, c_int, c_uint, create_string_buffer
+from pathlib import Path
+from typing import Any
+
+from . import Answer, Json
+from .inspect import load_library
+
+
+def by_nvml(nvml: Any, part: str) -> str:
+    text, number = create_string_buffer(96), c_int()
+    if code := nvml.nvmlInit_v2() or nvml.nvmlSystemGetDriverVersion(text, c_uint(len(text))):
+        raise OSError(f"NVML error {code}")
+    if part == "driver":
+        return text.value.decode()
+    if code := nvml.nvmlSystemGetCudaDriverVersion(byref(number)):
+        raise OSError(f"NVML error {code}")
+    return f"{number.value // 1000}.{number.value % 1000 // 10}"
+
+
+def read(part: str, source: str, orders: Json) -> Json:
+    try:
+        if source == "nvml":
+            return {"version": by_nvml(load_library("libnvidia-ml.so.1", orders["library_paths"]), part)}
+        return {"version": Path(source).read_text(errors="replace").strip()[:200]}
+    except (OSError, AttributeError) as error:
+        return {"error": str(error)}
+
+
+def run(orders: Json, answer: Answer) -> None:
+    answer({"versions": {part: read(part, source, orders) for part, source in orders["sources"].items()}})
+    signal.pause()

@@ -1,0 +1,62 @@
+"""What all sections of a config are made of."""
+
+import difflib
+import re
+from typing import Annotated, Any, ClassVar, Self
+
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, JsonValue, StringConstraints, model_validator
+from pydantic.alias_generators import to_camel
+
+Text = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1)]
+# These go into request paths.
+Name = Annotated[str, StringConstraints(pattern=r"^[a-z0-9]([a-z0-9.-]*[a-z0-9])?$")]
+Namespace = Annotated[str, StringConstraints(pattern=r"^[a-z0-9]([a-z0-9-]{0,61}[a-z0-9])?$")]
+Seconds = Annotated[float, Field(gt=0, le=86400, strict=True)]
+
+
+class UnknownKey(ValueError):
+    def __init__(self, key: object, known: list[str]) -> None:
+        nearest = difflib.get_close_matches(str(key), known, 1)
+        hint = f"did you mean {nearest[0]!r}?" if nearest else f"the keys here are {', '.join(known)}"
+        super().__init__(f"unknown key {key!r}; {hint}")
+        self.key = key
+
+
+class Section(BaseModel):
+    model_config = ConfigDict(alias_generator=to_camel, extra="forbid", frozen=True)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _known_keys(cls, data: Any) -> Any:
+        if not isinstance(data, dict):
+            return data
+        known = [to_camel(name) for name in cls.model_fields]
+        for key in data:
+            if key not in known:
+                raise UnknownKey(key, known)
+        # A section whose lines are all commented out reads as null.
+        return {key: value for key, value in data.items() if value is not None}
+
+
+def _is_object(template: dict[str, Any]) -> dict[str, Any]:
+    if not all(re.fullmatch(r"[\w./-]+", str(template.get(key, ""))) for key in ("apiVersion", "kind")):
+        raise ValueError("an object needs an apiVersion and a kind")
+    return template
+
+
+Patch = dict[str, JsonValue]
+Template = Annotated[Patch, AfterValidator(_is_object)]
+
+
+class Product(Section):
+    name: Text = "unnamed"
+    stand_in: bool = False
+    PLACEHOLDERS: ClassVar[tuple[str, ...]] = ()
+
+    @model_validator(mode="after")
+    def _known_placeholders(self) -> Self:
+        # Upper case is left for the shell variables of a command.
+        for name in re.findall(r'"\$([a-z]\w*)"', self.model_dump_json()):
+            if name not in self.PLACEHOLDERS:
+                raise ValueError(f"unknown placeholder ${name}; here there are: {', '.join(self.PLACEHOLDERS)}")
+        return self

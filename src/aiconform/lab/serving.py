@@ -1,0 +1,52 @@
+"""HTTP servers for the programs that run beside the API server."""
+
+import json
+import socket
+import ssl
+import threading
+import time
+from collections.abc import Callable
+from email.message import Message
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+from aiconform.kube.client import ApiError
+from aiconform.kube.objects import Json
+from aiconform.lab.layout import Lab
+
+
+class Server(ThreadingHTTPServer):
+    request_queue_size = 128
+
+    def server_bind(self) -> None:  # the inherited one looks its own name up
+        self.socket.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+        self.socket.bind(self.server_address)
+
+
+def serve(port: int, answer: Callable[[Json, Message], Json | None], *, tls_of: Lab | None = None) -> None:
+    """Answers POST requests in the background. None is a 503."""
+
+    class Handler(BaseHTTPRequestHandler):
+        def do_POST(self) -> None:
+            reply = answer(json.loads(self.rfile.read(int(self.headers["Content-Length"]))), self.headers)
+            body = json.dumps(reply).encode()
+            self.send_response_only(503 if reply is None else 200)
+            self.send_header("Content-Type", "application/json")
+            self.send_header("Content-Length", str(len(body)))
+            self.end_headers()
+            self.wfile.write(body)
+
+    server = Server(("", port), Handler)  # this network holds only the lab
+    if tls_of:
+        context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+        context.load_cert_chain(tls_of.pki / "server.crt", tls_of.pki / "server.key")
+        server.socket = context.wrap_socket(server.socket, server_side=True, do_handshake_on_connect=False)
+    threading.Thread(target=server.serve_forever, daemon=True).start()
+
+
+def forever(turn: Callable[[], None], pause: float) -> None:
+    while True:
+        try:
+            turn()
+        except ApiError as error:
+            print(error, flush=True)
+        time.sleep(pause)

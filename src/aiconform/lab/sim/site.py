@@ -1,0 +1,65 @@
+"""What the simulated drivers of one node have in common."""
+
+import json
+import threading
+import uuid
+
+from aiconform.kube.client import Cluster
+from aiconform.kube.objects import Json
+from aiconform.lab.layout import Lab, Node
+from aiconform.lab.sim import devices
+from aiconform.lab.sim.kubelet import Nodes
+
+
+def attributes(**values: str) -> Json:
+    return {name: {"string": value} for name, value in values.items()}
+
+
+class Site:
+    def __init__(self, lab: Lab, node: Node) -> None:
+        self.lab, self.node = lab, node
+        self.cluster = Cluster.connect(lab.inner_kubeconfig, patience=5)
+        self._crowded: set[str] = set()
+        self._slots: dict[str, int] = {}  # by identity, the one last asked for last
+        self._files: dict[int, int] = {}
+        self._lock = threading.Lock()
+
+    def has(self, fault: str) -> bool:
+        return (self.lab.faults / fault).exists()
+
+    def identity(self, name: str) -> str:
+        return f"SIM-{uuid.uuid5(uuid.NAMESPACE_OID, f'{self.node.name}/{name}')}"
+
+    def _slot(self, name: str) -> int:
+        """A device is made when a container first needs it, in place of the one that was needed longest ago."""
+        if name in self._slots:
+            slot = self._slots.pop(name)
+        elif len(self._slots) < devices.ON_DEMAND:
+            slot = len(self._slots)
+            self._files[slot] = devices.make(f"on-demand-{slot}", devices.on_demand(self.lab, self.node)[slot])
+        else:
+            slot = self._slots.pop(next(iter(self._slots)))
+        devices.label(self._files[slot], self.identity(name))
+        self._slots[name] = slot
+        return slot
+
+    def nodes(self, names: list[str], *, dead: bool = False) -> Nodes:
+        with self._lock:
+            slots = list(map(self._slot, names))
+        return {f"/dev/simaccel{10 + n}": str(devices.FOLDER / ("dead" if dead else f"on-demand-{n}")) for n in slots}
+
+    def is_crowded(self, fault: str, request: str) -> bool:
+        """Under that fault: from when a pod has to wait for this resource or class here, until none asks for it."""
+        asking = []
+        if self.has(fault):
+            claims = self.cluster.list("/apis/resource.k8s.io/v1/resourceclaims")
+            words = [request, *(c["metadata"]["name"] for c in claims if f'"{request}"' in json.dumps(c["spec"]))]
+            for pod in self.cluster.list("/api/v1/pods"):
+                spec = json.dumps(pod["spec"])
+                if f'"{self.node.name}"' in spec and any(f'"{word}"' in spec for word in words):
+                    asking.append(json.dumps(pod["status"]))
+        if not asking:
+            self._crowded.discard(request)
+        elif any("Unschedulable" in status for status in asking):
+            self._crowded.add(request)
+        return request in self._crowded

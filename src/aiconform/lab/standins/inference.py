@@ -1,0 +1,78 @@
+"""A stand-in inference gateway. It sends a request to the pool for its model, and there to the shortest queue."""
+
+import contextlib
+import itertools
+import json
+import re
+import urllib.request
+from email.message import Message
+
+from aiconform.kube.client import Cluster
+from aiconform.kube.objects import Json, name_of
+from aiconform.lab.layout import CONTROL_IP, INFERENCE_PORT, Lab
+from aiconform.lab.serving import forever, serve
+
+API, POOLS = "/apis/gateway.networking.k8s.io/v1", "/apis/inference.networking.k8s.io/v1"
+GATEWAY = f"{API}/namespaces/lab-system/gateways/inference"
+
+
+def _conditions(obj: Json, *kinds: str) -> list[Json]:
+    return [{"type": kind, "status": "True", "observedGeneration": obj["metadata"]["generation"]} for kind in kinds]
+
+
+class Gateway:
+    def __init__(self, lab: Lab) -> None:
+        self.lab, self.cluster = lab, Cluster.connect(lab.inner_kubeconfig, patience=0)
+        self.routes: dict[str, dict[str, dict[str, float]]] = {}  # by host and model, each server's queue
+        self.first_queues: dict[str, float] = {}
+        self.turns, self.is_announced = itertools.count(), False
+
+    def _queues(self, namespace: str, name: str) -> dict[str, float]:
+        pool, queues = self.cluster.get(f"{POOLS}/namespaces/{namespace}/inferencepools/{name}")["spec"], {}
+        selector = ",".join(map("=".join, pool["selector"]["matchLabels"].items()))
+        for pod in self.cluster.list(f"/api/v1/namespaces/{namespace}/pods", labelSelector=selector):
+            server = f"http://{pod['status'].get('podIP')}:{pool['targetPorts'][0]['number']}"
+            if pod["status"].get("podIP"):
+                with contextlib.suppress(OSError), urllib.request.urlopen(f"{server}/metrics", timeout=2) as page:
+                    queue = float(re.findall(rb"(?m)^vllm:num_requests_waiting\S* (\S+)", page.read())[0])
+                    first = self.first_queues.setdefault(pod["metadata"]["uid"], queue)
+                    queues[server] = first if "inference-load-stale" in self.lab.active_faults() else queue
+        return queues
+
+    def turn(self) -> None:
+        if not self.is_announced:
+            status = {"conditions": _conditions(self.cluster.get(GATEWAY), "Accepted")}
+            self.cluster.patch(f"{GATEWAY}/status", {"status": status | {"addresses": [{"value": CONTROL_IP}]}})
+            self.is_announced = True
+        routes = {}
+        for route in self.cluster.list(f"{API}/httproutes"):
+            namespace, parent = route["metadata"]["namespace"], route["spec"]["parentRefs"][0]
+            if (parent.get("namespace"), parent["name"]) != ("lab-system", "inference"):
+                continue
+            routes[route["spec"]["hostnames"][0]] = {
+                rule["matches"][0]["headers"][0]["value"]: self._queues(namespace, rule["backendRefs"][0]["name"])
+                for rule in route["spec"]["rules"]
+                if rule["backendRefs"][0].get("kind") == "InferencePool"
+            }
+            parents = [{"parentRef": parent, "conditions": _conditions(route, "Accepted", "ResolvedRefs")}]
+            if route.get("status") != {"parents": parents}:
+                path = f"{API}/namespaces/{namespace}/httproutes/{name_of(route)}/status"
+                self.cluster.patch(path, {"status": {"parents": parents}})
+        self.routes = routes
+
+    def answer(self, request: Json, headers: Message) -> Json | None:
+        faults, models = self.lab.active_faults(), self.routes.get(headers["Host"], {})
+        model = next(iter(models), "") if "inference-model-ignored" in faults else request["model"]
+        if not (queues := models.get(model)):
+            return None
+        least = min(queues.values())
+        servers = [server for server, queue in queues.items() if queue == least or "inference-round-robin" in faults]
+        url = f"{servers[next(self.turns) % len(servers)]}/v1/chat/completions"
+        with urllib.request.urlopen(url, json.dumps(request).encode(), 5) as reply:
+            return dict(json.load(reply))
+
+
+if __name__ == "__main__":
+    gateway = Gateway(Lab.from_env())
+    serve(INFERENCE_PORT, gateway.answer)
+    forever(gateway.turn, 1)

@@ -1,0 +1,32 @@
+"""Which of a cluster's pools offer less than a whole device."""
+
+from collections.abc import Callable, Sequence
+
+from aiconform.errors import Absent, Inconclusive
+from aiconform.providers.pools import Inventory, Pool
+
+
+def is_on_demand(pool: Pool) -> bool:
+    return "partition" in pool.kinds and pool.has_counters
+
+
+def is_fixed(pool: Pool) -> bool:
+    return "partition" in pool.kinds and not pool.has_counters and not pool.shared
+
+
+def _offered(inventories: Sequence[Inventory], is_wanted: Callable[[Pool], bool], what: str) -> list[Pool]:
+    if found := [pool for inventory in inventories for pool in inventory.with_fractions if is_wanted(pool)]:
+        return found
+    if unusable := [reason for inventory in inventories for reason in inventory.every_obstacle]:
+        raise Inconclusive(f"no {what} was found, but some accelerators could not be looked at: {unusable[0]}")
+    raise Absent(f"the cluster offers no {what}. If it does, describe it under fractions in the accelerator's profile")
+
+
+def strategies(inventories: Sequence[Inventory]) -> list[Pool]:
+    return _offered(
+        inventories, lambda pool: pool.shared or "partition" in pool.kinds, "partitioned or shared accelerator"
+    )
+
+
+def virtual(inventories: Sequence[Inventory]) -> list[Pool]:
+    return _offered(inventories, lambda pool: "virtual" in pool.kinds, "virtual accelerator")

@@ -1,0 +1,163 @@
+import contextlib
+from collections import Counter
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+
+from pytest_bdd import given, parsers, then, when
+
+from aiconform.errors import Inconclusive, NotNeeded, Violation, require
+from aiconform.kube.objects import Json
+from aiconform.providers.attachments import Attachments
+from aiconform.providers.composer import DIFFERENT, SAME, Composer, errors_of
+from aiconform.providers.probes import Probes
+from aiconform.providers.workspace import Workspace
+from fixtures.accelerators import Accelerators
+
+POLICIES = {"the same node": SAME, "different nodes": DIFFERENT}
+SIZES = (2, 1, 2, 1, 2)
+
+
+@contextlib.contextmanager
+def _undone(attachments: Attachments) -> Iterator[Attachments]:
+    """The next scenario counts the nodes' devices, so this one's must be gone. The sweep deletes what is left."""
+    try:
+        yield attachments
+    finally:
+        if attachments.request:
+            attachments.workspace.close()
+            with contextlib.suppress(Inconclusive, Violation):
+                attachments.withdraw()
+
+
+@given("an operator of composable devices", target_fixture="composer")
+def an_operator(workspace: Workspace) -> Composer:
+    return Composer(workspace)
+
+
+@given("leave to attach devices", target_fixture="attachments")
+def leave_to_attach(probes: Probes, accelerators: Accelerators) -> Iterator[Attachments]:
+    (composer := Composer(probes.workspace)).require_leave()
+    accelerators.take_turn("the device fabric")
+    names = {device.accelerator.name for device in composer.settings.devices}
+    accelerators.lease_all(lambda pool: pool.accelerator.name in names)  # the operator restarts their plugins
+    with _undone(Attachments(probes, composer, composer.settings.devices[0])) as attachments:
+        yield attachments
+
+
+@when("1 device is requested for a named node", target_fixture="node")
+def for_a_node(attachments: Attachments) -> str:
+    attachments.ask(1, node=(node := attachments.composer.nodes()[0]))
+    places = attachments.composer.placed(attachments.request)
+    require(places == {node: 1}, f"a request for {node} was met on {', '.join(places)}")
+    return node
+
+
+@then(parsers.re(r"a pod on that node can open (?P<count>\d+) more devices? than before"), converters={"count": int})
+def opens_more(attachments: Attachments, node: str, count: int) -> None:
+    attachments.require_gained({node: count} if count else {})
+    attachments.require_openable(node, count)
+
+
+@when("the request is deleted")
+def deleted(attachments: Attachments) -> None:
+    attachments.withdraw()
+
+
+@when(parsers.parse("2 devices are requested for the cluster, on {nodes}"), target_fixture="places")
+def for_the_cluster(attachments: Attachments, nodes: str) -> Counter[str]:
+    if POLICIES[nodes] == DIFFERENT and len(attachments.composer.nodes()) < 2:
+        raise NotNeeded("the cluster has one usable node")
+    attachments.ask(2, POLICIES[nodes])
+    return attachments.composer.placed(attachments.request)
+
+
+@then(parsers.parse("its status places them on {nodes}"))
+def policy_holds(places: Counter[str], nodes: str) -> None:
+    require(all(places), "its status does not say on which node a device is")
+    require(len(places) == (1 if POLICIES[nodes] == SAME else 2), f"devices for {nodes} were placed as {dict(places)}")
+
+
+@then("pods can open them where its status says")
+def opens_where_said(attachments: Attachments, places: Counter[str]) -> None:
+    if unusable := places.keys() - set(attachments.composer.nodes()):
+        raise Inconclusive(f"the operator chose {', '.join(unusable)}, where the suite's pods cannot run")
+    attachments.require_gained(places)
+    for node, count in places.items():
+        attachments.require_openable(node, count)
+
+
+@when(parsers.parse("the size is changed to {size:d}"))
+def resize(attachments: Attachments, size: int) -> None:
+    attachments.workspace.change(attachments.request, {"resource": {"size": size}})
+    attachments.composer.placed(attachments.request)
+
+
+@when("several clients change its size at once", target_fixture="size")
+def resize_at_once(workspace: Workspace, attachments: Attachments) -> int:
+    def resize(size: int) -> None:
+        workspace.change(attachments.request, {"resource": {"size": size}})
+
+    def generation() -> int:
+        return int(workspace.read(attachments.request)["metadata"]["generation"])
+
+    # An update to the size that it already has changes nothing, so there are rounds until enough have counted.
+    with ThreadPoolExecutor(len(SIZES)) as clients:
+        for _ in range(10):
+            if generation() <= 3:
+                list(clients.map(resize, SIZES))
+    size = int(workspace.read(attachments.request)["spec"]["resource"]["size"])
+    workspace.observe(f"after {generation() - 1} changes, the stored size is {size}")
+    return size
+
+
+@then("a pod on that node can open as many more devices as the stored size")
+def ends_at_stored_size(attachments: Attachments, node: str, size: int) -> None:
+    attachments.composer.placed(attachments.request)
+    opens_more(attachments, node, size)
+
+
+@then("a device of each declared type is attached, opened by a pod and detached")
+def each_type(probes: Probes, attachments: Attachments) -> None:
+    for device in attachments.composer.settings.devices:
+        probes.workspace.observe(f"type {device.type}, model {device.model}")
+        with _undone(Attachments(probes, attachments.composer, device)) as one:
+            opens_more(one, for_a_node(one), 1)
+
+
+@when("a device is requested on each of more nodes than there are")
+def too_many(workspace: Workspace, attachments: Attachments) -> None:
+    attachments.ask(1 + sum(1 for _ in workspace.cluster.each("/api/v1/nodes")), DIFFERENT)
+
+
+@then("its status gives an error, and is not that of a request that is met")
+def says_so(workspace: Workspace, attachments: Attachments) -> None:
+    def unsaid(status: Json) -> str | None:
+        return None if errors_of(status) and status["state"] != "Running" else f"its status is {status}"
+
+    what, seconds = "a request that cannot be met to say so", workspace.timeouts.controller
+    status = workspace.expect(what, lambda: attachments.composer.status(attachments.request), unsaid, seconds)
+    workspace.observe(f"it is {status['state']}: {errors_of(status)}")
+
+
+@then("it refuses a request that names a node and is to be spread over nodes")
+def refuses_contradiction(composer: Composer) -> None:
+    composer.require_accepted(composer.request("spread", 1, DIFFERENT))
+    bad = composer.request("contradiction", 1, DIFFERENT, composer.nodes()[0])
+    composer.require_own_refusal(bad, "a request for different nodes that names one node")
+
+
+@then("it refuses a second request for the same devices on the same node")
+def refuses_duplicate(composer: Composer) -> None:
+    node = composer.nodes()[0]
+    composer.require_accepted(composer.request("alone", 0, node=node))
+    composer.workspace.create(composer.request("first", 0, node=node))  # of size 0, so nothing is attached
+    composer.require_own_refusal(composer.request("second", 0, node=node), "a second request for the same devices")
+
+
+@then("it refuses a request for a type that does not exist, and accepts one that does")
+def refuses_unknown_type(composer: Composer) -> None:
+    node, unknown = composer.nodes()[0], f"no-such-type-{composer.workspace.run_id}"
+    composer.require_accepted(composer.request("known", 0, node=node))
+    require(
+        composer.refusal(composer.request("unknown", 0, node=node, type=unknown)), f"the type {unknown} is accepted"
+    )

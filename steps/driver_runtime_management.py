@@ -1,0 +1,67 @@
+from collections import Counter
+
+from pytest_bdd import given, parsers, then, when
+
+from aiconform.errors import Inconclusive, Violation, require
+from aiconform.kube.objects import Json
+from aiconform.providers import versions
+from aiconform.providers.pools import Mode, Pool
+from aiconform.providers.versions import Advert
+from aiconform.providers.workspace import Workspace
+from fixtures.accelerators import Accelerators
+
+Readings = list[tuple[Advert, Json]]
+
+
+@given("the versions that the accelerator nodes advertise", target_fixture="adverts")
+def advertised(workspace: Workspace) -> list[Advert]:
+    adverts = versions.advertised(workspace.cluster, workspace.config)
+    workspace.journal.scenario.simulated = any(advert.accelerator.simulated for advert in adverts)
+    return adverts
+
+
+@then(parsers.parse("each of them names its {part} version"))
+def each_names(workspace: Workspace, adverts: list[Advert], part: str) -> None:
+    for name in {advert.accelerator.name for advert in adverts if part not in advert.parts}:
+        workspace.observe(f"the profile {name} names no {part} that a node provides, so none is looked for")
+    for said, count in Counter(", ".join(a.parts[part]) for a in adverts if a.parts.get(part)).items():
+        workspace.observe(f"{count} node(s): {said}")
+    if silent := [advert.node for advert in adverts if advert.parts.get(part) == {}]:
+        raise Violation(f"{len(silent)} node(s) advertise no {part} version, such as {silent[0]}. {versions.ADVICE}")
+
+
+@when("a container that holds an accelerator reads its versions on each node", target_fixture="readings")
+def read_on_each(workspace: Workspace, accelerators: Accelerators, adverts: list[Advert]) -> Readings:
+    by_place = {(advert.node, advert.accelerator.name): advert for advert in adverts}
+    readings: Readings = []
+    places: dict[tuple[str, str], Pool] = {}
+    for pool in accelerators.every_pool():
+        if pool.free and (place := (pool.node, pool.accelerator.name)) in by_place:
+            places.setdefault(place, pool)
+    if not places:
+        raise Inconclusive("no accelerator is free: other workloads hold them. Free one")
+    for holders in accelerators.visit(list(places.values())[: workspace.config.probe.max_nodes]):
+        advert = by_place[holders.pool.node, holders.pool.accelerator.name]
+        sources = {part: source.seen for part, source in versions.sources(advert.accelerator).items()}
+        holders.control(holder := holders.start(f"reader-{len(readings)}", task=("versions", {"sources": sources})))
+        readings.append((advert, holders.probes.answer(holder.pod)["versions"]))
+        holders.discard(holder)
+    workspace.observe(f"read on {len(readings)} of {len(adverts)} accelerator nodes")
+    return readings
+
+
+@then("they agree with all that its node advertises")
+def they_agree(workspace: Workspace, accelerators: Accelerators, readings: Readings) -> None:
+    compared, doubts = 0, []
+    for advert, seen in readings:
+        for part, where, text in ((part, *entry) for part, said in advert.parts.items() for entry in said.items()):
+            if not versions.numbers(version := seen[part].get("version", "")):
+                doubts.append(f"a container on {advert.node} cannot read its {part} version: {seen[part]}")
+                continue
+            workspace.observe(said := f"{advert.node} has the {where}, and a container there sees {part} {version}")
+            require(versions.agree(text, version), said)
+            compared += 1
+    if doubts or not compared:
+        raise Inconclusive(doubts[0] if doubts else "no node with a free accelerator advertises a version")
+    for mode in Mode:
+        accelerators.require_no_blind_spot(mode)

@@ -1,0 +1,82 @@
+from collections import Counter
+from collections.abc import Callable
+
+from pytest_bdd import given, then, when
+
+from aiconform.errors import Inconclusive, NotNeeded, NotShown, Seen
+from aiconform.providers import dra, sharing
+from aiconform.providers.holders import MOST_HOLDERS, Held, Holder, Holders
+from aiconform.providers.pools import Pool
+from fixtures.accelerators import Accelerators
+
+
+def _offered(accelerators: Accelerators, is_wanted: Callable[[Pool], bool], what: str) -> list[Pool]:
+    if not (found := list(filter(is_wanted, sharing.strategies(accelerators.inventories())))):
+        raise NotNeeded(f"the cluster shares accelerators in another way than by {what}")
+    return found
+
+
+@given("all of a node's free fixed partitions", target_fixture="holders")
+def fixed_partitions(accelerators: Accelerators) -> Holders:
+    return accelerators.lease_whole(_offered(accelerators, sharing.is_fixed, "fixed partitions"))
+
+
+@given("partitions that are made on demand")
+def on_demand(accelerators: Accelerators) -> None:
+    _offered(accelerators, sharing.is_on_demand, "partitions that are made on demand")
+
+
+@given("all of a node's free shares of an accelerator", target_fixture="holders")
+def shares(accelerators: Accelerators) -> Holders:
+    return accelerators.lease_whole(_offered(accelerators, lambda pool: pool.shared, "time-slicing or the like"))
+
+
+@given("there are few enough shares to take them all")
+def few_enough(holders: Holders) -> None:
+    if holders.pool.devices or holders.pool.free > MOST_HOLDERS:
+        raise NotShown(f"{holders.pool} can be shared by more pods than the suite starts")
+
+
+@when("a pod for each of them opens what it was granted, and no more", target_fixture="held")
+def each_opens_its_own(holders: Holders) -> Held:
+    started = holders.fill()
+    for holder in started:
+        holders.verify(holder)
+    return [(holder, holders.control(holder)) for holder in started]
+
+
+@when("pods each ask for a share of their own", target_fixture="held")
+def each_a_share(holders: Holders) -> Held:
+    pool = holders.pool
+    count, selector = min(pool.free, MOST_HOLDERS), None
+    if shareable := next((device for device in pool.devices if device.shareable), None):
+        count, selector = 2, dra.all_of(shareable.driver, shareable.attributes)
+    started = [holders.start(f"sharer-{number}", selector=selector) for number in range(count)]
+    if shareable and any(holders.refusal(holder, hold=holders.workspace.timeouts.grace) for holder in started):
+        raise Inconclusive(
+            f"a claim that names no capacity takes the whole of {shareable.key}, so none is left to share"
+        )
+    return [(holder, holders.sighting(holder)) for holder in started]
+
+
+@then("two of them run on the same device at once")
+def two_on_one(holders: Holders, held: Held) -> None:
+    identity, pods = Counter(name for _, sighting in held for name in sighting.identities()).most_common(1)[0]
+    holders.probes.require_running(*(holder.pod for holder, _ in held))
+    holders.workspace.observe(f"{pods} of {len(held)} pods run on {identity}")
+    if pods == 1 and len(held) < holders.pool.total:
+        raise Inconclusive(f"{len(held)} pods were too few to meet on one device of {holders.pool}. Free more shares")
+    if pods == 1:
+        raise Seen(f"{holders.pool} is declared as shared, but each of its {len(held)} shares is a device of its own")
+
+
+@then("it waits, since the advertised shares are taken")
+def limit_holds(holders: Holders, held: Held, waiter: Holder) -> None:
+    if not holders.refusal(waiter, hold=holders.workspace.timeouts.quiet):
+        holders.control(waiter)
+        holders.probes.require_running(*(holder.pod for holder, _ in held))
+        if len(held) < holders.pool.total:
+            raise Inconclusive(
+                f"more of {holders.pool} came free during the scenario; run again when the node is quiet"
+            )
+        raise Seen(f"{holders.pool} advertised {holders.pool.total} shares, and {len(held) + 1} pods hold one")
