@@ -17,6 +17,7 @@ from aiconform.documents import overlay
 ROOT = Path(__file__).parents[1]
 COMMAND = str(Path(sys.executable).with_name("aiconform"))
 IN_CI = os.environ.get("CI", "").lower() not in ("", "0", "false")
+IDLE = "disaggregated_inference"  # the lab does not offer it, so a run of it creates nothing
 LAB_OPTIONS = os.environ.get("AICONFORM_TEST_LAB_OPTIONS", "").split()
 
 

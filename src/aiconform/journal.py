@@ -46,10 +46,13 @@ class Journal:
         self.scenario.started = datetime.now(UTC)
         self._began = self._step_began = self._counted = time.monotonic()
 
-    def _save(self) -> None:
+    def _count(self) -> None:
         before, self._counted, self.entry.saved = self._counted, time.monotonic(), time.time()
         held = self.scenario.accelerator_seconds + self.entry.holding * (self._counted - before)
         self.scenario.accelerator_seconds = round(held, 3)
+
+    def _save(self) -> None:
+        self._count()
         if not self.entry.finished:
             self.scenario.seconds = round(time.monotonic() - self._began, 3)
         self.entry.save(self.path)
@@ -71,7 +74,7 @@ class Journal:
 
     def hold(self, accelerators: int) -> None:
         """Counts this many more as held from now on. A negative number gives them up."""
-        self._save()
+        self._count()
         self.entry.holding += accelerators
         self._save()
 

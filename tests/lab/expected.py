@@ -131,14 +131,14 @@ RUNS = [
     "dra-wrong-device gang-logic-off autoscaler-grows-every-group exporter-mixes-up-devices",
     """driver-version-missing driver-version-stale sandbox-is-runc partition-pool-incomplete partition-sees-its-parent
     partition-sees-its-neighbour shared-in-name-only virtual-sees-its-neighbour nic-not-attached
-    inference-model-ignored inference-round-robin disaggregation-skips-prefill disaggregation-scales-together
+    inference-model-ignored inference-round-robin disaggregation-scales-together
     composable-wrong-node composable-policy-ignored composable-silent composable-webhook-accepts-all
     composable-any-type""",
     """runtime-version-stale sandbox-shows-processes sandbox-shares-memory sandbox-shows-files
     partition-counters-overdrawn partition-overcommitted shared-overcommitted virtual-overcommitted
     nic-wrong-attributes nic-cable-cut inference-load-stale disaggregation-mirrors
     composable-status-misplaces composable-grows-on-paper composable-counts-updates-twice composable-memory-dead""",
-    "partition-never-released partitions-collide composable-never-detaches",
+    "partition-never-released partitions-collide disaggregation-skips-prefill composable-never-detaches",
     "gateway-api-unavailable",
     "dra-api-beta-only",
     "dra-api-off",

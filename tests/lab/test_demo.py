@@ -11,7 +11,8 @@ from aiconform.checklist import LEVELS
 from aiconform.report import folder
 from aiconform.runner import catalog
 from aiconform.submission import filling, privacy
-from tests.support import LAB_OPTIONS, aiconform, eventually
+from tests.lab.admission import assert_restricted, assert_valid
+from tests.support import LAB_OPTIONS, aiconform
 
 pytestmark = pytest.mark.lab
 JUDGED = {name: feature for name, feature in catalog.by_requirement().items() if name in LEVELS["1.34"]}
@@ -117,30 +118,8 @@ def test_nothing_is_left_in_the_cluster(lab, whole):
 
 
 def test_every_pod_passes_restricted_pod_security(lab, whole):
-    labels = {"pod-security.kubernetes.io/enforce": "restricted"}
-    lab.apply({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": "restricted", "labels": labels}})
-    eventually(lambda: lab.kubectl("-n", "restricted", "get", "serviceaccounts", "-o", "name"))
-    pods = [obj for obj in whole.applied() if obj["kind"] == "Pod"]
-    accepted = lab.kubectl("-n", "restricted", "create", "--dry-run=server", "-f", "-", input=yaml.safe_dump_all(pods))
-    assert len(accepted.splitlines()) == len(pods) > 0
+    assert_restricted(lab, whole.applied())
 
 
 def test_the_routes_are_valid_under_the_real_definitions(lab, whole, upstream):
-    """The lab's own definitions have no schema, so the real ones are tried beside them, under another group."""
-    group, renamed = "gateway.networking.k8s.io", "real.aiconform.example"
-    objects = [obj for obj in whole.applied() if group in obj.get("apiVersion", "")]
-    assert {obj["kind"] for obj in objects} == {"Gateway", "HTTPRoute"}
-    paths = [p for p in (upstream / "crds/gateway-api").rglob("*.yaml") if p.stem.endswith(("gateways", "httproutes"))]
-    definitions = [yaml.safe_load(path.read_text()) for path in paths]
-    for definition in definitions:
-        definition["metadata"] = {"name": definition["metadata"]["name"].replace(group, renamed)}
-        definition["spec"]["group"] = renamed
-    text = yaml.safe_dump_all(definitions)
-    lab.kubectl("create", "-f", "-", input=text)
-    try:
-        lab.kubectl("wait", "--for=condition=Established", "-f", "-", input=text)
-        sent = yaml.safe_dump_all(obj | {"apiVersion": f"{renamed}/v1"} for obj in objects)
-        accepted = lab.kubectl("create", "--dry-run=server", "--validate=strict", "-f", "-", input=sent)
-        assert len(accepted.splitlines()) == len(objects)
-    finally:
-        lab.kubectl("delete", "-f", "-", input=text)
+    assert_valid(lab, upstream, whole.applied(), "Gateway", "HTTPRoute")

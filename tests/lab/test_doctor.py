@@ -62,12 +62,15 @@ def test_a_user_with_no_rights_gets_a_diagnosis_and_no_crash(lab, tmp_path):
 def test_with_no_config_it_says_what_to_install_or_describe(lab):
     done = doctor(lab, "--kubeconfig", lab.status("kubeconfig"), "--all")
     assert done.returncode == 3
-    assert {name for name, state in states(done).items() if state == "ready"} == {"ai_inference", "ai_service_metrics"}
+    ready = {name for name, state in states(done).items() if state == "ready"}
+    assert ready == {"ai_inference", "advanced_inference_ingress", "ai_service_metrics", "workload_sandboxing"}
     for words in (
         "- driver: sim.aiconform.example",
         "no gang scheduler was found",
         "clusterAutoscaling:",
         "Katib is not",
+        "set composable.attach",
+        "under disaggregatedInference",
     ):
         assert words in done.stdout
     assert doctor(lab, "--kubeconfig", lab.status("kubeconfig"), "-r", "ai_inference").returncode == 0

@@ -7,7 +7,7 @@ import pytest
 
 from aiconform.lab.faults import FAULTS
 from tests.lab.expected import CANNOT_SHOW_ON_ONE_DEVICE, EXPECTED, NEED_SEVERAL_DEVICES, RUNS
-from tests.support import LAB_OPTIONS
+from tests.support import IDLE, LAB_OPTIONS
 
 pytestmark = pytest.mark.lab
 
@@ -101,6 +101,15 @@ def test_isolation_is_not_passed_without_a_working_holder_to_compare_with(lab):
 def test_a_fault_breaks_only_what_it_touches(lab):
     scenarios = result_of(lab, "permissive-runtime-class").scenarios("secure_accelerator_access")
     assert scenarios["The all-devices variable grants nothing (DRA)"]["outcome"] == "passed"
+
+
+def test_each_disaggregation_scenario_holds_where_only_the_other_is_broken(lab):
+    assert (
+        result_of(lab, "disaggregation-mirrors").scenarios(IDLE)["The phases scale independently"]["outcome"]
+        == "passed"
+    )
+    served = result_of(lab, "disaggregation-scales-together").scenarios(IDLE)["One request passes through both phases"]
+    assert served["outcome"] == "passed"
 
 
 def test_a_failure_brings_events_and_logs(lab):

@@ -16,7 +16,7 @@ from aiconform.providers import aftermath
 from aiconform.providers.workspace import Workspace
 from aiconform.report.model import Scenario
 from tests.lab.proxy import once, proxy
-from tests.support import COMMAND, environment, eventually
+from tests.support import COMMAND, IDLE, environment, eventually
 
 pytestmark = [pytest.mark.lab, pytest.mark.usefixtures("quiet")]
 ACCESS, RESOURCE = "secure_accelerator_access", "aiconform.example/sim"
@@ -32,7 +32,7 @@ def test_two_runs_at_once_neither_fail_nor_sweep_each_other(lab):
     second = lab.start(*contended, sweep=True)
     eventually(lambda: len(lab.our_namespaces()) == 2)
     theirs = lab.our_namespaces()
-    lab.run("gpu_sharing", sweep=True)  # it has nothing to do but sweep
+    lab.run(IDLE, sweep=True)  # it has nothing to do but sweep
     assert lab.our_namespaces() == theirs
     assert "Terminating" not in lab.kubectl("get", *theirs)
     results = first.result(), second.result()

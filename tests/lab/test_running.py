@@ -5,17 +5,14 @@ import sys
 
 import pytest
 
-from tests.support import ROOT, aiconform, environment
+from tests.support import IDLE, ROOT, aiconform, environment
 
 pytestmark = [pytest.mark.lab, pytest.mark.usefixtures("quiet")]
 
 
-def test_an_id_with_no_feature_is_inconclusive_unless_declared_not_applicable(lab):
-    result = lab.run("gpu_sharing", "workload_sandboxing", config={"notApplicable": {"gpu_sharing": "whole GPUs"}})
-    assert (result.status, result.verdicts()) == (
-        3,
-        {"gpu_sharing": "not-applicable", "workload_sandboxing": "inconclusive"},
-    )
+def test_what_is_not_offered_or_not_applicable_never_exits_with_0(lab):
+    result = lab.run("gpu_sharing", IDLE, config={"notApplicable": {"gpu_sharing": "whole GPUs"}})
+    assert (result.status, result.verdicts()) == (3, {"gpu_sharing": "not-applicable", IDLE: "not-offered"})
 
 
 def test_plain_pytest_runs_the_features(lab):
@@ -27,8 +24,8 @@ def test_plain_pytest_runs_the_features(lab):
 
 
 def test_an_earlier_report_in_the_folder_is_set_aside_whole(lab, tmp_path):
-    for name in ("gpu_sharing", "workload_sandboxing"):
+    for name in (IDLE, "kubeflow_katib"):
         assert aiconform("run", "--lab", "-r", name, "-o", tmp_path / "out", env=lab.env).returncode == 3
-    assert not (tmp_path / "out/gpu_sharing").exists()
+    assert not (tmp_path / "out" / IDLE).exists()
     (earlier,) = tmp_path.glob("out.before-*")
-    assert {path.name for path in earlier.iterdir()} == {"report.json", "junit.xml", "report.html", "gpu_sharing"}
+    assert {path.name for path in earlier.iterdir()} == {"report.json", "junit.xml", "report.html", IDLE}

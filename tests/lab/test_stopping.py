@@ -11,7 +11,7 @@ import pytest
 
 from aiconform.checklist import LEVELS
 from tests.lab.proxy import HANG, proxy
-from tests.support import COMMAND, Running, aiconform, environment, eventually
+from tests.support import COMMAND, IDLE, Running, aiconform, environment, eventually
 
 pytestmark = [pytest.mark.lab, pytest.mark.usefixtures("quiet")]
 ACCESS = "secure_accelerator_access"
@@ -145,7 +145,7 @@ def test_after_sigkill_the_next_run_points_out_what_cleanup_then_removes(lab, tm
     assert list(tmp_path.iterdir()) == []
 
     (namespace,) = (name.partition("/")[2] for name in lab.our_namespaces())
-    assert f"`aiconform cleanup --run {namespace.removeprefix('aiconform-')}`" in lab.run("gpu_sharing").output
+    assert f"`aiconform cleanup --run {namespace.removeprefix('aiconform-')}`" in lab.run(IDLE).output
     options = ("--kubeconfig", lab.status("kubeconfig"), "--config", run.folder.with_name("config.yaml"))
     listed = aiconform("cleanup", "--dry-run", *options, check=True).stdout
     assert f"Would remove namespace {namespace}" in listed

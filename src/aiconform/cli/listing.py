@@ -50,11 +50,11 @@ def command(output: Annotated[Format, typer.Option("--format")] = Format.TABLE) 
         typer.echo("\n\n".join(filter(None, _page(features))))
         return
     levels = {name: {release: ids[name] for release, ids in LEVELS.items() if name in ids} for name in CATEGORY_OF}
-    scenarios = {name: features[name].scenarios if name in features else () for name in CATEGORY_OF}
+    scenarios = {name: features[name].scenarios for name in CATEGORY_OF}
     if output is Format.TABLE:
         table = Table("Requirement", *LEVELS, "Scenarios", box=None, pad_edge=False, collapse_padding=True)
         for name in CATEGORY_OF:
-            table.add_row(name, *(levels[name].get(r, "-") for r in LEVELS), str(len(scenarios[name]) or "none yet"))
+            table.add_row(name, *(levels[name].get(r, "-") for r in LEVELS), str(len(scenarios[name])))
         console().print(table)
         return
     requirements = [
@@ -62,8 +62,8 @@ def command(output: Annotated[Format, typer.Option("--format")] = Format.TABLE) 
             "id": name,
             "category": category,
             "levels": levels[name],
-            "title": features[name].title if name in features else None,
-            "description": features[name].description if name in features else None,
+            "title": features[name].title,
+            "description": features[name].description,
             "scenarios": [
                 {"name": s.name, "advisory": s.advisory, "steps": [f"{kind.title()} {text}" for kind, text in s.steps]}
                 for s in scenarios[name]

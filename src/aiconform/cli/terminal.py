@@ -84,6 +84,7 @@ class _Lines:
             waited = time.time() - entry.waiting_since
             if entry.finished:
                 word = "finding" if scenario.advisory and scenario.outcome is Outcome.FAILED else str(scenario.outcome)
+                word = "absent" if scenario.absent else word
                 self._say(title, word, f"{title} ({scenario.seconds:.1f} s){scenario.reason and ': '}{scenario.reason}")
             elif self.waits and entry.waiting_for and waited >= 5:
                 key = (title, entry.waiting_since, waited // 30)

@@ -168,7 +168,7 @@ class Examination:
         result.found += map(sandboxes.title, named)
         if not named:
             raise Inconclusive(
-                "no RuntimeClass is named as a sandbox. Install gVisor or Kata Containers, or set sandbox.runtimeClass. "
+                "no RuntimeClass is named as a sandbox. Install gVisor or Kata, or set sandbox.runtimeClass. "
                 "A run also tries the default runtime and the other classes"
             )
 

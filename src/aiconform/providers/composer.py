@@ -42,7 +42,7 @@ class Composer:
             raise Inconclusive(
                 f"{self.settings.node or 'no node'} is not one that the suite can use. Set composable.node"
             )
-        return sorted(usable[::-1], key=lambda name: name != self.settings.node)
+        return sorted(usable, key=lambda name: name == self.settings.node)[::-1]
 
     def request(self, name: str, size: int, policy: str = SAME, node: str | None = None, **fields: str) -> Json:
         """Unless told otherwise it is for a model of this scenario's own, which no fabric has."""
