@@ -9,7 +9,7 @@ from aiconform.kube.client import Cluster
 from aiconform.kube.objects import Json
 from aiconform.providers.nodes import every
 from aiconform.providers.pools import profiles, untolerated
-from aiconform.providers.workspace import assigned_user
+from aiconform.providers.territory import assigned_user
 from aiconform.suite import manifest
 
 USER = 65532
