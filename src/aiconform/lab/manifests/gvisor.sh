@@ -4,7 +4,8 @@ case " $* " in *" create "*)
   [ -e $faults/sandbox-is-runc ] && exec setarch --uname-2.6 runc "$@" # under another kernel release
   $hook $handler "$@" || exit
 esac
+# The network is the pod's own. With gVisor's stack, this release takes a recent kernel's namespace for the host's.
 for word; do
-  [ -f "/run/node/sandboxed-$word" ] && exec runsc --ignore-cgroups --overlay2=none "$@"
+  [ -f "/run/node/sandboxed-$word" ] && exec runsc --ignore-cgroups --overlay2=none --network=host "$@"
 done
 exec runc "$@"
