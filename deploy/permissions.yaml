@@ -14,7 +14,7 @@ namespace:
     for: &holders
       [dra_support, secure_accelerator_access, gang_scheduling, cluster_autoscaling, pod_autoscaling, accelerator_metrics,
        driver_runtime_management, gpu_sharing, virtualized_accelerator, high_performance_networking,
-       dra_partitionable_devices, composable_devices]
+       disaggregated_inference, dra_partitionable_devices, composable_devices]
   - {group: gateway.networking.k8s.io, resources: [gateways], verbs: *own, for: &routed [ai_inference, advanced_inference_ingress]}
   - {group: gateway.networking.k8s.io, resources: [httproutes], verbs: &changed [get, list, create, patch, delete], for: *routed}
   - {group: inference.networking.k8s.io, resources: [inferencepools], verbs: *own, for: [advanced_inference_ingress]}
@@ -51,6 +51,7 @@ cluster:
   - {group: node.k8s.io, resources: [runtimeclasses], verbs: [get, list], for: *holders}
   - {group: resource.k8s.io, resources: [resourceslices, deviceclasses, resourceclaims], verbs: [list], for: *holders}
   - {group: node.k8s.io, resources: [runtimeclasses], verbs: [list], for: [workload_sandboxing]}
+  - {group: k8s.cni.cncf.io, resources: [network-attachment-definitions], verbs: [list], for: [high_performance_networking]}
   - {group: cro.hpsys.ibm.ie.com, resources: [composabilityrequests], verbs: *changed, for: [composable_devices]}
   - {group: gateway.networking.k8s.io, resources: [gatewayclasses, gateways], verbs: [get, list], for: *routed}
   - {group: discovery.k8s.io, resources: [endpointslices], verbs: [list], for: *routed}

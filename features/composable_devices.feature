@@ -1,4 +1,4 @@
-@conformance @long @requirement:composable_devices
+@conformance @last @requirement:composable_devices
 Feature: Composable devices
   Devices are attached to nodes and taken away again on request, and pods can open exactly what is attached.
 
@@ -14,6 +14,7 @@ Feature: Composable devices
     When 2 devices are requested for the cluster, on <nodes>
     Then its status places them on <nodes>
     And pods can open them where its status says
+    And deleting the request detaches them
 
     Examples:
       | nodes           |

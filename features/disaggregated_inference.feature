@@ -1,4 +1,4 @@
-@conformance @requirement:disaggregated_inference
+@conformance @last @requirement:disaggregated_inference
 Feature: Disaggregated inference
   The vendor's deployment reads a prompt in one instance and generates the answer in another, and each can grow alone.
 
@@ -9,6 +9,7 @@ Feature: Disaggregated inference
     When one request is sent while the deployment is idle
     Then the prefill instances count its prompt, and do not generate its answer
     And the decode instances generate its answer
+    And where they count the prompt that they were handed, they were handed it
 
   Scenario: The phases scale independently
     Given the suite may scale it

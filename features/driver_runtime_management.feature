@@ -2,13 +2,15 @@
 Feature: Driver and runtime management
   Anyone can find out which accelerator driver and runtime a node has, and what they find is true.
 
-  Background:
-    Given the versions that the accelerator nodes advertise
+  Scenario Outline: Every accelerator node advertises its <part> version
+    Then each accelerator node names its <part> version
 
-  Scenario: Every accelerator node advertises its versions
-    Then each of them names its driver version
-    And each of them names its runtime version
+    Examples:
+      | part    |
+      | driver  |
+      | runtime |
 
   Scenario: The advertised versions are those that a container sees
+    Given the versions that the accelerator nodes advertise
     When a container that holds an accelerator reads its versions on each node
     Then they agree with all that its node advertises

@@ -50,4 +50,4 @@ def idle_one_answers(pools: Pools, idle: str, count: int) -> None:
         said = (
             f"the idle server, {idle}, answered {counts[idle]} of {total} requests, and {least} would show a preference"
         )
-        raise pools.gateway.blame(f"traffic does not follow the advertised load: {said}")
+        raise pools.blame_choice(f"traffic does not follow the advertised load: {said}")

@@ -25,8 +25,10 @@ def _undone(attachments: Attachments) -> Iterator[Attachments]:
     finally:
         if attachments.request:
             attachments.workspace.close()
-            with contextlib.suppress(Inconclusive, Violation):
+            try:
                 attachments.withdraw()
+            except (Inconclusive, Violation) as error:
+                attachments.workspace.journal.announce(f"Devices may still be attached: {error}")
 
 
 @given("an operator of composable devices", target_fixture="composer")
@@ -46,7 +48,8 @@ def leave_to_attach(probes: Probes, accelerators: Accelerators) -> Iterator[Atta
 
 @when("1 device is requested for a named node", target_fixture="node")
 def for_a_node(attachments: Attachments) -> str:
-    attachments.ask(1, node=(node := attachments.composer.nodes()[0]))
+    attachments.require_idle(node := attachments.composer.nodes()[0])
+    attachments.ask(1, node=node)
     places = attachments.composer.placed(attachments.request)
     require(places == {node: 1}, f"a request for {node} was met on {', '.join(places)}")
     return node
@@ -59,6 +62,7 @@ def opens_more(attachments: Attachments, node: str, count: int) -> None:
 
 
 @when("the request is deleted")
+@then("deleting the request detaches them")
 def deleted(attachments: Attachments) -> None:
     attachments.withdraw()
 
@@ -122,6 +126,7 @@ def each_type(probes: Probes, attachments: Attachments) -> None:
         probes.workspace.observe(f"type {device.type}, model {device.model}")
         with _undone(Attachments(probes, attachments.composer, device)) as one:
             opens_more(one, for_a_node(one), 1)
+            one.withdraw()
 
 
 @when("a device is requested on each of more nodes than there are")
@@ -148,6 +153,7 @@ def refuses_contradiction(composer: Composer) -> None:
 
 @then("it refuses a second request for the same devices on the same node")
 def refuses_duplicate(composer: Composer) -> None:
+    composer.require_leave()  # the first request has to be a real one
     node = composer.nodes()[0]
     composer.require_accepted(composer.request("alone", 0, node=node))
     composer.workspace.create(composer.request("first", 0, node=node))  # of size 0, so nothing is attached

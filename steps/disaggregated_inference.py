@@ -41,6 +41,13 @@ def decode_generates(served: Served) -> None:
     require(generated >= length / 2, f"decode generated {generated:g} of the answer's {length} tokens")
 
 
+@then("where they count the prompt that they were handed, they were handed it")
+def decode_is_handed(workspace: Workspace, served: Served) -> None:
+    if (handed := served[1]["decode"].get("transferred")) is None:
+        workspace.observe("decode has no counter of transferred tokens, so it may have read the prompt again")
+    require(handed != 0, "decode was handed none of the prompt, so it did the work of prefill again")
+
+
 @given("the suite may scale it")
 def may_scale(accelerators: Accelerators, deployment: Deployment) -> None:
     if not deployment.settings.may_scale:

@@ -2,7 +2,7 @@ from collections import Counter
 
 from pytest_bdd import given, parsers, then, when
 
-from aiconform.errors import Inconclusive, Violation, require
+from aiconform.errors import Inconclusive, NotShown, require
 from aiconform.kube.objects import Json
 from aiconform.providers import versions
 from aiconform.providers.pools import Mode, Pool
@@ -20,14 +20,23 @@ def advertised(workspace: Workspace) -> list[Advert]:
     return adverts
 
 
-@then(parsers.parse("each of them names its {part} version"))
-def each_names(workspace: Workspace, adverts: list[Advert], part: str) -> None:
-    for name in {advert.accelerator.name for advert in adverts if part not in advert.parts}:
-        workspace.observe(f"the profile {name} names no {part} that a node provides, so none is looked for")
-    for said, count in Counter(", ".join(a.parts[part]) for a in adverts if a.parts.get(part)).items():
+@then(parsers.parse("each accelerator node names its {part} version"))
+def each_names(workspace: Workspace, part: str) -> None:
+    def silence(adverts: list[Advert]) -> str | None:
+        silent = [advert.node for advert in adverts if advert.parts.get(part) == {}]
+        return (
+            f"{len(silent)} node(s) advertise no {part} version, such as {silent[0]}. {versions.ADVICE}"
+            if silent
+            else None
+        )
+
+    # A node that has just joined offers its accelerators before it is labelled.
+    what, seconds = f"every node to name its {part} version", workspace.timeouts.controller
+    adverts = workspace.expect(what, lambda: advertised(workspace), silence, seconds)
+    for said, count in Counter(", ".join(a.parts[part]) for a in adverts if part in a.parts).items():
         workspace.observe(f"{count} node(s): {said}")
-    if silent := [advert.node for advert in adverts if advert.parts.get(part) == {}]:
-        raise Violation(f"{len(silent)} node(s) advertise no {part} version, such as {silent[0]}. {versions.ADVICE}")
+    if without := next((advert.accelerator.name for advert in adverts if part not in advert.parts), None):
+        raise NotShown(f"the profile {without} names no {part} that a node gives to containers")
 
 
 @when("a container that holds an accelerator reads its versions on each node", target_fixture="readings")
@@ -40,7 +49,12 @@ def read_on_each(workspace: Workspace, accelerators: Accelerators, adverts: list
             places.setdefault(place, pool)
     if not places:
         raise Inconclusive("no accelerator is free: other workloads hold them. Free one")
-    for holders in accelerators.visit(list(places.values())[: workspace.config.probe.max_nodes]):
+    # One node for each set of versions, however many sets there are, and then others up to the limit.
+    samples = {str(by_place[place].parts): pool for place, pool in places.items()}
+    others = [pool for pool in places.values() if pool not in samples.values()]
+    for holders in accelerators.visit(
+        [*samples.values(), *others[: max(workspace.config.probe.max_nodes - len(samples), 0)]]
+    ):
         advert = by_place[holders.pool.node, holders.pool.accelerator.name]
         sources = {part: source.seen for part, source in versions.sources(advert.accelerator).items()}
         holders.control(holder := holders.start(f"reader-{len(readings)}", task=("versions", {"sources": sources})))
@@ -51,7 +65,7 @@ def read_on_each(workspace: Workspace, accelerators: Accelerators, adverts: list
 
 
 @then("they agree with all that its node advertises")
-def they_agree(workspace: Workspace, accelerators: Accelerators, readings: Readings) -> None:
+def they_agree(workspace: Workspace, accelerators: Accelerators, adverts: list[Advert], readings: Readings) -> None:
     compared, doubts = 0, []
     for advert, seen in readings:
         for part, where, text in ((part, *entry) for part, said in advert.parts.items() for entry in said.items()):
@@ -61,6 +75,9 @@ def they_agree(workspace: Workspace, accelerators: Accelerators, readings: Readi
             workspace.observe(said := f"{advert.node} has the {where}, and a container there sees {part} {version}")
             require(versions.agree(text, version), said)
             compared += 1
+    for advert in adverts:
+        if any(advert.parts.values()) and all(advert.parts != read.parts for read, _ in readings):
+            doubts.append(f"no node with the versions of {advert.node} has a free accelerator. Free one there")
     if doubts or not compared:
         raise Inconclusive(doubts[0] if doubts else "no node with a free accelerator advertises a version")
     for mode in Mode:

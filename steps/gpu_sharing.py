@@ -42,7 +42,10 @@ def each_opens_its_own(holders: Holders) -> Held:
     started = holders.fill()
     for holder in started:
         holders.verify(holder)
-    return [(holder, holders.control(holder)) for holder in started]
+    held = [(holder, holders.control(holder)) for holder in started]
+    for _, sighting in held:
+        sharing.require_fraction(holders.pool, sighting)
+    return held
 
 
 @when("pods each ask for a share of their own", target_fixture="held")

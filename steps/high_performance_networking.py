@@ -54,7 +54,7 @@ def send_data(network: Network) -> Json:
 def comes_back(network: Network, exchange: Json) -> None:
     if problem := exchange.get("problem"):
         said = f"two pods cannot reach each other over their second interfaces: {problem}"
-        if not network.settings.model_fields_set:
+        if not (network.settings.match or network.settings.pod):
             raise Inconclusive(f"{said}. The suite chose the devices: pick those of one network with networking.match")
         raise Violation(said)
     said = f"{LINK['bytes']} bytes to {exchange['peer']} and back; {exchange['over']} counted {exchange['counted']}"

@@ -44,6 +44,13 @@ def test_nvml_names_gpus_and_mig_devices_by_minor_number():
     assert inspect.nvml_identities(Nvml()) == {5: ["GPU-10"], 7: ["MIG-a"]}
 
 
+@pytest.mark.parametrize(("mode", "is_virtual"), [(0, False), (1, False), (2, True)])
+def test_nvml_tells_a_vgpu_from_a_gpu_that_is_passed_through(mode, is_virtual):
+    nvml = Nvml()
+    nvml.nvmlDeviceGetVirtualizationMode = lambda _, out: setattr(out._obj, "value", mode)
+    assert inspect.nvml_is_virtual(nvml) == is_virtual
+
+
 def test_files_and_null_devices_are_dummies(tmp_path):
     (tmp_path / "gpu0").write_text("GPU-1")
     (tmp_path / "gpu1").symlink_to("/dev/null")

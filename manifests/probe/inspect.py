@@ -20,6 +20,7 @@ STATES = {
     errno.ENOENT: "dead",
 }
 RESET_SECONDS = 20
+NVML_VGPU = 2
 
 
 def open_when_ready(path: Path, access: int, deadline: float) -> int:
@@ -107,6 +108,14 @@ def nvml_identities(nvml: Any) -> dict[int, list[str]]:
     return found
 
 
+def nvml_is_virtual(nvml: Any) -> bool:
+    from ctypes import byref, c_uint, c_void_p
+
+    gpu, mode = c_void_p(), c_uint()
+    failed = nvml.nvmlDeviceGetHandleByIndex_v2(c_uint(0), byref(gpu))
+    return not (failed or nvml.nvmlDeviceGetVirtualizationMode(gpu, byref(mode))) and mode.value == NVML_VGPU
+
+
 def device_nodes(orders: Json) -> list[Path]:
     paths = {path for pattern in orders["device_paths"] for path in Path("/").glob(pattern.lstrip("/"))}
     return sorted(p for p in paths if not p.is_dir() and not any(map(p.match, orders["control_devices"])))
@@ -118,11 +127,13 @@ def look(orders: Json) -> Json:
     opened = [node for node in nodes if node["state"] == "open"]
     if orders["identity"] == "nvml" and opened:
         try:
-            by_minor = nvml_identities(load_library("libnvidia-ml.so.1", orders["library_paths"]))
+            by_minor = nvml_identities(nvml := load_library("libnvidia-ml.so.1", orders["library_paths"]))
+            is_virtual = hasattr(nvml, "nvmlDeviceGetVirtualizationMode") and nvml_is_virtual(nvml)
         except (OSError, AttributeError) as error:
             return {"nodes": nodes, "identity_error": str(error)}
         for node in opened:
             node["identities"] = by_minor.get(node["minor"], [])
+            node["kind"] = "vGPU" * is_virtual
     return {"nodes": nodes}
 
 

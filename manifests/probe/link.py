@@ -8,7 +8,7 @@ import struct
 import time
 from pathlib import Path
 
-from . import Answer, Json
+from . import Answer, Json, until
 
 SIOCGIFADDR = 0x8915
 NET = Path("/sys/class/net")
@@ -58,7 +58,12 @@ def call(orders: Json, name: str, peer: str) -> list[int]:
         link.sendall(data)
         if link.makefile("rb").read(len(data)) != data[::-1]:
             raise OSError("the reply was not the peer's")
-    return [now - then for now, then in zip(counted(name), before, strict=True)]
+
+    def rise() -> list[int]:
+        return [now - then for now, then in zip(counted(name), before, strict=True)]
+
+    until(time.monotonic() + 5, lambda: "lagging" * (min(rise()) < len(data)))  # some drivers poll their hardware
+    return rise()
 
 
 def exchange(orders: Json) -> Json:

@@ -18,11 +18,14 @@ def counters(orders: Json) -> dict[str, dict[str, float]]:
     found: dict[str, dict[str, float]] = {}
     for pod, url in orders["pages"].items():
         with direct.open(url, timeout=10) as reply:
-            samples = re.findall(r"(?m)^([\w:]+)(?:{.*})? +(\S+)", reply.read().decode(errors="replace"))
-        values = {
-            kind: [float(v) for name, v in samples if name in names] for kind, names in orders["counters"].items()
-        }
-        found[pod] = {kind: sum(each) for kind, each in values.items() if each}
+            samples = re.findall(r"(?m)^([\w:]+)({.*})? +(\S+)", reply.read().decode(errors="replace"))
+        found[pod] = {}
+        for kind, wanted in orders["counters"].items():
+            patterns = [entry.rstrip("}").partition("{")[::2] for entry in wanted]
+            if each := [
+                float(v) for n, labels, v in samples if any(n == name and one in labels for name, one in patterns)
+            ]:
+                found[pod][kind] = sum(each)
     return found
 
 

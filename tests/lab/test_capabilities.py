@@ -78,7 +78,8 @@ def test_with_no_config_nothing_passes_that_needs_one_and_nothing_is_attached(la
     assert "does not know InferencePool" in result.requirement(INGRESS)["reason"]  # as Traefik itself says
     assert "opt-in" in result.requirement("composable_devices")["reason"]
     outcomes = [scenario["outcome"] for scenario in result.scenarios("composable_devices").values()]
-    assert outcomes.count("passed") == 2
+    assert outcomes.count("passed") == 1
+    assert [obj["kind"] for obj in result.applied()].count("ComposabilityRequest") == 4  # each in a dry run
 
 
 def test_a_picker_is_made_for_each_pool_which_is_valid_under_the_real_definition(lab, upstream):
@@ -90,6 +91,14 @@ def test_a_picker_is_made_for_each_pool_which_is_valid_under_the_real_definition
         name = pool["spec"]["endpointPickerRef"]["name"]
         assert made[name] == {"pool": pool["metadata"]["name"], "self": name}
     assert_valid(lab, upstream, pools, "InferencePool")
+
+
+def test_a_label_does_not_make_a_whole_device_a_virtual_one(lab):
+    fraction = {"kind": "virtual", "resources": ["aiconform.example/sim"], "when": {"kubernetes.io/os": "linux"}}
+    profile = lab.settings()["accelerators"][0] | {"fractions": [fraction | {"seen": "vGPU"}]}
+    result = lab.run("virtualized_accelerator", config={"accelerators": [profile]})
+    assert result.status == 1
+    assert "is advertised as of the kind virtual, but" in result.output
 
 
 @contextlib.contextmanager

@@ -24,6 +24,7 @@ QUICK = {
     "monitoring-discovers-nothing": {"discovery": 12},
     "operator-unready": {"api": 2},
     "composable-never-detaches": {"attach": 4},
+    "driver-version-missing": {"controller": 8},
 }
 if "--stock-timing" in LAB_OPTIONS:
     # The default deadlines would add hours. These leave the quiet window, and the time that a stock cloud needs.

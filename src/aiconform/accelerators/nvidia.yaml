@@ -20,7 +20,10 @@ versions:
   driver: {attributes: [driverVersion], labels: [nvidia.com/cuda.driver-version.full], seen: nvml}
   runtime: {attributes: [cudaDriverVersion], labels: [nvidia.com/cuda.runtime-version.full], seen: nvml}
 fractions:
-  - {kind: partition, resources: ["nvidia.com/mig-*"], dra: [{driver: gpu.nvidia.com, match: {type: mig}}]}
+  - kind: partition
+    resources: ["nvidia.com/mig-*"]
+    dra: [{driver: gpu.nvidia.com, match: {type: mig}}]
+    seen: MIG-
   - kind: partition
     resources: [nvidia.com/gpu]
     when: {nvidia.com/gpu.product: .*-MIG-.*, cloud.google.com/gke-gpu-partition-size: .+}
@@ -28,3 +31,4 @@ fractions:
     resources: [nvidia.com/gpu]
     dra: [{driver: gpu.nvidia.com, match: {type: gpu}}]
     when: {nvidia.com/vgpu.present: "true", productName: 'GRID .*|.*-\d+[ABCQ]'}
+    seen: vGPU

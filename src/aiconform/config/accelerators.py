@@ -32,6 +32,7 @@ class Fraction(Section):
     resources: list[Text] = []
     dra: list[DraOffer] = []
     when: dict[str, re.Pattern[str]] = {}  # node labels or device attributes, of which one must match
+    seen: re.Pattern[str] | None = None  # in what a container reads of such a device, since a label proves nothing
 
 
 class VersionSource(Section):

@@ -9,7 +9,7 @@ from aiconform.config.addons import Gateway
 from aiconform.config.base import Name, Namespace, Patch, Product, Section, Template, Text
 
 Port = Annotated[int, Field(ge=1, le=65535)]
-Metric = Annotated[str, StringConstraints(pattern=r"^[A-Za-z_:][A-Za-z0-9_:]*$")]
+Metric = Annotated[str, StringConstraints(pattern=r'^[A-Za-z_:][A-Za-z0-9_:]*(\{\w+="[\w-]*"\})?$')]
 
 
 class Sandbox(Section):
@@ -34,6 +34,7 @@ class InferenceIngress(Product):
     PLACEHOLDERS = ("pool", "picker", "namespace", "selector")
     gateway: Gateway | None = None
     picker: list[Template] = []
+    built_in_picker: bool = False
     picker_port: Port = 9002
 
 
@@ -57,6 +58,7 @@ class DisaggregatedInference(Product):
     decode: Phase
     prompt_tokens: list[Metric] = ["vllm:prompt_tokens_total", "sglang:prompt_tokens_total"]
     generated_tokens: list[Metric] = ["vllm:generation_tokens_total", "sglang:generation_tokens_total"]
+    transferred_tokens: list[Metric] = ['vllm:prompt_tokens_by_source_total{source="external_kv_transfer"}']
     may_scale: bool = False
 
     @model_validator(mode="after")

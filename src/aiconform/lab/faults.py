@@ -180,7 +180,11 @@ _ALL = (
     Fault("operator-foreign-webhook", "robust_controller", "another webhook refuses the bad resource first", (), True),
     *_of(
         "driver_runtime_management",
-        ("driver-version-missing", "one node advertises no versions", "Every accelerator node advertises its versions"),
+        (
+            "driver-version-missing",
+            "one node advertises no versions",
+            *(f"Every accelerator node advertises its {part} version" for part in ("driver", "runtime")),
+        ),
         ("driver-version-stale", "one node has an older driver than it advertises", _TRUE),
         ("runtime-version-stale", "one node has an older runtime than it advertises", _TRUE),
     ),
@@ -251,6 +255,7 @@ _ALL = (
     *_of(
         "disaggregated_inference",
         ("disaggregation-skips-prefill", "an engine is deployed whose decode does all the work", _PHASES),
+        ("disaggregation-recomputes", "an engine is deployed whose decode is handed nothing", _PHASES),
         ("disaggregation-mirrors", "an engine is deployed whose phases each do all the work", _PHASES),
         (
             "disaggregation-scales-together",

@@ -3,11 +3,11 @@
 from collections.abc import Mapping
 
 from aiconform.config.capabilities import ComposableDevice
-from aiconform.errors import Inconclusive, Seen
+from aiconform.errors import Inconclusive, Seen, Violation
 from aiconform.kube.objects import Json
-from aiconform.kube.wait import NotYet, or_fail
+from aiconform.kube.wait import NotYet, Timeout, quiet_window
 from aiconform.providers import pools
-from aiconform.providers.composer import SAME, Composer
+from aiconform.providers.composer import SAME, Composer, errors_of
 from aiconform.providers.holders import Holders
 from aiconform.providers.pools import Mode, Pool
 from aiconform.providers.probes import Probes
@@ -22,7 +22,8 @@ class Attachments:
         probe = config.probe.model_copy(update={"max_nodes": EVERY_NODE})
         self._config = config.model_copy(update={"accelerators": [device.accelerator], "probe": probe})
         self._seen: dict[str, Pool] = {}
-        self._before, self._pods = self._now(), 0
+        self._nodes, self._pods = set(composer.nodes()), 0
+        self._before = self._steady()
         self.request: Json = {}
         self.workspace.journal.scenario.simulated |= device.accelerator.simulated
 
@@ -32,9 +33,35 @@ class Attachments:
         self._seen |= (now := {pool.node: pool for pool in ours})
         return now
 
+    def _steady(self) -> dict[str, Pool]:
+        """The operator restarts the plugin after each change, and the nodes' counts dip meanwhile."""
+        workspace, totals = self.workspace, None
+        has_stood = quiet_window(workspace.cluster, workspace.timeouts.quiet)
+
+        def steady() -> dict[str, Pool]:
+            nonlocal totals, has_stood
+            was_over, now = has_stood(), self._now()
+            before, totals = totals, {node: pool.total for node, pool in now.items()}
+            if before not in (None, totals):
+                was_over, has_stood = False, quiet_window(workspace.cluster, workspace.timeouts.quiet)
+            if not was_over:
+                raise NotYet(f"they have {totals}")
+            return now
+
+        return workspace.wait("the nodes' devices to stay the same", steady, workspace.timeouts.release)
+
+    def require_idle(self, node: str) -> None:
+        if (pool := self._before.get(node)) and pool.free < pool.total:
+            raise Inconclusive(f"{node} has devices in use, which would block detaching. Set composable.node")
+
     def _gained(self) -> dict[str, int]:
+        """On the nodes that have been usable throughout."""
         now, before = ({node: pool.total for node, pool in found.items()} for found in (self._now(), self._before))
-        return {node: n for node in sorted(now | before) if (n := now.get(node, 0) - before.get(node, 0))}
+        return {
+            node: n
+            for node in sorted(self._nodes.intersection(self.composer.nodes()))
+            if (n := now.get(node, 0) - before.get(node, 0))
+        }
 
     def ask(self, size: int, policy: str = SAME, node: str | None = None) -> None:
         device = self.device
@@ -79,6 +106,9 @@ class Attachments:
                 raise NotYet(f"its status is {left.get('status')}")
 
         self.workspace.cluster.delete(self.workspace.path(request))
-        with or_fail("a deleted request stays"):
+        try:
             self.workspace.wait("the request to go", gone, self.workspace.timeouts.attach)
+        except Timeout as error:
+            is_hindered = errors_of((self.workspace.find(request) or {}).get("status") or {})  # as by a tenant's load
+            raise (Inconclusive if is_hindered else Violation)(f"a deleted request stays: {error}") from error
         self.require_gained({})

@@ -58,7 +58,11 @@ class Deployment:
             "model": settings.model,
             "tokens": TOKENS,
             "pages": pages,
-            "counters": {"prompt": settings.prompt_tokens, "generated": settings.generated_tokens},
+            "counters": {
+                "prompt": settings.prompt_tokens,
+                "generated": settings.generated_tokens,
+                "transferred": settings.transferred_tokens,
+            },
             "quiet": timeouts.quiet,
             "seconds": timeouts.grace,
             "patience": timeouts.traffic,
@@ -76,10 +80,10 @@ class Deployment:
             )
         self.workspace.observe(f"one request used {answer['usage']}, and the counters rose by {answer['rises']}")
         rises = {phase: [answer["rises"][name] for name in pods] for phase, pods in instances.items()}
-        for phase, kind in ((phase, kind) for phase in PHASES for kind in ("prompt", "generated")):
-            if not any(kind in rise for rise in rises[phase]) and (phase, kind) != ("decode", "prompt"):
+        totals = {p: {k: sum(r.get(k, 0) for r in rises[p]) for rise in rises[p] for k in rise} for p in PHASES}
+        for phase, kind in (("prefill", "prompt"), ("prefill", "generated"), ("decode", "generated")):
+            if kind not in totals[phase]:
                 raise Inconclusive(f"the {phase} pods have no counter of {kind} tokens. Set {KEY}.{kind}Tokens")
-        totals = {p: {k: sum(r.get(k, 0) for r in rises[p]) for k in ("prompt", "generated")} for p in PHASES}
         return answer["usage"], totals
 
     def _scale_path(self, phase: str) -> str:

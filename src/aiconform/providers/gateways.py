@@ -89,7 +89,7 @@ def candidates(workspace: Workspace) -> list[str]:
     """The Gateway that a run would use, or the classes that it would choose among. It creates nothing."""
     classes, existing = _classes(workspace), workspace.config.gateway.existing
     if existing:
-        return [f"{existing} ({_existing(workspace, existing, classes).controller})"]
+        return [f"{existing} ({_existing(workspace, existing, classes).controller or 'no class'})"]
     return list(map(name_of, _usable(workspace, classes)))
 
 

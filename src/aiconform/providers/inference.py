@@ -15,7 +15,7 @@ from aiconform.suite import manifest
 GROUP, KIND = "inference.networking.k8s.io", "InferencePool"
 HEADER = "X-Gateway-Model-Name"  # what body-based routing sets
 PATH, PORT = "/v1/chat/completions", 8000
-NO_PICKER = "Give the objects that run an endpoint picker under inferenceIngress.picker"
+NO_PICKER = "Give the objects that run an endpoint picker under inferenceIngress.picker, or set builtInPicker"
 
 
 def prepare(workspace: Workspace) -> None:
@@ -77,7 +77,12 @@ class Pools(HttpRoute):
         """The picker is the user's to describe, so a pool that serves nothing may be the config's fault."""
         if self.settings.picker:
             return Inconclusive(f"{blame}. Check that the picker in inferenceIngress.picker runs")
-        return Inconclusive(f"{blame}. {NO_PICKER}")
+        return blame if self.settings.built_in_picker else Inconclusive(f"{blame}. {NO_PICKER}")
+
+    def blame_choice(self, what: str) -> Exception:
+        """With no picker, a gateway has nothing to choose by."""
+        blame = self.gateway.blame(what)
+        return blame if self.settings.picker else self._unless_picker(blame)
 
     def send(self, count: int, favoured: Mapping[str, Sequence[str]]) -> dict[str, dict[str, int]]:
         """For each model, how many replies came from each server. The client first waits for the favoured ones."""

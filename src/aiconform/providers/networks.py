@@ -50,8 +50,10 @@ def offer(workspace: Workspace) -> Offer | None:
     if not (devices := next(filter(None, found), None)):
         if settings.driver or settings.device_class:
             raise Inconclusive(f"no device of {' or '.join(drivers)} is published. Check networking.driver")
-        if discovery.served(cluster, *MULTUS):
-            raise Inconclusive("Multus is installed. Give the annotation that attaches a pod under networking.pod")
+        if (multus := discovery.served(cluster, *MULTUS)) and cluster.list(
+            f"/apis/{multus}/network-attachment-definitions"
+        ):
+            raise Inconclusive("Multus has networks. Give the annotation that attaches a pod under networking.pod")
         raise Absent("no known DRA driver publishes network devices. If another does, set networking.driver")
     taints, held = (
         [key for accelerator in pools.profiles(config) for key in accelerator.taints],
@@ -60,7 +62,10 @@ def offer(workspace: Workspace) -> Offer | None:
     usable = {name_of(node) for node in nodes.every(cluster) if not pools.obstacle_at(node, taints, config)}
     free = [d for d in devices if d.node in usable and d.key not in held and not d.tainted]
     free = [device for device in free if settings.match.items() <= device.attributes.items()]
-    free = [device for device in free if device.attributes.get("rdma") or settings.match] or free
+    if devices[0].driver == DRIVERS[0] and not settings.match:  # it also publishes interfaces that the node is using
+        free = [device for device in free if device.attributes.get("rdma")]
+        if not any(device.attributes.get("rdma") for device in devices):
+            raise Inconclusive("no network device has RDMA. Name those that pods may take with networking.match")
     if len(free) < 2:
         raise Inconclusive(f"{len(free)} network device(s) are free on nodes that the suite can use, and it needs two")
     return Offer(version, _device_class(workspace, version, free[0].driver), free, taints)

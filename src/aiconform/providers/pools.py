@@ -98,8 +98,10 @@ def obstacle_at(node: Json, taints: list[str], config: Config) -> str | None:
     return key and f"has the taint {key}; {TOLERATE}"
 
 
-def _declares_sharing(node: Json, accelerator: Accelerator) -> bool:
-    labels = node["metadata"].get("labels", {})
+def _declares_sharing(node: Json, accelerator: Accelerator, resource: str) -> bool:
+    labels, own = node["metadata"].get("labels", {}), f"{resource}.replicas"
+    if labels.get(own) == "1" and own not in accelerator.shared_when:  # MIG partitions beside time-sliced GPUs
+        return False
     return any(pattern.fullmatch(labels.get(key, "")) for key, pattern in accelerator.shared_when.items())
 
 
@@ -134,7 +136,9 @@ def _plugin_pools(cluster: Cluster, config: Config, nodes: list[Json], counted: 
                 found.unknown.append(f"resource {resource}")
                 continue
             total = quantity(status.get("allocatable", {}).get(resource, "0"))
-            is_shared = accelerator.shared or resource.endswith(".shared") or _declares_sharing(node, accelerator)
+            is_shared = (
+                accelerator.shared or resource.endswith(".shared") or _declares_sharing(node, accelerator, resource)
+            )
             kinds = _kinds(
                 (f for f in accelerator.fractions if _among(resource, f.resources)), labels, shared=is_shared
             )

@@ -2,8 +2,9 @@
 
 from collections.abc import Callable, Sequence
 
-from aiconform.errors import Absent, Inconclusive
+from aiconform.errors import Absent, Inconclusive, require
 from aiconform.providers.pools import Inventory, Pool
+from aiconform.providers.sightings import Sighting
 
 
 def is_on_demand(pool: Pool) -> bool:
@@ -12,6 +13,13 @@ def is_on_demand(pool: Pool) -> bool:
 
 def is_fixed(pool: Pool) -> bool:
     return "partition" in pool.kinds and not pool.has_counters and not pool.shared
+
+
+def require_fraction(pool: Pool, sighting: Sighting) -> None:
+    for kind in pool.kinds:
+        signs = [fraction.seen for fraction in pool.accelerator.fractions if fraction.kind == kind and fraction.seen]
+        is_one = not signs or all(any(sign.search(str(node)) for sign in signs) for node in sighting.reachable)
+        require(is_one, f"{pool} is advertised as of the kind {kind}, but {sighting}")
 
 
 def _offered(inventories: Sequence[Inventory], is_wanted: Callable[[Pool], bool], what: str) -> list[Pool]:

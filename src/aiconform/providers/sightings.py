@@ -12,9 +12,10 @@ class DeviceNode(BaseModel):
     state: Literal["open", "busy", "denied", "dummy", "dead", "unknown"]
     identities: list[str] = []
     error: str = ""
+    kind: str = ""
 
     def __str__(self) -> str:
-        return f"{self.path} ({', '.join(filter(None, [self.state, self.error, *self.identities]))})"
+        return f"{self.path} ({', '.join(filter(None, [self.state, self.error, self.kind, *self.identities]))})"
 
 
 class Sighting(BaseModel):

@@ -196,7 +196,10 @@ class Workspace(Territory):
         with contextlib.suppress(Inconclusive):
             for path in reversed(self.own):
                 self.cluster.delete(path, children_first=bool(re.search("/(deployments|jobs)/", path)))
-            if self.journal.entry.holding or self.outside or self.config.namespace:  # a quota is waited for too
+            has_claim = any("/resourceclaims/" in path for path in left)
+            if (
+                self.journal.entry.holding or has_claim or self.outside or self.config.namespace
+            ):  # a quota is waited for too
                 self.wait("its objects to go", gone, self.timeouts.release)
             for path in reversed(self.outside):  # a queue will not go while it has work
                 self.cluster.delete(path)

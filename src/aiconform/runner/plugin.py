@@ -56,7 +56,7 @@ def _own_run(config: pytest.Config) -> Run:
 
 
 def pytest_configure(config: pytest.Config) -> None:
-    for marker in ("conformance", "advisory", *LENGTHS, "requirement(id)"):
+    for marker in ("conformance", "advisory", "last", *LENGTHS, "requirement(id)"):
         config.addinivalue_line("markers", f"{marker}: a tag of the features")
     folder = getattr(config, "workerinput", {}).get("aiconform_run") or config.getoption("--aiconform-run")
     config.stash[RUN] = Run.join(Path(folder)) if folder else _own_run(config)
@@ -69,8 +69,12 @@ def pytest_configure_node(node: Any) -> None:
 
 @pytest.hookimpl(trylast=True)
 def pytest_collection_modifyitems(items: list[pytest.Item]) -> None:
-    """The longest go first, so that the run does not end with one of them alone."""
-    items.sort(key=lambda item: [not item.get_closest_marker(length) for length in LENGTHS])
+    """The longest go first, so that the run does not end with one alone. Those that keep others waiting go last."""
+
+    def place(item: pytest.Item) -> list[bool]:
+        return [bool(item.get_closest_marker("last")), *(not item.get_closest_marker(length) for length in LENGTHS)]
+
+    items.sort(key=place)
 
 
 @pytest.hookimpl(tryfirst=True)

@@ -1,11 +1,13 @@
 # The optional capabilities that only the lab has, and kind does not.
 networking:
   driver: net.aiconform.example
+  match: {speed: 400G}
   simulated: true
 
 inferenceIngress:
   name: the lab's inference gateway
   standIn: true
+  builtInPicker: true
   gateway: {existing: lab-system/inference}
 
 composable:

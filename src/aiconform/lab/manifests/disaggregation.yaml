@@ -9,4 +9,5 @@ disaggregatedInference:
   decode: {podLabels: {app: decode}, port: 8443, workload: {name: decode}}
   promptTokens: [engine_prompt_tokens_total]
   generatedTokens: [engine_generated_tokens_total]
+  transferredTokens: ['engine_handed_tokens_total{model="any"}']
   mayScale: true

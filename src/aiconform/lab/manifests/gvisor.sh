@@ -6,6 +6,8 @@ case " $* " in *" create "*)
 esac
 # The network is the pod's own. With gVisor's stack, this release takes a recent kernel's namespace for the host's.
 for word; do
-  [ -f "/run/node/sandboxed-$word" ] && exec runsc --ignore-cgroups --overlay2=none --network=host "$@"
+  [ -f "/run/node/sandboxed-$word" ] || continue
+  case " $* " in *" kill "*) runsc "$@"; exit 0; esac # runc's shim also kills what has ended
+  exec runsc --ignore-cgroups --overlay2=none --network=host "$@"
 done
 exec runc "$@"

@@ -9,16 +9,17 @@ from .kit import Json, api
 
 IS_DECODE = socket.gethostname().startswith("decode")
 DEPLOYMENTS = "/apis/apps/v1/namespaces/lab-system/deployments"
-tokens = {"prompt": 0, "generated": 0}
+tokens = {"prompt": 0, "generated": 0, "handed": 0}
 
 
 def answer(path: str, request: Json) -> Json | str:
     if path == "/metrics":
-        return "".join(f"engine_{kind}_tokens_total {count}\n" for kind, count in tokens.items())
+        return "".join(f'engine_{kind}_tokens_total{{model="any"}} {count}\n' for kind, count in tokens.items())
     faults, prompt = kit.faults(), len(request["prompt"].split())
     if IS_DECODE and "disaggregation-skips-prefill" not in faults:
         handed = request if "disaggregation-mirrors" in faults else request | {"max_tokens": 1}
         urllib.request.urlopen(f"http://prefill.lab-system.svc:443{path}", json.dumps(handed).encode(), 10).close()
+        tokens["handed"] += prompt * ("disaggregation-recomputes" not in faults)
     tokens["prompt"] += prompt
     tokens["generated"] += request["max_tokens"]
     return {"usage": {"prompt_tokens": prompt, "completion_tokens": request["max_tokens"]}}
