@@ -12,12 +12,14 @@ from pathlib import Path
 import pytest
 import yaml
 
+from aiconform.checklist import CATEGORIES, CATEGORY_OF, LEVELS
 from aiconform.documents import overlay
 
 ROOT = Path(__file__).parents[1]
 COMMAND = str(Path(sys.executable).with_name("aiconform"))
 IN_CI = os.environ.get("CI", "").lower() not in ("", "0", "false")
 IDLE = "disaggregated_inference"  # the lab does not offer it, so a run of it creates nothing
+OPTIONAL = [name for name in CATEGORY_OF if name not in LEVELS["1.34"] and name not in CATEGORIES["kubeflow"]]
 LAB_OPTIONS = os.environ.get("AICONFORM_TEST_LAB_OPTIONS", "").split()
 
 

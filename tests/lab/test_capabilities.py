@@ -7,14 +7,13 @@ import signal
 import pytest
 import yaml
 
-from aiconform.checklist import CATEGORIES, CATEGORY_OF, LEVELS
+from aiconform.checklist import CATEGORIES, CATEGORY_OF
 from tests.lab.admission import assert_restricted, assert_valid
 from tests.lab.lockdowns import mutating
-from tests.support import IDLE, LAB_OPTIONS, aiconform, eventually
+from tests.support import IDLE, LAB_OPTIONS, OPTIONAL, aiconform, eventually
 
 pytestmark = [pytest.mark.lab, pytest.mark.usefixtures("quiet")]
 SANDBOX, VERSIONS, INGRESS = "workload_sandboxing", "driver_runtime_management", "advanced_inference_ingress"
-OPTIONAL = [name for name in CATEGORY_OF if name not in LEVELS["1.34"] and name not in CATEGORIES["kubeflow"]]
 FRACTIONS = {"gpu_sharing", "virtualized_accelerator", "dra_partitionable_devices"}
 
 

@@ -20,7 +20,7 @@ from aiconform.providers.probes import Probes
 from aiconform.providers.workspace import Refused, Workspace
 from aiconform.report.model import Scenario
 from tests.lab import lockdowns
-from tests.support import aiconform, eventually
+from tests.support import IDLE, OPTIONAL, aiconform, eventually
 
 pytestmark = pytest.mark.lab
 UNPLACED = json.dumps({"spec": {"schedulerName": "none"}})
@@ -94,6 +94,13 @@ def test_every_must_passes_in_a_provided_namespace_which_is_left_as_it_was(lab, 
     assert_every_must_passes(result := lab.run(config={"namespace": "team"}, kubeconfig=kubeconfig, sweep=True))
     assert "Could not clean up" not in result.output
     assert lab.kubectl("get", KINDS, "-n", "team", "-o", "name") == before
+
+
+def test_the_optional_capabilities_pass_there_too(lab, tenant):
+    names = [name for name in OPTIONAL if name != IDLE]
+    result = lab.run(*names, config={"namespace": "team"}, kubeconfig=tenant[0], sweep=True)
+    assert result.verdicts() == dict.fromkeys(names, "passed"), result.output
+    assert lab.kubectl("get", KINDS, "-n", "team", "-o", "name") == tenant[1]
 
 
 @pytest.mark.parametrize(

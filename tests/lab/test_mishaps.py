@@ -145,6 +145,18 @@ def test_a_node_that_is_cordoned_or_has_left_excuses_what_did_not_happen(lab, tm
         lab.kubectl("uncordon", "node-1")
 
 
+def test_a_node_whose_driver_has_published_only_some_slices_is_a_blind_spot(lab):
+    pool = {"name": "late", "generation": 1, "resourceSliceCount": 2}
+    spec = {"driver": "sim.aiconform.example", "nodeName": "node-2", "pool": pool, "devices": [{"name": "late"}]}
+    lab.apply({"apiVersion": "resource.k8s.io/v1", "kind": "ResourceSlice", "metadata": {"name": "late"}, "spec": spec})
+    try:
+        result = lab.run(ACCESS, config={"accelerators": [lab.settings()["accelerators"][0] | {"resources": []}]})
+    finally:
+        lab.kubectl("delete", "resourceslice", "late")
+    assert "failed" not in outcomes(result), result.output
+    assert "node-2 has only some of its slices" in result.requirement(ACCESS)["reason"]
+
+
 def test_a_namespace_that_will_not_go_is_named_with_the_cause(lab):
     run = lab.start("dra_support", config={"timeouts": {"sweep": 10}}, sweep=True)
     namespace = eventually(lab.our_namespaces)[0].partition("/")[2]

@@ -18,9 +18,10 @@ SYSTEM = "/api/v1/namespaces/lab-system"
 
 
 def settings() -> str:
-    """The lab's config, but for the node autoscaler: only the lab can start a node."""
+    """The lab's config, but for what runs beside the lab's API server or on its own nodes."""
     config = yaml.safe_load((MANIFESTS / "aiconform.yaml").read_text())
-    del config["clusterAutoscaling"]
+    for key in ("clusterAutoscaling", "networking", "inferenceIngress", "composable"):
+        del config[key]
     return yaml.safe_dump(
         config | {"notApplicable": {"cluster_autoscaling": "kind cannot add nodes."}}, sort_keys=False
     )

@@ -168,6 +168,6 @@ class Lab:
         return any(fault.startswith("disaggregation-") for fault in self.active_faults())
 
     def write_config(self) -> None:
-        files = ["aiconform", "capabilities", *["disaggregation"] * self.has_engine]
+        files = ["aiconform", *["disaggregation"] * self.has_engine]
         files += ["quick-timeouts"] * (not self.has("stock-timing"))
         self.config.write_text("\n".join((MANIFESTS / f"{name}.yaml").read_text() for name in files))
