@@ -25,6 +25,7 @@ QUICK = {
     "operator-unready": {"api": 2},
     "composable-never-detaches": {"attach": 4},
     "driver-version-missing": {"controller": 8},
+    "partition-counters-overdrawn": {"quiet": 5},  # the driver needs time to publish eight slices
 }
 if "--stock-timing" in LAB_OPTIONS:
     # The default deadlines would add hours. These leave the quiet window, and the time that a stock cloud needs.

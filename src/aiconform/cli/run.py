@@ -90,7 +90,8 @@ def command(
             return given, Request(requirement or [], skip or [], checklist, everything, profile, given.not_applicable)
 
         # Checked before a lab is started for nothing, and again with the config that the lab then has.
-        settings, request = configure(lab and (lab.config if lab.ready.exists() else MANIFESTS / "aiconform.yaml"))
+        labs_own = lab.config if lab and lab.ready.exists() else MANIFESTS / "aiconform.yaml"
+        settings, request = configure(labs_own if lab else None)
         scratch = stack.enter_context(target.scratch())
         if lab:
             stack.enter_context(_borrowed(lab))

@@ -17,13 +17,9 @@ MODELS = ("small", 'org/large "β"')  # the second needs quoting, and is not ASC
 BUCKETS = ("10", "100", "+Inf")
 
 
-def nonce_of(workspace: Workspace) -> str:
-    return workspace.nonce
-
-
 def serving(workspace: Workspace) -> tuple[str, Json]:
     """The probe's verb and orders for such a server."""
-    return "serve", {"name": "model", "port": PORT, "nonce": nonce_of(workspace), "models": MODELS, "buckets": BUCKETS}
+    return "serve", {"name": "model", "port": PORT, "nonce": workspace.nonce, "models": MODELS, "buckets": BUCKETS}
 
 
 def with_role(marks: Json, role: str) -> Json:
@@ -39,7 +35,7 @@ class Service:
         self.probes, self.workspace = probes, probes.workspace
         self.monitoring = monitoring.find(probes)
         names = [REQUESTS, *(f"{TOKENS}_{part}" for part in ("bucket", "sum", "count"))]
-        self._latest = self.monitoring.watch(names, nonce_of(self.workspace))
+        self._latest = self.monitoring.watch(names, self.workspace.nonce)
         self._marks = monitored(self.monitoring, f"{self.workspace.prefix}-model")
         self.replicas: list[Json] = []
 

@@ -49,7 +49,7 @@ class Partitions:
         self.site = site
 
     def slices(self) -> list[Json]:
-        times = 2 if self.site.is_crowded("partition-counters-overdrawn", DRIVER) else 1
+        times = 2 if self.site.is_crowded("partition-counters-overdrawn", DRIVER, lasting=False) else 1
         slices = [_slice(self.site, f"gpu-{number}", times) for number in range(DEVICES)]
         return slices + [{}] * (self.site.has("partition-pool-incomplete") and self.site.node.number == 2)
 

@@ -48,8 +48,11 @@ class Site:
             slots = list(map(self._slot, names))
         return {f"/dev/simaccel{10 + n}": str(devices.FOLDER / ("dead" if dead else f"on-demand-{n}")) for n in slots}
 
-    def is_crowded(self, fault: str, request: str) -> bool:
-        """Under that fault: from when a pod has to wait for this resource or class here, until none asks for it."""
+    def is_crowded(self, fault: str, request: str, *, lasting: bool = True) -> bool:
+        """Under that fault: from when a pod has to wait for this resource or class here, until none asks for it.
+
+        Unless `lasting`, only until none waits.
+        """
         asking = []
         if self.has(fault):
             claims = self.cluster.list("/apis/resource.k8s.io/v1/resourceclaims")
@@ -58,8 +61,8 @@ class Site:
                 spec = json.dumps(pod["spec"])
                 if f'"{self.node.name}"' in spec and any(f'"{word}"' in spec for word in words):
                     asking.append(json.dumps(pod["status"]))
-        if not asking:
-            self._crowded.discard(request)
-        elif any("Unschedulable" in status for status in asking):
+        if any("Unschedulable" in status for status in asking):
             self._crowded.add(request)
+        elif not (asking and lasting):
+            self._crowded.discard(request)
         return request in self._crowded
