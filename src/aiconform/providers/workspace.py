@@ -7,7 +7,9 @@ import time
 from collections.abc import Callable
 from typing import Any, TypeVar
 
+from aiconform.config import Config
 from aiconform.errors import Inconclusive, Violation
+from aiconform.journal import Journal
 from aiconform.kube.client import ApiError, Cluster
 from aiconform.kube.mirror import Mirror
 from aiconform.kube.objects import Json, name_of
@@ -26,8 +28,16 @@ def _mirror(cluster: Cluster, namespace: str, run_id: str) -> Mirror:
 
 
 class Workspace(Territory):
-    def __init__(self, *arguments: Any) -> None:
-        super().__init__(*arguments)
+    def __init__(
+        self,
+        cluster: Cluster,
+        config: Config,
+        run_id: str,
+        prefix: str,
+        journal: Journal,
+        share: Callable[[str, Callable[[], Any]], Any] = lambda _, compute: compute(),
+    ) -> None:
+        super().__init__(cluster, config, run_id, prefix, journal, share)
         self._mirror: Mirror | None = None
         # By path, what it has created.
         self.own: dict[str, Json] = {}
