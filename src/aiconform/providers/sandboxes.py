@@ -2,6 +2,7 @@
 
 import hashlib
 import re
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 from aiconform.errors import Absent, Inconclusive, Seen
@@ -34,6 +35,22 @@ def candidates(workspace: Workspace) -> list[Json]:
     if not (chosen := [runtime for runtime in classes if name_of(runtime) == named]):
         raise Inconclusive(f"sandbox.runtimeClass names {named}, and there is no such RuntimeClass")
     return chosen
+
+
+def has_own_kernel(pod: Json, node: Json, twin: Callable[[], Json]) -> bool:
+    """The node's word is not enough: kind makes its boot id up, and a virtual cluster its kernel too."""
+    if not node["kernelVersion"] or not node["bootID"]:
+        raise Inconclusive("its node does not report its kernel, so there is nothing to compare with")
+    if pod["boot"] == node["bootID"]:
+        return False
+    is_other_build = node["kernelVersion"] not in f"{pod['release']} {pod['banner']}"
+    if not pod["boot"]:  # as in older releases of gVisor
+        return is_other_build
+    if twin()["boot"] not in ("", pod["boot"]):
+        return True
+    if is_other_build:
+        raise Inconclusive("its pods share one kernel, which is not the one that their node reports")
+    return False
 
 
 @dataclass(frozen=True)
@@ -77,16 +94,12 @@ class Sandbox:
             f"under {title(self.runtime)}, a pod has {own['banner'][:60]!r} and boot id {own['boot'] or 'none'}; "
             f"{name} has kernel {node['kernelVersion']} and boot id {node['bootID']}"
         )
-        if not node["kernelVersion"] or not node["bootID"]:
-            raise Inconclusive(f"{name} does not report its kernel, so there is nothing to compare with")
-        if own["boot"] == node["bootID"]:
-            return placed, False
-        if node["kernelVersion"] not in f"{own['release']} {own['banner']}":
-            return placed, True
-        # A virtual machine may boot the node's own kernel build, and a kind node makes its boot id up.
-        twin = self.probes.answer(placed._start("twin", {}))
-        workspace.observe(f"a second such pod there has boot id {twin['boot'] or 'none'}")
-        return placed, bool(own["boot"] and twin["boot"] and own["boot"] != twin["boot"])
+        return placed, has_own_kernel(own, node, placed._twin)
+
+    def _twin(self) -> Json:
+        twin = self.probes.answer(self._start("twin", {}))
+        self.probes.workspace.observe(f"a second such pod there has boot id {twin['boot'] or 'none'}")
+        return twin
 
     def look_around(self) -> Json:
         """What a sandboxed pod finds of the host, a sandboxed neighbour and an ordinary one."""
@@ -118,14 +131,14 @@ def find(probes: Probes) -> Sandbox:
     for runtime in candidates(workspace):
         is_claimed = claims_to_be_one(workspace, runtime)
         try:
-            sandbox, has_own_kernel = Sandbox(probes, runtime).tried()
+            sandbox, is_apart = Sandbox(probes, runtime).tried()
         except Inconclusive as error:
             workspace.observe(said := f"{title(runtime)} could not be tried: {error}")
             is_excused = name_of(runtime) in probes.settings.unusable_runtime_classes
             is_idle = isinstance(error, Unusable) or NO_HANDLER.search(str(error))
             doubts += [said] * (not is_excused and (is_claimed or not is_idle))
             continue
-        if has_own_kernel:
+        if is_apart:
             return sandbox
         impostors += [f"a pod under {title(runtime)} runs on the kernel of its node, {sandbox.node}"] * is_claimed
     if doubts:
