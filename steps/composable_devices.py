@@ -116,6 +116,7 @@ def resize_at_once(workspace: Workspace, attachments: Attachments) -> int:
 
 @then("a pod on that node can open as many more devices as the stored size")
 def ends_at_stored_size(attachments: Attachments, node: str, size: int) -> None:
+    attachments.steady()  # the status has no generation, and may be from before the last updates
     attachments.composer.placed(attachments.request)
     opens_more(attachments, node, size)
 

@@ -104,7 +104,7 @@ EXPECTED = {
     "composable-policy-ignored": ("failed", "devices for (the same node|different nodes) were placed as"),
     "composable-status-misplaces": ("failed", "to have .'node-2': 2. more gpu .* they have .'node-1': 2. more"),
     "composable-grows-on-paper": ("failed", "to have .'node-2': 2. more gpu .* they have .'node-2': 1. more"),
-    "composable-counts-updates-twice": ("failed", "is neither met nor said to be in trouble"),
+    "composable-counts-updates-twice": ("failed", "is neither met nor said to be in trouble|a pod got one more"),
     "composable-memory-dead": ("failed", r"cannot be opened: .*\(dead"),
     "composable-silent": ("failed", "a request that cannot be met to say so"),
     "composable-webhook-accepts-all": ("failed", "the operator accepts a request for different nodes that names one"),

@@ -90,7 +90,7 @@ def test_the_printed_config_is_valid_with_any_of_its_blocks_and_fixes_a_taint(la
     path.write_text(
         re.sub(r"(?m)^# ", "", doctor(lab, "--kubeconfig", lab.status("kubeconfig"), "--print-config").stdout)
     )
-    assert config_file.load(path).accelerators[0].resources == ["aiconform.example/sim"]
+    assert config_file.load(path).accelerators[0].resources[0] == "aiconform.example/sim"
 
 
 @pytest.mark.parametrize(

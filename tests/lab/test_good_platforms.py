@@ -7,6 +7,7 @@ import yaml
 
 from aiconform.documents import overlay
 from tests.lab.test_unjudgeable import policy
+from aiconform.providers import dra
 from tests.support import COMMAND, Result, eventually
 
 pytestmark = pytest.mark.lab
@@ -54,9 +55,7 @@ def test_a_cluster_with_one_dra_device_queues_its_scenarios(lab):
             "apiVersion": "resource.k8s.io/v1",
             "kind": "DeviceClass",
             "metadata": {"name": "only"},
-            "spec": {
-                "selectors": [{"cel": {"expression": f"device.attributes['{DRIVER}'].uuid == '{only_uuid(lab)}'"}}]
-            },
+            "spec": {"selectors": [{"cel": {"expression": dra.selector(DRIVER, "uuid", only_uuid(lab))}}]},
         }
     )
     offer = {"driver": DRIVER, "deviceClass": "only", "match": {"uuid": only_uuid(lab)}, "identityAttribute": "uuid"}

@@ -23,7 +23,7 @@ class Attachments:
         self._config = config.model_copy(update={"accelerators": [device.accelerator], "probe": probe})
         self._seen: dict[str, Pool] = {}
         self._nodes, self._pods = set(composer.nodes()), 0
-        self._before = self._steady()
+        self._before = self.steady()
         self.request: Json = {}
         self.workspace.journal.scenario.simulated |= device.accelerator.simulated
 
@@ -33,12 +33,12 @@ class Attachments:
         self._seen |= (now := {pool.node: pool for pool in ours})
         return now
 
-    def _steady(self) -> dict[str, Pool]:
+    def steady(self) -> dict[str, Pool]:
         """The operator restarts the plugin after each change, and the nodes' counts dip meanwhile."""
         workspace, totals = self.workspace, None
         has_stood = quiet_window(workspace.cluster, workspace.timeouts.quiet)
 
-        def steady() -> dict[str, Pool]:
+        def unchanged() -> dict[str, Pool]:
             nonlocal totals, has_stood
             was_over, now = has_stood(), self._now()
             before, totals = totals, {node: pool.total for node, pool in now.items()}
@@ -48,7 +48,7 @@ class Attachments:
                 raise NotYet(f"they have {totals}")
             return now
 
-        return workspace.wait("the nodes' devices to stay the same", steady, workspace.timeouts.release)
+        return workspace.wait("the nodes' devices to stay the same", unchanged, workspace.timeouts.release)
 
     def require_idle(self, node: str) -> None:
         if (pool := self._before.get(node)) and pool.free < pool.total:
