@@ -6,8 +6,8 @@ import pytest
 import yaml
 
 from aiconform.documents import overlay
-from tests.lab.test_unjudgeable import policy
 from aiconform.providers import dra
+from tests.lab.test_unjudgeable import policy
 from tests.support import COMMAND, Result, eventually
 
 pytestmark = pytest.mark.lab

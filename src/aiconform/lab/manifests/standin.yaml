@@ -14,6 +14,7 @@ spec:
           image: $image
           command: [python3, -um, $module]
           env: [{name: TIMING, value: $timing}]
+          resources: {requests: {cpu: 100m}} # with none, a crowd of probes starves it and its webhook times out
           readinessProbe: $readiness
           volumeMounts: [{name: code, mountPath: /standins}, {name: tls, mountPath: /tls}]
       volumes:
