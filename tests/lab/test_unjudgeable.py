@@ -146,7 +146,8 @@ def test_other_work_does_not_excuse_another_pools_new_accelerator_node(lab):
 
 def test_an_unknown_accelerator_is_named_and_never_passed(lab):
     result = lab.run("dra_support", ACCESS, config={"accelerators": []})
-    assert_inconclusive(result, "describe it under accelerators in the config: DRA driver sim.aiconform.example")
+    assert_inconclusive(result, "describe it under accelerators in the config: DRA driver")
+    assert_inconclusive(result, "DRA driver sim.aiconform.example")
 
 
 def test_a_missing_vendor_library_proves_nothing(lab):
