@@ -184,6 +184,10 @@ class Probes:
         """One look at a container: the end of its log and how it ended, if it has. NotYet until it starts."""
         if not (pod := self.workspace.glance(created)):
             raise Inconclusive(f"pod {name_of(created)} was removed, as when its node goes away; run again")
+        return self.log_of_listed(pod, container, lines)
+
+    def log_of_listed(self, pod: Json, container: str, lines: int = 5) -> tuple[str, Json]:
+        """`log`, for a pod that has only just been read."""
         status, name = pod.get("status", {}), name_of(pod)
         own: Json = next((s for s in status.get("containerStatuses", []) if s["name"] == container), {})
         state = own.get("state", {})

@@ -77,7 +77,7 @@ class Work:
 
         def started() -> None:
             for pod in fresh():
-                self.probes.log(pod, offspring.main_container(self.workspace, pod))
+                self.probes.log_of_listed(pod, offspring.main_container(self.workspace, pod))
 
         def printed() -> list[Json]:
             pods = fresh()

@@ -16,3 +16,4 @@ featureGates:
 imageGCHighThresholdPercent: 100
 evictionHard: {memory.available: "0%", nodefs.available: "0%", nodefs.inodesFree: "0%", imagefs.available: "0%"}
 nodeStatusUpdateFrequency: 1s
+nodeStatusReportFrequency: 5m # or it follows the line above, and an unchanged status is written every second

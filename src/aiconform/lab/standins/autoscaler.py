@@ -58,7 +58,8 @@ class Autoscaler:
 
     def turn(self) -> None:
         faults, waiting = self.lab.active_faults(), False
-        for pod in self.cluster.list("/api/v1/pods", fieldSelector="spec.nodeName="):
+        # From the API server's cache: otherwise it reads every pod from etcd, twice a second.
+        for pod in self.cluster.list("/api/v1/pods", fieldSelector="spec.nodeName=", resourceVersion="0"):
             group = pod["spec"].get("nodeSelector", {}).get(GROUP_LABEL)
             if group and (condition(pod["status"], "PodScheduled") or {}).get("reason") == "Unschedulable":
                 self.grow_for(pod, group, faults)

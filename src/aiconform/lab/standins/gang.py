@@ -7,6 +7,7 @@ from . import kit
 from .kit import Json, api, items
 
 GROUP = "gang.aiconform.example"
+MANAGED = f"{GROUP}/managed"
 RESOURCE = "aiconform.example/sim"
 FIRST_LOOK_SECONDS = 25 if kit.STOCK else 0
 
@@ -47,15 +48,18 @@ def _obstacle(members: list[Json], admitted: list[Json], faults: set[str]) -> st
     return None
 
 
+def _gated(pods: list[Json]) -> list[Json]:
+    return [pod for pod in pods if pod["spec"].get("schedulingGates") and MANAGED in pod["metadata"].get("labels", {})]
+
+
 def turn() -> None:
-    waiting = [pod for pod in items("/api/v1/pods", f"{GROUP}/managed") if pod["spec"].get("schedulingGates")]
-    if not waiting:
+    if not _gated(api(f"/api/v1/pods?labelSelector={MANAGED}&resourceVersion=0")["items"]):  # cheap, and may lag
         return
     faults, groups = kit.faults(), defaultdict(list)
     live = [pod for pod in items("/api/v1/pods") if pod["status"]["phase"] not in ("Succeeded", "Failed")]
     admitted = [pod for pod in live if not pod["spec"].get("schedulingGates")]
     # By rank, so that a scheduler without gang logic meets the workers in the order of their making.
-    for pod in sorted(waiting, key=lambda pod: pod["metadata"]["name"][-1]):
+    for pod in sorted(_gated(live), key=lambda pod: pod["metadata"]["name"][-1]):
         gang = None if "gang-logic-off" in faults else _label(pod, "gang")
         groups[pod["metadata"]["namespace"], gang, None if gang else pod["metadata"]["name"]].append(pod)
     for (namespace, gang, _), members in groups.items():

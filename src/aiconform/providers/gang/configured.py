@@ -1,5 +1,7 @@
 """A gang scheduler that the config describes."""
 
+from itertools import chain
+
 from aiconform.config import Gang
 from aiconform.documents import fill, overlay
 from aiconform.kube.objects import Json, name_of
@@ -35,9 +37,9 @@ class Configured(GangScheduler):
 
     def why_waiting(self, name: str, pods: list[Json]) -> str | None:
         objects = [*pods, *([self.workspace.read(self._groups[name])] if name in self._groups else [])]
-        said = [text for obj in objects for text in _texts(obj.get("status"))]
-        said += [event for obj in objects for event in events_of(self.workspace, name_of(obj))]
-        return next((text for text in said if self.settings.no_room.search(text)), None)
+        statuses = (text for obj in objects for text in _texts(obj.get("status")))
+        events = (event for obj in objects for event in events_of(self.workspace, name_of(obj)))  # asked for if need be
+        return next(filter(self.settings.no_room.search, chain(statuses, events)), None)
 
 
 def _texts(node: object) -> list[str]:
