@@ -141,6 +141,9 @@ def fill(template: Template, report: Report, blank: Template | None) -> Submissi
         submission.notices.append(
             f"An earlier run answered these and this one did not, so they are blank: {', '.join(lapsed)}."
         )
+    claimed = (r for r in results.values() if (template.entry(r.id) or {}).get("status") == STATUS[Verdict.PASSED])
+    if lowered := [f"{r.id} ({r.verdict})" for r in claimed if r.verdict is not Verdict.PASSED]:
+        submission.notices.append(f"You had these as Implemented, and the run says otherwise: {', '.join(lowered)}.")
     _carry_over(template, submission)
     for name, level in LEVELS[report.checklist].items():
         entry = template.entry(name) or template.add(name)
