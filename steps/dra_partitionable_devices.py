@@ -4,7 +4,8 @@ from aiconform.errors import Inconclusive, NotNeeded, Seen, require
 from aiconform.providers import partitions
 from aiconform.providers.counters import Part
 from aiconform.providers.partitions import Partitions, Taker
-from aiconform.providers.pools import Mode, offers_of, profiles
+from aiconform.providers.pools import Mode
+from aiconform.providers.profiles import offers_of, profiles
 from aiconform.providers.workspace import Workspace
 from fixtures.accelerators import Accelerators
 

@@ -6,6 +6,8 @@ from aiconform.config import Config
 from aiconform.errors import Inconclusive, Violation
 from aiconform.kube.wait import NotYet
 from aiconform.providers import dra, nodes, pools
+from aiconform.providers.nodes import INSTANCE_TYPE, varied_first
+from aiconform.providers.profiles import profiles
 from aiconform.providers.sightings import Sighting
 from aiconform.runner.leases import try_lease
 
@@ -67,7 +69,7 @@ def test_a_pods_request_is_counted_as_the_scheduler_does():
 
 
 def test_leases_never_overlap(tmp_path):
-    profile = pools.profiles(Config())[0]
+    profile = profiles(Config())[0]
     pool = pools.Pool(
         mode="DRA", accelerator=profile, node="n", node_labels={}, request="r", total=4, free=3, shared=False
     )
@@ -81,5 +83,5 @@ def test_leases_never_overlap(tmp_path):
 
 
 def test_a_limit_on_nodes_reaches_every_make_of_node():
-    nodes = [{"metadata": {"labels": {pools.INSTANCE_TYPE: make}}} for make in "aaabbc"]
-    assert [node["metadata"]["labels"][pools.INSTANCE_TYPE] for node in pools.varied_first(nodes)] == list("abcaba")
+    nodes = [{"metadata": {"labels": {INSTANCE_TYPE: make}}} for make in "aaabbc"]
+    assert [node["metadata"]["labels"][INSTANCE_TYPE] for node in varied_first(nodes)] == list("abcaba")

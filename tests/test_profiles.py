@@ -9,9 +9,10 @@ import pytest
 from aiconform.config import Config
 from aiconform.providers import exporters, pools
 from aiconform.providers.pools import Mode
+from aiconform.providers.profiles import profiles
 from manifests.probe import inspect
 
-PROFILES = {profile.name: profile for profile in pools.profiles(Config())}
+PROFILES = {profile.name: profile for profile in profiles(Config())}
 
 
 def detect(mode, *, resources=(), devices=(), driver="", config=None):

@@ -10,7 +10,8 @@ from aiconform.config import Config
 from aiconform.kube.objects import amount, quantity
 from aiconform.kube.wait import NotYet
 from aiconform.providers import allowance, dra, split
-from aiconform.providers.pools import Mode, Pool, profiles
+from aiconform.providers.pools import Mode, Pool
+from aiconform.providers.profiles import profiles
 from aiconform.report.model import Outcome, Scenario, Verdict
 from aiconform.runner import verdicts
 from aiconform.runner.leases import try_lease

@@ -7,6 +7,7 @@ import yaml
 
 from aiconform.config import Config
 from aiconform.providers import dra, exporters, pools, readings
+from aiconform.providers.profiles import offered_by, profiles
 
 EXPORTERS = {exporter.name: exporter for exporter in exporters.known(Config())}
 
@@ -81,11 +82,11 @@ def devices_of(upstream, name):
 
 def test_every_slice_sample_gives_its_accelerators_and_nothing_else(upstream):
     assert SLICES.keys() == {path.name for path in (upstream / "samples/slices").iterdir()}
-    offers = [offer for profile in pools.profiles(Config()) for offer in profile.dra]
+    offers = [offer for profile in profiles(Config()) for offer in profile.dra]
     found = {}
     for name in SLICES:
         devices = devices_of(upstream, name)
-        first = {d.key: (d, o) for o in reversed(offers) for d in pools.offered_by(o, devices)}
+        first = {d.key: (d, o) for o in reversed(offers) for d in offered_by(o, devices)}
         known = {d.attributes[o.identity_attribute] + str(d.node) for d, o in first.values()}
         found[name] = (SLICES[name][0], len(devices), len(known))
     assert found == SLICES

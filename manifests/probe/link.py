@@ -9,6 +9,7 @@ import time
 from pathlib import Path
 
 from . import Answer, Json, until
+from .meet import listen
 
 SIOCGIFADDR = 0x8915
 NET = Path("/sys/class/net")
@@ -37,10 +38,7 @@ def counted(name: str) -> list[int]:
 
 
 def echo(orders: Json) -> None:
-    both = socket.has_dualstack_ipv6()
-    listener = socket.create_server(
-        ("", orders["port"]), family=socket.AF_INET6 if both else socket.AF_INET, dualstack_ipv6=both
-    )
+    listener = listen(orders["port"])
     while True:
         with contextlib.suppress(OSError), listener.accept()[0] as link:
             link.settimeout(10)

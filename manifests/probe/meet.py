@@ -8,12 +8,14 @@ import time
 from . import Answer, Json
 
 
+def listen(port: int) -> socket.socket:
+    both = socket.has_dualstack_ipv6()
+    return socket.create_server(("", port), family=socket.AF_INET6 if both else socket.AF_INET, dualstack_ipv6=both)
+
+
 def run(orders: Json, answer: Answer) -> None:
-    listener = None
-    if not orders["peer"] or os.environ.get("JOB_COMPLETION_INDEX") == "0":  # a Job's pods all get the same orders
-        both = socket.has_dualstack_ipv6()
-        family = socket.AF_INET6 if both else socket.AF_INET
-        listener = socket.create_server(("", orders["port"]), family=family, dualstack_ipv6=both)
+    is_first = not orders["peer"] or os.environ.get("JOB_COMPLETION_INDEX") == "0"  # a Job's pods get the same orders
+    listener = listen(orders["port"]) if is_first else None
     answer({"met": False})
     nonce = orders["nonce"].encode()
     while True:

@@ -9,6 +9,7 @@ import yaml
 from aiconform.documents import overlay
 from aiconform.kube.objects import Json, name_of
 from aiconform.providers import pools
+from aiconform.providers.nodes import TOLERATE
 from aiconform.providers.pools import Inventory
 from aiconform.report.text import one_line
 
@@ -45,7 +46,7 @@ MIRROR = Advice(
 
 
 def tolerations(nodes: Iterable[Json], inventories: Sequence[Inventory]) -> list[Advice]:
-    blocked = {reason.split()[0] for found in inventories for reason in found.unusable if pools.TOLERATE in reason}
+    blocked = {reason.split()[0] for found in inventories for reason in found.unusable if TOLERATE in reason}
     taints = (taint for node in nodes if name_of(node) in blocked for taint in node["spec"]["taints"])
     listed = [{"key": key, "operator": "Exists"} for key in dict.fromkeys(taint["key"] for taint in taints)]
     return [Advice("The taints of accelerator nodes.", {"probe": {"tolerations": listed}})] * bool(listed)

@@ -14,6 +14,7 @@ from aiconform.errors import Inconclusive
 from aiconform.journal import Journal
 from aiconform.kube.client import Cluster
 from aiconform.providers import permissions
+from aiconform.providers.holders import RUNTIME_CLASSES
 from aiconform.providers.permissions import Right
 from aiconform.providers.pools import Mode, Pool
 from aiconform.report.model import Scenario
@@ -95,7 +96,7 @@ def _common_problems(examination: Examination) -> Iterator[str]:
     cluster, config = examination.cluster, examination.config
     named = {f"the namespace {config.namespace}": f"/api/v1/namespaces/{config.namespace}"} if config.namespace else {}
     for name in filter(None, (config.probe.runtime_class, config.probe.default_runtime_class)):
-        named[f"the RuntimeClass {name}"] = f"/apis/node.k8s.io/v1/runtimeclasses/{name}"
+        named[f"the RuntimeClass {name}"] = f"{RUNTIME_CLASSES}/{name}"
     for home, name in (entry for entry in images.pull_secrets(config) if entry[0]):
         named[f"the Secret {home}/{name}"] = f"/api/v1/namespaces/{home}/secrets/{name}"
     for title, path in named.items():

@@ -32,6 +32,7 @@ from aiconform.providers import (
     webhooks,
 )
 from aiconform.providers.catalog import INSTALLED
+from aiconform.providers.nodes import TOLERATE
 from aiconform.providers.pools import Inventory, Mode, Pool
 from aiconform.providers.probes import Probes
 from aiconform.providers.workspace import Workspace
@@ -64,7 +65,7 @@ class Examination:
         found = list(map(self.inventory, modes))
         free = [pool for inventory in found for pool in inventory.pools if pool.free]
         unusable = list(dict.fromkeys(reason for inventory in found for reason in inventory.unusable))
-        if blocking := unusable if not free else [r for r in unusable if everywhere and pools.TOLERATE in r]:
+        if blocking := unusable if not free else [r for r in unusable if everywhere and TOLERATE in r]:
             result.advice += advice.tolerations(nodes.every(self.cluster), found)
             raise Inconclusive("; ".join(blocking[:3]))
         if not any(inventory.pools for inventory in found):

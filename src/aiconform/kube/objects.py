@@ -48,3 +48,11 @@ def amount(text: str) -> Decimal:
 def quantity(text: str) -> int:
     """The API server writes 1000 as "1k"."""
     return int(amount(text))
+
+
+def host_port(host: str, port: int) -> str:
+    return f"[{host}]:{port}" if ":" in host else f"{host}:{port}"
+
+
+def label_selector(labels: dict[str, str]) -> str:
+    return ",".join(map("=".join, labels.items()))

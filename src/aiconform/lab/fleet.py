@@ -32,19 +32,8 @@ class Fleet:
             process = self.running[node] = subprocess.Popen(argv, stdout=log, stderr=log)
         while Path(f"/proc/{process.pid}/ns/net").readlink() == Path("/proc/self/ns/net").readlink():
             time.sleep(0.01)
-        run(
-            "ip",
-            "link",
-            "add",
-            f"fast-{node.number}",
-            "type",
-            "veth",
-            "peer",
-            "name",
-            "eth1",
-            "netns",
-            str(process.pid),
-        )
+        second = ("peer", "name", "eth1", "netns", str(process.pid))
+        run("ip", "link", "add", f"fast-{node.number}", "type", "veth", *second)
         run("ip", "link", "set", f"fast-{node.number}", "master", "fast", "up")
         # The address is fixed, so that neighbours' caches stay right when a node's number is used again.
         peer = ("peer", "name", "eth0", "address", f"02:00:00:00:01:{node.number:02x}", "netns", str(process.pid))

@@ -6,7 +6,7 @@ from aiconform.errors import Absent, Inconclusive, NoController, Violation
 from aiconform.kube import discovery
 from aiconform.kube.objects import Json, name_of
 from aiconform.kube.wait import NotYet, Timeout
-from aiconform.providers import nodes, pools, webhooks
+from aiconform.providers import nodes, webhooks
 from aiconform.providers.workspace import Workspace
 from aiconform.suite import manifest
 
@@ -37,7 +37,7 @@ class Composer:
         """Those that pods can use, the one that requests name first: the last, which an operator would not choose."""
         config = self.workspace.config
         taints = [key for device in self.settings.devices for key in device.accelerator.taints]
-        usable = [name_of(n) for n in nodes.every(self.workspace.cluster) if not pools.obstacle_at(n, taints, config)]
+        usable = nodes.usable(self.workspace.cluster, taints, config)
         if not usable or self.settings.node not in (None, *usable):
             raise Inconclusive(
                 f"{self.settings.node or 'no node'} is not one that the suite can use. Set composable.node"

@@ -10,11 +10,11 @@ from aiconform.kube.objects import Json, name_of
 from aiconform.providers.events import refusal_under
 from aiconform.providers.gang.base import SIZE, GangScheduler
 from aiconform.providers.holders import Holders
+from aiconform.providers.roles import ROLE, with_role
 from aiconform.providers.workspace import Workspace
 from aiconform.suite import manifest
 
 PORT = 8080
-ROLE = "aiconform.io/role"
 
 
 @dataclass(frozen=True)
@@ -55,7 +55,7 @@ def _objects(holders: Holders, scheduler: GangScheduler, holding: int, name: str
         orders = {"peer": address if rank else None, "port": PORT, "nonce": f"{workspace.nonce}-{name}"}
         return holders.plan(f"{name}-{rank}", int(rank >= SIZE - holding), task=("meet", orders), extra=extra).pod
 
-    listening = {"metadata": {"labels": {ROLE: role}}}
+    listening = with_role({}, role)
     if not scheduler.takes_jobs:
         pods = [worker(rank, overlay(marks, None if rank else listening)) for rank in range(SIZE)]
         return scheduler.adapt(pods) if together else pods

@@ -6,9 +6,8 @@ from collections.abc import Callable, Iterator
 from aiconform.config.capabilities import Phase
 from aiconform.errors import Absent, Inconclusive, Violation, require
 from aiconform.kube import discovery
-from aiconform.kube.objects import Json, is_true, name_of
+from aiconform.kube.objects import Json, host_port, is_true, label_selector, name_of
 from aiconform.kube.wait import NotYet, quiet_window
-from aiconform.providers.gateways import host_port
 from aiconform.providers.probes import Probes
 from aiconform.providers.workspace import Workspace
 
@@ -27,7 +26,7 @@ class Deployment:
 
     def pods(self, phase: str) -> dict[str, Json]:
         """The Ready ones, by name."""
-        selector = ",".join(map("=".join, self.phases[phase].pod_labels.items()))
+        selector = label_selector(self.phases[phase].pod_labels)
         found = self.workspace.cluster.list(
             f"/api/v1/namespaces/{self.settings.namespace}/pods", labelSelector=selector
         )

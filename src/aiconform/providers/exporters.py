@@ -8,10 +8,9 @@ import yaml
 from aiconform.config import Config, Exporter
 from aiconform.errors import Inconclusive, Violation
 from aiconform.kube.client import Cluster
-from aiconform.kube.objects import Json, name_of
+from aiconform.kube.objects import Json, host_port, name_of
 from aiconform.kube.wait import NotYet
 from aiconform.providers import readings
-from aiconform.providers.gateways import host_port
 from aiconform.providers.probes import Probes
 from aiconform.providers.readings import Reading
 from aiconform.providers.watcher import Watcher

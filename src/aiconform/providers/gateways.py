@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from aiconform.errors import Inconclusive, Violation
-from aiconform.kube.objects import Json, condition, explain, is_true, name_of
+from aiconform.kube.objects import Json, condition, explain, host_port, is_true, name_of
 from aiconform.kube.wait import NotYet, Timeout
 from aiconform.providers.workspace import RUN_LABEL, Workspace
 from aiconform.suite import manifest
@@ -38,10 +38,6 @@ class Gateway:
             others = ", ".join(self.untried_classes)
             return Inconclusive(f"{what}. Other classes were not tried ({others}): choose with gateway.className")
         return Violation(what)
-
-
-def host_port(host: str, port: int) -> str:
-    return f"[{host}]:{port}" if ":" in host else f"{host}:{port}"
 
 
 def _http_listeners(gateway: Json) -> list[Json]:

@@ -5,10 +5,10 @@ from collections.abc import Mapping, Sequence
 from aiconform.documents import fill, overlay
 from aiconform.errors import Absent, Inconclusive
 from aiconform.kube import discovery
-from aiconform.kube.objects import Json, explain, name_of
-from aiconform.providers import gateways
+from aiconform.kube.objects import Json, explain, host_port, name_of
 from aiconform.providers.httproute import HttpRoute, rule
 from aiconform.providers.probes import Probes
+from aiconform.providers.roles import ROLE, with_role
 from aiconform.providers.workspace import Refused, Workspace
 from aiconform.suite import manifest
 
@@ -49,9 +49,7 @@ class Pools(HttpRoute):
             container = self.probes.container(
                 "probe", "serve", {"name": name, "port": PORT, "model": self._model(model)}
             )
-            self.pods[name] = self.probes.start(
-                name, [container], extra={"metadata": {"labels": {"aiconform.io/role": role}}}
-            )
+            self.pods[name] = self.probes.start(name, [container], extra=with_role({}, role))
         picker = {"name": f"{role}-picker", "port": {"number": self.settings.picker_port}}
         wanted = manifest(
             "inference-pool", name=model, role=role, port=PORT, picker=picker if self.settings.picker else None
@@ -61,7 +59,7 @@ class Pools(HttpRoute):
         except Refused as refusal:
             raise Inconclusive(f"{refusal}. {NO_PICKER}") if "endpointPickerRef" in refusal.said else refusal from None
         values = {"pool": name_of(pool), "picker": picker["name"], "namespace": workspace.namespace}
-        for template in fill(self.settings.picker, values | {"selector": {"aiconform.io/role": picker["name"]}}):
+        for template in fill(self.settings.picker, values | {"selector": {ROLE: picker["name"]}}):
             workspace.create(overlay(template, {"metadata": {"name": f"{model}-picker"}}))
         return {"group": GROUP, "kind": KIND, "name": name_of(pool)}
 
@@ -88,7 +86,7 @@ class Pools(HttpRoute):
         """For each model, how many replies came from each server. The client first waits for the favoured ones."""
         addresses = {name: self.workspace.read(pod)["status"]["podIP"] for name, pod in self.pods.items()}
         orders = {
-            "direct": {name: gateways.host_port(ip, PORT) for name, ip in addresses.items()},
+            "direct": {name: host_port(ip, PORT) for name, ip in addresses.items()},
             "path": PATH,
             "header": HEADER,
             "count": count,

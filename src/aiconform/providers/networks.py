@@ -6,9 +6,10 @@ from dataclasses import dataclass
 from aiconform.errors import Absent, Inconclusive, Violation, require
 from aiconform.kube import discovery
 from aiconform.kube.objects import Json, name_of
-from aiconform.providers import dra, nodes, placement, pools
+from aiconform.providers import dra, nodes, placement
 from aiconform.providers.holders import DEVICE_FAILURE
 from aiconform.providers.probes import DidNotStart, Probes
+from aiconform.providers.profiles import profiles
 from aiconform.providers.workspace import Workspace
 from aiconform.suite import manifest
 
@@ -55,11 +56,8 @@ def offer(workspace: Workspace) -> Offer | None:
         ):
             raise Inconclusive("Multus has networks. Give the annotation that attaches a pod under networking.pod")
         raise Absent("no known DRA driver publishes network devices. If another does, set networking.driver")
-    taints, held = (
-        [key for accelerator in pools.profiles(config) for key in accelerator.taints],
-        dra.held(cluster, version),
-    )
-    usable = {name_of(node) for node in nodes.every(cluster) if not pools.obstacle_at(node, taints, config)}
+    taints = [key for accelerator in profiles(config) for key in accelerator.taints]
+    usable, held = set(nodes.usable(cluster, taints, config)), dra.held(cluster, version)
     free = [d for d in devices if d.node in usable and d.key not in held and not d.tainted]
     free = [device for device in free if settings.match.items() <= device.attributes.items()]
     if devices[0].driver == DRIVERS[0] and not settings.match:  # it also publishes interfaces that the node is using

@@ -2,7 +2,6 @@
 
 import time
 from collections.abc import Callable
-from fnmatch import fnmatchcase
 from typing import TypeVar
 
 from aiconform.config import ClusterAutoscaling, Config
@@ -14,6 +13,7 @@ from aiconform.providers.events import events_of
 from aiconform.providers.holders import Holder, Holders
 from aiconform.providers.pools import Mode, Pool
 from aiconform.providers.probes import Probes
+from aiconform.providers.profiles import among, profiles
 from aiconform.providers.workspace import RUN_LABEL, Workspace
 
 T = TypeVar("T")
@@ -62,9 +62,9 @@ class NodeGroup:
     def _kind_of_device(self) -> Pool:
         resource, request = self.settings.resource, self.settings.resource or self.settings.device_class or ""
         version = "" if resource else dra.served_version(self.cluster)
-        for profile in pools.profiles(self.workspace.config):
+        for profile in profiles(self.workspace.config):
             known = profile.resources if resource else [offer.device_class or offer.driver for offer in profile.dra]
-            if version is not None and any(fnmatchcase(request, pattern) for pattern in known):
+            if version is not None and among(request, known):
                 if resource and profile.whole_nodes:
                     raise Inconclusive(f"{request} is asked for by the node, and the suite cannot size a new one")
                 mode = Mode.PLUGIN if resource else Mode.DRA
@@ -95,8 +95,8 @@ class NodeGroup:
         return members
 
     def _names_accelerator(self, resources: Json) -> bool:
-        patterns = [pattern for profile in pools.profiles(self.workspace.config) for pattern in profile.resources]
-        return any(fnmatchcase(resource, pattern) for resource in resources for pattern in patterns)
+        patterns = [pattern for profile in profiles(self.workspace.config) for pattern in profile.resources]
+        return any(among(resource, patterns) for resource in resources)
 
     def _holds_accelerator(self, pod: Json) -> bool:
         limits = (container.get("resources", {}).get("limits", {}) for container in pod["spec"]["containers"])

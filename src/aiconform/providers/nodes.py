@@ -1,12 +1,16 @@
-"""Reads nodes and the pods on them, in a way that stays quick and small on thousands of nodes."""
+"""Which nodes a probe can use, and what runs on them. It stays quick and small on thousands of nodes."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 
+from aiconform.config import Config
 from aiconform.kube.client import Cluster
-from aiconform.kube.objects import Json, quantity
+from aiconform.kube.objects import Json, is_true, name_of, quantity
 
 LIVE = "status.phase!=Succeeded,status.phase!=Failed"
+LEAVING = ("ToBeDeletedByClusterAutoscaler", "karpenter.sh/disrupted")
+INSTANCE_TYPE = "node.kubernetes.io/instance-type"
+TOLERATE = "add it to probe.tolerations in the config"
 MOST_SINGLE_LOOKS = 32
 _KEPT = {
     "metadata": ("name", "uid", "labels"),
@@ -67,3 +71,43 @@ class Usage:
         if self._everywhere is None:
             self._everywhere = self._count(LIVE)
         return self._everywhere[node, resource]
+
+
+def untolerated(node: Json, keys: list[str], config: Config) -> str | None:
+    """The key of a taint that is neither among `keys` nor tolerated by the config."""
+    for taint in node["spec"].get("taints", []):
+        tolerated = taint["key"] in keys or any(
+            t.key in (None, taint["key"])
+            and t.effect in (None, taint["effect"])
+            and (t.operator == "Exists" or (t.value or "") == taint.get("value", ""))
+            for t in config.probe.tolerations
+        )
+        if taint["effect"] != "PreferNoSchedule" and not tolerated:
+            return str(taint["key"])
+    return None
+
+
+def obstacle_at(node: Json, taints: list[str], config: Config) -> str | None:
+    if not is_true(node.get("status", {}), "Ready"):
+        return "is not Ready"
+    if node["spec"].get("unschedulable") or any(t["key"] in LEAVING for t in node["spec"].get("taints", [])):
+        return "is cordoned"
+    key = untolerated(node, taints, config)
+    return key and f"has the taint {key}; {TOLERATE}"
+
+
+def varied_first(nodes: list[Json]) -> list[Json]:
+    """One node of each make before a second of any, so that a limit on nodes does not miss a whole node group."""
+    seen: Counter[str] = Counter()
+
+    def turn(node: Json) -> int:
+        info, labels = node.get("status", {}).get("nodeInfo", {}), node["metadata"].get("labels", {})
+        make = str([info.get("osImage"), info.get("containerRuntimeVersion"), labels.get(INSTANCE_TYPE)])
+        seen[make] += 1
+        return seen[make]
+
+    return sorted(nodes, key=turn)
+
+
+def usable(cluster: Cluster, taints: list[str], config: Config) -> list[str]:
+    return [name_of(node) for node in every(cluster) if not obstacle_at(node, taints, config)]

@@ -5,9 +5,10 @@ from dataclasses import dataclass
 
 from aiconform.errors import Absent, Inconclusive, require
 from aiconform.kube.client import Cluster
-from aiconform.providers import counters, dra, pools
+from aiconform.providers import counters, dra
 from aiconform.providers.counters import CounterPool, Part
 from aiconform.providers.holders import Holder, Holders
+from aiconform.providers.profiles import offered_by
 
 
 def published(cluster: Cluster, **selectors: str) -> list[CounterPool]:
@@ -86,7 +87,7 @@ class Partitions:
         raise Inconclusive(f"{pool.node} has no unused device with partitions that its profile describes. Free one")
 
     def _source(self, part: Part) -> Holders | None:
-        return next((h for h in self.leased if h.pool.offer and pools.offered_by(h.pool.offer, [part.device])), None)
+        return next((h for h in self.leased if h.pool.offer and offered_by(h.pool.offer, [part.device])), None)
 
     def ask_for(self, part: Part, name: str) -> Taker:
         holders, device = self._source(part) or self.leased[0], part.device

@@ -7,8 +7,8 @@ from aiconform.config import Config
 from aiconform.errors import Inconclusive
 from aiconform.kube.client import Cluster
 from aiconform.kube.objects import Json
-from aiconform.providers.nodes import every
-from aiconform.providers.pools import profiles, untolerated
+from aiconform.providers.nodes import every, untolerated
+from aiconform.providers.profiles import profiles
 from aiconform.providers.territory import assigned_user
 from aiconform.suite import manifest
 

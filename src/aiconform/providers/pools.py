@@ -1,23 +1,25 @@
 """Finds a cluster's accelerators. A pool is one node's devices of one kind, in one allocation mode."""
 
-import itertools
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Mapping, Sequence
 from enum import StrEnum
-from fnmatch import fnmatchcase
 
 from pydantic import BaseModel
 
-from aiconform.config import Accelerator, Config, DraOffer, built_in_accelerators
-from aiconform.config.accelerators import Fraction
+from aiconform.config import Accelerator, Config, DraOffer
 from aiconform.kube.client import Cluster
-from aiconform.kube.objects import Json, is_true, name_of, quantity
+from aiconform.kube.objects import Json, name_of, quantity
 from aiconform.providers import dra
-from aiconform.providers.nodes import Usage, every
+from aiconform.providers.nodes import Usage, every, obstacle_at, varied_first
+from aiconform.providers.profiles import (
+    among,
+    declares_sharing,
+    kinds_of,
+    offered_by,
+    offers_of,
+    profiles,
+    with_resource,
+)
 
-LEAVING = ("ToBeDeletedByClusterAutoscaler", "karpenter.sh/disrupted")
-INSTANCE_TYPE = "node.kubernetes.io/instance-type"
-TOLERATE = "add it to probe.tolerations in the config"
 PARTLY = "has only some of its slices from"
 
 
@@ -69,63 +71,6 @@ class Inventory(BaseModel):
         return self.unusable + (self.fractions.unusable if self.fractions else [])
 
 
-def profiles(config: Config) -> list[Accelerator]:
-    own = {accelerator.name for accelerator in config.accelerators}
-    others = (data for name, data in built_in_accelerators().items() if name not in own)
-    return [*config.accelerators, *map(Accelerator.model_validate, others)]
-
-
-def untolerated(node: Json, keys: list[str], config: Config) -> str | None:
-    """The key of a taint that is neither among `keys` nor tolerated by the config."""
-    for taint in node["spec"].get("taints", []):
-        tolerated = taint["key"] in keys or any(
-            t.key in (None, taint["key"])
-            and t.effect in (None, taint["effect"])
-            and (t.operator == "Exists" or (t.value or "") == taint.get("value", ""))
-            for t in config.probe.tolerations
-        )
-        if taint["effect"] != "PreferNoSchedule" and not tolerated:
-            return str(taint["key"])
-    return None
-
-
-def obstacle_at(node: Json, taints: list[str], config: Config) -> str | None:
-    if not is_true(node.get("status", {}), "Ready"):
-        return "is not Ready"
-    if node["spec"].get("unschedulable") or any(t["key"] in LEAVING for t in node["spec"].get("taints", [])):
-        return "is cordoned"
-    key = untolerated(node, taints, config)
-    return key and f"has the taint {key}; {TOLERATE}"
-
-
-def _declares_sharing(node: Json, accelerator: Accelerator, resource: str) -> bool:
-    labels, own = node["metadata"].get("labels", {}), f"{resource}.replicas"
-    if labels.get(own) == "1" and own not in accelerator.shared_when:  # MIG partitions beside time-sliced GPUs
-        return False
-    return any(pattern.fullmatch(labels.get(key, "")) for key, pattern in accelerator.shared_when.items())
-
-
-def _among(resource: str, patterns: Sequence[str]) -> bool:
-    return any(fnmatchcase(resource, pattern) for pattern in patterns)
-
-
-def with_resource(known: Sequence[Accelerator], resource: str) -> Accelerator | None:
-    as_whole = (a for a in known if _among(resource, a.resources))
-    as_fraction = (a for a in known for fraction in a.fractions if _among(resource, fraction.resources))
-    return next(itertools.chain(as_whole, as_fraction), None)
-
-
-def offers_of(accelerator: Accelerator) -> list[DraOffer]:
-    return [*accelerator.dra, *(offer for fraction in accelerator.fractions for offer in fraction.dra)]
-
-
-def _kinds(fractions: Iterable[Fraction], traits: Mapping[str, object], *, shared: bool) -> list[str]:
-    holding = (
-        f for f in fractions if not f.when or any(p.fullmatch(str(traits.get(k, ""))) for k, p in f.when.items())
-    )
-    return sorted({*(fraction.kind for fraction in holding), *["shared"] * shared})
-
-
 def _plugin_pools(cluster: Cluster, config: Config, nodes: list[Json], counted: str) -> Inventory:
     found, known, usage = Inventory(), profiles(config), Usage(cluster, counted)
     with_room: Counter[str] = Counter()  # by kind, so that the limit on nodes hides none
@@ -137,12 +82,12 @@ def _plugin_pools(cluster: Cluster, config: Config, nodes: list[Json], counted: 
                 continue
             total = quantity(status.get("allocatable", {}).get(resource, "0"))
             is_shared = (
-                accelerator.shared or resource.endswith(".shared") or _declares_sharing(node, accelerator, resource)
+                accelerator.shared or resource.endswith(".shared") or declares_sharing(node, accelerator, resource)
             )
-            kinds = _kinds(
-                (f for f in accelerator.fractions if _among(resource, f.resources)), labels, shared=is_shared
+            kinds = kinds_of(
+                (f for f in accelerator.fractions if among(resource, f.resources)), labels, shared=is_shared
             )
-            into = found if _among(resource, accelerator.resources) else found.apart()
+            into = found if among(resource, accelerator.resources) else found.apart()
             if obstacle := obstacle_at(node, accelerator.taints, config) or (
                 None if total else f"has no healthy {resource}"
             ):
@@ -167,10 +112,6 @@ def _plugin_pools(cluster: Cluster, config: Config, nodes: list[Json], counted: 
                 into.uncounted.add(name)
     found.unknown = sorted(set(found.unknown))
     return found
-
-
-def offered_by(offer: DraOffer, devices: list[dra.Device]) -> list[dra.Device]:
-    return [d for d in devices if d.driver == offer.driver and offer.match.items() <= d.attributes.items()]
 
 
 def free_devices(mine: list[dra.Device], everything: list[dra.Device], held: set[str]) -> list[dra.Device]:
@@ -221,7 +162,7 @@ def _dra_pools(cluster: Cluster, config: Config, nodes: list[Json], counted: str
                 continue
             labels, is_shared = node["metadata"].get("labels", {}), accelerator.shared or any(d.shareable for d in mine)
             fractions = (f for f in accelerator.fractions if any(offered_by(other, mine[:1]) for other in f.dra))
-            kinds = _kinds(fractions, labels | mine[0].attributes, shared=is_shared)
+            kinds = kinds_of(fractions, labels | mine[0].attributes, shared=is_shared)
             if with_room[str(kinds)] >= config.probe.max_nodes:
                 into.uncounted.add(name)
                 continue
@@ -248,19 +189,6 @@ def _dra_pools(cluster: Cluster, config: Config, nodes: list[Json], counted: str
             with_room[str(kinds)] += bool(free)
     found.unknown = sorted({f"DRA driver {device.driver}" for device in devices if device.key not in described})
     return found
-
-
-def varied_first(nodes: list[Json]) -> list[Json]:
-    """One node of each make before a second of any, so that a limit on nodes does not miss a whole node group."""
-    seen: Counter[str] = Counter()
-
-    def turn(node: Json) -> int:
-        info, labels = node.get("status", {}).get("nodeInfo", {}), node["metadata"].get("labels", {})
-        make = str([info.get("osImage"), info.get("containerRuntimeVersion"), labels.get(INSTANCE_TYPE)])
-        seen[make] += 1
-        return seen[make]
-
-    return sorted(nodes, key=turn)
 
 
 def detect(cluster: Cluster, config: Config, mode: Mode, node: str | None = None, counted: str = "") -> Inventory:

@@ -10,6 +10,7 @@ from aiconform.kube.wait import NotYet, Timeout
 from aiconform.providers import monitoring, service
 from aiconform.providers.holders import Holder, Holders
 from aiconform.providers.probes import SIGNAL
+from aiconform.providers.roles import ROLE, with_role
 from aiconform.providers.scaling import Scaler
 from aiconform.suite import manifest
 
@@ -24,7 +25,7 @@ class Replicas:
         self._outage = ""
         self.role = f"{self.workspace.prefix}-model"
         scraped = monitoring.expose_to_all(holders.probes, self.role) if scaler.needs_monitoring else {}
-        marks = service.with_role(scraped, self.role)
+        marks = with_role(scraped, self.role)
         marks = overlay(marks, {"metadata": {"annotations": {SIGNAL: str(depth)}}, "spec": {"restartPolicy": "Always"}})
         template = holders.template(service.serving(self.workspace), marks)
         self.deployment = self.workspace.create(manifest("deployment", role=self.role, template=template))
@@ -32,7 +33,7 @@ class Replicas:
         self.autoscaler = scaler.attach(self.deployment, target, MOST)
 
     def _pods(self) -> list[Json]:
-        return self.workspace.pods(f"aiconform.io/role={self.role}")
+        return self.workspace.pods(f"{ROLE}={self.role}")
 
     def await_holders(self, count: int) -> None:
         def created() -> list[Json]:

@@ -3,10 +3,10 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
-from aiconform.kube.objects import Json
-from aiconform.providers import gateways
+from aiconform.kube.objects import Json, host_port
 from aiconform.providers.httproute import TOLERATED_ERRORS, HttpRoute, rule
 from aiconform.providers.probes import Probes
+from aiconform.providers.roles import with_role
 from aiconform.suite import manifest
 
 SERVERS = ("stable", "canary", "next")
@@ -35,10 +35,10 @@ class Route(HttpRoute):
 
     def _start_server(self, name: str) -> tuple[str, Json]:
         role, server = self.workspace.shared_name(name), {"name": name, "port": PORT}
-        marks = {"metadata": {"labels": {"aiconform.io/role": role}}}
+        marks = with_role({}, role)
         pod = self.probes.start(name, [self.probes.container("probe", "serve", server)], shared=True, extra=marks)
         service = self.workspace.create(manifest("service", name=name, role=role, port=PORT), shared=True)
-        return gateways.host_port(service["spec"]["clusterIP"], PORT), pod
+        return host_port(service["spec"]["clusterIP"], PORT), pod
 
     def _backend(self, server: str, weight: int = 1) -> Json:
         return manifest("route-backend", name=self.workspace.shared_name(server), port=PORT, weight=weight)

@@ -2,14 +2,13 @@
 
 from collections.abc import Callable
 
-from aiconform.documents import overlay
 from aiconform.errors import Inconclusive, Violation
-from aiconform.kube.objects import Json, name_of
+from aiconform.kube.objects import Json, host_port, name_of
 from aiconform.providers import monitoring
-from aiconform.providers.gateways import host_port
 from aiconform.providers.monitoring import Series
 from aiconform.providers.monitoring.base import PORT
 from aiconform.providers.probes import Probes
+from aiconform.providers.roles import with_role
 from aiconform.providers.workspace import Workspace
 
 REQUESTS, TOKENS, QUEUE_DEPTH = "aiconform_requests_total", "aiconform_tokens", "aiconform_queue_depth"
@@ -22,21 +21,14 @@ def serving(workspace: Workspace) -> tuple[str, Json]:
     return "serve", {"name": "model", "port": PORT, "nonce": workspace.nonce, "models": MODELS, "buckets": BUCKETS}
 
 
-def with_role(marks: Json, role: str) -> Json:
-    return dict(overlay(marks, {"metadata": {"labels": {"aiconform.io/role": role}}}))
-
-
-def monitored(system: monitoring.Monitoring, role: str) -> Json:
-    return with_role(system.expose(role), role)
-
-
 class Service:
     def __init__(self, probes: Probes) -> None:
         self.probes, self.workspace = probes, probes.workspace
         self.monitoring = monitoring.find(probes)
         names = [REQUESTS, *(f"{TOKENS}_{part}" for part in ("bucket", "sum", "count"))]
         self._latest = self.monitoring.watch(names, self.workspace.nonce)
-        self._marks = monitored(self.monitoring, f"{self.workspace.prefix}-model")
+        role = f"{self.workspace.prefix}-model"
+        self._marks = with_role(self.monitoring.expose(role), role)
         self.replicas: list[Json] = []
 
     def add_replica(self) -> None:

@@ -10,7 +10,8 @@ from aiconform.config.accelerators import VersionSource
 from aiconform.errors import Absent, Inconclusive
 from aiconform.kube.client import Cluster
 from aiconform.kube.objects import Json, is_true, name_of, quantity
-from aiconform.providers import dra, pools
+from aiconform.providers import dra
+from aiconform.providers.profiles import offered_by, offers_of, profiles, with_resource
 
 Said = dict[str, str]  # a version by where it stands
 ADVICE = "If they stand elsewhere, say where under versions in the accelerator's profile"
@@ -47,7 +48,7 @@ def _in_slices(cluster: Cluster, known: list[Accelerator]) -> dict[tuple[str, st
         found = []
         for entry in spec.get("devices") or []:
             device, raw = dra.device_of(spec, entry), entry.get("basic", entry).get("attributes", {})
-            owner = next((a for a in known if any(pools.offered_by(o, [device]) for o in pools.offers_of(a))), None)
+            owner = next((a for a in known if any(offered_by(o, [device]) for o in offers_of(a))), None)
             texts = {k.removeprefix(f"{device.driver}/"): v.get("version", v.get("string", "")) for k, v in raw.items()}
             if owner and device.node:
                 found.append(((device.node, owner.name), [pair for pair in texts.items() if pair[0] in wanted]))
@@ -71,11 +72,11 @@ def _said(source: VersionSource, metadata: Mapping[str, Json], attributes: set[t
 
 def advertised(cluster: Cluster, config: Config) -> list[Advert]:
     """One for each accelerator of each Ready node. It raises if there is nothing to judge."""
-    known, adverts = pools.profiles(config), []
+    known, adverts = profiles(config), []
     in_slices = _in_slices(cluster, known)
     for node in (node for node in cluster.each("/api/v1/nodes") if is_true(node.get("status", {}), "Ready")):
         resources = (name for name, amount in node["status"].get("capacity", {}).items() if quantity(amount))
-        by_plugin = [pools.with_resource(known, name) for name in resources if "/" in name]
+        by_plugin = [with_resource(known, name) for name in resources if "/" in name]
         for accelerator in (a for a in known if a in by_plugin or (name_of(node), a.name) in in_slices):
             attributes = in_slices.get((name_of(node), accelerator.name), set())
             parts = {part: _said(source, node["metadata"], attributes) for part, source in sources(accelerator).items()}

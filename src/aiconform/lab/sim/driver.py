@@ -2,6 +2,7 @@
 
 import sys
 import time
+from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
@@ -39,7 +40,7 @@ def main(node: Node, lab: Lab, *, is_the_labs: bool) -> None:
         time.sleep(0.1)
     whole = Accelerator(site)
     drivers: list[kubelet.DraDriver] = [whole]
-    plugins = {RESOURCE: partial(whole.nodes_for, RESOURCE)}
+    plugins: dict[str, Callable[[list[str]], kubelet.Nodes]] = {RESOURCE: partial(whole.nodes_for, RESOURCE)}
     offered = {RESOURCE: list(whole.offered(RESOURCE))}
     parts = []
     if is_the_labs:
@@ -48,7 +49,7 @@ def main(node: Node, lab: Lab, *, is_the_labs: bool) -> None:
             drivers.append(Partitions(site))
             parts = [fractions.Fractions(site, kind) for kind in fractions.RESOURCES]
     for part in parts:
-        plugins[part.resource], offered[part.resource] = partial(part.nodes), part.slots
+        plugins[part.resource], offered[part.resource] = part.nodes, part.slots
     servers = [kubelet.serve_dra(site.cluster, driver) for driver in drivers]
     servers += [kubelet.serve_plugin(name, partial(offered.__getitem__, name), plugins[name]) for name in plugins]
 

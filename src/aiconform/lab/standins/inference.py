@@ -8,7 +8,7 @@ import urllib.request
 from email.message import Message
 
 from aiconform.kube.client import Cluster
-from aiconform.kube.objects import Json, name_of
+from aiconform.kube.objects import Json, label_selector, name_of
 from aiconform.lab.layout import CONTROL_IP, INFERENCE_PORT, Lab
 from aiconform.lab.serving import forever, serve
 
@@ -29,7 +29,7 @@ class Gateway:
 
     def _queues(self, namespace: str, name: str) -> dict[str, float]:
         pool, queues = self.cluster.get(f"{POOLS}/namespaces/{namespace}/inferencepools/{name}")["spec"], {}
-        selector = ",".join(map("=".join, pool["selector"]["matchLabels"].items()))
+        selector = label_selector(pool["selector"]["matchLabels"])
         for pod in self.cluster.list(f"/api/v1/namespaces/{namespace}/pods", labelSelector=selector):
             server = f"http://{pod['status'].get('podIP')}:{pool['targetPorts'][0]['number']}"
             if pod["status"].get("podIP"):

@@ -12,6 +12,7 @@ from aiconform.providers.monitoring import query
 from aiconform.providers.monitoring.query import Series
 from aiconform.providers.probes import Probes
 from aiconform.providers.products import Provider
+from aiconform.providers.roles import ROLE
 from aiconform.providers.workspace import Workspace
 
 PORT = 8080
@@ -58,7 +59,7 @@ class Monitoring(Provider, ABC):
 
     def expose(self, role: str) -> Json:
         """Asks for pods of this role to be scraped, and returns what to merge into them."""
-        selector = {"aiconform.io/role": role}
+        selector = {ROLE: role}
         if not self._is_described:
             return self.announce(selector)
         values = {"selector": selector, "port": PORT, "portText": str(PORT)}

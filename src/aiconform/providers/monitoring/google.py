@@ -1,8 +1,7 @@
 """Google Cloud's managed Prometheus."""
 
-from aiconform.kube.objects import Json, is_true
+from aiconform.kube.objects import Json, host_port, is_true
 from aiconform.kube.wait import NotYet
-from aiconform.providers.gateways import host_port
 from aiconform.providers.monitoring.base import Monitoring
 from aiconform.suite import manifest
 

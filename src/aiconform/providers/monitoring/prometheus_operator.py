@@ -7,9 +7,9 @@ from aiconform.config import Config
 from aiconform.errors import Inconclusive, NoController
 from aiconform.kube import discovery
 from aiconform.kube.client import ApiError, Cluster
-from aiconform.kube.objects import Json, is_true, name_of
-from aiconform.providers.gateways import host_port
+from aiconform.kube.objects import Json, host_port, is_true, name_of
 from aiconform.providers.monitoring.base import PORT, Monitoring
+from aiconform.providers.roles import ROLE
 from aiconform.suite import manifest
 
 GROUP, NAME_LABEL = "monitoring.coreos.com", "kubernetes.io/metadata.name"
@@ -108,7 +108,7 @@ class PrometheusOperator(Monitoring):
                 if self.shuns(key, value):
                     raise Inconclusive(f"Prometheus {name_of(self.instance)} ignores a namespace with {key}={value}")
         if where.kind == "service":
-            service = manifest("service", name="metrics", role=selector["aiconform.io/role"], port=PORT)
+            service = manifest("service", name="metrics", role=selector[ROLE], port=PORT)
             service["metadata"]["labels"] = dict(selector)
             workspace.create(service)
         # Prometheuses with the same selectors share a monitor, or each would scrape the pods twice.

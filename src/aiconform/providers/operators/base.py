@@ -5,7 +5,7 @@ from typing import ClassVar
 
 from pydantic.alias_generators import to_snake
 
-from aiconform.kube.objects import Json, name_of
+from aiconform.kube.objects import Json, label_selector, name_of
 from aiconform.providers.products import Provider
 
 # A mesh's sidecar would keep a job's pod from ever ending.
@@ -21,7 +21,7 @@ class Operator(Provider, ABC):
 
     def pods(self) -> list[Json]:
         labels = getattr(self.workspace.config.products, to_snake(self.KEY)).pod_labels
-        return self.workspace.cluster.list("/api/v1/pods", labelSelector=selector(labels) or self.POD_SELECTOR)
+        return self.workspace.cluster.list("/api/v1/pods", labelSelector=label_selector(labels) or self.POD_SELECTOR)
 
     @property
     def labels_key(self) -> str:
@@ -42,10 +42,6 @@ class Operator(Provider, ABC):
     def children(self, resource: Json) -> str:
         """The label selector of a resource's pods."""
         return f"{self.CHILD_LABEL}={name_of(resource)}"
-
-
-def selector(labels: dict[str, str]) -> str:
-    return ",".join(f"{key}={value}" for key, value in labels.items())
 
 
 def template(pod_spec: Json, **container: object) -> Json:

@@ -2,8 +2,8 @@
 
 from aiconform import config
 from aiconform.documents import fill, overlay
-from aiconform.kube.objects import Json, name_of
-from aiconform.providers.operators.base import Operator, selector
+from aiconform.kube.objects import Json, label_selector, name_of
+from aiconform.providers.operators.base import Operator
 from aiconform.providers.workspace import Workspace
 
 
@@ -17,7 +17,7 @@ class Configured(Operator):
 
     def pods(self) -> list[Json]:
         path = f"/api/v1/namespaces/{self.settings.namespace}/pods"
-        return self.workspace.cluster.list(path, labelSelector=selector(self.settings.pod_labels))
+        return self.workspace.cluster.list(path, labelSelector=label_selector(self.settings.pod_labels))
 
     @property
     def labels_key(self) -> str:

@@ -4,6 +4,7 @@ import shlex
 
 from aiconform.kube.objects import Json
 from aiconform.providers.operators.base import Operator, template
+from aiconform.providers.roles import ROLE
 from aiconform.suite import manifest
 
 
@@ -19,8 +20,8 @@ class Katib(Operator):
         once = shlex.join(pod_spec["containers"][0]["command"])
         variable = {"name": "X", "value": "${trialParameters.x}"}
         pod = template(pod_spec, name="trial", command=["sh", "-c", f"{once} && {once}"], env=[variable])
-        pod["metadata"]["labels"] = pod["metadata"]["labels"] | {"aiconform.io/role": "trial"}
+        pod["metadata"]["labels"] = pod["metadata"]["labels"] | {ROLE: "trial"}
         return manifest("katib/experiment", name=name, template=pod, trials=trials if valid else 0, parallel=trials)
 
     def children(self, resource: Json) -> str:
-        return f"{super().children(resource)},aiconform.io/role=trial"
+        return f"{super().children(resource)},{ROLE}=trial"

@@ -6,6 +6,7 @@ from aiconform.kube import discovery
 from aiconform.kube.client import ApiError, Cluster
 from aiconform.kube.objects import Json, name_of
 from aiconform.kube.wait import NotYet
+from aiconform.providers.roles import ROLE, role_of
 from aiconform.providers.scaling.base import Scaler
 from aiconform.providers.service import QUEUE_DEPTH
 from aiconform.providers.workspace import Workspace
@@ -54,7 +55,7 @@ class MetricsApis(Scaler):
 
     def _api_with_metric(self, role: str) -> str:
         reads = {
-            "custom": (f"pods/*/{self.metric}", f"aiconform.io/role={role}"),
+            "custom": (f"pods/*/{self.metric}", f"{ROLE}={role}"),
             "external": (self.metric, f"nonce={self.workspace.nonce}"),
         }
         errors = []
@@ -72,7 +73,7 @@ class MetricsApis(Scaler):
         raise NotYet(f"no API has it. Have monitoring scrape the pods, and the adapter expose {self.metric}")
 
     def attach(self, deployment: Json, target: int, most: int) -> Json:
-        role = deployment["spec"]["selector"]["matchLabels"]["aiconform.io/role"]
+        role = role_of(deployment)
         what = f"{self.metric} in the {' or '.join(self.served)} metrics API"
         api = self.workspace.wait(what, lambda: self._api_with_metric(role), self.workspace.timeouts.discovery)
         self.workspace.observe(f"the {api} metrics API has {self.metric}")

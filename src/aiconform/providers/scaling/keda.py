@@ -2,10 +2,10 @@
 
 from aiconform.errors import Inconclusive
 from aiconform.kube.client import ApiError
-from aiconform.kube.objects import Json, condition, explain, name_of
+from aiconform.kube.objects import Json, condition, explain, host_port, name_of
 from aiconform.kube.wait import NotYet
-from aiconform.providers.gateways import host_port
 from aiconform.providers.monitoring.base import PORT
+from aiconform.providers.roles import ROLE, role_of
 from aiconform.providers.scaling.base import Scaler
 from aiconform.suite import manifest
 
@@ -16,9 +16,7 @@ class Keda(Scaler):
 
     def attach(self, deployment: Json, target: int, most: int) -> Json:
         workspace = self.workspace
-        first, *_ = workspace.pods(
-            f"aiconform.io/role={deployment['spec']['selector']['matchLabels']['aiconform.io/role']}"
-        )
+        first, *_ = workspace.pods(f"{ROLE}={role_of(deployment)}")
         url = f"http://{host_port(first['status']['podIP'], PORT)}/queue"
         wanted = manifest("keda/scaled-object", deployment=name_of(deployment), most=most, url=url, target=str(target))
         with self.needing_its_webhook():
