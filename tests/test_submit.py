@@ -93,7 +93,7 @@ def test_from_the_last_releases_submission(submit, tmp_path):
     assert files(folder)["own/gang.md"] == b"mine"
     assert (now["gpu_sharing"], now["workload_sandboxing"]["description"]) == (listed["gpu_sharing"], "d")
     assert "stay on your word: gpu_sharing (Implemented)" in done.stdout
-    assert "the run says otherwise: virtualized_accelerator (failed).\n" in done.stdout
+    assert "otherwise: cluster_autoscaling (not-applicable), virtualized_accelerator (failed).\n" in done.stdout
     assert [now[name]["status"] for name in ("virtualized_accelerator", "cluster_autoscaling")] == [
         "Not Implemented",
         "N/A",
