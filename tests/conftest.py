@@ -10,7 +10,7 @@ import xmlschema
 from playwright.sync_api import sync_playwright
 
 from aiconform.lab import host
-from tests.support import IN_CI, LAB_OPTIONS, LabHandle, aiconform, missing
+from tests.support import IN_CI, LAB_OPTIONS, LabHandle, missing
 
 
 def pytest_runtest_setup(item):
@@ -18,6 +18,11 @@ def pytest_runtest_setup(item):
         if IN_CI:
             pytest.fail(f"CI must run the lab, and it cannot run here: {reason}", pytrace=False)
         pytest.skip(f"NO LAB: {reason}")
+
+
+def pytest_collection_modifyitems(items):
+    """Run the tests that start labs of their own first: the shared lab stays up until the session ends."""
+    items.sort(key=lambda item: "lab" in item.fixturenames)
 
 
 def pytest_terminal_summary(terminalreporter):
@@ -39,10 +44,17 @@ def lab(tmp_path_factory):
 
 @pytest.fixture
 def quiet(lab):
-    """Nothing of another test's run is in the cluster, and nothing of this one's stays there."""
-    aiconform("cleanup", "--kubeconfig", lab.status("kubeconfig"), check=True)
+    """No pod or claim of another test's run is in the cluster, and none of this one's stays there."""
+    lab.clear()
     yield
-    aiconform("cleanup", "--kubeconfig", lab.status("kubeconfig"), check=True)
+    lab.clear()
+
+
+@pytest.fixture(scope="session")
+def healthy(lab):
+    """The result of one `run --all --strict` on the healthy lab, for every test that only reads it."""
+    lab.clear(wait=True)
+    return lab.run(flags=["--all", "--strict"], sweep=True)
 
 
 @pytest.fixture(scope="module")

@@ -1,19 +1,26 @@
 """Runs the product the way a user does, and reads what it leaves."""
 
 import contextlib
+import dataclasses
+import functools
 import json
 import os
 import subprocess
 import sys
 import time
-from dataclasses import dataclass
 from pathlib import Path
 
 import pytest
 import yaml
 
 from aiconform.checklist import CATEGORIES, CATEGORY_OF, LEVELS
+from aiconform.config import Config
 from aiconform.documents import overlay
+from aiconform.kube.client import Cluster
+from aiconform.kube.objects import name_of
+from aiconform.lab.layout import Lab
+from aiconform.providers.workspace import RUN_LABEL
+from aiconform.runner import sweep as sweeping
 
 ROOT = Path(__file__).parents[1]
 COMMAND = str(Path(sys.executable).with_name("aiconform"))
@@ -50,7 +57,7 @@ def eventually(check, seconds=60, every=0.2):
     return result
 
 
-@dataclass
+@dataclasses.dataclass
 class Result:
     status: int
     output: str
@@ -75,7 +82,7 @@ class Result:
         return {entry["id"]: entry["verdict"] for entry in self.report["requirements"]}
 
 
-@dataclass
+@dataclasses.dataclass
 class Running:
     process: subprocess.Popen
     folder: Path
@@ -85,20 +92,50 @@ class Running:
 
 
 class LabHandle:
+    """A lab. Calling it runs `aiconform lab ...`, which costs a second of CPU; its other methods avoid that."""
+
     def __init__(self, name, folders):
-        self.env, self.folders = {"AICONFORM_LAB": name}, folders
+        self.env = {"AICONFORM_LAB": name}
+        self.folders = folders
+        self.layout = dataclasses.replace(Lab.from_env(), name=name)
+        self._cleared_namespaces = set()
 
     def __call__(self, *arguments, check=True, **options):
+        if arguments[0] in ("up", "down"):
+            vars(self).pop("cluster", None)  # a new lab has a new port and new keys
         return aiconform("lab", *arguments, env=self.env, check=check, **options)
 
-    def kubectl(self, *arguments, **options):
-        return self("exec", "--", "kubectl", *arguments, **options).stdout
+    def connect(self):
+        """Return a new client. The suite caches API discovery for each client, so use one after adding a CRD."""
+        return Cluster.connect(self.layout.kubeconfig, patience=10)
+
+    @functools.cached_property
+    def cluster(self):
+        return self.connect()
+
+    def kubectl(self, *arguments, check=True, **options):
+        return self.run_kubectl(*arguments, check=check, **options).stdout
+
+    def run_kubectl(self, *arguments, check=False, **options):
+        """Run kubectl and return the finished process, for its status and its errors."""
+        env = environment(KUBECONFIG=self.layout.kubeconfig, KUBECACHEDIR=self.layout.state / "kubectl-cache")
+        command = [self.layout.programs / "bin/kubectl", *map(str, arguments)]
+        done = subprocess.run(command, capture_output=True, text=True, env=env, **options)
+        assert not check or done.returncode == 0, done.stdout + done.stderr
+        return done
 
     def apply(self, *objects):
         self.kubectl("apply", "-f", "-", input=yaml.safe_dump_all(objects))
 
     def status(self, key):
-        return dict(line.split(": ", 1) for line in self("status").stdout.splitlines()[1:])[key]
+        """Return what `aiconform lab status` prints for a key."""
+        return {
+            "nodes": ", ".join(node.name for node in self.layout.wanted_nodes()),
+            "faults": ", ".join(sorted(self.layout.active_faults())) or "none",
+            "kubeconfig": str(self.layout.kubeconfig),
+            "config": str(self.layout.config),
+            "logs": str(self.layout.logs),
+        }[key]
 
     def settings(self):
         return yaml.safe_load(Path(self.status("config")).read_text())
@@ -119,25 +156,55 @@ class LabHandle:
         return found
 
     def our_namespaces(self):
-        return self.kubectl("get", "namespaces", "-l", "aiconform.io/run", "-o", "name").split()
+        """Return the runs' namespaces as `namespace/NAME`, but not those that `clear` left terminating."""
+        names = sweeping.leftovers(self.cluster).keys() - self._cleared_namespaces
+        return [f"namespace/{name}" for name in sorted(names)]
 
     def our_pods(self):
-        return self.kubectl("get", "pods", "-A", "-l", "aiconform.io/run", "--no-headers")
+        """Return a line for each pod of a run: its namespace, name and phase."""
+        lines = []
+        for pod in self.cluster.list("/api/v1/pods", labelSelector=RUN_LABEL):
+            phase = "Terminating" if "deletionTimestamp" in pod["metadata"] else pod["status"]["phase"]
+            lines.append(f"{pod['metadata']['namespace']} {name_of(pod)} {phase}\n")
+        return "".join(lines)
+
+    def clear(self, wait=False):
+        """Delete what runs have left, and wait until their pods and claims are gone.
+
+        An empty namespace takes 7 s more to go. Only `wait=True` waits for that.
+        """
+        cluster = self.connect()
+        namespaces, others, _ = sweeping.everything(cluster, Config(), None)
+        holders = [f"/api/v1/namespaces/{name}/pods" for name in namespaces]
+        holders += [f"/apis/resource.k8s.io/v1/namespaces/{name}/resourceclaims" for name in namespaces]
+        for path in [*(f"/api/v1/namespaces/{name}" for name in namespaces), *holders]:
+            cluster.delete(path)
+        sweeping.sweep(cluster, namespaces if wait else [], 120, others)
+        eventually(lambda: not any((cluster.find(path) or {}).get("items") for path in holders), 120)
+        self._cleared_namespaces.update(namespaces)
+
+    def switch(self, *faults, on):
+        from aiconform.lab import switch  # it needs Linux
+
+        switch.turn(self.layout, faults, on)
 
     @contextlib.contextmanager
     def broken(self, *faults):
         try:
-            self("fault", "on", *faults)
+            self.switch(*faults, on=True)
             yield
         finally:
-            self("fault", "off", *faults)
+            self.switch(*faults, on=False)
 
     def run(self, *requirements, **options):
         return self.start(*requirements, **options).result()
 
-    def start(self, *requirements, config=None, flags=(), kubeconfig=None, sweep=False, bare=False, env=None):
-        """Without `sweep`, the run deletes its namespace but does not wait the seconds until it has gone.
+    def start(
+        self, *requirements, scenarios=(), config=None, flags=(), kubeconfig=None, sweep=False, bare=False, env=None
+    ):
+        """Start `aiconform run`, with `-r` for each requirement and `--scenario` for each of `scenarios`.
 
+        Without `sweep`, the run deletes its namespace but does not wait the seconds until it has gone.
         With `bare`, the config describes no add-on: only the accelerator, and the lab's deadlines.
         """
         folder = self.folders.mktemp("run")
@@ -148,6 +215,7 @@ class LabHandle:
             yaml.safe_dump(overlay(config, {} if sweep else {"timeouts": {"sweep": 0.01}}))
         )
         arguments = [part for name in requirements for part in ("-r", name)]
+        arguments += [part for text in scenarios for part in ("--scenario", text)]
         arguments += ["--kubeconfig", kubeconfig] if kubeconfig else ["--lab"]
         command = [COMMAND, "run", *arguments, *flags, "--config", folder / "config.yaml", "-o", folder / "out"]
         with (folder / "output").open("w") as log:
