@@ -1,0 +1,22 @@
+"""The `clock` and `fake` fixtures."""
+
+import pytest
+
+from aiconform.providers import workspace
+from tests.fake_cluster.api import PodCache
+from tests.fake_cluster.clock import Clock
+from tests.fake_cluster.harness import Fake
+
+
+@pytest.fixture
+def clock(monkeypatch):
+    clock = Clock()
+    clock.install(monkeypatch)
+    return clock
+
+
+@pytest.fixture
+def fake(clock, monkeypatch, tmp_path):
+    monkeypatch.setattr(workspace, "Mirror", PodCache)
+    (folder := tmp_path / "fake-run").mkdir()
+    return Fake(clock, folder)
