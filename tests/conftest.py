@@ -10,6 +10,7 @@ import xmlschema
 from playwright.sync_api import sync_playwright
 
 from aiconform.lab import host
+from tests.fake_cluster.fixtures import clock, fake  # noqa: F401
 from tests.support import IN_CI, LAB_OPTIONS, LabHandle, missing
 
 
