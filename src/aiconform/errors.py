@@ -5,7 +5,15 @@ class UsageError(Exception):
     """A bad command, config or connection: one message, exit status 2."""
 
 
-class Violation(AssertionError):
+class Remediable(Exception):
+    """An ending that can name its `remedy`: the setting or action that cures a known cause."""
+
+    def __init__(self, *message: object, remedy: str = "") -> None:
+        super().__init__(*message)
+        self.remedy = remedy
+
+
+class Violation(Remediable, AssertionError):
     """The platform was observed to break the requirement. Nothing else gives `failed`."""
 
 
@@ -17,15 +25,15 @@ class Absent(Violation):
     """The capability is not there: `failed` for a MUST, otherwise `not-offered`."""
 
 
-class Inconclusive(Exception):
+class Inconclusive(Remediable):
     """The scenario could not be judged. The message says why, and what to do."""
 
 
 class NoController(Inconclusive):
     """A product's API is served, and nothing acts on it. Such a product never outweighs one that runs."""
 
-    def __init__(self, product: str, sign: str) -> None:
-        super().__init__(f"the API of {product} is installed, but no controller is behind it: {sign}")
+    def __init__(self, product: str, sign: str, *, remedy: str = "") -> None:
+        super().__init__(f"the API of {product} is installed, but no controller is behind it: {sign}", remedy=remedy)
 
 
 class NotNeeded(Exception):
@@ -36,6 +44,18 @@ class NotShown(NotNeeded):
     """The suite has no means to show this here. The scenario is skipped, and the report says so as a finding."""
 
 
-def require(holds: object, otherwise: str) -> None:
+def require(holds: object, otherwise: str, *, remedy: str = "") -> None:
     if not holds:
-        raise Seen(otherwise)
+        raise Seen(otherwise, remedy=remedy)
+
+
+def remedy_of(error: BaseException) -> str:
+    """Return an error's remedy, or else that of the error it was raised `from`."""
+    seen: list[BaseException] = []
+    cause: BaseException | None = error
+    while cause is not None and cause not in seen:
+        if isinstance(cause, Remediable) and cause.remedy:
+            return cause.remedy
+        seen.append(cause)
+        cause = cause.__cause__
+    return ""

@@ -16,6 +16,7 @@ from aiconform.report.text import clean
 
 class Entry(Model):
     scenario: Scenario
+    requirement: str = ""
     finished: bool = False
     waiting_for: str = ""
     waiting_since: float = 0
@@ -40,8 +41,9 @@ class Entry(Model):
 
 
 class Journal:
-    def __init__(self, path: Path, scenario: Scenario) -> None:
-        self.path, self.entry = path, Entry(scenario=scenario, worker=os.getpid())
+    def __init__(self, path: Path, scenario: Scenario, requirement: str = "") -> None:
+        self.path = path
+        self.entry = Entry(scenario=scenario, requirement=requirement, worker=os.getpid())
         self.scenario = self.entry.scenario
         self.scenario.started = datetime.now(UTC)
         self._began = self._step_began = self._counted = time.monotonic()
@@ -69,6 +71,12 @@ class Journal:
     def observe(self, text: str) -> None:
         self.scenario.steps[-1].observed.append(clean(text))
 
+    def add_finding(self, text: str) -> None:
+        """Record something that the reader must know, and that does not change the scenario's outcome."""
+        if clean(text) not in self.scenario.findings:
+            self.scenario.findings.append(clean(text))
+            self._save()
+
     def record_applied(self, obj: dict[str, Any]) -> None:
         self.scenario.steps[-1].applied.append(obj)
 
@@ -92,7 +100,7 @@ class Journal:
         self._save()
 
     def trace(self, name: str, value: float) -> None:
-        """For a plot over time."""
+        """Add a sample to the named series in the HTML report."""
         points = self.scenario.traces.setdefault(name, [])
         if not points or points[-1][1] != value:
             points.append((round(time.monotonic() - self._began, 1), value))
@@ -117,8 +125,10 @@ class Journal:
             self.entry.waiting_for = ""
             self._save()
 
-    def finish(self, outcome: Outcome, reason: str) -> None:
-        self.scenario.outcome, self.scenario.reason = outcome, clean(reason)
+    def finish(self, outcome: Outcome, reason: str, remedy: str = "") -> None:
+        self.scenario.outcome = outcome
+        self.scenario.reason = clean(reason)
+        self.scenario.remedy = clean(remedy)
         self.scenario.seconds = round(time.monotonic() - self._began, 3)
         self.entry.finished = True
         self._save()

@@ -85,7 +85,7 @@ def judge(
                 for listener in filter(None, (show, tell)):
                     listener(progress)
 
-            report = session.execute(run, target, checklist, selected, jobs, watch, stop)
+            report = session.execute(run, target, checklist, selected, jobs, watch, stop, request.scenarios)
         written = keep(report)
     finally:
         _sweep(out, run, stop)

@@ -26,6 +26,10 @@ Requirements = Annotated[
 Skip = Annotated[
     list[str] | None, typer.Option(metavar="ID", help="Leave this id out; repeatable.", autocompletion=_requirements)
 ]
+Scenarios = Annotated[
+    list[str] | None,
+    typer.Option("--scenario", metavar="TEXT", help="Take the scenarios whose <id>/<name> has this text; repeatable."),
+]
 Checklist = Annotated[str | None, typer.Option(metavar="1.37", help="Default: the server's minor version.")]
 Everything = Annotated[bool, typer.Option("--all", help="Take every known id, on the checklist or not.")]
 Profile = Annotated[str | None, typer.Option(metavar="NAME", help="Take one category, such as kubeflow.")]

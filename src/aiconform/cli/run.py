@@ -65,6 +65,7 @@ def command(
     image: Annotated[str | None, typer.Option(metavar="NAME", help="The Job's image.")] = None,
     sonobuoy: Annotated[bool, typer.Option("--sonobuoy", help="Be the plugin in Sonobuoy's pod.")] = False,
     as_job: Annotated[str, typer.Option(hidden=True)] = "",  # the run's id, in the Job's own pod
+    scenario: options.Scenarios = None,
 ) -> None:
     """Judge a cluster, and write JUnit and evidence for each requirement."""
     with contextlib.ExitStack() as stack:
@@ -77,6 +78,7 @@ def command(
         from aiconform.config import InCluster
         from aiconform.kube.kubeconfig import of_this_pod
         from aiconform.runner.context import Run
+        from aiconform.runner.narrowing import product_names
         from aiconform.runner.selection import Request
 
         plugin = stack.enter_context(_as_plugin()) if sonobuoy else None
@@ -87,7 +89,16 @@ def command(
 
         def configure(defaults: Path | None) -> "tuple[Config, Request]":
             given = read(defaults)
-            return given, Request(requirement or [], skip or [], checklist, everything, profile, given.not_applicable)
+            return given, Request(
+                requirement or [],
+                skip or [],
+                checklist,
+                everything,
+                profile,
+                given.not_applicable,
+                scenario or [],
+                product_names(given),
+            )
 
         # Checked before a lab is started for nothing, and again with the config that the lab then has.
         labs_own = lab.config if lab and lab.ready.exists() else MANIFESTS / "aiconform.yaml"

@@ -86,7 +86,8 @@ class Job:
                 f"--as-job={self.id}",
                 "--config=/config/config.yaml",
                 "--output=/tmp/report",
-                *arguments,
+                # The kubelet expands $(NAME) in arguments, and turns $$ into $.
+                *(argument.replace("$", "$$") for argument in arguments),
             ],
             env=[token] * ("token" in files),
             nodeSelector={"kubernetes.io/os": "linux"} | config.probe.node_selector,

@@ -21,7 +21,10 @@ def _details(old: Requirement, new: Requirement) -> Iterator[str]:
     # By scenario, since a finding's words hold names and counts that differ in every run.
     before, after = ({finding.partition(": ")[0]: finding for finding in r.findings} for r in (old, new))
     yield from (f"new finding: {after[key]}" for key in after if key not in before)
-    yield from (f"finding gone: {before[key]}" for key in before if key not in after)
+    if new.not_run:  # what was not looked for has not gone
+        yield f"it ran in part: {len(new.not_run)} of its scenarios did not run"
+    else:
+        yield from (f"finding gone: {before[key]}" for key in before if key not in after)
     was, now = (", ".join(sorted(map(str, r.products))) or "none" for r in (old, new))
     if was != now:
         yield f"products: {was} -> {now}"
@@ -30,7 +33,7 @@ def _details(old: Requirement, new: Requirement) -> Iterator[str]:
         if outcomes.get(scenario.name, scenario.outcome) is not scenario.outcome:
             yield f"{scenario.name}: {outcomes[scenario.name]} -> {scenario.outcome}"
     first, second = (sum(scenario.seconds for scenario in r.scenarios) for r in (old, new))
-    if abs(second - first) > max(2, first / 5):
+    if abs(second - first) > max(2, first / 5) and not (old.not_run or new.not_run):
         yield f"time of its scenarios: {_times(first, second)}"
 
 

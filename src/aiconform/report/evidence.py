@@ -61,7 +61,7 @@ def render(report: Report, requirement: Requirement) -> str:
     others = [
         (scenario, f" ({p.name}, which did not decide)") for p in requirement.products for scenario in p.scenarios
     ]
-    others += [(s, f" (in the earlier run {a.run_id})") for a in requirement.earlier for s in a.scenarios if s.reason]
+    others += [(s, f" (in the {a.run_title})") for a in requirement.earlier for s in a.scenarios if s.reason]
     parts = [
         f"# {requirement.id}: {requirement.verdict}",
         *(f"> **{inline(caveat)}**" for caveat in report.caveats()),

@@ -53,6 +53,8 @@ def _suite(report: Report, requirement: Requirement) -> ElementTree.Element:
         "simulated": str(requirement.simulated).lower(),
         "standIns": one_line(", ".join(requirement.stand_ins)),
     }
+    if requirement.not_run:
+        properties["scenariosNotRun"] = str(len(requirement.not_run))
     if requirement.products:
         properties["products"] = one_line(", ".join(map(str, requirement.products)))
     timestamp = run.started.strftime("%Y-%m-%dT%H:%M:%S")

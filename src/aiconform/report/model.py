@@ -59,6 +59,8 @@ class Scenario(Model):
     product: str = ""
     outcome: Outcome = Outcome.INCONCLUSIVE
     reason: str = ""
+    remedy: str = ""  # the setting or action that cures it, where the cause is known
+    findings: list[str] = []  # what it noticed besides its outcome
     advisory: bool = False
     absent: bool = False  # it failed because the capability is not there at all
     not_shown: bool = False  # it was skipped for want of a means to show it
@@ -98,6 +100,7 @@ class Requirement(Model):
     findings: list[str] = []
     products: list[Attempt] = []
     scenarios: list[Scenario] = []
+    not_run: list[str] = []  # the scenarios that --scenario left out. With any, it ran in part and cannot pass
     run_id: str = ""  # in a merged report: the run that this is from, and what earlier ones found, oldest first
     earlier: "list[Requirement]" = []
 
@@ -105,7 +108,12 @@ class Requirement(Model):
     def setbacks(self) -> list[str]:
         """The earlier attempts that did not pass. Every format shows them."""
         unmet = (a for a in self.earlier if a.verdict not in (Verdict.PASSED, Verdict.NOT_APPLICABLE))
-        return [f"{attempt.verdict} in the earlier run {attempt.run_id}: {attempt.reason}" for attempt in unmet]
+        return [f"{attempt.verdict} in the {attempt.run_title}: {attempt.reason}" for attempt in unmet]
+
+    @property
+    def run_title(self) -> str:
+        """Name the run of an attempt that does not count. A partial one may be later than the one that does."""
+        return f"{'partial' if self.not_run else 'earlier'} run {self.run_id}"
 
     @property
     def simulated(self) -> bool:
@@ -167,10 +175,12 @@ class Report(Model):
     def caveats(self) -> list[str]:
         """What a reader must know before trusting the verdicts."""
         failed = [r.id for r in self.requirements if any(a.verdict is Verdict.FAILED for a in r.earlier)]
+        in_part = [r.id for r in self.requirements if r.not_run]
         notes = {
             "The accelerators were simulated: this run says nothing about real hardware.": self.simulated,
             f"These were stand-ins, not real products: {', '.join(self.stand_ins)}.": self.stand_ins,
-            f"This run is partial. It leaves out these MUSTs: {', '.join(self.left_out)}.": self.partial,
+            f"This run is partial. It leaves out these MUSTs: {', '.join(self.left_out)}.": self.left_out,
+            f"These ran in part, with --scenario, and so cannot pass: {', '.join(in_part)}.": in_part,
             f"Checklist {self.checklist} is not for Kubernetes {self.cluster.version}.": not self.is_for_its_release,
             "The run was interrupted.": self.interrupted,
             f"This merges {len(self.runs)} runs, and gives each requirement's last attempt.": self.runs,

@@ -2,6 +2,7 @@
 
 import copy
 import hashlib
+import json
 import os
 import secrets
 from collections.abc import Callable
@@ -14,6 +15,7 @@ from pydantic import BaseModel, Field, RootModel
 from aiconform.config import Config
 from aiconform.journal import Entry
 from aiconform.kube.client import Cluster
+from aiconform.report.model import Scenario
 
 M = TypeVar("M", bound=BaseModel)
 
@@ -27,6 +29,13 @@ class Lineup(BaseModel):
     """For each requirement, the products to try, and whether each is a stand-in."""
 
     products: dict[str, dict[str, bool]] = {}
+    errors: dict[str, str] = {}  # for each requirement whose products could not be listed, why
+
+
+class Plan(BaseModel):
+    """The scenarios to run, each as its requirement, name and product. None, under plain pytest, means all."""
+
+    cases: set[tuple[str, str, str]] | None = None
 
 
 class Run(BaseModel):
@@ -38,6 +47,7 @@ class Run(BaseModel):
     strict: bool
     owner: int = Field(default_factory=os.getpid)
     _read: dict[Path, tuple[object, Any]] = {}
+    _numbered: list[list[str]] = []
 
     @classmethod
     def begin(
@@ -81,9 +91,25 @@ class Run(BaseModel):
         """The command detects it before the workers start. Under plain pytest it is empty."""
         return self.once("lineup", Lineup, detect).products
 
+    def _number(self, key: list[str]) -> int:
+        """Return a scenario's number, which is the same in every process of the run."""
+        if key not in self._numbered:
+            path = self.folder / "numbers.json"
+            with FileLock(path.with_suffix(".lock")):
+                self._numbered = json.loads(path.read_bytes()) if path.exists() else []
+                if key not in self._numbered:
+                    self._numbered.append(key)
+                    path.with_suffix(".new").write_text(json.dumps(self._numbered), "utf-8")
+                    path.with_suffix(".new").replace(path)
+        return self._numbered.index(key)
+
     def journal_path(self, requirement: str, name: str, product: str = "") -> Path:
-        """Its stem prefixes the scenario's objects. It differs by run, since runs may share a namespace."""
-        return self.folder / f"{scenario_key(f'{self.id}/{requirement}', name, product)}.journal"
+        """Return a scenario's journal file, whose stem prefixes the scenario's objects.
+
+        Scenarios are numbered, so no two share a file. Each run counts from its own start: runs may share a namespace.
+        """
+        start = int(scenario_key(self.id, "")[1:], 16)
+        return self.folder / f"s{(start + self._number([requirement, name, product])) % 16**6:06x}.journal"
 
     def undo(self, cluster: Cluster) -> None:
         """Restores what scenarios changed and were cut off from changing back."""
@@ -92,5 +118,17 @@ class Run(BaseModel):
                 cluster.patch(path, patch)
 
     def entry(self, requirement: str, name: str, product: str = "") -> Entry | None:
+        """Return a scenario's journal so far, or None if it has not started. Another's result is never returned."""
         path = self.journal_path(requirement, name, product)
-        return self._load(path, Entry) if path.exists() else None
+        if not path.exists():
+            return None
+        entry = self._load(path, Entry)
+        # With no product to try, a scenario records the one that it finds.
+        if (
+            entry.requirement in ("", requirement)
+            and entry.scenario.name == name
+            and product in ("", entry.scenario.product)
+        ):
+            return entry
+        reason = f"the suite itself failed, which is a bug to report: {path.name} is of {entry.scenario.name!r}"
+        return Entry(scenario=Scenario(name=name, product=product, reason=reason), finished=True)

@@ -1,11 +1,11 @@
-"""Merges runs of one cluster. Each requirement's last attempt counts, and it carries the earlier ones."""
+"""Merges runs of one cluster. Each requirement's last attempt counts, and it carries the others."""
 
 import hashlib
 from collections.abc import Sequence
 
 from aiconform.checklist import CATEGORY_OF
 from aiconform.errors import UsageError
-from aiconform.report.model import Report, Requirement, Source
+from aiconform.report.model import Report, Requirement, Source, Verdict
 from aiconform.runner import verdicts
 
 
@@ -23,6 +23,15 @@ def _require_alike(one: Report, other: Report) -> None:
     for what, (first, second) in facts.items():
         if first != second:
             raise UsageError(f"cannot merge {runs}: they are of different {what} ({first} and {second})")
+
+
+def _counting(attempts: Sequence[Requirement]) -> Requirement:
+    """Return the attempt that counts: the last, except that a run in part never replaces a failure."""
+    counting = attempts[0]
+    for attempt in attempts[1:]:
+        if counting.verdict is not Verdict.FAILED or attempt.verdict is Verdict.FAILED or not attempt.not_run:
+            counting = attempt
+    return counting
 
 
 def merge(reports: Sequence[Report]) -> Report:
@@ -45,8 +54,9 @@ def merge(reports: Sequence[Report]) -> Report:
 
     requirements = []
     for name in sorted(attempts, key=lambda name: ([*CATEGORY_OF, name].index(name), name)):
-        *earlier, last = (attempts[name][run.run_id] for run in ordered if run.run_id in attempts[name])
-        requirements.append(last.model_copy(update={"earlier": earlier}))
+        tried = [attempts[name][run.run_id] for run in ordered if run.run_id in attempts[name]]
+        last = _counting(tried)
+        requirements.append(last.model_copy(update={"earlier": [one for one in tried if one is not last]}))
     newest = max(reports, key=lambda report: (report.runs[-1] if report.runs else report).started.timestamp())
     current = {requirement.run_id for requirement in requirements}
     counting = [r for r in reports if any(r.source_of(one).run_id in current for one in r.requirements)]
@@ -63,7 +73,7 @@ def merge(reports: Sequence[Report]) -> Report:
         "cluster": newest.cluster.model_copy(update={"nodes": nodes, "uid": uid}),
         "simulated": any(report.simulated for report in counting),
         "stand_ins": sorted({name for report in counting for name in report.stand_ins}),
-        "partial": bool(left_out),
+        "partial": verdicts.is_partial(requirements, left_out),
         "left_out": left_out,
         "exit_code": verdicts.exit_code(requirements, newest.interrupted),
         "requirements": requirements,

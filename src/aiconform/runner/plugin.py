@@ -12,14 +12,24 @@ from pytest_bdd.parser import Step
 from pytest_bdd.scenario import scenario_wrapper_template_registry
 
 from aiconform import config_file
-from aiconform.errors import Absent, Inconclusive, NoController, NotNeeded, NotShown, Seen, UsageError, Violation
+from aiconform.errors import (
+    Absent,
+    Inconclusive,
+    NoController,
+    NotNeeded,
+    NotShown,
+    Seen,
+    UsageError,
+    Violation,
+    remedy_of,
+)
 from aiconform.journal import Journal
 from aiconform.providers import aftermath
 from aiconform.providers.workspace import Workspace
 from aiconform.report.model import Outcome, Scenario
 from aiconform.report.text import clean
 from aiconform.runner import workers
-from aiconform.runner.context import Run
+from aiconform.runner.context import Plan, Run
 from aiconform.runner.sweep import sweep_run
 
 RUN = pytest.StashKey[Run]()
@@ -67,9 +77,22 @@ def pytest_configure_node(node: Any) -> None:
     node.workerinput["aiconform_run"] = str(node.config.stash[RUN].folder)
 
 
+def _identify(item: pytest.Item) -> tuple[str, str, str] | None:
+    """Return the requirement, name and product of a scenario, or None for any other test."""
+    marker = item.get_closest_marker("requirement")
+    if not marker or not isinstance(item, pytest.Function):
+        return None
+    given: Any = item.callspec.params if hasattr(item, "callspec") else {}
+    name = scenario_wrapper_template_registry[item.obj].render(given.get("_pytest_bdd_example", {})).name
+    return marker.kwargs["id"], name, given.get("product", "")
+
+
 @pytest.hookimpl(trylast=True)
 def pytest_collection_modifyitems(items: list[pytest.Item]) -> None:
-    """The longest go first, so that the run does not end with one alone. Those that keep others waiting go last."""
+    """Keep the planned scenarios, the longest first so that none runs on alone, and last those that block others."""
+    planned = items[0].config.stash[RUN].once("plan", Plan, Plan).cases if items else None
+    if planned is not None:
+        items[:] = [item for item in items if _identify(item) in planned]
 
     def place(item: pytest.Item) -> list[bool]:
         return [bool(item.get_closest_marker("last")), *(not item.get_closest_marker(length) for length in LENGTHS)]
@@ -103,12 +126,10 @@ def pytest_generate_tests(metafunc: pytest.Metafunc) -> None:
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_runtest_setup(item: pytest.Item) -> None:
-    if isinstance(item, pytest.Function) and (marker := item.get_closest_marker("requirement")):
-        given: Any = item.callspec.params if hasattr(item, "callspec") else {}
-        name = scenario_wrapper_template_registry[item.obj].render(given.get("_pytest_bdd_example", {})).name
-        product = given.get("product", "")
+    if identity := _identify(item):
+        requirement, name, product = identity
         scenario = Scenario(name=name, product=product, advisory=bool(item.get_closest_marker("advisory")))
-        item.stash[JOURNAL] = Journal(item.config.stash[RUN].journal_path(marker.kwargs["id"], name, product), scenario)
+        item.stash[JOURNAL] = Journal(item.config.stash[RUN].journal_path(*identity), scenario, requirement)
 
 
 def pytest_bdd_before_step(request: pytest.FixtureRequest, step: Step) -> None:
@@ -153,8 +174,9 @@ def pytest_runtest_makereport(
         scenario.diagnostics = [clean(line) for line in aftermath.diagnose(workspace)]
     if not isinstance(error, Violation | NotNeeded | Inconclusive | UsageError):
         scenario.diagnostics.append(clean(str(call.excinfo.getrepr(style="native"))))
-    journal.finish(outcome, reason)
-    report.longrepr = "\n".join([f"{outcome}: {scenario.reason}", *scenario.diagnostics])
+    journal.finish(outcome, reason, "" if outcome is Outcome.SKIPPED else remedy_of(call.excinfo.value))
+    remedies = [f"remedy: {scenario.remedy}"] if scenario.remedy else []
+    report.longrepr = "\n".join([f"{outcome}: {scenario.reason}", *remedies, *scenario.diagnostics])
     if outcome is Outcome.SKIPPED or (scenario.advisory and not item.config.stash[RUN].strict):
         report.outcome, report.longrepr = "skipped", (str(item.path), 0, f"{outcome}: {scenario.reason}")
     return report

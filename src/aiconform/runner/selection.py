@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 from aiconform.checklist import CATEGORIES, CATEGORY_OF, LEVELS, WAIVABLE
 from aiconform.errors import UsageError
+from aiconform.runner import narrowing
 
 
 @dataclass(frozen=True)
@@ -35,24 +36,58 @@ class Request:
     everything: bool
     profile: str | None
     waivers: Mapping[str, str]
+    scenarios: Sequence[str] = ()  # the texts of --scenario
+    known_products: Collection[str] = ()  # names that such a text may be part of
 
     def __post_init__(self) -> None:
         _check_known("requirement", [*self.ids, *self.skip], CATEGORY_OF, "`aiconform list` shows them")
         _check_known("requirement in notApplicable:", self.waivers, CATEGORY_OF, "`aiconform list` shows them")
         _check_known("checklist", [self.checklist] if self.checklist is not None else [], LEVELS)
         _check_known("profile", [self.profile] if self.profile is not None else [], CATEGORIES)
+        if self.scenarios:
+            # Where the server's version decides the checklist, anything that some checklist selects may match.
+            releases = [self.checklist] if self.checklist else list(LEVELS)
+            possible = set().union(*map(self._wanted, releases))
+            self._narrowed([name for name in CATEGORY_OF if name in possible])
 
     def arguments(self) -> list[str]:
         """The options that ask for this again."""
         named = {"requirement": self.ids, "skip": self.skip, "checklist": [self.checklist], "profile": [self.profile]}
         given = [f"--{option}={value}" for option, values in named.items() for value in values if value]
-        return given + ["--all"] * self.everything
+        given += [f"--scenario={text}" for text in self.scenarios]
+        return [*given, "--all"] if self.everything else given
 
     def checklist_for(self, server_version: str) -> str:
         minor = re.sub(r"^v?(\d+\.\d+).*", r"\1", server_version)
         if not self.checklist and minor not in LEVELS:
             raise UsageError(f"no checklist for Kubernetes {minor}; choose one of {', '.join(LEVELS)} with --checklist")
         return self.checklist or minor
+
+    def _chosen(self, checklist: str) -> set[str]:
+        """Return the ids named by -r and --profile."""
+        # An id that is on no checklist belongs to another programme, which has no releases here.
+        off_list = {name for other in LEVELS.values() for name in other} - LEVELS[checklist].keys()
+        return {*self.ids, *(name for name in CATEGORIES.get(self.profile or "", []) if name not in off_list)}
+
+    def _wanted(self, checklist: str) -> set[str]:
+        """Return the ids that the options take, before --scenario narrows them."""
+        if self.everything:
+            wanted = set(CATEGORY_OF)
+        elif self.ids or self.profile:
+            wanted = self._chosen(checklist)
+        elif self.scenarios and not self.skip:
+            wanted = set(CATEGORY_OF)
+        else:
+            wanted = set(LEVELS[checklist])
+        return wanted - set(self.skip)
+
+    def _narrowed(self, names: Sequence[str]) -> list[str]:
+        if not names:
+            raise UsageError("these options select no requirement")
+        if not self.scenarios:
+            return list(names)
+        matching = narrowing.candidates(self.scenarios, names, self.known_products)
+        return [name for name in names if name in matching]
 
     def select(self, checklist: str) -> list[Selected]:
         levels = LEVELS[checklist]
@@ -61,20 +96,15 @@ class Request:
                 raise UsageError(
                     f"notApplicable: {waived} is a MUST in {checklist}; among MUSTs only {', '.join(WAIVABLE)} can be"
                 )
-        # An id that is on no checklist belongs to another programme, which has no releases here.
-        off_list = {name for other in LEVELS.values() for name in other} - levels.keys()
-        chosen = {*self.ids, *(name for name in CATEGORIES.get(self.profile or "", []) if name not in off_list)}
-        wanted = set(CATEGORY_OF if self.everything else chosen if self.ids or self.profile else levels)
-        selected = [
+        wanted = self._wanted(checklist)
+        names = self._narrowed([name for name in CATEGORY_OF if name in wanted])
+        chosen = set(names) if self.scenarios else self._chosen(checklist)
+        return [
             Selected(
                 name, levels.get(name, "OPTIONAL"), name in chosen or levels.get(name) == "MUST", self.waivers.get(name)
             )
-            for name in CATEGORY_OF
-            if name in wanted and name not in self.skip
+            for name in names
         ]
-        if not selected:
-            raise UsageError("these options select no requirement")
-        return selected
 
 
 def left_out(checklist: str, selected: Sequence[Selected]) -> list[str]:

@@ -12,9 +12,10 @@ from aiconform.errors import Inconclusive, UsageError
 from aiconform.journal import Entry
 from aiconform.kube.objects import name_of
 from aiconform.providers.catalog import INSTALLED
-from aiconform.report.model import Cluster, Report, Requirement, Scenario
-from aiconform.runner import catalog, child, verdicts
-from aiconform.runner.context import Lineup, Run
+from aiconform.report.model import Cluster, Outcome, Report, Requirement, Scenario
+from aiconform.report.text import clean
+from aiconform.runner import catalog, child, narrowing, verdicts
+from aiconform.runner.context import Lineup, Plan, Run
 from aiconform.runner.selection import Selected, left_out
 from aiconform.runner.stopping import Stop
 
@@ -25,9 +26,22 @@ Progress = dict[tuple[str, str], Entry | None]
 def _detect(run: Run, requirements: Collection[str]) -> Lineup:
     lineup, cluster = Lineup(), run.connect()
     for name in INSTALLED.keys() & requirements:
-        with contextlib.suppress(Inconclusive):  # its scenarios will meet the same error, and report it
+        try:
             lineup.products[name] = {found.name: found.stand_in for found in INSTALLED[name](cluster, run.config)}
+        except Inconclusive as error:  # its scenarios look again, and try the first product that they find
+            lineup.errors[name] = str(error)
     return lineup
+
+
+def _without_detection(scenario: Scenario, error: str) -> Scenario:
+    """Turn one product's failure into doubt, since a product that was never listed may have passed."""
+    if scenario.outcome is not Outcome.FAILED or not scenario.product:
+        return scenario
+    reason = (
+        f"only {scenario.product} was tried, since the installed products could not be listed ({error}); "
+        f"run again. It failed: {scenario.reason}"
+    )
+    return scenario.model_copy(update={"outcome": Outcome.INCONCLUSIVE, "reason": clean(reason), "absent": False})
 
 
 def _nodes_named(run: Run, requirements: Sequence[Requirement]) -> list[str]:
@@ -48,26 +62,31 @@ def execute(
     jobs: int,
     show: Callable[[Progress], None],
     stop: Stop,
+    scenarios: Sequence[str] = (),
 ) -> Report:
+    """Run the selected requirements and judge them. `scenarios` holds the texts of --scenario."""
     started, began = datetime.now(UTC), time.monotonic()
     features = catalog.by_requirement()
-    planned = {s.id: features[s.id].scenarios for s in selected if s.id in features and not s.waiver}
-    lineup: dict[str, dict[str, bool]] = {}
+    waived = {s.id for s in selected if s.waiver}
+    testable = [s.id for s in selected if s.id in features]
+    lineup = Lineup()
     with contextlib.suppress(Inconclusive):  # only a signal ends it
-        lineup = stop.bounded(lambda: run.lineup(lambda: _detect(run, planned)))
-    products = {s.id: lineup.get(s.id) or {"": False} for s in selected}
+        lineup = stop.bounded(lambda: run.once("lineup", Lineup, lambda: _detect(run, set(testable) - waived)))
+    products = {s.id: lineup.products.get(s.id) or {"": False} for s in selected}
+    every = [case for name in testable for case in narrowing.cases(name, features[name].scenarios, products[name])]
+    # An interrupted run may not know its products, and must still give a report.
+    matching = narrowing.chosen(() if stop else scenarios, every)
+    if scenarios:
+        selected = [s for s in selected if any(case.requirement == s.id for case in matching)]
+    planned = [case for case in matching if case.requirement not in waived]
+    run.once("plan", Plan, lambda: Plan(cases={(c.requirement, c.spec.name, c.product) for c in planned}))
 
     def progress() -> Progress:
-        return {
-            (name, spec.name + f" [{product}]" * (len(products[name]) > 1)): run.entry(name, spec.name, product)
-            for name, specs in planned.items()
-            for product in products[name]
-            for spec in specs
-        }
+        return {(c.requirement, c.label): run.entry(c.requirement, c.spec.name, c.product) for c in planned}
 
     unfinished = "the run was interrupted before this scenario finished; run it again"
     if planned and not stop:
-        with child.running(run, list(planned), jobs) as process:
+        with child.running(run, list(dict.fromkeys(case.requirement for case in planned)), jobs) as process:
             while process.returncode is None and not stop:
                 show(progress())
                 with contextlib.suppress(subprocess.TimeoutExpired):
@@ -76,15 +95,20 @@ def execute(
         if not stop:
             unfinished = f"pytest ended before this scenario finished: {child.last_words(run)}"
 
-    def result(requirement: str, spec: catalog.ScenarioSpec, product: str) -> Scenario:
-        unstarted = Entry(scenario=Scenario(name=spec.name, product=product, advisory=spec.advisory))
-        entry = run.entry(requirement, spec.name, product) or unstarted
-        return entry.scenario if entry.finished else entry.as_of_now(unfinished)
+    def result(case: narrowing.Case) -> Scenario:
+        unstarted = Entry(scenario=Scenario(name=case.spec.name, product=case.product, advisory=case.spec.advisory))
+        entry = run.entry(case.requirement, case.spec.name, case.product) or unstarted
+        scenario = entry.scenario if entry.finished else entry.as_of_now(unfinished)
+        if case.requirement in lineup.errors:
+            return _without_detection(scenario, lineup.errors[case.requirement])
+        return scenario
 
     def judged(entry: Selected) -> Requirement:
-        tried = {p: [result(entry.id, spec, p) for spec in planned.get(entry.id, ())] for p in products[entry.id]}
+        own = [case for case in planned if case.requirement == entry.id]
+        tried = {product: [result(case) for case in own if case.product == product] for product in products[entry.id]}
+        not_run = [case.label for case in every if own and case.requirement == entry.id and case not in own]
         stand_ins = [product for product, stand_in in products[entry.id].items() if stand_in]
-        return verdicts.judge_products(entry, tried, stand_ins, run.strict)
+        return verdicts.judge_products(entry, tried, stand_ins, run.strict, not_run)
 
     requirements = list(map(judged, selected))
     if planned:
@@ -103,7 +127,7 @@ def execute(
         simulated=any(requirement.simulated for requirement in requirements),
         stand_ins=sorted({name for requirement in requirements for name in requirement.stand_ins}),
         interrupted=interrupted,
-        partial=bool(missing),
+        partial=verdicts.is_partial(requirements, missing),
         left_out=missing,
         exit_code=verdicts.exit_code(requirements, interrupted),
         requirements=requirements,

@@ -12,16 +12,20 @@ def _first(scenarios: Sequence[Scenario]) -> str:
     return f"{scenarios[0].name}{more}: {scenarios[0].reason}"
 
 
-def _decide(selected: Selected, required: Sequence[Scenario]) -> tuple[Verdict, str]:
+def _decide(selected: Selected, required: Sequence[Scenario], not_run: Sequence[str]) -> tuple[Verdict, str]:
     if selected.waiver:
         return Verdict.NOT_APPLICABLE, selected.waiver
-    if not required:
+    if not required and not not_run:
         return Verdict.INCONCLUSIVE, "no scenarios for it yet: show it by other means"
     having = {outcome: [s for s in required if s.outcome is outcome] for outcome in Outcome}
     if failed := having[Outcome.FAILED]:
         if selected.level != "MUST" and all(scenario.absent for scenario in failed):
             return Verdict.NOT_OFFERED, failed[0].reason
         return Verdict.FAILED, _first(failed)
+    if not_run:
+        said = f"it ran in part: --scenario left out {len(not_run)} of its scenarios, so it cannot pass"
+        doubts = having[Outcome.INCONCLUSIVE]
+        return Verdict.INCONCLUSIVE, f"{said}. {_first(doubts)}" if doubts else said
     if having[Outcome.INCONCLUSIVE]:
         return Verdict.INCONCLUSIVE, _first(having[Outcome.INCONCLUSIVE])
     if len({scenario.product for scenario in required} - {""}) > 1:
@@ -32,8 +36,17 @@ def _decide(selected: Selected, required: Sequence[Scenario]) -> tuple[Verdict, 
     return Verdict.PASSED, f"{len(having[Outcome.PASSED])} of {len(required)} scenarios held{skipped}"
 
 
-def judge(selected: Selected, scenarios: list[Scenario], strict: bool) -> Requirement:
-    verdict, reason = _decide(selected, [s for s in scenarios if strict or not s.advisory])
+def _findings(scenarios: Sequence[Scenario]) -> list[str]:
+    found = [f"{s.name}: {s.reason}" for s in scenarios if s.not_shown or (s.advisory and s.outcome is Outcome.FAILED)]
+    noticed: dict[str, str] = {}  # once each, under the first scenario that noticed it
+    for scenario in scenarios:
+        for text in scenario.findings:
+            noticed.setdefault(text, f"{scenario.name}: {text}")
+    return [*found, *noticed.values()]
+
+
+def judge(selected: Selected, scenarios: list[Scenario], strict: bool, not_run: Sequence[str] = ()) -> Requirement:
+    verdict, reason = _decide(selected, [s for s in scenarios if strict or not s.advisory], not_run)
     return Requirement(
         id=selected.id,
         category=CATEGORY_OF[selected.id],
@@ -41,18 +54,21 @@ def judge(selected: Selected, scenarios: list[Scenario], strict: bool) -> Requir
         deciding=selected.deciding,
         verdict=verdict,
         reason=reason,
-        findings=[
-            f"{s.name}: {s.reason}" for s in scenarios if s.not_shown or (s.advisory and s.outcome is Outcome.FAILED)
-        ],
+        findings=_findings(scenarios),
+        not_run=list(not_run),
         scenarios=scenarios,
     )
 
 
 def judge_products(
-    selected: Selected, tried: Mapping[str, list[Scenario]], stand_ins: Collection[str], strict: bool
+    selected: Selected,
+    tried: Mapping[str, list[Scenario]],
+    stand_ins: Collection[str],
+    strict: bool,
+    not_run: Sequence[str] = (),
 ) -> Requirement:
     """One product that passes whole is enough, and the platform fails only if every product that runs does."""
-    judged = {product: judge(selected, scenarios, strict) for product, scenarios in tried.items()}
+    judged = {product: judge(selected, scenarios, strict, not_run) for product, scenarios in tried.items()}
 
     def rank(product: str) -> tuple[bool, bool, int]:
         verdict = judged[product].verdict
@@ -71,6 +87,11 @@ def judge_products(
     findings = judged[decider].findings + [f"{a.name} did not decide, and was {a.verdict}: {a.reason}" for a in others]
     reason = f"{decider}: {judged[decider].reason}"
     return judged[decider].model_copy(update={"products": attempts, "findings": findings, "reason": reason})
+
+
+def is_partial(requirements: Sequence[Requirement], left_out: Sequence[str]) -> bool:
+    """Say whether a MUST was left out, or ran in part."""
+    return bool(left_out) or any(r.not_run and r.level == "MUST" for r in requirements)
 
 
 def exit_code(requirements: Sequence[Requirement], interrupted: bool) -> int:
