@@ -27,6 +27,15 @@ class Timeout(Inconclusive):
     """A missed deadline judges nothing by itself. A caller whose preconditions held may turn it into a Violation."""
 
 
+def _bad_state(then: Exception | None) -> object:
+    """Returns what tells one bad state from another, each of which gets a grace period of its own.
+
+    The text of an excuse changes while its cause stays, as from ErrImagePull to ImagePullBackOff, so only its type
+    counts. A failure must have lasted as it is worded.
+    """
+    return str(then) if isinstance(then, Violation) else type(then)
+
+
 def wait_for(
     what: str,
     check: Callable[[], T],
@@ -40,27 +49,35 @@ def wait_for(
     """Repeats `check` until it returns. Any error but NotYet ends it, so an API error is never taken for quiet.
 
     The clock starts again once `cluster` has settled after trouble, in which no controller could act.
+    A failure that appears shortly before the deadline still gets its grace period, so the wait can be that much longer.
     """
     passing = (NotYet, ApiError) if tolerate_api_errors else (NotYet,)
     began = since = time.monotonic()
-    bad_since: float | None = None
+    grace = min(grace, seconds)
+    state = _bad_state(None)
+    state_since = began
     while True:
         try:
             return check()
         except passing as error:
             last, now = error, time.monotonic()
         if cluster and (trouble := cluster.troubles.last()).settled > since:
-            since, bad_since = trouble.settled, None
+            since = trouble.settled
             if trouble.ended - began > MOST_DEADLINES * seconds + cluster.patience:
                 raise Inconclusive(f"the API server kept failing while the suite waited for {what}: {trouble.what}")
         then = getattr(last, "then", None)
-        bad_since = (bad_since or now) if then else None
-        if then and bad_since and now >= min(max(bad_since, since) + grace, since + seconds):
+        if _bad_state(then) != state:
+            state = _bad_state(then)
+            state_since = now
+        deadline = since + seconds
+        if isinstance(then, Violation):
+            deadline += grace
+        if then and now >= min(max(state_since, since) + grace, deadline):
             raise then
-        if now >= since + seconds:
+        if now >= deadline:
             raise Timeout(f"waited {seconds:g} s for {what}; last seen: {last}") from None
         # Quick while an answer is likely soon, then gentle on the API server.
-        pause(min(0.4 + (now - began) / 15, 3, since + seconds - now))
+        pause(min(0.4 + (now - began) / 15, 3, deadline - now))
 
 
 def quiet_window(cluster: Cluster, seconds: float) -> Callable[[], bool]:
