@@ -19,6 +19,7 @@ from aiconform.providers.territory import RUN_LABEL, Refused, Territory
 
 __all__ = ["RUN_LABEL", "Refused", "Workspace"]
 T = TypeVar("T")
+MAY_HOLD = "may keep accelerators or quota from later scenarios"
 
 
 @functools.cache
@@ -183,23 +184,44 @@ class Workspace(Territory):
         self.observe(f"{title} is gone")
 
     def close(self) -> None:
-        """Returns once the scenario's devices are free again, so that the next lease on them is honest."""
-        left = {path: obj for path, obj in self.own.items() if not re.search("/(services|configmaps)/", path)}
+        """Deletes the scenario's objects. Returns once its devices are free, so that the next lease on them is honest.
+
+        An object that will not go does not keep the others. It is announced, and left to the run's cleanup.
+        """
+        deleted = self._delete_each(self.own)
+        has_claim = any("/resourceclaims/" in path for path in deleted)
+        # In a namespace that the user provides, the next scenario may need the quota.
+        if self.journal.entry.holding or has_claim or self.outside or self.config.namespace:
+            self._wait_until_gone([path for path in deleted if not re.search("/(services|configmaps)/", path)])
+        self._delete_each(self.outside)  # last, since a queue will not go while it has work
+
+    def _delete_each(self, objects: dict[str, Json]) -> list[str]:
+        """Deletes objects, the newest first. Returns the paths of those whose deletion the server accepted."""
+        accepted = []
+        errors = []
+        for path in reversed(objects):
+            try:
+                self.cluster.delete(path, children_first=bool(re.search("/(deployments|jobs)/", path)))
+            except ApiError as error:
+                if "uid" in objects[path]["metadata"]:  # one without was refused when it was created, too
+                    errors.append(error)
+            else:
+                accepted.append(path)
+        if errors:
+            self.journal.announce(f"Could not delete {len(errors)} object(s), which {MAY_HOLD}: {errors[0]}")
+        return accepted
+
+    def _wait_until_gone(self, paths: list[str]) -> None:
+        left = sorted(paths, key=lambda path: "/pods/" not in path)  # pods go first, and need no request
 
         def gone() -> None:
-            for path in sorted(left, key=lambda path: "/pods/" not in path):  # pods go first, and need no request
-                if self._still_there(left[path]):
-                    raise NotYet(f"{path} is still there")
-                del left[path]
+            while left:
+                with contextlib.suppress(ApiError):  # one that cannot be read is no reason to skip the rest
+                    if self._still_there(self.own[left[0]]):
+                        raise NotYet(f"{left[0]} is still there")
+                del left[0]
 
-        # What stays is swept with the namespace. A scenario that then finds a device busy says so.
-        with contextlib.suppress(Inconclusive):
-            for path in reversed(self.own):
-                self.cluster.delete(path, children_first=bool(re.search("/(deployments|jobs)/", path)))
-            has_claim = any("/resourceclaims/" in path for path in left)
-            if (
-                self.journal.entry.holding or has_claim or self.outside or self.config.namespace
-            ):  # a quota is waited for too
-                self.wait("its objects to go", gone, self.timeouts.release)
-            for path in reversed(self.outside):  # a queue will not go while it has work
-                self.cluster.delete(path)
+        try:
+            self.wait("its objects to go", gone, self.timeouts.release)
+        except Inconclusive as error:
+            self.journal.announce(f"A deleted object has not gone, and {MAY_HOLD}: {error}")
