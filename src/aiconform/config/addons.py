@@ -37,6 +37,9 @@ class Gateway(Section):
 
 class Gang(Product):
     PLACEHOLDERS = ("gang", "size", "sizeText", "queue", "resource", "devices", "namespace")
+    TEMPLATES = dict.fromkeys(("pod", "member", "group"), ("resource", "devices")) | {
+        "queue": ("gang", "size", "sizeText")
+    }
     pod: Patch = {}
     member: Patch = Field(min_length=1)
     group: Template | None = None
@@ -72,6 +75,7 @@ class PodAutoscaling(Product):
 
 class Monitoring(Product):
     PLACEHOLDERS = ("selector", "port", "portText")
+    TEMPLATES = dict.fromkeys(("pod", "objects"), ())
     url: (
         Annotated[str, StringConstraints(pattern=r"^https?://([\w.-]+|\[[0-9a-fA-F:]+\])(:\d{1,5})?(/[\w./~%-]*)?$")]
         | None
@@ -113,6 +117,7 @@ class Exporter(Product):
 
 class Operator(Product):
     PLACEHOLDERS = ("podSpec", "image", "command")
+    TEMPLATES = dict.fromkeys(("resource", "invalid"), ())
     namespace: Name
     pod_labels: dict[str, str] = Field(min_length=1)
     resource: Template

@@ -7,6 +7,8 @@ from typing import Annotated, Any, ClassVar, Self
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, JsonValue, StringConstraints, model_validator
 from pydantic.alias_generators import to_camel
 
+from aiconform.config import placeholders
+
 Text = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1)]
 # These go into request paths.
 Name = Annotated[str, StringConstraints(pattern=r"^[a-z0-9]([a-z0-9.-]*[a-z0-9])?$")]
@@ -52,6 +54,8 @@ class Product(Section):
     name: Text = "unnamed"
     stand_in: bool = False
     PLACEHOLDERS: ClassVar[tuple[str, ...]] = ()
+    # The fields that are filled in, each with the placeholders that have no value there.
+    TEMPLATES: ClassVar[dict[str, tuple[str, ...]]] = {}
 
     @model_validator(mode="after")
     def _known_placeholders(self) -> Self:
@@ -59,4 +63,6 @@ class Product(Section):
         for name in re.findall(r'"\$([a-z]\w*)"', self.model_dump_json()):
             if name not in self.PLACEHOLDERS:
                 raise ValueError(f"unknown placeholder ${name}; here there are: {', '.join(self.PLACEHOLDERS)}")
+        for field, unset in self.TEMPLATES.items():
+            placeholders.check(to_camel(field), getattr(self, field), self.PLACEHOLDERS, unset)
         return self

@@ -32,6 +32,7 @@ class Networking(Section):
 
 class InferenceIngress(Product):
     PLACEHOLDERS = ("pool", "picker", "namespace", "selector")
+    TEMPLATES = dict.fromkeys(("picker",), ())
     gateway: Gateway | None = None
     picker: list[Template] = []
     built_in_picker: bool = False

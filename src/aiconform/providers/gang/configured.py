@@ -28,7 +28,8 @@ class Configured(GangScheduler):
         self._queue = self.workspace.change(self._queue, queue["spec"]) if self._queue else self.workspace.create(queue)
 
     def enrol(self, name: str, size: int | None) -> Json:
-        values = self.values | {"gang": f"{self.workspace.prefix}-{name}", "size": size, "sizeText": str(size)}
+        values = self.values | {"gang": f"{self.workspace.prefix}-{name}", "size": size}
+        values["sizeText"] = str(size) if size else None
         if size and self.settings.group:
             values["gang"] = self.workspace.name_for(fill(self.settings.group, values), name)
             group = overlay(fill(self.settings.group, values), {"metadata": {"name": name}})
