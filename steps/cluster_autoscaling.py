@@ -10,7 +10,8 @@ from fixtures.accelerators import Accelerators
 def a_pool(accelerators: Accelerators, probes: Probes) -> NodeGroup:
     settings = nodegroups.settings_of(probes.workspace.config, nodegroups.pools_hint(probes.workspace))
     accelerators.lease_group(settings.label, settings.pool)
-    return NodeGroup(probes)
+    in_use = (pool.node for inventory in accelerators.inventories() for pool in inventory.with_fractions)
+    return NodeGroup(probes, in_use)
 
 
 @when("pods ask for its accelerator type until one has to wait")

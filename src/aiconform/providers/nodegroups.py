@@ -1,7 +1,7 @@
 """A node group that an autoscaler should grow and shrink. It is judged by its nodes, so any autoscaler will do."""
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import TypeVar
 
 from aiconform.config import ClusterAutoscaling, Config
@@ -14,13 +14,14 @@ from aiconform.providers.holders import Holder, Holders
 from aiconform.providers.pools import Mode, Pool
 from aiconform.providers.probes import Probes
 from aiconform.providers.profiles import among, profiles
-from aiconform.providers.workspace import RUN_LABEL, Workspace
+from aiconform.providers.workspace import RUN_LABEL, Refused, Workspace
 
 T = TypeVar("T")
 MOST_PODS = 64
 FEW_NODES = 100
 NODE_AGENTS = {"DaemonSet", "Node", "ClusterPolicy"}
 UNDISTURBED = {"karpenter.sh/do-not-disrupt": "true"}
+NOT_EVICTABLE = UNDISTURBED | {"cluster-autoscaler.kubernetes.io/safe-to-evict": "false"}
 
 
 def settings_of(config: Config, hint: str = "") -> ClusterAutoscaling:
@@ -40,7 +41,8 @@ def pools_hint(workspace: Workspace) -> str:
 
 
 class NodeGroup:
-    def __init__(self, probes: Probes) -> None:
+    def __init__(self, probes: Probes, needed_nodes: Iterable[str] = ()) -> None:
+        """`needed_nodes` are those that other scenarios of the run may be pinned to."""
         self.workspace, self.cluster = probes.workspace, probes.workspace.cluster
         self.settings = settings_of(self.workspace.config)
         self.holders = Holders(probes, self._kind_of_device(), 0)
@@ -54,6 +56,9 @@ class NodeGroup:
         self._worked: set[str] = set()  # those of them that had any work
         self._needed: set[str] = set()  # those of them whose accelerators had work
         self._pods: list[Holder] = []
+        self._needed_nodes = set(needed_nodes)
+        self._keepers: list[Holder] = []
+        self._new_node = ""
         self._used: set[str] = set()  # new nodes of this group that other workloads were seen on
         self._next_survey, self._has_gaps = 0.0, False
         self.workspace.journal.trace("Nodes in the pool", len(self._members_before))
@@ -139,8 +144,31 @@ class NodeGroup:
         while len(self._pods) < MOST_PODS:
             self._pods.append(self.holders.start(f"holder-{len(self._pods)}", extra=selector))
             if self.holders.refusal(self._pods[-1], for_any_reason=True):
+                self._keep_old_nodes()
                 return
         raise Inconclusive(f"pool {self.settings.pool} has room for over {MOST_PODS} more pods; name a smaller one")
+
+    def _keep_old_nodes(self) -> None:
+        """Starts a pod that may not be evicted on each old node that the run uses. It stays until the run ends.
+
+        Otherwise old and new nodes are all empty once the scenario's pods end, and the autoscaler may remove any.
+        """
+        probes = self.holders.probes
+        filled = {self.workspace.nodes.get(self.workspace.path(holder.pod)) for holder in self._pods}
+        for node in sorted(self._members_before & (self._needed_nodes | filled)):
+            try:
+                pod = probes.start(
+                    f"keep-node-{len(self._keepers)}",
+                    [probes.container("probe", "inspect", {})],
+                    shared=True,
+                    pool=self.holders.pool.model_copy(update={"node": node}),
+                    extra={"metadata": {"annotations": NOT_EVICTABLE}},
+                )
+            except (Refused, Timeout) as error:  # a policy or a quota, which the next pod would meet too
+                self.workspace.observe(f"no pod keeps the autoscaler from removing {node}: {error}")
+                return
+            self._keepers.append(Holder(pod, 0, None))
+            self.workspace.observe(f"pod {name_of(pod)} is to keep the autoscaler from removing {node}")
 
     def require_growth(self) -> None:
         pending = self._pods[-1]
@@ -164,6 +192,7 @@ class NodeGroup:
             raise self._blame(f"the pool {pool} did not grow for a pending pod: {error}") from error
         if node in self._members_before:
             raise Inconclusive(f"room came free on {node}, so no node was needed; run again when the pool is quiet")
+        self._new_node = node
         self._used.clear()
         self.workspace.journal.hold(1)
         self.workspace.observe(f"the pod was placed on the new node {node}")
@@ -172,13 +201,17 @@ class NodeGroup:
         self.holders.sighting(self._pods[-1]).identities()
 
     def empty(self) -> None:
+        for keeper in self._keepers:  # they must be on their nodes before those are idle
+            self.holders.refusal(keeper, for_any_reason=True)
         for holder in reversed(self._pods):
             self.holders.end(holder)
         self.workspace.journal.hold(-1)
 
     def require_shrinking(self) -> None:
+        """Requires that the new node goes. An old one may go for other reasons, as a spot instance does."""
+
         def shrunk(members: set[str]) -> None:
-            if len(members) > len(self._members_before):
+            if self._new_node in members or len(members) > len(self._members_before):
                 self._note_tenants(members)
                 raise NotYet(f"it has {len(members)} node(s), and had {len(self._members_before)}")
 
@@ -187,7 +220,13 @@ class NodeGroup:
                 "the pool to shrink", shrunk, self.workspace.timeouts.scale_down + self.autoscaler.idle_seconds()
             )
         except Timeout as error:
-            self._used.update(filter(self._work_on, self._members() - self._members_before))
+            members = self._members()
+            if gone := sorted(self._members_before - members):
+                raise Inconclusive(
+                    f"{', '.join(gone)} left the pool and {', '.join(sorted(members - self._members_before))} stayed, "
+                    f"so the pool may be at its minimum size. Run again when its nodes are stable ({error})"
+                ) from error
+            self._used.update(filter(self._work_on, members - self._members_before))
             raise self._blame(f"the pool did not shrink after its pods ended: {error}") from error
         self.workspace.observe(f"pool {self.settings.pool} is back to {len(self._members_before)} node(s)")
 

@@ -1,0 +1,177 @@
+"""A node autoscaler, a gang scheduler and a pod autoscaler. Each installs itself and adds itself to the config."""
+
+import itertools
+import math
+from collections import defaultdict
+
+from aiconform.kube.objects import name_of
+from aiconform.providers.probes import SIGNAL, scheduler_refusal
+from tests.fake_cluster import objects
+from tests.fake_cluster.kubelet import terminated
+from tests.fake_cluster.scheduler import extended_resources
+
+GANG_API = "gang.example.com/v1"
+GANG_LABEL = "gang.example.com/gang"
+QUEUE_LABEL = "gang.example.com/queue"
+NO_ROOM = "no room for the whole gang"
+CUSTOM_METRICS = "custom.metrics.k8s.io/v1beta2"
+
+
+class NodeAutoscaler:
+    """Adds a node for a pending pod. Removes idle nodes, the oldest first, down to the pool's minimum."""
+
+    POOL = "gpus"
+
+    def __init__(self, fake, *, nodes=0, gpus=1, dra=False):
+        self.fake = fake
+        self.minimum = nodes
+        self.grows = True
+        self.shrinks = True
+        self.evicts = False  # whether it also removes a node whose pods hold no accelerator
+        self.idle_seconds = 5
+        self.on_growth = lambda name: None
+        self._offer = {"dra_gpus" if dra else "gpus": gpus}
+        self._numbers = itertools.count(1)
+        self._served = set()
+        self._busy_at = {}
+        request = {"deviceClass": objects.DRIVER} if dra else {"resource": objects.GPU}
+        fake.configure(clusterAutoscaling={"label": objects.POOL_LABEL, "pool": self.POOL} | request)
+        for _ in range(nodes):
+            self.add("old")
+        fake.cluster.controllers.append(self)
+
+    def add(self, prefix):
+        name = f"{prefix}-{next(self._numbers)}"
+        self.fake.add_node(name, labels={objects.POOL_LABEL: self.POOL}, **self._offer)
+        return name
+
+    def members(self):
+        nodes = self.fake.cluster.all("Node")
+        return [name_of(node) for node in nodes if node["metadata"]["labels"].get(objects.POOL_LABEL) == self.POOL]
+
+    def __call__(self):
+        for pod in self.fake.scheduler.pending():
+            is_ours = pod["spec"].get("nodeSelector", {}).get(objects.POOL_LABEL) == self.POOL
+            if self.grows and is_ours and scheduler_refusal(pod) and pod["metadata"]["uid"] not in self._served:
+                self._served.add(pod["metadata"]["uid"])
+                self.fake.clock.after(3, lambda: self.on_growth(self.add("new")))
+        now = self.fake.clock.now
+        for name in self.members():
+            if name not in self._busy_at or self._is_busy(name):
+                self._busy_at[name] = now
+        idle = [name for name in self.members() if not self._is_busy(name)]
+        if self.shrinks and all(now > self._busy_at[name] + self.idle_seconds for name in idle):
+            for name in idle[: max(len(self.members()) - self.minimum, 0)]:
+                self.fake.cluster.remove(self.fake.cluster.stored("Node", name))
+
+    def _is_busy(self, name):
+        pods = [pod for pod in self.fake.cluster.all("Pod") if pod["spec"].get("nodeName") == name]
+        return any(map(extended_resources, pods)) if self.evicts else bool(pods)
+
+
+class GangScheduler:
+    """Takes the scheduling gates off a gang's pods once all of them fit: in a queue's quota, or else on the nodes."""
+
+    def __init__(self, fake, *, quota):
+        self.fake = fake
+        self.cluster = fake.cluster
+        self.knows_gangs = True  # if not, it admits pods one by one
+        self.admits_gangs = True
+        self.explains = True
+        self.hears_peer = True
+        self.cluster.serve(GANG_API, "Gang")
+        self.cluster.serve(GANG_API, "Queue")
+        self.cluster.controllers.append(self)
+        fake.kubelet.programs["meet"] = lambda container: {"met": self._has_met(container.pod)}
+        fake.kubelet.state = self._state
+        queue = {"apiVersion": GANG_API, "kind": "Queue", "spec": {"devices": "$devices"}}
+        fake.configure(
+            gang={
+                "queue": queue if quota else False,
+                "group": {"apiVersion": GANG_API, "kind": "Gang", "spec": {"size": "$size"}},
+                "pod": {
+                    "metadata": {"labels": {QUEUE_LABEL: "$queue"}},
+                    "spec": {"schedulingGates": [{"name": GANG_LABEL}]},
+                },
+                "member": {"metadata": {"labels": {GANG_LABEL: "$gang"}}},
+                "noRoom": NO_ROOM,
+            }
+        )
+
+    def _members(self, pod):
+        gang = pod["metadata"]["labels"].get(GANG_LABEL)
+        return [
+            other for other in self.cluster.all("Pod") if gang and other["metadata"]["labels"].get(GANG_LABEL) == gang
+        ]
+
+    def _has_met(self, pod):
+        members = self._members(pod)
+        is_whole = len(members) == 2 and all(member["status"]["phase"] != "Pending" for member in members)
+        return self.hears_peer and is_whole
+
+    def _state(self, container):
+        """A worker ends once it has met its peer."""
+        return terminated() if container.verb == "meet" and self._has_met(container.pod) else None
+
+    def __call__(self):
+        waiting = defaultdict(list)
+        for pod in self.cluster.all("Pod"):
+            if pod["spec"].get("schedulingGates"):
+                gang = pod["metadata"]["labels"].get(GANG_LABEL) if self.knows_gangs else None
+                waiting[gang, None if gang else name_of(pod)].append(pod)
+        for (gang, _), pods in waiting.items():
+            if gang and len(pods) < self.cluster.one("Gang", f"^{gang}$")["spec"]["size"]:
+                continue
+            if sum(map(_devices, pods)) <= self._room(pods[0]) and (self.admits_gangs or not gang):
+                for pod in pods:
+                    del pod["spec"]["schedulingGates"]
+            elif gang and self.explains:
+                self.cluster.event(pods[0], "Waiting", NO_ROOM)
+
+    def _room(self, pod):
+        pods = [other for other in self.cluster.all("Pod") if objects.is_live(other)]
+        admitted = [other for other in pods if not other["spec"].get("schedulingGates")]
+        if queue := pod["metadata"]["labels"].get(QUEUE_LABEL):
+            total = self.cluster.one("Queue", f"^{queue}$")["spec"]["devices"]
+            admitted = [other for other in admitted if other["metadata"]["labels"].get(QUEUE_LABEL) == queue]
+        else:
+            total = sum(map(len, self.fake.kubelet.devices.values()))
+        return total - sum(map(_devices, admitted))
+
+
+def _devices(pod):
+    return extended_resources(pod).total() + len(pod["spec"].get("resourceClaims", []))
+
+
+class PodAutoscaler:
+    """A custom metrics API that serves what each pod was told to report, and the HorizontalPodAutoscaler."""
+
+    def __init__(self, fake):
+        self.fake = fake
+        self.cluster = fake.cluster
+        self.has_metric = True
+        self.error = ""  # why the autoscaler cannot read the metric
+        self.decide = lambda wanted, current: wanted
+        self.cluster.serve(CUSTOM_METRICS, "MetricValue")
+        self.cluster.handlers[f"{CUSTOM_METRICS}/namespaces/"] = self._values
+        self.cluster.controllers.append(self)
+        fake.configure(
+            monitoring={"url": "http://prometheus.monitoring.svc", "pod": {"metadata": {"labels": {"a": "b"}}}}
+        )
+
+    def _values(self, path, query):
+        return {"items": [{"value": "1"}] if self.has_metric else []}
+
+    def __call__(self):
+        for autoscaler in self.cluster.all("HorizontalPodAutoscaler"):
+            spec = autoscaler["spec"]
+            deployments = self.cluster.all("Deployment", f"^{spec['scaleTargetRef']['name']}$")
+            if self.error:
+                objects.set_condition(autoscaler, "ScalingActive", "False", "FailedGetPodsMetric", self.error)
+            elif deployments and (pods := self.fake.workloads.pods_of(deployments[0])):
+                total = sum(int(pod["metadata"]["annotations"][SIGNAL]) for pod in pods)
+                target = int(spec["metrics"][0]["pods"]["target"]["averageValue"])
+                wanted = min(math.ceil(total / target), spec["maxReplicas"])
+                deployments[0]["spec"]["replicas"] = self.decide(wanted, deployments[0]["spec"]["replicas"])
+                current = {"averageValue": str(total // len(pods))}
+                autoscaler["status"] = {"currentMetrics": [{"pods": {"current": current}}]}

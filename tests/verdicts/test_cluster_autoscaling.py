@@ -1,0 +1,151 @@
+"""What the nodes of a pool must do for a pass, and when the autoscaler is not to blame."""
+
+import pytest
+
+from aiconform.providers.workspace import RUN_LABEL
+from tests.fake_cluster import POOL_LABEL, Denied
+from tests.fake_cluster.add_ons import NodeAutoscaler
+
+
+def judge(fake):
+    return fake.scenario("cluster_autoscaling")
+
+
+def remove_node(fake, name):
+    fake.cluster.remove(fake.cluster.one("Node", name))
+
+
+@pytest.mark.parametrize(("nodes", "gpus", "dra"), [(0, 1, False), (2, 2, False), (1, 1, True)])
+def test_a_pool_that_grows_and_shrinks_passes(fake, nodes, gpus, dra):
+    NodeAutoscaler(fake, nodes=nodes, gpus=gpus, dra=dra)
+    judge(fake).assert_passed(rf"(?s)holder-{nodes * gpus} waits.*new node new-\d.*back to {nodes} node")
+
+
+@pytest.mark.parametrize("minimum", [0, 1])
+def test_later_scenarios_still_have_the_node_that_was_there_before(fake, minimum):
+    autoscaler = NodeAutoscaler(fake, nodes=1, dra=True)
+    autoscaler.minimum = minimum
+    judge(fake).assert_passed()
+    fake.clock.sleep(10 * autoscaler.idle_seconds)
+    assert autoscaler.members() == ["old-1"]
+    fake.scenario("dra_support", "opens the very device").assert_passed("on old-1")
+
+
+def test_an_old_node_is_kept_by_a_pod_of_the_run_that_no_autoscaler_may_evict(fake):
+    NodeAutoscaler(fake, nodes=1)
+    judge(fake).assert_passed()
+    keeper = fake.cluster.one("Pod")
+    assert keeper["spec"]["nodeName"] == "old-1"
+    assert keeper["metadata"]["labels"][RUN_LABEL] == fake.run.id
+    assert keeper["metadata"]["annotations"] == {
+        "karpenter.sh/do-not-disrupt": "true",
+        "cluster-autoscaler.kubernetes.io/safe-to-evict": "false",
+    }
+    assert [container.granted for container in fake.kubelet.containers(keeper)] == [[]]
+
+
+def test_an_old_node_with_another_kind_of_accelerator_is_kept_too(fake):
+    autoscaler = NodeAutoscaler(fake)
+    fake.add_node("old-dra", dra_gpus=1, labels={POOL_LABEL: autoscaler.POOL})
+    judge(fake).assert_passed()
+    assert autoscaler.members() == ["old-dra"]
+
+
+def test_old_nodes_beyond_those_that_the_run_counts_are_kept_too(fake):
+    autoscaler = NodeAutoscaler(fake, nodes=3)
+    fake.configure(probe={"maxNodes": 1})
+    judge(fake).assert_passed()
+    assert autoscaler.members() == ["old-1", "old-2", "old-3"]
+
+
+def test_a_policy_against_pods_that_cannot_be_evicted_does_not_stop_the_scenario(fake):
+    def policy(obj):
+        if "cluster-autoscaler.kubernetes.io/safe-to-evict" in obj["metadata"].get("annotations", {}):
+            raise Denied("pods must be evictable")
+
+    autoscaler = NodeAutoscaler(fake, nodes=1)
+    autoscaler.shrinks = False
+    fake.cluster.admission.append(policy)
+    fake.before_step("the pool shrinks", lambda: remove_node(fake, "new"))
+    judge(fake).assert_passed("no pod keeps the autoscaler from removing old-1: .* must be evictable")
+
+
+def test_an_old_node_that_is_lost_does_not_pass_a_pool_that_never_shrinks(fake):
+    NodeAutoscaler(fake, nodes=1).shrinks = False
+    fake.before_step("the pool shrinks", lambda: remove_node(fake, "old-1"))
+    judge(fake).assert_inconclusive("old-1 left the pool and new-2 stayed")
+
+
+def test_an_autoscaler_that_removes_the_old_node_instead_is_not_failed(fake):
+    NodeAutoscaler(fake, nodes=1).evicts = True
+    judge(fake).assert_inconclusive("old-1 left the pool and new-2 stayed, so the pool may be at its minimum size")
+
+
+def test_a_pool_that_does_not_grow_fails(fake):
+    NodeAutoscaler(fake, nodes=1).grows = False
+    judge(fake).assert_failed("the pool example.com/pool=gpus did not grow for a pending pod: .* new nodes: none")
+
+
+@pytest.mark.parametrize("nodes", [0, 1])
+def test_a_pool_that_does_not_shrink_fails(fake, nodes):
+    NodeAutoscaler(fake, nodes=nodes).shrinks = False
+    judge(fake).assert_failed(rf"did not shrink after its pods ended: .* it has {nodes + 1} node\(s\), and had {nodes}")
+
+
+def test_a_new_node_whose_device_cannot_be_opened_fails(fake):
+    NodeAutoscaler(fake)
+    fake.kubelet.visible = lambda container: []
+    judge(fake).assert_failed("a granted accelerator cannot be opened")
+
+
+def test_a_cloud_that_is_out_of_stock_is_inconclusive(fake):
+    NodeAutoscaler(fake).grows = False
+    fake.before_step("a new node", lambda: fake.cluster.event(fake.cluster.one("Pod"), "FailedScaleUp", "out of stock"))
+    judge(fake).assert_inconclusive("no node can be had now: FailedScaleUp: out of stock")
+
+
+def test_a_device_that_comes_free_on_an_old_node_shows_no_growth(fake):
+    NodeAutoscaler(fake, nodes=1).grows = False
+    tenant = fake.add_tenant("old-1", gpus=1)
+    fake.before_step("a new node", lambda: fake.cluster.remove(tenant))
+    judge(fake).assert_inconclusive("room came free on old-1")
+
+
+def test_a_tenant_that_keeps_the_new_node_is_inconclusive(fake):
+    NodeAutoscaler(fake)
+    fake.before_step("those pods end", lambda: fake.add_tenant("new-1"))
+    judge(fake).assert_inconclusive("other workloads moved onto new-1")
+
+
+def test_a_daemon_on_the_new_node_is_no_excuse(fake):
+    def add_daemon():
+        fake.add_tenant("new-1")["metadata"]["ownerReferences"] = [{"kind": "DaemonSet", "uid": "agent"}]
+
+    NodeAutoscaler(fake).shrinks = False
+    fake.before_step("those pods end", add_daemon)
+    judge(fake).assert_failed("did not shrink")
+
+
+def test_another_accelerator_pool_that_grows_for_nothing_fails(fake):
+    NodeAutoscaler(fake).on_growth = lambda name: fake.add_node("other-1", gpus=1)
+    judge(fake).assert_failed("another accelerator group grew, with nothing to run: other-1")
+
+
+def test_another_accelerator_pool_may_grow_for_a_tenant(fake):
+    def grow_for_tenant(name):
+        fake.add_node("other-1", gpus=1)
+        fake.add_tenant("other-1", gpus=1)
+
+    NodeAutoscaler(fake).on_growth = grow_for_tenant
+    judge(fake).assert_passed()
+
+
+def test_a_new_node_of_unknown_purpose_is_inconclusive(fake):
+    NodeAutoscaler(fake).on_growth = lambda name: fake.add_node("other-1")
+    judge(fake).assert_inconclusive("other-1 joined another group")
+
+
+def test_no_node_is_added_unless_the_config_names_a_pool(fake):
+    fake.add_node("gpu-1", gpus=1)
+    judge(fake).assert_inconclusive("opt-in. Name the pool under clusterAutoscaling")
+    assert not [path for method, path in fake.cluster.requests if method != "GET"]
