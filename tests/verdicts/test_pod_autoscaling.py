@@ -1,0 +1,90 @@
+"""Replicas that follow their metric, that do not, and that cannot be judged."""
+
+import pytest
+
+from tests.fake_cluster import Denied
+from tests.fake_cluster.add_ons import PodAutoscaler
+
+
+@pytest.fixture
+def autoscaler(fake):
+    fake.add_node("gpu-1", gpus=2)
+    return PodAutoscaler(fake)
+
+
+def judge(fake):
+    return fake.scenario("pod_autoscaling")
+
+
+@pytest.mark.parametrize("offer", ["gpus", "dra_gpus"])
+def test_replicas_that_follow_the_metric_pass(fake, offer):
+    fake.add_node("gpu-1", **{offer: 2})
+    PodAutoscaler(fake)
+    judge(fake).assert_passed(r"(?s)2 replica\(s\) at a queue depth of 47.*GPU-gpu-1-1.*1 replica\(s\) at")
+
+
+def test_with_one_device_only_the_decision_is_judged(fake):
+    fake.add_node("gpu-1", gpus=1)
+    PodAutoscaler(fake)
+    judge(fake).assert_passed("2 replicas outnumber the devices")
+
+
+@pytest.mark.parametrize(
+    ("decide", "reason"),
+    [
+        (
+            lambda wanted, current: 1,
+            r"does not follow the metric: .* ask for 2 .* 1 replica\(s\) at a queue depth of 47",
+        ),
+        (max, r"does not follow the metric: .* ask for 1 .* 2 replica\(s\) at a queue depth of 1"),
+        (lambda wanted, current: 2, "it scaled up under a low metric"),
+    ],
+    ids=["never up", "never down", "always up"],
+)
+def test_replicas_that_do_not_follow_the_metric_fail(fake, autoscaler, decide, reason):
+    autoscaler.decide = decide
+    judge(fake).assert_failed(reason)
+
+
+def test_an_autoscaler_that_cannot_read_a_served_metric_fails(fake, autoscaler):
+    autoscaler.error = "no metrics returned from custom metrics API"
+    judge(fake).assert_failed("read nothing, ScalingActive=False .*no metrics returned")
+
+
+def test_a_metrics_api_that_is_down_is_inconclusive(fake, autoscaler):
+    error = "the server is currently unable to handle the request"
+    fake.before_step("queue depth becomes 47", lambda: setattr(autoscaler, "error", error))
+    judge(fake).assert_inconclusive("the metrics API was down")
+
+
+def test_a_metric_that_no_adapter_exposes_is_inconclusive(fake, autoscaler):
+    autoscaler.has_metric = False
+    judge(fake).assert_inconclusive("no API has it. Have monitoring scrape the pods")
+
+
+def test_a_second_replica_that_opens_no_device_is_not_passed(fake, autoscaler):
+    fake.kubelet.visible = lambda container: [uuid for uuid in container.granted if uuid.endswith("-0")]
+    judge(fake).assert_inconclusive("sees no accelerator device node")
+
+
+def test_a_second_replica_that_admission_denies_is_inconclusive(fake, autoscaler):
+    def one_pod_only(obj):
+        if obj["kind"] == "Pod" and fake.cluster.all("Pod"):
+            raise Denied("one pod for each tenant")
+
+    fake.cluster.admission.append(one_pod_only)
+    judge(fake).assert_inconclusive("refused a Pod that the suite needs: .*one pod for each tenant")
+
+
+def test_a_node_that_stops_being_ready_excuses_the_autoscaler(fake, autoscaler):
+    def fail_node():
+        fake.cluster.one("Node", "gpu-1")["status"]["conditions"][0]["status"] = "Unknown"
+
+    autoscaler.decide = lambda wanted, current: 1
+    fake.before_step("scales to 2", fail_node)
+    judge(fake).assert_inconclusive("node gpu-1 was cordoned or stopped being Ready, which may be why the autoscaler")
+
+
+def test_a_cluster_with_no_metrics_api_is_inconclusive(fake):
+    fake.add_node("gpu-1", gpus=2)
+    judge(fake).assert_inconclusive("no custom or external metrics API is served")
