@@ -2,6 +2,7 @@
 Feature: Accelerator metrics
   Each accelerator's utilisation and memory use can be read from a standard endpoint, and they tell the truth.
 
+  @baseline
   Scenario: Every device has utilisation and memory series
     Given an accelerator exporter
     Then the exporter on each node reports utilisation and memory for each of its devices
@@ -10,7 +11,7 @@ Feature: Accelerator metrics
     Given an accelerator exporter
     Then every utilisation and memory value is possible in its unit
 
-  @long
+  @baseline @long
   Scenario: Load on a device moves that device's series
     Given a pod that holds a known device and can load it
     Then that device's utilisation is low

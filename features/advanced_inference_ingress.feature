@@ -3,6 +3,7 @@ Feature: Advanced inference ingress
   A gateway sends a request to the pool of servers for its model, and there to the server that is best placed to answer.
   Round robin passes a judgement of load less than 1 time in 100,000.
 
+  @baseline
   Scenario: Requests are routed by model
     Given a gateway in front of two pools, each of two servers of its own model
     When 100 requests are sent for each model

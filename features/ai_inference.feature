@@ -7,6 +7,7 @@ Feature: Traffic management for inference
   Background:
     Given a gateway in front of three model servers
 
+  @baseline
   Scenario: Traffic is split by weight, and a zero weight gets none
     Given a route that weighs them 70, 30 and 0
     When 2500 inference requests are sent
@@ -21,6 +22,7 @@ Feature: Traffic management for inference
     Then the server with no weight answers none of them
     And the others' shares match their weights
 
+  @baseline
   Scenario: Requests are routed by an OpenAI header
     Given a route that sends one OpenAI project to the second server, and all else to the first
     When requests are sent for that project, for another project and for none

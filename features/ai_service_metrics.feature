@@ -5,6 +5,7 @@ Feature: AI service metrics
   Background:
     Given a new model server that the platform's monitoring discovers
 
+  @baseline
   Scenario: A counter rises by exactly the requests served
     Given its request counter stands at 0
     When it serves 37 requests

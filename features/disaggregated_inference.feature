@@ -5,6 +5,7 @@ Feature: Disaggregated inference
   Background:
     Given the vendor's deployment with separate prefill and decode instances
 
+  @baseline
   Scenario: One request passes through both phases
     When one request is sent while the deployment is idle
     Then the prefill instances count its prompt, and do not generate its answer

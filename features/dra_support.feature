@@ -2,6 +2,7 @@
 Feature: Dynamic Resource Allocation
   A workload can ask for accelerators by what they are, not only by how many, and gets the very devices it was allocated.
 
+  @baseline
   Scenario: The DRA API is served
     Then the cluster serves the DRA API, in its stable version from Kubernetes 1.34 on
     And the API stores a claim

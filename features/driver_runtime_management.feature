@@ -10,6 +10,7 @@ Feature: Driver and runtime management
       | driver  |
       | runtime |
 
+  @baseline
   Scenario: The advertised versions are those that a container sees
     Given the versions that the accelerator nodes advertise
     When a container that holds an accelerator reads its versions on each node

@@ -2,11 +2,20 @@
 Feature: Gang scheduling
   A distributed job starts whole or not at all, so that it never holds accelerators while it waits for its peers.
 
+  @baseline
   Scenario: A gang that has room starts
     Given a gang scheduler
     And room for 2 workers
     When a gang of 2 workers is submitted
     Then both workers start and reach each other
+
+  @baseline @long
+  Scenario: No worker is scheduled while there is capacity for only part of a gang
+    Given a gang scheduler
+    And room for only 1 of 2 workers
+    And the same workers are placed in part when they are not a gang
+    When a gang of 2 workers is submitted
+    Then no worker is placed, and the gang scheduler says why
 
   @long
   Scenario: A gang waits whole until there is room for all of it

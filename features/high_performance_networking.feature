@@ -5,10 +5,12 @@ Feature: High-performance networking
   Background:
     Given free network devices
 
+  @baseline
   Scenario: A network device is found by its attributes
     When a pod asks for one of them by its attributes
     Then it gets that very device, as a second interface
 
+  @baseline
   Scenario: Two pods exchange traffic over their second interfaces
     When two pods each get a second interface, and one sends data to the other's
     Then the data comes back, and passes over the second interface both ways

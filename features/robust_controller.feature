@@ -5,13 +5,16 @@ Feature: A robust AI operator
   Background:
     Given an AI operator
 
+  @baseline
   Scenario: The operator's pods are healthy
     Then its pods are ready, and are not restarting
 
+  @baseline
   Scenario: A resource is reconciled into work
     When one of its resources is created, with a nonce
     Then a pod of that resource prints the proof of the nonce
 
+  @baseline
   Scenario: The operator's own webhook refuses a bad resource
     Given it has a webhook for its resource
     Then a good resource is accepted

@@ -3,6 +3,7 @@ Feature: Secure accelerator access
   A container reaches the accelerators that Kubernetes granted it, and no others.
   This must hold in each way that the cluster offers accelerators.
 
+  @baseline
   Scenario Outline: A holder opens exactly what it was granted (<mode>)
     Given a free accelerator offered by <mode>
     When a pod requests one accelerator
@@ -13,6 +14,7 @@ Feature: Secure accelerator access
       | device plugin |
       | DRA           |
 
+  @baseline
   Scenario Outline: A pod that asked for nothing gets nothing (<mode>)
     Given a free accelerator offered by <mode>
     And a pod that holds it and can open it
@@ -57,6 +59,7 @@ Feature: Secure accelerator access
       | device plugin |
       | DRA           |
 
+  @baseline
   Scenario Outline: Access is per container, not per pod (<mode>)
     Given a free accelerator offered by <mode>
     When one of three containers in a pod requests an accelerator
@@ -68,6 +71,7 @@ Feature: Secure accelerator access
       | device plugin |
       | DRA           |
 
+  @baseline
   Scenario Outline: Concurrent holders have distinct devices (<mode>)
     Given all of a node's free accelerators offered by <mode>
     And there are several, and they are not declared as shared

@@ -2,9 +2,11 @@
 Feature: Workload sandboxing
   Untrusted code can be run on a kernel other than the node's, out of sight of the host and of other pods.
 
+  @baseline
   Scenario: A sandboxed pod has a kernel of its own
     Then a pod can be run on a kernel other than its node's
 
+  @baseline
   Scenario Outline: A sandboxed pod cannot see the <things> of the host or a neighbour
     Given a pod can be run on a kernel other than its node's
     When such a pod searches beside neighbours that can find their own marks

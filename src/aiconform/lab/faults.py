@@ -29,6 +29,7 @@ def _of(requirement: str, *faults: tuple[str, ...]) -> list[Fault]:
 
 
 _STARTS, _WHOLE = "A gang that has room starts", "A gang waits whole until there is room for all of it"
+_NONE_SCHEDULED = "No worker is scheduled while there is capacity for only part of a gang"
 _COMPETE = "Two gangs that compete for room for one both finish"
 _NODE = "A pending pod brings a node of its accelerator type, which goes afterwards"
 _REPLICAS = "Replicas that hold accelerators follow a custom metric up and down"
@@ -118,7 +119,7 @@ _ALL = (
     _gateway("gateway-header-never-matches", "no header matches", _HEADER),
     *_of(
         "gang_scheduling",
-        ("gang-logic-off", "a gang's workers are placed one by one", _WHOLE, _COMPETE),
+        ("gang-logic-off", "a gang's workers are placed one by one", _NONE_SCHEDULED, _WHOLE, _COMPETE),
         ("gang-stalls", "gangs are never looked at, though other pods are", _STARTS, _COMPETE),
         ("gang-never-retries", "a gang that had to wait never starts", _WHOLE, _COMPETE),
         (
