@@ -79,7 +79,7 @@ def judge(
         return written
 
     try:
-        with terminal.watching(out) as show:
+        with terminal.watching(out, run.strictness) as show:
 
             def watch(progress: session.Progress) -> None:
                 for listener in filter(None, (show, tell)):

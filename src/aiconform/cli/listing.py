@@ -28,7 +28,9 @@ def _page(features: "dict[str, Feature]") -> Iterator[str]:
         yield f"## `{requirement}`"
         yield feature.description + " It has no stand-in: `make interop` breaks the real product." * (not faults)
         for scenario in feature.scenarios:
-            yield f"### {scenario.name}{' (advisory)' * scenario.advisory}"
+            yield f"### {scenario.name}{' (advisory)' if scenario.advisory else ''}"
+            if scenario.baseline:
+                yield "It is in the [baseline](strictness.md)."
             yield "\n".join(["```gherkin", *(f"{kind.title()} {text}" for kind, text in scenario.steps), "```"])
             yield "\n".join(f"- Catches `{f.name}`: {f.does}." for f in faults if scenario.name in f.breaks)
         if unjudged := [fault for fault in faults if not fault.breaks]:
@@ -65,7 +67,12 @@ def command(output: Annotated[Format, typer.Option("--format")] = Format.TABLE) 
             "title": features[name].title,
             "description": features[name].description,
             "scenarios": [
-                {"name": s.name, "advisory": s.advisory, "steps": [f"{kind.title()} {text}" for kind, text in s.steps]}
+                {
+                    "name": s.name,
+                    "baseline": s.baseline,
+                    "advisory": s.advisory,
+                    "steps": [f"{kind.title()} {text}" for kind, text in s.steps],
+                }
                 for s in scenarios[name]
             ],
         }

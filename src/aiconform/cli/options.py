@@ -1,7 +1,7 @@
 """Options that several commands share."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 import typer
 
@@ -29,6 +29,13 @@ Skip = Annotated[
 Scenarios = Annotated[
     list[str] | None,
     typer.Option("--scenario", metavar="TEXT", help="Take the scenarios whose <id>/<name> has this text; repeatable."),
+]
+Strictness = Annotated[
+    Literal["baseline", "full", "strict"] | None,
+    typer.Option(
+        help="Which scenarios count: those of the CNCF's test plans, also those of the requirements' text, "
+        "or also the advisory ones. Default: full."
+    ),
 ]
 Checklist = Annotated[str | None, typer.Option(metavar="1.37", help="Default: the server's minor version.")]
 Everything = Annotated[bool, typer.Option("--all", help="Take every known id, on the checklist or not.")]

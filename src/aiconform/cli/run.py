@@ -54,7 +54,7 @@ def command(
     checklist: options.Checklist = None,
     everything: options.Everything = False,
     profile: options.Profile = None,
-    strict: Annotated[bool, typer.Option("--strict", help="Let advisory scenarios change verdicts.")] = False,
+    strict: Annotated[bool, typer.Option("--strict", help="The same as --strictness strict.")] = False,
     folder: options.Output = None,
     jobs: Annotated[int, typer.Option("-j", "--jobs", metavar="N", min=1, help="Scenarios at a time.")] = 8,
     config: options.Config = None,
@@ -66,6 +66,7 @@ def command(
     sonobuoy: Annotated[bool, typer.Option("--sonobuoy", help="Be the plugin in Sonobuoy's pod.")] = False,
     as_job: Annotated[str, typer.Option(hidden=True)] = "",  # the run's id, in the Job's own pod
     scenario: options.Scenarios = None,
+    strictness: options.Strictness = None,
 ) -> None:
     """Judge a cluster, and write JUnit and evidence for each requirement."""
     with contextlib.ExitStack() as stack:
@@ -77,6 +78,7 @@ def command(
         from aiconform.cli import judging
         from aiconform.config import InCluster
         from aiconform.kube.kubeconfig import of_this_pod
+        from aiconform.report.model import Strictness
         from aiconform.runner.context import Run
         from aiconform.runner.narrowing import product_names
         from aiconform.runner.selection import Request
@@ -84,6 +86,11 @@ def command(
         plugin = stack.enter_context(_as_plugin()) if sonobuoy else None
         if image and not in_cluster:
             raise UsageError("--image is for --in-cluster. The image of the probe pods is probe.image in the config")
+        if strict and strictness not in (None, Strictness.STRICT):
+            raise UsageError(f"--strict means --strictness strict, so it cannot go with --strictness {strictness}")
+        level = Strictness(strictness) if strictness else Strictness.of(strict)
+        if plugin:
+            plugin.strictness = level
         lab = target.lab_if(use_lab, kubeconfig, context, running=in_cluster)
         read = config_file.reader(config)
 
@@ -111,11 +118,13 @@ def command(
             cluster = target.connect(kubeconfig, context, settings)
             request.select(request.checklist_for(cluster.version()))
             settings = settings.model_copy(update={"in_cluster": InCluster(image=image)} if image else {})
-            arguments = [*request.arguments(), f"--jobs={jobs}", *["--strict"] * strict]
+            # An image of an earlier release knows only --strict.
+            flags = {Strictness.BASELINE: ["--strictness=baseline"], Strictness.STRICT: ["--strict"]}
+            arguments = [*request.arguments(), f"--jobs={jobs}", *flags.get(level, [])]
             raise typer.Exit(incluster.launch(cluster, settings, arguments, folder))
         if (as_job or plugin) and not kubeconfig:
             kubeconfig = of_this_pod(scratch)
-        run = Run.begin(scratch, settings, kubeconfig, context, strict, as_job)
+        run = Run.begin(scratch, settings, kubeconfig, context, level, as_job)
         folder, tell = (plugin.folder, plugin.tell) if plugin else (folder, None)
         stack.enter_context(stop.on_signal())
         raise typer.Exit(judging.judge(run, request, folder, jobs, stop, as_job=bool(as_job), tell=tell))

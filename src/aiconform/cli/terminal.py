@@ -13,7 +13,8 @@ from rich.live import Live
 from rich.table import Table
 from rich.text import Text
 
-from aiconform.report.model import Outcome, Report
+from aiconform.report.model import Outcome, Report, Strictness
+from aiconform.report.overview import Problem, overview
 from aiconform.report.text import clean, one_line
 
 if TYPE_CHECKING:
@@ -61,8 +62,11 @@ def _word(word: str) -> Text:
 class _Lines:
     """Prints each result and notice once. With `waits`, also a wait that lasts: after 5 s, then every 30 s."""
 
-    def __init__(self, out: Console, waits: bool) -> None:
-        self.out, self.waits, self.began = out, waits, time.monotonic()
+    def __init__(self, out: Console, waits: bool, strictness: Strictness) -> None:
+        self.out = out
+        self.waits = waits
+        self.strictness = strictness
+        self.began = time.monotonic()
         self.said: set[object] = set()
 
     def _say(self, key: object, word: str, text: str) -> None:
@@ -83,7 +87,8 @@ class _Lines:
             scenario, title = entry.scenario, f"{requirement}/{name}"
             waited = time.time() - entry.waiting_since
             if entry.finished:
-                word = "finding" if scenario.advisory and scenario.outcome is Outcome.FAILED else str(scenario.outcome)
+                is_finding = scenario.outcome is Outcome.FAILED and not scenario.counts_at(self.strictness)
+                word = "finding" if is_finding else str(scenario.outcome)
                 word = "absent" if scenario.absent else word
                 self._say(title, word, f"{title} ({scenario.seconds:.1f} s){scenario.reason and ': '}{scenario.reason}")
             elif self.waits and entry.waiting_for and waited >= 5:
@@ -106,8 +111,8 @@ def _waits(progress: "Progress") -> Table:
 
 
 @contextlib.contextmanager
-def watching(out: Console) -> Iterator[Callable[["Progress"], None]]:
-    lines = _Lines(out, waits=not out.is_terminal)
+def watching(out: Console, strictness: Strictness = Strictness.FULL) -> Iterator[Callable[["Progress"], None]]:
+    lines = _Lines(out, waits=not out.is_terminal, strictness=strictness)
     if not out.is_terminal:
         yield lines.show
         return
@@ -120,7 +125,21 @@ def watching(out: Console) -> Iterator[Callable[["Progress"], None]]:
         yield show
 
 
+def _print_problems(out: Console, title: str, problems: list[Problem]) -> None:
+    if problems:
+        out.print("", Text(one_line(title), "bold"), sep="\n", soft_wrap=True)
+    for line in (line for problem in problems for line in problem.lines()):
+        out.print(f"  {one_line(line)}", soft_wrap=True)
+
+
 def summary(out: Console, report: Report, folder: Path | None, *, status: bool = True) -> None:
+    top = overview(report)
+    _print_problems(out, top.plans, top.beyond_plans)
+    if top.gate:
+        out.print(top.gate, soft_wrap=True)
+    _print_problems(out, f"{top.findings_title}:", top.findings)
+    shown = {(problem.requirement, problem.remedy) for problem in (*top.beyond_plans, *top.findings)}
+    remedies = [(r.id, text) for r in report.requirements for text in r.remedies if (r.id, text) not in shown]
     table = Table("Requirement", "Level", "Verdict", box=None, pad_edge=False)
     table.add_column("Reason", overflow="fold")
     for requirement in report.requirements:
@@ -133,6 +152,8 @@ def summary(out: Console, report: Report, folder: Path | None, *, status: bool =
         for finding in requirement.findings:
             table.add_row("", "", _word("finding"), Text(one_line(finding)))
     out.print("", table, "", sep="\n")
+    for name, remedy in remedies:  # outside the table, which would fold a setting that is to be copied
+        out.print(one_line(f"Remedy for {name}: {remedy}"), soft_wrap=True)
     ending = [f"Exit status {report.exit_code}: {MEANINGS.get(report.exit_code)}."] if status else []
     held = report.accelerator_seconds
     cost = [f"It took {report.seconds:.0f} s, and held {held:.0f} accelerator-seconds."] if held else []

@@ -10,7 +10,8 @@ import yaml
 
 from aiconform.errors import UsageError
 from aiconform.kube.objects import Json
-from aiconform.report.model import Outcome, Report, Requirement, Verdict
+from aiconform.report.model import Outcome, Report, Requirement, Strictness, Verdict
+from aiconform.report.overview import overview
 from aiconform.report.text import one_line
 from aiconform.runner.session import Progress
 
@@ -22,13 +23,22 @@ def _item(requirement: Requirement) -> Json:
     else:
         status = "failed" if requirement.deciding and requirement.verdict is not Verdict.NOT_APPLICABLE else "skipped"
     name = f"{requirement.id} ({requirement.level}): {requirement.verdict}"
-    return {"name": name, "status": status, "details": {"reason": one_line(requirement.reason)}}
+    details: Json = {"reason": one_line(requirement.reason)}
+    if requirement.verdicts:
+        details["verdicts"] = requirement.verdicts.model_dump(mode="json")
+    if requirement.findings:
+        details["findings"] = [one_line(finding) for finding in requirement.findings]
+    if requirement.remedies:
+        details["remedies"] = [one_line(remedy) for remedy in requirement.remedies]
+    return {"name": name, "status": status, "details": details}
 
 
 def summary(report: Report | None, error: str = "") -> Json:
     """It passes only if the run's exit status is 0. Sonobuoy alone would pass a run in which all was skipped."""
     status = "passed" if report and not report.exit_code and not error else "failed"
-    said = " ".join(report.caveats()) if report and not error else one_line(error)
+    said = (
+        one_line(" ".join([*report.caveats(), *overview(report).lines()])) if report and not error else one_line(error)
+    )
     run = {"name": f"exit status {report.exit_code if report and not error else 2}", "status": status}
     items = [*map(_item, report.requirements if report else []), run | {"details": {"reason": said}}]
     return {"name": "aiconform", "status": status, "items": items}
@@ -40,14 +50,14 @@ class Plugin:
             raise UsageError("--sonobuoy is for Sonobuoy's pod, which sets SONOBUOY_RESULTS_DIR")
         self._done, self.folder = Path(results, "done"), Path(results, "aiconform").absolute()
         self._told: Json = {}
+        self.strictness = Strictness.FULL
 
     def tell(self, progress: Progress) -> None:
         ended = {"/".join(key): entry.scenario for key, entry in progress.items() if entry and entry.finished}
         # Sonobuoy shows `completed` as passed, and has no count for what was skipped or is only a finding.
         passed = [name for name, scenario in ended.items() if scenario.outcome is Outcome.PASSED]
-        bad = [
-            name for name, s in ended.items() if s.outcome not in (Outcome.PASSED, Outcome.SKIPPED) and not s.advisory
-        ]
+        counting = {name: scenario for name, scenario in ended.items() if scenario.counts_at(self.strictness)}
+        bad = [name for name, s in counting.items() if s.outcome not in (Outcome.PASSED, Outcome.SKIPPED)]
         update = {"msg": f"{len(ended)} of {len(progress)} scenarios done", "completed": len(passed), "failures": bad}
         update["total"] = len(passed) + len(bad) + len(progress) - len(ended)
         if update != self._told:

@@ -3,7 +3,9 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from aiconform.report.model import Report, Requirement, Verdict
+from aiconform.report.model import Outcome, Report, Requirement, Strictness, Verdict
+
+BROKEN = (Outcome.FAILED, Outcome.INCONCLUSIVE)
 
 
 @dataclass(frozen=True)
@@ -20,6 +22,11 @@ def _times(old: float, new: float) -> str:
 def _details(old: Requirement, new: Requirement) -> Iterator[str]:
     # By scenario, since a finding's words hold names and counts that differ in every run.
     before, after = ({finding.partition(": ")[0]: finding for finding in r.findings} for r in (old, new))
+    # A scenario that broke in both is a finding in only one if it counted in the other.
+    broken = [{(s.name, s.outcome) for s in r.scenarios if s.outcome in BROKEN} for r in (old, new)]
+    for name, _ in broken[0] & broken[1]:
+        before.pop(name.partition(": ")[0], None)
+        after.pop(name.partition(": ")[0], None)
     yield from (f"new finding: {after[key]}" for key in after if key not in before)
     if new.not_run:  # what was not looked for has not gone
         yield f"it ran in part: {len(new.not_run)} of its scenarios did not run"
@@ -37,6 +44,31 @@ def _details(old: Requirement, new: Requirement) -> Iterator[str]:
         yield f"time of its scenarios: {_times(first, second)}"
 
 
+def _comparable(a: Report, old: Requirement, b: Report, new: Requirement) -> tuple[Strictness, Verdict, Verdict]:
+    """Return a strictness, and both verdicts at it, so that a change of option is not taken for one of the cluster."""
+    if a.strictness is not b.strictness:
+        if old.verdicts:
+            return b.strictness, old.verdicts.at(b.strictness), new.verdict
+        if new.verdicts:
+            return a.strictness, old.verdict, new.verdicts.at(a.strictness)
+    return b.strictness, old.verdict, new.verdict
+
+
+def _verdict_changes(a: Report, old: Requirement, b: Report, new: Requirement) -> Iterator[Change]:
+    strictness, was, now = _comparable(a, old, b, new)
+    if was is not now:
+        is_doubt = was is Verdict.NOT_APPLICABLE and new.deciding and now is Verdict.INCONCLUSIVE
+        where = "" if a.strictness is b.strictness else f"at {strictness}: "
+        reason = f": {new.reason}" if now is new.verdict else ""
+        is_regression = was is Verdict.PASSED or is_doubt or now is Verdict.FAILED
+        yield Change(new.id, f"{where}{was} -> {now}{reason}", is_regression)
+    if old.verdicts and new.verdicts:
+        for other in Strictness:
+            before, after = old.verdicts.at(other), new.verdicts.at(other)
+            if before is not after and (before, after) != (was, now):
+                yield Change(new.id, f"at {other}: {before} -> {after}")
+
+
 def changes(a: Report, b: Report) -> Iterator[Change]:
     """A regression is a pass that is lost, a new failure, or a deciding requirement that can no longer be judged."""
     facts = {
@@ -44,7 +76,7 @@ def changes(a: Report, b: Report) -> Iterator[Change]:
         "checklist": (a.checklist, b.checklist),
         "aiconform": (a.suite_version, b.suite_version),
         "context": (a.cluster.context, b.cluster.context),
-        "strict": (a.strict, b.strict),
+        "strictness": (a.strictness, b.strictness),
         "simulated": (a.simulated, b.simulated),
         "stand-ins": (", ".join(a.stand_ins) or "none", ", ".join(b.stand_ins) or "none"),
     }
@@ -53,14 +85,12 @@ def changes(a: Report, b: Report) -> Iterator[Change]:
     before, after = ({requirement.id: requirement for requirement in report.requirements} for report in (a, b))
     for name in before | after:
         old, new = before.get(name), after.get(name)
-        had_passed = bool(old and old.verdict is Verdict.PASSED)
         if old and not new:
-            yield Change(name, f"{old.verdict} -> not run", had_passed and name in b.left_out)
-        elif new and (not old or old.verdict is not new.verdict):
-            was_waived = bool(old and old.verdict is Verdict.NOT_APPLICABLE)
-            is_doubt = was_waived and new.deciding and new.verdict is Verdict.INCONCLUSIVE
-            text = f"{old.verdict if old else 'not run'} -> {new.verdict}: {new.reason}"
-            yield Change(name, text, had_passed or is_doubt or new.verdict is Verdict.FAILED)
+            yield Change(name, f"{old.verdict} -> not run", old.verdict is Verdict.PASSED and name in b.left_out)
+        elif new and not old:
+            yield Change(name, f"not run -> {new.verdict}: {new.reason}", new.verdict is Verdict.FAILED)
+        elif old and new:
+            yield from _verdict_changes(a, old, b, new)
         if new:
             yield from (Change(name, f"it was {text}") for text in new.setbacks if not old or text not in old.setbacks)
         if old and new:

@@ -29,9 +29,13 @@ def as_yaml(applied: dict[str, Any]) -> str:
 def _scenario(scenario: Scenario, note: str = "") -> Iterator[str]:
     yield f"## {inline(scenario.name + note)}"
     kind = " (advisory)" if scenario.advisory else ""
+    if scenario.baseline:
+        kind = " (baseline)"
     yield f"**{scenario.outcome}**{kind} in {scenario.seconds:.1f} s" + (
         f": {inline(scenario.reason)}" if scenario.reason else "."
     )
+    if scenario.remedy:
+        yield f"**Remedy:** {inline(scenario.remedy)}"
     for step in scenario.steps:
         yield f"### {inline(step.text)}"
         yield f"{str(step.outcome).capitalize()}, {step.seconds:.1f} s."
@@ -54,6 +58,7 @@ def render(report: Report, requirement: Requirement) -> str:
         "Cluster": f"context {report.cluster.context}, Kubernetes {report.cluster.version}",
         "Run": f"{run.run_id}, started {run.started:%Y-%m-%d %H:%M:%S} UTC, aiconform {report.suite_version}",
     }
+    facts["Strictness"] = f"{report.strictness} ({requirement.verdicts})" if requirement.verdicts else report.strictness
     if requirement.accelerator_seconds:
         facts["Accelerator-seconds held"] = f"{requirement.accelerator_seconds:.0f}"
     if requirement.products:
@@ -69,6 +74,7 @@ def render(report: Report, requirement: Requirement) -> str:
         "\n".join(
             [f"- {name}: {inline(value)}" for name, value in facts.items()]
             + [f"- Finding: {inline(finding)}" for finding in requirement.findings]
+            + [f"- Remedy: {inline(remedy)}" for remedy in requirement.remedies]
             + [f"- It was {inline(setback)}" for setback in requirement.setbacks]
         ),
         *(part for scenario in requirement.scenarios for part in _scenario(scenario)),

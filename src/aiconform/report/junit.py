@@ -4,23 +4,25 @@ from xml.etree import ElementTree
 
 from junit_xml import TestCase, TestSuite
 
-from aiconform.report.model import Outcome, Report, Requirement, Scenario, Verdict
+from aiconform.report.model import Outcome, Report, Requirement, Scenario, Strictness, Verdict
 from aiconform.report.text import clean, one_line
 
 
 def _case(report: Report, requirement: Requirement, scenario: Scenario) -> TestCase:
     steps = [line for s in scenario.steps for line in (f"{s.text} [{s.outcome}]", *(f"    {o}" for o in s.observed))]
+    steps += [f"Finding: {finding}" for finding in scenario.findings]
     case = TestCase(
         f"{requirement.id}/{one_line(scenario.name)}", requirement.id, scenario.seconds, clean("\n".join(steps)) or None
     )
     # junit-xml drops a failure that has no message, which would read as a pass.
     message = one_line(scenario.reason) or str(scenario.outcome)
-    detail = clean("\n".join([scenario.reason, *scenario.diagnostics]))
+    remedy = [f"Remedy: {scenario.remedy}"] if scenario.remedy else []
+    detail = clean("\n".join([scenario.reason, *remedy, *scenario.diagnostics]))
     if scenario.outcome is Outcome.PASSED:
         return case
     if scenario.outcome is Outcome.SKIPPED or requirement.verdict is Verdict.NOT_OFFERED:
         case.add_skipped_info(message)
-    elif scenario.advisory and not report.strict:
+    elif not scenario.counts_at(report.strictness):
         case.add_skipped_info(f"finding: {message}", detail)
     elif scenario.outcome is Outcome.FAILED:
         case.add_failure_info(message, detail, "failed")
@@ -39,7 +41,9 @@ def _suite(report: Report, requirement: Requirement) -> ElementTree.Element:
         reason = (
             requirement.reason if outcome is Outcome.INCONCLUSIVE else f"{requirement.verdict}: {requirement.reason}"
         )
-        cases.append(_case(report, requirement, Scenario(name="verdict", outcome=outcome, reason=reason)))
+        cases.append(
+            _case(report, requirement, Scenario(name="verdict", outcome=outcome, reason=reason, baseline=True))
+        )
     for number, setback in enumerate(requirement.setbacks, 1):
         earlier = Scenario(name=f"earlier attempt {number}", outcome=Outcome.SKIPPED, reason=setback)
         cases.append(_case(report, requirement, earlier))
@@ -47,12 +51,16 @@ def _suite(report: Report, requirement: Requirement) -> ElementTree.Element:
     properties = {
         "level": one_line(requirement.level),
         "verdict": str(requirement.verdict),
+        "strictness": str(report.strictness),
         "checklist": one_line(report.checklist),
         "kubernetes": one_line(report.cluster.version),
         "run": one_line(run.run_id),
         "simulated": str(requirement.simulated).lower(),
         "standIns": one_line(", ".join(requirement.stand_ins)),
     }
+    if requirement.verdicts:
+        properties |= {f"verdict.{level}": str(requirement.verdicts.at(level)) for level in Strictness}
+    properties |= {f"finding.{number}": one_line(text) for number, text in enumerate(requirement.findings, 1)}
     if requirement.not_run:
         properties["scenariosNotRun"] = str(len(requirement.not_run))
     if requirement.products:

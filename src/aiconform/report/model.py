@@ -1,11 +1,12 @@
 """What a run found. This is `report.json`."""
 
 import re
+from collections.abc import Sequence
 from datetime import datetime
 from enum import StrEnum
-from typing import Any, Literal
+from typing import Any, Literal, Self
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, ConfigDict, Field, model_validator
 from pydantic.alias_generators import to_camel
 
 
@@ -22,6 +23,21 @@ class Outcome(StrEnum):
     FAILED = "failed"
     INCONCLUSIVE = "inconclusive"
     SKIPPED = "skipped"
+
+
+class Strictness(StrEnum):
+    """Which scenarios count: those of the CNCF's test plan, also those of the requirement's text, or all."""
+
+    BASELINE = "baseline"
+    FULL = "full"
+    STRICT = "strict"
+
+    @classmethod
+    def of(cls, strict: "bool | Strictness") -> "Strictness":
+        """Return the strictness that was named, or the one that the flag --strict stands for."""
+        if isinstance(strict, Strictness):
+            return strict
+        return cls.STRICT if strict else cls.FULL
 
 
 class Model(BaseModel):
@@ -61,7 +77,8 @@ class Scenario(Model):
     reason: str = ""
     remedy: str = ""  # the setting or action that cures it, where the cause is known
     findings: list[str] = []  # what it noticed besides its outcome
-    advisory: bool = False
+    baseline: bool = False  # it counts at every strictness
+    advisory: bool = False  # it counts only at strict
     absent: bool = False  # it failed because the capability is not there at all
     not_shown: bool = False  # it was skipped for want of a means to show it
     no_controller: bool = False  # the product's API is served, and nothing acts on it
@@ -75,6 +92,35 @@ class Scenario(Model):
     traces: dict[str, list[tuple[float, float]]] = {}  # each change of a value: seconds into the scenario, and to what
     nodes: list[str] = []  # those that it saw come or go
     diagnostics: list[str] = []
+
+    def counts_at(self, strictness: Strictness) -> bool:
+        if strictness is Strictness.BASELINE:
+            return self.baseline
+        return strictness is Strictness.STRICT or not self.advisory
+
+
+def uncounted_problems(scenarios: Sequence[Scenario], strictness: Strictness) -> list[Scenario]:
+    """Return the scenarios that do not count, and yet failed or left a part of the requirement's text unjudged.
+
+    One that only repeats the ending of a scenario that counts, such as that nothing is installed, is left out.
+    """
+    endings = {(s.outcome, s.reason) for s in scenarios if s.counts_at(strictness)}
+    others = [s for s in scenarios if not s.counts_at(strictness) and (s.outcome, s.reason) not in endings]
+    return [s for s in others if s.outcome is Outcome.FAILED or (s.outcome is Outcome.INCONCLUSIVE and not s.advisory)]
+
+
+class Verdicts(Model):
+    """A requirement's verdict at each strictness, from the same scenarios."""
+
+    baseline: Verdict
+    full: Verdict
+    strict: Verdict
+
+    def at(self, strictness: Strictness) -> Verdict:
+        return Verdict(getattr(self, strictness))
+
+    def __str__(self) -> str:
+        return ", ".join(f"{self.at(strictness)} at {strictness}" for strictness in Strictness)
 
 
 class Attempt(Model):
@@ -95,7 +141,9 @@ class Requirement(Model):
     category: str
     level: str  # MUST, SHOULD, or OPTIONAL for an id that is not on the run's checklist
     deciding: bool
-    verdict: Verdict
+    verdict: Verdict  # at the report's strictness
+    verdicts: Verdicts | None = None  # None if they were not recorded
+    has_test_plan: bool = False  # without one from the CNCF, the same scenarios count at baseline as at full
     reason: str
     findings: list[str] = []
     products: list[Attempt] = []
@@ -107,8 +155,18 @@ class Requirement(Model):
     @property
     def setbacks(self) -> list[str]:
         """The earlier attempts that did not pass. Every format shows them."""
-        unmet = (a for a in self.earlier if a.verdict not in (Verdict.PASSED, Verdict.NOT_APPLICABLE))
-        return [f"{attempt.verdict} in the {attempt.run_title}: {attempt.reason}" for attempt in unmet]
+        said = []
+        for attempt in self.earlier:
+            if attempt.verdict not in (Verdict.PASSED, Verdict.NOT_APPLICABLE):
+                said.append(f"{attempt.verdict} in the {attempt.run_title}: {attempt.reason}")
+            elif attempt.verdicts and attempt.verdicts.full is Verdict.FAILED:  # it passed only at baseline
+                said.append(f"failed at full strictness in the {attempt.run_title}: {'; '.join(attempt.findings)}")
+        return said
+
+    @property
+    def remedies(self) -> list[str]:
+        """The remedies of its scenarios, once each."""
+        return list(dict.fromkeys(scenario.remedy for scenario in self.scenarios if scenario.remedy))
 
     @property
     def run_title(self) -> str:
@@ -155,6 +213,7 @@ class Report(Model):
     cluster: Cluster
     checklist: str
     strict: bool
+    strictness: Strictness = Strictness.FULL
     simulated: bool
     stand_ins: list[str] = []
     interrupted: bool
@@ -163,6 +222,15 @@ class Report(Model):
     exit_code: int
     requirements: list[Requirement]
     runs: list[Source] = []  # empty unless it was merged
+
+    @model_validator(mode="after")
+    def _settle_strictness(self) -> Self:
+        """An older report has only `strict`."""
+        if "strictness" not in self.model_fields_set:
+            self.strictness = Strictness.of(self.strict)
+        elif self.strict != (self.strictness is Strictness.STRICT):
+            raise ValueError(f"strict is {self.strict}, but strictness is {self.strictness}")
+        return self
 
     @property
     def is_for_its_release(self) -> bool:
@@ -176,7 +244,12 @@ class Report(Model):
         """What a reader must know before trusting the verdicts."""
         failed = [r.id for r in self.requirements if any(a.verdict is Verdict.FAILED for a in r.earlier)]
         in_part = [r.id for r in self.requirements if r.not_run]
+        is_baseline = self.strictness is Strictness.BASELINE
+        not_failed = [r for r in self.requirements if r.verdict is not Verdict.FAILED]
+        lenient = [r.id for r in not_failed if r.verdicts and r.verdicts.full is Verdict.FAILED]
         notes = {
+            "At --strictness baseline, only the scenarios of the CNCF's test plans count.": is_baseline,
+            f"These would fail at the default, --strictness full: {', '.join(lenient)}.": is_baseline and lenient,
             "The accelerators were simulated: this run says nothing about real hardware.": self.simulated,
             f"These were stand-ins, not real products: {', '.join(self.stand_ins)}.": self.stand_ins,
             f"This run is partial. It leaves out these MUSTs: {', '.join(self.left_out)}.": self.left_out,

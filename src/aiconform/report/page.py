@@ -8,6 +8,7 @@ import jinja2
 
 from aiconform.report import evidence, summary
 from aiconform.report.model import Report, Requirement, Scenario
+from aiconform.report.overview import overview
 from aiconform.report.text import clean
 
 
@@ -61,4 +62,6 @@ def render(report: Report) -> str:
         "stairs": _stairs,
     }
     page = templates.get_template("report.html")
-    return page.render(report=report, standing=summary.standing(report), timelines=_timelines(report))
+    return page.render(
+        report=report, standing=summary.standing(report), top=overview(report), timelines=_timelines(report)
+    )

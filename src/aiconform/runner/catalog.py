@@ -8,6 +8,7 @@ from gherkin.parser import Parser
 from gherkin.pickles.compiler import Compiler
 
 from aiconform import suite
+from aiconform.report.model import Scenario
 
 REQUIREMENT_TAG = "@requirement:"
 _KINDS = {"Context": "given", "Action": "when", "Outcome": "then"}
@@ -18,6 +19,7 @@ class ScenarioSpec:
     name: str
     advisory: bool
     steps: tuple[tuple[str, str], ...]  # kind (given, when, then) and text
+    baseline: bool = False  # tagged @baseline: the CNCF's test plan asks for it
 
 
 @dataclass(frozen=True)
@@ -33,6 +35,16 @@ class Feature:
     def requirements(self) -> list[str]:
         return [tag.removeprefix(REQUIREMENT_TAG) for tag in self.tags if tag.startswith(REQUIREMENT_TAG)]
 
+    @property
+    def has_test_plan(self) -> bool:
+        return any(scenario.baseline for scenario in self.scenarios)
+
+    def unstarted(self, name: str, product: str = "") -> Scenario:
+        """Return the record of a scenario that has not run. With no test plan, the text is the baseline too."""
+        spec = next(scenario for scenario in self.scenarios if scenario.name == name)
+        baseline = spec.baseline if self.has_test_plan else not spec.advisory
+        return Scenario(name=name, product=product, baseline=baseline, advisory=spec.advisory)
+
 
 def _empty_outlines(parent: dict[str, Any]) -> list[str]:
     names = []
@@ -45,7 +57,7 @@ def _empty_outlines(parent: dict[str, Any]) -> list[str]:
     return names
 
 
-def _read(path: Path) -> Feature:
+def read(path: Path) -> Feature:
     document = Parser().parse(path.read_text("utf-8-sig"))
     feature = document.get("feature", {})
     scenarios = tuple(
@@ -53,6 +65,7 @@ def _read(path: Path) -> Feature:
             pickle["name"],
             any(tag["name"] == "@advisory" for tag in pickle["tags"]),
             tuple((_KINDS.get(step["type"], "unknown"), step["text"]) for step in pickle["steps"]),
+            any(tag["name"] == "@baseline" for tag in pickle["tags"]),
         )
         for pickle in Compiler().compile({**document, "uri": str(path)})
     )
@@ -67,7 +80,7 @@ def _read(path: Path) -> Feature:
 
 
 def features(folder: Path = suite.FEATURES) -> list[Feature]:
-    return [_read(path) for path in sorted(folder.rglob("*.feature"))]
+    return [read(path) for path in sorted(folder.rglob("*.feature"))]
 
 
 def by_requirement() -> dict[str, Feature]:

@@ -15,7 +15,7 @@ from pydantic import BaseModel, Field, RootModel
 from aiconform.config import Config
 from aiconform.journal import Entry
 from aiconform.kube.client import Cluster
-from aiconform.report.model import Scenario
+from aiconform.report.model import Scenario, Strictness
 
 M = TypeVar("M", bound=BaseModel)
 
@@ -45,16 +45,32 @@ class Run(BaseModel):
     kubeconfig: Path | None
     context: str | None
     strict: bool
+    strictness: Strictness = Strictness.FULL
     owner: int = Field(default_factory=os.getpid)
     _read: dict[Path, tuple[object, Any]] = {}
     _numbered: list[list[str]] = []
 
     @classmethod
     def begin(
-        cls, folder: Path, config: Config, kubeconfig: Path | None, context: str | None, strict: bool, run_id: str = ""
+        cls,
+        folder: Path,
+        config: Config,
+        kubeconfig: Path | None,
+        context: str | None,
+        strict: bool | Strictness,
+        run_id: str = "",
     ) -> Self:
         run_id = run_id or secrets.token_hex(4)
-        run = cls(folder=folder, id=run_id, config=config, kubeconfig=kubeconfig, context=context, strict=strict)
+        strictness = Strictness.of(strict)
+        run = cls(
+            folder=folder,
+            id=run_id,
+            config=config,
+            kubeconfig=kubeconfig,
+            context=context,
+            strict=strictness is Strictness.STRICT,
+            strictness=strictness,
+        )
         (folder / "run.json").write_text(run.model_dump_json(by_alias=True), "utf-8")
         return run
 
@@ -131,4 +147,4 @@ class Run(BaseModel):
         ):
             return entry
         reason = f"the suite itself failed, which is a bug to report: {path.name} is of {entry.scenario.name!r}"
-        return Entry(scenario=Scenario(name=name, product=product, reason=reason), finished=True)
+        return Entry(scenario=Scenario(name=name, product=product, reason=reason, baseline=True), finished=True)

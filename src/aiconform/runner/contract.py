@@ -24,6 +24,8 @@ def _shape_problems(feature: Feature) -> Iterator[str]:
         if count > 1:
             yield f"{count} scenarios are named {name!r}"
     for scenario in feature.scenarios:
+        if scenario.baseline and scenario.advisory:
+            yield f"the scenario {scenario.name!r} is both @baseline and @advisory"
         if not scenario.steps:
             yield f"the scenario {scenario.name!r} has no steps"
         elif all(kind != "then" for kind, _ in scenario.steps):

@@ -18,7 +18,7 @@ def _require_alike(one: Report, other: Report) -> None:
         "Kubernetes versions": (a.version, b.version),
         "checklists": (one.checklist, other.checklist),
         "versions of aiconform": (one.suite_version, other.suite_version),
-        "settings of --strict": (one.strict, other.strict),
+        "settings of --strictness": (one.strictness, other.strictness),
     }
     for what, (first, second) in facts.items():
         if first != second:

@@ -26,9 +26,9 @@ from aiconform.errors import (
 from aiconform.journal import Journal
 from aiconform.providers import aftermath
 from aiconform.providers.workspace import Workspace
-from aiconform.report.model import Outcome, Scenario
+from aiconform.report.model import Outcome
 from aiconform.report.text import clean
-from aiconform.runner import workers
+from aiconform.runner import catalog, workers
 from aiconform.runner.context import Plan, Run
 from aiconform.runner.sweep import sweep_run
 
@@ -66,7 +66,7 @@ def _own_run(config: pytest.Config) -> Run:
 
 
 def pytest_configure(config: pytest.Config) -> None:
-    for marker in ("conformance", "advisory", "last", *LENGTHS, "requirement(id)"):
+    for marker in ("conformance", "baseline", "advisory", "last", *LENGTHS, "requirement(id)"):
         config.addinivalue_line("markers", f"{marker}: a tag of the features")
     folder = getattr(config, "workerinput", {}).get("aiconform_run") or config.getoption("--aiconform-run")
     config.stash[RUN] = Run.join(Path(folder)) if folder else _own_run(config)
@@ -126,9 +126,10 @@ def pytest_generate_tests(metafunc: pytest.Metafunc) -> None:
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_runtest_setup(item: pytest.Item) -> None:
-    if identity := _identify(item):
+    if isinstance(item, pytest.Function) and (identity := _identify(item)):
         requirement, name, product = identity
-        scenario = Scenario(name=name, product=product, advisory=bool(item.get_closest_marker("advisory")))
+        feature = catalog.read(Path(scenario_wrapper_template_registry[item.obj].feature.filename))
+        scenario = feature.unstarted(name, product)
         item.stash[JOURNAL] = Journal(item.config.stash[RUN].journal_path(*identity), scenario, requirement)
 
 
@@ -177,6 +178,6 @@ def pytest_runtest_makereport(
     journal.finish(outcome, reason, "" if outcome is Outcome.SKIPPED else remedy_of(call.excinfo.value))
     remedies = [f"remedy: {scenario.remedy}"] if scenario.remedy else []
     report.longrepr = "\n".join([f"{outcome}: {scenario.reason}", *remedies, *scenario.diagnostics])
-    if outcome is Outcome.SKIPPED or (scenario.advisory and not item.config.stash[RUN].strict):
+    if outcome is Outcome.SKIPPED or not scenario.counts_at(item.config.stash[RUN].strictness):
         report.outcome, report.longrepr = "skipped", (str(item.path), 0, f"{outcome}: {scenario.reason}")
     return report

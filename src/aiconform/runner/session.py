@@ -96,7 +96,7 @@ def execute(
             unfinished = f"pytest ended before this scenario finished: {child.last_words(run)}"
 
     def result(case: narrowing.Case) -> Scenario:
-        unstarted = Entry(scenario=Scenario(name=case.spec.name, product=case.product, advisory=case.spec.advisory))
+        unstarted = Entry(scenario=features[case.requirement].unstarted(case.spec.name, case.product))
         entry = run.entry(case.requirement, case.spec.name, case.product) or unstarted
         scenario = entry.scenario if entry.finished else entry.as_of_now(unfinished)
         if case.requirement in lineup.errors:
@@ -108,7 +108,9 @@ def execute(
         tried = {product: [result(case) for case in own if case.product == product] for product in products[entry.id]}
         not_run = [case.label for case in every if own and case.requirement == entry.id and case not in own]
         stand_ins = [product for product, stand_in in products[entry.id].items() if stand_in]
-        return verdicts.judge_products(entry, tried, stand_ins, run.strict, not_run)
+        requirement = verdicts.judge_products(entry, tried, stand_ins, run.strictness, not_run)
+        requirement.has_test_plan = entry.id in features and features[entry.id].has_test_plan
+        return requirement
 
     requirements = list(map(judged, selected))
     if planned:
@@ -124,6 +126,7 @@ def execute(
         cluster=cluster,
         checklist=checklist,
         strict=run.strict,
+        strictness=run.strictness,
         simulated=any(requirement.simulated for requirement in requirements),
         stand_ins=sorted({name for requirement in requirements for name in requirement.stand_ins}),
         interrupted=interrupted,

@@ -3,7 +3,16 @@
 from collections.abc import Collection, Mapping, Sequence
 
 from aiconform.checklist import CATEGORY_OF
-from aiconform.report.model import Attempt, Outcome, Requirement, Scenario, Verdict
+from aiconform.report.model import (
+    Attempt,
+    Outcome,
+    Requirement,
+    Scenario,
+    Strictness,
+    Verdict,
+    Verdicts,
+    uncounted_problems,
+)
 from aiconform.runner.selection import Selected
 
 
@@ -36,8 +45,21 @@ def _decide(selected: Selected, required: Sequence[Scenario], not_run: Sequence[
     return Verdict.PASSED, f"{len(having[Outcome.PASSED])} of {len(required)} scenarios held{skipped}"
 
 
-def _findings(scenarios: Sequence[Scenario]) -> list[str]:
-    found = [f"{s.name}: {s.reason}" for s in scenarios if s.not_shown or (s.advisory and s.outcome is Outcome.FAILED)]
+def _at(
+    strictness: Strictness, selected: Selected, scenarios: Sequence[Scenario], not_run: Sequence[str]
+) -> tuple[Verdict, str]:
+    return _decide(selected, [scenario for scenario in scenarios if scenario.counts_at(strictness)], not_run)
+
+
+def _findings(scenarios: Sequence[Scenario], strictness: Strictness) -> list[str]:
+    found = []
+    uncounted = {scenario.name for scenario in uncounted_problems(scenarios, strictness)}
+    for scenario in scenarios:
+        if scenario.not_shown or (scenario.advisory and scenario.outcome is Outcome.FAILED):
+            found.append(f"{scenario.name}: {scenario.reason}")
+        elif scenario.name in uncounted:
+            doubt = "inconclusive: " if scenario.outcome is Outcome.INCONCLUSIVE else ""
+            found.append(f"{scenario.name}: {doubt}{scenario.reason}")
     noticed: dict[str, str] = {}  # once each, under the first scenario that noticed it
     for scenario in scenarios:
         for text in scenario.findings:
@@ -45,16 +67,22 @@ def _findings(scenarios: Sequence[Scenario]) -> list[str]:
     return [*found, *noticed.values()]
 
 
-def judge(selected: Selected, scenarios: list[Scenario], strict: bool, not_run: Sequence[str] = ()) -> Requirement:
-    verdict, reason = _decide(selected, [s for s in scenarios if strict or not s.advisory], not_run)
+def judge(
+    selected: Selected, scenarios: list[Scenario], strict: bool | Strictness, not_run: Sequence[str] = ()
+) -> Requirement:
+    """Judge one product's scenarios at each strictness. `strict` chooses which verdict is the requirement's."""
+    strictness = Strictness.of(strict)
+    decided = {level: _at(level, selected, scenarios, not_run) for level in Strictness}
+    verdict, reason = decided[strictness]
     return Requirement(
         id=selected.id,
         category=CATEGORY_OF[selected.id],
         level=selected.level,
         deciding=selected.deciding,
         verdict=verdict,
+        verdicts=Verdicts(**{level.value: decided[level][0] for level in Strictness}),
         reason=reason,
-        findings=_findings(scenarios),
+        findings=_findings(scenarios, strictness),
         not_run=list(not_run),
         scenarios=scenarios,
     )
@@ -64,29 +92,55 @@ def judge_products(
     selected: Selected,
     tried: Mapping[str, list[Scenario]],
     stand_ins: Collection[str],
-    strict: bool,
+    strict: bool | Strictness,
     not_run: Sequence[str] = (),
 ) -> Requirement:
-    """One product that passes whole is enough, and the platform fails only if every product that runs does."""
-    judged = {product: judge(selected, scenarios, strict, not_run) for product, scenarios in tried.items()}
+    """One product that passes whole is enough, and the platform fails only if every product that runs does.
 
-    def rank(product: str) -> tuple[bool, bool, int]:
-        verdict = judged[product].verdict
+    Each strictness has its own best product.
+    """
+    strictness = Strictness.of(strict)
+    judged = {product: judge(selected, scenarios, strictness, not_run) for product, scenarios in tried.items()}
+
+    def verdict_of(product: str, level: Strictness) -> Verdict:
+        return _at(level, selected, tried[product], not_run)[0]
+
+    def rank(product: str, level: Strictness) -> tuple[bool, bool, int]:
+        verdict = verdict_of(product, level)
         is_idle = verdict is Verdict.INCONCLUSIVE and any(scenario.no_controller for scenario in tried[product])
         return is_idle, product in stand_ins, {Verdict.PASSED: 0, Verdict.INCONCLUSIVE: 1}.get(verdict, 2)
 
-    if not (decider := min(judged, key=rank)):
+    def best(level: Strictness) -> str:
+        order = (level, Strictness.FULL, Strictness.BASELINE)  # the later ones break ties
+        return min(tried, key=lambda product: [rank(product, one) for one in order])
+
+    if not (decider := best(strictness)):
         return judged[decider]
     attempts = [
         Attempt(
-            name=p, verdict=r.verdict, reason=r.reason, decided=p == decider, scenarios=r.scenarios * (p != decider)
+            name=product,
+            verdict=result.verdict,
+            reason=result.reason,
+            decided=product == decider,
+            scenarios=[] if product == decider else result.scenarios,
         )
-        for p, r in judged.items()
+        for product, result in judged.items()
     ]
-    others = [a for a in attempts if not a.decided and a.verdict is not Verdict.PASSED]
-    findings = judged[decider].findings + [f"{a.name} did not decide, and was {a.verdict}: {a.reason}" for a in others]
-    reason = f"{decider}: {judged[decider].reason}"
-    return judged[decider].model_copy(update={"products": attempts, "findings": findings, "reason": reason})
+    findings = list(judged[decider].findings)
+    for attempt in (attempt for attempt in attempts if not attempt.decided):
+        if attempt.verdict is not Verdict.PASSED:
+            findings.append(f"{attempt.name} did not decide, and was {attempt.verdict}: {attempt.reason}")
+        elif strictness is Strictness.BASELINE:
+            verdict, reason = _at(Strictness.FULL, selected, attempt.scenarios, not_run)
+            if verdict is not Verdict.PASSED:
+                findings.append(f"{attempt.name} did not decide, and was {verdict} at full strictness: {reason}")
+    changes = {
+        "verdicts": Verdicts(**{level.value: verdict_of(best(level), level) for level in Strictness}),
+        "products": attempts,
+        "findings": findings,
+        "reason": f"{decider}: {judged[decider].reason}",
+    }
+    return judged[decider].model_copy(update=changes)
 
 
 def is_partial(requirements: Sequence[Requirement], left_out: Sequence[str]) -> bool:

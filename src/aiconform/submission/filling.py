@@ -10,7 +10,8 @@ from ruamel.yaml.scalarstring import DoubleQuotedScalarString as Quoted
 from aiconform.checklist import LEVELS, WAIVABLE
 from aiconform.errors import UsageError
 from aiconform.report import evidence, junit, summary
-from aiconform.report.model import Report, Requirement, Verdict
+from aiconform.report.model import Report, Requirement, Strictness, Verdict
+from aiconform.report.overview import fails_only_beyond_plan
 from aiconform.report.text import one_line
 from aiconform.submission import links, privacy
 from aiconform.submission.template import Template
@@ -47,6 +48,13 @@ def refusals(report: Report) -> list[str]:
             result.verdict is Verdict.NOT_APPLICABLE and name in WAIVABLE
         ):
             reasons.append(f"{name} is a MUST, and is {result.verdict}: {result.reason}")
+            if fails_only_beyond_plan(result):
+                reasons.append(
+                    f"{name} passes the CNCF's test plan. A run with --strictness baseline counts only that, "
+                    "and its submission gives this failure in the notes."
+                )
+    if report.interrupted and report.strictness is Strictness.BASELINE:
+        reasons.append("The run was interrupted, so findings may be missing. Run it again.")
     return reasons
 
 
@@ -99,10 +107,14 @@ def _answer(template: Template, entry: Any, report: Report, result: Requirement)
     # The validator rejects a whole submission for one failure or error in a linked result file.
     template.put_first(entry, _our_links(result.id)[result.verdict in (Verdict.FAILED, Verdict.INCONCLUSIVE) :])
     theirs = str(entry.get("notes") or "").rstrip()
-    if not theirs or result.verdict is not Verdict.PASSED or result.setbacks:
-        found = one_line(". It was ".join([result.reason.rstrip("."), *result.setbacks])).translate(
-            str.maketrans("[]", "()")
-        )
+    remarks = [f"It was {setback}" for setback in result.setbacks]
+    if report.strictness is Strictness.BASELINE:
+        at_full = f", and it is {result.verdicts.full} at full strictness" if result.verdicts else ""
+        remarks.append(f"Only its baseline scenarios counted{at_full}")
+    remarks += [f"Finding: {finding}" for finding in result.findings]
+    if not theirs or result.verdict is not Verdict.PASSED or remarks:
+        sentences = [one_line(text).rstrip(".") for text in (result.reason, *remarks)]
+        found = ". ".join(sentences).translate(str.maketrans("[]", "()"))
         ours = f"[aiconform {report.suite_version}, which is not the CNCF's suite, found: {found}]"
         template.set_notes(entry, f"{theirs} {ours}".lstrip())
 
@@ -144,6 +156,8 @@ def fill(template: Template, report: Report, blank: Template | None) -> Submissi
     claimed = (r for r in results.values() if (template.entry(r.id) or {}).get("status") == STATUS[Verdict.PASSED])
     if lowered := [f"{r.id} ({r.verdict})" for r in claimed if r.verdict is not Verdict.PASSED]:
         submission.notices.append(f"You had these as Implemented, and the run says otherwise: {', '.join(lowered)}.")
+    if with_findings := [r.id for r in results.values() if r.findings]:
+        submission.notices.append(f"These have findings, which are in their notes: {', '.join(with_findings)}.")
     _carry_over(template, submission)
     for name, level in LEVELS[report.checklist].items():
         entry = template.entry(name) or template.add(name)

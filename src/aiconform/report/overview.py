@@ -1,0 +1,99 @@
+"""What goes at the top of every report: how the cluster stands against the CNCF's test plans, and the findings."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+
+from aiconform.report.model import Outcome, Report, Requirement, Scenario, Verdict, uncounted_problems
+
+GATE = "To gate on the CNCF's test plans alone, run with --strictness baseline. Such failures are then findings."
+
+
+@dataclass(frozen=True)
+class Problem:
+    """Scenarios of one requirement that did not pass, and the remedy that they share."""
+
+    requirement: str
+    scenarios: list[Scenario]
+    remedy: str
+
+    def lines(self) -> Iterator[str]:
+        for scenario in self.scenarios:
+            yield f"{self.requirement}/{scenario.name} ({scenario.outcome}): {scenario.reason}"
+        if self.remedy:
+            yield f"Remedy: {self.remedy}"
+
+
+@dataclass(frozen=True)
+class Overview:
+    plans: str  # which test plans are met, where something else fails; or empty
+    beyond_plans: list[Problem]  # the failures that count, and that no test plan asks about
+    findings_title: str
+    findings: list[Problem]  # what broke and does not count
+
+    @property
+    def gate(self) -> str:
+        return GATE if self.beyond_plans else ""
+
+    def lines(self) -> Iterator[str]:
+        """Yield all of it as plain text."""
+        if self.beyond_plans:
+            yield self.plans
+            yield from (line for problem in self.beyond_plans for line in problem.lines())
+            yield self.gate
+        if self.findings:
+            yield f"{self.findings_title}:"
+            yield from (line for problem in self.findings for line in problem.lines())
+
+
+def _problems(requirement: Requirement, scenarios: Iterable[Scenario]) -> list[Problem]:
+    by_remedy: dict[str, list[Scenario]] = {}
+    for scenario in scenarios:
+        by_remedy.setdefault(scenario.remedy, []).append(scenario)
+    return [Problem(requirement.id, listed, remedy) for remedy, listed in by_remedy.items()]
+
+
+def findings_of(report: Report, requirement: Requirement) -> list[Problem]:
+    """Return a requirement's scenarios that broke and do not count."""
+    return _problems(requirement, uncounted_problems(requirement.scenarios, report.strictness))
+
+
+def fails_only_beyond_plan(requirement: Requirement) -> bool:
+    """Say whether a requirement failed, and yet passed all that the CNCF's test plan for it asks."""
+    passed_baseline = requirement.verdicts is not None and requirement.verdicts.baseline is Verdict.PASSED
+    return requirement.verdict is Verdict.FAILED and requirement.has_test_plan and passed_baseline
+
+
+def _plans(report: Report, beyond: list[Requirement]) -> str:
+    """Say which plans are met. All of them are claimed only by a whole run that settled every MUST."""
+    musts = [requirement for requirement in report.requirements if requirement.level == "MUST"]
+    unmet = [
+        r.id
+        for r in musts
+        if r.verdict not in (Verdict.PASSED, Verdict.NOT_APPLICABLE) and not fails_only_beyond_plan(r)
+    ]
+    is_whole = bool(musts) and not (report.partial or report.left_out or report.interrupted)
+    if is_whole and report.is_for_its_release and not unmet:
+        said = f"This cluster meets the CNCF's test plans for every MUST of checklist {report.checklist}"
+        if report.simulated or report.stand_ins:
+            said += ", though with simulated accelerators or stand-ins"
+        return f"{said}. It fails these checks, which go beyond the plans:"
+    if unmet:
+        limit = f"These MUSTs did not pass either: {', '.join(unmet)}."
+    else:
+        limit = "This run does not show whether the whole checklist does."
+    names = ", ".join(requirement.id for requirement in beyond)
+    return f"The CNCF's test plan passes for {names}. {limit} These failed checks go beyond the plan:"
+
+
+def overview(report: Report) -> Overview:
+    beyond = [requirement for requirement in report.requirements if fails_only_beyond_plan(requirement)]
+    failures = []
+    for requirement in beyond:
+        failed = (s for s in requirement.scenarios if s.outcome is Outcome.FAILED and s.counts_at(report.strictness))
+        failures += _problems(requirement, failed)
+    return Overview(
+        plans=_plans(report, beyond) if beyond else "",
+        beyond_plans=failures,
+        findings_title=f"Findings, which do not count at --strictness {report.strictness}",
+        findings=[problem for requirement in report.requirements for problem in findings_of(report, requirement)],
+    )
