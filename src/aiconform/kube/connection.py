@@ -44,8 +44,10 @@ def proxy_for(server: Server) -> urllib3.util.Url | None:
 
     url, proxy = _url(server.server, "the kubeconfig's server"), server.proxy_url
     exceptions = variable("no_proxy").replace("*.", ".")
-    if not proxy and not _is_loopback(url.host or "") and not should_bypass_proxies(server.server, exceptions):
-        proxy = variable(f"{url.scheme}_proxy")
+    named = variable(f"{url.scheme}_proxy")
+    # With no proxy in the environment, should_bypass_proxies asks macOS, which can crash a forked process.
+    if not proxy and named and not _is_loopback(url.host or ""):
+        proxy = "" if should_bypass_proxies(server.server, exceptions) else named
     return _url(proxy if "://" in proxy else f"http://{proxy}", "the proxy") if proxy else None
 
 

@@ -54,8 +54,11 @@ def fetch(url: str, settings: config.Monitoring) -> Json:
     for header in headers.items():
         request.add_unredirected_header(*header)
     context = ssl.create_default_context(cadata=authority(settings))
+    # Only the environment names a proxy: on macOS, asking the system for one can crash a forked process.
+    proxies = urllib.request.ProxyHandler(urllib.request.getproxies_environment())
+    opener = urllib.request.build_opener(proxies, urllib.request.HTTPSHandler(context=context))
     try:
-        with urllib.request.urlopen(request, timeout=30, context=context) as reply:
+        with opener.open(request, timeout=30) as reply:
             return {"status": 200, "body": reply.read().decode(errors="replace")}
     except urllib.error.HTTPError as error:
         return {"status": error.code, "body": str(error.reason)}
