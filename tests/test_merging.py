@@ -95,7 +95,7 @@ def test_merging_launders_neither_a_simulation_nor_a_gap():
         ({"version": "v1.37.3"}, {}, "different Kubernetes versions"),
         ({}, {"checklist": "1.36"}, "different checklists"),
         ({}, {"suite_version": "9"}, "different versions of aiconform"),
-        ({}, {"strict": True, "strictness": "strict"}, "--strictness"),
+        ({}, {"strict": True}, "--strict"),
         ({}, {"run_id": "run1"}, "say different things"),
     ],
 )

@@ -1,6 +1,7 @@
 """`aiconform run`."""
 
 import contextlib
+import platform
 from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -69,6 +70,8 @@ def command(
     strictness: options.Strictness = None,
 ) -> None:
     """Judge a cluster, and write JUnit and evidence for each requirement."""
+    if platform.system() == "Windows" and not in_cluster:  # scenarios run in forks
+        raise UsageError("`run` does not work on Windows; use Linux, such as WSL 2 or the container image")
     with contextlib.ExitStack() as stack:
         # Before the slow imports, so that a signal at any moment gives reports. Starting a lab is simply cut short.
         stop = Stop()

@@ -213,7 +213,8 @@ class Report(Model):
     cluster: Cluster
     checklist: str
     strict: bool
-    strictness: Strictness = Strictness.FULL
+    # An older report has only `strict`.
+    strictness: Strictness = Field(default_factory=lambda given: Strictness.of(given.get("strict", False)))
     simulated: bool
     stand_ins: list[str] = []
     interrupted: bool
@@ -224,11 +225,8 @@ class Report(Model):
     runs: list[Source] = []  # empty unless it was merged
 
     @model_validator(mode="after")
-    def _settle_strictness(self) -> Self:
-        """An older report has only `strict`."""
-        if "strictness" not in self.model_fields_set:
-            self.strictness = Strictness.of(self.strict)
-        elif self.strict != (self.strictness is Strictness.STRICT):
+    def _require_one_strictness(self) -> Self:
+        if self.strict != (self.strictness is Strictness.STRICT):
             raise ValueError(f"strict is {self.strict}, but strictness is {self.strictness}")
         return self
 

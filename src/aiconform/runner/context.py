@@ -13,6 +13,7 @@ from filelock import FileLock
 from pydantic import BaseModel, Field, RootModel
 
 from aiconform.config import Config
+from aiconform.errors import Inconclusive
 from aiconform.journal import Entry
 from aiconform.kube.client import Cluster
 from aiconform.report.model import Scenario, Strictness
@@ -128,10 +129,16 @@ class Run(BaseModel):
         return self.folder / f"s{(start + self._number([requirement, name, product])) % 16**6:06x}.journal"
 
     def undo(self, cluster: Cluster) -> None:
-        """Restores what scenarios changed and were cut off from changing back."""
+        """Restore what scenarios changed and were cut off from changing back. One refusal does not stop the rest."""
+        refusals = []
         for journal in self.folder.glob("*.journal"):
             for path, patch in self._load(journal, Entry).undo.items():
-                cluster.patch(path, patch)
+                try:
+                    cluster.patch(path, patch)
+                except Inconclusive as error:
+                    refusals.append(error)
+        if refusals:
+            raise refusals[0]
 
     def entry(self, requirement: str, name: str, product: str = "") -> Entry | None:
         """Return a scenario's journal so far, or None if it has not started. Another's result is never returned."""

@@ -19,6 +19,7 @@ def _require_alike(one: Report, other: Report) -> None:
         "checklists": (one.checklist, other.checklist),
         "versions of aiconform": (one.suite_version, other.suite_version),
         "settings of --strictness": (one.strictness, other.strictness),
+        "settings of --strict": (one.strict, other.strict),
     }
     for what, (first, second) in facts.items():
         if first != second:

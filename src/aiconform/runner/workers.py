@@ -33,7 +33,8 @@ def _clear_up_after(run: Run, worker: int, status: int) -> None:
             with contextlib.suppress(Inconclusive, UsageError):
                 cluster = run.connect()
                 for made in reversed(entry.made):
-                    cluster.delete(made)
+                    with contextlib.suppress(Inconclusive):  # one refusal must not leave the rest
+                        cluster.delete(made)
 
 
 def _fork(session: pytest.Session, run: Run, queue: int, dead: tuple[int, int] | None = None) -> int:

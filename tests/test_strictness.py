@@ -1,0 +1,274 @@
+"""--strictness: three verdicts from one run, and what each report says of them."""
+
+import itertools
+import json
+import re
+
+import pytest
+import yaml
+from junitparser import JUnitXml
+from typer.testing import CliRunner
+
+from aiconform.checklist import CATEGORY_OF
+from aiconform.cli import app, terminal
+from aiconform.errors import UsageError
+from aiconform.incluster import sonobuoy
+from aiconform.report import evidence, folder, junit, summary
+from aiconform.report.diff import changes
+from aiconform.report.model import Report, Scenario, Strictness
+from aiconform.report.overview import overview
+from aiconform.runner import catalog, contract
+from aiconform.runner.merge import merge
+from aiconform.runner.selection import Selected
+from aiconform.runner.verdicts import exit_code, judge, judge_products
+from aiconform.submission import filling
+from aiconform.submission.template import Template
+from tests.products import answers, product, written
+from tests.reporting import run, saved
+from tests.support import ROOT
+
+BASELINE, FULL, STRICT = Strictness
+FEATURES = catalog.by_requirement()
+ACCESS, GANG = "secure_accelerator_access", "gang_scheduling"
+LEAK = "a pod with runtimeClassName: nvidia opened 4 devices"
+REMEDY = "Set cdi.nriPluginEnabled=true"
+CLAIM = "meets the CNCF's test plans"
+
+
+def scenarios(requirement, broken="", outcome="failed", product=""):
+    """The feature's own scenarios, passed but for those whose name matches `broken`."""
+    records = []
+    for spec in FEATURES[requirement].scenarios:
+        ending = {"outcome": "passed"}
+        if broken and re.search(broken, spec.name):
+            ending = {"outcome": outcome, "reason": LEAK, "remedy": REMEDY}
+        records.append(Scenario(**FEATURES[requirement].unstarted(spec.name, product).model_dump() | ending))
+    return records
+
+
+def three(requirement):
+    return " ".join(requirement.verdicts.at(strictness) for strictness in Strictness)
+
+
+def report_of(strictness, broken="runtime class", number=1, not_run=(), **others):
+    """A run in which every MUST passed, but for `others` and the broken scenarios of accelerator access."""
+    access = judge(Selected(ACCESS, "MUST", True), scenarios(ACCESS, broken), strictness, not_run)
+    access.has_test_plan = True
+    report = run(number, **others)
+    requirements = [access if requirement.id == ACCESS else requirement for requirement in report.requirements]
+    changed = {"strictness": strictness, "strict": strictness is STRICT, "exit_code": exit_code(requirements, False)}
+    return report.model_copy(update={"requirements": requirements, **changed})
+
+
+def printed(report, capsys):
+    terminal.summary(terminal.console(), report, None)
+    return capsys.readouterr().out
+
+
+@pytest.mark.parametrize(
+    ("requirement", "broken", "outcome", "expected"),
+    [
+        (ACCESS, "runtime class", "failed", "passed failed failed"),
+        (ACCESS, "asked for nothing", "failed", "failed failed failed"),
+        (ACCESS, r"\(DRA\)", "skipped", "passed passed passed"),
+        (ACCESS, r"per container.*\(DRA\)", "failed", "failed failed failed"),
+        (ACCESS, r"holder opens.*\(DRA\)", "inconclusive", "inconclusive inconclusive inconclusive"),
+        (ACCESS, ".", "skipped", "inconclusive inconclusive inconclusive"),
+        (GANG, "Two gangs|waits whole until", "failed", "passed failed failed"),
+        (GANG, "No worker is scheduled", "failed", "failed failed failed"),
+        (GANG, "quota exceeds", "failed", "passed passed failed"),
+        ("dra_support", "^A ", "inconclusive", "passed inconclusive inconclusive"),
+        ("dra_support", "API is served", "skipped", "inconclusive passed passed"),
+        ("kubeflow_training", "", "failed", "passed passed passed"),  # it has no test plan
+        ("kubeflow_training", "PyTorch", "failed", "failed failed failed"),
+    ],
+)
+def test_one_run_gives_three_verdicts(requirement, broken, outcome, expected):
+    for strictness in Strictness:
+        judged = judge(Selected(requirement, "MUST", True), scenarios(requirement, broken, outcome), strictness)
+        assert three(judged) == expected
+        assert judged.verdict is judged.verdicts.at(strictness)
+
+
+def test_no_failure_is_hidden_or_passed_at_any_strictness():
+    kinds = [{"baseline": True}, {}, {"advisory": True}]
+    for outcomes in itertools.product(["passed", "failed", "inconclusive", "skipped"], repeat=3):
+        some = [Scenario(name=f"S{n}", outcome=outcomes[n], reason=f"why {n}", **kinds[n]) for n in range(3)]
+        for last, strictness in enumerate(Strictness):
+            judged = judge(Selected(GANG, "MUST", True), some, strictness)
+            counted = set(outcomes[: last + 1])
+            assert (judged.verdict == "failed") == ("failed" in counted)
+            assert (judged.verdict == "passed") == (counted - {"skipped"} == {"passed"})
+            for n in range(last + 1, 3):
+                assert outcomes[n] != "failed" or f"S{n}: why {n}" in judged.findings
+            report = run(only=[GANG]).model_copy(update={"strictness": strictness})
+            cases = JUnitXml.fromstring(junit.render(report, [judged]))
+            assert bool(cases.failures) == (judged.verdict == "failed")
+            assert bool(cases.failures or cases.errors) == (judged.verdict != "passed")
+
+
+def test_a_requirement_run_in_part_passes_at_no_strictness():
+    ran = [scenario for scenario in scenarios(ACCESS) if scenario.baseline]
+    judged = judge(Selected(ACCESS, "MUST", True), ran, BASELINE, ["another"])
+    assert three(judged) == "inconclusive inconclusive inconclusive"
+
+
+def test_one_cause_that_stops_every_scenario_gives_no_findings():
+    judged = judge(Selected(ACCESS, "MUST", True), scenarios(ACCESS, ".", "inconclusive"), BASELINE)
+    assert judged.findings == []
+
+
+@pytest.mark.parametrize(
+    ("first", "second", "expected", "decider"),
+    [
+        ("Two gangs", "", "passed passed passed", "B"),
+        ("has room", "Two gangs", "passed failed failed", "B"),
+        ("Two gangs", "quota exceeds", "passed passed failed", "B"),
+        ("has room", "No worker", "failed failed failed", "A"),  # halves of two products make no whole
+    ],
+)
+def test_one_product_must_pass_whole_at_each_strictness(first, second, expected, decider):
+    tried = {"A": scenarios(GANG, first, product="A"), "B": scenarios(GANG, second, product="B")}
+    for strictness in Strictness:
+        judged = judge_products(Selected(GANG, "MUST", True), tried, (), strictness)
+        assert three(judged) == expected
+        assert judged.verdict is judged.verdicts.at(strictness)
+        assert [attempt.name for attempt in judged.products if attempt.decided] == [decider]
+        assert any("did not decide" in finding and LEAK in finding for finding in judged.findings)
+
+
+def test_the_docs_give_the_source_of_every_baseline_scenario():
+    sources = (ROOT / "docs/strictness.md").read_text()
+    rows = re.findall(r"(?m)^\| `(\w+)` \| ([^|]+) \| \[KAR-\d{4}\][^|]+\|", sources)
+    tagged = {
+        (name, title)
+        for name, feature in FEATURES.items()
+        for title in re.findall(r"@baseline.*\n\s*Scenario(?: Outline)?: (.*)", feature.path.read_text())
+    }
+    assert {(name, title.strip("`")) for name, title in rows} == tagged
+    assert {name for name, _ in tagged} == {name for name, feature in FEATURES.items() if feature.has_test_plan}
+    without = re.findall(r"`(\w+)`", sources.partition("## Requirements with no test plan")[2])
+    assert set(without) & set(CATEGORY_OF) == {name for name, feature in FEATURES.items() if not feature.has_test_plan}
+
+
+def test_a_scenario_cannot_be_both_baseline_and_advisory(tmp_path):
+    (tmp_path / "x.feature").write_text("Feature: X\n  @baseline @advisory\n  Scenario: One\n    Then it works\n")
+    found = contract.problems(catalog.features(tmp_path), [], [])
+    assert any("both @baseline and @advisory" in problem for problem in found)
+
+
+def test_a_stock_cluster_reads_the_plans_the_leak_the_remedy_and_the_option_first(capsys):
+    report = report_of(FULL)
+    assert report.exit_code == 1
+    top = printed(report, capsys).partition("Requirement ")[0]
+    assert re.search(f"(?s){CLAIM}.*{LEAK}.*{REMEDY}.*--strictness baseline", top)
+    assert top.count(REMEDY) == 1  # though both modes have it
+    assert re.search(f"(?s){CLAIM}.*{LEAK}.*{REMEDY}", summary.markdown(report).partition("| Requirement")[0])
+    access = next(requirement for requirement in report.requirements if requirement.id == ACCESS)
+    assert REMEDY in evidence.render(report, access).partition("\n## ")[0]
+    assert f"Remedy: {REMEDY}" in junit.render(report, [access]).decode()
+
+
+def test_the_page_has_them_on_its_first_screen(page, tmp_path):
+    page.goto((saved(report_of(FULL), tmp_path) / "report.html").as_uri())
+    said = page.inner_text("header")
+    assert re.search(f"(?s)Does not conform.*{CLAIM}.*{LEAK}.*{REMEDY}.*--strictness baseline", said)
+    assert page.locator("header").bounding_box()["height"] < page.viewport_size["height"]
+    page.goto((saved(report_of(BASELINE, number=2), tmp_path) / "report.html").as_uri())
+    assert re.search(f"(?s)with findings.*would fail.*{ACCESS}.*{LEAK}.*{REMEDY}", page.inner_text("header"))
+
+
+@pytest.mark.parametrize(
+    "report",
+    [
+        report_of(FULL, only=[ACCESS]),
+        report_of(FULL, cluster_autoscaling="inconclusive"),
+        report_of(FULL, gang_scheduling="failed"),
+        report_of(FULL).model_copy(update={"interrupted": True}),
+        report_of(FULL).model_copy(update={"checklist": "1.36"}),
+    ],
+)
+def test_only_one_plan_is_claimed_unless_every_must_is_settled(report, capsys):
+    said = printed(report, capsys)
+    assert CLAIM not in said
+    assert re.search(f"(?s)test plan passes for {ACCESS}.*{LEAK}.*{REMEDY}.*--strictness baseline", said)
+
+
+@pytest.mark.parametrize("report", [report_of(FULL, "asked for nothing"), report_of(FULL, not_run=["another"])])
+def test_no_plan_is_claimed_if_its_scenarios_failed_or_did_not_all_run(report, capsys):
+    said = printed(report, capsys)
+    assert "test plan" not in said
+    assert f"Remedy for {ACCESS}: {REMEDY}" in said
+
+
+def test_no_plan_is_claimed_where_there_is_none():
+    report = report_of(FULL)
+    for requirement in report.requirements:
+        requirement.has_test_plan = False
+    assert list(overview(report).lines()) == []
+
+
+def test_at_baseline_the_leak_is_a_finding_everywhere(capsys, tmp_path):
+    report = report_of(BASELINE)
+    assert (report.exit_code, filling.refusals(report)) == (0, [])
+    assert re.search(f"(?s)Findings.*{LEAK}.*{REMEDY}", printed(report, capsys).partition("Requirement ")[0])
+    assert summary.standing(report).headline.endswith("with findings")
+    results = sonobuoy.summary(report)
+    item = next(item for item in results["items"] if item["name"].startswith(ACCESS))
+    assert (results["status"], item["details"]["verdicts"]["full"]) == ("passed", "failed")
+    assert LEAK in item["details"]["findings"][0]
+
+    theirs = product("1.37")
+    answers(theirs)[ACCESS]["notes"] = "Ours."
+    files = filling.fill(Template(written(theirs, tmp_path, "1.37")), report, None).files
+    answer = answers(yaml.safe_load(files["PRODUCT.yaml"]))[ACCESS]
+    assert answer["status"] == "Implemented"
+    assert re.match(f"Ours.*baseline.*failed at full.*runtime class.*{LEAK}", answer["notes"])
+    assert JUnitXml.fromstring(files[f"{ACCESS}/junit.xml"]).failures == 0
+
+
+def test_submit_refuses_the_leak_at_full_and_an_interrupted_baseline_run():
+    assert "--strictness baseline" in filling.refusals(report_of(FULL))[-1]
+    assert "interrupted" in filling.refusals(report_of(BASELINE).model_copy(update={"interrupted": True}))[0]
+
+
+def test_runs_merge_only_at_one_strictness_and_keep_an_earlier_leak():
+    with pytest.raises(UsageError, match=r"--strictness \(full and baseline\)"):
+        merge([report_of(FULL), report_of(BASELINE, number=2)])
+    merged = merge([report_of(BASELINE), report_of(BASELINE, "", number=2)])
+    access = next(requirement for requirement in merged.requirements if requirement.id == ACCESS)
+    assert (merged.strictness, merged.exit_code, three(access)) == (BASELINE, 0, "passed passed passed")
+    assert LEAK in access.setbacks[0]
+
+
+def test_diff_compares_at_one_strictness():
+    def found(a, b):
+        return [(change.text, change.is_regression) for change in changes(a, b) if change.subject == ACCESS]
+
+    assert found(report_of(BASELINE), report_of(FULL)) == found(report_of(FULL), report_of(BASELINE)) == []
+    assert "strictness: baseline -> full" in [change.text for change in changes(report_of(BASELINE), report_of(FULL))]
+    text, is_regression = found(report_of(BASELINE, ""), report_of(FULL))[0]
+    assert (text.startswith("at full: passed -> failed"), is_regression) == (True, True)
+    new_leak = found(report_of(BASELINE, ""), report_of(BASELINE))
+    assert ("at full: passed -> failed", False) in new_leak
+    assert not any(is_regression for _, is_regression in new_leak)
+
+
+@pytest.mark.parametrize(("strict", "strictness", "failures"), [(False, FULL, 0), (True, STRICT, 1)])
+def test_a_report_from_before_strictness_opens_as_it_was_judged(tmp_path, strict, strictness, failures):
+    stored = json.loads((ROOT / "tests/report-v1.json").read_text()) | {"strict": strict}
+    stored["requirements"][0]["scenarios"] = [{"name": "One", "outcome": "failed", "reason": "why", "advisory": True}]
+    (tmp_path / "report.json").write_text(json.dumps(stored))
+    report = folder.read(tmp_path)
+    assert (report.strictness, report.requirements[0].verdicts) == (strictness, None)
+    assert report.model_dump(mode="json", exclude_unset=True) == stored
+    folder.rebuild(report, tmp_path)
+    assert JUnitXml.fromfile(str(tmp_path / "junit.xml")).failures == failures
+    assert "test plan" not in (tmp_path / "report.html").read_text()
+
+
+def test_contradictions_are_refused():
+    with pytest.raises(ValueError, match="strict is True, but strictness is baseline"):
+        Report.model_validate(report_of(BASELINE).model_dump() | {"strict": True})
+    assert "cannot go with" in str(CliRunner().invoke(app, ["run", "--strict", "--strictness=full"]).exception)
+    assert CliRunner().invoke(app, ["run", "--strictness=lax"]).exit_code == 2
