@@ -50,6 +50,8 @@ cluster:
   - {group: "", resources: [pods], verbs: [list]}
   - {group: node.k8s.io, resources: [runtimeclasses], verbs: [get, list], for: *holders}
   - {group: resource.k8s.io, resources: [resourceslices, deviceclasses, resourceclaims], verbs: [list], for: *holders}
+  - {group: resource.k8s.io, resources: [devicetaintrules], verbs: [list], for: *holders, optional: true}
+  - {group: nvidia.com, resources: [clusterpolicies], verbs: [list], for: [secure_accelerator_access], optional: true} # for the doctor
   - {group: node.k8s.io, resources: [runtimeclasses], verbs: [list], for: [workload_sandboxing]}
   - {group: k8s.cni.cncf.io, resources: [network-attachment-definitions], verbs: [list], for: [high_performance_networking]}
   - {group: cro.hpsys.ibm.ie.com, resources: [composabilityrequests], verbs: *changed, for: [composable_devices]}

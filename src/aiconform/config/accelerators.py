@@ -23,6 +23,7 @@ class DraOffer(Section):
     device_class: Name | None = None
     match: dict[str, str] = {}
     identity_attribute: Text | None = None
+    parent_attribute: Text | None = None  # of a partition: the identity of the device that it is cut from
 
 
 class Fraction(Section):
@@ -33,6 +34,13 @@ class Fraction(Section):
     dra: list[DraOffer] = []
     when: dict[str, re.Pattern[str]] = {}  # node labels or device attributes, of which one must match
     seen: re.Pattern[str] | None = None  # in what a container reads of such a device, since a label proves nothing
+
+
+class Hami(Section):
+    """How HAMi shares this accelerator."""
+
+    annotation: Text  # of the node: its devices, and the slots of each
+    share_limits: dict[str, Text] = {}  # a small share; a container that names none is given all of the memory
 
 
 class VersionSource(Section):
@@ -72,6 +80,8 @@ class Accelerator(Section):
     selector_labels: list[Text] = []
     refusal: re.Pattern[str] | None = None
     shared_when: dict[str, re.Pattern[str]] = {}
+    replicas_labels: list[Text] = []
+    hami: Hami | None = None
     shared: bool = False
     fractions: list[Fraction] = []
     versions: Versions = Versions()

@@ -120,11 +120,14 @@ def main(node: Node) -> None:
     common = flags(kubeconfig=lab.inner_kubeconfig, hostname_override=node.name, oom_score_adj=0)
     proxy = flags(proxy_mode="nftables", cluster_cidr=POD_RANGE, conntrack_max_per_core=0)
     proxy += flags(conntrack_tcp_timeout_established=0, conntrack_tcp_timeout_close_wait=0)
+    labels = f"{GROUP_LABEL}={node.group}"
+    if not lab.has("bare"):
+        labels += f",{devices.COUNT_LABEL}={len(devices.for_dra(lab, node) + devices.for_plugin(lab, node))}"
     wanted |= {
         "kubelet": [
             "kubelet",
             *common,
-            *flags(config=ETC / "kubelet.yaml", node_ip=node.ip, node_labels=f"{GROUP_LABEL}={node.group}"),
+            *flags(config=ETC / "kubelet.yaml", node_ip=node.ip, node_labels=labels),
         ],
         "kube-proxy": ["kube-proxy", *common, *proxy],
     }

@@ -3,10 +3,13 @@
 import itertools
 import json
 import sys
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import TypeVar
 
+from aiconform.inventory import capacity, device_taints
+from aiconform.inventory.capacity import Capacity
 from aiconform.kube.client import Cluster
 from aiconform.kube.objects import Json
 from aiconform.suite import manifest
@@ -27,6 +30,8 @@ class Device:
     tainted: bool
     counter_sets: list[str]
     is_partial: bool = False  # some slices of its pool are missing, as while a driver publishes anew
+    capacities: dict[str, Capacity] | None = None  # of a shareable device
+    has_room: bool = False  # claims share it, and another would fit
 
     @property
     def key(self) -> str:
@@ -52,7 +57,8 @@ def device_of(spec: Json, entry: Json) -> Device:
         node=spec.get("nodeName") or fields.get("nodeName"),
         attributes=_attributes(spec["driver"], fields.get("attributes", {})),
         shareable=fields.get("allowMultipleAllocations", False),
-        tainted=any(taint["effect"] != "None" for taint in fields.get("taints", [])),
+        tainted=any(map(device_taints.keeps_pods_off, fields.get("taints", []))),
+        capacities=capacity.of_device(fields) if fields.get("allowMultipleAllocations") else None,
         counter_sets=[used["counterSet"] for used in fields.get("consumesCounters", [])],
     )
 
@@ -82,9 +88,16 @@ def each(cluster: Cluster, version: str, plural: str, **selectors: str) -> Itera
 
 def held(cluster: Cluster, version: str, counted: str = "") -> set[str]:
     """The keys of the devices in use, by the claims that the label selector `counted` matches."""
-    return {
-        key for claim in each(cluster, version, "resourceclaims", labelSelector=counted) for key in allocated_to(claim)
-    }
+    return set(allocations(cluster, version, counted))
+
+
+def allocations(cluster: Cluster, version: str, counted: str = "") -> dict[str, list[Json]]:
+    """Return, by device key, the shares held by the claims that the label selector `counted` matches."""
+    found: dict[str, list[Json]] = defaultdict(list)
+    for claim in each(cluster, version, "resourceclaims", labelSelector=counted):
+        for key, result in _results(claim):
+            found[key].append({field: result[field] for field in ("shareID", "consumedCapacity") if field in result})
+    return dict(found)
 
 
 def published(cluster: Cluster, version: str, node: str | None = None) -> list[Device]:
@@ -97,10 +110,15 @@ def published(cluster: Cluster, version: str, node: str | None = None) -> list[D
     return list(devices_in(cluster.each(path)))
 
 
-def allocated_to(claim: Json) -> list[str]:
-    """The keys of the devices that a claim holds. Administrative access takes a device from nobody."""
+def _results(claim: Json) -> list[tuple[str, Json]]:
+    """Administrative access takes a device from nobody, so it is left out."""
     results = ((claim.get("status") or {}).get("allocation") or {}).get("devices", {}).get("results", [])
-    return [f"{r['driver']}/{r['pool']}/{r['device']}" for r in results if not r.get("adminAccess")]
+    return [(f"{r['driver']}/{r['pool']}/{r['device']}", r) for r in results if not r.get("adminAccess")]
+
+
+def allocated_to(claim: Json) -> list[str]:
+    """Return the keys of the devices that a claim holds."""
+    return [key for key, _ in _results(claim)]
 
 
 def selector(driver: str, attribute: str, value: str | int | bool, *, equal: bool = True) -> str:
@@ -118,12 +136,22 @@ def all_of(driver: str, attributes: Mapping[str, str | int | bool]) -> str | Non
     return " && ".join(selector(driver, *pair) for pair in attributes.items()) or None
 
 
-def claim(version: str, name: str, device_class: str, count: int = 1, expression: str | None = None) -> Json:
+def claim(
+    version: str,
+    name: str,
+    device_class: str,
+    count: int = 1,
+    expression: str | None = None,
+    amounts: Mapping[str, str] | None = None,
+) -> Json:
+    """Build a ResourceClaim. `amounts` is the consumable capacity that it asks of each device."""
     selectors = [{"cel": {"expression": expression}}] if expression else None
     obj = manifest(
         "claim", version=f"{GROUP}/{version}", name=name, device_class=device_class, count=count, selectors=selectors
     )
+    request = obj["spec"]["devices"]["requests"][0]
+    if amounts:
+        request["exactly"]["capacity"] = {"requests": dict(amounts)}
     if version == "v1beta1":
-        request = obj["spec"]["devices"]["requests"][0]
         request |= request.pop("exactly")
     return obj

@@ -18,6 +18,7 @@ from aiconform.suite import manifest
 
 RUNTIME_CLASSES = "/apis/node.k8s.io/v1/runtimeclasses"
 DEVICE_FAILURE = re.compile(r"FailedPrepareDynamicResources|UnexpectedAdmissionError|CDI device")
+NO_ROOM_BY_DRA = "cannot allocate all claims"
 Task = tuple[str, Json]  # the probe's verb and orders
 MOST_HOLDERS = 32  # the most pods that a scenario starts to fill a node
 HOLD: Task = ("inspect", {})
@@ -37,6 +38,9 @@ Held = list[tuple[Holder, Sighting]]
 def inspector(probes: Probes, accelerator: Accelerator, name: str = "probe", task: Task = HOLD, **fields: Any) -> Json:
     """A container that says which accelerators it can open, and then does its task."""
     orders = accelerator.model_dump(include={"device_paths", "control_devices", "identity", "library_paths"})
+    if accelerator.library_paths:  # the driver's libraries load each other by bare name
+        search_path = {"name": "LD_LIBRARY_PATH", "value": ":".join(accelerator.library_paths)}
+        fields["env"] = [search_path, *(fields.get("env") or [])]
     return probes.container(name, task[0], orders | task[1], **fields)
 
 
@@ -46,7 +50,9 @@ class Holders:
         vendors = pool.accelerator.runtime_class
         installed = vendors and self.workspace.cluster.find(f"{RUNTIME_CLASSES}/{vendors}")
         self.runtime_class = probes.settings.runtime_class or (vendors if installed else None)
-        self._no_room = "cannot allocate all claims" if pool.mode is Mode.DRA else f"Insufficient {pool.request}"
+        self._no_room = (
+            NO_ROOM_BY_DRA if pool.mode is Mode.DRA or pool.backed_by_dra else f"Insufficient {pool.request}"
+        )
 
     def now(self) -> Pool:
         return pools.recount(self.workspace.cluster, self.workspace.config, self.pool)
@@ -60,7 +66,7 @@ class Holders:
 
     def _claim(self, name: str, count: int = 1, selector: str | None = None) -> Json:
         expression = " && ".join(f"({part})" for part in (self.pool.match, selector) if part)
-        return dra.claim(self.pool.dra_version, name, self.pool.request, count, expression)
+        return dra.claim(self.pool.dra_version, name, self.pool.request, count, expression, self.pool.small_share)
 
     def _pod(
         self, name: str, count: int, source: Json | None, task: Task, beside: Sequence[str], extra: Json | None

@@ -1,7 +1,7 @@
 """Which nodes a probe can use, and what runs on them. It stays quick and small on thousands of nodes."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from aiconform.config import Config
 from aiconform.kube.client import Cluster
@@ -19,12 +19,15 @@ _KEPT = {
 }
 
 
-def every(cluster: Cluster, **selectors: str) -> Iterator[Json]:
-    """Without the images, annotations and managed fields that are most of a node."""
+def every(cluster: Cluster, annotations: Sequence[str] = (), **selectors: str) -> Iterator[Json]:
+    """List nodes without their images, managed fields and other annotations, which are most of a node."""
     for node in cluster.each("/api/v1/nodes", **selectors):
         slim = {
             part: {key: node[part][key] for key in keys if key in node.get(part, {})} for part, keys in _KEPT.items()
         }
+        own = node["metadata"].get("annotations", {})
+        if kept := {key: own[key] for key in annotations if key in own}:
+            slim["metadata"]["annotations"] = kept
         conditions = node.get("status", {}).get("conditions", [])
         slim["status"]["conditions"] = [
             {"type": "Ready", "status": c["status"]} for c in conditions if c["type"] == "Ready"

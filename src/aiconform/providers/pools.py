@@ -6,7 +6,9 @@ from enum import StrEnum
 from pydantic import BaseModel
 
 from aiconform.config import Accelerator, Config, DraOffer
-from aiconform.kube.client import Cluster
+from aiconform.inventory import capacity, device_taints, extended_resources, offers
+from aiconform.inventory.offers import Form, Offer, Route
+from aiconform.kube.client import ApiError, Cluster
 from aiconform.kube.objects import Json, name_of, quantity
 from aiconform.providers import dra
 from aiconform.providers.nodes import Usage, every, obstacle_at, varied_first
@@ -46,9 +48,25 @@ class Pool(BaseModel):
     identity_attribute: str | None = None
     devices: list[dra.Device] = []  # DRA only: the free ones
     identities: list[str] = []  # DRA only: of those that `total` counts
+    small_share: dict[str, str] = {}  # DRA only: the consumable capacity that a claim asks for
+    hardware: Offer | None = None  # the devices behind it; None for a node that is yet to be added
+    overlaps: list[str] = []  # the other pools that may hand out the same hardware
+
+    @property
+    def forms(self) -> list[Form]:
+        return self.hardware.forms if self.hardware else []
+
+    @property
+    def is_partition(self) -> bool:
+        return "partition" in self.kinds
+
+    @property
+    def backed_by_dra(self) -> bool:
+        """Whether pods ask for an extended resource, which the scheduler serves from a DeviceClass."""
+        return bool(self.hardware and self.hardware.route is Route.DRA_EXTENDED_RESOURCE)
 
     def __str__(self) -> str:
-        return f"{self.request} on {self.node} ({self.mode})"
+        return f"{self.request} on {self.node} ({Route.DRA_EXTENDED_RESOURCE if self.backed_by_dra else self.mode})"
 
 
 class Inventory(BaseModel):
@@ -76,17 +94,14 @@ def _plugin_pools(cluster: Cluster, config: Config, nodes: list[Json], counted: 
     with_room: Counter[str] = Counter()  # by kind, so that the limit on nodes hides none
     for node in nodes:
         name, status, labels = name_of(node), node.get("status", {}), node["metadata"].get("labels", {})
-        for resource in (r for r, amount in status.get("capacity", {}).items() if "/" in r and quantity(amount)):
+        resources = [r for r, amount in status.get("capacity", {}).items() if "/" in r and quantity(amount)]
+        for resource in resources:
             if not (accelerator := with_resource(known, resource)):
                 found.unknown.append(f"resource {resource}")
                 continue
             total = quantity(status.get("allocatable", {}).get(resource, "0"))
-            is_shared = (
-                accelerator.shared or resource.endswith(".shared") or declares_sharing(node, accelerator, resource)
-            )
-            kinds = kinds_of(
-                (f for f in accelerator.fractions if among(resource, f.resources)), labels, shared=is_shared
-            )
+            fractions = (f for f in accelerator.fractions if among(resource, f.resources))
+            kinds = kinds_of(fractions, labels, shared=declares_sharing(node, accelerator, resource))
             into = found if among(resource, accelerator.resources) else found.apart()
             if obstacle := obstacle_at(node, accelerator.taints, config) or (
                 None if total else f"has no healthy {resource}"
@@ -94,6 +109,7 @@ def _plugin_pools(cluster: Cluster, config: Config, nodes: list[Json], counted: 
                 into.unusable.append(f"{name} {obstacle}")
             elif with_room[str(kinds)] < config.probe.max_nodes:
                 unit = total if accelerator.whole_nodes else 1
+                is_alone = not any(among(other, accelerator.resources) for other in resources if other != resource)
                 pool = Pool(
                     mode=Mode.PLUGIN,
                     accelerator=accelerator,
@@ -105,6 +121,7 @@ def _plugin_pools(cluster: Cluster, config: Config, nodes: list[Json], counted: 
                     free=max(total - usage.of(name, resource), 0) // unit,
                     shared="shared" in kinds,
                     kinds=kinds,
+                    hardware=extended_resources.describe(node, accelerator, resource, kinds, alone=is_alone),
                 )
                 into.pools.append(pool)
                 with_room[str(kinds)] += bool(pool.free)
@@ -114,13 +131,40 @@ def _plugin_pools(cluster: Cluster, config: Config, nodes: list[Json], counted: 
     return found
 
 
+def _extended_resource_names(cluster: Cluster) -> dict[str, str]:
+    """Return, by DeviceClass, the extended resource under which pods can also ask for its devices."""
+    if not (version := dra.served_version(cluster)):
+        return {}
+    try:
+        classes = list(dra.each(cluster, version, "deviceclasses"))
+    except ApiError as error:
+        if error.status != 403:  # the DRA scenarios report the missing permission
+            raise
+        return {}
+    return {name_of(entry): name for entry in classes if (name := entry.get("spec", {}).get("extendedResourceName"))}
+
+
+def _backed_by_dra(by_dra: Inventory, names: dict[str, str], nodes: list[Json]) -> list[Pool]:
+    """The scheduler turns to DRA only on a node whose device plugin does not offer the resource."""
+    allocatable = {name_of(node): node.get("status", {}).get("allocatable", {}) for node in nodes}
+    found = []
+    for pool in by_dra.pools:
+        resource = names.get(pool.request)
+        if resource and pool.hardware and not quantity(allocatable[pool.node].get(resource, "0")):
+            offer = pool.hardware.model_copy(update={"route": Route.DRA_EXTENDED_RESOURCE, "request": resource})
+            changes = {"mode": Mode.PLUGIN, "request": resource, "hardware": offer, "offer": None, "devices": []}
+            found.append(pool.model_copy(update=changes))
+    return found
+
+
 def free_devices(mine: list[dra.Device], everything: list[dra.Device], held: set[str]) -> list[dra.Device]:
     """Partitions that draw on one set of counters can exclude each other, so only one of them is counted on."""
     drawn = {(d.pool, name) for d in everything if d.key in held for name in d.counter_sets}
     free = []
     for device in mine:
         sets = {(device.pool, name) for name in device.counter_sets}
-        if device.key not in held and not device.tainted and not sets & drawn:
+        is_available = device.has_room or (device.key not in held and not sets & drawn)
+        if is_available and not device.tainted:
             free.append(device)
             drawn |= sets
     return free
@@ -138,10 +182,17 @@ def _dra_pools(cluster: Cluster, config: Config, nodes: list[Json], counted: str
     if not (version := dra.served_version(cluster)):
         return found
     devices = dra.published(cluster, version, only)
-    held = dra.held(cluster, version, counted)
+    shares = dra.allocations(cluster, version, counted)
+    held = set(shares)
+    taint_rules = device_taints.selectors(cluster) if devices else None
+    for device in devices:
+        device.tainted |= device_taints.is_tainted(device, taint_rules or [])
+        if device.capacities is not None and device.key in shares:
+            device.has_room = capacity.has_room(device.capacities, shares[device.key])
     taken = _by_node([device for device in devices if device.key in held])
     classes = set(map(name_of, dra.each(cluster, version, "deviceclasses")))
     described: set[str] = set()
+    offered_whole: set[tuple[str, str]] = set()  # node and driver
     for accelerator, offer in ((a, offer) for a in profiles(config) for offer in offers_of(a)):
         offered = _by_node([device for device in offered_by(offer, devices) if device.key not in described])
         described |= {device.key for of_node in offered.values() for device in of_node}
@@ -163,6 +214,8 @@ def _dra_pools(cluster: Cluster, config: Config, nodes: list[Json], counted: str
             labels, is_shared = node["metadata"].get("labels", {}), accelerator.shared or any(d.shareable for d in mine)
             fractions = (f for f in accelerator.fractions if any(offered_by(other, mine[:1]) for other in f.dra))
             kinds = kinds_of(fractions, labels | mine[0].attributes, shared=is_shared)
+            if "partition" not in kinds and into is found:
+                offered_whole.add((name, offer.driver))
             if with_room[str(kinds)] >= config.probe.max_nodes:
                 into.uncounted.add(name)
                 continue
@@ -184,8 +237,12 @@ def _dra_pools(cluster: Cluster, config: Config, nodes: list[Json], counted: str
                 dra_version=version,
                 identity_attribute=offer.identity_attribute,
                 devices=free,
+                small_share=capacity.small_request([device.capacities or {} for device in mine]),
+                hardware=offers.from_slices(offer, kinds, [device for device in mine if not device.tainted]),
             )
-            into.pools.append(pool)
+            # Partitions that are made on demand cannot be counted, so the whole devices stand for them.
+            is_second_choice = Form.ON_DEMAND_PARTITION in pool.forms and (name, offer.driver) in offered_whole
+            (found.apart() if is_second_choice else into).pools.append(pool)
             with_room[str(kinds)] += bool(free)
     found.unknown = sorted({f"DRA driver {device.driver}" for device in devices if device.key not in described})
     return found
@@ -196,10 +253,14 @@ def detect(cluster: Cluster, config: Config, mode: Mode, node: str | None = None
 
     Only the pods and claims that the label selector `counted` matches are taken to hold devices.
     """
-    nodes = varied_first(list(every(cluster, fieldSelector=f"metadata.name={node}" if node else "")))
+    annotations = [profile.hami.annotation for profile in profiles(config) if profile.hami]
+    nodes = varied_first(list(every(cluster, annotations, fieldSelector=f"metadata.name={node}" if node else "")))
     if mode is Mode.DRA:
         return _dra_pools(cluster, config, nodes, counted, node)
-    return _plugin_pools(cluster, config, nodes, counted)
+    found = _plugin_pools(cluster, config, nodes, counted)
+    if names := _extended_resource_names(cluster):
+        found.pools += _backed_by_dra(_dra_pools(cluster, config, nodes, counted, node), names, nodes)
+    return found
 
 
 def recount(cluster: Cluster, config: Config, pool: Pool, counted: str = "") -> Pool:

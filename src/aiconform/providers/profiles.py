@@ -6,6 +6,7 @@ from fnmatch import fnmatchcase
 
 from aiconform.config import Accelerator, Config, DraOffer, built_in_accelerators
 from aiconform.config.accelerators import Fraction
+from aiconform.inventory import extended_resources
 from aiconform.kube.objects import Json
 from aiconform.providers import dra
 
@@ -35,10 +36,7 @@ def offered_by(offer: DraOffer, devices: list[dra.Device]) -> list[dra.Device]:
 
 
 def declares_sharing(node: Json, accelerator: Accelerator, resource: str) -> bool:
-    labels, own = node["metadata"].get("labels", {}), f"{resource}.replicas"
-    if labels.get(own) == "1" and own not in accelerator.shared_when:  # MIG partitions beside time-sliced GPUs
-        return False
-    return any(pattern.fullmatch(labels.get(key, "")) for key, pattern in accelerator.shared_when.items())
+    return extended_resources.sharing_form(node, accelerator, resource) is not None
 
 
 def kinds_of(fractions: Iterable[Fraction], traits: Mapping[str, object], *, shared: bool) -> list[str]:

@@ -1,5 +1,6 @@
 """Tells what other workloads did to a scenario's room from what the platform did."""
 
+from aiconform.inventory import device_taints
 from aiconform.providers import pools
 from aiconform.providers.nodes import LIVE
 from aiconform.providers.pools import Pool
@@ -21,4 +22,6 @@ def interference(workspace: Workspace, pool: Pool) -> str | None:
         now = pools.recount(workspace.cluster, workspace.config, pool, f"{RUN_LABEL}!={workspace.run_id}")
         if now.free != pool.free:
             return f"other workloads took {pool}" if now.free < pool.free else f"more of {pool} came free"
+    if pool.dra_version and device_taints.selectors(workspace.cluster) is None:
+        return "a DeviceTaintRule may apply (the suite has no RBAC permission to list them)"
     return other_run(workspace)

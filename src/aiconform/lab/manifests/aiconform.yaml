@@ -10,6 +10,7 @@ accelerators:
     controlDevices: [/dev/simaccelctl]
     identity: read
     load: read
+    countLabel: aiconform.example/sim.count
     allDevicesEnv: {SIM_VISIBLE_DEVICES: all}
     allDevicesMount: /var/run/sim-container-devices/all
     versions:

@@ -26,6 +26,7 @@ VERSIONS = FOLDER / "versions"
 PER_MODE, ON_DEMAND = 3, 32
 DRIVER = "sim.aiconform.example"
 RESOURCE = "aiconform.example/sim"
+COUNT_LABEL = f"{RESOURCE}.count"
 
 
 @dataclass(frozen=True)

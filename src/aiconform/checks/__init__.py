@@ -1,0 +1,1 @@
+"""What each requirement does, by area."""

@@ -1,0 +1,1 @@
+"""Checks of who can reach an accelerator."""

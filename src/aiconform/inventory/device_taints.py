@@ -1,0 +1,44 @@
+"""DeviceTaintRules, by which an administrator taints DRA devices without the driver's help."""
+
+from collections.abc import Sequence
+
+from aiconform.inventory.offers import SliceDevice
+from aiconform.kube.client import ApiError, Cluster
+from aiconform.kube.objects import Json
+
+API = "/apis/resource.k8s.io"
+VERSIONS = ("v1", "v1beta2", "v1alpha3")
+PLURAL = "devicetaintrules"
+
+
+def keeps_pods_off(taint: Json) -> bool:
+    """The API says to treat an unknown effect as None."""
+    return taint.get("effect") in ("NoSchedule", "NoExecute")
+
+
+def _is_served(cluster: Cluster, version: str) -> bool:
+    resources = (cluster.find(f"{API}/{version}") or {}).get("resources", [])
+    return any(resource["name"] == PLURAL for resource in resources)
+
+
+def selectors(cluster: Cluster) -> list[Json] | None:
+    """Return the device selectors of the rules that keep pods off, or None if RBAC forbids listing them."""
+    for version in VERSIONS:
+        try:
+            specs = [rule["spec"] for rule in cluster.each(f"{API}/{version}/{PLURAL}")]
+        except ApiError as error:
+            if error.status not in (403, 404):
+                raise
+            if error.status == 403 and _is_served(cluster, version):  # RBAC also refuses what is not served
+                return None
+        else:
+            # A rule with no selector matches no device; one with an empty selector matches all.
+            chosen = [spec.get("deviceSelector") for spec in specs if keeps_pods_off(spec["taint"])]
+            return [selector for selector in chosen if selector is not None]
+    return []
+
+
+def is_tainted(device: SliceDevice, rule_selectors: Sequence[Json]) -> bool:
+    """Whether a rule selects the device. The alpha API's class and CEL terms are taken to match."""
+    own = {"driver": device.driver, "pool": device.pool, "device": device.name}
+    return any(all(selector.get(key, value) == value for key, value in own.items()) for selector in rule_selectors)

@@ -1,0 +1,166 @@
+"""A node's physical accelerators of one kind, worked out from all the ways in which it offers them."""
+
+from dataclasses import dataclass, field
+from functools import cached_property
+
+from pydantic import BaseModel
+
+from aiconform.config import Accelerator
+from aiconform.inventory.extended_resources import number_in
+from aiconform.inventory.offers import DeviceCount, Form, Offer, Route
+
+
+@dataclass
+class _PhysicalDevice:
+    """The DRA devices that are on one piece of hardware."""
+
+    names: set[str]
+    identities: set[str] = field(default_factory=set)
+    fixed_partitions: int = 0
+    is_offered_otherwise: bool = False
+
+    @property
+    def existing(self) -> int:
+        """Count what exists now. Partitions that are made on demand do not, and they all fit in their parent."""
+        return 1 if self.is_offered_otherwise else self.fixed_partitions
+
+
+def _physical_devices(offers: list[Offer]) -> list[_PhysicalDevice]:
+    found: list[_PhysicalDevice] = []
+    for offer in offers:
+        for published in offer.published:
+            device = _PhysicalDevice(set(published.located_on), set(filter(None, [published.physical_identity])))
+            if Form.FIXED_PARTITION in offer.forms:
+                device.fixed_partitions = 1
+            else:
+                device.is_offered_otherwise = True
+            for same in [other for other in found if other.names & device.names]:
+                found.remove(same)
+                device.names |= same.names
+                device.identities |= same.identities
+                device.fixed_partitions += same.fixed_partitions
+                device.is_offered_otherwise |= same.is_offered_otherwise
+            found.append(device)
+    return found
+
+
+def _within(at_least: int, at_most: int) -> DeviceCount:
+    return DeviceCount(at_least=at_least, expected=at_least, at_most=at_most)
+
+
+class NodeHardware(BaseModel):
+    """The accelerators of one profile on one node.
+
+    A plugin's resources never share a device with each other. DRA devices say where they are, by counter sets and
+    by their parent. Nothing says whether a plugin and a DRA driver offer the same devices, so they are taken to,
+    unless the node's count label leaves room for both.
+    """
+
+    node: str
+    accelerator: Accelerator
+    offers: list[Offer]
+    node_labels: dict[str, str] = {}
+
+    def _by(self, route: Route) -> list[Offer]:
+        return [offer for offer in self.offers if offer.route is route]
+
+    @cached_property
+    def _by_dra(self) -> list[_PhysicalDevice]:
+        return _physical_devices(self._by(Route.DRA))
+
+    def _physical_by_plugin(self) -> DeviceCount:
+        offers = self._by(Route.PLUGIN)
+        counts = [offer.devices for offer in offers if not offer.is_partition]
+        if partitions := sum(offer.devices.at_most for offer in offers if offer.is_partition):
+            counts.append(_within(1, partitions))
+        return DeviceCount.total(counts)
+
+    def _physical_by_dra(self) -> DeviceCount:
+        parent_unknown = sum(not device.identities and not device.is_offered_otherwise for device in self._by_dra)
+        return _within(len(self._by_dra) - max(parent_unknown - 1, 0), len(self._by_dra))
+
+    @property
+    def stated_count(self) -> int | None:
+        """The physical count in the node's label. Where a resource's partitions took the label over, there is none."""
+        label = self.accelerator.count_label
+        if any(
+            offer.is_partition and label == f"{offer.request.removesuffix('.shared')}.count" for offer in self.offers
+        ):
+            return None
+        return number_in(self.node_labels, label)
+
+    @property
+    def modes_are_separate(self) -> bool:
+        """Whether the device plugin and DRA are known to have no device in common."""
+        by_plugin = self._physical_by_plugin().at_most
+        by_dra = self._physical_by_dra().at_most
+        return not by_plugin or not by_dra or by_plugin + by_dra <= (self.stated_count or 0)
+
+    def _in_both_modes(self, by_plugin: DeviceCount, by_dra: DeviceCount) -> DeviceCount:
+        if self.modes_are_separate:
+            return DeviceCount.total([by_plugin, by_dra])
+        return DeviceCount(
+            at_least=max(by_plugin.at_least, by_dra.at_least),
+            expected=max(by_plugin.expected, by_dra.expected),
+            at_most=by_plugin.at_most + by_dra.at_most,
+        )
+
+    @property
+    def physical_offered(self) -> DeviceCount:
+        """The physical devices of which something is offered."""
+        return self._in_both_modes(self._physical_by_plugin(), self._physical_by_dra())
+
+    @property
+    def existing(self) -> DeviceCount:
+        """The whole devices and fixed partitions that are offered: what an exporter can be expected to report."""
+        by_plugin = DeviceCount.total(offer.devices for offer in self._by(Route.PLUGIN))
+        by_dra = DeviceCount.exactly(sum(device.existing for device in self._by_dra))
+        return self._in_both_modes(by_plugin, by_dra)
+
+    @property
+    def count(self) -> int | None:
+        """The number of physical devices, or None if it cannot be known."""
+        offered = self.physical_offered
+        if self.stated_count and self.stated_count >= offered.expected:
+            return self.stated_count
+        return offered.at_least if offered.at_least == offered.at_most else None
+
+    @property
+    def at_least(self) -> int:
+        return self.count or self.physical_offered.at_least
+
+    @property
+    def at_most(self) -> int:
+        return self.count or self.physical_offered.at_most
+
+    @property
+    def identities(self) -> list[str]:
+        """The physical devices that the node names."""
+        # A driver that does not say which of its devices are partitions gives one piece of hardware many names.
+        by_dra = [name for device in self._by_dra if len(device.identities) == 1 for name in device.identities]
+        return sorted({*by_dra, *(name for offer in self.offers for name in offer.identities)})
+
+    @property
+    def is_declared_shared(self) -> bool:
+        return any(offer.is_shared for offer in self.offers)
+
+    @property
+    def has_partitions(self) -> bool:
+        """Whether any partition exists whether or not a pod asks for it."""
+        return any(Form.FIXED_PARTITION in offer.forms for offer in self.offers)
+
+    def may_overlap(self, one: Offer, other: Offer) -> bool:
+        """Whether two different offers on this node may hand out the same hardware."""
+        by_plugin = [offer.route is Route.PLUGIN for offer in (one, other)]
+        if all(by_plugin):
+            return False
+        if any(by_plugin):
+            return not self.modes_are_separate
+        places = [{name for device in offer.published for name in device.located_on} for offer in (one, other)]
+        return not places[0].isdisjoint(places[1])
+
+    def __str__(self) -> str:
+        count = self.count or f"{self.at_least} to {self.at_most}"
+        return (
+            f"{self.node} has {count} {self.accelerator.name} device(s), offered as {'; '.join(map(str, self.offers))}"
+        )
