@@ -25,7 +25,7 @@ CLUSTER_SCOPED = {
     "v1": "Namespace Node",
     "node.k8s.io/v1": "RuntimeClass",
     "admissionregistration.k8s.io/v1": "ValidatingWebhookConfiguration MutatingWebhookConfiguration",
-    objects.DRA: "ResourceSlice DeviceClass",
+    objects.DRA: "ResourceSlice DeviceClass DeviceTaintRule",
 }
 PATH = re.compile(
     r"/(?:api/v1|apis/(?P<version>[^/]+/[^/]+))(?:/namespaces/(?P<namespace>[^/]+)(?=/))?"

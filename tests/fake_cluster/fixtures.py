@@ -2,6 +2,7 @@
 
 import pytest
 
+from aiconform.journal import Entry
 from aiconform.providers import workspace
 from tests.fake_cluster.api import PodCache
 from tests.fake_cluster.clock import Clock
@@ -18,5 +19,6 @@ def clock(monkeypatch):
 @pytest.fixture
 def fake(clock, monkeypatch, tmp_path):
     monkeypatch.setattr(workspace, "Mirror", PodCache)
+    monkeypatch.setattr(Entry, "save", lambda entry, path: None)  # nothing reads it, and it is a third of the time
     (folder := tmp_path / "fake-run").mkdir()
     return Fake(clock, folder)

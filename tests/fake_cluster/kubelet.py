@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from aiconform.providers.probes import SIGNAL
 from tests.fake_cluster import objects
 from tests.fake_cluster.api import Denied
-from tests.fake_cluster.scheduler import claims_of, results_of
+from tests.fake_cluster.scheduler import claims_of, extended_resource_claim, results_of
 
 STARTED = "2026-01-01T00:00:00Z"
 
@@ -57,6 +57,8 @@ class Kubelet:
     def __init__(self, cluster):
         self.cluster = cluster
         self.devices = {}  # by node, the UUIDs of its devices
+        self.behind = {}  # by node and resource, the UUIDs that its plugin hands out, if not those of all the devices
+        self.parents = {}  # by the UUID of a partition, that of its device
         self.start_seconds = 0.3
         # Each hook is given a Container.
         self.state = lambda container: None  # `waiting(...)` or `terminated(...)`, or None for the usual
@@ -105,13 +107,21 @@ class Kubelet:
     def _grant(self, pod):
         """A device plugin hands out the least used devices, so more slots than devices are time-slicing."""
         live = [other for other in self.cluster.all("Pod") if objects.is_live(other)]
-        users = Counter(uuid for other in live for container in self.containers(other) for uuid in container.granted)
+        # A plugin knows nothing of what DRA has handed out.
+        others = [
+            container for other in live if not claims_of(self.cluster, other) for container in self.containers(other)
+        ]
+        users = Counter(uuid for container in others for uuid in container.granted)
+        by_dra = results_of(extended_resource_claim(self.cluster, pod))
         claims = claims_of(self.cluster, pod)
         granted = self._granted[pod["metadata"]["uid"]] = {}
         for container in self.containers(pod):
             resources = container.spec.get("resources", {})
-            count = sum(int(amount) for name, amount in resources.get("limits", {}).items() if "/" in name)
-            uuids = sorted(container.on_node, key=users.__getitem__)[:count]
+            uuids = [self._uuid_of(result) for result in by_dra if result["request"] == container.spec["name"]]
+            for name, amount in resources.get("limits", {}).items():
+                if "/" in name and not by_dra:
+                    offered = self.behind.get((pod["spec"]["nodeName"], name), container.on_node)
+                    uuids += sorted(offered, key=users.__getitem__)[: int(amount)]
             for claim in resources.get("claims", []):
                 uuids += map(self._uuid_of, results_of(claims[claim["name"]]))
             users.update(uuids)
@@ -119,9 +129,9 @@ class Kubelet:
 
     def _uuid_of(self, result):
         for spec in (entry["spec"] for entry in self.cluster.all("ResourceSlice")):
-            for device in spec["devices"]:
+            for device in spec.get("devices", []):
                 if (spec["pool"]["name"], device["name"]) == (result["pool"], result["device"]):
-                    return device["attributes"].get("uuid", {}).get("string", device["name"])
+                    return device["attributes"].get("uuid", {}).get("string", f"MIG-{device['name']}")
         return result["device"]
 
     def _log(self, path, query):
@@ -142,8 +152,13 @@ class Kubelet:
         return f"aiconform {container.orders['run']} {json.dumps(answer)}\n"
 
     def _device_nodes(self, container):
-        def opened(uuid):
-            minor = [*container.on_node, uuid].index(uuid)
-            return {"path": f"/dev/nvidia{minor}", "state": "open", "minor": minor, "identities": [uuid]}
-
-        return [entry if isinstance(entry, dict) else opened(entry) for entry in self.visible(container)]
+        """A partition has no device file of its own: it is opened through its parent's."""
+        visible = self.visible(container)
+        by_device = {}
+        for uuid in dict.fromkeys(entry for entry in visible if isinstance(entry, str)):
+            by_device.setdefault(self.parents.get(uuid, uuid), []).append(uuid)
+        nodes = [entry for entry in visible if isinstance(entry, dict)]
+        for device, identities in by_device.items():
+            minor = [*container.on_node, device].index(device)
+            nodes.append({"path": f"/dev/nvidia{minor}", "state": "open", "minor": minor, "identities": identities})
+        return nodes

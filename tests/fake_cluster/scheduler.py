@@ -3,8 +3,10 @@
 import copy
 from collections import Counter
 
+from aiconform.kube.objects import name_of
 from tests.fake_cluster import objects
-from tests.fake_cluster.selectors import selects_device, selects_node, tolerates
+from tests.fake_cluster.allocator import Allocator
+from tests.fake_cluster.selectors import selects_node, tolerates
 
 
 def extended_resources(pod):
@@ -28,6 +30,11 @@ def claims_of(cluster, pod):
     }
 
 
+def extended_resource_claim(cluster, pod):
+    name = pod["status"].get("extendedResourceClaimStatus", {}).get("resourceClaimName")
+    return cluster.stored("ResourceClaim", name, pod["metadata"]["namespace"])
+
+
 def results_of(claim):
     return (claim or {}).get("status", {}).get("allocation", {}).get("devices", {}).get("results", [])
 
@@ -39,6 +46,7 @@ class Scheduler:
         self.refuses = lambda pod: None  # a message with which to mark a pod Unschedulable, though it may fit
         self.overcommits = False  # whether it hands out devices that are in use
         self.releases_claims = True
+        self.own_resources = set()  # extended resources that an extender handles, so that no node need have them
 
     def __call__(self):
         if self.releases_claims:
@@ -73,7 +81,8 @@ class Scheduler:
         if not selects_node(pod, node):
             return "node(s) didn't match Pod's node affinity/selector"
         for resource, amount in extended_resources(pod).items():
-            if amount > self.free(node, resource):
+            is_counted = resource not in self.own_resources and not self._class_behind(node, resource)
+            if is_counted and amount > self.free(node, resource):
                 return f"Insufficient {resource}"
         if self._allocations(pod, name) is None:
             return "cannot allocate all claims"
@@ -89,6 +98,9 @@ class Scheduler:
     def bind(self, pod, node_name):
         for claim, results in self._allocations(pod, node_name) or []:
             claim["status"] = {"allocation": {"devices": {"results": results}}}
+            if "uid" not in claim["metadata"]:
+                self.cluster.add(claim)
+                pod["status"]["extendedResourceClaimStatus"] = {"resourceClaimName": name_of(claim)}
         pod["spec"]["nodeName"] = node_name
         objects.set_condition(pod, "PodScheduled", "True")
 
@@ -104,43 +116,49 @@ class Scheduler:
                 claim["metadata"]["ownerReferences"] = [objects.owner_reference(pod)]
                 self.cluster.add(claim)
 
+    def _class_behind(self, node, resource):
+        """The DeviceClass that serves an extended resource on a node whose device plugin does not."""
+        if int(node["status"]["allocatable"].get(resource, 0)):
+            return None
+        classes = self.cluster.all("DeviceClass")
+        return next((entry for entry in classes if entry["spec"].get("extendedResourceName") == resource), None)
+
+    def _claim_for_extended_resources(self, pod, node):
+        """The claim that the scheduler makes for a pod. As in Kubernetes, it has none of the pod's labels."""
+        requests = [
+            {"name": container["name"], "exactly": {"deviceClassName": name_of(behind), "count": int(amount)}}
+            for container in pod["spec"]["containers"]
+            for resource, amount in container.get("resources", {}).get("limits", {}).items()
+            if "/" in resource and (behind := self._class_behind(node, resource))
+        ]
+        if not requests:
+            return None
+        name = f"{name_of(pod)}-extended-resources"
+        spec = {"devices": {"requests": requests}}
+        claim = objects.new(objects.DRA, "ResourceClaim", name, pod["metadata"]["namespace"], spec=spec)
+        claim["metadata"]["ownerReferences"] = [objects.owner_reference(pod)]
+        return claim
+
     def _allocations(self, pod, node_name):
         """For each of a pod's unallocated claims, the results that it would get on a node. None if one cannot."""
         claims = list(claims_of(self.cluster, pod).values())
         if not all(claims):
             return None
+        if extra := self._claim_for_extended_resources(pod, self.cluster.stored("Node", node_name)):
+            claims.append(extra)
+        if not (claims := [claim for claim in claims if not results_of(claim)]):
+            return []
         held = [] if self.overcommits else self.cluster.all("ResourceClaim")
-        taken = {(result["pool"], result["device"]) for claim in held for result in results_of(claim)}
-        planned = []
-        for claim in (claim for claim in claims if not results_of(claim)):
-            results = []
-            for request in claim["spec"]["devices"]["requests"]:
-                count = request["exactly"].get("count", 1)
-                chosen = list(self._free_devices(request, node_name, taken))[:count]
-                if len(chosen) < count:
-                    return None
-                taken |= {(result["pool"], result["device"]) for result in chosen}
-                results += chosen
-            planned.append((claim, results))
-        return planned
-
-    def _free_devices(self, request, node_name, taken):
-        device_class = self.cluster.stored("DeviceClass", request["exactly"]["deviceClassName"])
-        if not device_class:
-            return
-        selectors = [*device_class["spec"].get("selectors", []), *request["exactly"].get("selectors", [])]
-        for spec in (entry["spec"] for entry in self.cluster.all("ResourceSlice")):
-            pool = spec["pool"]["name"]
-            for device in spec.get("devices", []) if spec.get("nodeName") == node_name else []:
-                is_free = device.get("allowMultipleAllocations") or (pool, device["name"]) not in taken
-                if is_free and selects_device(selectors, spec["driver"], device):
-                    yield {"request": request["name"], "driver": spec["driver"], "pool": pool, "device": device["name"]}
+        allocator = Allocator(self.cluster, node_name, [result for claim in held for result in results_of(claim)])
+        planned = [(claim, allocator.allocate(claim)) for claim in claims]
+        return planned if all(results for _, results in planned) else None
 
     def _release_claims(self):
         if not (allocated := [claim for claim in self.cluster.all("ResourceClaim") if results_of(claim)]):
             return
         pods = [pod for pod in self.cluster.all("Pod") if objects.is_live(pod)]
         used = {id(claim) for pod in pods for claim in claims_of(self.cluster, pod).values()}
+        used |= {id(extended_resource_claim(self.cluster, pod)) for pod in pods}
         for claim in allocated:
             if id(claim) not in used:
                 claim["status"] = {}
