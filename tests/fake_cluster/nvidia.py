@@ -43,7 +43,7 @@ def time_sliced(fake, name="gpu-1", gpus=1, replicas=3, *, labels=None, resource
     return _add(fake, name, gpus, {resource: gpus * replicas}, labels)
 
 
-def hami(fake, name="gpu-1", gpus=1, slots=3, *, as_json=True):
+def hami(fake, name="gpu-1", gpus=1, slots=3, *, as_json=True, refusal="1/1 CardTimeSlicingExhausted"):
     """Without a memory limit, a pod gets all of a GPU's memory, and the GPU takes no other."""
     node = _add(fake, name, gpus, {GPU: gpus * slots}, discovered(GPU, gpus))
     uuids = fake.kubelet.devices[name]
@@ -51,17 +51,16 @@ def hami(fake, name="gpu-1", gpus=1, slots=3, *, as_json=True):
     legacy = "".join(f"{uuid},{slots},81920,100,NVIDIA-A100,0,true:" for uuid in uuids)
     node["metadata"]["annotations"] = {"hami.io/node-nvidia-register": json.dumps(devices) if as_json else legacy}
     fake.kubelet.behind[name, HAMI_MEMORY] = []
-    fake.scheduler.own_resources.add(HAMI_MEMORY)
-
-    def memory(pod):
-        wanted = extended_resources(pod)
-        return wanted[GPU] * wanted.get(HAMI_MEMORY, 81920)
+    fake.scheduler.own_resources |= {GPU, HAMI_MEMORY}
 
     def refuses(pod):
+        """HAMi's extender counts slots and memory, so the scheduler's usual words never appear."""
         placed = [other for other in fake.cluster.all("Pod") if other["spec"].get("nodeName") == name]
-        has_slot = extended_resources(pod)[GPU] <= fake.scheduler.free(node, GPU)
-        if has_slot and sum(map(memory, [pod, *placed])) > gpus * 81920:
-            return "0/2 nodes are available: 1 node(s) didn't match Pod's node affinity/selector, 1 NodeUnfitPod."
+        wanted = [extended_resources(other) for other in [pod, *placed] if objects.is_live(other)]
+        if sum(entry[GPU] for entry in wanted) > gpus * slots:
+            return f"0/2 nodes are available: 1 {refusal}."
+        if sum(entry[GPU] * entry.get(HAMI_MEMORY, 81920) for entry in wanted) > gpus * 81920:
+            return f"0/2 nodes are available: 1 {gpus}/{gpus} CardInsufficientMemory."
         return None
 
     fake.scheduler.refuses = refuses
