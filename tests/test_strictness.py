@@ -3,6 +3,8 @@
 import itertools
 import json
 import re
+from types import SimpleNamespace
+from unittest.mock import MagicMock
 
 import pytest
 import yaml
@@ -13,6 +15,7 @@ from aiconform.checklist import CATEGORY_OF
 from aiconform.cli import app, terminal
 from aiconform.errors import UsageError
 from aiconform.incluster import sonobuoy
+from aiconform.journal import Entry
 from aiconform.report import evidence, folder, junit, summary
 from aiconform.report.diff import changes
 from aiconform.report.model import Report, Scenario, Strictness
@@ -272,3 +275,26 @@ def test_contradictions_are_refused():
         Report.model_validate(report_of(BASELINE).model_dump() | {"strict": True})
     assert "cannot go with" in str(CliRunner().invoke(app, ["run", "--strict", "--strictness=full"]).exception)
     assert CliRunner().invoke(app, ["run", "--strictness=lax"]).exit_code == 2
+
+
+@pytest.mark.parametrize(
+    ("given", "passed_on"),
+    [([], []), (["--strictness", "baseline"], ["--strictness=baseline"]), (["--strictness=strict"], ["--strict"])],
+)
+def test_the_job_is_given_the_strictness(monkeypatch, given, passed_on):
+    launched = []
+    monkeypatch.setattr("aiconform.cli.target.connect", lambda *_: SimpleNamespace(version=lambda: "v1.37.0"))
+    monkeypatch.setattr("aiconform.cli.incluster.launch", lambda _, __, arguments, ___: launched.extend(arguments) or 0)
+    assert CliRunner().invoke(app, ["run", "--in-cluster", "--scenario", "gang that", *given]).exit_code == 0
+    assert launched == ["--scenario=gang that", "--jobs=8", *passed_on]
+
+
+@pytest.mark.parametrize(("strictness", "failures"), [(BASELINE, 0), (FULL, 1), (STRICT, 2)])
+def test_sonobuoys_progress_has_only_the_failures_that_count(monkeypatch, tmp_path, strictness, failures):
+    monkeypatch.setenv("SONOBUOY_RESULTS_DIR", str(tmp_path))
+    link = MagicMock()
+    monkeypatch.setattr("http.client.HTTPConnection", lambda *_: link)
+    plugin = sonobuoy.Plugin()
+    plugin.strictness = strictness
+    plugin.tell({(GANG, s.name): Entry(scenario=s, finished=True) for s in scenarios(GANG, "Two gangs|quota")})
+    assert len(json.loads(link.request.call_args.args[2])["failures"]) == failures

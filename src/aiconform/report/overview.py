@@ -78,11 +78,16 @@ def _plans(report: Report, beyond: list[Requirement]) -> str:
             said += ", though with simulated accelerators or stand-ins"
         return f"{said}. It fails these checks, which go beyond the plans:"
     if unmet:
-        limit = f"These MUSTs did not pass either: {', '.join(unmet)}."
+        limit = f"{', '.join(unmet)} did not pass"
+    elif is_whole:
+        limit = "the checklist is another release's"
     else:
-        limit = "This run does not show whether the whole checklist does."
+        limit = "the run is not whole"
     names = ", ".join(requirement.id for requirement in beyond)
-    return f"The CNCF's test plan passes for {names}. {limit} These failed checks go beyond the plan:"
+    return (
+        f"The CNCF's test plan passes for {names}, which fails only the checks below. They go beyond the plan. "
+        f"The same is not shown for the whole checklist, since {limit}."
+    )
 
 
 def overview(report: Report) -> Overview:
