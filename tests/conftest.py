@@ -55,7 +55,9 @@ def quiet(lab):
 def healthy(lab):
     """The result of one `run --all --strict` on the healthy lab, for every test that only reads it."""
     lab.clear(wait=True)
-    return lab.run(flags=["--all", "--strict"], sweep=True)
+    result = lab.run(flags=["--all", "--strict"], sweep=True)
+    result.left_behind = lab.our_objects()  # now, before a test clears the cluster
+    return result
 
 
 @pytest.fixture(scope="module")

@@ -62,6 +62,7 @@ class Result:
     status: int
     output: str
     folder: Path
+    left_behind: list | None = None  # what was in the cluster as the run ended, if that was looked at
 
     @property
     def report(self):
@@ -159,6 +160,12 @@ class LabHandle:
         """Return the runs' namespaces as `namespace/NAME`, but not those that `clear` left terminating."""
         names = sweeping.leftovers(self.cluster).keys() - self._cleared_namespaces
         return [f"namespace/{name}" for name in sorted(names)]
+
+    def our_objects(self):
+        """Return the title of each namespace of a run, and of each of its objects outside them."""
+        namespaces, others, errors = sweeping.everything(self.connect(), Config(), None)
+        assert not errors
+        return [*namespaces, *(other.title for other in others)]
 
     def our_pods(self):
         """Return a line for each pod of a run: its namespace, name and phase."""

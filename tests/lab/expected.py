@@ -1,5 +1,7 @@
 """The verdict and the reason that each fault must give, and which faults share a run."""
 
+from dataclasses import dataclass, field
+
 LEAK = r"was granted no accelerator, but can open /dev/simaccel\d \(open, SIM-"
 EXPECTED = {
     "variable-grants-all": ("failed", f"sets SIM_VISIBLE_DEVICES=all {LEAK}"),
@@ -111,39 +113,114 @@ EXPECTED = {
     "composable-any-type": ("failed", r"the type no-such-type-\w+ is accepted"),
 }
 
-# The faults of one run break different scenarios, and leave alone what the others' scenarios rest on.
+# These faults break no scenario. Each leaves this one inconclusive, and so its requirement.
+WEBHOOK = "The operator's own webhook refuses a bad resource"
+UNJUDGED = {
+    "gateway-crds-only": "Changed weights take effect",
+    "gateway-api-unavailable": "Changed weights take effect",
+    "autoscaler-out-of-stock": "A pending pod brings a node of its accelerator type, which goes afterwards",
+    "monitoring-forbids-queries": "A counter rises by exactly the requests served",
+    "operator-no-webhooks": WEBHOOK,
+    "operator-foreign-webhook": WEBHOOK,
+}
+
+
+@dataclass(frozen=True, eq=False)
+class FaultRun:
+    """One `aiconform run` with several faults on. It takes the scenarios that they break, and those named here.
+
+    The faults of one run must break different scenarios, and leave alone what the others' scenarios rest on.
+    A scenario is named as it is printed: `<id>/<name>`.
+    """
+
+    name: str
+    faults: str  # separated by white space
+    controls: list[str]  # scenarios that must pass in spite of the faults
+    inconclusive: dict[str, str] = field(default_factory=dict)  # scenarios that cannot be judged, with the reason
+    timeouts: dict[str, float] = field(default_factory=dict)  # they apply to every scenario of the run
+
+
+ACCESS = "secure_accelerator_access"
+DRA_DEVICE_OPENS = "dra_support/A container opens the very device allocated to its claim"
+OPERATOR_IS_HEALTHY = "robust_controller/The operator's pods are healthy"
+
+# A run lasts as long as its longest deadline or its pods take, whichever is more. So each has some of both.
 RUNS = [
-    """variable-grants-all mount-grants-all pod-wide-devices dra-count-ignored dra-selectors-ignored
-    gateway-zero-weight-served gateway-header-ignored operator-no-webhooks autoscaler-out-of-stock""",
-    """permissive-runtime-class double-allocation gateway-weights-skewed gateway-header-any-value
-    adapter-inflates operator-foreign-webhook exporter-copy-utilisation-only""",
-    """one-node-leaks all-devices-to-holders gateway-updates-ignored gateway-header-never-matches
-    adapter-frozen autoscaler-never-grows monitoring-drops-buckets""",
-    """devices-for-every-pod gateway-weights-ignored adapter-never-falls
-    exporter-frozen exporter-wrong-unit exporter-no-temperature monitoring-mangles-labels""",
-    """dummy-device gateway-route-rejected monitoring-discovers-nothing operator-unready
-    exporter-silent-on-one-node""",
-    "dead-device gateway-stale-route monitoring-forbids-queries operator-runs-other-work exporter-misses-a-device",
-    "overcommit gateway-stale-status hpa-controller-off new-node-device-dead exporter-negative",
-    """dra-never-handed-on gateway-controller-down gang-stalls autoscaler-never-shrinks
-    operator-only-claims operator-webhook-accepts-all""",
-    """dra-prepare-fails gateway-crds-only gang-never-retries gang-trusts-quota
-    monitoring-miscounts monitoring-misses-replicas operator-never-repairs operator-orphans-children""",
-    "dra-wrong-device gang-logic-off autoscaler-grows-every-group exporter-mixes-up-devices",
-    """driver-version-missing driver-version-stale sandbox-is-runc partition-pool-incomplete partition-sees-its-parent
-    partition-sees-its-neighbour shared-in-name-only virtual-sees-its-neighbour nic-not-attached
-    inference-model-ignored inference-round-robin disaggregation-scales-together
-    composable-wrong-node composable-policy-ignored composable-silent composable-webhook-accepts-all
-    composable-any-type""",
-    """runtime-version-stale sandbox-shows-processes sandbox-shares-memory sandbox-shows-files
-    partition-counters-overdrawn partition-overcommitted shared-overcommitted virtual-overcommitted
-    nic-wrong-attributes nic-cable-cut inference-load-stale disaggregation-mirrors
-    composable-status-misplaces composable-grows-on-paper composable-counts-updates-twice composable-memory-dead""",
-    "partition-never-released partitions-collide disaggregation-skips-prefill composable-never-detaches",
-    "disaggregation-recomputes",
-    "gateway-api-unavailable",
-    "dra-api-beta-only",
-    "dra-api-off",
+    FaultRun(
+        "unrequested-devices",
+        """variable-grants-all mount-grants-all pod-wide-devices dra-count-ignored dra-selectors-ignored
+        gateway-zero-weight-served gateway-header-ignored operator-no-webhooks autoscaler-out-of-stock
+        exporter-copy-utilisation-only sandbox-is-runc composable-webhook-accepts-all composable-any-type""",
+        controls=[DRA_DEVICE_OPENS],
+    ),
+    FaultRun(
+        "runtime-class",
+        """permissive-runtime-class double-allocation gateway-weights-skewed gateway-header-any-value
+        adapter-inflates operator-foreign-webhook composable-wrong-node disaggregation-scales-together""",
+        controls=[
+            f"{ACCESS}/The all-devices variable grants nothing (DRA)",
+            "disaggregated_inference/One request passes through both phases",
+        ],
+    ),
+    FaultRun(
+        "one-node-leaks",
+        """one-node-leaks all-devices-to-holders gateway-updates-ignored gateway-header-never-matches
+        adapter-frozen autoscaler-never-grows monitoring-drops-buckets runtime-version-stale
+        disaggregation-recomputes composable-silent""",
+        controls=["driver_runtime_management/Every accelerator node advertises its runtime version"],
+        timeouts={"scaleUp": 10},
+    ),
+    FaultRun(
+        "every-pod-leaks",
+        """devices-for-every-pod dra-never-handed-on gateway-weights-ignored adapter-never-falls
+        exporter-frozen exporter-wrong-unit exporter-no-temperature monitoring-mangles-labels
+        driver-version-missing driver-version-stale disaggregation-skips-prefill""",
+        controls=[DRA_DEVICE_OPENS],
+    ),
+    FaultRun(
+        "dummy-device",
+        """dummy-device gateway-route-rejected monitoring-discovers-nothing operator-unready
+        exporter-silent-on-one-node sandbox-shows-processes sandbox-shares-memory sandbox-shows-files
+        partition-never-released partitions-collide nic-wrong-attributes nic-cable-cut composable-never-detaches""",
+        controls=["dra_partitionable_devices/The published counters are complete"],
+        inconclusive={
+            f"{ACCESS}/A pod that asked for nothing gets nothing (DRA)": "no working holder",
+            f"{ACCESS}/Access is per container, not per pod (DRA)": "no working holder",
+        },
+        timeouts={"discovery": 12, "api": 2},
+    ),
+    FaultRun(
+        "dead-device",
+        """dead-device gateway-stale-route gang-stalls monitoring-forbids-queries operator-runs-other-work
+        exporter-misses-a-device partition-sees-its-neighbour shared-in-name-only virtual-sees-its-neighbour
+        inference-model-ignored inference-round-robin composable-policy-ignored disaggregation-mirrors""",
+        controls=["disaggregated_inference/The phases scale independently"],
+        timeouts={"gang": 10},
+    ),
+    FaultRun(
+        "overcommit",
+        """overcommit gateway-stale-status hpa-controller-off new-node-device-dead exporter-negative
+        partition-overcommitted shared-overcommitted virtual-overcommitted composable-memory-dead""",
+        controls=["ai_inference/Changed weights take effect"],
+    ),
+    FaultRun(
+        "prepare-fails",
+        """dra-prepare-fails gateway-crds-only gang-never-retries gang-trusts-quota autoscaler-never-shrinks
+        monitoring-miscounts monitoring-misses-replicas operator-never-repairs operator-orphans-children
+        partition-counters-overdrawn nic-not-attached composable-status-misplaces""",
+        controls=["dra_support/The DRA API is served", OPERATOR_IS_HEALTHY],
+        timeouts={"gang": 12, "scaleDown": 8, "quiet": 5},  # the driver needs 5 s to publish eight slices
+    ),
+    FaultRun(
+        "wrong-device",
+        """dra-wrong-device gateway-controller-down gang-logic-off autoscaler-grows-every-group
+        exporter-mixes-up-devices operator-only-claims operator-webhook-accepts-all partition-pool-incomplete
+        partition-sees-its-parent inference-load-stale composable-grows-on-paper composable-counts-updates-twice""",
+        controls=[OPERATOR_IS_HEALTHY],
+    ),
+    # No pod is scheduled while the API server does not serve the version of DRA that the scheduler reads.
+    FaultRun("no-apis", "dra-api-off gateway-api-unavailable", controls=[OPERATOR_IS_HEALTHY], timeouts={"api": 2}),
+    FaultRun("beta-api", "dra-api-beta-only", controls=[OPERATOR_IS_HEALTHY], timeouts={"podStart": 3, "release": 1}),
 ]
 
 # With one accelerator, these change nothing, or change what is then skipped.

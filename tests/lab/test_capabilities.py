@@ -8,51 +8,38 @@ import pytest
 import yaml
 
 from aiconform.checklist import CATEGORIES, CATEGORY_OF
-from tests.lab.admission import assert_restricted, assert_valid
+from tests.lab.admission import assert_valid
 from tests.lab.lockdowns import mutating
 from tests.support import IDLE, LAB_OPTIONS, OPTIONAL, aiconform, eventually
 
 pytestmark = [pytest.mark.lab, pytest.mark.usefixtures("quiet")]
 SANDBOX, VERSIONS, INGRESS = "workload_sandboxing", "driver_runtime_management", "advanced_inference_ingress"
+OWN_KERNEL = "A sandboxed pod has a kernel of its own"
 FRACTIONS = {"gpu_sharing", "virtualized_accelerator", "dra_partitionable_devices"}
 
 
-@pytest.fixture(scope="module")
-def everything(lab):
-    return lab.run(flags=["--all", "--strict"], sweep=True)
-
-
-def test_all_passes_what_the_lab_offers_and_no_more(everything):
+def test_all_passes_what_the_lab_offers_and_no_more(healthy):
     absent = {IDLE, *CATEGORIES["kubeflow"], *(FRACTIONS if "--one-accelerator" in LAB_OPTIONS else ())}
     wanted = {name: "not-offered" if name in absent else "passed" for name in CATEGORY_OF}
-    assert (everything.status, everything.verdicts()) == (0, wanted), everything.output
+    assert (healthy.status, healthy.verdicts()) == (0, wanted), healthy.output
     for name in set(OPTIONAL) - absent:
-        assert {scenario["outcome"] for scenario in everything.scenarios(name).values()} == {"passed"}
-    assert "  failed " not in everything.output
+        assert {scenario["outcome"] for scenario in healthy.scenarios(name).values()} == {"passed"}
+    assert "  failed " not in healthy.output
 
 
-def test_only_the_sandbox_is_reported_as_real(everything):
+def test_only_the_sandbox_is_reported_as_real(healthy):
     def is_rehearsal(name):
-        return any(s["simulated"] or s["standIns"] for s in everything.scenarios(name).values())
+        return any(s["simulated"] or s["standIns"] for s in healthy.scenarios(name).values())
 
-    passed = (name for name in OPTIONAL if everything.verdicts()[name] == "passed")
+    passed = (name for name in OPTIONAL if healthy.verdicts()[name] == "passed")
     assert [name for name in passed if not is_rehearsal(name)] == [SANDBOX]
 
 
-def test_the_evidence_gives_the_size_of_the_pools_and_the_kernels(everything, page):
-    page.goto((everything.folder / "report.html").as_uri())
+def test_the_evidence_gives_the_size_of_the_pools_and_the_kernels(healthy, page):
+    page.goto((healthy.folder / "report.html").as_uri())
     assert "'Linux version 4.4.0" in page.text_content(f"#{SANDBOX}")
     if "--one-accelerator" not in LAB_OPTIONS:
         assert "2 pool(s) in 16 slice(s), with 416 devices" in page.text_content("#dra_partitionable_devices")
-
-
-def test_every_pod_passes_restricted_pod_security(lab, everything):
-    assert_restricted(lab, everything.applied())
-
-
-def test_the_requests_are_valid_under_the_real_definition(lab, everything, upstream):
-    sound = [obj for obj in everything.applied() if "no-such-type" not in str(obj)]
-    assert_valid(lab, upstream, sound, "ComposabilityRequest", "HTTPRoute")
 
 
 def attached(lab):
@@ -81,21 +68,32 @@ def test_with_no_config_nothing_passes_that_needs_one_and_nothing_is_attached(la
     assert [obj["kind"] for obj in result.applied()].count("ComposabilityRequest") == 4  # each in a dry run
 
 
-def test_a_picker_is_made_for_each_pool_which_is_valid_under_the_real_definition(lab, upstream):
+@pytest.fixture(scope="module")
+def with_a_picker(lab):
     picker = [{"apiVersion": "v1", "kind": "ConfigMap", "data": {"pool": "$pool", "self": "$picker"}}]
-    result = lab.run(INGRESS, config={"inferenceIngress": {"picker": picker}})
-    pools = [obj for obj in result.applied() if obj["kind"] == "InferencePool"]
-    made = {obj["metadata"]["name"]: obj["data"] for obj in result.applied() if obj["kind"] == "ConfigMap"}
+    return lab.run(INGRESS, config={"inferenceIngress": {"picker": picker}})
+
+
+def test_a_picker_is_made_for_each_pool(with_a_picker):
+    assert with_a_picker.verdicts() == {INGRESS: "passed"}, with_a_picker.output
+    pools = [obj for obj in with_a_picker.applied() if obj["kind"] == "InferencePool"]
+    made = {obj["metadata"]["name"]: obj["data"] for obj in with_a_picker.applied() if obj["kind"] == "ConfigMap"}
+    assert pools
     for pool in pools:
         name = pool["spec"]["endpointPickerRef"]["name"]
         assert made[name] == {"pool": pool["metadata"]["name"], "self": name}
-    assert_valid(lab, upstream, pools, "InferencePool")
+
+
+def test_a_pool_with_a_picker_is_valid_under_the_real_definition(lab, upstream, with_a_picker):
+    assert_valid(lab, upstream, with_a_picker.applied(), "InferencePool")
 
 
 def test_a_label_does_not_make_a_whole_device_a_virtual_one(lab):
     fraction = {"kind": "virtual", "resources": ["aiconform.example/sim"], "when": {"kubernetes.io/os": "linux"}}
     profile = lab.settings()["accelerators"][0] | {"fractions": [fraction | {"seen": "vGPU"}]}
-    result = lab.run("virtualized_accelerator", config={"accelerators": [profile]})
+    result = lab.run(
+        "virtualized_accelerator", scenarios=["opens its own virtual device"], config={"accelerators": [profile]}
+    )
     assert result.status == 1
     assert "is advertised as of the kind virtual, but" in result.output
 
@@ -112,9 +110,13 @@ def without_gvisor(lab):
 
 def test_runc_under_any_name_is_no_sandbox(lab):
     with without_gvisor(lab):
-        assert lab.run(SANDBOX).verdicts() == {SANDBOX: "not-offered"}
-        assert lab.run(SANDBOX, flags=["--checklist=1.38"]).verdicts() == {SANDBOX: "failed"}
-        assert lab.run(SANDBOX, config={"sandbox": {"runtimeClass": "sim"}}).verdicts() == {SANDBOX: "failed"}
+        runs = [
+            lab.start(SANDBOX),
+            lab.start(SANDBOX, scenarios=[OWN_KERNEL], flags=["--checklist=1.38"]),  # where it is a MUST
+            lab.start(SANDBOX, scenarios=[OWN_KERNEL], config={"sandbox": {"runtimeClass": "sim"}}),
+        ]
+        results = [run.result() for run in runs]
+    assert [result.verdicts()[SANDBOX] for result in results] == ["not-offered", "failed", "failed"]
 
 
 def test_a_platform_that_sandboxes_every_pod_passes(lab):
@@ -133,7 +135,8 @@ def test_versions_in_labels_and_annotations_must_be_there_and_true(lab):
     profile["versions"] = {part: profile["versions"][part] | source for part, source in sources.items()}
 
     def verdict():
-        return lab.run(VERSIONS, config={"accelerators": [profile]}).verdicts()[VERSIONS]
+        no_wait = {"controller": 1}  # the labels are there before the run, or never
+        return lab.run(VERSIONS, config={"accelerators": [profile], "timeouts": no_wait}).verdicts()[VERSIONS]
 
     try:
         lab.kubectl("label", "nodes", "--all", "v=latest")
@@ -148,22 +151,25 @@ def test_versions_in_labels_and_annotations_must_be_there_and_true(lab):
             lab.kubectl(verb, "nodes", "--all", "v-")
 
 
-def test_a_signal_detaches_what_was_attached_and_restores_what_was_scaled(lab):
+def test_scaling_is_opt_in_and_a_signal_restores_what_was_scaled(lab):
     def replicas():
         return lab.kubectl("get", "-n", "lab-system", "deployment/prefill", "-o", "jsonpath={.spec.replicas}")
 
-    with lab.broken("disaggregation-mirrors"):
-        unscaled = lab.run(IDLE, config={"disaggregatedInference": {"mayScale": False}})
+    scaling = ["The phases scale independently"]
+    with lab.broken("disaggregation-mirrors"):  # it deploys an engine, which scales as it should
+        unscaled = lab.run(IDLE, scenarios=scaling, config={"disaggregatedInference": {"mayScale": False}})
         assert "only if disaggregatedInference.mayScale" in unscaled.requirement(IDLE)["findings"][0]
         assert "Scaling" not in unscaled.output
 
-        run = lab.start(IDLE, config={"timeouts": {"quiet": 6, "grace": 7}})
+        run = lab.start(IDLE, scenarios=scaling, config={"timeouts": {"quiet": 6, "grace": 7}})
         eventually(lambda: replicas() == "2", 120)
         run.process.send_signal(signal.SIGTERM)
         assert run.result(30).report["interrupted"]
         assert replicas() == "1"
 
-    run = lab.start("composable_devices", sweep=True)
+
+def test_a_signal_detaches_what_was_attached(lab):
+    run = lab.start("composable_devices", scenarios=["Growing and shrinking"], sweep=True)
     eventually(lambda: attached(lab))
     run.process.send_signal(signal.SIGTERM)
     assert run.result(30).report["interrupted"]

@@ -1,119 +1,179 @@
 """Every fault gives its verdict, for its reason. Faults that break different scenarios share a run."""
 
-import functools
+import dataclasses
 import re
 
 import pytest
 
 from aiconform.lab.faults import FAULTS
-from tests.lab.expected import CANNOT_SHOW_ON_ONE_DEVICE, EXPECTED, NEED_SEVERAL_DEVICES, RUNS
-from tests.support import IDLE, LAB_OPTIONS
+from aiconform.runner import catalog
+from tests.lab.expected import CANNOT_SHOW_ON_ONE_DEVICE, EXPECTED, NEED_SEVERAL_DEVICES, RUNS, UNJUDGED
+from tests.support import LAB_OPTIONS
 
-pytestmark = pytest.mark.lab
-
-FIRST_THREE = {"dra_support", "secure_accelerator_access", "ai_inference"}
 ONE_DEVICE = "--one-accelerator" in LAB_OPTIONS
-# Where the broken part never answers, there is no need to wait as long.
-QUICK = {
-    "gateway-api-unavailable": {"api": 2},
-    "dra-api-beta-only": {"podStart": 3, "release": 1},
-    "autoscaler-never-grows": {"scaleUp": 10},
-    "autoscaler-never-shrinks": {"scaleDown": 8},
-    "gang-stalls": {"gang": 10},
-    "gang-never-retries": {"gang": 12},
-    "monitoring-discovers-nothing": {"discovery": 12},
-    "operator-unready": {"api": 2},
-    "composable-never-detaches": {"attach": 4},
-    "driver-version-missing": {"controller": 8},
-    "partition-counters-overdrawn": {"quiet": 5},  # the driver needs time to publish eight slices
+# The default deadlines would add hours. These leave the quiet window, and the time that a stock cloud needs.
+STOCK_TIMEOUTS = {
+    "api": 10,
+    "podStart": 120,
+    "release": 45,
+    "controller": 40,
+    "gateway": 40,
+    "route": 30,
+    "gang": 75,
+    "scaleUp": 100,
+    "scaleDown": 100,
+    "discovery": 100,
+    "metric": 100,
+    "reconcile": 45,
+    "grace": 20,
+    "attach": 10,
 }
-if "--stock-timing" in LAB_OPTIONS:
-    # The default deadlines would add hours. These leave the quiet window, and the time that a stock cloud needs.
-    STOCK = {"api": 10, "podStart": 120, "release": 45, "controller": 40, "gateway": 40, "route": 30, "gang": 75}
-    STOCK |= {
-        "scaleUp": 100,
-        "scaleDown": 100,
-        "discovery": 100,
-        "metric": 100,
-        "reconcile": 45,
-        "grace": 20,
-        "attach": 10,
-    }
-    QUICK = dict.fromkeys(FAULTS, STOCK)
 
 
-def company(name):
-    names = next(run.split() for run in RUNS if name in run.split())
-    if ONE_DEVICE:  # all scenarios may use one device here, so faults of that device get a run apart
-        side = FAULTS[name].requirement in FIRST_THREE
-        names = [other for other in names if (FAULTS[other].requirement in FIRST_THREE) == side]
-    return tuple(other for other in names if not (ONE_DEVICE and other in NEED_SEVERAL_DEVICES))
+def on_one_device(run):
+    """Split a run in two. Every scenario uses the same device, so the faults of that device get a run apart."""
+    possible = [name for name in run.faults.split() if name not in NEED_SEVERAL_DEVICES]
+    first_three = ("dra_support", "secure_accelerator_access", "ai_inference")
+    device = [name for name in possible if FAULTS[name].requirement in first_three]
+    others = [name for name in possible if name not in device]
+    for suffix, names in (("device", device), ("others", others)):
+        requirements = {FAULTS[name].requirement for name in names}
+        if names:
+            yield dataclasses.replace(
+                run,
+                name=f"{run.name}-{suffix}",
+                faults=" ".join(names),
+                controls=[title for title in run.controls if title.partition("/")[0] in requirements],
+                inconclusive=run.inconclusive if names is device else {},
+            )
 
 
-@functools.cache
-def run_with(lab, names):
+PLANNED = [part for run in RUNS for part in on_one_device(run)] if ONE_DEVICE else RUNS
+
+
+def broken_by(run):
+    """Return the scenarios that the run's faults break, as `<id>/<name>`."""
+    faults = [FAULTS[name] for name in run.faults.split()]
+    return [f"{fault.requirement}/{title}" for fault in faults for title in fault.breaks]
+
+
+def selection(run):
+    """Return the texts for `--scenario`.
+
+    A requirement that is run in part is never passed, so a fault that only gives a finding needs all of it.
+    """
+    names = run.faults.split()
+    whole = [f"{FAULTS[name].requirement}/" for name in names if EXPECTED[name][0] == "passed"]
+    unjudged = [f"{FAULTS[name].requirement}/{UNJUDGED[name]}" for name in names if name in UNJUDGED]
+    return [*whole, *unjudged, *broken_by(run), *run.controls, *run.inconclusive]
+
+
+def scenarios_of(result):
+    """Return every scenario that ran, by `<id>/<name>`."""
+    entries = result.report["requirements"]
+    return {f"{entry['id']}/{scenario['name']}": scenario for entry in entries for scenario in entry["scenarios"]}
+
+
+@pytest.fixture(scope="module")
+def run(request):
+    return request.param
+
+
+@pytest.fixture(scope="module")
+def result(lab, run):
+    """The result of a run with its faults on. pytest keeps it, or its error, for all the tests of that run."""
+    timeouts = STOCK_TIMEOUTS if "--stock-timing" in LAB_OPTIONS else run.timeouts
+    names = run.faults.split()
+    requirements = sorted({text.partition("/")[0] for text in selection(run)})
+    lab.clear()
     with lab.broken(*names):
-        timeouts = {key: value for name in names for key, value in QUICK.get(name, {}).items()}
-        return lab.run(*{FAULTS[name].requirement for name in names}, config={"timeouts": timeouts})
+        return lab.run(*requirements, scenarios=selection(run), config={"timeouts": timeouts})
 
 
-def result_of(lab, name):
-    if ONE_DEVICE and name in NEED_SEVERAL_DEVICES:
-        pytest.skip("this fault needs several devices")
-    return run_with(lab, company(name))
-
-
-def test_every_fault_is_tested_once():
-    assert sorted(" ".join(RUNS).split()) == sorted(EXPECTED) == sorted(FAULTS)
-
-
-@pytest.mark.parametrize(
-    "name", [pytest.param(name, id=f"{FAULTS[name].requirement}-{name}") for name in " ".join(RUNS).split()]
-)
-def test_fault_gives_its_verdict_and_reason(lab, name):
-    fault, (verdict, reason), result = FAULTS[name], EXPECTED[name], result_of(lab, name)
-    requirement, scenarios = result.requirement(fault.requirement), result.scenarios(fault.requirement)
+def check_fault(name, result):
+    fault = FAULTS[name]
+    verdict, reason = EXPECTED[name]
+    requirement = result.requirement(fault.requirement)
+    scenarios = result.scenarios(fault.requirement)
 
     assert requirement["verdict"] == verdict, requirement["reason"]
-    assert result.status == (
-        1 if "failed" in result.verdicts().values() else 3 if "inconclusive" in result.verdicts().values() else 0
-    )
-    for broken in fault.breaks:
-        if not (ONE_DEVICE and ("(device plugin)" in broken or (name, broken) in CANNOT_SHOW_ON_ONE_DEVICE)):
-            assert scenarios[broken]["outcome"] == "failed", scenarios[broken]["reason"]
-            assert re.search(reason, scenarios[broken]["reason"])
+    for title in fault.breaks:
+        if ONE_DEVICE and ("(device plugin)" in title or (name, title) in CANNOT_SHOW_ON_ONE_DEVICE):
+            continue
+        assert scenarios[title]["outcome"] == "failed", scenarios[title]["reason"]
+        assert re.search(reason, scenarios[title]["reason"]), scenarios[title]["reason"]
     if not fault.breaks:
-        assert re.search(reason, requirement["reason"])
+        assert scenarios[UNJUDGED[name]]["outcome"] == "inconclusive"
+        assert re.search(reason, requirement["reason"]), requirement["reason"]
+    if name in MORE_CHECKS:
+        MORE_CHECKS[name](result)
 
 
-def test_a_stale_status_is_a_finding_and_no_junit_failure(lab):
-    result = result_of(lab, "gateway-stale-status")
+def check_a_stale_status_is_a_finding_and_no_junit_failure(result):
     assert "generation 2" in result.requirement("ai_inference")["findings"][0]
     junit = (result.folder / "ai_inference/junit.xml").read_text()
     assert "<failure" not in junit
     assert 'message="finding: ' in junit
 
 
-def test_isolation_is_not_passed_without_a_working_holder_to_compare_with(lab):
-    scenarios = result_of(lab, "dummy-device").scenarios("secure_accelerator_access")
-    assert "passed" not in {scenario["outcome"] for scenario in scenarios.values()}
-    assert "no working holder" in scenarios["A pod that asked for nothing gets nothing (DRA)"]["reason"]
-
-
-def test_a_fault_breaks_only_what_it_touches(lab):
-    scenarios = result_of(lab, "permissive-runtime-class").scenarios("secure_accelerator_access")
-    assert scenarios["The all-devices variable grants nothing (DRA)"]["outcome"] == "passed"
-
-
-def test_each_disaggregation_scenario_holds_where_only_the_other_is_broken(lab):
-    assert (
-        result_of(lab, "disaggregation-mirrors").scenarios(IDLE)["The phases scale independently"]["outcome"]
-        == "passed"
-    )
-    served = result_of(lab, "disaggregation-scales-together").scenarios(IDLE)["One request passes through both phases"]
-    assert served["outcome"] == "passed"
-
-
-def test_a_failure_brings_events_and_logs(lab):
-    evidence = (result_of(lab, "dra-prepare-fails").folder / "dra_support/evidence.md").read_text()
+def check_a_failure_brings_events(result):
+    evidence = (result.folder / "dra_support/evidence.md").read_text()
     assert "event: FailedPrepareDynamicResources" in evidence
+
+
+MORE_CHECKS = {
+    "gateway-stale-status": check_a_stale_status_is_a_finding_and_no_junit_failure,
+    "dra-prepare-fails": check_a_failure_brings_events,
+}
+
+
+def check_the_rest(run, result):
+    """The controls pass, nothing fails that no fault breaks, and the exit status follows from the verdicts."""
+    scenarios = scenarios_of(result)
+    for title in run.controls:
+        allowed = ("passed", "skipped") if ONE_DEVICE else ("passed",)
+        assert scenarios[title]["outcome"] in allowed, f"{title}: {scenarios[title]['reason']}"
+    for title, reason in run.inconclusive.items():
+        assert scenarios[title]["outcome"] == "inconclusive", f"{title}: {scenarios[title]['reason']}"
+        assert re.search(reason, scenarios[title]["reason"]), scenarios[title]["reason"]
+    failures = {title: scenario["reason"] for title, scenario in scenarios.items() if scenario["outcome"] == "failed"}
+    assert {title: reason for title, reason in failures.items() if title not in broken_by(run)} == {}
+
+    verdicts = set(result.verdicts().values())
+    if "failed" in verdicts:
+        assert result.status == 1
+    else:
+        assert result.status == (3 if "inconclusive" in verdicts else 0)
+
+
+def cases():
+    """Yield each run's tests together, so that its result is made once."""
+    for run in PLANNED:
+        for name in run.faults.split():
+            yield pytest.param(run, name, id=f"{FAULTS[name].requirement}-{name}")
+        yield pytest.param(run, None, id=f"controls-of-{run.name}")
+
+
+@pytest.mark.lab
+@pytest.mark.parametrize(("run", "name"), list(cases()), indirect=["run"], scope="module")
+def test_fault_gives_its_verdict_and_reason(run, name, result):
+    if name:
+        check_fault(name, result)
+    else:
+        check_the_rest(run, result)
+
+
+def test_every_fault_is_tested_once():
+    tested = [name for run in RUNS for name in run.faults.split()]
+    assert sorted(tested) == sorted(EXPECTED) == sorted(FAULTS)
+    assert sorted(UNJUDGED) == sorted(name for name, fault in FAULTS.items() if not fault.breaks)
+
+
+@pytest.mark.parametrize("planned", RUNS, ids=lambda run: run.name)
+def test_a_run_has_a_control_and_no_two_of_its_faults_break_one_scenario(planned):
+    features = catalog.by_requirement()
+    known = {f"{name}/{scenario.name}" for name, feature in features.items() for scenario in feature.scenarios}
+    named = [*broken_by(planned), *planned.controls, *planned.inconclusive]
+    assert planned.controls
+    assert set(named) <= known
+    assert len(named) == len(set(named))
