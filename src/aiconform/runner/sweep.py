@@ -136,7 +136,8 @@ def sweep(cluster: Cluster, namespaces: list[str], seconds: float, others: Seque
             said = f"still terminating: {', '.join(left)}"
             # Such a namespace is empty, and goes by itself once the API that is down is back.
             is_futile = sum(list(why) == ["NamespaceDeletionDiscoveryFailure"] for why in stuck.values()) == len(left)
-            raise NotYet(said, Inconclusive(said) if is_futile else None)
+            advice = "It goes by itself once that aggregated API is back: see `kubectl get apiservices`"
+            raise NotYet(said, Inconclusive(f"{said}. {advice}") if is_futile else None)
 
     for name in namespaces:
         cluster.delete(f"/api/v1/namespaces/{name}")
