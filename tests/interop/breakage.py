@@ -3,6 +3,7 @@
 import contextlib
 import json
 
+from aiconform.kube.objects import is_true
 from tests.support import eventually
 
 
@@ -31,6 +32,22 @@ def _stop(lab, name):
 def _start(lab, where, replicas):
     lab.kubectl("scale", *where, f"--replicas={replicas}")
     lab.kubectl("rollout", "status", *where, "--timeout=180s")
+    # While an aggregated API is down, no namespace can finish terminating. Kueue, KEDA and the adapters serve one.
+    eventually(lambda: not _unavailable_apis(lab, namespace=where[1]), 120)
+    # The namespace controller backs off meanwhile, for up to a minute.
+    eventually(lambda: not namespaces_held_up_by_an_api(lab), 120)
+
+
+def _unavailable_apis(lab, namespace):
+    """Return the APIServices that are served from a namespace, and are not available."""
+    apis = lab.cluster.list("/apis/apiregistration.k8s.io/v1/apiservices")
+    served_there = [api for api in apis if (api["spec"].get("service") or {}).get("namespace") == namespace]
+    return [api for api in served_there if not is_true(api["status"], "Available")]
+
+
+def namespaces_held_up_by_an_api(lab):
+    namespaces = lab.cluster.list("/api/v1/namespaces")
+    return [entry for entry in namespaces if is_true(entry["status"], "NamespaceDeletionDiscoveryFailure")]
 
 
 def stopped(name):
@@ -54,7 +71,8 @@ def without_webhooks(*names):
     """Removes the webhooks that have one of these in their name or their Service's."""
 
     def is_meant(hook):
-        return any(name in hook["name"] or name in hook["clientConfig"]["service"]["name"] for name in names)
+        service = hook["clientConfig"].get("service", {}).get("name", "")  # a webhook may have a URL instead
+        return any(name in hook["name"] or name in service for name in names)
 
     @contextlib.contextmanager
     def breakage(lab):
@@ -142,12 +160,4 @@ def refusing(group, resource):
 
 
 def faults(*names):
-    @contextlib.contextmanager
-    def breakage(lab):
-        lab("fault", "on", *names)
-        try:
-            yield
-        finally:
-            lab("fault", "off", *names)
-
-    return breakage
+    return lambda lab: lab.broken(*names)

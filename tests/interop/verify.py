@@ -1,0 +1,29 @@
+"""Runs one check: breaks the product, runs the suite, puts things back, and compares the verdict."""
+
+import contextlib
+import re
+
+from aiconform.documents import overlay
+from tests.support import aiconform
+
+
+def verify(lab, check, config, **options):
+    """`config` goes under the check's own. `options` are those of `lab.run`."""
+    with contextlib.ExitStack() as stack:
+        for change in check.changes:
+            stack.enter_context(change(lab))
+        result = lab.run(check.requirement, config=overlay(config, check.config), **options)
+    # Finalizers need their controller back.
+    aiconform("cleanup", "--run", result.report["runId"], "--kubeconfig", lab.status("kubeconfig"), check=True)
+
+    requirement = result.requirement(check.requirement)
+    (decider,) = [product["name"] for product in requirement["products"] if product["decided"]]
+    assert decider.partition(" (")[0] == (check.decider or check.product), result.output
+    assert requirement["verdict"] == check.verdict, result.output
+    assert result.status == {"passed": 0, "failed": 1, "inconclusive": 3}[check.verdict]
+    assert re.search(check.reason, "\n".join([requirement["reason"], *requirement["findings"]])), result.output
+    for name in check.breaks:
+        assert result.scenarios(check.requirement)[name]["outcome"] == "failed", result.output
+    if check.text:
+        (log,) = (result.folder / check.requirement).glob("*-conformance.log")
+        assert re.search(check.text, log.read_text()), log.read_text()
