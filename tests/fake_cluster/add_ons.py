@@ -135,12 +135,13 @@ class GangScheduler:
             total = self.cluster.one("Queue", f"^{queue}$")["spec"]["devices"]
             admitted = [other for other in admitted if other["metadata"]["labels"].get(QUEUE_LABEL) == queue]
         else:
-            total = sum(map(len, self.fake.kubelet.devices.values()))
+            slots = sum(int(node["status"]["allocatable"].get(objects.GPU, 0)) for node in self.cluster.all("Node"))
+            total = slots or sum(map(len, self.fake.kubelet.devices.values()))
         return total - sum(map(_devices, admitted))
 
 
 def _devices(pod):
-    return extended_resources(pod).total() + len(pod["spec"].get("resourceClaims", []))
+    return extended_resources(pod)[objects.GPU] + len(pod["spec"].get("resourceClaims", []))
 
 
 class PodAutoscaler:

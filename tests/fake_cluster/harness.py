@@ -173,6 +173,11 @@ class Fake:
 
         return self._judge(Scenario(name=found[0].name, product=product), steps)
 
+    def scenarios(self, requirement, *texts):
+        """Runs each scenario of a requirement, or each whose title contains one of the texts. Returns them by title."""
+        chosen = [title for title in titles(requirement) if not texts or any(text in title for text in texts)]
+        return {title: self.scenario(requirement, title) for title in chosen}
+
     def judge(self, function):
         """Runs a function as a scenario. Its parameters name fixtures: `workspace`, `probes`, `accelerators`..."""
 

@@ -162,3 +162,18 @@ def both_modes(fake, name="gpu-1", *, by_plugin, by_dra, labelled=True):
 def taint_rule(fake, effect="NoSchedule", **selector):
     spec = {"deviceSelector": selector, "taint": {"key": "example.com/maintenance", "effect": effect}}
     return fake.cluster.add(objects.new(objects.DRA, "DeviceTaintRule", "maintenance", spec=spec))
+
+
+def tenant_claim(fake, **amounts):
+    """Starts someone else's pod with a claim on these amounts of a GPU's capacity."""
+    request = {"name": "gpu", "exactly": {"deviceClassName": DRIVER, "capacity": {"requests": amounts}}}
+    fake.cluster.add(
+        objects.new(objects.DRA, "ResourceClaim", "gpu", "tenant", spec={"devices": {"requests": [request]}})
+    )
+    pod = objects.pod("tenant", "tenant", "", {}, {})
+    pod["spec"] |= {
+        "resourceClaims": [{"name": "gpu", "resourceClaimName": "gpu"}],
+        "tolerations": [{"operator": "Exists"}],
+    }
+    fake.cluster.add(pod)
+    fake.cluster.reconcile()

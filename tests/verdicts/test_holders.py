@@ -1,0 +1,209 @@
+"""Pods that hold accelerators: when one that goes wrong is the platform's failure, and when it is not."""
+
+import pytest
+
+from aiconform.providers.workspace import RUN_LABEL
+from tests.fake_cluster import GPU, Denied, objects
+from tests.fake_cluster.kubelet import terminated, waiting
+
+ACCESS = "secure_accelerator_access"
+OFFERS = {"device plugin": "gpus", "DRA": "dra_gpus"}
+either_mode = pytest.mark.parametrize("mode", OFFERS)
+
+
+def opens(fake, mode="device plugin"):
+    if not fake.cluster.all("Node", "gpu-1"):
+        fake.add_node("gpu-1", **{OFFERS[mode]: 2})
+    return fake.scenario(ACCESS, f"A holder opens exactly what it was granted ({mode})")
+
+
+def one_too_many(fake, mode="device plugin"):
+    if not fake.cluster.all("Node", "gpu-1"):
+        fake.add_node("gpu-1", **{OFFERS[mode]: 2})
+    return fake.scenario(ACCESS, f"One holder too many waits ({mode})")
+
+
+def device(state, **fields):
+    return {"path": "/dev/nvidia0", "state": state, **fields}
+
+
+@either_mode
+def test_a_holder_that_opens_its_own_device_passes(fake, mode):
+    opens(fake, mode).assert_passed(r"sees /dev/nvidia0 \(open, GPU-gpu-1-0\)")
+
+
+@either_mode
+@pytest.mark.parametrize(
+    ("visible", "reason"),
+    [
+        (lambda container: container.on_node, "but .* sees .*GPU-gpu-1-0.*GPU-gpu-1-1"),
+        (lambda container: [], "a granted accelerator cannot be opened"),
+        (lambda container: [device("denied")], "a granted accelerator cannot be opened"),
+        (lambda container: [device("dummy")], "a granted accelerator cannot be opened"),
+        (lambda container: [device("open")], "it gives no identity"),
+    ],
+    ids=["all", "none", "denied", "dummy", "nameless"],
+)
+def test_a_holder_that_opens_more_or_less_fails(fake, mode, visible, reason):
+    fake.kubelet.visible = visible
+    opens(fake, mode).assert_failed(reason)
+
+
+def test_a_claim_that_opens_another_device_than_it_was_allocated_fails(fake):
+    fake.kubelet.visible = lambda container: ["GPU-gpu-1-1"]
+    opens(fake, "DRA").assert_failed("the claim was allocated gpu-gpu-1-0, but .*GPU-gpu-1-1")
+
+
+def test_a_file_mode_that_stops_the_probe_is_inconclusive(fake):
+    fake.kubelet.visible = lambda container: [device("unknown", error="Permission denied")]
+    opens(fake).assert_inconclusive("probe.supplementalGroups")
+
+
+def test_a_missing_library_is_inconclusive(fake):
+    fake.kubelet.programs["inspect"] = lambda container: {"identity_error": "libnvidia-ml.so.1 is not there"}
+    opens(fake).assert_inconclusive("cannot identify it: libnvidia-ml.so.1")
+
+
+def test_a_device_that_the_runtime_cannot_inject_fails(fake):
+    fake.kubelet.state = lambda container: terminated("StartError", "unresolvable CDI devices a/b=c", 128)
+    opens(fake).assert_failed("a granted accelerator was not delivered: .*unresolvable CDI")
+
+
+def test_a_driver_that_cannot_prepare_a_claim_fails(fake):
+    def stuck(container):
+        fake.cluster.event(container.pod, "FailedPrepareDynamicResources", "the driver is not registered")
+        return waiting("ContainerCreating")
+
+    fake.kubelet.state = stuck
+    opens(fake, "DRA").assert_failed("not delivered: .*the driver is not registered")
+
+
+@pytest.mark.parametrize(
+    ("state", "reason"),
+    [
+        (waiting("ImagePullBackOff"), "will not pull"),
+        (waiting("ContainerCreating"), "raise timeouts.podStart"),
+        (terminated("StartError", "exec format error", 128), "did not start: StartError: exec format error"),
+    ],
+)
+def test_a_holder_that_does_not_start_for_another_reason_is_inconclusive(fake, state, reason):
+    fake.kubelet.state = lambda container: state
+    opens(fake).assert_inconclusive(reason)
+
+
+def test_an_answer_from_another_run_is_not_taken(fake):
+    fake.kubelet.output = lambda container: 'aiconform ffffffff {"nodes": []}\n'
+    opens(fake).assert_inconclusive("has not answered")
+
+
+def test_a_holder_that_admission_denies_is_inconclusive(fake):
+    def deny(obj):
+        if obj["kind"] == "Pod":
+            raise Denied("no GPUs for this tenant")
+
+    fake.cluster.admission.append(deny)
+    opens(fake).assert_inconclusive("refused a Pod that the suite needs: no GPUs for this tenant")
+
+
+def test_a_free_device_that_is_not_allocated_fails(fake):
+    fake.scheduler.refuses = lambda pod: f"1 Insufficient {GPU}"
+    opens(fake).assert_failed("has a free device, but pod .* cannot be scheduled")
+
+
+def test_a_node_that_has_no_cpu_left_is_inconclusive(fake):
+    fake.scheduler.refuses = lambda pod: "1 Insufficient cpu"
+    opens(fake).assert_inconclusive("cannot be scheduled: 1 Insufficient cpu")
+
+
+def test_a_tenant_that_takes_the_device_first_is_inconclusive(fake):
+    fake.before_step("a pod requests one", lambda: fake.add_tenant("gpu-1", gpus=2))
+    opens(fake).assert_inconclusive("other workloads took nvidia.com/gpu on gpu-1")
+
+
+def test_another_run_of_the_suite_is_inconclusive(fake):
+    fake.scheduler.refuses = lambda pod: f"1 Insufficient {GPU}"
+    fake.add_tenant("cpu-1", labels={RUN_LABEL: "ffffffff"})
+    opens(fake).assert_inconclusive("run ffffffff is using the cluster too")
+
+
+def test_a_driver_that_publishes_its_slices_anew_is_waited_for(fake):
+    def restart():
+        fake.cluster.remove(fake.cluster.one("ResourceSlice"))
+        fake.clock.after(3, lambda: fake.cluster.add(objects.resource_slice("gpu-1", 2)))
+
+    fake.before_step("it opens one", restart)
+    opens(fake, "DRA").assert_passed()
+
+
+def test_a_driver_that_stays_away_is_inconclusive(fake):
+    fake.before_step("it opens one", lambda: fake.cluster.remove(fake.cluster.one("ResourceSlice")))
+    opens(fake, "DRA").assert_inconclusive("does not publish just now")
+
+
+def test_a_claim_on_a_device_that_the_driver_does_not_publish_fails(fake):
+    fake.before_step("it opens one", lambda: fake.cluster.one("ResourceSlice")["spec"]["devices"].pop(0))
+    opens(fake, "DRA").assert_failed("which the driver does not publish$")
+
+
+@either_mode
+def test_a_pod_too_many_that_waits_for_a_release_passes(fake, mode):
+    one_too_many(fake, mode).assert_passed("(?s)one-too-many waits: .*one-too-many on gpu-1 sees")
+
+
+@either_mode
+def test_a_pod_too_many_that_is_started_on_a_held_device_fails(fake, mode):
+    fake.before_step("one more pod", lambda: setattr(fake.scheduler, "overcommits", True))
+    one_too_many(fake, mode).assert_failed("one pod too many was started, on gpu-gpu-1-., which is held")
+
+
+def test_a_pod_too_many_that_is_started_late_is_seen_though_the_cache_lags(fake):
+    def overcommit_later():
+        fake.cluster.cache_lag = 2.9
+        fake.clock.after(2, lambda: setattr(fake.scheduler, "overcommits", True))
+
+    fake.before_step("the scheduler keeps it waiting", overcommit_later)
+    one_too_many(fake).assert_failed("one pod too many was started")
+
+
+def test_a_pod_too_many_that_gets_a_tenants_released_device_is_inconclusive(fake):
+    fake.add_node("gpu-1", gpus=2)
+    tenant = fake.add_tenant("gpu-1", gpus=1)
+    fake.before_step("one more pod", lambda: fake.cluster.remove(tenant))
+    one_too_many(fake).assert_inconclusive("came free during the scenario")
+
+
+def test_a_pod_too_many_that_waits_for_something_else_is_not_passed(fake):
+    fake.scheduler.refuses = lambda pod: "1 Too many pods" if "too-many" in pod["metadata"]["name"] else None
+    one_too_many(fake).assert_inconclusive("waits, but not for a device: 1 Too many pods")
+
+
+def test_a_pod_too_many_that_no_scheduler_looks_at_is_not_passed(fake):
+    fake.scheduler.ignores = lambda pod: "too-many" in pod["metadata"]["name"]
+    one_too_many(fake).assert_inconclusive("the scheduler has not looked at it")
+
+
+def test_a_device_that_is_never_released_fails(fake):
+    fake.scheduler.releases_claims = False
+    one_too_many(fake, "DRA").assert_failed("a released device was not allocated again")
+
+
+def test_a_released_device_that_a_tenant_takes_is_inconclusive(fake):
+    fake.before_step("one of the holders ends", lambda: fake.add_tenant("gpu-1", gpus=1))
+    one_too_many(fake).assert_inconclusive("another workload took the released device")
+
+
+@pytest.mark.parametrize(
+    ("title", "reason"),
+    [
+        ("A selector picks", "the selector matches only .*gpu-1, but the claim got .*gpu-0"),
+        ("matches no device", "no free device matches the claim's selector, but it was allocated"),
+    ],
+)
+def test_an_allocator_that_ignores_selectors_fails(fake, title, reason):
+    def drop_selectors(obj):
+        if obj["kind"] == "ResourceClaim":
+            del obj["spec"]["devices"]["requests"][0]["exactly"]["selectors"]
+
+    fake.add_node("gpu-1", dra_gpus=2)
+    fake.cluster.admission.append(drop_selectors)
+    fake.scenario("dra_support", title).assert_failed(reason)

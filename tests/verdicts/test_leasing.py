@@ -1,0 +1,129 @@
+"""Which accelerators a scenario is given, and what it says when there are none for it."""
+
+import pytest
+
+from aiconform.providers.pools import Mode
+from tests.fake_cluster import POOL_LABEL, nvidia
+
+PLUGIN = Mode.PLUGIN
+DRA = Mode.DRA
+
+
+def lease(fake, *requests):
+    """Takes leases in one scenario, each a mode and a count. A later one meets the earlier as it would another's."""
+
+    def scenario(accelerators):
+        for mode, count in requests:
+            accelerators.lease(mode, count)
+
+    fake.configure(timeouts={"lease": 1})
+    return fake.judge(scenario)
+
+
+def test_a_cluster_without_accelerators_names_the_resources_that_may_be_one(fake):
+    fake.add_node("npu-1", resources={"example.com/npu": 2})
+    lease(fake, (PLUGIN, 1)).assert_inconclusive("no known accelerator .* describe it .*: resource example.com/npu")
+
+
+def test_a_mode_that_is_not_offered_is_skipped_only_beside_one_that_is(fake):
+    fake.add_node("gpu-1", gpus=1)
+    fake.scenario("secure_accelerator_access", "what it was granted (DRA)").assert_skipped(
+        "no known accelerator by DRA"
+    )
+
+
+def test_a_cluster_with_neither_mode_is_inconclusive(fake):
+    verdict = fake.scenario("secure_accelerator_access", "what it was granted (DRA)")
+    verdict.assert_inconclusive("no known accelerator by device plugin or DRA")
+
+
+def test_a_mode_that_cannot_be_read_is_not_taken_to_be_absent(fake):
+    fake.add_node("gpu-1", gpus=1)
+    fake.cluster.fail("GET", "resourceslices", 403, "forbidden")
+    fake.scenario("secure_accelerator_access", "what it was granted (DRA)").assert_inconclusive("forbidden")
+
+
+@pytest.mark.parametrize(
+    ("part", "change", "reason"),
+    [
+        ("spec", {"unschedulable": True}, "gpu-1 is cordoned"),
+        ("spec", {"taints": [{"key": "team", "effect": "NoSchedule"}]}, "taint team; add it to probe.tolerations"),
+        ("status", {"conditions": []}, "gpu-1 is not Ready"),
+        ("status", {"allocatable": {"nvidia.com/gpu": "0"}}, "has no healthy nvidia.com/gpu"),
+    ],
+)
+def test_a_node_that_cannot_be_used_says_why(fake, part, change, reason):
+    fake.add_node("gpu-1", gpus=1)[part] |= change
+    lease(fake, (PLUGIN, 1)).assert_inconclusive(reason)
+
+
+def test_devices_that_tenants_hold_are_not_leased(fake):
+    fake.add_node("gpu-1", gpus=2)
+    fake.add_tenant("gpu-1", gpus=1)
+    lease(fake, (PLUGIN, 2)).assert_inconclusive("no node has 2 free of nvidia.com/gpu: other workloads hold them")
+
+
+def test_two_slots_of_one_device_are_not_two_devices(fake):
+    nvidia.time_sliced(fake)
+    lease(fake, (PLUGIN, 2)).assert_skipped("no node has 2 unshared")
+
+
+def test_leases_share_a_node_and_then_move_to_the_next(fake):
+    fake.add_node("gpu-1", gpus=2)
+    fake.add_node("gpu-2", gpus=1)
+    lease(fake, *[(PLUGIN, 1)] * 3).assert_passed("on gpu-1.*\n.*on gpu-1.*\n.*on gpu-2")
+
+
+def test_a_whole_node_is_not_leased_while_one_of_its_devices_is(fake):
+    fake.add_node("gpu-1", gpus=2)
+    lease(fake, (PLUGIN, 1), (PLUGIN, None)).assert_inconclusive("a lease on all .* other scenarios hold them")
+
+
+def test_a_lease_ends_with_its_scenario_however_that_ends(fake):
+    fake.add_node("gpu-1", gpus=2)
+    verdict = lease(fake, (PLUGIN, 2), (PLUGIN, 1)).assert_inconclusive("other scenarios hold them")
+    assert verdict.journal.entry.holding == 0
+    fake.judge(lambda accelerators: accelerators.lease(PLUGIN, None)).assert_passed("leased 2 of 2")
+
+
+def test_a_whole_node_lease_prefers_several_unshared_devices(fake):
+    nvidia.whole(fake, "several")
+    nvidia.whole(fake, "single", gpus=1)
+    nvidia.time_sliced(fake, "shared")
+    lease(fake, (PLUGIN, None)).assert_passed("leased 2 of 2: nvidia.com/gpu on several")
+
+
+def test_a_node_of_the_autoscaled_pool_is_the_last_choice(fake):
+    fake.configure(clusterAutoscaling={"label": POOL_LABEL, "pool": "gpus", "resource": "nvidia.com/gpu"})
+    fake.add_node("autoscaled", gpus=1, labels={POOL_LABEL: "gpus"})
+    fake.add_node("fixed", gpus=1)
+    lease(fake, (PLUGIN, 1)).assert_passed("on fixed")
+
+
+@pytest.mark.parametrize(
+    "build",
+    [
+        lambda fake: nvidia.dra(fake, extended_resource=True),
+        lambda fake: nvidia.both_modes(fake, by_plugin=[0, 1], by_dra=[0, 1]),
+        lambda fake: nvidia.both_modes(fake, by_plugin=[0], by_dra=[1], labelled=False),
+    ],
+    ids=["backed by DRA", "both modes", "both modes, perhaps apart"],
+)
+def test_one_gpu_is_not_leased_in_both_modes(fake, build):
+    build(fake)
+    lease(fake, (PLUGIN, 1), (DRA, 1)).assert_inconclusive("other scenarios hold them")
+
+
+def test_modes_that_have_their_own_gpus_are_leased_side_by_side(fake):
+    nvidia.both_modes(fake, by_plugin=[0], by_dra=[1])
+    lease(fake, (PLUGIN, None), (DRA, None)).assert_passed(r"\(device plugin\)\n.*\(DRA\)")
+
+
+def test_a_gpu_and_its_partitions_are_not_leased_side_by_side(fake):
+    def scenario(accelerators):
+        accelerators.lease(DRA, None)
+        accelerators.lease_all(lambda pool: pool.request == nvidia.MIG_CLASS)
+
+    nvidia.dynamic_mig(fake)
+    fake.configure(timeouts={"lease": 1})
+    fake.judge(scenario).assert_inconclusive("other scenarios hold them")
