@@ -32,7 +32,7 @@ class Section(BaseModel):
     def _known_keys(cls, data: Any) -> Any:
         if not isinstance(data, dict):
             return data
-        known = [to_camel(name) for name in cls.model_fields]
+        known = [field.alias or name for name, field in cls.model_fields.items()]
         for key in data:
             if key not in known:
                 raise UnknownKey(key, known)
