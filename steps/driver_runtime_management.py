@@ -22,21 +22,31 @@ def advertised(workspace: Workspace) -> list[Advert]:
 
 @then(parsers.parse("each accelerator node names its {part} version"))
 def each_names(workspace: Workspace, part: str) -> None:
+    def unnamed_on_all(adverts: list[Advert]) -> set[str]:
+        """A platform may have no convention for the runtime version, as GKE has none. For the driver it must."""
+        if part != "runtime":
+            return set()
+        named = {advert.accelerator.name for advert in adverts if advert.parts.get(part)}
+        return {advert.accelerator.name for advert in adverts} - named
+
     def silence(adverts: list[Advert]) -> str | None:
-        silent = [advert.node for advert in adverts if advert.parts.get(part) == {}]
-        return (
-            f"{len(silent)} node(s) advertise no {part} version, such as {silent[0]}. {versions.ADVICE}"
-            if silent
-            else None
-        )
+        excused = unnamed_on_all(adverts)
+        silent = [a.node for a in adverts if a.parts.get(part) == {} and a.accelerator.name not in excused]
+        if silent:
+            return f"{len(silent)} node(s) advertise no {part} version, such as {silent[0]}. {versions.ADVICE}"
+        return None
 
     # A node that has just joined offers its accelerators before it is labelled.
     what, seconds = f"every node to name its {part} version", workspace.timeouts.controller
     adverts = workspace.expect(what, lambda: advertised(workspace), silence, seconds)
-    for said, count in Counter(", ".join(a.parts[part]) for a in adverts if part in a.parts).items():
+    for said, count in Counter(", ".join(a.parts[part]) for a in adverts if a.parts.get(part)).items():
         workspace.observe(f"{count} node(s): {said}")
     if without := next((advert.accelerator.name for advert in adverts if part not in advert.parts), None):
         raise NotShown(f"the profile {without} names no {part} that a node gives to containers")
+    if unnamed := sorted(unnamed_on_all(adverts)):
+        raise NotShown(
+            f"no {unnamed[0]} node advertises a {part} version, so only the driver's is judged. {versions.ADVICE}"
+        )
 
 
 @when("a container that holds an accelerator reads its versions on each node", target_fixture="readings")
