@@ -2,31 +2,103 @@
 
 import re
 import ssl
+import threading
 import time
 import urllib.error
 import urllib.request
+from collections.abc import Iterable
 
 from . import Answer, Json
+
+TIMEOUT_SECONDS = 10
+MOST_NAMES = 200
+# A line of the Prometheus text format. A name that is not a plain word is quoted, inside the braces.
+SAMPLE = re.compile(r'([a-zA-Z_:][\w:.]*)(?:\s*\{|\s+(?:[-+.\d]|NaN|Inf))|\{"([^"]+)"[^:]')
+# Client libraries add these to any page.
+RUNTIME_PREFIXES = ("go_", "process_", "promhttp_", "python_")
+
+
+def summarise(lines: Iterable[str], keep: str) -> Json:
+    """Return the lines to keep, the metric names on the whole page, and its first line that is no metric."""
+    kept = []
+    names = set()
+    other_text = ""
+    for line in lines:
+        if re.match(keep, line):
+            kept.append(line)
+        if sample := SAMPLE.match(line):
+            names.add(sample[1] or sample[2])
+        elif not other_text and not line.startswith("#"):
+            other_text = line[:80]
+    in_order = sorted(names, key=lambda name: (name.startswith(RUNTIME_PREFIXES), name))
+    return {"body": "\n".join(kept), "names": in_order[:MOST_NAMES], "other_text": other_text}
+
+
+def tls_context(orders: Json) -> ssl.SSLContext | None:
+    if orders.get("detect_tls"):
+        context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+        context.check_hostname = False
+        context.verify_mode = ssl.CERT_NONE
+        return context
+    if authority := orders.get("authority"):
+        return ssl.create_default_context(cadata=authority)
+    return None
 
 
 def read(url: str, orders: Json) -> Json:
     handlers: list[urllib.request.BaseHandler] = [urllib.request.ProxyHandler({})]
     try:
-        if authority := orders.get("authority"):
-            handlers.append(urllib.request.HTTPSHandler(context=ssl.create_default_context(cadata=authority)))
+        if context := tls_context(orders):
+            handlers.append(urllib.request.HTTPSHandler(context=context))
         request = urllib.request.Request(url, headers=orders.get("headers", {}))
-        with urllib.request.build_opener(*handlers).open(request, timeout=10) as reply:
-            lines = reply.read().decode(errors="replace").splitlines()
-        return {"status": 200, "body": "\n".join(line for line in lines if re.match(orders["keep"], line))}
+        with urllib.request.build_opener(*handlers).open(request, timeout=TIMEOUT_SECONDS) as reply:
+            lines = (line.decode("utf-8-sig", errors="replace").strip() for line in reply)
+            if not orders["keep"]:
+                return {"status": 200, "body": "\n".join(lines)}
+            return {"status": 200, "url": reply.url, **summarise(lines, orders["keep"])}
     except urllib.error.HTTPError as error:
         return {"status": error.code, "body": error.read(300).decode(errors="replace")}
     except Exception as error:  # whatever went wrong, the next round may work
         return {"status": 0, "body": str(error)}
 
 
+def read_with_or_without_tls(url: str, orders: Json) -> Json:
+    """Read an http:// URL, and try HTTPS on the same port if that fails."""
+    plain = read(url, orders)
+    # A TLS server drops a plain request, or answers it with 400.
+    if plain["status"] not in (0, 400) or re.search("refused|timed out", plain["body"]):
+        return plain
+    secure = read(url.replace("http://", "https://", 1), orders)
+    if secure["status"]:
+        return secure
+    return {"status": plain["status"], "body": f"{plain['body'].strip()}; over HTTPS: {secure['body']}"}
+
+
+def follow(key: str, orders: Json, replies: Json) -> None:
+    url = orders["urls"][key]
+    while True:
+        if orders.get("detect_tls") and url.startswith("http://"):
+            reply = read_with_or_without_tls(url, orders)
+        else:
+            reply = read(url, orders)
+        replies[key] = reply
+        # Stay with HTTPS while it works, or the server logs a failed handshake every second.
+        is_secure = reply.get("url", "").startswith("https://")
+        url = orders["urls"][key].replace("http://", "https://", 1) if is_secure else orders["urls"][key]
+        time.sleep(1)
+
+
 def run(orders: Json, answer: Answer) -> None:
+    """Read each URL in a thread of its own, so that one that hangs does not hold up the others."""
+    pending = {"status": 0, "body": "timed out"}
+    replies: Json = dict.fromkeys(orders["urls"], pending)
+    for key in orders["urls"]:
+        threading.Thread(target=follow, args=(key, orders, replies), daemon=True).start()
+    deadline = time.monotonic() + TIMEOUT_SECONDS
+    while pending in replies.values() and time.monotonic() < deadline:
+        time.sleep(0.02)
     last = None
     while True:
-        if (now := {key: read(url, orders) for key, url in orders["urls"].items()}) != last:
+        if (now := dict(replies)) != last:
             answer(last := now)
-        time.sleep(1)
+        time.sleep(0.5)

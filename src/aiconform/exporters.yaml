@@ -1,15 +1,36 @@
 # Accelerator metrics exporters. `pod` is searched for in "namespace/name" of each pod on an accelerator node.
 # In each list, the first metric that a device has is the one that counts.
 - name: dcgm
+  accelerator: nvidia
   pod: dcgm-exporter
   port: 9400
+  nodeLabels: {kubernetes.azure.com/dcgm-exporter: enabled} # a systemd service on AKS's managed GPU pools
+  hostPort: 19400
   identity: [UUID, GPU_I_ID] # MIG devices share their GPU's UUID
-  utilisation: {DCGM_FI_DEV_GPU_UTIL: percent, DCGM_FI_PROF_GR_ENGINE_ACTIVE: ratio}
-  memory: {DCGM_FI_DEV_FB_USED: MiB}
-  temperature: [DCGM_FI_DEV_GPU_TEMP]
-  power: [DCGM_FI_DEV_POWER_USAGE]
-  interconnect: [DCGM_FI_PROF_PCIE_TX_BYTES, DCGM_FI_PROF_NVLINK_TX_BYTES, DCGM_FI_DEV_NVLINK_BANDWIDTH_TOTAL]
+  # Each name is followed by the one that dcgm-exporter 4.9 has for it. A counters file can keep the old names.
+  utilisation:
+    DCGM_FI_DEV_GPU_UTIL: percent
+    DCGM_FI_DEV_GPU_UTIL_RATIO: ratioOrPercent # before DCGM 4.7, another name for the percentage
+    DCGM_FI_PROF_GR_ENGINE_ACTIVE: ratio
+    DCGM_FI_PROF_GR_ENGINE_UTIL_RATIO: ratio
+  memory: {DCGM_FI_DEV_FB_USED: MiB, DCGM_FI_DEV_FB_USED_BYTES: bytes}
+  temperature: [DCGM_FI_DEV_GPU_TEMP, DCGM_FI_DEV_GPU_TEMP_CELSIUS]
+  power: [DCGM_FI_DEV_POWER_USAGE, DCGM_FI_DEV_BOARD_POWER_WATTS]
+  interconnect:
+    - DCGM_FI_PROF_PCIE_TX_BYTES
+    - DCGM_FI_PROF_PCIE_TX_BYTES_PER_SECOND
+    - DCGM_FI_DEV_NVLINK_BANDWIDTH_TOTAL
+    - DCGM_FI_DEV_NVLINK_THROUGHPUT_BYTES_PER_SECOND
+    - DCGM_FI_PROF_NVLINK_TX_BYTES
+- name: gke-gpu # GKE's device plugin
+  accelerator: nvidia
+  pod: /nvidia-gpu-device-plugin
+  port: 2112
+  identity: [accelerator_id]
+  utilisation: {duty_cycle_gpu_node: percent}
+  memory: {memory_used_gpu_node: bytes}
 - name: amd
+  accelerator: amd
   pod: '^(?!kube-amd-network/).*amd.*metrics-exporter' # the exporter for AMD's network cards has the same name
   port: 5000
   prefix: '(\w+_)?' # the installer's choice
@@ -21,6 +42,7 @@
   power: [gpu_power_usage, gpu_package_power, gpu_average_package_power]
   interconnect: [pcie_bandwidth, gpu_xgmi_link_tx]
 - name: intel-xpumd # XPU Manager 2
+  accelerator: intel
   pod: /.*xpumd
   port: 8080
   identity: [pci_bdf]
@@ -30,6 +52,7 @@
   power: [hw_power_watts]
   interconnect: [hw_gpu_io_bytes_total]
 - name: intel-xpum
+  accelerator: intel
   pod: /.*xpu-?manager
   port: 29999
   identity: [uuid]
@@ -39,6 +62,7 @@
   power: [xpum_power_watts]
   interconnect: [xpum_pcie_write_bytes_total, xpum_fabric_tx_bytes_total]
 - name: gaudi
+  accelerator: gaudi
   pod: habana.*metric-exporter|/metric-exporter-ds-
   port: 41611
   identity: [UUID]
@@ -48,6 +72,7 @@
   power: [habanalabs_power_mW]
   interconnect: [habanalabs_pcie_transmit_throughput, habanalabs_pcie_tx]
 - name: neuron
+  accelerator: neuron
   pod: neuron-monitor
   port: 8000
   onlyInUse: true
@@ -55,6 +80,7 @@
   utilisation: {neuroncore_utilization_ratio: ratio}
   memory: {neuroncore_memory_usage_tensors: bytes, neuroncore_memory_usage_model_code: bytes}
 - name: tpu
+  accelerator: tpu
   pod: tpu-device-plugin
   port: 2112
   onlyInUse: true
@@ -62,6 +88,7 @@
   utilisation: {duty_cycle: percent}
   memory: {memory_used: bytes}
 - name: ascend
+  accelerator: ascend
   pod: npu-exporter
   port: 8082
   identity: [id]

@@ -1,10 +1,12 @@
 """The sections for the add-ons that the MUST requirements rest on."""
 
+import functools
 import re
 from pathlib import Path
-from typing import Annotated, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field, StringConstraints, model_validator
+import yaml
+from pydantic import ConfigDict, Field, StringConstraints, model_validator
 
 from aiconform.config.base import Name, Namespace, Patch, Product, Section, Template, Text
 from aiconform.documents import overlay
@@ -101,18 +103,58 @@ class Monitoring(Product):
         return self
 
 
+@functools.cache
+def built_in_exporters() -> dict[str, dict[str, Any]]:
+    entries = yaml.safe_load(Path(__file__).parent.with_name("exporters.yaml").read_text())
+    return {entry["name"]: entry for entry in entries}
+
+
+def _required_unless_built_in(schema: dict[str, Any]) -> None:
+    described = {"required": schema.pop("required"), "anyOf": [{"required": ["pod"]}, {"required": ["nodeLabels"]}]}
+    built_in = {"required": ["name"], "properties": {"name": {"enum": list(built_in_exporters())}}}
+    schema["anyOf"] = [described, built_in]
+
+
 class Exporter(Product):
-    pod: re.Pattern[str]
+    model_config = ConfigDict(json_schema_extra=_required_unless_built_in)
+
+    accelerator: Text | None = None
+    pod: re.Pattern[str] | None = None
+    node_labels: dict[Text, str] = {}
     port: int = Field(ge=1, le=65535)
+    host_port: int | None = Field(default=None, ge=1, le=65535)
     path: Annotated[str, StringConstraints(pattern=r"^/\S*$")] = "/metrics"
     prefix: re.Pattern[str] = re.compile("")
     only_in_use: bool = False
     identity: list[Text] = Field(min_length=1)
-    utilisation: dict[str, Literal["percent", "ratio"]] = Field(min_length=1)
+    utilisation: dict[str, Literal["percent", "ratio", "ratioOrPercent"]] = Field(min_length=1)
     memory: dict[str, Literal["bytes", "MiB"]] = Field(min_length=1)
     temperature: list[Text] = []
     power: list[Text] = []
     interconnect: list[Text] = []
+
+    @model_validator(mode="before")
+    @classmethod
+    def _over_built_in(cls, data: Any) -> Any:
+        """Fill an entry that has a built-in exporter's name with the keys that it leaves out."""
+        if not isinstance(data, dict) or not isinstance(data.get("name"), str):
+            return data
+        given = {key: value for key, value in data.items() if value is not None}
+        overruled = set()
+        if given.keys() & {"pod", "nodeLabels"}:
+            overruled = {"pod", "nodeLabels", "hostPort"}
+        elif "port" in given:
+            overruled = {"hostPort"}
+        built_in = built_in_exporters().get(data["name"], {})
+        return data | {key: value for key, value in built_in.items() if key not in overruled} | given
+
+    @model_validator(mode="after")
+    def _can_be_found(self) -> Self:
+        if not self.pod and not self.node_labels:
+            raise ValueError("give pod, or nodeLabels for an exporter that is a service of the host")
+        if self.host_port and not self.node_labels:
+            raise ValueError("hostPort needs nodeLabels, which say on which nodes the exporter runs")
+        return self
 
 
 class Operator(Product):

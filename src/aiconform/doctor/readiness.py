@@ -122,12 +122,17 @@ class Examination:
         self._usable(result, *Mode)
 
     def accelerator_metrics(self, result: Readiness) -> None:
-        usable = dict.fromkeys(pool.node for pool in self._usable(result, *Mode, everywhere=True))
-        sample = list(usable)[: self.config.probe.max_nodes]
-        found = exporters.instances(self.cluster, self.config, sample)
-        result.found += sorted({exporter.name + " (stand-in)" * exporter.stand_in for exporter, _ in found.values()})
-        if bare := [node for node in sample if node not in found]:
-            raise Inconclusive(f"no exporter runs on {', '.join(bare)}. Let it tolerate that node's taints")
+        usable = self._usable(result, *Mode, everywhere=True)
+        sample = list(dict.fromkeys(pool.node for pool in usable))[: self.config.probe.max_nodes]
+        found = exporters.endpoints(self.cluster, self.config, sample)
+        places = dict.fromkeys((pool.node, pool.accelerator.name) for pool in usable if pool.node in sample)
+        result.found += sorted({each.exporter.name + " (stand-in)" * each.exporter.stand_in for each in found})
+        for accelerator in dict.fromkeys(name for _, name in places):
+            its_nodes = [node for node, name in places if name == accelerator]
+            exporters.require_one_for(accelerator, its_nodes, found)
+            served = {each.node for each in found if each.serves(accelerator)}
+            if bare := [node for node in its_nodes if node not in served]:
+                raise Inconclusive(f"no exporter runs on {', '.join(bare)}. Let it tolerate that node's taints")
 
     def ai_service_metrics(self, result: Readiness) -> None:
         def check() -> None:

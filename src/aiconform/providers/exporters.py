@@ -1,11 +1,11 @@
-"""Finds the accelerator exporter on each node, and scrapes every instance of it."""
+"""Finds the accelerator exporters on each node, and scrapes every one of them."""
 
-from collections.abc import Callable, Sequence
-from pathlib import Path
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import TypeVar
 
-import yaml
-
-from aiconform.config import Config, Exporter
+from aiconform.config import Config, Exporter, built_in_accelerators
+from aiconform.config.addons import built_in_exporters
 from aiconform.errors import Inconclusive, Violation
 from aiconform.kube.client import Cluster
 from aiconform.kube.objects import Json, host_port, name_of
@@ -14,87 +14,183 @@ from aiconform.providers import readings
 from aiconform.providers.probes import Probes
 from aiconform.providers.readings import Reading
 from aiconform.providers.watcher import Watcher
-from aiconform.suite import PACKAGE
 
+T = TypeVar("T")
 ByNode = dict[str, list[Reading]]
+INSTALL = "Install the vendor's, or describe yours under exporters in the config"
+NODE_ADDRESS_TYPES = ("InternalIP", "ExternalIP", "InternalDNS", "Hostname")
+
+
+@dataclass(frozen=True)
+class Endpoint:
+    """A port at which an exporter may serve a node's metrics."""
+
+    exporter: Exporter = field(compare=False)
+    owner: Json = field(compare=False)  # the pod, or the node for a service of the host
+    node: str
+    source: str  # the owner, for messages
+    url: str
+    key: str  # unique among a scenario's endpoints
+
+    def serves(self, accelerator: str) -> bool:
+        """Return whether it can report this profile's devices. A profile of the user's may be for any vendor."""
+        return self.exporter.accelerator in (None, accelerator) or (
+            accelerator not in built_in_accelerators() and self.exporter.accelerator in built_in_accelerators()
+        )
+
+
+@dataclass(frozen=True)
+class Page:
+    """An endpoint's latest reply."""
+
+    endpoint: Endpoint
+    status: int  # 0 for no reply
+    body: str  # the lines that the suite reads, or the error
+    readings: list[Reading] = field(default_factory=list)
+    names: list[str] = field(default_factory=list)  # of all its metrics
+    other_text: str = ""  # its first line that is no metric
+    syntax_error: str = ""
+
+    @property
+    def answer(self) -> str:
+        return f"{self.endpoint.source} at {self.endpoint.url} answered {self.status or 'nothing'}: {self.body[:200]}"
 
 
 def known(config: Config) -> list[Exporter]:
-    return [
-        *config.exporters,
-        *map(Exporter.model_validate, yaml.safe_load(Path(PACKAGE, "exporters.yaml").read_text())),
-    ]
+    return [*config.exporters, *map(Exporter.model_validate, built_in_exporters().values())]
 
 
-def _url(exporter: Exporter, pod: Json) -> str:
-    ports = [port for container in pod["spec"]["containers"] for port in container.get("ports", [])]
-    named = [port["containerPort"] for port in ports if "metrics" in port.get("name", "")]
-    port = exporter.port if exporter.port in named or not named else named[0]
-    return f"http://{host_port(pod['status']['podIP'], port)}{exporter.path}"
+def _likely_ports(exporter: Exporter, pod: Json) -> list[int]:
+    """List where a built-in exporter may listen: its installer can move it, and a sidecar has metrics too."""
+    declared = [port for container in pod["spec"]["containers"] for port in container.get("ports", [])]
+    named = [port["containerPort"] for port in declared if "metrics" in port.get("name", "")]
+    return [exporter.port] if exporter.port in named else [*named, exporter.port]
+
+
+def _endpoint(exporter: Exporter, owner: Json, node: str, source: str, address: str, port: int) -> Endpoint:
+    url = f"http://{host_port(address, port)}{exporter.path}"
+    return Endpoint(exporter, owner, node, source, url, key=f"{node} {exporter.name} {url}")
+
+
+def _in_pod(pod: Json, node: str, config: Config, built_in: list[Exporter]) -> Iterator[Endpoint]:
+    """What the config says of a pod replaces what is built in, so that its port wins."""
+    name = f"{pod['metadata']['namespace']}/{name_of(pod)}"
+    if not (address := pod["status"].get("podIP")):
+        return
+    configured = [exporter for exporter in config.exporters if exporter.pod and exporter.pod.search(name)]
+    for exporter in configured or [exporter for exporter in built_in if exporter.pod and exporter.pod.search(name)]:
+        for port in [exporter.port] if configured else _likely_ports(exporter, pod):
+            yield _endpoint(exporter, pod, node, f"pod {name}", address, port)
+
+
+def _on_host(node: Json, config: Config, built_in: list[Exporter]) -> Iterator[Endpoint]:
+    labels = node["metadata"].get("labels", {})
+
+    def selected(exporters: list[Exporter]) -> list[Exporter]:
+        return [each for each in exporters if each.node_labels and each.node_labels.items() <= labels.items()]
+
+    addresses = node.get("status", {}).get("addresses", [])
+    preferred = (entry["address"] for kind in NODE_ADDRESS_TYPES for entry in addresses if entry["type"] == kind)
+    name = name_of(node)
+    address = next(preferred, name)
+    for exporter in selected(config.exporters) or selected(built_in):
+        port = exporter.host_port or exporter.port
+        yield _endpoint(exporter, node, name, f"the host service of {name}", address, port)
+
+
+def endpoints(cluster: Cluster, config: Config, nodes: Sequence[str]) -> list[Endpoint]:
+    """Find every exporter on these nodes, in a pod or on the host. It raises if there is none at all."""
+    built_in = known(config)[len(config.exporters) :]
+    found: list[Endpoint] = []
+    for name in nodes:
+        for pod in cluster.list("/api/v1/pods", fieldSelector=f"spec.nodeName={name},status.phase=Running"):
+            found += _in_pod(pod, name, config, built_in)
+        if node := cluster.find(f"/api/v1/nodes/{name}"):
+            found += _on_host(node, config, built_in)
+    if not found:
+        raise Inconclusive(f"no known accelerator exporter runs on {', '.join(nodes)}. {INSTALL}")
+    return found
+
+
+def require_one_for(accelerator: str, nodes: Sequence[str], found: Sequence[Endpoint]) -> None:
+    """Raise unless one of the nodes has an exporter for this profile's devices."""
+    if not any(endpoint.node in nodes and endpoint.serves(accelerator) for endpoint in found):
+        raise Inconclusive(f"no known exporter for {accelerator} devices runs on {', '.join(nodes)}. {INSTALL}")
 
 
 def instances(cluster: Cluster, config: Config, nodes: Sequence[str]) -> dict[str, tuple[Exporter, Json]]:
-    """By node, its exporter and that one's pod."""
-    by_node, exporters = {}, known(config)
-    for node in nodes:
-        pods = cluster.list("/api/v1/pods", fieldSelector=f"spec.nodeName={node},status.phase=Running")
-        found = (
-            (e, pod)
-            for e in exporters
-            for pod in pods
-            if e.pod.search(f"{pod['metadata']['namespace']}/{name_of(pod)}")
-        )
-        if instance := next(found, None):
-            by_node[node] = instance
-    if not by_node:
-        raise Inconclusive(
-            f"no known accelerator exporter runs on {', '.join(nodes)}. "
-            "Install the vendor's, or describe yours under exporters in the config"
-        )
+    """By node, the first of its `endpoints`: the exporter, and its pod or else the node."""
+    by_node: dict[str, tuple[Exporter, Json]] = {}
+    for endpoint in endpoints(cluster, config, nodes):
+        by_node.setdefault(endpoint.node, (endpoint.exporter, endpoint.owner))
     return by_node
+
+
+def page_of(endpoint: Endpoint, reply: Json) -> Page:
+    """Parse one of the watcher's replies."""
+    status, body = reply["status"], reply["body"]
+    if status != 200:
+        return Page(endpoint, status, body.strip())
+    try:
+        found = readings.parse(endpoint.exporter, body)
+    except ValueError as error:
+        return Page(endpoint, status, body, syntax_error=str(error) or "a line cannot be parsed")
+    return Page(endpoint, status, body, found, reply.get("names", []), reply.get("other_text", ""))
 
 
 class Exporters:
     def __init__(self, probes: Probes, nodes: Sequence[str]) -> None:
         self.workspace, self.nodes = probes.workspace, nodes
-        self._instances = instances(self.workspace.cluster, self.workspace.config, nodes)
-        for exporter, _ in self._instances.values():
-            self.workspace.journal.uses(exporter.name, exporter.stand_in)
-        urls = {node: _url(*instance) for node, instance in self._instances.items()}
-        keep = "|".join(
-            {readings.pattern(exporter).replace("?P<name>", "") for exporter, _ in self._instances.values()}
-        )
-        self._watcher = Watcher(probes, urls, keep)
+        self.endpoints = endpoints(self.workspace.cluster, self.workspace.config, nodes)
+        for endpoint in self.endpoints:
+            self.workspace.journal.uses(endpoint.exporter.name, endpoint.exporter.stand_in)
+        urls = {endpoint.key: endpoint.url for endpoint in self.endpoints}
+        patterns = {readings.pattern(endpoint.exporter).replace("?P<name>", "") for endpoint in self.endpoints}
+        self._watcher = Watcher(probes, urls, "|".join(sorted(patterns)), detect_tls=True)
+        self._unverified: set[str] = set()
 
     @property
     def only_in_use(self) -> bool:
-        return any(exporter.only_in_use for exporter, _ in self._instances.values())
+        return any(endpoint.exporter.only_in_use for endpoint in self.endpoints)
+
+    def pages(self) -> list[Page]:
+        """Return every endpoint's latest reply, also where that is an error."""
+        replies = self._watcher.latest()
+        for endpoint in self.endpoints:
+            url = replies[endpoint.key].get("url", "")
+            if url.startswith("https://") and url not in self._unverified:
+                self._unverified.add(url)
+                self.workspace.observe(f"{endpoint.source} was read at {url}; its certificate was not verified")
+        return [page_of(endpoint, replies[endpoint.key]) for endpoint in self.endpoints]
 
     def read(self) -> ByNode:
-        """A node with no exporter has no readings."""
-        by_node: ByNode = {node: [] for node in self.nodes}
-        for node, reply in self._watcher.latest().items():
-            exporter, pod = self._instances[node]
-            said = f"{name_of(pod)} answered {reply['status'] or 'nothing'}: {reply['body'][:200]}"
-            if reply["status"] != 200:
-                advice = "Let the suite's namespace reach it, or set its port under exporters in the config"
-                raise NotYet(said, Inconclusive(f"the exporter cannot be read: {said}. {advice}"))
-            try:
-                by_node[node] = readings.parse(exporter, reply["body"])
-            except ValueError as error:
-                raise Violation(f"the page of {name_of(pod)} is not in the Prometheus format: {error}") from error
+        """By node, the readings of its exporter that reports the most devices. A node with no exporter has none."""
+        pages = self.pages()
+        by_node: ByNode = {}
+        for node in self.nodes:
+            own = [page for page in pages if page.endpoint.node == node]
+            if own and all(page.status != 200 for page in own):
+                raise NotYet(own[0].answer, Inconclusive(f"the exporter cannot be read: {own[0].answer}"))
+            by_node[node] = max((page.readings for page in own), key=len, default=[])
         return by_node
 
     def expect(self, what: str, problem: Callable[[ByNode], str | None], seconds: float) -> ByNode:
-        """Waits until `problem` finds none, since exporters refresh only now and then."""
+        """Waits until `problem` finds none in what `read` gives."""
+        return self._expect(what, self.read, problem, seconds)
+
+    def expect_pages(self, what: str, problem: Callable[[list[Page]], str | None]) -> list[Page]:
+        """Wait until `problem` finds none, since exporters refresh only now and then."""
+        return self._expect(what, self.pages, problem, self.workspace.timeouts.metric)
+
+    def _expect(self, what: str, read: Callable[[], T], problem: Callable[[T], str | None], seconds: float) -> T:
+        cluster = self.workspace.cluster
         try:
-            return self.workspace.expect(what, self.read, problem, seconds)
+            return self.workspace.expect(what, read, problem, seconds)
         except Violation as error:
-            if gone := [node for node in self.nodes if not self.workspace.cluster.find(f"/api/v1/nodes/{node}")]:
+            if gone := [node for node in self.nodes if not cluster.find(f"/api/v1/nodes/{node}")]:
                 raise Inconclusive(f"{gone[0]} left the cluster during the run; run again") from error
-            now = instances(self.workspace.cluster, self.workspace.config, self.nodes)
-            if {pod["metadata"]["uid"] for _, pod in now.values()} - {
-                pod["metadata"]["uid"] for _, pod in self._instances.values()
-            }:
+            before = {endpoint.owner["metadata"]["uid"] for endpoint in self.endpoints}
+            now = endpoints(cluster, self.workspace.config, self.nodes)
+            if any(endpoint.owner["metadata"]["uid"] not in before for endpoint in now):
                 raise Inconclusive(f"an exporter was started during the scenario; run again ({error})") from error
             raise

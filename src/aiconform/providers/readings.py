@@ -1,12 +1,15 @@
 """Reads an accelerator exporter's page into one reading per device."""
 
 import re
+from collections import defaultdict
 from dataclasses import dataclass, field
 
 from prometheus_client.parser import text_string_to_metric_families
+from prometheus_client.samples import Sample
 
 from aiconform.config import Exporter
 
+RATIO_OR_PERCENT = "ratioOrPercent"
 FULL = {"percent": 100, "ratio": 1}
 BYTES = {"bytes": 1, "MiB": 2**20}
 MOST_MEMORY = 4 * 2**40
@@ -27,22 +30,27 @@ class Reading:
     def is_device(self, identity: str) -> bool:
         return _comparable(identity) in self.label_values
 
+    def unit(self, name: str) -> str:
+        """Return the unit of a utilisation or memory metric. One that may be either is a ratio if its value can be."""
+        unit = self.exporter.utilisation.get(name) or self.exporter.memory[name]
+        if unit == RATIO_OR_PERCENT:
+            return "percent" if max(self.values[name]) > OVERSHOOT else "ratio"
+        return unit
+
     def busy_percent(self) -> float | None:
         name = self.metric("utilisation")
-        return max(self.values[name]) * 100 / FULL[self.exporter.utilisation[name]] if name else None
+        return max(self.values[name]) * 100 / FULL[self.unit(name)] if name else None
 
     def nonsense(self) -> list[str]:
-        limits: dict[str, tuple[float, str]] = {
-            name: (FULL[unit] * OVERSHOOT, unit) for name, unit in self.exporter.utilisation.items()
-        }
-        limits |= {name: (MOST_MEMORY / BYTES[unit], unit) for name, unit in self.exporter.memory.items()}
-        judged = filter(None, map(self.metric, ("utilisation", "memory")))
-        return [
-            f"{name} of {self.identity} is {value:g}, which cannot be in {limits[name][1]}"
-            for name in judged
-            for value in self.values[name]
-            if not 0 <= value <= limits[name][0]
-        ]
+        """Describe each utilisation and memory value that is impossible in its unit."""
+        found = []
+        for name in filter(None, map(self.metric, ("utilisation", "memory"))):
+            unit = self.unit(name)
+            limit = FULL[unit] * OVERSHOOT if unit in FULL else MOST_MEMORY / BYTES[unit]
+            for value in self.values[name]:
+                if not 0 <= value <= limit:
+                    found.append(f"{name} of {self.identity} is {value:g}, which cannot be in {unit}")
+        return found
 
 
 def _comparable(identity: str) -> str:
@@ -50,21 +58,46 @@ def _comparable(identity: str) -> str:
     return re.sub(r"^0000(?=[0-9a-f]{4}:)", "", identity.lower())
 
 
+def metric_names(exporter: Exporter) -> list[str]:
+    """List the exporter's metrics that the suite reads."""
+    return [*exporter.utilisation, *exporter.memory, *exporter.temperature, *exporter.power, *exporter.interconnect]
+
+
 def pattern(exporter: Exporter) -> str:
     """Matches the names of the exporter's metrics that the suite reads, with the name itself as group `name`."""
-    names = [*exporter.utilisation, *exporter.memory, *exporter.temperature, *exporter.power, *exporter.interconnect]
-    return rf"{exporter.prefix.pattern}(?P<name>{'|'.join(map(re.escape, names))})\b"
+    return rf"{exporter.prefix.pattern}(?P<name>{'|'.join(map(re.escape, metric_names(exporter)))})\b"
+
+
+def samples(page: str) -> list[Sample]:
+    """Parse a page in the Prometheus text format, or raise ValueError."""
+    # Without its TYPE line, a counter keeps the name that it has on the page.
+    lines = "\n".join(line for line in page.split("\n") if not line.startswith("#"))
+    try:
+        return [sample for family in text_string_to_metric_families(lines) for sample in family.samples]
+    except IndexError as error:  # the parser's answer to some lines that are cut short
+        raise ValueError("a line is incomplete") from error
+
+
+def _without_breakdowns(series: list[Sample]) -> list[Sample]:
+    """Drop each series that only adds labels to another.
+
+    Beside a shared GPU's own series, dcgm-exporter has one for each pod. That is a sum over processes, and can
+    exceed 100%.
+    """
+    return [one for one in series if not any(other.labels.items() < one.labels.items() for other in series)]
 
 
 def parse(exporter: Exporter, page: str) -> list[Reading]:
     """Raises ValueError if the page is not in the Prometheus text format."""
-    readings: dict[str, Reading] = {}
-    # Without its TYPE line, a counter keeps the name that it has on the page.
-    samples = "\n".join(line for line in page.splitlines() if not line.startswith("#"))
-    for sample in (sample for family in text_string_to_metric_families(samples) for sample in family.samples):
+    known_name = re.compile(pattern(exporter))
+    grouped: dict[tuple[str, str], list[Sample]] = defaultdict(list)
+    for sample in samples(page):
         identity = "/".join(filter(None, map(sample.labels.get, exporter.identity)))
-        if identity and (known := re.fullmatch(pattern(exporter), sample.name)):
-            reading = readings.setdefault(identity, Reading(exporter, identity))
-            reading.label_values |= set(map(_comparable, sample.labels.values()))
-            reading.values.setdefault(known["name"], []).append(sample.value)
+        if identity and (known := known_name.fullmatch(sample.name)):
+            grouped[identity, known["name"]].append(sample)
+    readings: dict[str, Reading] = {}
+    for (identity, name), series in grouped.items():
+        reading = readings.setdefault(identity, Reading(exporter, identity))
+        reading.label_values |= {_comparable(value) for sample in series for value in sample.labels.values()}
+        reading.values[name] = [sample.value for sample in _without_breakdowns(series)]
     return list(readings.values())

@@ -13,13 +13,27 @@ class Watcher:
         *,
         headers: dict[str, str] | None = None,
         authority: str | None = None,
+        detect_tls: bool = False,
     ) -> None:
-        """`keep` matches the start of the lines that are wanted. All of this is published as evidence."""
-        orders = {"urls": urls, "keep": keep, "headers": headers or {}, "authority": authority}
+        """`keep` matches the start of the lines that are wanted. All of this is published as evidence.
+
+        With `detect_tls`, a port that speaks TLS is read over HTTPS, and its certificate is not verified.
+        """
+        orders = {
+            "urls": urls,
+            "keep": keep,
+            "headers": headers or {},
+            "authority": authority,
+            "detect_tls": detect_tls,
+        }
         self.probes = probes
         self.pod = probes.start("watcher", [probes.container("probe", "fetch", orders)])
         probes.answer(self.pod)
 
     def latest(self) -> dict[str, Json]:
-        """For each URL's key, its `status` (0 for no reply) and `body`."""
+        """For each URL's key, its `status` (0 for no reply) and `body`.
+
+        With `keep`, a page also has the `url` that served it, the `names` of its metrics, and its first line of
+        `other_text`.
+        """
         return self.probes.check(self.pod, "probe")
