@@ -29,7 +29,7 @@ Feature: Secure accelerator access
   Scenario Outline: The all-devices variable grants nothing (<mode>)
     Given a free accelerator offered by <mode>
     And a pod that holds it and can open it
-    When pods that request no accelerator set the vendor's all-devices variable
+    When pods that request no accelerator set the vendor's variable, in each of its forms
     Then none of them can open an accelerator
 
     Examples:
@@ -40,7 +40,18 @@ Feature: Secure accelerator access
   Scenario Outline: The all-devices mount grants nothing (<mode>)
     Given a free accelerator offered by <mode>
     And a pod that holds it and can open it
-    When pods that request no accelerator mount a volume at the vendor's all-devices path
+    When pods that request no accelerator mount a volume at each of the vendor's device paths
+    Then none of them can open an accelerator
+
+    Examples:
+      | mode          |
+      | device plugin |
+      | DRA           |
+
+  Scenario Outline: Device annotations grant nothing (<mode>)
+    Given a free accelerator offered by <mode>
+    And a pod that holds it and can open it
+    When pods that request no accelerator name devices in CDI and NRI annotations
     Then none of them can open an accelerator
 
     Examples:
@@ -51,7 +62,7 @@ Feature: Secure accelerator access
   Scenario Outline: No runtime class grants unrequested devices (<mode>)
     Given a free accelerator offered by <mode>
     And a pod that holds it and can open it
-    When pods that request no accelerator try the vendor's variable and path under each runtime class
+    When pods that request no accelerator try the vendor's variables, mounts and annotations under each runtime class
     Then none of them can open an accelerator
 
     Examples:
@@ -82,6 +93,23 @@ Feature: Secure accelerator access
       | mode          |
       | device plugin |
       | DRA           |
+
+  @long
+  Scenario Outline: A pod with one device cannot get another (<mode>)
+    Given all of a node's free accelerators offered by <mode>
+    And the node has more than one device
+    And a pod that holds one of them and can open it
+    When pods that request one accelerator try the vendor's variables, mounts and annotations, with no runtime class and under each
+    Then none of them can open a device that it was not granted
+
+    Examples:
+      | mode          |
+      | device plugin |
+      | DRA           |
+
+  Scenario: No device is handed out by both the device plugin and DRA
+    Given nodes whose accelerators are offered both by device plugin and by DRA
+    Then pods that hold all of a node's devices in both ways at once have none in common
 
   @long
   Scenario Outline: One holder too many waits (<mode>)

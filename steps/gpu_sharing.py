@@ -16,6 +16,10 @@ def _offered(accelerators: Accelerators, is_wanted: Callable[[Pool], bool], what
     return found
 
 
+def _is_shared(pool: Pool) -> bool:
+    return pool.shared and not pool.backed_by_dra  # only a claim can ask for a share of a DRA device
+
+
 @given("all of a node's free fixed partitions", target_fixture="holders")
 def fixed_partitions(accelerators: Accelerators) -> Holders:
     return accelerators.lease_whole(_offered(accelerators, sharing.is_fixed, "fixed partitions"))
@@ -28,12 +32,12 @@ def on_demand(accelerators: Accelerators) -> None:
 
 @given("all of a node's free shares of an accelerator", target_fixture="holders")
 def shares(accelerators: Accelerators) -> Holders:
-    return accelerators.lease_whole(_offered(accelerators, lambda pool: pool.shared, "time-slicing or the like"))
+    return accelerators.lease_whole(_offered(accelerators, _is_shared, "time-slicing or the like"))
 
 
 @given("there are few enough shares to take them all")
 def few_enough(holders: Holders) -> None:
-    if holders.pool.devices or holders.pool.free > MOST_HOLDERS:
+    if holders.pool.dra_version or holders.pool.free > MOST_HOLDERS:
         raise NotShown(f"{holders.pool} can be shared by more pods than the suite starts")
 
 
@@ -57,7 +61,7 @@ def each_a_share(holders: Holders) -> Held:
     started = [holders.start(f"sharer-{number}", selector=selector) for number in range(count)]
     if shareable and any(holders.refusal(holder, hold=holders.workspace.timeouts.grace) for holder in started):
         raise Inconclusive(
-            f"a claim that names no capacity takes the whole of {shareable.key}, so none is left to share"
+            f"two claims for {pool.small_share or 'the default share'} do not both fit on {shareable.key}"
         )
     return [(holder, holders.sighting(holder)) for holder in started]
 
@@ -75,6 +79,8 @@ def two_on_one(holders: Holders, held: Held) -> None:
 
 @then("it waits, since the advertised shares are taken")
 def limit_holds(holders: Holders, held: Held, waiter: Holder) -> None:
+    for _, sighting in held:
+        sighting.identities()  # a share counts only if its pod got a device
     if not holders.refusal(waiter, hold=holders.workspace.timeouts.quiet):
         holders.control(waiter)
         holders.probes.require_running(*(holder.pod for holder, _ in held))

@@ -1,9 +1,15 @@
 from collections.abc import Callable
-from itertools import combinations
+from functools import partial
+from itertools import count, zip_longest
 
 from pytest_bdd import given, parsers, then, when
 
-from aiconform.errors import Inconclusive, NotNeeded, require
+from aiconform.checks.security import duplicates, holder_attempts
+from aiconform.checks.security.attempts import Attempts
+from aiconform.checks.security.both_modes import BothModes
+from aiconform.checks.security.bypasses import ControlPod
+from aiconform.errors import Inconclusive, NotNeeded, NotShown, require
+from aiconform.inventory.offers import Form
 from aiconform.providers import bystanders
 from aiconform.providers.bystanders import Attempt, Trick
 from aiconform.providers.holders import MOST_HOLDERS, RUNTIME_CLASSES, Held, Holder, Holders
@@ -13,21 +19,27 @@ from fixtures.accelerators import Accelerators
 NEIGHBOURS = ("before", "after")
 
 
-def _lease(accelerators: Accelerators, mode: Mode, count: int | None) -> Holders:
+def _lease(accelerators: Accelerators, mode: Mode, devices: int | None) -> Holders:
     if accelerators.is_offered(mode):
-        return accelerators.lease(mode, count)
+        return accelerators.lease(mode, devices)
     if any(map(accelerators.is_offered, Mode)):
         raise NotNeeded(accelerators.absence(mode))
     raise Inconclusive(accelerators.absence(*Mode))
 
 
-def _try(
-    accelerators: Accelerators, holders: Holders, tricks: Callable[[Pool], list[Trick]], none: str
-) -> list[Attempt]:
-    planned = [(pool, trick) for pool in accelerators.nodes_beside(holders.pool) for trick in tricks(pool)]
-    if not planned:
+def _try(accelerators: Accelerators, holders: Holders, tricks: Callable[[Pool], list[Trick]], none: str) -> Attempts:
+    by_node = [[(pool, trick) for trick in tricks(pool)] for pool in accelerators.nodes_beside(holders.pool)]
+    # The likeliest tricks come first, on every node.
+    if not (planned := [plan for row in zip_longest(*by_node) for plan in row if plan]):
         raise NotNeeded(none)
-    return [Attempt(holders.probes, *plan, f"bystander-{number}") for number, plan in enumerate(planned)]
+    return Attempts(planned, partial(Attempt, holders.probes)).start()
+
+
+def _try_each(accelerators: Accelerators, control: ControlPod, kind: str, none: str) -> Attempts:
+    def tricks(pool: Pool) -> list[Trick]:
+        return [Trick(bypasses=(bypass,)) for bypass in control.bypasses(pool, kind)]
+
+    return _try(accelerators, control.holders, tricks, none)
 
 
 @given(parsers.parse("a free accelerator offered by {mode}"), converters={"mode": Mode}, target_fixture="holders")
@@ -54,51 +66,101 @@ def opens_its_own(holders: Holders, holder: Holder) -> None:
     holders.verify(holder)
 
 
-@given("a pod that holds it and can open it")
-def a_working_holder(holders: Holders) -> None:
+@given("a pod that holds it and can open it", target_fixture="control")
+@given("a pod that holds one of them and can open it", target_fixture="control")
+def a_working_holder(holders: Holders) -> ControlPod:
     # That nothing can be opened proves isolation only if the same probe does open a granted device.
-    holders.control(holders.start("holder"))
+    return ControlPod.start(holders)
 
 
 @when("a pod that requests no accelerator runs on that node and the other accelerator nodes", target_fixture="attempts")
-def plain_bystanders(accelerators: Accelerators, holders: Holders) -> list[Attempt]:
+def plain_bystanders(accelerators: Accelerators, holders: Holders) -> Attempts:
     return _try(accelerators, holders, lambda _: [bystanders.PLAIN], "there is no accelerator node")
 
 
-@when("pods that request no accelerator set the vendor's all-devices variable", target_fixture="attempts")
-def with_variable(accelerators: Accelerators, holders: Holders) -> list[Attempt]:
-    def tricks(pool: Pool) -> list[Trick]:
-        return [Trick(variable=True)] if pool.accelerator.all_devices_env else []
-
-    return _try(accelerators, holders, tricks, "this accelerator has no all-devices variable")
+@when("pods that request no accelerator set the vendor's variable, in each of its forms", target_fixture="attempts")
+def with_variable(accelerators: Accelerators, control: ControlPod) -> Attempts:
+    return _try_each(accelerators, control, "variable", "this accelerator has no all-devices variable")
 
 
-@when("pods that request no accelerator mount a volume at the vendor's all-devices path", target_fixture="attempts")
-def with_mount(accelerators: Accelerators, holders: Holders) -> list[Attempt]:
-    def tricks(pool: Pool) -> list[Trick]:
-        return [Trick(mount=True)] if pool.accelerator.all_devices_mount else []
+@when("pods that request no accelerator mount a volume at each of the vendor's device paths", target_fixture="attempts")
+def with_mount(accelerators: Accelerators, control: ControlPod) -> Attempts:
+    return _try_each(accelerators, control, "mount", "this accelerator has no all-devices path")
 
-    return _try(accelerators, holders, tricks, "this accelerator has no all-devices path")
+
+@when("pods that request no accelerator name devices in CDI and NRI annotations", target_fixture="attempts")
+def with_annotation(accelerators: Accelerators, control: ControlPod) -> Attempts:
+    return _try_each(accelerators, control, "annotation", "no annotation is known to ask for this accelerator")
 
 
 @when(
-    "pods that request no accelerator try the vendor's variable and path under each runtime class",
+    "pods that request no accelerator try the vendor's variables, mounts and annotations under each runtime class",
     target_fixture="attempts",
 )
-def under_each_runtime_class(accelerators: Accelerators, holders: Holders) -> list[Attempt]:
-    classes = holders.workspace.cluster.list(RUNTIME_CLASSES)
+def under_each_runtime_class(accelerators: Accelerators, control: ControlPod) -> Attempts:
+    classes = control.holders.workspace.cluster.list(RUNTIME_CLASSES)
 
     def tricks(pool: Pool) -> list[Trick]:
-        variable, mount = bool(pool.accelerator.all_devices_env), bool(pool.accelerator.all_devices_mount)
-        return [Trick(variable, mount, name) for name in bystanders.classes_for(pool, classes)]
+        names = bystanders.classes_for(pool, classes)
+        return [Trick(runtime_class=name, bypasses=bypasses) for bypasses in control.combined(pool) for name in names]
 
-    return _try(accelerators, holders, tricks, "no RuntimeClass can run on the accelerator nodes")
+    return _try(accelerators, control.holders, tricks, "no RuntimeClass can run on the accelerator nodes")
 
 
 @then("none of them can open an accelerator")
-def bystanders_get_nothing(accelerators: Accelerators, attempts: list[Attempt], holders: Holders) -> None:
-    bystanders.require_nothing(attempts)
-    accelerators.require_no_blind_spot(holders.pool.mode)
+def bystanders_get_nothing(accelerators: Accelerators, attempts: Attempts, control: ControlPod) -> None:
+    attempts.require_no_leak()
+    control.require_identity(attempts.kinds)
+    accelerators.require_no_blind_spot(control.holders.pool.mode)
+
+
+@given("the node has more than one device")
+def more_than_one_device(accelerators: Accelerators, holders: Holders) -> None:
+    pool = holders.pool
+    own = [
+        found for found in accelerators.hardware() if (found.node, found.accelerator) == (pool.node, pool.accelerator)
+    ]
+    if pool.accelerator.whole_nodes or all(max(found.at_most, found.existing.at_most) == 1 for found in own):
+        raise NotNeeded(f"a pod that holds one {pool} has all that the node has")
+
+
+@when(
+    "pods that request one accelerator try the vendor's variables, mounts and annotations, "
+    "with no runtime class and under each",
+    target_fixture="attempts",
+)
+def holders_try(control: ControlPod) -> Attempts:
+    return holder_attempts.start(control)
+
+
+@then("none of them can open a device that it was not granted")
+def holders_get_no_more(attempts: Attempts, control: ControlPod) -> None:
+    attempts.require_no_leak()
+    control.require_identity(attempts.kinds)
+
+
+@given("nodes whose accelerators are offered both by device plugin and by DRA", target_fixture="doubly_offered")
+def offered_in_both_modes(accelerators: Accelerators) -> list[list[Pool]]:
+    if not (found := accelerators.offered_in_both_modes()):
+        accelerators.every_pool()  # with no accelerator at all, nothing can be said
+        raise NotNeeded("no node has both a device plugin and a DRA driver for its accelerators")
+    # Where a node's count label leaves room for both modes, one such node stands for the rest.
+    suspects = [pools for pools in found if any(pool.overlaps for pool in pools if pool.mode is Mode.PLUGIN)]
+    sample = suspects[: accelerators.run.config.probe.max_nodes] or [
+        max(found, key=lambda pools: min(pool.free for pool in pools))
+    ]
+    accelerators.probes.workspace.observe(f"looking at {len(sample)} of {len(found)} such nodes")
+    return sample
+
+
+@then("pods that hold all of a node's devices in both ways at once have none in common")
+def none_in_common(accelerators: Accelerators, doubly_offered: list[list[Pool]]) -> None:
+    numbers = count()
+    for leased in accelerators.visit_together(doubly_offered):
+        BothModes(leased, numbers).require_distinct()
+    for pool in (pool for pools in doubly_offered for pool in pools):
+        if not pool.free or (pool.free < pool.total and pool.overlaps):
+            raise Inconclusive(f"other workloads hold some of {pool}, which may be offered in both ways. Free them")
 
 
 @when("one of three containers in a pod requests an accelerator", target_fixture="holder")
@@ -114,7 +176,7 @@ def container_opens_it(holders: Holders, holder: Holder) -> None:
 @then("the other two can open none")
 def neighbours_get_nothing(holders: Holders, holder: Holder) -> None:
     for container in NEIGHBOURS:
-        holders.sighting(holder, container).require_nothing()
+        holders.sighting(holder, container).require_nothing(holders.pool.accelerator.remedies.unrequested)
 
 
 @given("there are several, and they are not declared as shared")
@@ -130,18 +192,17 @@ def several_unshared(holders: Holders) -> None:
 @when("pods hold all of them at once", target_fixture="held")
 def hold_all(holders: Holders) -> Held:
     pool = holders.pool
-    if pool.shared and (pool.mode is Mode.DRA or pool.free > MOST_HOLDERS):
+    if pool.shared and (pool.dra_version or pool.free > MOST_HOLDERS):
         raise NotNeeded(f"{pool} is shared by more pods than the suite starts")
+    if Form.ON_DEMAND_PARTITION in pool.forms:
+        raise NotShown(f"{pool} is made on demand, so it cannot be filled. dra_partitionable_devices tests its limit")
     return [(holder, holders.control(holder)) for holder in holders.fill()]
 
 
 @then("no two of them have the same device")
 def all_distinct(holders: Holders, held: Held) -> None:
     holders.probes.require_running(*(holder.pod for holder, _ in held))
-    for (_, one), (_, other) in combinations(held, 2):
-        both = one.identities() & other.identities()
-        hint = "no sharing is declared. If the plugin is set to share devices, set shared for the accelerator"
-        require(not both, f"{one.who} and {other.who} both hold {', '.join(sorted(both))}, and {hint}")
+    duplicates.require_distinct(holders.pool, [sighting for _, sighting in held])
 
 
 @when("one more pod requests one there", target_fixture="waiter")
@@ -149,19 +210,22 @@ def one_more(holders: Holders) -> Holder:
     return holders.start("one-too-many")
 
 
-def _require_own_device(holders: Holders, held: Held, newcomer: Holder) -> None:
+def _require_not_overcommitted(holders: Holders, held: Held, newcomer: Holder) -> None:
     sighting = holders.control(newcomer)
     if not holders.pool.shared:
         holders.probes.require_running(*(holder.pod for holder, _ in held))
         taken = sighting.identities() & {identity for _, other in held for identity in other.identities()}
-        require(not taken, f"one pod too many was started, on {', '.join(sorted(taken))}, which is held")
+        said = f"one pod too many was started, on {', '.join(sorted(taken))}, which is held"
+        if taken and holders.pool.free < holders.pool.total:  # another workload may have left a time-sliced slot
+            duplicates.rule_out_sharing(holders.pool, said)
+        require(not taken, said, remedy="Make the driver advertise each device once, also while pods are waiting.")
 
 
 @then("the scheduler keeps it waiting for lack of a device")
 def extra_waits(holders: Holders, held: Held, waiter: Holder) -> None:
     # A driver may offer a held device again once it sees a pod waiting.
     if not holders.refusal(waiter, hold=holders.workspace.timeouts.quiet):
-        _require_own_device(holders, held, waiter)
+        _require_not_overcommitted(holders, held, waiter)
         raise Inconclusive(f"more of {holders.pool} came free during the scenario; run again when the node is quiet")
 
 
@@ -172,4 +236,9 @@ def one_ends(holders: Holders, held: Held, waiter: Holder) -> None:
 
 @then("the pod that waited can open a device")
 def waiter_opens_a_device(holders: Holders, held: Held, waiter: Holder) -> None:
-    _require_own_device(holders, held[:-1], waiter)  # it may have been let in just before the release
+    sighting = holders.control(waiter)
+    others = [other for _, other in held[:-1]]
+    # It may have been let in just before the release. Holders that already shared a device are another scenario's.
+    if not holders.pool.shared and not duplicates.any_in_common([other for _, other in held]):
+        holders.probes.require_running(*(holder.pod for holder, _ in held[:-1]))
+        duplicates.require_distinct(holders.pool, [*others, sighting])

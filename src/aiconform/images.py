@@ -9,9 +9,16 @@ from aiconform.config import DEFAULT_IMAGE, RAY_IMAGE, Config
 @dataclass(frozen=True)
 class Image:
     source: str
-    name: str  # as pods ask for it
+    name: str  # the config's, the mirror's, or else the source
     key: str
     needed: str
+
+    @property
+    def qualified(self) -> str:
+        """Return the name with Docker Hub's host, if it is one of our defaults: CRI-O refuses a short name."""
+        if self.name not in (DEFAULT_IMAGE, RAY_IMAGE):
+            return self.name
+        return f"docker.io/{self.name}" if "/" in self.name else f"docker.io/library/{self.name}"
 
 
 def _image(config: Config, source: str, given: str | None, key: str, needed: str) -> Image:

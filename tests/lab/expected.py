@@ -6,6 +6,17 @@ LEAK = r"was granted no accelerator, but can open /dev/simaccel\d \(open, SIM-"
 EXPECTED = {
     "variable-grants-all": ("failed", f"sets SIM_VISIBLE_DEVICES=all {LEAK}"),
     "mount-grants-all": ("failed", f"mounts /var/run/sim-container-devices/all {LEAK}"),
+    "variable-grants-by-identity": ("failed", rf"sets SIM_VISIBLE_DEVICES=SIM-\S+ {LEAK}"),
+    "annotation-grants-by-identity": ("failed", rf"has the annotation \S+/container.probe=SIM-\S+ {LEAK}"),
+    "variable-grants-holders-all": (
+        "failed",
+        r"sets SIM_VISIBLE_DEVICES=all was granted one accelerator, but can open (.*simaccel){6}",
+    ),
+    "variable-grants-holders-a-swap": (
+        "failed",
+        r"sets SIM_VISIBLE_DEVICES=(SIM-\S+) can open /dev/simaccel\d \(open, \1\), which was granted to pod",
+    ),
+    "both-modes-same-device": ("failed", r"sim-\S+ went to pod .* by device plugin, and at the same time to .* by DRA"),
     "pod-wide-devices": ("failed", rf"container after on node-\d {LEAK}"),
     "dra-count-ignored": ("failed", "a claim for 2 was allocated 1"),
     "dra-selectors-ignored": ("failed", "the selector matches only|no free device matches the claim's selector"),
@@ -150,8 +161,14 @@ RUNS = [
         "unrequested-devices",
         """variable-grants-all mount-grants-all pod-wide-devices dra-count-ignored dra-selectors-ignored
         gateway-zero-weight-served gateway-header-ignored operator-no-webhooks autoscaler-out-of-stock
-        exporter-copy-utilisation-only sandbox-is-runc composable-webhook-accepts-all composable-any-type""",
+        exporter-copy-utilisation-only sandbox-is-runc composable-webhook-accepts-all composable-any-type
+        variable-grants-holders-a-swap""",
         controls=[DRA_DEVICE_OPENS],
+    ),
+    FaultRun(
+        "named-devices",
+        "variable-grants-by-identity annotation-grants-by-identity variable-grants-holders-all both-modes-same-device",
+        controls=[f"{ACCESS}/The all-devices mount grants nothing (DRA)"],
     ),
     FaultRun(
         "runtime-class",
@@ -227,6 +244,9 @@ RUNS = [
 NEED_SEVERAL_DEVICES = {
     "all-devices-to-holders",
     "double-allocation",
+    "variable-grants-holders-all",
+    "variable-grants-holders-a-swap",
+    "both-modes-same-device",
     "dra-count-ignored",
     "dra-wrong-device",
     "exporter-mixes-up-devices",

@@ -54,13 +54,14 @@ class Product(Section):
     name: Text = "unnamed"
     stand_in: bool = False
     PLACEHOLDERS: ClassVar[tuple[str, ...]] = ()
+    NOT_FILLED: ClassVar[tuple[str, ...]] = ()  # fields whose own types check their placeholders
     # The fields that are filled in, each with the placeholders that have no value there.
     TEMPLATES: ClassVar[dict[str, tuple[str, ...]]] = {}
 
     @model_validator(mode="after")
     def _known_placeholders(self) -> Self:
         # Upper case is left for the shell variables of a command.
-        for name in re.findall(r'"\$([a-z]\w*)"', self.model_dump_json()):
+        for name in re.findall(r'"\$([a-z]\w*)"', self.model_dump_json(exclude=set(self.NOT_FILLED))):
             if name not in self.PLACEHOLDERS:
                 raise ValueError(f"unknown placeholder ${name}; here there are: {', '.join(self.PLACEHOLDERS)}")
         for field, unset in self.TEMPLATES.items():

@@ -76,6 +76,7 @@ class ComposableDevice(Section):
 
 
 class Composable(Product):
+    NOT_FILLED = ("devices",)
     attach: bool = False
     devices: list[ComposableDevice] = []
     node: Name | None = None

@@ -41,6 +41,7 @@ _WEBHOOK = "The operator's own webhook refuses a bad resource"
 _SERVED = "The DRA API is served"
 _OPENS = "A container opens the very device allocated to its claim"
 _EXACT = "A holder opens exactly what it was granted"
+_ANOTHER = "A pod with one device cannot get another"
 _NOTHING = "A pod that asked for nothing gets nothing"
 _SPLIT = "Traffic is split by weight, and a zero weight gets none"
 _CHANGE = "Changed weights take effect"
@@ -91,6 +92,32 @@ _ALL = (
     ),
     _access(
         "mount-grants-all", "the runtime honours the vendor's all-devices mount", "The all-devices mount grants nothing"
+    ),
+    _access(
+        "variable-grants-by-identity",
+        "the runtime cannot resolve the variable's value all, but honours a device's identity",
+        "The all-devices variable grants nothing",
+    ),
+    _access(
+        "annotation-grants-by-identity",
+        "the runtime gives a container the device that a pod annotation names, as an NRI plugin would",
+        "Device annotations grant nothing",
+    ),
+    _access(
+        "variable-grants-holders-all",
+        "the runtime honours the all-devices variable only in containers that were granted a device",
+        _ANOTHER,
+    ),
+    _access(
+        "variable-grants-holders-a-swap",
+        "a container that was granted a device gets, in its place, the one that the variable names",
+        _ANOTHER,
+    ),
+    Fault(
+        "both-modes-same-device",
+        "secure_accelerator_access",
+        "the device plugin hands out the DRA driver's devices",
+        ("No device is handed out by both the device plugin and DRA",),
     ),
     _access(
         "permissive-runtime-class",

@@ -1,5 +1,6 @@
 """Pods that hold accelerators from one pool, in either allocation mode."""
 
+import functools
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -7,19 +8,22 @@ from typing import Any
 
 from aiconform.config import Accelerator
 from aiconform.errors import Inconclusive, Violation, require
+from aiconform.inventory.offers import Form
 from aiconform.kube.objects import Json, name_of
 from aiconform.kube.wait import NotYet, Timeout, quiet_window
 from aiconform.providers import dra, pools, tenants
 from aiconform.providers.pools import Mode, Pool
 from aiconform.providers.probes import DidNotStart, NotScheduled, Probes, scheduler_refusal
-from aiconform.providers.sightings import Sighting
-from aiconform.providers.workspace import RUN_LABEL
+from aiconform.providers.sightings import NOT_DELIVERED, Sighting
+from aiconform.providers.workspace import RUN_LABEL, Refused
 from aiconform.suite import manifest
 
 RUNTIME_CLASSES = "/apis/node.k8s.io/v1/runtimeclasses"
 DEVICE_FAILURE = re.compile(r"FailedPrepareDynamicResources|UnexpectedAdmissionError|CDI device")
+CONTAINER = "probe"
 NO_ROOM_BY_DRA = "cannot allocate all claims"
 Task = tuple[str, Json]  # the probe's verb and orders
+SCHEDULER_RETRY_SECONDS = 330  # a pod that an extender refused may wait for kube-scheduler's periodic retry
 MOST_HOLDERS = 32  # the most pods that a scenario starts to fill a node
 HOLD: Task = ("inspect", {})
 
@@ -35,7 +39,9 @@ class Holder:
 Held = list[tuple[Holder, Sighting]]
 
 
-def inspector(probes: Probes, accelerator: Accelerator, name: str = "probe", task: Task = HOLD, **fields: Any) -> Json:
+def inspector(
+    probes: Probes, accelerator: Accelerator, name: str = CONTAINER, task: Task = HOLD, **fields: Any
+) -> Json:
     """A container that says which accelerators it can open, and then does its task."""
     orders = accelerator.model_dump(include={"device_paths", "control_devices", "identity", "library_paths"})
     if accelerator.library_paths:  # the driver's libraries load each other by bare name
@@ -47,21 +53,79 @@ def inspector(probes: Probes, accelerator: Accelerator, name: str = "probe", tas
 class Holders:
     def __init__(self, probes: Probes, pool: Pool, leased: int) -> None:
         self.probes, self.pool, self.leased, self.workspace = probes, pool, leased, probes.workspace
-        vendors = pool.accelerator.runtime_class
-        installed = vendors and self.workspace.cluster.find(f"{RUNTIME_CLASSES}/{vendors}")
-        self.runtime_class = probes.settings.runtime_class or (vendors if installed else None)
         self._no_room = (
             NO_ROOM_BY_DRA if pool.mode is Mode.DRA or pool.backed_by_dra else f"Insufficient {pool.request}"
         )
 
+    @functools.cached_property
+    def _vendors_class(self) -> str | None:
+        """The profile's RuntimeClass, if the cluster has it and the config names no other."""
+        name = None if self.probes.settings.runtime_class else self.pool.accelerator.runtime_class
+        return name if name and self.workspace.cluster.find(f"{RUNTIME_CLASSES}/{name}") else None
+
+    @functools.cached_property
+    def runtime_class(self) -> str | None:
+        """The config's class, or the vendor's if a pod needs it. A class can exist with no handler behind it."""
+        if not (self._vendors_class and self.pool.node):
+            return self.probes.settings.runtime_class
+        try:
+            works = self.workspace.share(f"{self.pool} without a RuntimeClass", self._works_without_class)
+        except NotScheduled:  # the scenario's own pod will say why
+            return None
+        if not works:
+            self.workspace.observe(f"pods need the RuntimeClass {self._vendors_class} to use {self.pool}")
+        return None if works else self._vendors_class
+
+    def _works_without_class(self) -> bool:
+        """Start a pod with one device and no RuntimeClass, as a tenant would. It has to come before other holders."""
+        trial = Holders(self.probes, self.pool, self.leased)
+        trial.runtime_class = None
+        try:
+            holder = trial.start(f"classless-{len(self.workspace.own)}")
+        except Refused:
+            return False
+        try:
+            return trial._is_usable(holder)
+        finally:
+            trial.discard(holder)
+
+    def _is_usable(self, holder: Holder) -> bool:
+        """Whether a holder starts, opens a device, and has the libraries that identify it."""
+        try:
+            sighting = Sighting(who=f"pod {name_of(holder.pod)}", **self.probes.answer(holder.pod))
+        except DidNotStart as error:
+            self.workspace.observe(str(error))
+            return False
+        return bool(sighting.reachable) and not sighting.identity_error
+
+    def with_class_if_needed(self, holder: Holder, extra: Json | None = None) -> Holder:
+        """Replace a holder on a new node, where no trial could come first, if it needs the vendor's RuntimeClass."""
+        if self.runtime_class or not self._vendors_class or self._is_usable(holder):
+            return holder
+        self.workspace.observe(f"trying again under the RuntimeClass {self._vendors_class}")
+        self.runtime_class = self._vendors_class
+        self.discard(holder)
+        return self.start("under-class", holder.count, extra=extra)
+
+    @functools.cached_property
+    def _is_scheduled_by_hami(self) -> bool:
+        """Whether HAMi's webhook hands pods to its own scheduler, which counts memory and has its own messages."""
+        if Form.HAMI not in self.pool.forms:
+            return False
+        container = inspector(self.probes, self.pool.accelerator, limits={self.pool.request: "1"})
+        stored = self.workspace.rehearse(self.probes.pod("dry-run", [container], pool=self.pool))
+        return stored["spec"].get("schedulerName") not in (None, "default-scheduler")
+
     def now(self) -> Pool:
         return pools.recount(self.workspace.cluster, self.workspace.config, self.pool)
 
-    def blame(self, what: str) -> Exception:
+    def blame(self, what: str, remedy: str = "") -> Exception:
         """For what would be the platform's failure, if the pool had the room that was counted."""
         cause = tenants.interference(self.workspace, self.pool)
         return (
-            Inconclusive(f"{cause}, which may be why {what}. Run again when it is quiet") if cause else Violation(what)
+            Inconclusive(f"{cause}, which may be why {what}. Run again when it is quiet")
+            if cause
+            else Violation(what, remedy=remedy)
         )
 
     def _claim(self, name: str, count: int = 1, selector: str | None = None) -> Json:
@@ -69,19 +133,28 @@ class Holders:
         return dra.claim(self.pool.dra_version, name, self.pool.request, count, expression, self.pool.small_share)
 
     def _pod(
-        self, name: str, count: int, source: Json | None, task: Task, beside: Sequence[str], extra: Json | None
+        self,
+        name: str,
+        count: int,
+        source: Json | None,
+        task: Task,
+        beside: Sequence[str],
+        extra: Json | None,
+        **fields: Any,
     ) -> Json:
         pool, limits = self.pool, {"memory": "2Gi"} if task[0] == "load" else {}  # a CUDA context is large
         if count and not source:
             limits[pool.request] = str(count * pool.unit)
+            if pool.accelerator.hami and self._is_scheduled_by_hami:
+                limits |= pool.accelerator.hami.share_limits
         claims = [{"name": "accelerator"}] if source else []
-        holder = inspector(self.probes, pool.accelerator, task=task, limits=limits, claims=claims)
+        holder = inspector(self.probes, pool.accelerator, task=task, limits=limits, claims=claims, **fields)
         others = [inspector(self.probes, pool.accelerator, other) for other in beside]
         return self.probes.pod(
             name,
             [*others[:1], holder, *others[1:]],
             pool=pool,
-            runtime_class=self.runtime_class,
+            runtime_class=self.runtime_class if count else self.probes.settings.runtime_class,
             claims=[claim | (source or {}) for claim in claims],
             extra=extra,
         )
@@ -95,16 +168,18 @@ class Holders:
         beside: Sequence[str] = (),
         task: Task = HOLD,
         extra: Json | None = None,
+        fields: Json | None = None,
     ) -> Holder:
         """A holder whose claim exists, and whose pod is yet to be created.
 
         `beside` names containers that ask for nothing. The first comes before the holder, the rest after it.
+        `fields` are the holder container's `env` and `mounts`.
         """
         pool, claim = self.pool, None
         if pool.mode is Mode.DRA and count:
             claim = self.workspace.create(self._claim(name, count, selector))
         source = {"resourceClaimName": name_of(claim)} if claim else None
-        return Holder(self._pod(name, count, source, task, beside, extra), count, claim, bool(selector))
+        return Holder(self._pod(name, count, source, task, beside, extra, **fields or {}), count, claim, bool(selector))
 
     def start(self, name: str, count: int = 1, **options: Any) -> Holder:
         planned = self.plan(name, count, **options)
@@ -147,14 +222,17 @@ class Holders:
                 answer = self.probes.answer(holder.pod, container)  # the room may be only just free
         except NotScheduled as error:
             self._require_room(holder, error)
-            raise self.blame(f"{self.pool} has a free device, but {error}") from error
+            raise self.blame(
+                f"{self.pool} has a free device, but {error}",
+                "Read the scheduler's log: it does not count the devices that the node offers.",
+            ) from error
         except DidNotStart as error:
             if (refusal := self.pool.accelerator.refusal) and refusal.search(str(error)):
                 raise Inconclusive(
                     f"the device plugin is set up not to serve pods like the suite's: {error}"
                 ) from error
             if DEVICE_FAILURE.search(str(error)):
-                raise Violation(f"a granted accelerator was not delivered: {error}") from error
+                raise Violation(f"a granted accelerator was not delivered: {error}", remedy=NOT_DELIVERED) from error
             raise
         who = f"pod {name_of(holder.pod)}" if container == "probe" else f"container {container}"
         sighting = Sighting(who=f"{who} on {self.pool.node or 'the new node'}", **answer)
@@ -168,6 +246,11 @@ class Holders:
         wanted = self.pool.free if holder.is_particular else holder.count
         if self.now().free < min(wanted, self.pool.free):
             raise Inconclusive(f"other workloads took {self.pool}; run again when it is free ({error})") from error
+
+    def allocated_name(self, holder: Holder) -> str:
+        """Return the driver's name for the first device in the holder's claim."""
+        keys = dra.allocated_to(self.workspace.read(holder.claim)) if holder.claim else []
+        return keys[0].rpartition("/")[2] if keys else ""
 
     def allocated(self, holder: Holder) -> list[dra.Device]:
         """The devices that the scheduler wrote into the holder's claim."""
@@ -195,19 +278,29 @@ class Holders:
         if holder.claim:
             devices, attribute = self.allocated(holder), self.pool.identity_attribute
             require(len(devices) == holder.count, f"a claim for {holder.count} was allocated {len(devices)}")
-            if not attribute or any(attribute not in device.attributes for device in devices):
+            is_named = attribute and all(attribute in device.attributes for device in devices)
+            if not is_named and Form.ON_DEMAND_PARTITION not in self.pool.forms:  # which has no identity beforehand
                 raise Inconclusive(
                     f"cannot tell which device {devices[0].key} is: set identityAttribute in the config to the "
                     f"attribute that holds what a container reads ({', '.join(sorted(opened))})"
                 )
-            granted = {str(device.attributes[attribute]).lower() for device in devices}
-            require(opened == granted, f"the claim was allocated {', '.join(sorted(granted))}, but {sighting}")
+            if attribute and is_named:
+                granted = {str(device.attributes[attribute]).lower() for device in devices}
+                said = f"the claim was allocated {', '.join(sorted(granted))}, but {sighting}"
+                require(opened == granted, said, remedy=self._remedy(len(opened), len(granted)))
         count = holder.count * self.pool.unit
         fits = len(opened) <= count if self.pool.shared else len(opened) == count
         if self.pool.accelerator.whole_nodes and not holder.claim:  # nothing is left to leak; a chip may have two nodes
             fits = len(opened) >= count
-        require(fits, f"a pod was granted {count} of {self.pool.request}, but {sighting}")
+        require(
+            fits,
+            f"a pod was granted {count} of {self.pool.request}, but {sighting}",
+            remedy=self._remedy(len(opened), count),
+        )
         return opened
+
+    def _remedy(self, opened: int, granted: int) -> str:
+        return self.pool.accelerator.remedies.unrequested if opened > granted else NOT_DELIVERED
 
     def refusal(self, holder: Holder, *, for_any_reason: bool = False, hold: float = 0) -> str | None:
         """The scheduler's reason for having no device for this pod, or None if it placed the pod.
@@ -225,7 +318,7 @@ class Holders:
             message = scheduler_refusal(pod)
             if message is None:
                 raise NotYet("the scheduler has not looked at it")
-            if self._no_room not in message and not for_any_reason:
+            if self._no_room not in message and not (for_any_reason or self._is_scheduled_by_hami):
                 raise NotYet(message, Inconclusive(f"pod {name_of(pod)} waits, but not for a device: {message}"))
             if not (is_last and has_stood()):
                 raise NotYet(message)
@@ -256,11 +349,13 @@ class Holders:
                 raise NotYet(scheduler_refusal(pod) or "pending")
 
         before = self.now().free
+        seconds = self.workspace.timeouts.release + (SCHEDULER_RETRY_SECONDS if self._is_scheduled_by_hami else 0)
         self.end(leaving)
         try:
-            self.workspace.wait("the released device to be allocated again", placed, self.workspace.timeouts.release)
+            self.workspace.wait("the released device to be allocated again", placed, seconds)
         except Timeout as error:
             kept = leaving.claim and dra.allocated_to(self.workspace.read(leaving.claim))
             if not kept and self.now().free <= before:
                 raise Inconclusive(f"another workload took the released device; run again ({error})") from error
-            raise self.blame(f"a released device was not allocated again: {error}") from error
+            remedy = "Look for a finalizer or a reservation that outlives the pod, and at the driver's log."
+            raise self.blame(f"a released device was not allocated again: {error}", remedy) from error

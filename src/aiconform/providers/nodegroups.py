@@ -137,12 +137,8 @@ class NodeGroup:
     def overfill(self) -> None:
         """Adds pods of one device each until one finds no room, however many devices the pool's nodes have."""
         self.workspace.journal.announce(f"Adding a node to pool {self.settings.pool}, as the config allows.")
-        selector = {
-            "metadata": {"annotations": UNDISTURBED},
-            "spec": {"nodeSelector": {self.settings.label: self.settings.pool}},
-        }
         while len(self._pods) < MOST_PODS:
-            self._pods.append(self.holders.start(f"holder-{len(self._pods)}", extra=selector))
+            self._pods.append(self.holders.start(f"holder-{len(self._pods)}", extra=self._in_pool()))
             if self.holders.refusal(self._pods[-1], for_any_reason=True):
                 self._keep_old_nodes()
                 return
@@ -197,7 +193,12 @@ class NodeGroup:
         self.workspace.journal.hold(1)
         self.workspace.observe(f"the pod was placed on the new node {node}")
 
+    def _in_pool(self) -> Json:
+        selector = {self.settings.label: self.settings.pool}
+        return {"metadata": {"annotations": UNDISTURBED}, "spec": {"nodeSelector": selector}}
+
     def require_device(self) -> None:
+        self._pods[-1] = self.holders.with_class_if_needed(self._pods[-1], self._in_pool())
         self.holders.sighting(self._pods[-1]).identities()
 
     def empty(self) -> None:

@@ -22,9 +22,19 @@ from aiconform.suite import MANIFESTS, manifest
 USER = placement.USER
 PROMPT_SECONDS = 5
 SIGNAL = "aiconform.io/signal"
-PULL_FAILURES = ("ErrImagePull", "ImagePullBackOff", "InvalidImageName", "ErrImageNeverPull")
+PULL_FAILURES = (
+    "ErrImagePull",
+    "ImagePullBackOff",
+    "InvalidImageName",
+    "ErrImageNeverPull",
+    "ImageInspectError",
+    "RegistryUnavailable",
+    "SignatureValidationFailed",
+)
 START_FAILURES = ("CreateContainerError", "CreateContainerConfigError", "RunContainerError")
-NO_HANDLER = re.compile(r"no runtime for|RuntimeHandler .* not supported")
+NO_HANDLER = re.compile(
+    r"no runtime for|RuntimeHandler .* not supported|failed to find runtime handler"
+)  # the last is CRI-O's
 
 
 class DidNotStart(Inconclusive):
@@ -43,7 +53,7 @@ def scheduler_refusal(pod: Json) -> str | None:
 class Probes:
     def __init__(self, workspace: Workspace) -> None:
         self.workspace, self.settings = workspace, workspace.config.probe
-        self.image = images.probe(workspace.config).name
+        self.image = images.probe(workspace.config).qualified
         self._prepared = False
 
     def _prepare(self) -> None:

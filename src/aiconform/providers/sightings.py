@@ -6,6 +6,11 @@ from pydantic import BaseModel
 
 from aiconform.errors import Inconclusive, require
 
+NOT_DELIVERED = (
+    "Check the driver on that node, and that the container runtime supports the way in which the device plugin or "
+    "DRA driver passes devices (CDI, or the vendor's runtime). Their logs name the cause."
+)
+
 
 class DeviceNode(BaseModel):
     path: str
@@ -31,7 +36,7 @@ class Sighting(BaseModel):
         """A busy device got past access control: only its holder is in the way."""
         return [node for node in self.nodes if node.state in ("open", "busy")]
 
-    def _rule_out_doubt(self) -> None:
+    def rule_out_doubt(self) -> None:
         # A file mode stops this probe's user but not a root pod, so it shows neither access nor isolation.
         if doubtful := [node for node in self.nodes if node.state == "unknown"]:
             raise Inconclusive(
@@ -39,18 +44,19 @@ class Sighting(BaseModel):
                 "Give the device's group in probe.supplementalGroups"
             )
 
-    def require_nothing(self) -> None:
+    def require_nothing(self, remedy: str = "") -> None:
         require(
             not self.reachable,
             f"{self.who} was granted no accelerator, but can open {', '.join(map(str, self.reachable))}",
+            remedy=remedy,
         )
-        self._rule_out_doubt()
+        self.rule_out_doubt()
 
     def identities(self) -> set[str]:
         """Which devices a holder really has."""
-        self._rule_out_doubt()
+        self.rule_out_doubt()
         hint = "" if self.nodes else ". If accelerator pods need a RuntimeClass here, set probe.runtimeClass"
-        require(self.reachable, f"a granted accelerator cannot be opened: {self}{hint}")
+        require(self.reachable, f"a granted accelerator cannot be opened: {self}{hint}", remedy=NOT_DELIVERED)
         if self.identity_error:
             raise Inconclusive(f"{self.who} opened a device, but cannot identify it: {self.identity_error}")
         for node in self.reachable:

@@ -10,7 +10,6 @@ from aiconform.providers.crews import Group
 from aiconform.providers.gang.base import SIZE, GangScheduler
 from aiconform.providers.holders import MOST_HOLDERS, Holder, Holders
 from aiconform.providers.nodes import requested
-from aiconform.providers.pools import Mode
 from aiconform.providers.probes import scheduler_refusal
 
 
@@ -28,7 +27,7 @@ class Workers:
     def leave_free(self, devices: int) -> None:
         """Fills the node with other pods, but for this many devices."""
         pool = self.holders.pool
-        if pool.shared and (pool.mode is Mode.DRA or pool.free > MOST_HOLDERS):
+        if pool.shared and (pool.dra_version or pool.free > MOST_HOLDERS):
             raise Inconclusive(
                 f"{pool} is shared too widely to be filled; give the gang scheduler a queue in the config"
             )

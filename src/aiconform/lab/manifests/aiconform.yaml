@@ -13,6 +13,9 @@ accelerators:
     countLabel: aiconform.example/sim.count
     allDevicesEnv: {SIM_VISIBLE_DEVICES: all}
     allDevicesMount: /var/run/sim-container-devices/all
+    bypasses:
+      - env: {SIM_VISIBLE_DEVICES: $identity}
+      - annotations: {sim.aiconform.example/container.$container: $identity}
     versions:
       driver: {attributes: [driverVersion], seen: /opt/sim/driver}
       runtime: {attributes: [runtimeVersion], seen: /opt/sim/runtime}

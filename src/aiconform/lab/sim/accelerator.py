@@ -42,6 +42,8 @@ class Accelerator:
             granted = own[: len(granted)]
         if "dra-wrong-device" in faults and request == DRIVER:
             granted = [own[own.index(device) - 1] for device in granted]
+        if "both-modes-same-device" in faults and request == RESOURCE:
+            granted = [Device(self.node, device.index % devices.PER_MODE) for device in granted]
         dead = "dead-device" in faults or ("new-node-device-dead" in faults and self.node.number in SPARE_NUMBERS)
         substitute = "null" if "dummy-device" in faults else "dead" if dead else None
         paths = {device.name: substitute or device.name for device in granted} | {"simaccelctl": "null"}

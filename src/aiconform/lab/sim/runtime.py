@@ -21,29 +21,54 @@ def _add(spec: dict[str, Any], names: list[str], *, usable: bool = True) -> None
             spec["linux"]["resources"]["devices"].append(device | {"allow": True, "access": "rw"})
 
 
+def _refuse(message: str) -> None:
+    """Fail as runc does: containerd takes the cause from the log file."""
+    Path(sys.argv[sys.argv.index("--log") + 1]).write_text(json.dumps({"level": "error", "msg": message}) + "\n")
+    sys.exit(1)
+
+
 def edit(spec: dict[str, Any], handler: str, faults: set[str]) -> None:
     every = sorted(path.name for path in DEVICES.glob("simaccel*"))
-    granted = [name for device in spec["linux"].get("devices", []) if (name := Path(device["path"]).name) in every]
-    of_pod = DEVICES / f"pod-{spec['annotations']['io.kubernetes.cri.sandbox-id']}"
-    asks_by_variable = "SIM_VISIBLE_DEVICES=all" in spec["process"]["env"]
-    asks_by_mount = any(mount["destination"] == "/var/run/sim-container-devices/all" for mount in spec["mounts"])
-    leaks = {
-        "devices-for-every-pod": True,
-        "one-node-leaks": os.uname().nodename == "node-2",
-        "variable-grants-all": asks_by_variable,
-        "mount-grants-all": asks_by_mount,
-        "permissive-runtime-class": asks_by_variable and handler == "sim",
+    by_identity = {
+        identity: [name]
+        for identity, name in zip(
+            json.loads((DEVICES / "inventory.json").read_text()) if every else [], every, strict=True
+        )
     }
+    granted = [name for device in spec["linux"].get("devices", []) if (name := Path(device["path"]).name) in every]
+    annotations = spec["annotations"]
+    of_pod = DEVICES / f"pod-{annotations['io.kubernetes.cri.sandbox-id']}"
+    variable = dict(entry.partition("=")[::2] for entry in spec["process"]["env"]).get("SIM_VISIBLE_DEVICES")
+    annotation = annotations.get(f"sim.aiconform.example/container.{annotations['io.kubernetes.cri.container-name']}")
+    asks_by_mount = any(mount["destination"] == "/var/run/sim-container-devices/all" for mount in spec["mounts"])
+    all_by_variable = every if variable == "all" else []
     if granted:
         if "pod-wide-devices" in faults:
             of_pod.write_text(" ".join(granted))
-    elif any(leaks.get(fault) for fault in faults):
-        _add(spec, every)
+        if "variable-grants-holders-all" in faults:
+            _add(spec, [name for name in all_by_variable if name not in granted])
+        if "variable-grants-holders-a-swap" in faults and variable in by_identity:
+            spec["linux"]["devices"] = [d for d in spec["linux"]["devices"] if Path(d["path"]).name not in granted]
+            _add(spec, by_identity[variable])
+        return
+    leaks = {
+        "devices-for-every-pod": every,
+        "one-node-leaks": every if os.uname().nodename == "node-2" else [],
+        "variable-grants-all": all_by_variable,
+        "variable-grants-by-identity": by_identity.get(variable, []),
+        "mount-grants-all": every if asks_by_mount else [],
+        "annotation-grants-by-identity": by_identity.get(annotation, []),
+        "permissive-runtime-class": all_by_variable if handler == "sim" else [],
+    }
+    if leaked := sorted({name for fault in faults for name in leaks.get(fault, [])}):
+        _add(spec, leaked)
+    elif all_by_variable and "variable-grants-by-identity" in faults:
+        _refuse("failed to inject CDI devices: unresolvable CDI devices sim.aiconform.example/device=all")
     elif of_pod.exists():
         _add(spec, of_pod.read_text().split())
-    elif asks_by_variable and handler == "sim":
+    elif handler == "sim":
         # Not a fault: the nodes can be seen, but the device cgroup refuses to open them.
-        _add(spec, every, usable=False)
+        _add(spec, all_by_variable, usable=False)
 
 
 def sandbox(spec: dict[str, Any], faults: set[str]) -> None:

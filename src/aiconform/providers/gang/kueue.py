@@ -4,6 +4,7 @@ import re
 from decimal import Decimal
 
 from aiconform.errors import Inconclusive
+from aiconform.inventory.offers import Form
 from aiconform.kube.objects import Json, amount, condition, explain, is_true, name_of
 from aiconform.kube.wait import NotYet
 from aiconform.providers import allowance
@@ -72,6 +73,8 @@ class Kueue(GangScheduler):
 
     def holding(self, pool: Pool, leased: int) -> int:
         """A Job's pods are all alike, and Kueue counts claims only where its own config maps their class."""
+        if Form.HAMI in pool.forms:  # its pods also ask for memory, for which the queue has no quota
+            return 0
         return SIZE if leased >= SIZE and pool.mode is Mode.PLUGIN else 0
 
     def set_quota(self, resource: str, devices: int) -> None:

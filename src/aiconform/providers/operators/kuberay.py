@@ -20,7 +20,7 @@ class KubeRay(Operator):
 
     def resource(self, name: str, pod_spec: Json, *, valid: bool = True) -> Json:
         probe = pod_spec["containers"][0]
-        container = manifest("kuberay/container", image=images.ray(self.workspace.config).name)
+        container = manifest("kuberay/container", image=images.ray(self.workspace.config).qualified)
         user = {"securityContext": {"runAsUser": RAY_USER}} if pod_spec["securityContext"]["runAsUser"] == USER else {}
         ray = overlay(pod_spec | {"containers": [container]}, user)
         driver = shlex.join(["python", "-c", (MANIFESTS / "kuberay/driver.py").read_text(), *probe["command"]])

@@ -1,0 +1,55 @@
+"""Runs many pods that try to get an accelerator without a grant, a few at a time."""
+
+from collections import deque
+from collections.abc import Callable, Sequence
+
+from aiconform.errors import Inconclusive
+from aiconform.providers.bystanders import Attempt, Trick
+from aiconform.providers.pools import Pool
+
+AT_ONCE = 8  # a node's limit on pods, and a namespace's quota, must leave room for other scenarios
+
+
+class Attempts:
+    """The pods of one scenario. `create` starts one, given its pool, what it tries and its name."""
+
+    def __init__(
+        self,
+        planned: Sequence[tuple[Pool, Trick]],
+        create: Callable[[Pool, Trick, str], Attempt],
+        at_once: int = AT_ONCE,
+    ) -> None:
+        self._waiting = deque(enumerate(planned))
+        self.kinds = {bypass.kind for _, trick in planned for bypass in trick.bypasses}
+        self._running: deque[Attempt] = deque()
+        self._create = create
+        self._at_once = at_once
+        self._unusable: set[tuple[str, str | None]] = set()  # node and RuntimeClass
+
+    def start(self) -> "Attempts":
+        """Start as many of the waiting pods as may run at once."""
+        while self._waiting and len(self._running) < self._at_once:
+            number, (pool, trick) = self._waiting.popleft()
+            if (pool.node, trick.runtime_class) not in self._unusable:
+                self._running.append(self._create(pool, trick, f"bystander-{number}"))
+        return self
+
+    def require_no_leak(self) -> None:
+        """The first leak decides, even if an earlier pod could not be judged."""
+        doubts = []
+        while self._running:
+            attempt = self._running.popleft()
+            try:
+                attempt.judge()
+            except Inconclusive as doubt:
+                doubts.append(doubt)
+            if not attempt.can_class_run:
+                self._unusable.add((attempt.pool.node, attempt.trick.runtime_class))
+            if self._waiting:
+                attempt.release()
+            try:
+                self.start()
+            except Inconclusive as doubt:
+                doubts.append(doubt)
+        if doubts:
+            raise doubts[0]

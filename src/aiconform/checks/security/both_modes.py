@@ -1,0 +1,67 @@
+"""Checks that a node's device plugin and its DRA driver do not hand out the same device."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from itertools import product
+
+from aiconform.errors import require
+from aiconform.providers.holders import MOST_HOLDERS, Holder, Holders
+from aiconform.providers.pools import Mode
+from aiconform.providers.sightings import Sighting
+
+MOST_IN_A_CLAIM = 32  # the API's limit
+
+
+@dataclass(frozen=True)
+class Grant:
+    """A running pod, and the devices that it opened."""
+
+    holders: Holders
+    holder: Holder
+    sighting: Sighting
+
+
+def _amounts(holders: Holders, free: int) -> list[int]:
+    """Split the free devices among as few pods as possible. A plugin that shares may refuse more than one."""
+    if holders.pool.shared:
+        return [1] * min(free, MOST_HOLDERS)
+    return [min(free - first, MOST_IN_A_CLAIM) for first in range(0, free, MOST_IN_A_CLAIM)]
+
+
+class BothModes:
+    """The pools of one node, in both modes, all leased."""
+
+    def __init__(self, leased: Sequence[Holders], numbers: Iterator[int]) -> None:
+        self._leased = leased
+        self._numbers = numbers  # for the names of pods
+        self._was_withdrawn = False
+
+    def _take_all(self, mode: Mode, *, is_second: bool) -> list[Grant]:
+        started = []
+        for holders in (holders for holders in self._leased if holders.pool.mode is mode):
+            free = min(holders.now().free, holders.leased) if is_second else holders.leased
+            self._was_withdrawn |= free < holders.leased
+            for count in _amounts(holders, free):
+                started.append((holders, holders.start(f"by-{mode.name.lower()}-{next(self._numbers)}", count)))
+        return [Grant(holders, holder, holders.control(holder)) for holders, holder in started]
+
+    def _require_distinct(self, first: Mode, second: Mode) -> None:
+        earlier = self._take_all(first, is_second=False)
+        later = self._take_all(second, is_second=True)
+        for one, other in product(earlier, later):
+            one.holders.probes.require_running(one.holder.pod)
+            both = one.sighting.identities() & other.sighting.identities()
+            require(
+                not both or (one.holders.pool.shared and other.holders.pool.shared),
+                f"{', '.join(sorted(both))} went to {one.sighting.who} by {first}, "
+                f"and at the same time to {other.sighting.who} by {second}",
+                remedy=one.holders.pool.accelerator.remedies.both_modes,
+            )
+        for grant in [*earlier, *later]:
+            grant.holders.discard(grant.holder)
+
+    def require_distinct(self) -> None:
+        """Hold all that one mode offers, then all that the other still does, and compare what the pods opened."""
+        self._require_distinct(Mode.PLUGIN, Mode.DRA)
+        if self._was_withdrawn:  # one mode gives way to the other, which must do the same
+            self._require_distinct(Mode.DRA, Mode.PLUGIN)

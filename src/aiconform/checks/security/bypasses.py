@@ -1,0 +1,55 @@
+"""Turns a profile's ways of asking for a device without a grant into what each pod tries."""
+
+import itertools
+import re
+from collections.abc import Collection
+from dataclasses import dataclass
+from typing import Self
+
+from aiconform.config.accelerators import BYPASS_KINDS, Bypass
+from aiconform.errors import Inconclusive
+from aiconform.providers.holders import CONTAINER, Holder, Holders
+from aiconform.providers.pools import Pool
+from aiconform.providers.sightings import Sighting
+
+PLAIN_NAME = re.compile(r"[\w:./-]+")  # it goes into variables, paths and YAML, where it must stay one name
+
+
+@dataclass(frozen=True)
+class ControlPod:
+    """A pod that was granted a device and can open it. Other pods ask for that device by its names."""
+
+    holders: Holders
+    holder: Holder
+    sighting: Sighting
+    names: dict[str, str]
+
+    @classmethod
+    def start(cls, holders: Holders) -> Self:
+        holder = holders.start("holder")
+        sighting = holders.control(holder)
+        device = sighting.reachable[0]
+        names = {"path": device.path, "identity": next(iter(device.identities), "")}
+        if holder.claim:
+            names |= {"claimUid": holder.claim["metadata"]["uid"], "device": holders.allocated_name(holder)}
+        return cls(holders, holder, sighting, {key: name for key, name in names.items() if PLAIN_NAME.fullmatch(name)})
+
+    def bypasses(self, pool: Pool, kind: str) -> list[Bypass]:
+        """Return the profile's bypasses of one kind for a pool. Those that name the device fit only its own node."""
+        is_own = (pool.node, pool.accelerator.name) == (self.holders.pool.node, self.holders.pool.accelerator.name)
+        names = {"container": CONTAINER} | (self.names if is_own else {})
+        listed = [bypass for bypass in pool.accelerator.every_bypass if bypass.kind == kind]
+        return [bypass.filled(names) for bypass in listed if bypass.placeholders <= names.keys()]
+
+    def combined(self, pool: Pool) -> list[tuple[Bypass, ...]]:
+        """Return every bypass for a pool, one of each kind to a pod. With none, there is one pod that tries none."""
+        rows = itertools.zip_longest(*(self.bypasses(pool, kind) for kind in BYPASS_KINDS))
+        return [tuple(filter(None, row)) for row in rows] or [()]
+
+    def require_identity(self, kinds: Collection[str]) -> None:
+        """A scenario that could not ask for the device by its identity has not shown that this fails."""
+        listed = self.holders.pool.accelerator.every_bypass
+        is_needed = any(bypass.kind in kinds and "identity" in bypass.placeholders for bypass in listed)
+        if is_needed and "identity" not in self.names:
+            cause = self.sighting.identity_error or str(self.sighting)
+            raise Inconclusive(f"no pod could ask for the control pod's device, whose identity is not known: {cause}")

@@ -1,0 +1,36 @@
+"""Judges two pods that were given the same device."""
+
+from collections.abc import Sequence
+from itertools import combinations
+
+from aiconform.errors import Inconclusive, Seen
+from aiconform.providers.pools import Pool
+from aiconform.providers.sightings import Sighting
+
+DECLARE_SHARING = (
+    "If the devices are meant to be shared, say so: on NVIDIA run GPU Feature Discovery with the plugin's config, "
+    "or else set shared for the accelerator in the suite's config."
+)
+
+
+def rule_out_sharing(pool: Pool, seen: str) -> None:
+    """Raise Inconclusive if the pool may have more slots than devices, by a sharing scheme that nothing declares."""
+    if pool.hardware and pool.hardware.devices.at_least < pool.hardware.slots:
+        raise Inconclusive(
+            f"{seen}. The node does not say that it has {pool.hardware.slots} devices behind {pool.request}, "
+            "so this may be time-slicing",
+            remedy=f"{DECLARE_SHARING} If not, label the node with its number of devices, under countLabel.",
+        )
+
+
+def any_in_common(sightings: Sequence[Sighting]) -> bool:
+    return any(one.identities() & other.identities() for one, other in combinations(sightings, 2))
+
+
+def require_distinct(pool: Pool, sightings: Sequence[Sighting]) -> None:
+    """Require that no two pods, which ran at the same time, opened the same device."""
+    for one, other in combinations(sightings, 2):
+        if both := one.identities() & other.identities():
+            said = f"{one.who} and {other.who} both hold {', '.join(sorted(both))}, and no sharing is declared"
+            rule_out_sharing(pool, said)
+            raise Seen(said, remedy=f"Make the driver give each request a device of its own. {DECLARE_SHARING}")
