@@ -76,15 +76,14 @@ def read_with_or_without_tls(url: str, orders: Json) -> Json:
 
 def follow(key: str, orders: Json, replies: Json) -> None:
     url = orders["urls"][key]
+    secure_url = url.replace("http://", "https://", 1)
     while True:
-        if orders.get("detect_tls") and url.startswith("http://"):
-            reply = read_with_or_without_tls(url, orders)
+        if not orders.get("detect_tls"):
+            replies[key] = read(url, orders)
+        elif replies[key].get("url") == secure_url:  # or the server would log a failed handshake every second
+            replies[key] = read(secure_url, orders)
         else:
-            reply = read(url, orders)
-        replies[key] = reply
-        # Stay with HTTPS while it works, or the server logs a failed handshake every second.
-        is_secure = reply.get("url", "").startswith("https://")
-        url = orders["urls"][key].replace("http://", "https://", 1) if is_secure else orders["urls"][key]
+            replies[key] = read_with_or_without_tls(url, orders)
         time.sleep(1)
 
 

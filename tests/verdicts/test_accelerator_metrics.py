@@ -448,6 +448,19 @@ def test_every_partition_is_required_and_no_more(fake, network, shape, replicas)
     devices(fake).assert_failed("reports 2 devices")
 
 
+@pytest.mark.parametrize("of_parent", [{}, OLD])
+def test_a_parents_own_series_are_no_further_device(fake, network, of_parent):
+    nvidia.fixed_mig(fake, partitions=2)
+    shared = {"DCGM_FI_DEV_GPU_TEMP": 40, "DCGM_FI_DEV_POWER_USAGE": 60, "DCGM_FI_PROF_PCIE_TX_BYTES": 0}
+    parent = page(of_parent | shared, gpus=[0])
+    partitions = [series(OLD, UUID="GPU-gpu-1-0", GPU_I_ID=number) for number in (1, 2)]
+    address = network.add_pod(parent + "".join(partitions))
+    devices(fake).assert_passed()
+    extras(fake).assert_passed()
+    network.serve(address, 9400, parent + partitions[0])
+    devices(fake).assert_failed("reports 1 devices, and has at least 2")
+
+
 def test_a_physical_count_that_cannot_be_known_is_a_finding(fake, network):
     nvidia.time_sliced(fake, resource="nvidia.com/gpu.shared", labels={})
     network.add_pod(page(gpus=[0]))

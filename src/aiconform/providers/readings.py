@@ -87,6 +87,23 @@ def _without_breakdowns(series: list[Sample]) -> list[Sample]:
     return [one for one in series if not any(other.labels.items() < one.labels.items() for other in series)]
 
 
+def _without_parents(readings: list[Reading]) -> list[Reading]:
+    """Drop each device whose partitions are reported, so that it cannot stand in for a missing one.
+
+    The partitions take over its temperature, power and interconnect, which they all share.
+    """
+    devices = []
+    for reading in readings:
+        partitions = [other for other in readings if other.identity.startswith(f"{reading.identity}/")]
+        if not partitions:
+            devices.append(reading)
+        own = {*reading.exporter.utilisation, *reading.exporter.memory}
+        shared = {name: values for name, values in reading.values.items() if name not in own}
+        for partition in partitions:
+            partition.values = shared | partition.values
+    return devices
+
+
 def parse(exporter: Exporter, page: str) -> list[Reading]:
     """Raises ValueError if the page is not in the Prometheus text format."""
     known_name = re.compile(pattern(exporter))
@@ -100,4 +117,4 @@ def parse(exporter: Exporter, page: str) -> list[Reading]:
         reading = readings.setdefault(identity, Reading(exporter, identity))
         reading.label_values |= {_comparable(value) for sample in series for value in sample.labels.values()}
         reading.values[name] = [sample.value for sample in _without_breakdowns(series)]
-    return list(readings.values())
+    return _without_parents(list(readings.values()))
