@@ -39,6 +39,11 @@ def _show(heading: list[str], checkup: "Checkup") -> None:
     out.print("", table, sep="\n")
     for fix, names in blocked.items():
         section(f"To fix {', '.join(names)}", list(fix))
+    for entry, result in checkup.requirements.items():
+        for leak in result.leaks:
+            section(
+                f"Warning: {entry.id} may fail", [f"Cause: {one_line(leak.cause)}.", f"Remedy: {one_line(leak.remedy)}"]
+            )
     section("Missing permissions", checkup.missing or ["none"])
     if checkup.costs:
         section("A run will", [*map(one_line, checkup.costs), "remove all that it created"])

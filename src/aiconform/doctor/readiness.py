@@ -5,7 +5,7 @@ import functools
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
-from aiconform.doctor import advice
+from aiconform.doctor import advice, isolation
 from aiconform.doctor.advice import Advice
 from aiconform.errors import Inconclusive, Violation
 from aiconform.kube.objects import Json, is_true
@@ -33,6 +33,7 @@ from aiconform.providers import (
 )
 from aiconform.providers.catalog import INSTALLED
 from aiconform.providers.nodes import TOLERATE
+from aiconform.providers.nvidia import LikelyLeak
 from aiconform.providers.pools import Inventory, Mode, Pool
 from aiconform.providers.probes import Probes
 from aiconform.providers.workspace import Workspace
@@ -50,6 +51,7 @@ class Readiness:
     found: list[str] = field(default_factory=list)
     problems: list[str] = field(default_factory=list)
     advice: list[Advice] = field(default_factory=list)
+    leaks: list[LikelyLeak] = field(default_factory=list)  # they do not keep a run from judging
 
 
 class Examination:
@@ -98,6 +100,7 @@ class Examination:
         result.found += sorted({pool.request for pool in self._usable(result, Mode.DRA)})
 
     def secure_accelerator_access(self, result: Readiness) -> None:
+        result.leaks += isolation.likely_leaks(self.cluster, self.config, {mode: self.inventory(mode) for mode in Mode})
         result.found += sorted({str(pool.mode) for pool in self._usable(result, *Mode, everywhere=True)})
 
     def ai_inference(self, result: Readiness) -> None:
@@ -211,6 +214,9 @@ class Examination:
 
     def of(self, requirement: str) -> Readiness:
         result = Readiness()
+        if not hasattr(self, requirement):  # a checklist can name an id before the suite has scenarios for it
+            result.problems.append(f"this release of aiconform cannot judge {requirement}. Upgrade it, or use --skip")
+            return result
         try:
             getattr(self, requirement)(result)
         except (Inconclusive, Violation) as obstacle:
