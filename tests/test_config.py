@@ -140,3 +140,19 @@ def test_the_manuals_example_is_valid_and_gives_the_default_timeouts(tmp_path):
 def test_changing_a_built_in_accelerator_keeps_its_other_keys(tmp_path):
     (nvidia,) = load(tmp_path, "accelerators: [{name: nvidia, shared: true}]").accelerators
     assert (nvidia.shared, nvidia.all_devices_env) == (True, {"NVIDIA_VISIBLE_DEVICES": "all"})
+
+
+def test_a_bypass_in_the_config_adds_to_the_built_in_ones(tmp_path):
+    (stock,) = load(tmp_path, "accelerators: [{name: nvidia}]").accelerators
+    (own,) = load(tmp_path, "accelerators: [{name: nvidia, bypasses: [{env: {GPU: $identity}}]}]").accelerators
+    assert list(map(str, own.every_bypass)) == [*map(str, stock.every_bypass), "sets GPU=$identity"]
+    assert len(set(map(str, stock.every_bypass))) == len(stock.every_bypass)
+
+
+@pytest.mark.parametrize(
+    ("entry", "message"),
+    [("{env: {A: $uuid}}", "is none of"), ("{}", "give one of"), ("{env: {A: b}, mount: /x}", "give one of")],
+)
+def test_a_bypass_that_could_try_nothing_is_refused(tmp_path, entry, message):
+    with pytest.raises(UsageError, match=message):
+        load(tmp_path, f"accelerators: [{{name: nvidia, bypasses: [{entry}]}}]")

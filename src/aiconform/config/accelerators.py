@@ -174,7 +174,11 @@ class Accelerator(Section):
 
     @property
     def every_bypass(self) -> list[Bypass]:
-        return [*self.all_devices_bypasses, *self.bypasses]
+        """Return all that pods try. A config's entries add to the built-in ones, so that none is lost by accident."""
+        built_in = list(map(Bypass.model_validate, built_in_accelerators().get(self.name, {}).get("bypasses", [])))
+        known = [bypass.model_dump() for bypass in built_in]
+        added = [bypass for bypass in self.bypasses if bypass.model_dump() not in known]
+        return [*self.all_devices_bypasses, *built_in, *added]
 
     @model_validator(mode="before")
     @classmethod

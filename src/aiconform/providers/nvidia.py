@@ -41,7 +41,9 @@ def _cluster_policies(cluster: Cluster) -> list[Json]:
 def _of_policy(policy: Json, profile: Accelerator) -> Iterator[LikelyLeak]:
     spec = policy["spec"]
     if spec.get("cdi", {}).get("nriPluginEnabled"):
-        of_nri = (b.remedy for b in profile.bypasses if any(key.startswith(NRI_ANNOTATION) for key in b.annotations))
+        of_nri = (
+            b.remedy for b in profile.every_bypass if any(key.startswith(NRI_ANNOTATION) for key in b.annotations)
+        )
         yield LikelyLeak(
             f"ClusterPolicy {name_of(policy)} turns on the NRI plugin, so any pod can take a GPU with an annotation, "
             "unless a policy refuses it",
