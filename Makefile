@@ -7,8 +7,10 @@ IMAGE ?=
 BUILDER ?= docker
 KIND ?= kind
 KIND_NAME ?= aiconform
+# The tests that need no cluster run side by side. The others share one lab, so they take turns.
+TEST_WITHOUT_LAB := $(BIN)/pytest -m 'not lab' --numprocesses auto --maxprocesses 4 --dist worksteal
 
-.PHONY: install demo doctor run setup report cleanup image kind-addons test test-stock-timing test-one-accelerator interop bench soak docs lint
+.PHONY: install demo doctor run setup report cleanup image kind-addons check test test-stock-timing test-one-accelerator interop bench soak docs lint
 
 install: .venv/.installed
 
@@ -36,8 +38,17 @@ kind-addons: install
 	$(KIND) load docker-image aiconform-sim:1 --name $(KIND_NAME)
 	$(BIN)/aiconform lab addons --context kind-$(KIND_NAME) --image aiconform-sim:1 --write-config reports/kind.yaml
 
+# Lint, and the tests that need no cluster.
+check: lint
+	$(TEST_WITHOUT_LAB) $(ARGS)
+
 test: .venv/.installed-dev
+ifeq ($(strip $(ARGS)),)
+	$(TEST_WITHOUT_LAB)
+	$(BIN)/pytest -m lab
+else
 	$(BIN)/pytest $(ARGS)
+endif
 
 # The healthy lab and its faults in two other shapes. They take too long for CI.
 test-stock-timing test-one-accelerator: .venv/.installed-dev

@@ -33,6 +33,7 @@ LAB_OPTIONS = os.environ.get("AICONFORM_TEST_LAB_OPTIONS", "").split()
 def environment(**extra):
     theirs = ("KUBECONFIG", "AICONFORM_CONFIG", "ARGS", "MAKEFLAGS")  # `make test ARGS=-x` exports the last two
     inherited = {key: value for key, value in os.environ.items() if key not in theirs}
+    inherited.pop("PYTHONDONTWRITEBYTECODE", None)  # or each of hundreds of commands compiles the package again
     return inherited | {key: str(value) for key, value in extra.items()}
 
 
