@@ -39,7 +39,7 @@ def test_scenarios_whose_names_hash_alike_keep_their_own_results(run):
     seen = {}
     for number in range(100_000):
         second = f"Scenario {number}"
-        if (first := seen.setdefault(scenario_key(run.id + GANG, second), second)) != second:
+        if (first := seen.setdefault(scenario_key(f"{run.id}/{GANG}", second), second)) != second:
             break
     assert first != second
     journal_of(run, first).finish(Outcome.FAILED, "why")
