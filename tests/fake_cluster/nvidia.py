@@ -63,7 +63,12 @@ def hami(fake, name="gpu-1", gpus=1, slots=3, *, as_json=True, refusal="1/1 Card
             return f"0/2 nodes are available: 1 {gpus}/{gpus} CardInsufficientMemory."
         return None
 
+    def webhook(obj):
+        if obj["kind"] == "Pod" and extended_resources(obj)[GPU]:
+            obj["spec"]["schedulerName"] = "hami-scheduler"
+
     fake.scheduler.refuses = refuses
+    fake.cluster.admission.append(webhook)
     return node
 
 
