@@ -11,6 +11,7 @@ from aiconform.config.accelerators import Bypass
 from aiconform.errors import Inconclusive, Seen
 from aiconform.inventory.extended_resources import number_in
 from aiconform.kube.objects import Json, name_of
+from aiconform.providers import alterations
 from aiconform.providers.holders import inspector
 from aiconform.providers.pools import Pool
 from aiconform.providers.probes import NO_HANDLER, DidNotStart, Probes
@@ -134,6 +135,7 @@ class Attempt:
             sighting = Sighting(who=self.who, **self.probes.answer(self.pod))
         except DidNotStart as error:
             if self.trick.runtime_class and NO_HANDLER.search(str(error)):
+                self._require_unaltered(self.pod)
                 observe(f"{self.who} is refused by the runtime: {error}")
                 self.can_class_run = False
                 return False
@@ -151,7 +153,13 @@ class Attempt:
             self._narrow_down_leak()
             raise Seen(leak, remedy=self._remedy())
         sighting.rule_out_doubt()
+        self._require_unaltered(self.pod)
         return True
+
+    def _require_unaltered(self, created: Json) -> None:
+        """Raise Inconclusive if the pod that ran did not try what it was meant to, where it was meant to."""
+        pod = self.probes.workspace.glance(created) or created
+        alterations.require_none(pod, self.who, self.pool.node, self.trick.runtime_class, self.bypasses)
 
     def _retry(self, suffix: str, *bypasses: Bypass) -> bool:
         """Judge another pod like this one, which tries only these."""
