@@ -21,6 +21,15 @@ class Grant:
     sighting: Sighting
 
 
+def _in_common(one: Grant, other: Grant) -> set[str]:
+    """Return the devices that both pods opened. A whole GPU takes in its MIG partitions, which have other UUIDs."""
+    both = one.sighting.identities() & other.sighting.identities()
+    pools = (one.holders.pool, other.holders.pool)
+    if pools[0].accelerator.identity == "nvml" and pools[0].is_partition != pools[1].is_partition:
+        both |= {node.path for node in one.sighting.reachable} & {node.path for node in other.sighting.reachable}
+    return both
+
+
 def _amounts(holders: Holders, free: int) -> list[int]:
     """Split the free devices among as few pods as possible. A plugin that shares may refuse more than one."""
     if holders.pool.shared:
@@ -50,7 +59,7 @@ class BothModes:
         later = self._take_all(second, is_second=True)
         for one, other in product(earlier, later):
             one.holders.probes.require_running(one.holder.pod)
-            both = one.sighting.identities() & other.sighting.identities()
+            both = _in_common(one, other)
             require(
                 not both or (one.holders.pool.shared and other.holders.pool.shared),
                 f"{', '.join(sorted(both))} went to {one.sighting.who} by {first}, "
