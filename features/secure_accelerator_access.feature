@@ -96,8 +96,7 @@ Feature: Secure accelerator access
 
   @long
   Scenario Outline: A pod with one device cannot get another (<mode>)
-    Given all of a node's free accelerators offered by <mode>
-    And the node has more than one device
+    Given the free accelerators of a node that has more than one, offered by <mode>
     And a pod that holds one of them and can open it
     When pods that request one accelerator try the vendor's variables, mounts and annotations, with no runtime class and under each
     Then none of them can open a device that it was not granted

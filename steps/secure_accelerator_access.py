@@ -19,9 +19,11 @@ from fixtures.accelerators import Accelerators
 NEIGHBOURS = ("before", "after")
 
 
-def _lease(accelerators: Accelerators, mode: Mode, devices: int | None) -> Holders:
+def _lease(
+    accelerators: Accelerators, mode: Mode, devices: int | None, prefer: Callable[[Pool], bool] = bool
+) -> Holders:
     if accelerators.is_offered(mode):
-        return accelerators.lease(mode, devices)
+        return accelerators.lease(mode, devices, prefer)
     if any(map(accelerators.is_offered, Mode)):
         raise NotNeeded(accelerators.absence(mode))
     raise Inconclusive(accelerators.absence(*Mode))
@@ -114,14 +116,24 @@ def bystanders_get_nothing(accelerators: Accelerators, attempts: Attempts, contr
     accelerators.require_no_blind_spot(control.holders.pool.mode)
 
 
-@given("the node has more than one device")
-def more_than_one_device(accelerators: Accelerators, holders: Holders) -> None:
-    pool = holders.pool
+def _has_another_device(accelerators: Accelerators, pool: Pool) -> bool:
+    """Whether a pod that holds one of the pool's devices leaves any other on the node."""
     own = [
         found for found in accelerators.hardware() if (found.node, found.accelerator) == (pool.node, pool.accelerator)
     ]
-    if pool.accelerator.whole_nodes or all(max(found.at_most, found.existing.at_most) == 1 for found in own):
-        raise NotNeeded(f"a pod that holds one {pool} has all that the node has")
+    return not pool.accelerator.whole_nodes and any(max(found.at_most, found.existing.at_most) != 1 for found in own)
+
+
+@given(
+    parsers.parse("the free accelerators of a node that has more than one, offered by {mode}"),
+    converters={"mode": Mode},
+    target_fixture="holders",
+)
+def more_than_one_device(accelerators: Accelerators, mode: Mode) -> Holders:
+    holders = _lease(accelerators, mode, None, partial(_has_another_device, accelerators))
+    if not _has_another_device(accelerators, holders.pool):
+        raise NotNeeded(f"a pod that holds one {holders.pool} has all that the node has")
+    return holders
 
 
 @when(
