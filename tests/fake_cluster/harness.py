@@ -61,6 +61,11 @@ class Verdict:
     def assert_inconclusive(self, reason):
         return self._assert(Outcome.INCONCLUSIVE, self.reason, reason)
 
+    def assert_remedy(self, text):
+        __tracebackhide__ = True
+        assert text in self.error.remedy, f"{text!r} is not in the remedy: {self.error.remedy}"
+        return self
+
     def assert_skipped(self, reason):
         return self._assert(Outcome.SKIPPED, self.reason, reason)
 

@@ -6,6 +6,7 @@ import pytest
 
 from aiconform.report.model import Outcome
 from tests.fake_cluster import GPU, nvidia
+from tests.fake_cluster.add_ons import GangScheduler, PodAutoscaler
 
 ACCESS = "secure_accelerator_access"
 COUNTING = ("Concurrent holders", "One holder too many")
@@ -24,12 +25,15 @@ SHARED_OR_PARTITIONED = {
     "time-sliced, renamed": (partial(nvidia.time_sliced, resource=f"{GPU}.shared"), [SHARES, LIMIT]),
     "time-sliced by GKE": (partial(nvidia.time_sliced, labels=GKE_LABELS), [SHARES, LIMIT]),
     "MPS": (partial(nvidia.time_sliced, gpus=2, replicas=2, strategy="mps"), [SHARES, LIMIT]),
+    "HAMi": (nvidia.hami, [SHARES, LIMIT]),
+    "HAMi, older": (partial(nvidia.hami, gpus=2, slots=2, as_json=False, refusal="NodeUnfitPod"), [SHARES, LIMIT]),
     "MIG, mixed": (nvidia.fixed_mig, [FIXED]),
     "MIG, single": (nvidia.single_mig, [FIXED]),
     "MIG, time-sliced": (partial(nvidia.fixed_mig, partitions=2, replicas=2), [SHARES, LIMIT]),
     "MIG by DRA": (nvidia.dra_fixed_mig, [FIXED]),
     "dynamic MIG": (partial(nvidia.dynamic_mig, gpus=2, extended_resource=True), [ON_DEMAND]),
     "consumable capacity": (nvidia.consumable, [SHARES]),
+    "shareable, backed by DRA": (partial(nvidia.dra, extended_resource=True, allowMultipleAllocations=True), [SHARES]),
 }
 
 
@@ -86,6 +90,20 @@ def test_a_shared_device_that_takes_a_pod_too_many_fails(fake):
     fake.scenario("gpu_sharing", LIMIT).assert_failed("advertised 3 shares, and 4 pods hold one")
 
 
+def test_shares_that_open_no_device_do_not_pass_the_limit(fake):
+    nvidia.time_sliced(fake)
+    fake.kubelet.visible = lambda container: []
+    fake.scenario("gpu_sharing", LIMIT).assert_failed("a granted accelerator cannot be opened")
+
+
+def test_gangs_and_replicas_share_a_gpu_under_hami(fake):
+    nvidia.hami(fake)
+    GangScheduler(fake, quota=True)
+    PodAutoscaler(fake)
+    fake.scenario("gang_scheduling", "A gang that has room starts").assert_passed()
+    fake.scenario("pod_autoscaling").assert_passed()
+
+
 def test_a_partition_that_opens_its_siblings_fails(fake):
     nvidia.fixed_mig(fake)
     fake.kubelet.visible = lambda container: list(fake.kubelet.parents)
@@ -103,6 +121,12 @@ def test_a_device_that_a_rule_taints_is_not_counted_as_free(fake):
     nvidia.dra(fake, gpus=3)
     nvidia.taint_rule(fake, device="gpu-0")
     fake.scenario("dra_support", "A selector picks").assert_passed("leased 2 of 2")
+
+
+def test_devices_that_are_all_tainted_are_not_said_to_be_in_use(fake):
+    nvidia.dra(fake)
+    nvidia.taint_rule(fake)
+    fake.scenario(ACCESS, "what it was granted (DRA)").assert_inconclusive("taint")
 
 
 @pytest.mark.parametrize("effect", ["None", "SomethingNew"])
