@@ -148,8 +148,8 @@ def test_an_extended_resource_comes_from_dra_only_where_no_plugin_offers_it(reso
 def test_a_device_taint_rule_takes_devices_away(selector, effect, free):
     rule = {"spec": {"deviceSelector": selector, "taint": {"key": "example.com/repair", "effect": effect}}}
     devices = [device(name, type="gpu", uuid=name) for name in "ab"]
-    (pool,) = Node(devices=devices, objects={"devicetaintrules": [rule]}).inventories()[Mode.DRA].pools
-    assert pool.free == free
+    pools = Node(devices=devices, objects={"devicetaintrules": [rule]}).inventories()[Mode.DRA].pools
+    assert sum(pool.free for pool in pools) == free
 
 
 @pytest.mark.parametrize(("served", "expected"), [([{"name": "devicetaintrules"}], None), ([], [])])
