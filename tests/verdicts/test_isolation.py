@@ -5,7 +5,7 @@ from functools import partial
 import pytest
 
 from aiconform.report.model import Outcome
-from tests.fake_cluster import GPU, Denied, nvidia
+from tests.fake_cluster import GPU, Denied, nvidia, objects
 from tests.fake_cluster.add_ons import NodeAutoscaler
 from tests.fake_cluster.scheduler import extended_resources
 from tests.fake_cluster.toolkit import MANAGEMENT_NAME, MOUNTS, PLUGIN_NAME, VARIABLE, Runtime, Toolkit
@@ -232,6 +232,31 @@ def test_a_class_that_only_holders_may_name_is_tried_by_holders(fake):
     on_pods(fake, deny(lambda pod: "runtimeClassName" in pod["spec"] and not extended_resources(pod)))
     judge(fake, BY_CLASS).assert_passed("refused by policy")
     judge(fake, BY_HOLDER).assert_failed("under RuntimeClass nvidia was granted one accelerator")
+
+
+def test_a_policy_that_holders_must_name_a_class_leaves_that_class_to_try(fake):
+    toolkit = Toolkit(fake, classes=["nvidia"], needs_nvidia_handler=True)
+    on_pods(fake, deny(lambda pod: extended_resources(pod) and "runtimeClassName" not in pod["spec"]))
+    judge(fake, BY_HOLDER).assert_passed(
+        "(?s)names no RuntimeClass is refused by policy.*under RuntimeClass nvidia sees"
+    )
+    toolkit.runtime.honours.add("variable")
+    judge(fake, BY_HOLDER).assert_failed("under RuntimeClass nvidia was granted one accelerator")
+
+
+def test_a_quota_of_two_pods_is_enough_to_try_every_form(fake):
+    def quota(obj):
+        if obj["kind"] == "Pod" and len(fake.cluster.all("Pod")) >= 2:
+            raise Denied("exceeded quota: q, requested: pods=1, used: pods=2, limited: pods=2")
+
+    fake.configure(namespace="mine")
+    fake.cluster.add(objects.new("v1", "Namespace", "mine"))
+    fake.cluster.add(objects.new("v1", "ResourceQuota", "q", "mine", spec={"hard": {"pods": "2"}}))
+    fake.cluster.admission.append(quota)
+    toolkit = Toolkit(fake, default="nvidia")
+    judge(fake, BY_VARIABLE).assert_passed(f"(?s){VARIABLE}=all sees.*{VARIABLE}=0 sees")
+    toolkit.runtime = Runtime(default="nvidia", honours={"variable"}, names={"index"})
+    judge(fake, BY_VARIABLE).assert_failed(f"{VARIABLE}=0 was granted no accelerator")
 
 
 def test_a_holder_of_a_nodes_only_gpu_has_no_other_to_get(fake):

@@ -120,6 +120,11 @@ class Attempt:
         if self.pod:
             self.probes.workspace.cluster.delete(self.probes.workspace.path(self.pod))
 
+    def has_quota_for_another(self) -> bool:
+        """Whether the namespace's quota takes another pod now."""
+        workspace = self.probes.workspace
+        return not workspace.has_quota() or workspace.fits_quota(self._plain_pod())
+
     def _remedy(self) -> str:
         remedies = self.pool.accelerator.remedies
         if not self.bypasses:

@@ -74,8 +74,26 @@ class Workspace(Territory):
         """A pod that does not fit is refused at once, so only then need the namespace's limits be read again."""
         if obj["kind"] != "Pod" or afresh:
             return allowance.fit(self.cluster, self.namespace, obj)
+        return allowance.fitted(obj, *self._limits())
+
+    def _limits(self) -> tuple[list[Json], list[str]]:
+        """Returns the namespace's LimitRange entries and what its quotas count, as they were first read."""
         read = functools.partial(allowance.read, self.cluster, self.namespace)
-        return allowance.fitted(obj, *self.share(f"the limits of {self.namespace}", read))
+        ranges, counted = self.share(f"the limits of {self.namespace}", read)
+        return ranges, counted
+
+    def has_quota(self) -> bool:
+        """Whether the namespace has a ResourceQuota that the suite may read."""
+        self.ensure_namespace()
+        return bool(self._limits()[1])
+
+    def fits_quota(self, obj: Json) -> bool:
+        """Whether an object could be created now, without waiting for quota that is in use."""
+        try:
+            denial = self.try_out(obj, record=False, patient=False)
+        except ApiError as error:
+            denial = str(error)
+        return not allowance.may_come_free(denial or "")
 
     def _admit(self, obj: Json, *, record: bool, dry_run: bool = False, patient: bool = True) -> Json:
         """Sizes its containers for the namespace, and waits while other scenarios use up the quota."""

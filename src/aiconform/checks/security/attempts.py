@@ -29,6 +29,8 @@ class Attempts:
     def start(self) -> "Attempts":
         """Start as many of the waiting pods as may run at once."""
         while self._waiting and len(self._running) < self._at_once:
+            if self._running and not self._running[-1].has_quota_for_another():
+                break  # waiting would not help: the quota comes free as these pods are judged
             number, (pool, trick) = self._waiting.popleft()
             if (pool.node, trick.runtime_class) not in self._unusable:
                 self._running.append(self._create(pool, trick, f"bystander-{number}"))

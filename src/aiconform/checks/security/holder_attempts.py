@@ -8,7 +8,7 @@ from aiconform.checks.security.attempts import AT_ONCE, Attempts
 from aiconform.checks.security.bypasses import ControlPod
 from aiconform.errors import Inconclusive
 from aiconform.kube.objects import Json
-from aiconform.providers.bystanders import Attempt, Trick, classes_for
+from aiconform.providers.bystanders import POLICY_REFUSAL, Attempt, Trick, classes_for
 from aiconform.providers.holders import RUNTIME_CLASSES, Holder
 from aiconform.providers.probes import DidNotStart
 from aiconform.providers.sightings import Sighting
@@ -72,6 +72,20 @@ class HolderAttempt(Attempt):
             self._holder = None
 
 
+def _is_class_required(control: ControlPod) -> bool:
+    """Whether a policy refuses a pod that requests an accelerator and names no RuntimeClass."""
+    if "runtimeClassName" not in control.holder.pod["spec"]:
+        return False
+    workspace = control.holders.workspace
+    pod = control.holders.plan("without-class").pod
+    pod["spec"].pop("runtimeClassName", None)
+    denial = workspace.try_out(pod, record=False)
+    if not denial or not POLICY_REFUSAL.search(denial):
+        return False
+    workspace.observe(f"a pod that requests an accelerator and names no RuntimeClass is refused by policy: {denial}")
+    return True
+
+
 def start(control: ControlPod) -> Attempts:
     """Try every bypass with no RuntimeClass and under each one, on the devices that the control pod left."""
     holders = control.holders
@@ -79,7 +93,8 @@ def start(control: ControlPod) -> Attempts:
     is_control_running = holders.leased > 1
     if not is_control_running:
         holders.discard(control.holder)
-    classes = [None, *classes_for(pool, holders.workspace.cluster.list(RUNTIME_CLASSES))]
+    classes: list[str | None] = [] if _is_class_required(control) else [None]
+    classes += classes_for(pool, holders.workspace.cluster.list(RUNTIME_CLASSES))
     tricks = [Trick(runtime_class=name, bypasses=bypasses) for bypasses in control.combined(pool) for name in classes]
     return Attempts(
         [(pool, trick) for trick in tricks],
