@@ -10,7 +10,7 @@ EXPECTED = {
     "annotation-grants-by-identity": ("failed", rf"has the annotation \S+/container.probe=SIM-\S+ {LEAK}"),
     "variable-grants-holders-all": (
         "failed",
-        r"sets SIM_VISIBLE_DEVICES=all was granted one accelerator, but can open (.*simaccel){6}",
+        r"sets SIM_VISIBLE_DEVICES=all was granted one accelerator, but can open .* and 5 more",
     ),
     "variable-grants-holders-a-swap": (
         "failed",

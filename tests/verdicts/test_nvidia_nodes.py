@@ -153,3 +153,11 @@ def test_a_device_whose_capacity_a_tenant_has_used_up_is_inconclusive(fake):
     nvidia.consumable(fake)
     nvidia.tenant_claim(fake, memory="80Gi")
     fake.scenario(ACCESS, "what it was granted (DRA)").assert_inconclusive("other workloads hold them")
+
+
+def test_a_node_whose_devices_are_all_tainted_is_still_looked_at_for_leaks(fake):
+    fake.add_node("gpu-1", dra_gpus=1)
+    fake.add_node("gpu-2", dra_gpus=1)
+    fake.cluster.stored("ResourceSlice", "gpu-2-gpus")["spec"]["devices"][0]["taints"] = [{"effect": "NoSchedule"}]
+    fake.kubelet.visible = lambda c: c.on_node if c.pod["spec"]["nodeName"] == "gpu-2" else c.granted
+    fake.scenario(ACCESS, "asked for nothing gets nothing (DRA)").assert_failed("a pod on gpu-2")

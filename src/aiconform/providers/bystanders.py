@@ -99,7 +99,7 @@ class Attempt:
         """Say what the pod opened that it should not have."""
         if not sighting.reachable:
             return None
-        said = f"{self.who} was granted no accelerator, but can open {', '.join(map(str, sighting.reachable))}"
+        said = f"{self.who} was granted no accelerator, but can open {sighting.summary}"
         on_node = number_in(self.pool.node_labels, self.pool.accelerator.count_label) or self.pool.total
         reach = "every accelerator of the node" if len(sighting.reachable) >= on_node else "an accelerator"
         return f"{said}. Any pod can open {reach} in this way"

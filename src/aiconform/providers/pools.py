@@ -208,8 +208,7 @@ def _dra_pools(cluster: Cluster, config: Config, nodes: list[Json], counted: str
             if not (mine := offered.get(name := name_of(node))):
                 continue
             partly = any(device.is_partial for device in mine) and f"{PARTLY} {offer.driver}"
-            tainted = all(device.tainted for device in mine) and f"has only tainted devices of {device_class}"
-            if obstacle := obstacle_at(node, accelerator.taints, config) or partly or tainted:
+            if obstacle := obstacle_at(node, accelerator.taints, config) or partly:
                 into.unusable.append(f"{name} {obstacle}")
                 continue
             labels, is_shared = node["metadata"].get("labels", {}), accelerator.shared or any(d.shareable for d in mine)

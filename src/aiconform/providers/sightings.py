@@ -36,6 +36,12 @@ class Sighting(BaseModel):
         """A busy device got past access control: only its holder is in the way."""
         return [node for node in self.nodes if node.state in ("open", "busy")]
 
+    @property
+    def summary(self) -> str:
+        """Name the first device that it can open, and count the rest. The evidence lists them all."""
+        first, *others = self.reachable
+        return f"{first} and {len(others)} more" if others else str(first)
+
     def rule_out_doubt(self) -> None:
         # A file mode stops this probe's user but not a root pod, so it shows neither access nor isolation.
         if doubtful := [node for node in self.nodes if node.state == "unknown"]:

@@ -21,7 +21,7 @@ class Survey(BaseModel):
 
     def offered_in_both_modes(self) -> list[list[Pool]]:
         """Return the pools of each node on which a device plugin and a DRA driver offer the same kind of device."""
-        groups = _by_node_and_profile([pool for pool in self.pools if not pool.backed_by_dra]).values()
+        groups = _by_node_and_profile([pool for pool in self.pools if pool.total and not pool.backed_by_dra]).values()
         return [self.with_overlaps(group) for group in groups if {pool.mode for pool in group} == set(Mode)]
 
     def with_overlaps(self, found: Sequence[Pool]) -> list[Pool]:

@@ -61,7 +61,7 @@ class BothModes:
             one.holders.probes.require_running(one.holder.pod)
             both = _in_common(one, other)
             require(
-                not both or (one.holders.pool.shared and other.holders.pool.shared),
+                not both,  # even if both share it: neither counts the other's pods
                 f"{', '.join(sorted(both))} went to {one.sighting.who} by {first}, "
                 f"and at the same time to {other.sighting.who} by {second}",
                 remedy=one.holders.pool.accelerator.remedies.both_modes,

@@ -43,7 +43,7 @@ class HolderAttempt(Attempt):
 
     def _leak(self, sighting: Sighting) -> str | None:
         control = self._control.sighting
-        opened = ", ".join(map(str, sighting.reachable))
+        opened = sighting.summary
         has_more_identities = len(_identities(sighting)) > max(len(_identities(control)), 1)
         if len(sighting.reachable) > len(control.reachable) or has_more_identities:
             return f"{self.who} was granted one accelerator, but can open {opened}"
