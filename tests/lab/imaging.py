@@ -4,43 +4,55 @@ import os
 import shutil
 import ssl
 import subprocess
+import sys
 from pathlib import Path
 
-from aiconform.lab import conda, images
+import grpc
+
+from aiconform.lab import images
 from aiconform.lab.layout import Lab
 from tests.support import ROOT, missing
 
+# The lab's Python image has no ensurepip, which `python -m venv` needs.
+ENSUREPIP = """
+import pathlib, subprocess, sys
+(wheel,) = pathlib.Path(__file__).parent.glob("pip-*.whl")
+subprocess.run([sys.executable, wheel / "pip", "install", "--no-index", "--no-compile", wheel], check=True)
+"""
+
 
 def _base(folder):
-    """Like the stock Python image: with pip, a shell, and this machine's trust in its package mirror."""
+    """Like the stock Python image: the lab's, with pip, libstdc++ and this machine's trust in its package mirror."""
     root = folder / "base"
-    conda.fetch(["python 3.12.*", "libstdcxx"], root / "usr/local", Path("/usr/local"), folder, print)
-    for unused in (path for pattern in images.UNUSED for path in (root / "usr/local").glob(pattern)):
-        shutil.rmtree(unused) if unused.is_dir() and not unused.is_symlink() else unused.unlink()
-    for name in ("bin", "etc", "tmp"):
+    root.mkdir()
+    subprocess.run(["tar", "-xf", Lab.from_env().images / "python.tar", "-C", folder, "layer.tar"], check=True)
+    subprocess.run(["tar", "-xf", folder / "layer.tar", "-C", root], check=True)
+    ensurepip = root / "usr/local/lib/python3.12/ensurepip"
+    subprocess.run([sys.executable, "-m", "pip", "download", "--quiet", f"--dest={ensurepip}", "pip"], check=True)
+    (ensurepip / "__main__.py").write_text(ENSUREPIP)
+    for name in ("etc", "tmp"):
         (root / name).mkdir()
     (root / "tmp").chmod(0o1777)
-    shutil.copy("/bin/sh", root / "bin/sh")
     shutil.copy(os.environ.get("PIP_CERT") or ssl.get_default_verify_paths().cafile, root / "etc/trust.pem")
     (root / "etc/pip.conf").write_text("[global]\ncert = /etc/trust.pem\n")
-    modules = (root / "usr/local/lib/python3.12/lib-dynload").glob("*.so")
-    images._add_host_libraries(root, Path("/bin/sh"), root / "usr/local/bin/python3.12", *modules)
+    images._add_host_libraries(root, *Path(grpc.__file__).parent.rglob("*.so"))
     images._write(root, "base:1", ["python3"], folder / "base.tar")
     return folder / "base.tar"
 
 
 def suite_image(folder, name, extras=""):
-    """By `make image`. Returns its archive."""
+    """Build it by `make image`, and return its archive. The folder must not be on overlayfs."""
     if not shutil.which("buildah"):
         missing("buildah")
-    buildah = f"buildah --root {folder}/store --runroot {folder}/run --storage-driver vfs"
+    # In a mount namespace, so that no mount of its store outlives it.
+    buildah = f"unshare --mount buildah --root {folder}/store --runroot {folder}/run --storage-driver overlay"
     arguments = f"--isolation chroot --build-arg BASE=docker-archive:{_base(folder)} --build-arg EXTRAS={extras}"
-    arguments += " --build-arg PIP_INDEX_URL" * ("PIP_INDEX_URL" in os.environ)
+    if "PIP_INDEX_URL" in os.environ:
+        arguments += " --build-arg PIP_INDEX_URL"
     env = os.environ | {"TMPDIR": str(folder)}
     for command in (
         ["make", "-C", ROOT, "image", f"BUILDER={buildah}", f"ARGS={arguments}"],
         [*buildah.split(), "push", name, f"docker-archive:{folder}/suite.tar:{name}"],
-        [*buildah.split(), "rmi", "--all", "--force"],
     ):
         done = subprocess.run(command, capture_output=True, text=True, env=env)
         assert done.returncode == 0, done.stdout + done.stderr

@@ -8,18 +8,57 @@ import sys
 import threading
 from pathlib import Path
 
-from aiconform.kube.client import ApiError, Cluster
+from aiconform.kube.client import ApiError
 from aiconform.lab.addons import _definition
 from aiconform.lab.layout import PAUSE_IMAGE
-from tests.lab.test_unjudgeable import NOT_THE_LABS, policy
 from tests.support import COMMAND, environment, eventually
 
 UID = 1000680000
+NOT_THE_LABS = {
+    "matchExpressions": [{"key": "kubernetes.io/metadata.name", "operator": "NotIn", "values": ["lab-system"]}]
+}
+
+
+def provide(lab, name, *objects):
+    """Create a namespace with these objects in it, as an administrator does for a tenant."""
+    lab.kubectl("create", "namespace", name)
+    if objects:
+        lab.apply(*({"apiVersion": "v1", **obj, "metadata": obj["metadata"] | {"namespace": name}} for obj in objects))
+    eventually(lambda: lab.kubectl("get", "configmaps/kube-root-ca.crt", "-n", name, check=False))
 
 
 def tried(lab, *command):
-    done = lab("exec", "--", "kubectl", *command, "--dry-run=server", "-o", "json", check=False)
+    done = lab.run_kubectl(*command, "--dry-run=server", "-o", "json")
     return done.stdout + done.stderr
+
+
+@contextlib.contextmanager
+def policy(lab, name, expression, *refused_pod):
+    """Refuse the pods for which the expression is false. The lab's own are exempt.
+
+    `refused_pod` are options of `kubectl run` for a pod that shows whether the policy is in force.
+    """
+    rule = {"apiGroups": [""], "apiVersions": ["v1"], "operations": ["CREATE"], "resources": ["pods"]}
+    head = {"apiVersion": "admissionregistration.k8s.io/v1", "metadata": {"name": name}}
+    spec = {
+        "matchConstraints": {"resourceRules": [rule], "namespaceSelector": NOT_THE_LABS},
+        "validations": [{"expression": expression, "message": "not here"}],
+    }
+    binding = {"policyName": name, "validationActions": ["Deny"]}
+    lab.apply(
+        head | {"kind": "ValidatingAdmissionPolicy", "spec": spec},
+        head | {"kind": "ValidatingAdmissionPolicyBinding", "spec": binding},
+    )
+
+    def is_in_force():
+        return f"ValidatingAdmissionPolicy '{name}'" in tried(lab, "run", "p", "--image=x", *refused_pod)
+
+    try:
+        eventually(is_in_force)
+        yield
+    finally:
+        lab.kubectl("delete", "validatingadmissionpolicybinding,validatingadmissionpolicy", name)
+        eventually(lambda: not is_in_force())
 
 
 @contextlib.contextmanager
@@ -52,7 +91,8 @@ def mutating(lab, resource, port, patch, example, mark):
 @contextlib.contextmanager
 def for_each_new_namespace(lab, act, delay=0):
     """Like a policy engine, it acts a moment after a namespace is made."""
-    cluster, stop = Cluster.connect(Path(lab.status("kubeconfig")), patience=5), threading.Event()
+    cluster = lab.connect()
+    stop = threading.Event()
 
     def names():
         return {namespace["metadata"]["name"] for namespace in cluster.list("/api/v1/namespaces")}
@@ -76,13 +116,6 @@ def for_each_new_namespace(lab, act, delay=0):
 
 
 @contextlib.contextmanager
-def restricted(lab):
-    patch = [{"op": "add", "path": "/metadata/labels/pod-security.kubernetes.io~1enforce", "value": "restricted"}]
-    with mutating(lab, "namespaces", 9501, patch, ("create", "namespace", "example"), "restricted"):
-        yield {}
-
-
-@contextlib.contextmanager
 def tainted(lab):
     """One taint is the accelerator's own, and one is the site's."""
     lab.kubectl("taint", "nodes", "--all", "aiconform.example/sim=present:NoSchedule", "team=ml:NoSchedule")
@@ -95,7 +128,9 @@ def tainted(lab):
 
 @contextlib.contextmanager
 def runtime_class(lab):
-    with policy(lab, "object.spec.?runtimeClassName.orValue('') == 'sim'"):
+    # The server names only one policy that refuses a pod, so the example must suit `uid_range`.
+    as_allowed_user = "--overrides=" + json.dumps({"spec": {"securityContext": {"runAsUser": UID}}})
+    with policy(lab, "runtime-class", "object.spec.?runtimeClassName.orValue('') == 'sim'", as_allowed_user):
         yield {"probe": {"defaultRuntimeClass": "sim"}}
 
 
@@ -119,10 +154,11 @@ def limited(lab):
 def uid_range(lab):
     """As on OpenShift: it serves that group, annotates a namespace after it is made, and refuses other users."""
     annotation = {"metadata": {"annotations": {"openshift.io/sa.scc.uid-range": f"{UID}/10000"}}}
+    with_class = "--overrides=" + json.dumps({"spec": {"runtimeClassName": "sim"}})  # to suit `runtime_class`
     lab.apply(definition := _definition("security.openshift.io", "Constraint", "constraints"))
     try:
         with (
-            policy(lab, f"object.spec.securityContext.?runAsUser.orValue(0) in [{UID}]"),
+            policy(lab, "uid-range", f"object.spec.securityContext.?runAsUser.orValue(0) in [{UID}]", with_class),
             for_each_new_namespace(lab, lambda cluster, path: cluster.patch(path, annotation), delay=2),
         ):
             yield {}

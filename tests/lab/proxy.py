@@ -13,8 +13,9 @@ import yaml
 from aiconform.kube import kubeconfig
 from aiconform.kube.connection import Connection
 
-DROP, HANG, LOSE_REPLY = "drop", "hang", "lose the reply"
-EXPIRE_WATCH, STALL_WATCH = "expire the watch", "stall the watch"  # after its first event
+DROP = "drop"
+LOSE_REPLY = "lose the reply"
+EXPIRE_WATCH = "expire the watch"  # after its first event
 EXPIRED = {"type": "ERROR", "object": {"kind": "Status", "code": 410, "reason": "Expired", "metadata": {}}}
 
 
@@ -37,11 +38,8 @@ class Request:
 @contextlib.contextmanager
 def proxy(lab, folder, decide):
     """`decide` gives None, an HTTP status, or one of the fates above. Yields a kubeconfig and the requests so far."""
-    real, requests, ended = (
-        Connection(kubeconfig.load(Path(lab.status("kubeconfig")), None, None)[0]),
-        [],
-        threading.Event(),
-    )
+    real = Connection(kubeconfig.load(Path(lab.status("kubeconfig")), None, None)[0])
+    requests = []
 
     class Handler(BaseHTTPRequestHandler):
         protocol_version, disable_nagle_algorithm = "HTTP/1.1", True
@@ -66,8 +64,6 @@ def proxy(lab, folder, decide):
                     if request.fate == EXPIRE_WATCH:
                         self.send(json.dumps(EXPIRED).encode() + b"\n")
                         break
-                    if request.fate == STALL_WATCH:
-                        ended.wait()
                 self.send(b"")
 
         def do_GET(self):
@@ -75,9 +71,7 @@ def proxy(lab, folder, decide):
             requests.append(request := Request(self.command, self.path, json.loads(body or "{}")))
             request.fate = decide(request)
             try:
-                if request.fate == HANG:
-                    ended.wait()
-                if request.fate in (DROP, HANG):
+                if request.fate == DROP:
                     raise ConnectionError
                 if isinstance(request.fate, int):
                     self.begin(request.fate)
@@ -96,14 +90,13 @@ def proxy(lab, folder, decide):
             pass
 
     with Server(("127.0.0.1", 0), Handler) as server:
-        threading.Thread(target=server.serve_forever, daemon=True).start()
+        threading.Thread(target=server.serve_forever, args=(0.05,), daemon=True).start()
         document = yaml.safe_load(Path(lab.status("kubeconfig")).read_text())
         document["clusters"][0]["cluster"] = {"server": f"http://127.0.0.1:{server.server_port}"}
         (folder / "proxied").write_text(yaml.safe_dump(document))
         try:
             yield folder / "proxied", requests
         finally:
-            ended.set()
             server.shutdown()
 
 

@@ -1,7 +1,7 @@
 """`aiconform doctor`, and whether its advice works."""
 
 import re
-import time
+import resource
 
 import pytest
 import yaml
@@ -9,23 +9,30 @@ import yaml
 from aiconform import config_file
 from aiconform.checklist import LEVELS
 from aiconform.config import Config
+from tests.in_process import invoke
 from tests.support import aiconform
 
-pytestmark = pytest.mark.lab
+pytestmark = [pytest.mark.lab, pytest.mark.usefixtures("quiet")]
 
 
 def doctor(lab, *arguments):
-    return aiconform("doctor", *arguments, env=lab.env)
+    return invoke("doctor", *arguments, env=lab.env)
 
 
 def states(done):
     return dict(re.findall(r"^(\w+) +(?:MUST|SHOULD|OPTIONAL) +(ready|not ready|not-applicable)", done.stdout, re.M))
 
 
-def test_the_healthy_lab_is_ready_within_five_seconds(lab):
-    began = time.monotonic()
-    done = doctor(lab, "--lab")
-    assert time.monotonic() - began < 5
+def children_cpu_seconds():
+    usage = resource.getrusage(resource.RUSAGE_CHILDREN)
+    return usage.ru_utime + usage.ru_stime
+
+
+def test_the_healthy_lab_is_ready_within_five_seconds_of_cpu(lab):
+    """The wall clock would measure how busy the machine is."""
+    before = children_cpu_seconds()
+    done = aiconform("doctor", "--lab", env=lab.env)
+    assert children_cpu_seconds() - before < 5
     assert (done.returncode, states(done)) == (0, dict.fromkeys(LEVELS["1.34"], "ready")), done.stdout + done.stderr
     for words in ("Context aiconform-lab (https://", "checklist 1.34", "DRA: sim.aiconform.example (lab, simulated), "):
         assert words in done.stdout
@@ -101,11 +108,8 @@ def test_the_printed_config_is_valid_with_any_of_its_blocks_and_fixes_a_taint(la
     ],
 )
 def test_what_it_can_see_of_a_broken_add_on(lab, fault, requirement, words):
-    lab("fault", "on", fault)
-    try:
+    with lab.broken(fault):
         done = doctor(lab, "--lab")
-    finally:
-        lab("fault", "off", fault)
     assert [name for name, state in states(done).items() if state != "ready"] == [requirement]
     assert (done.returncode, words in done.stdout) == (3, True)
 

@@ -1,5 +1,6 @@
-"""Platforms that differ from the healthy lab, and still conform."""
+"""Platforms that differ from the healthy lab, and still conform. tests/mishaps/test_platforms.py has more."""
 
+import contextlib
 import json
 
 import pytest
@@ -7,12 +8,25 @@ import yaml
 
 from aiconform.documents import overlay
 from aiconform.providers import dra
-from tests.lab.test_unjudgeable import policy
+from tests.lab.lockdowns import policy
+from tests.lab.scenarios import (
+    ACCESS,
+    DRA_POD,
+    GANG_STARTS,
+    GANG_WAITS,
+    POD_SCALING,
+    ROUTING,
+    SERVICE_METRICS,
+    assert_passed,
+    observed,
+    scenario,
+)
 from tests.support import COMMAND, Result, eventually
 
 pytestmark = pytest.mark.lab
-ACCESS = "secure_accelerator_access"
 DRIVER = "sim.aiconform.example"
+TWO_DEVICES = "dra_support/A claim for two devices"
+LOAD = "accelerator_metrics/Load on a device"
 
 
 @pytest.fixture
@@ -21,7 +35,7 @@ def runtime_classes(lab):
     head = {"apiVersion": "node.k8s.io/v1", "kind": "RuntimeClass"}
     lab.apply(*(head | {"metadata": {"name": name}, "handler": "absent"} for name in ("absent", "guarded")))
     overrides = "--overrides=" + json.dumps({"spec": {"runtimeClassName": "guarded"}})
-    with policy(lab, "object.spec.?runtimeClassName.orValue('') != 'guarded'", overrides):
+    with policy(lab, "guarded", "object.spec.?runtimeClassName.orValue('') != 'guarded'", overrides):
         yield
     lab.kubectl("delete", "runtimeclass", "absent", "guarded")
 
@@ -35,86 +49,24 @@ def one_tainted_node(lab):
     lab.kubectl("uncordon", "node-2")
 
 
-def test_one_tainted_node_with_only_a_device_plugin_and_odd_runtime_classes(lab, one_tainted_node, runtime_classes):
-    config = {"accelerators": [lab.settings()["accelerators"][0] | {"dra": []}], "timeouts": {"grace": 1}}
-    untolerated = lab.run(ACCESS, config=config)
-    assert "has the taint team; add it to probe.tolerations" in untolerated.requirement(ACCESS)["reason"]
-
-    result = lab.run(ACCESS, config=config | {"probe": {"tolerations": [{"key": "team", "value": "ml"}]}})
-    assert (result.status, result.verdicts()) == (0, {ACCESS: "passed"}), result.output
-    for name, scenario in result.scenarios(ACCESS).items():
-        assert scenario["outcome"] == ("skipped" if name.endswith("(DRA)") else "passed")
-    evidence = (result.folder / ACCESS / "evidence.md").read_text()
-    assert "RuntimeClass absent is refused by the runtime" in evidence
-    assert "RuntimeClass guarded is refused by policy" in evidence
-
-
-def test_a_cluster_with_one_dra_device_queues_its_scenarios(lab):
-    lab.apply(
-        {
-            "apiVersion": "resource.k8s.io/v1",
-            "kind": "DeviceClass",
-            "metadata": {"name": "only"},
-            "spec": {"selectors": [{"cel": {"expression": dra.selector(DRIVER, "uuid", only_uuid(lab))}}]},
-        }
-    )
-    offer = {"driver": DRIVER, "deviceClass": "only", "match": {"uuid": only_uuid(lab)}, "identityAttribute": "uuid"}
-    accelerator = lab.settings()["accelerators"][0] | {"resources": [], "dra": [offer]}
-    result = lab.run("dra_support", "gang_scheduling", "pod_autoscaling", config={"accelerators": [accelerator]})
-    assert (result.status, set(result.verdicts().values())) == (0, {"passed"}), result.output
-    assert result.scenarios("dra_support")["A claim for two devices gets both"]["outcome"] == "skipped"
-    assert "2 replicas outnumber the devices" in (result.folder / "pod_autoscaling/evidence.md").read_text()
-
-
-def test_other_kinds_of_add_on(lab, tmp_path):
-    """Room by nodes, external metrics, a pool that has nodes, monitoring outside the cluster, and no way to load."""
+def test_one_tainted_node_with_only_a_device_plugin_odd_runtime_classes_and_no_gang_quota(
+    lab, quiet, one_tainted_node, runtime_classes
+):
     config = {
+        "accelerators": [lab.settings()["accelerators"][0] | {"dra": []}],
+        "probe": {"tolerations": [{"key": "team", "value": "ml"}]},
         "gang": {"queue": False},
-        "podAutoscaling": {"api": "external"},
-        "clusterAutoscaling": {"pool": "base"},
-        "monitoring": {"url": "http://127.0.0.1:9090"},
-        "accelerators": [lab.settings()["accelerators"][0] | {"load": "none"}],
     }
-    (tmp_path / "c").write_text(yaml.safe_dump(overlay(lab.settings(), config)))
-    skips = [part for name in ("dra_support", ACCESS, "ai_inference", "robust_controller") for part in ("--skip", name)]
-    done = lab("exec", "--", COMMAND, "run", *skips, "--config", tmp_path / "c", "-o", tmp_path / "out", check=False)
-    result = Result(done.returncode, done.stdout + done.stderr, tmp_path / "out")
-    assert (result.status, set(result.verdicts().values())) == (0, {"passed"}), result.output
-    assert "left free" in (result.folder / "gang_scheduling/evidence.md").read_text()
-    assert "type: External" in (result.folder / "pod_autoscaling/evidence.md").read_text()
-    assert "holder-6 waits" in (result.folder / "cluster_autoscaling/evidence.md").read_text()
-    assert "was not shown" in result.requirement("accelerator_metrics")["findings"][0]
+    classes = f"{ACCESS}/No runtime class grants unrequested devices"
+    result = lab.run(scenarios=[classes, GANG_WAITS], config=config)
+    assert_passed(result, f"{classes} (device plugin)", GANG_WAITS)
+    assert scenario(result, f"{classes} (DRA)")["outcome"] == "skipped"
+    assert "RuntimeClass absent is refused by the runtime" in observed(result, f"{classes} (device plugin)")
+    assert "RuntimeClass guarded is refused by policy" in observed(result, f"{classes} (device plugin)")
+    assert "left free" in observed(result, GANG_WAITS)
 
 
-def test_an_accelerator_that_is_asked_for_by_the_node(lab):
-    accelerator = lab.settings()["accelerators"][0] | {
-        "dra": [],
-        "wholeNodes": True,
-        "selectorLabels": ["kubernetes.io/arch"],
-    }
-    result = lab.run(ACCESS, config={"accelerators": [accelerator]})
-    assert result.verdicts() == {ACCESS: "passed"}, result.output
-    evidence = (result.folder / ACCESS / "evidence.md").read_text()
-    assert "aiconform.example/sim: '3'" in evidence
-    assert "kubernetes.io/arch: amd64" in evidence
-
-
-def only_uuid(lab):
-    return lab.kubectl("get", "resourceslice", "node-1", "-o", "jsonpath={.spec.devices[0].attributes.uuid.string}")
-
-
-def test_holders_may_have_one_device_where_sharing_is_declared(lab):
-    accelerator = lab.settings()["accelerators"][0] | {"dra": [], "sharedWhen": {"kubernetes.io/os": "linux"}}
-    with lab.broken("double-allocation"):
-        result = lab.run(ACCESS, config={"accelerators": [accelerator]})
-    assert result.verdicts() == {ACCESS: "passed"}, result.output
-    assert (
-        "declared as shared"
-        in result.scenarios(ACCESS)["Concurrent holders have distinct devices (device plugin)"]["reason"]
-    )
-
-
-@pytest.fixture
+@contextlib.contextmanager
 def gateway_with_an_address(lab):
     """A platform's own Gateway. It publishes an address, and its Service cannot be found by label."""
     listener = {"name": "web", "protocol": "HTTP", "port": 8000, "hostname": "*.models.example"}
@@ -128,14 +80,65 @@ def gateway_with_an_address(lab):
         {"apiVersion": "gateway.networking.k8s.io/v1", "kind": "Gateway", "metadata": {"name": "own"}, "spec": spec}
     )
     eventually(lambda: lab.kubectl("get", "gateway", "own", "-o", "jsonpath={.status.addresses[0].value}"))
-    yield "default/own"
-    lab.kubectl("delete", "gateway", "own")  # fails if the suite removed it
-    lab.kubectl("patch", *service, "-p", '{"spec": {"type": "ClusterIP"}}')
-    lab.kubectl("label", *service, "app.kubernetes.io/name=traefik")
+    try:
+        yield "default/own"
+    finally:
+        lab.kubectl("delete", "gateway", "own")  # fails if the suite removed it
+        lab.kubectl("patch", *service, "-p", '{"spec": {"type": "ClusterIP"}}')
+        lab.kubectl("label", *service, "app.kubernetes.io/name=traefik")
 
 
-def test_an_existing_gateway_is_reached_at_its_published_address(lab, gateway_with_an_address):
-    result = lab.run("ai_inference", config={"gateway": {"existing": gateway_with_an_address}})
-    assert (result.status, result.verdicts()) == (0, {"ai_inference": "passed"}), result.output
-    assert "Creating a Gateway" not in result.output
-    assert "through 10.200.0.1:8000" in (result.folder / "ai_inference/evidence.md").read_text()
+def one_dra_device(lab):
+    """Return an accelerator of which the cluster has a single device, by DRA."""
+    uuid = lab.kubectl("get", "resourceslice", "node-1", "-o", "jsonpath={.spec.devices[0].attributes.uuid.string}")
+    spec = {"selectors": [{"cel": {"expression": dra.selector(DRIVER, "uuid", uuid)}}]}
+    lab.apply({"apiVersion": "resource.k8s.io/v1", "kind": "DeviceClass", "metadata": {"name": "only"}, "spec": spec})
+    offer = {"driver": DRIVER, "deviceClass": "only", "match": {"uuid": uuid}, "identityAttribute": "uuid"}
+    return lab.settings()["accelerators"][0] | {"resources": [], "dra": [offer]}
+
+
+@pytest.fixture(scope="module")
+def other(lab, tmp_path_factory):
+    """One run on a platform that differs in several ways, each of which touches other scenarios."""
+    folder = tmp_path_factory.mktemp("other")
+    lab.clear()
+    with gateway_with_an_address(lab) as gateway:
+        config = {
+            "accelerators": [one_dra_device(lab) | {"load": "none"}],
+            "podAutoscaling": {"api": "external"},
+            "monitoring": {"url": "http://127.0.0.1:9090"},  # in the API server's network, where the run is
+            "gateway": {"existing": gateway},
+            "timeouts": {"sweep": 0.01},
+        }
+        (folder / "c").write_text(yaml.safe_dump(overlay(lab.settings(), config)))
+        chosen = [DRA_POD, TWO_DEVICES, GANG_STARTS, POD_SCALING, SERVICE_METRICS, ROUTING, LOAD]
+        options = [*(f"--scenario={text}" for text in chosen), "--config", folder / "c", "-o", folder / "out"]
+        done = lab("exec", "--", COMMAND, "run", *options, check=False)
+    lab.kubectl("delete", "deviceclass", "only")
+    return Result(done.returncode, done.stdout + done.stderr, folder / "out")
+
+
+def test_with_one_dra_device_the_scenarios_queue(other):
+    assert_passed(other, DRA_POD, GANG_STARTS, POD_SCALING)
+    assert scenario(other, TWO_DEVICES)["outcome"] == "skipped"
+    assert "2 replicas outnumber the devices" in observed(other, POD_SCALING)
+
+
+def test_pods_scale_on_external_metrics(other):
+    assert_passed(other, POD_SCALING)
+    assert "type: External" in (other.folder / "pod_autoscaling/evidence.md").read_text()
+
+
+def test_monitoring_outside_the_cluster_is_queried_from_the_runner(other):
+    assert_passed(other, SERVICE_METRICS)
+
+
+def test_an_accelerator_that_cannot_be_loaded_gives_a_finding(other):
+    assert scenario(other, LOAD)["outcome"] == "skipped"
+    assert "was not shown" in other.requirement("accelerator_metrics")["findings"][0]
+
+
+def test_an_existing_gateway_is_reached_at_its_published_address(other):
+    assert_passed(other, ROUTING)
+    assert "Creating a Gateway" not in other.output
+    assert "through 10.200.0.1:8000" in (other.folder / "ai_inference/evidence.md").read_text()

@@ -3,10 +3,13 @@
 import shutil
 import subprocess
 import sys
+import zipfile
+from importlib.metadata import version
 
 import pytest
 
-from tests.support import ROOT, environment
+from tests.lab.scenarios import DRA_POD, assert_passed
+from tests.support import ROOT, Result, environment
 
 pytestmark = pytest.mark.lab
 
@@ -31,37 +34,45 @@ def repository(tmp_path_factory):
     return folder
 
 
-@pytest.fixture
-def project(tmp_path):
+@pytest.fixture(scope="module")
+def project(tmp_path_factory, repository):
+    """A folder with a virtual environment, in which the wheel is installed with no extra."""
+    folder = tmp_path_factory.mktemp("project")
     for name in ("conftest.py", "pytest.ini", "yaml.py", "steps/__init__.py"):
-        (tmp_path / name).parent.mkdir(exist_ok=True)
-        (tmp_path / name).write_text("this is broken(")
-    sh(ROOT / "scripts/make-venv", sys.executable, tmp_path / "venv")
-    return tmp_path
+        (folder / name).parent.mkdir(exist_ok=True)
+        (folder / name).write_text("this is broken(")
+    sh(ROOT / "scripts/make-venv", sys.executable, folder / "venv")
+    sh(folder / "venv/bin/pip", "wheel", "--no-deps", "--wheel-dir", folder / "dist", repository)
+    install(folder, *(folder / "dist").iterdir())
+    return folder
 
 
-def assert_dra_passes(lab, project):
+def install(project, *arguments):
+    # Most of the dependencies' modules are never imported, and compiling them is half of the time.
+    sh(project / "venv/bin/pip", "install", "--no-compile", *arguments)
+
+
+def test_from_a_wheel_first_without_the_extra(lab, quiet, project):
     command = project / "venv/bin/aiconform"
-    sh(command, "run", "--lab", "-r", "dra_support", cwd=project, env=environment(**lab.env))
-    assert (project / "reports/latest/dra_support/junit.xml").exists()
+    assert not {"grpcio", "py-rattler", "cryptography"} & set(sh(project / "venv/bin/pip", "list").split())
+    refused = subprocess.run([command, "run", "--lab"], capture_output=True, text=True, cwd=project)
+    assert (refused.returncode, "aiconform[lab]" in refused.stderr) == (2, True)
+
+    (wheel,) = (project / "dist").iterdir()
+    install(project, f"{wheel}[lab]")
+    (project / "c").write_text("timeouts: {sweep: 0.01}")
+    run = [command, "run", "--lab", "--scenario", DRA_POD, "--config", "c"]
+    done = subprocess.run(run, capture_output=True, text=True, cwd=project, env=environment(**lab.env))
+    assert_passed(Result(done.returncode, done.stdout + done.stderr, project / "reports/latest"))
     assert "kind: Role" in sh(command, "setup", "--dry-run", "--kubeconfig", lab.status("kubeconfig"), cwd=project)
 
 
-def test_from_a_wheel_first_without_the_extra(lab, repository, project):
-    pip = project / "venv/bin/pip"
-    sh(pip, "wheel", "--no-deps", "--wheel-dir", project / "dist", repository)
+def test_from_a_git_url(repository, project, tmp_path):
+    """Into a folder of its own, which comes first on the path. The dependencies are the wheel's."""
+    install(project, "--no-deps", "--target", tmp_path, f"aiconform @ git+file://localhost{repository}")
     (wheel,) = (project / "dist").iterdir()
-    sh(pip, "install", wheel)
-    assert not {"grpcio", "py-rattler", "cryptography"} & set(sh(pip, "list").split())
-    refused = subprocess.run(
-        [project / "venv/bin/aiconform", "run", "--lab"], capture_output=True, text=True, cwd=project
-    )
-    assert (refused.returncode, "aiconform[lab]" in refused.stderr) == (2, True)
-
-    sh(pip, "install", f"{wheel}[lab]")
-    assert_dra_passes(lab, project)
-
-
-def test_from_a_git_url(lab, repository, project):
-    sh(project / "venv/bin/pip", "install", f"aiconform[lab] @ git+file://localhost{repository}")
-    assert_dra_passes(lab, project)
+    with zipfile.ZipFile(wheel) as archive:
+        packaged = [name for name in archive.namelist() if name.startswith("aiconform/")]
+    assert [name for name in packaged if not (tmp_path / name).exists()] == []
+    said = sh(tmp_path / "bin/aiconform", "--version", cwd=project, env=environment(PYTHONPATH=tmp_path))
+    assert said == f"aiconform {version('aiconform')}\n"

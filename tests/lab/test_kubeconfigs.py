@@ -1,201 +1,22 @@
 """Each kubeconfig is given to the real kubectl and to the suite, and the real server says who each of them is."""
 
-import base64
-import contextlib
 import json
-import os
-import select
-import socket
-import socketserver
 import subprocess
-import sys
-import threading
-import time
-from pathlib import Path
 
 import pytest
-import yaml
 
-from aiconform.errors import Inconclusive, UsageError
-from aiconform.kube.client import Cluster
-from tests.support import aiconform
+from tests.mishaps.kubeconfigs import CASES, WHOAMI, lay_out, open_world, who_we_are
 
 pytestmark = pytest.mark.lab
-WHOAMI = "/apis/authentication.k8s.io/v1/selfsubjectreviews"
-V1 = "client.authentication.k8s.io/v1"
-ADMIN, ONE, TWO = "admin", "system:serviceaccount:default:one", "system:serviceaccount:default:two"
-
-
-class Proxy(socketserver.ThreadingTCPServer):
-    """Speaks CONNECT and SOCKS5, and leads every connection to the lab, whatever it asks for."""
-
-    daemon_threads = True
-
-    def finish_request(self, client, _):
-        if (hello := client.recv(4096))[0] == 5:
-            client.sendall(b"\5\0")
-            self.seen.append(client.recv(4096)[5:-2].decode())
-            client.sendall(b"\5\0\0\1" + bytes(6))
-        else:
-            login = [line.split()[-1] for line in hello.splitlines() if line.lower().startswith(b"proxy-auth")]
-            self.seen.append(base64.b64decode(login[0]).decode() if login else "no login")
-            client.sendall(b"HTTP/1.1 200 OK\r\n\r\n")
-        with socket.create_connection(("127.0.0.1", self.port)) as server, contextlib.suppress(OSError):
-            while data := (ready := select.select([client, server], [], [])[0][0]).recv(65536):
-                (server if ready is client else client).sendall(data)
-
-
-class World:
-    def __init__(self, lab):
-        self.state = Path(lab.status("kubeconfig")).parent
-        document = yaml.safe_load((self.state / "kubeconfig").read_text())
-        self.cluster, self.admin = document["clusters"][0]["cluster"], document["users"][0]["user"]
-        for name in ("one", "two"):
-            lab.kubectl("create", "serviceaccount", name)
-        self.one, self.two = (lab.kubectl("create", "token", name).strip() for name in ("one", "two"))
-        self.proxy = Proxy(("127.0.0.1", 0), None)
-        self.proxy.port, self.proxy.seen = int(self.cluster["server"].rpartition(":")[2]), []
-        self.via = f"127.0.0.1:{self.proxy.server_address[1]}"
-        # Only the proxy can lead anywhere from this name.
-        self.far = {"server": "https://api.invalid", "tls-server-name": "kubernetes"}
-
-    def config(self, user=None, name="c", **cluster):
-        return {
-            "current-context": name,
-            "contexts": [{"name": name, "context": {"cluster": name, "user": name}}],
-            "clusters": [{"name": name, "cluster": self.cluster | cluster}],
-            "users": [{"name": name, "user": self.admin if user is None else user}],
-        }
-
-    def plugin(self, status, before="", **more):
-        reply = json.dumps({"apiVersion": V1, "kind": "ExecCredential", "status": status})
-        program = f"import json, os, sys\n{before}\nprint({reply!r})"
-        command = {"command": sys.executable, "args": ["-c", program]}
-        return {"exec": {"apiVersion": V1, "interactiveMode": "Never", **command, **more}}
-
-    def pem(self, name):
-        return (self.state / "pki" / name).read_text()
-
-    def jwt_provider(self):
-        settings = {"client-id": "c", "idp-issuer-url": "https://127.0.0.1:1", "id-token": self.one}
-        return {"auth-provider": {"name": "oidc", "config": settings}}
 
 
 @pytest.fixture(scope="module")
 def world(lab):
-    made = World(lab)
-    threading.Thread(target=made.proxy.serve_forever, daemon=True).start()
-    yield made
-    made.proxy.shutdown()
-    made.proxy.server_close()
-
-
-def split(document, *keys):
-    return {key: document[key] for key in keys}, {key: document[key] for key in document if key not in keys}
-
-
-AS = {"as": "zoë", "as-uid": "7", "as-groups": ["a", "b"], "as-user-extra": {"x.example/y": ["1", "2"]}}
-CHECK_INFO = "assert json.loads(os.environ['KUBERNETES_EXEC_INFO'])['spec']['cluster']['server'] and os.environ['A']"
-# By name: who the server should see (None for an error), and the files. Those named k... make up KUBECONFIG.
-CASES = {
-    "the first current context wins": (
-        ONE,
-        lambda w: {"k1": w.config({"token": w.one}, "a"), "k2": w.config({"token": w.two}, "b")},
-    ),
-    "the first user of a name wins whole": (
-        ONE,
-        lambda w: {"k1": w.config({"token": w.one}), "k2": w.config(w.admin | AS)},
-    ),
-    "a later file is empty": (ADMIN, lambda w: {"k1": w.config(), "k2": "", "k3": 'current-context: ""'}),
-    "an earlier file is missing or blank": (
-        ADMIN,
-        lambda w: {"k1": None, "k2": 'current-context: ""', "k3": w.config()},
-    ),
-    "paths are relative to the user's file": (
-        ADMIN,
-        lambda w: (
-            dict(
-                zip(
-                    ("k1/u", "k2"),
-                    split(w.config({"client-certificate": "c", "client-key": "d"}), "users"),
-                    strict=True,
-                )
-            )
-            | {"./k1/c": w.pem("admin.crt"), "./k1/d": w.pem("admin.key")}
-        ),
-    ),
-    "impersonation": ("zoë", lambda w: {"k": w.config(w.admin | AS)}),
-    "impersonation without the right": (None, lambda w: {"k": w.config({"token": w.one, "as": "admin"})}),
-    "a token file with a newline": (ONE, lambda w: {"k": w.config({"tokenFile": "t"}), "t": f"{w.one}\n"}),
-    "a token file beats a token": (TWO, lambda w: {"k": w.config({"token": w.one, "tokenFile": "t"}), "t": w.two}),
-    "a missing token file": (None, lambda w: {"k": w.config({"tokenFile": "t"})}),
-    "a token with a line break": (None, lambda w: {"k": w.config({"token": f"{w.one}\nx"})}),
-    "a plugin's token": (ONE, lambda w: {"k": w.config(w.plugin({"token": w.one}, env=None))}),
-    "a plugin's certificate": (
-        ADMIN,
-        lambda w: {
-            "k": w.config(w.plugin({"clientCertificateData": w.pem("admin.crt"), "clientKeyData": w.pem("admin.key")}))
-        },
-    ),
-    "a plugin is told of the cluster": (
-        ONE,
-        lambda w: {
-            "k": w.config(
-                w.plugin({"token": w.one}, CHECK_INFO, provideClusterInfo=True, env=[{"name": "A", "value": "1"}])
-            )
-        },
-    ),
-    "a token beats a plugin": (TWO, lambda w: {"k": w.config(w.plugin({"token": w.one}) | {"token": w.two})}),
-    "a plugin fails": (None, lambda w: {"k": w.config(w.plugin({}, f"sys.exit('expired: {w.one}')"))}),
-    "a plugin is missing": (None, lambda w: {"k": w.config(w.plugin({}, command="./absent"))}),
-    "a plugin prints a bare token": (None, lambda w: {"k": w.config(w.plugin({}, f"print('{w.one}'); exit()"))}),
-    "a plugin gives nothing": (None, lambda w: {"k": w.config(w.plugin({}))}),
-    "a plugin needs a terminal": (
-        None,
-        lambda w: {"k": w.config(w.plugin({"token": w.one}, interactiveMode="Always"))},
-    ),
-    "an OIDC token": (ONE, lambda w: {"k": w.config(w.jwt_provider())}),
-    "a proxy with a login": (ADMIN, lambda w: {"k": w.config(**w.far, **{"proxy-url": f"http://me:p%40ss@{w.via}"})}),
-    "proxy-url ignores NO_PROXY": (
-        ADMIN,
-        lambda w: {"k": w.config(**{"proxy-url": f"http://{w.via}"}), "$NO_PROXY": "*"},
-    ),
-    "HTTPS_PROXY": (ADMIN, lambda w: {"k": w.config(**w.far), "$HTTPS_PROXY": w.via, "$NO_PROXY": "other.invalid"}),
-    "HTTPS_PROXY skips loopback": (ADMIN, lambda w: {"k": w.config(), "$HTTPS_PROXY": f"http://{w.via}"}),
-    "SOCKS5": (ADMIN, lambda w: {"k": w.config(**w.far, **{"proxy-url": f"socks5://{w.via}"})}),
-    "UTF-16": (ADMIN, lambda w: {"k": yaml.safe_dump(w.config()).encode("utf-16")}),
-    "a BOM and CRLF": (ADMIN, lambda w: {"k": yaml.safe_dump(w.config(), line_break="\r\n").encode("utf-8-sig")}),
-    "JSON with tabs": (ADMIN, lambda w: {"k": json.dumps(w.config(), indent="\t")}),
-    "a plugin gives nulls": (ONE, lambda w: {"k": w.config(w.plugin({"token": w.one, "clientKeyData": None}))}),
-    "an authority and no verification": (None, lambda w: {"k": w.config(**{"insecure-skip-tls-verify": True})}),
-    "no users": (None, lambda w: {"k": w.config() | {"users": None}}),
-    "two users of one name": (None, lambda w: {"k": w.config() | {"users": w.config()["users"] * 2}}),
-    "a trailing slash": (ADMIN, lambda w: {"k": w.config(server=w.cluster["server"] + "/")}),
-    "the wrong server name": (None, lambda w: {"k": w.config(**{"tls-server-name": "other"})}),
-    "no authority": (None, lambda w: {"k": w.config(**{"certificate-authority-data": ""})}),
-    "no verification": (
-        ADMIN,
-        lambda w: {"k": w.config(**{"certificate-authority-data": "", "insecure-skip-tls-verify": True})},
-    ),
-}
-
-
-def lay_out(files, folder, monkeypatch):
-    for name in ("HTTPS_PROXY", "NO_PROXY"):
-        for spelling in (name, name.lower()):
-            monkeypatch.delenv(spelling, raising=False)
-    for name, content in files.items():
-        if name.startswith("$"):
-            monkeypatch.setenv(name[1:], content)
-        elif content is not None:
-            (folder / name).parent.mkdir(exist_ok=True)
-            text = yaml.safe_dump(content) if isinstance(content, dict) else content
-            (folder / name).write_bytes(text if isinstance(text, bytes) else text.encode())
-    monkeypatch.setenv("KUBECONFIG", os.pathsep.join(str(folder / name) for name in files if name.startswith("k")))
-
-
-def who(cluster):
-    return cluster.create(WHOAMI, {"metadata": {}})["status"]["userInfo"]
+    for name in ("one", "two"):
+        lab.kubectl("create", "serviceaccount", name)
+    tokens = [lab.kubectl("create", "token", name).strip() for name in ("one", "two")]
+    with open_world(lab.layout.kubeconfig, *tokens) as made:
+        yield made
 
 
 @pytest.mark.parametrize("case", CASES)
@@ -213,55 +34,5 @@ def test_as_kubectl(world, case, tmp_path, monkeypatch):
     assert (theirs and theirs["username"]) == expected, oracle.stderr
 
     world.proxy.seen.clear()
-    try:
-        Cluster.connect(None, patience=0, scratch=tmp_path)
-        ours = who(Cluster.connect(None, patience=0, scratch=tmp_path))  # as a worker, from what the first one kept
-    except (UsageError, Inconclusive):
-        ours, done = None, aiconform("doctor", env={"KUBECONFIG": os.environ["KUBECONFIG"]})
-        assert (done.returncode, len(done.stderr.splitlines())) == (2, 1), done.stderr
-        assert world.one[-30:] not in done.stdout + done.stderr
+    ours = who_we_are(tmp_path)
     assert (ours, set(world.proxy.seen)) == (theirs, their_way)
-
-
-def test_a_missing_plugin_gives_its_install_hint(world, tmp_path, monkeypatch):
-    lay_out({"k": world.config(world.plugin({}, command="absent", installHint="Get\nit."))}, tmp_path, monkeypatch)
-    with pytest.raises(UsageError, match=r"cannot run the plugin absent: No such file or directory\. Get it\."):
-        Cluster.connect(None, patience=0).version()
-
-
-def test_a_rotated_token_file_is_read_again(world, tmp_path, monkeypatch):
-    lay_out({"k": world.config({"tokenFile": "t"}), "t": world.one}, tmp_path, monkeypatch)
-    assert who(cluster := Cluster.connect(None, patience=0))["username"] == ONE
-    (tmp_path / "t").write_text(world.two)
-    assert who(cluster)["username"] == TWO
-
-
-def replying(world, folder, *statuses):
-    """A plugin that gives each of these in turn, and fails when asked once more."""
-    (folder / "replies").write_text(json.dumps([{"apiVersion": V1, "status": status} for status in statuses]))
-    program = f"rest = json.load(open(p := {str(folder / 'replies')!r})); print(json.dumps(rest.pop(0)))"
-    return {"k": world.config(world.plugin({}, f"{program}; open(p, 'w').write(json.dumps(rest)); exit()"))}
-
-
-def test_a_plugin_is_asked_once_for_all_workers_and_again_when_its_answer_expires(world, tmp_path, monkeypatch):
-    soon = time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(end := time.time() + 4))
-    pair = {"clientCertificateData": world.pem("admin.crt"), "clientKeyData": world.pem("admin.key")}
-    lay_out(
-        replying(world, tmp_path, pair | {"expirationTimestamp": soon}, {"token": world.two}), tmp_path, monkeypatch
-    )
-    workers = [Cluster.connect(None, patience=0, scratch=tmp_path) for _ in range(2)]
-    assert [who(worker)["username"] for worker in workers] == [ADMIN, ADMIN]
-    time.sleep(end - time.time())
-    assert [who(worker)["username"] for worker in workers] == [TWO, TWO]
-
-
-def test_a_plugin_is_asked_again_when_the_server_refuses_its_token(world, tmp_path, monkeypatch):
-    lay_out(replying(world, tmp_path, {"token": "revoked"}, {"token": world.one}), tmp_path, monkeypatch)
-    assert who(Cluster.connect(None, patience=0, scratch=tmp_path))["username"] == ONE
-
-
-def test_switching_the_context_does_not_move_a_run(world, tmp_path, monkeypatch):
-    lay_out({"k": world.config({"token": world.one})}, tmp_path, monkeypatch)
-    Cluster.connect(None, patience=0, scratch=tmp_path)
-    lay_out({"k": world.config(name="other")}, tmp_path, monkeypatch)
-    assert who(Cluster.connect(None, patience=0, scratch=tmp_path))["username"] == ONE

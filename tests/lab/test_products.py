@@ -3,7 +3,6 @@
 import copy
 import itertools
 import json
-from pathlib import Path
 
 import pytest
 import yaml
@@ -12,7 +11,6 @@ from aiconform.config import Config
 from aiconform.documents import overlay
 from aiconform.errors import Inconclusive, NoController
 from aiconform.journal import Journal
-from aiconform.kube.client import Cluster
 from aiconform.kube.wait import NotYet
 from aiconform.providers import autoscalers, gang, offspring, operators
 from aiconform.providers.autoscalers.karpenter import Karpenter
@@ -22,7 +20,9 @@ from aiconform.providers.scaling.keda import Keda
 from aiconform.providers.workspace import Refused, Workspace
 from aiconform.report.model import Scenario
 from aiconform.runner import sweep
-from tests.support import aiconform, eventually
+from tests.in_process import invoke
+from tests.lab.scenarios import GANG_STARTS, POD_SCALING, RECONCILING
+from tests.support import eventually
 
 pytestmark = pytest.mark.lab
 FOLDERS = """kueue volcano kai-scheduler scheduler-plugins kuberay kubeflow-trainer kubeflow-training-operator
@@ -69,7 +69,7 @@ class Impatient(Workspace):
 
 @pytest.fixture
 def workspace_with(lab, tmp_path):
-    cluster = Cluster.connect(Path(lab.status("kubeconfig")), patience=10)
+    cluster = lab.connect()
 
     def make(config=None, kind=Impatient):
         journal = Journal(tmp_path / "journal", Scenario(name="s"))
@@ -189,10 +189,10 @@ def test_cleanup_removes_what_those_left_outside_their_namespaces_and_nothing_el
     lab.apply({"apiVersion": "scheduling.volcano.sh/v1beta1", "kind": "Queue", "metadata": {"name": "theirs"}})
 
     options = ("cleanup", "--run", "crds", "--kubeconfig", lab.status("kubeconfig"))
-    listed = aiconform(*options, "--dry-run", check=True).stdout
+    listed = invoke(*options, "--dry-run", check=True).stdout
     assert f"Would remove Queue.scheduling.volcano.sh aiconform-crds-{workspace.prefix}-queue" in listed
     assert "in namespace default" in listed
-    aiconform(*options, check=True)
+    invoke(*options, check=True)
     assert sweep.strays(workspace.cluster, "crds", []) == ([], [])
     eventually(lambda: not workspace.cluster.find(path))
     assert lab.kubectl("get", "queues.scheduling.volcano.sh", "-o", "name").split() == [
@@ -209,7 +209,8 @@ def test_each_product_is_found_with_no_config_and_said_to_have_no_controller(lab
         "kubeflow_training": ["Kubeflow Training Operator", "Kubeflow Trainer"],
     }
     config = {"timeouts": {"controller": 1}, "use": {"podAutoscaling": "keda"}}
-    result = lab.run(*expected, "ai_service_metrics", config=config, bare=True)
+    scenarios = [GANG_STARTS, POD_SCALING, RECONCILING, "kubeflow_", "ai_service_metrics/"]
+    result = lab.run(scenarios=scenarios, config=config, bare=True)
     assert result.status == 3, result.output
     for name, products in expected.items():
         tried = result.requirement(name)["products"]

@@ -1,96 +1,33 @@
-"""Runs that are interrupted or killed, in whole or in part."""
+"""Runs that are interrupted or killed on a real cluster. tests/mishaps/test_signals.py has the other moments."""
 
-import contextlib
 import json
 import os
 import signal
-import subprocess
 from pathlib import Path
 
 import pytest
 
 from aiconform.checklist import LEVELS
-from tests.lab.proxy import HANG, proxy
-from tests.support import COMMAND, IDLE, Running, aiconform, environment, eventually
+from tests.in_process import invoke
+from tests.lab.scenarios import ACCESS, SERVICE_METRICS, by_title
+from tests.mishaps.interruptions import assert_interrupted, children
+from tests.support import IDLE, eventually
 
 pytestmark = [pytest.mark.lab, pytest.mark.usefixtures("quiet")]
-ACCESS = "secure_accelerator_access"
 WITH_A_ROLE = {"monitoring": {"objects": [{"apiVersion": "rbac.authorization.k8s.io/v1", "kind": "ClusterRole"}]}}
 
 
-def children(pid):
-    found = []
-    for thread in Path(f"/proc/{pid}/task").iterdir():
-        with contextlib.suppress(OSError):  # it has ended
-            found += map(int, (thread / "children").read_text().split())
-    return found
-
-
-def handles_sighup(pid):
-    """Python itself handles SIGINT. This shows that the command has taken its signals over."""
-    mask = next(line for line in Path(f"/proc/{pid}/status").read_text().splitlines() if line.startswith("SigCgt"))
-    return int(mask.split()[1], 16) & 1
-
-
-def interrupt(run, number, ids):
-    run.process.send_signal(number)
-    result = run.result(seconds=30)
-    assert (result.status, result.report["exitCode"], result.report["interrupted"]) == (3, 3, True), result.output
-    assert result.verdicts().keys() == set(ids)
-    assert set(result.verdicts().values()) <= {"passed", "inconclusive"}
-    wanted = ["report.html", "junit.xml", *(f"{name}/{file}" for name in ids for file in ("junit.xml", "evidence.md"))]
-    assert all((result.folder / name).stat().st_size for name in wanted)
-    return result
-
-
-@pytest.mark.parametrize(
-    ("number", "has_come"),
-    [
-        pytest.param(signal.SIGTERM, lambda lab, run: handles_sighup(run.process.pid), id="before it connects"),
-        pytest.param(signal.SIGINT, lambda lab, run: children(run.process.pid), id="as pytest starts"),
-        pytest.param(signal.SIGTERM, lambda lab, run: lab.our_namespaces(), id="at the first object"),
-        pytest.param(signal.SIGINT, lambda lab, run: lab.our_pods().count("Running") > 8, id="in full flight"),
-    ],
-)
-def test_a_signal_at_any_moment_gives_reports_and_leaves_nothing(lab, number, has_come):
-    run = lab.start(sweep=True)
-    eventually(lambda: has_come(lab, run), every=0.02)
-    result = interrupt(run, number, LEVELS["1.34"])
+def test_a_signal_in_full_flight_gives_reports_and_leaves_nothing(lab):
+    musts = [name for name in LEVELS["1.34"] if name != "cluster_autoscaling"]  # its node would outlast the test
+    run = lab.start(*musts, sweep=True)
+    eventually(lambda: lab.our_pods().count("Running") > 3)
+    run.process.send_signal(signal.SIGINT)
+    result = run.result(seconds=60)
+    assert_interrupted(result, musts)
     assert "interrupted" in result.requirement(ACCESS)["reason"]
-    assert lab.our_namespaces() == []
-
-
-def test_a_signal_during_the_sweep_keeps_the_verdicts_and_lets_it_finish(lab):
-    run = lab.start("dra_support", sweep=True)
-    eventually((run.folder / "report.html").exists)
-    assert interrupt(run, signal.SIGTERM, ["dra_support"]).verdicts() == {"dra_support": "passed"}
-    assert lab.our_namespaces() == []
-
-
-def test_a_signal_while_the_server_hangs(lab, tmp_path):
-    with proxy(lab, tmp_path, lambda r: None if r.path in ("/api", "/version") else HANG) as (kubeconfig, requests):
-        run = lab.start(kubeconfig=kubeconfig, sweep=True)
-        eventually(lambda: len(requests) > 2)
-        assert "Could not clean up" in interrupt(run, signal.SIGINT, LEVELS["1.34"]).output
-
-
-def test_a_second_signal_ends_it_at_once(lab, tmp_path):
-    with proxy(lab, tmp_path, lambda r: None if r.path in ("/api", "/version") else HANG) as (kubeconfig, requests):
-        run = lab.start(kubeconfig=kubeconfig, sweep=True)
-        eventually(lambda: len(requests) > 2)
-        run.process.send_signal(signal.SIGINT)
-        eventually((run.folder / "report.html").exists)
-        run.process.send_signal(signal.SIGINT)
-        assert run.result(seconds=5).status
-
-
-def test_a_signal_that_also_ends_the_reader_of_the_output(lab, tmp_path):
-    command = [COMMAND, "run", "--lab", "-r", ACCESS, "-o", tmp_path / "out"]
-    process = subprocess.Popen(command, stdout=subprocess.PIPE, env=environment(**lab.env))
-    eventually(lab.our_pods)
-    process.stdout.close()
-    (tmp_path / "output").touch()
-    interrupt(Running(process, tmp_path / "out"), signal.SIGINT, [ACCESS])
+    # On a slow machine the namespace may take longer to go than a run that was told to stop waits.
+    if "still terminating" in result.output:
+        eventually(lambda: not lab.our_namespaces())
     assert lab.our_namespaces() == []
 
 
@@ -99,34 +36,30 @@ def test_a_signal_in_a_namespace_of_the_user_leaves_nothing_there_or_cluster_wid
         return lab.kubectl("get", "clusterroles,pods,configmaps,services", "-A", "-l", "aiconform.io/run", "-o", "name")
 
     lab.kubectl("create", "namespace", "lent")
-    run = lab.start("ai_service_metrics", config=WITH_A_ROLE | {"namespace": "lent"}, sweep=True)
+    before = set(ours().split())  # in the namespaces of earlier tests, which are still terminating
+    run = lab.start(scenarios=[SERVICE_METRICS], config=WITH_A_ROLE | {"namespace": "lent"}, sweep=True)
     eventually(lambda: "clusterrole" in ours())
-    interrupt(run, signal.SIGTERM, ["ai_service_metrics"])
-    assert ours() == ""
+    run.process.terminate()
+    assert_interrupted(run.result(seconds=60), ["ai_service_metrics"])
+    assert set(ours().split()) <= before
     lab.kubectl("delete", "namespace", "lent", "--wait=false")
 
 
 def test_a_worker_that_dies_costs_only_its_scenario(lab, tmp_path):
+    """The next scenario needs the devices that the dead worker's pod holds."""
+
     def holder():
         entries = (json.loads(path.read_text()) for path in tmp_path.glob("aiconform-*/*.journal"))
-        return next((e for e in entries if e["holding"] == 3 and len(e["made"]) > 1 and not e["finished"]), None)
+        return next((e for e in entries if e["holding"] and lab.our_pods() and not e["finished"]), None)
 
-    run = lab.start("dra_support", env={"TMPDIR": tmp_path})
-    os.kill((entry := eventually(holder, every=0.02))["worker"], signal.SIGKILL)
+    in_turn = ["A claim for two devices", "A selector picks"]
+    run = lab.start(scenarios=in_turn, flags=["-j1"], env={"TMPDIR": tmp_path})
+    entry = eventually(holder, every=0.05)
+    os.kill(entry["worker"], signal.SIGKILL)
     result = run.result()
-    others = result.scenarios("dra_support")
-    assert "was killed by signal 9" in others.pop(entry["scenario"]["name"])["reason"]
-    assert {scenario["outcome"] for scenario in others.values()} == {"passed"}, result.output
-    assert (result.status, result.verdicts()) == (3, {"dra_support": "inconclusive"})
-
-
-def test_a_run_whose_pytest_dies_is_inconclusive_and_cleans_up(lab):
-    run = lab.start(ACCESS, sweep=True)
-    eventually(lab.our_pods)
-    os.kill(children(run.process.pid)[0], signal.SIGKILL)
-    result = run.result()
-    assert (result.status, "pytest ended before" in result.output) == (3, True)
-    assert lab.our_namespaces() == []
+    others = by_title(result)
+    assert "was killed by signal 9" in others.pop(f"dra_support/{entry['scenario']['name']}")["reason"]
+    assert [scenario["outcome"] for scenario in others.values()] == ["passed"], result.output
 
 
 def test_after_sigkill_the_next_run_points_out_what_cleanup_then_removes(lab, tmp_path):
@@ -136,24 +69,25 @@ def test_after_sigkill_the_next_run_points_out_what_cleanup_then_removes(lab, tm
     lab.kubectl("create", "namespace", "aiconform-theirs")
     lab.kubectl("create", "clusterrole", "aiconform-theirs", "--verb=get", "--resource=pods")
     before = roles()
-    run = lab.start("ai_service_metrics", config=WITH_A_ROLE, env={"TMPDIR": tmp_path})
+    run = lab.start(scenarios=[SERVICE_METRICS], config=WITH_A_ROLE, env={"TMPDIR": tmp_path})
     (role, *_) = eventually(lambda: set(roles()) - set(before))
     family = [pytest_pid := children(run.process.pid)[0], *children(pytest_pid)]
     run.process.kill()
     run.result()
-    eventually(lambda: not any(Path(f"/proc/{pid}/cwd").exists() for pid in family), 10)
+    eventually(lambda: not any(Path(f"/proc/{pid}/cwd").exists() for pid in family))
     assert list(tmp_path.iterdir()) == []
 
     (namespace,) = (name.partition("/")[2] for name in lab.our_namespaces())
-    assert f"`aiconform cleanup --run {namespace.removeprefix('aiconform-')}`" in lab.run(IDLE).output
+    later = lab.run(IDLE)
+    assert f"`aiconform cleanup --run {namespace.removeprefix('aiconform-')}`" in later.output
     options = ("--kubeconfig", lab.status("kubeconfig"), "--config", run.folder.with_name("config.yaml"))
-    listed = aiconform("cleanup", "--dry-run", *options, check=True).stdout
+    listed = invoke("cleanup", "--dry-run", *options, check=True).stdout
     assert f"Would remove namespace {namespace}" in listed
     assert f"Would remove clusterroles/{role.partition('/')[2]}" in listed
-    assert "Nothing to remove" in aiconform("cleanup", "--run", "other", *options, check=True).stdout
+    assert "Nothing to remove" in invoke("cleanup", "--run", "other", *options, check=True).stdout
     assert role in roles()
 
-    aiconform("cleanup", "--kubeconfig", lab.status("kubeconfig"), check=True)  # it needs no config for that
-    assert lab.our_namespaces() == []
-    eventually(lambda: roles() == before, 10)
+    invoke("cleanup", "--kubeconfig", lab.status("kubeconfig"), check=True)  # it needs no config for that
+    assert f"namespace/{namespace}" not in lab.our_namespaces()
+    eventually(lambda: roles() == before)
     lab.kubectl("delete", "namespace/aiconform-theirs", "clusterrole/aiconform-theirs", "--wait=false")

@@ -1,17 +1,15 @@
 """A private mirror: a small registry on each node's own loopback, which wants a login."""
 
 import base64
+import contextlib
 import hashlib
 import json
 import tarfile
 
-import pytest
+from tests.support import eventually
 
-from aiconform.lab.layout import Lab
-from aiconform.providers.allowance import container_lists
-
-pytestmark = pytest.mark.lab
-MIRROR, PASSWORD = "127.0.0.1:5000/mirror", "s3cret-of-the-mirror"
+MIRROR = "127.0.0.1:5000/mirror"
+PASSWORD = "s3cret-of-the-mirror"
 # It serves no layer: the nodes have that one already.
 REGISTRY = """
 import hashlib, http.server, sys
@@ -27,13 +25,16 @@ class Handler(http.server.BaseHTTPRequestHandler):
         self.end_headers()
         self.wfile.write(body * (self.command == "GET"))
     do_HEAD = do_GET
-http.server.ThreadingHTTPServer(("127.0.0.1", 5000), Handler).serve_forever()
+server = http.server.ThreadingHTTPServer(("127.0.0.1", 5000), Handler)
+print("listening", flush=True)
+server.serve_forever()
 """
 
 
-@pytest.fixture(scope="module")
+@contextlib.contextmanager
 def mirror(lab):
-    with tarfile.open(Lab.from_env().images / "python.tar") as image:
+    """Serve the probe's image, and yield the config that uses it."""
+    with tarfile.open(lab.layout.images / "python.tar") as image:
         config, size = image.extractfile("config.json").read(), image.getmember("layer.tar").size
     kind, digest = "application/vnd.oci.image", f"sha256:{hashlib.sha256(config).hexdigest()}"
     manifest = {
@@ -59,21 +60,8 @@ def mirror(lab):
         )
     login = ("--docker-server=127.0.0.1:5000", "--docker-username=me", f"--docker-password={PASSWORD}")
     lab.kubectl("create", "secret", "docker-registry", "mirror", *login)
-    lab.kubectl("wait", "--for=condition=Ready", "pod/node-1", "pod/node-2")
-    yield
-    lab.kubectl("delete", "pod/node-1", "pod/node-2", "secret/mirror")
-
-
-def test_every_pod_pulls_from_the_mirror_with_a_secret_that_no_report_shows(lab, mirror):
-    refused = lab.run("dra_support", config={"images": {"registry": MIRROR}, "timeouts": {"grace": 0.1}})
-    assert "images.pullSecrets" in refused.requirement("dra_support")["reason"]
-
-    images = {"registry": MIRROR, "pullSecrets": ["default/mirror"]}
-    result = lab.run("robust_controller", "pod_autoscaling", "dra_support", config={"images": images})
-    assert set(result.verdicts().values()) == {"passed"}, result.output
-    used = {container["image"] for containers in container_lists(result.applied()) for container in containers}
-    assert used == {f"{MIRROR}/python:3.12-slim"}
-    secret = lab.kubectl("get", "secret", "mirror", "-o", "jsonpath={.data.*}")
-    published = result.output + "".join(path.read_text() for path in result.folder.rglob("*.*"))
-    assert PASSWORD not in published
-    assert secret[20:60] not in published
+    try:
+        eventually(lambda: all("listening" in lab.kubectl("logs", pod, check=False) for pod in ("node-1", "node-2")))
+        yield {"images": {"registry": MIRROR, "pullSecrets": ["default/mirror"]}}
+    finally:
+        lab.kubectl("delete", "pod/node-1", "pod/node-2", "secret/mirror")

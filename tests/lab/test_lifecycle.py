@@ -1,4 +1,4 @@
-"""Starting and stopping. These use a lab of their own, and sort first so that only one runs at a time."""
+"""Starting and stopping. These use a lab of their own."""
 
 import contextlib
 import json
@@ -10,8 +10,9 @@ from pathlib import Path
 
 import pytest
 
-from aiconform.lab.layout import Lab
-from tests.support import COMMAND, LabHandle, aiconform, environment, eventually
+from tests.in_process import invoke
+from tests.lab.scenarios import NO_POD, assert_passed
+from tests.support import COMMAND, LabHandle, Result, aiconform, environment, eventually
 
 pytestmark = pytest.mark.lab
 SYSCTLS = ("kernel/panic", "kernel/panic_on_oops", "vm/overcommit_memory", "vm/panic_on_oom", "net/ipv4/ip_forward")
@@ -36,16 +37,20 @@ def machine():
     }
 
 
+def verb(lab, *arguments, check=True):
+    return invoke("lab", *arguments, env=lab.env, check=check)
+
+
 @pytest.fixture
 def own(tmp_path_factory):
     lab = LabHandle("lifecycle", tmp_path_factory)
-    lab("down")
+    verb(lab, "down")
     before = machine()
     yield lab
-    lab("down")
+    verb(lab, "down")
     assert lab.processes() == {}
     assert machine() == before
-    assert lab("status", check=False).stdout == "down\n"
+    assert verb(lab, "status", check=False).stdout == "down\n"
 
 
 def renamed_image(source, target, name):
@@ -59,24 +64,24 @@ def renamed_image(source, target, name):
 
 
 def test_every_verb_and_then_a_crash(own, tmp_path):
-    assert "not running" in own("kubeconfig", check=False).stderr
+    assert "not running" in verb(own, "kubeconfig", check=False).stderr
     own("up")
-    assert "already up" in own("up").stderr
-    kubeconfig = Path(own("kubeconfig").stdout.strip())
+    assert "already up" in verb(own, "up").stderr
+    kubeconfig = Path(verb(own, "kubeconfig").stdout.strip())
     assert kubeconfig.stat().st_mode & 0o077 == 0
-    assert own.kubectl("get", "nodes", "-o", "name").split() == ["node/node-1", "node/node-2"]
+    assert own("exec", "--", "kubectl", "get", "nodes", "-o", "name").stdout.split() == ["node/node-1", "node/node-2"]
     echoed = own("exec", "--", "sh", "-c", "cat; exit 7", input="in", check=False)
     assert (echoed.stdout, echoed.returncode) == ("in", 7)
 
-    own("fault", "on", "dead-device")
-    assert own.status("faults") == "dead-device"
-    own("fault", "off", "dead-device")
-    assert own.status("faults") == "none"
+    verb(own, "fault", "on", "dead-device")
+    assert "faults: dead-device\n" in verb(own, "status").stdout
+    verb(own, "fault", "off", "dead-device")
+    assert "faults: none\n" in verb(own, "status").stdout
 
     (tmp_path / "junk.tar").write_text("not an image")
-    assert own("load", tmp_path / "junk.tar", check=False).returncode == 2
-    python = Lab.from_env().images / "python.tar"
-    own("load", renamed_image(python, tmp_path / "mine.tar", "mine:1"))
+    assert verb(own, "load", tmp_path / "junk.tar", check=False).returncode == 2
+    python = own.layout.images / "python.tar"
+    verb(own, "load", renamed_image(python, tmp_path / "mine.tar", "mine:1"))
     program = "import socket, time; print(socket.gethostbyname('kubernetes.default'), flush=True); time.sleep(600)"
     for node in ("node-1", "node-2"):
         placed = "--overrides=" + json.dumps({"spec": {"nodeName": node}})
@@ -86,7 +91,7 @@ def test_every_verb_and_then_a_crash(own, tmp_path):
     for pid, command in own.processes().items():
         if "aiconform.lab.control" in command:
             os.kill(pid, signal.SIGKILL)
-    eventually(lambda: "crashed" in own("status", check=False).stdout)
+    eventually(lambda: "crashed" in verb(own, "status", check=False).stdout)
 
 
 def test_down_clears_an_up_that_was_killed(own):
@@ -94,11 +99,11 @@ def test_down_clears_an_up_that_was_killed(own):
         eventually(lambda: any("containerd" in command for command in own.processes().values()), 600)
         up.kill()
     assert own.processes()
-    assert own("status", check=False).returncode == 1
+    assert verb(own, "status", check=False).returncode == 1
 
 
 def test_a_run_stops_the_lab_that_it_started(own, tmp_path):
-    done = aiconform("run", "--lab", "-r", "dra_support", env=own.env, cwd=tmp_path)
-    assert done.returncode == 0, done.stdout + done.stderr
-    assert (tmp_path / "reports/latest/dra_support/junit.xml").exists()
+    (tmp_path / "c").write_text("timeouts: {sweep: 0.01}")
+    done = aiconform("run", "--lab", "--scenario", NO_POD, "--config", "c", env=own.env, cwd=tmp_path)
+    assert_passed(Result(done.returncode, done.stdout + done.stderr, tmp_path / "reports/latest"))
     assert own.processes() == {}

@@ -1,0 +1,138 @@
+"""The client and the pod cache over real HTTP, against a server that fails. Their waits pass on the fake clock."""
+
+import threading
+from unittest import mock
+
+import pytest
+
+from aiconform.config import Config
+from aiconform.errors import Inconclusive
+from aiconform.kube.client import ApiError, Cluster
+from aiconform.kube.mirror import TRUSTED_SECONDS, Mirror
+from aiconform.providers.workspace import RUN_LABEL
+from aiconform.runner import sweep
+from tests.mishaps.server import DROP, LOSE_REPLY, NAMESPACES, Watch
+
+PATIENCE = 30
+PODS = f"{NAMESPACES}/default/pods"
+
+
+@pytest.fixture
+def cluster(kubeconfig, clock):
+    return Cluster.connect(kubeconfig, patience=PATIENCE)
+
+
+def script(server, *fates):
+    """Give the next requests these fates, and the later ones their usual answers."""
+    remaining = list(fates)
+    server.decide = lambda request: remaining.pop(0) if remaining else None
+
+
+@pytest.mark.parametrize("fate", [429, 500, 502, 503, 504, DROP])
+def test_a_passing_failure_is_retried_and_remembered(server, cluster, fate):
+    script(server, fate, fate)
+    assert cluster.get("/version") == {"gitVersion": "v1.34.0"}
+    assert len(server.requests) == 3
+    assert cluster.troubles.last().what.startswith("GET /version failed")
+
+
+@pytest.mark.parametrize("status", [400, 401, 403, 422])
+def test_a_refusal_is_not_retried(server, cluster, status):
+    script(server, status)
+    with pytest.raises(ApiError, match=f"HTTP {status}"):
+        cluster.get("/version")
+    assert cluster.troubles.last().what == ""
+
+
+def test_a_server_that_has_just_restarted_may_refuse_everyone_at_first(server, cluster):
+    script(server, DROP, 401, 403)
+    assert cluster.get("/version") == {"gitVersion": "v1.34.0"}
+
+
+def test_a_create_whose_reply_is_lost_returns_the_object_that_it_made(server, cluster):
+    script(server, LOSE_REPLY)
+    assert [cluster.create(PODS, {"metadata": {"name": "a"}})] == server.within(PODS)
+
+
+def test_a_long_outage_is_waited_out_once_and_not_for_each_request(server, cluster, clock):
+    server.decide = lambda request: DROP
+    for _ in range(5):
+        with pytest.raises(ApiError):
+            cluster.get("/version")
+    assert PATIENCE / 2 < clock.elapsed <= PATIENCE
+    script(server, None, 503)  # once it is back, requests are patient again
+    assert cluster.get("/api") == cluster.get("/api") == {}
+
+
+def pod(version, **spec):
+    return {"metadata": {"name": "a", "uid": "1", "resourceVersion": str(version)}, "spec": spec}
+
+
+@pytest.fixture
+def follow(server):
+    """Yield a function that starts a cache whose watch gets the given answer."""
+    clusters = []
+
+    def start(cluster, answer):
+        clusters.append(cluster)
+        server.decide = lambda request: answer if "watch" in request.query else None
+        return Mirror(cluster, PODS, RUN_LABEL)
+
+    yield start
+    for cluster in clusters:  # only a 403 ends a cache's thread
+        cluster.watch = mock.Mock(side_effect=ApiError("WATCH", 403, "the test is over"))
+
+
+def until(condition):
+    """Wait in real time for the cache's thread."""
+    for _ in range(6000):
+        if condition():
+            return
+        threading.Event().wait(0.01)
+    pytest.fail("the cache's thread did not get there")
+
+
+def test_a_watch_that_hangs_hides_a_change_only_briefly(server, follow, kubeconfig, monkeypatch):
+    assert TRUSTED_SECONDS <= 5
+    monkeypatch.setattr("aiconform.kube.mirror.TRUSTED_SECONDS", 3600)
+    server.objects[f"{PODS}/a"] = pod(1)
+    cluster = Cluster.connect(kubeconfig, patience=0)
+    cache = follow(cluster, Watch([{"type": "ADDED", "object": pod(2)}], hangs=True))
+    until(lambda: cache.find(pod(1)) == pod(2))  # which only the watch has told of
+    server.objects[f"{PODS}/a"] = pod(3, nodeName="n")
+    assert cache.find(pod(1)) == pod(2)
+    monkeypatch.setattr("aiconform.kube.mirror.TRUSTED_SECONDS", 0)
+    assert cache.find(pod(1)) == pod(3, nodeName="n")
+
+
+EXPIRED = {"type": "ERROR", "object": {"kind": "Status", "code": 410, "reason": "Expired", "metadata": {}}}
+
+
+@pytest.mark.parametrize("fate", [403, 500, DROP, Watch([EXPIRED])], ids=["forbidden", "error", "dropped", "expired"])
+def test_with_no_watch_every_look_asks_the_server(server, cluster, follow, fate):
+    cache = follow(cluster, fate)
+    until(lambda: server.requests)
+    for version in (1, 2):
+        server.objects[f"{PODS}/a"] = pod(version)
+        assert cache.find(pod(1)) == pod(version)
+    del server.objects[f"{PODS}/a"]
+    assert cache.find(pod(1)) is None
+
+
+@pytest.mark.parametrize(
+    ("kind", "message", "is_waited_for"),
+    [
+        ("NamespaceFinalizersRemaining", "finalizers remaining: example.com/never in 1 resource instances", True),
+        ("NamespaceDeletionDiscoveryFailure", "Discovery failed for some groups: down.example/v1", False),
+    ],
+)
+def test_a_namespace_that_will_not_go_is_named_with_the_cause(server, cluster, clock, kind, message, is_waited_for):
+    status = {"conditions": [{"type": kind, "status": "True", "message": message}]}
+    server.objects[f"{NAMESPACES}/stuck"] = {
+        "metadata": {"name": "stuck", "labels": {RUN_LABEL: "r"}},
+        "status": status,
+    }
+    server.decide = lambda request: (200, {}) if request.method == "DELETE" else None
+    with pytest.raises(Inconclusive, match=rf"still terminating: stuck \({message}\)"):
+        sweep.sweep_run(cluster, "r", 20, Config())
+    assert (clock.elapsed >= 20) == is_waited_for
