@@ -18,9 +18,15 @@ from tests.support import Result
 
 pytestmark = pytest.mark.lab
 KINDS = "all,configmaps,secrets,resourceclaims,resourceclaimtemplates,gateways,httproutes,gangs,queues,trainings"
-# Isolation sends the same requests in both modes, and starts half of a run's pods.
 WHOLE = [name for name in LEVELS["1.34"] if name != ACCESS]
-MUSTS = [*(f"{name}/" for name in WHOLE), PLUGIN_POD, "(DRA)"]
+# Isolation starts most of a run's pods, and its other scenarios send the same kinds of request as these.
+ISOLATION = [
+    PLUGIN_POD,
+    "The all-devices variable grants nothing (device plugin)",
+    "Access is per container, not per pod (DRA)",
+    "One holder too many waits (DRA)",
+]
+MUSTS = [*(f"{name}/" for name in WHOLE), *ISOLATION]
 # Of each optional capability, the scenarios that need the most permissions.
 CAPABILITIES = [
     "advanced_inference_ingress/Requests are routed by model",
