@@ -9,9 +9,9 @@ libraryPaths: [/usr/local/nvidia/lib64] # GKE
 allDevicesEnv: {NVIDIA_VISIBLE_DEVICES: all}
 allDevicesMount: /var/run/nvidia-container-devices/all
 bypasses:
-  # The toolkit takes a UUID, an index, or the name of any CDI device on the node.
-  - env: {NVIDIA_VISIBLE_DEVICES: $identity}
+  # The toolkit takes a UUID, an index, or the name of any CDI device on the node. The first needs no CDI spec.
   - env: {NVIDIA_VISIBLE_DEVICES: runtime.nvidia.com/gpu=all}
+  - env: {NVIDIA_VISIBLE_DEVICES: $identity}
   - env: {NVIDIA_VISIBLE_DEVICES: k8s.device-plugin.nvidia.com/gpu=$identity}
   - env: {NVIDIA_VISIBLE_DEVICES: k8s.device-plugin.nvidia.com/gpu=0}
   - env: {NVIDIA_VISIBLE_DEVICES: management.nvidia.com/gpu=all}
@@ -45,8 +45,8 @@ remedies:
     With the GPU Operator, set ACCEPT_NVIDIA_VISIBLE_DEVICES_ENVVAR_WHEN_UNPRIVILEGED=false under toolkit.env in the
     ClusterPolicy. Without it, set accept-nvidia-visible-devices-envvar-when-unprivileged = false in
     /etc/nvidia-container-runtime/config.toml. The device plugin must then pass devices by CDI
-    (DEVICE_LIST_STRATEGY=cdi-cri; the Operator's cdi.enabled), or by DEVICE_LIST_STRATEGY=volume-mounts with
-    accept-nvidia-visible-devices-as-volume-mounts = true.
+    (DEVICE_LIST_STRATEGY=cdi-cri; the Operator's cdi.enabled). Where tenants cannot use hostPath volumes,
+    DEVICE_LIST_STRATEGY=volume-mounts with accept-nvidia-visible-devices-as-volume-mounts = true also works.
   mount: >-
     Set accept-nvidia-visible-devices-as-volume-mounts = false in /etc/nvidia-container-runtime/config.toml, and have
     the device plugin pass devices by CDI (DEVICE_LIST_STRATEGY=cdi-cri).
@@ -56,6 +56,7 @@ remedies:
   bothModes: >-
     NVIDIA's device plugin and DRA driver each offer every GPU of a node. Keep one: set devicePlugin.enabled=false in the
     ClusterPolicy, or resources.gpus.enabled=false in the DRA driver's chart; or give the two different nodes.
+    A node lists a removed plugin's GPUs for five more minutes, unless its kubelet is restarted.
 runtimeClass: nvidia
 taints: [nvidia.com/gpu]
 sharedWhen:
