@@ -59,7 +59,7 @@ EXPECTED = {
     "adapter-frozen": ("failed", r"to ask for 2 replica.* at a queue depth of 47; the autoscaler read \[1\]"),
     "adapter-never-falls": ("failed", r"to ask for 1 replica.* 2 replica\(s\) at a queue depth of 1"),
     "adapter-inflates": ("failed", "it scaled up under a low metric"),
-    "exporter-misses-a-device": ("failed", "on node-1, it (does not report SIM-|reports 0 devices)"),
+    "exporter-misses-a-device": ("failed", r"on node-1, it reports \d devices, and has at least \d"),
     "exporter-silent-on-one-node": ("failed", "last seen: on node-1, it reports 0 devices, and has at least \\d$"),
     "exporter-copy-utilisation-only": ("failed", r"SIM-\S+ has no utilisation series"),
     "exporter-negative": ("failed", "is -1, which cannot be in percent"),
