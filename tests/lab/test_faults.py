@@ -1,6 +1,8 @@
 """Every fault gives its verdict, for its reason. Faults that break different scenarios share a run."""
 
+import collections
 import dataclasses
+import os
 import re
 
 import pytest
@@ -51,10 +53,31 @@ def on_one_device(run):
 PLANNED = [part for run in RUNS for part in on_one_device(run)] if ONE_DEVICE else RUNS
 
 
+def share_out_scenarios():
+    """Return the titles to run for each fault: every scenario under some fault, and every fault with some scenario.
+
+    Where two faults each break a scenario in both allocation modes, each gets one mode.
+    """
+    breakers = collections.defaultdict(list)
+    for name, fault in FAULTS.items():
+        for title in fault.breaks:
+            breakers[fault.requirement, title].append(name)
+    shares = {name: list(fault.breaks) if len(fault.breaks) == 1 else [] for name, fault in FAULTS.items()}
+    for (_, title), names in breakers.items():
+        if not any(title in shares[name] for name in names):
+            least_busy = min(names, key=lambda name: len(shares[name]))
+            shares[least_busy].append(title)
+    return {name: titles or list(FAULTS[name].breaks[:1]) for name, titles in shares.items()}
+
+
+# The lab's other shapes are outside CI, and have the time for all that each fault breaks.
+EVERY_PAIR = bool(LAB_OPTIONS or os.environ.get("AICONFORM_TEST_EVERY_PAIR"))
+TITLES = {name: fault.breaks for name, fault in FAULTS.items()} if EVERY_PAIR else share_out_scenarios()
+
+
 def broken_by(run):
     """Return the scenarios that the run's faults break, as `<id>/<name>`."""
-    faults = [FAULTS[name] for name in run.faults.split()]
-    return [f"{fault.requirement}/{title}" for fault in faults for title in fault.breaks]
+    return [f"{FAULTS[name].requirement}/{title}" for name in run.faults.split() for title in FAULTS[name].breaks]
 
 
 def selection(run):
@@ -65,7 +88,8 @@ def selection(run):
     names = run.faults.split()
     whole = [f"{FAULTS[name].requirement}/" for name in names if EXPECTED[name][0] == "passed"]
     unjudged = [f"{FAULTS[name].requirement}/{UNJUDGED[name]}" for name in names if name in UNJUDGED]
-    return [*whole, *unjudged, *broken_by(run), *run.controls, *run.inconclusive]
+    broken = [f"{FAULTS[name].requirement}/{title}" for name in names for title in TITLES[name]]
+    return [*whole, *unjudged, *broken, *run.controls, *run.inconclusive]
 
 
 def scenarios_of(result):
@@ -97,7 +121,7 @@ def check_fault(name, result):
     scenarios = result.scenarios(fault.requirement)
 
     assert requirement["verdict"] == verdict, requirement["reason"]
-    for title in fault.breaks:
+    for title in TITLES[name]:
         if ONE_DEVICE and ("(device plugin)" in title or (name, title) in CANNOT_SHOW_ON_ONE_DEVICE):
             continue
         assert scenarios[title]["outcome"] == "failed", scenarios[title]["reason"]
@@ -167,6 +191,13 @@ def test_every_fault_is_tested_once():
     tested = [name for run in RUNS for name in run.faults.split()]
     assert sorted(tested) == sorted(EXPECTED) == sorted(FAULTS)
     assert sorted(UNJUDGED) == sorted(name for name, fault in FAULTS.items() if not fault.breaks)
+
+
+def test_every_fault_gets_a_scenario_and_every_scenario_a_fault():
+    shares = share_out_scenarios()
+    chosen = {(FAULTS[name].requirement, title) for name, titles in shares.items() for title in titles}
+    assert chosen == {(fault.requirement, title) for fault in FAULTS.values() for title in fault.breaks}
+    assert [name for name, titles in shares.items() if not titles] == [name for name in FAULTS if name in UNJUDGED]
 
 
 @pytest.mark.parametrize("planned", RUNS, ids=lambda run: run.name)
