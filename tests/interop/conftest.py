@@ -15,6 +15,8 @@ PRESENT = pytest.StashKey[set]()
 def lab(tmp_path_factory):
     handle = LabHandle(os.environ.get("AICONFORM_LAB", "default"), tmp_path_factory)
     if handle("status", check=False).returncode:
+        if os.environ.get("AICONFORM_NVIDIA"):  # those tests start their own labs, and are enough for a run
+            pytest.skip("no lab with other real products is up")
         pytest.exit("the lab is not up; start it and install real products in it, as docs/compatibility.md says", 1)
     return handle
 
