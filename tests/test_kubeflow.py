@@ -10,9 +10,11 @@ from aiconform.errors import Violation
 from aiconform.providers.kubeflow.search import check_best
 from aiconform.report import kubeflow
 from aiconform.report.model import Scenario, Subject
+from aiconform.runner.merge import merge
 from aiconform.runner.selection import Request, Selected
 from aiconform.runner.verdicts import judge
 from aiconform.suite import MANIFESTS
+from tests.reporting import run
 
 SPACE = {"min": "0.1", "max": "0.9"}
 PRINTED = {"a": {"x": 0.25, "score": 7}, "b": {"x": 0.5, "score": 900}}
@@ -102,3 +104,19 @@ def test_replicas_meet_by_each_kind_of_settings(framework):
 def test_a_replica_with_no_settings_says_so_and_fails():
     process = replica()
     assert ("unset" in last_answer(process), process.returncode) == (True, 1)
+
+
+@pytest.mark.parametrize(
+    ("products", "not_run", "words"),
+    [(["A"], ["b"], "--scenario left out: b"), (["A", "B"], [], "found different products")],
+)
+def test_the_text_report_reads_as_a_pass_only_if_the_requirement_passed(products, not_run, words):
+    scenarios = [Scenario(name="a", outcome="passed", product=product) for product in products]
+    text = kubeflow.render(judge(Selected("kubeflow_training", "OPTIONAL", True), scenarios, False, not_run))
+    assert f"Test {len(products) + 1} - inconclusive.\nReason: " in text
+    assert words in text
+
+
+def test_the_text_report_keeps_an_earlier_failure():
+    merged = merge([run(1, only=[], kubeflow_katib="failed"), run(2, only=["kubeflow_katib"])])
+    assert "It was failed in the earlier run run1" in kubeflow.render(merged.requirements[0])

@@ -1,19 +1,30 @@
 """The text report that Kubeflow's conformance design specifies."""
 
-from aiconform.report.model import Outcome, Requirement
+from aiconform.report.model import Outcome, Requirement, Scenario, Verdict
 from aiconform.report.text import one_line
 
 # Named as Kubeflow's own scripts name them.
 FILES = {"kubeflow_katib": "katib-conformance.log", "kubeflow_training": "training-operator-conformance.log"}
 
 
+def _tests(requirement: Requirement) -> list[Scenario]:
+    """Return what to list. The format has no verdict, so the tests all pass only if the requirement did."""
+    tests = [scenario for scenario in requirement.scenarios if scenario.outcome is not Outcome.SKIPPED]
+    tests += [Scenario(name=name, reason=f"--scenario left out: {name}") for name in requirement.not_run]
+    if tests and requirement.verdict is not Verdict.PASSED and all(test.outcome is Outcome.PASSED for test in tests):
+        tests.append(Scenario(name="verdict", reason=requirement.reason))
+    return tests
+
+
 def render(requirement: Requirement) -> str:
-    tests = []
-    for number, scenario in enumerate((s for s in requirement.scenarios if s.outcome is not Outcome.SKIPPED), 1):
+    parts = []
+    for number, scenario in enumerate(_tests(requirement), 1):
         lines = [f"Test {number} - {scenario.outcome}."]
         if subject := scenario.subject:
             lines += [f"{subject.kind} name: {subject.name}", f"{subject.kind} status: {subject.status or 'none'}"]
         if scenario.outcome is not Outcome.PASSED:
             lines.append(f"Reason: {scenario.reason}")
-        tests.append("\n".join(map(one_line, lines)))
-    return ("\n\n".join(tests) or one_line(f"No test ran: {requirement.reason}")) + "\n"
+        parts.append("\n".join(map(one_line, lines)))
+    parts = parts or [one_line(f"No test ran: {requirement.reason}")]
+    parts += [one_line(f"It was {setback}") for setback in requirement.setbacks]
+    return "\n\n".join(parts) + "\n"
