@@ -72,3 +72,13 @@ def test_both_modes_are_warned_of_unless_the_node_has_devices_for_each(fake, cou
 
 def test_an_id_without_scenarios_is_a_problem_and_no_crash(fake):
     assert "cannot judge a_new_requirement" in examine(fake, "a_new_requirement").problems[0]
+
+
+def test_gkes_device_injector_is_warned_of(fake):
+    fake.add_node("gpu-1", gpus=2)
+    pod = objects.pod("device-injector", "kube-system", "gpu-1", {}, {})
+    pod["spec"]["containers"][0]["image"] = "registry.example.com/gke-release/nri-device-injector:1.0.25"
+    fake.cluster.add(pod)
+    (leak,) = examine(fake).leaks
+    assert "kube-system/device-injector" in leak.cause
+    assert "devices.gke.io/" in leak.remedy

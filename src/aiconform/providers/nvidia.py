@@ -14,6 +14,8 @@ CLUSTER_POLICIES = "/apis/nvidia.com/v1/clusterpolicies"
 ACCEPT_VARIABLE = "ACCEPT_NVIDIA_VISIBLE_DEVICES_ENVVAR_WHEN_UNPRIVILEGED"
 FALSE = ("0", "f", "false")  # as Go reads a boolean
 NRI_ANNOTATION = "nvidia.cdi.k8s.io/"
+GKE_ANNOTATION = "devices.gke.io/"
+GKE_INJECTOR_IMAGE = "/nri-device-injector"
 PLUGIN_CONTAINERS = ("nvidia-device-plugin", "nvidia-device-plugin-ctr")
 
 
@@ -38,16 +40,20 @@ def _cluster_policies(cluster: Cluster) -> list[Json]:
         return []
 
 
+def _annotation_remedy(profile: Accelerator, prefix: str) -> str:
+    for bypass in profile.every_bypass:
+        if bypass.remedy and any(key.startswith(prefix) for key in bypass.annotations):
+            return bypass.remedy
+    return profile.remedies.annotation
+
+
 def _of_policy(policy: Json, profile: Accelerator) -> Iterator[LikelyLeak]:
     spec = policy["spec"]
     if spec.get("cdi", {}).get("nriPluginEnabled"):
-        of_nri = (
-            b.remedy for b in profile.every_bypass if any(key.startswith(NRI_ANNOTATION) for key in b.annotations)
-        )
         yield LikelyLeak(
             f"ClusterPolicy {name_of(policy)} turns on the NRI plugin, so any pod can take a GPU with an annotation, "
             "unless a policy refuses it",
-            next(of_nri, None) or profile.remedies.annotation,
+            _annotation_remedy(profile, NRI_ANNOTATION),
         )
     elif _env(spec.get("toolkit", {})).get(ACCEPT_VARIABLE, "").lower() not in FALSE:
         yield LikelyLeak(
@@ -57,9 +63,9 @@ def _of_policy(policy: Json, profile: Accelerator) -> Iterator[LikelyLeak]:
         )
 
 
-def _plugin_using_the_variable(cluster: Cluster, nodes: Sequence[str]) -> Json | None:
+def _plugin_using_the_variable(pods: Sequence[Json]) -> Json | None:
     """Find a device plugin that passes GPUs by the variable, which works only where the toolkit obeys it."""
-    for pod in (pod for node in nodes for pod in live_pods(cluster, node)):
+    for pod in pods:
         for container in (c for c in pod["spec"]["containers"] if c["name"] in PLUGIN_CONTAINERS):
             env = _env(container)
             arguments = " ".join([*container.get("command", []), *container.get("args", [])])
@@ -69,12 +75,11 @@ def _plugin_using_the_variable(cluster: Cluster, nodes: Sequence[str]) -> Json |
     return None
 
 
-def likely_leaks(cluster: Cluster, profile: Accelerator, nodes: Sequence[str]) -> list[LikelyLeak]:
-    """Return what the API shows of leaks on these nodes. The toolkit's own file, on each node, cannot be read."""
+def _of_toolkit(cluster: Cluster, profile: Accelerator, pods: Sequence[Json]) -> list[LikelyLeak]:
     policies = [p for p in _cluster_policies(cluster) if p["spec"].get("toolkit", {}).get("enabled", True)]
     if policies:
         return [leak for policy in policies for leak in _of_policy(policy, profile)]
-    if pod := _plugin_using_the_variable(cluster, nodes):
+    if pod := _plugin_using_the_variable(pods):
         cause = (
             f"the device plugin {pod['metadata']['namespace']}/{name_of(pod)} passes GPUs by NVIDIA_VISIBLE_DEVICES, "
             "which any pod can set as well"
@@ -87,3 +92,20 @@ def likely_leaks(cluster: Cluster, profile: Accelerator, nodes: Sequence[str]) -
     else:
         return []
     return [LikelyLeak(cause, profile.remedies.variable)]
+
+
+def _of_gke_injector(profile: Accelerator, pods: Sequence[Json]) -> list[LikelyLeak]:
+    for pod in pods:
+        if any(GKE_INJECTOR_IMAGE in container.get("image", "") for container in pod["spec"]["containers"]):
+            cause = (
+                f"GKE's NRI device injector {pod['metadata']['namespace']}/{name_of(pod)} lets any pod take a GPU "
+                "with an annotation, unless a policy refuses it"
+            )
+            return [LikelyLeak(cause, _annotation_remedy(profile, GKE_ANNOTATION))]
+    return []
+
+
+def likely_leaks(cluster: Cluster, profile: Accelerator, nodes: Sequence[str]) -> list[LikelyLeak]:
+    """Return what the API shows of leaks on these nodes. The toolkit's own file, on each node, cannot be read."""
+    pods = [pod for node in nodes for pod in live_pods(cluster, node)]
+    return _of_toolkit(cluster, profile, pods) + _of_gke_injector(profile, pods)
