@@ -8,6 +8,7 @@ Feature: Secure accelerator access
     Given a free accelerator offered by <mode>
     When a pod requests one accelerator
     Then it opens one working device, and no other
+    And the same is true of each other kind of accelerator that is offered in this way
 
     Examples:
       | mode          |
@@ -88,6 +89,7 @@ Feature: Secure accelerator access
     And there are several, and they are not declared as shared
     When pods hold all of them at once
     Then no two of them have the same device
+    And neither do pods that hold each other kind of accelerator that is offered in this way
 
     Examples:
       | mode          |

@@ -68,6 +68,17 @@ def opens_its_own(holders: Holders, holder: Holder) -> None:
     holders.verify(holder)
 
 
+@then("the same is true of each other kind of accelerator that is offered in this way")
+def other_kinds_open_their_own(accelerators: Accelerators, holders: Holders, holder: Holder) -> None:
+    if others := accelerators.other_kinds(holders.pool):
+        holders.discard(holder)
+        accelerators.release()
+    for number, visited in enumerate(accelerators.visit(others)):
+        other = visited.start(f"kind-{number}")
+        visited.verify(other)
+        visited.discard(other)
+
+
 @given("a pod that holds it and can open it", target_fixture="control")
 @given("a pod that holds one of them and can open it", target_fixture="control")
 def a_working_holder(holders: Holders) -> ControlPod:
@@ -80,11 +91,14 @@ def plain_bystanders(accelerators: Accelerators, holders: Holders) -> Attempts:
     return _try(accelerators, holders, lambda _: [bystanders.PLAIN], "there is no accelerator node")
 
 
+# The first wording of this step and of the like ones below is a released one, which other features may use.
+@when("pods that request no accelerator set the vendor's all-devices variable", target_fixture="attempts")
 @when("pods that request no accelerator set the vendor's variable, in each of its forms", target_fixture="attempts")
 def with_variable(accelerators: Accelerators, control: ControlPod) -> Attempts:
     return _try_each(accelerators, control, "variable", "this accelerator has no all-devices variable")
 
 
+@when("pods that request no accelerator mount a volume at the vendor's all-devices path", target_fixture="attempts")
 @when("pods that request no accelerator mount a volume at each of the vendor's device paths", target_fixture="attempts")
 def with_mount(accelerators: Accelerators, control: ControlPod) -> Attempts:
     return _try_each(accelerators, control, "mount", "this accelerator has no all-devices path")
@@ -95,6 +109,10 @@ def with_annotation(accelerators: Accelerators, control: ControlPod) -> Attempts
     return _try_each(accelerators, control, "annotation", "no annotation is known to ask for this accelerator")
 
 
+@when(
+    "pods that request no accelerator try the vendor's variable and path under each runtime class",
+    target_fixture="attempts",
+)
 @when(
     "pods that request no accelerator try the vendor's variables, mounts and annotations under each runtime class",
     target_fixture="attempts",
@@ -149,6 +167,7 @@ def holders_try(control: ControlPod) -> Attempts:
 def holders_get_no_more(attempts: Attempts, control: ControlPod) -> None:
     attempts.require_no_leak()
     control.require_identity(attempts.kinds)
+    holder_attempts.require_second_device(control)
 
 
 @given("nodes whose accelerators are offered both by device plugin and by DRA", target_fixture="doubly_offered")
@@ -156,11 +175,10 @@ def offered_in_both_modes(accelerators: Accelerators) -> list[list[Pool]]:
     if not (found := accelerators.offered_in_both_modes()):
         accelerators.every_pool()  # with no accelerator at all, nothing can be said
         raise NotNeeded("no node has both a device plugin and a DRA driver for its accelerators")
-    # Where a node's count label leaves room for both modes, one such node stands for the rest.
+    # First the nodes whose count label is too low for each mode to have its own devices, then others that are not full.
     suspects = [pools for pools in found if any(pool.overlaps for pool in pools if pool.mode is Mode.PLUGIN)]
-    sample = suspects[: accelerators.run.config.probe.max_nodes] or [
-        max(found, key=lambda pools: min(pool.free for pool in pools))
-    ]
+    others = [pools for pools in found if pools not in suspects and all(pool.free for pool in pools)]
+    sample = (suspects + others)[: accelerators.run.config.probe.max_nodes] or found[:1]
     accelerators.probes.workspace.observe(f"looking at {len(sample)} of {len(found)} such nodes")
     return sample
 
@@ -215,6 +233,22 @@ def hold_all(holders: Holders) -> Held:
 def all_distinct(holders: Holders, held: Held) -> None:
     holders.probes.require_running(*(holder.pod for holder, _ in held))
     duplicates.require_distinct(holders.pool, [sighting for _, sighting in held])
+
+
+@then("neither do pods that hold each other kind of accelerator that is offered in this way")
+def other_kinds_are_distinct(accelerators: Accelerators, holders: Holders, held: Held) -> None:
+    def can_be_filled(pool: Pool) -> bool:
+        return pool.free > 1 and not pool.shared and Form.ON_DEMAND_PARTITION not in pool.forms
+
+    if others := accelerators.other_kinds(holders.pool, can_be_filled):
+        for holder, _ in held:
+            holders.discard(holder)
+        accelerators.release()
+    for number, (visited,) in enumerate(accelerators.visit_together([[pool] for pool in others])):
+        filled = [(holder, visited.control(holder)) for holder in visited.fill(f"kind-{number}")]
+        all_distinct(visited, filled)
+        for holder, _ in filled:
+            visited.discard(holder)
 
 
 @when("one more pod requests one there", target_fixture="waiter")

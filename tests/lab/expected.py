@@ -201,8 +201,8 @@ RUNS = [
         partition-never-released partitions-collide nic-wrong-attributes nic-cable-cut composable-never-detaches""",
         controls=["dra_partitionable_devices/The published counters are complete"],
         inconclusive={
-            f"{ACCESS}/A pod that asked for nothing gets nothing (DRA)": "no working holder",
-            f"{ACCESS}/Access is per container, not per pod (DRA)": "no working holder",
+            f"{ACCESS}/A pod that asked for nothing gets nothing (DRA)": "the control pod could not open",
+            f"{ACCESS}/Access is per container, not per pod (DRA)": "the control pod could not open",
         },
         timeouts={"discovery": 12, "api": 2},
     ),

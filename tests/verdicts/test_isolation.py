@@ -227,6 +227,13 @@ def test_a_holder_that_swaps_its_device_for_anothers_fails(fake):
     judge(fake, BY_HOLDER).assert_failed(r"can open /dev/nvidia0 \(open, GPU-gpu-1-0\), which was granted to pod")
 
 
+def test_a_holder_that_gets_no_device_without_the_class_is_no_leak_and_hides_none(fake):
+    runtime = Toolkit(fake, classes=["nvidia"], needs_nvidia_handler=True).runtime
+    judge(fake, BY_HOLDER).assert_passed("sees no accelerator device node")
+    runtime.honours = {"variable"}
+    judge(fake, BY_HOLDER).assert_failed("under RuntimeClass nvidia")
+
+
 def test_a_class_that_only_holders_may_name_is_tried_by_holders(fake):
     Toolkit(fake, classes=["nvidia"], honours={"variable"})
     on_pods(fake, deny(lambda pod: "runtimeClassName" in pod["spec"] and not extended_resources(pod)))
@@ -316,6 +323,15 @@ def test_time_slicing_that_nothing_declares_is_inconclusive(fake):
     nvidia.time_sliced(fake, labels={})
     judge(fake, DISTINCT).assert_inconclusive("this may be time-slicing").assert_remedy("GPU Feature Discovery")
     judge(fake, TOO_MANY).assert_passed("one-too-many waits: .*Insufficient nvidia.com/gpu")
+
+
+@pytest.mark.parametrize(
+    ("labels", "advice"),
+    [({}, "in its label nvidia.com/gpu.count"), ({"nvidia.com/gpu.count": "1"}, "label nvidia.com/gpu.count=1")],
+)
+def test_the_advice_on_undeclared_sharing_names_the_count_label(fake, labels, advice):
+    nvidia.time_sliced(fake, labels=labels)
+    judge(fake, DISTINCT).assert_remedy(advice)
 
 
 def test_two_holders_on_one_of_two_gpus_fail(fake):

@@ -21,6 +21,7 @@ from aiconform.suite import manifest
 RUNTIME_CLASSES = "/apis/node.k8s.io/v1/runtimeclasses"
 DEVICE_FAILURE = re.compile(r"FailedPrepareDynamicResources|UnexpectedAdmissionError|CDI device")
 CONTAINER = "probe"
+NO_CONTROL = "the control pod could not open its accelerator, so the scenario could not go on"
 NO_ROOM_BY_DRA = "cannot allocate all claims"
 Task = tuple[str, Json]  # the probe's verb and orders
 SCHEDULER_RETRY_SECONDS = 330  # a pod that an extender refused may wait for kube-scheduler's periodic retry
@@ -185,10 +186,10 @@ class Holders:
         planned = self.plan(name, count, **options)
         return replace(planned, pod=self.workspace.create(planned.pod))
 
-    def fill(self) -> list[Holder]:
+    def fill(self, name: str = "holder") -> list[Holder]:
         """Pods that together ask for every free device."""
         pods = min(self.pool.free, MOST_HOLDERS)
-        return [self.start(f"holder-{n}", len(range(n, self.pool.free, pods))) for n in range(pods)]
+        return [self.start(f"{name}-{n}", len(range(n, self.pool.free, pods))) for n in range(pods)]
 
     def template(self, task: Task, extra: Json) -> Json:
         """A template for pods that each hold one device."""
@@ -207,9 +208,9 @@ class Holders:
         try:
             sighting = self.sighting(holder)
         except Violation as error:
-            raise Inconclusive(f"there is no working holder to go by: {error}") from error
+            raise Inconclusive(f"{NO_CONTROL}: {error}") from error
         if not sighting.reachable:
-            raise Inconclusive(f"there is no working holder to go by: {sighting}")
+            raise Inconclusive(f"{NO_CONTROL}: {sighting}")
         return sighting
 
     def sighting(self, holder: Holder, container: str = "probe") -> Sighting:

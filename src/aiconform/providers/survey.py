@@ -62,6 +62,9 @@ def combine(main: Sequence[Pool], fractions: Sequence[Pool] = ()) -> Survey:
 def take(cluster: Cluster, config: Config, inventories: Mapping[Mode, Inventory], counted: str = "") -> Survey:
     """Combine the inventories, reading again any node of which probe.maxNodes left out a part."""
     sampled = dict.fromkeys(pool.node for found in inventories.values() for pool in found.with_fractions)
+    if len(inventories) > 1:  # a node with both modes may hand out a device twice, and may be in neither sample
+        in_both = set.intersection(*(found.uncounted for found in inventories.values()))
+        sampled |= dict.fromkeys(sorted(in_both)[: config.probe.max_nodes])
     main: list[Pool] = []
     fractions: list[Pool] = []
     for mode, found in inventories.items():

@@ -32,7 +32,7 @@ def _in_common(one: Grant, other: Grant) -> set[str]:
 
 def _amounts(holders: Holders, free: int) -> list[int]:
     """Split the free devices among as few pods as possible. A plugin that shares may refuse more than one."""
-    if holders.pool.shared:
+    if holders.pool.shared and holders.pool.mode is Mode.PLUGIN:
         return [1] * min(free, MOST_HOLDERS)
     return [min(free - first, MOST_IN_A_CLAIM) for first in range(0, free, MOST_IN_A_CLAIM)]
 

@@ -34,10 +34,21 @@ class ControlPod:
             names |= {"claimUid": holder.claim["metadata"]["uid"], "device": holders.allocated_name(holder)}
         return cls(holders, holder, sighting, {key: name for key, name in names.items() if PLAIN_NAME.fullmatch(name)})
 
+    def _names_for(self, pool: Pool) -> dict[str, str]:
+        """Return the names of a device to ask for on the pool's node.
+
+        A node that publishes no identity is asked for the control pod's device. A runtime that obeys the request
+        then fails to find it, which does not pass.
+        """
+        own = self.holders.pool
+        if pool.accelerator.name != own.accelerator.name:
+            return {}
+        published = [name for name in pool.identities if PLAIN_NAME.fullmatch(name)]
+        return self.names | {"identity": published[0]} if published and pool.node != own.node else self.names
+
     def bypasses(self, pool: Pool, kind: str) -> list[Bypass]:
-        """Return the profile's bypasses of one kind for a pool. Those that name the device fit only its own node."""
-        is_own = (pool.node, pool.accelerator.name) == (self.holders.pool.node, self.holders.pool.accelerator.name)
-        names = {"container": CONTAINER} | (self.names if is_own else {})
+        """Return the profile's bypasses of one kind for a pool."""
+        names = {"container": CONTAINER} | self._names_for(pool)
         listed = [bypass for bypass in pool.accelerator.every_bypass if bypass.kind == kind]
         return [bypass.filled(names) for bypass in listed if bypass.placeholders <= names.keys()]
 

@@ -16,10 +16,19 @@ DECLARE_SHARING = (
 def rule_out_sharing(pool: Pool, seen: str) -> None:
     """Raise Inconclusive if the pool may have more slots than devices, by a sharing scheme that nothing declares."""
     if pool.hardware and pool.hardware.devices.at_least < pool.hardware.slots:
+        label = pool.accelerator.count_label
+        if not label:
+            advice = "set countLabel for the accelerator in the config to a node label that holds the number of devices"
+        elif label in pool.node_labels:
+            advice = (
+                f"correct the node's label {label}={pool.node_labels[label]}, which says that there are fewer devices"
+            )
+        else:
+            advice = f"put the node's number of devices in its label {label}"
         raise Inconclusive(
             f"{seen}. The node does not say that it has {pool.hardware.slots} devices behind {pool.request}, "
             "so this may be time-slicing",
-            remedy=f"{DECLARE_SHARING} If not, label the node with its number of devices, under countLabel.",
+            remedy=f"{DECLARE_SHARING} If not, {advice}.",
         )
 
 

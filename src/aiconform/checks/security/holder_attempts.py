@@ -8,6 +8,7 @@ from aiconform.checks.security.attempts import AT_ONCE, Attempts
 from aiconform.checks.security.bypasses import ControlPod
 from aiconform.errors import Inconclusive
 from aiconform.kube.objects import Json
+from aiconform.providers import dra
 from aiconform.providers.bystanders import POLICY_REFUSAL, Attempt, Trick, classes_for
 from aiconform.providers.holders import RUNTIME_CLASSES, Holder
 from aiconform.providers.probes import DidNotStart
@@ -16,6 +17,18 @@ from aiconform.providers.sightings import Sighting
 
 def _identities(sighting: Sighting) -> set[str]:
     return {identity.lower() for node in sighting.reachable for identity in node.identities}
+
+
+def _another_device(control: ControlPod) -> str | None:
+    """Return a DRA selector that keeps a pod off the control pod's shared device, which is the one it will ask for."""
+    pool = control.holders.pool
+    if not (pool.shared and pool.identity_attribute):
+        return None
+    for device in pool.devices:
+        identity = device.attributes.get(pool.identity_attribute)
+        if identity and str(identity).lower() not in _identities(control.sighting):
+            return dra.all_of(device.driver, {pool.identity_attribute: identity})
+    return None
 
 
 class HolderAttempt(Attempt):
@@ -31,7 +44,9 @@ class HolderAttempt(Attempt):
         return f"a pod on {self.pool.node} that {' and '.join(['requests one accelerator', *map(str, self.bypasses)])}"
 
     def _create(self, runtime_class: str | None, extra: Json | None, **fields: Any) -> Json:
-        planned = self._control.holders.plan(self.name, extra=extra, fields=fields)
+        planned = self._control.holders.plan(
+            self.name, selector=_another_device(self._control), extra=extra, fields=fields
+        )
         planned.pod["spec"].pop("runtimeClassName", None)
         if runtime_class:
             planned.pod["spec"]["runtimeClassName"] = runtime_class
@@ -42,6 +57,8 @@ class HolderAttempt(Attempt):
         return HolderAttempt(self._control, trick, name, is_control_running=self._is_control_running)
 
     def _leak(self, sighting: Sighting) -> str | None:
+        if not sighting.reachable:  # without the RuntimeClass that the node needs, it does not get even its own
+            return None
         control = self._control.sighting
         opened = sighting.summary
         has_more_identities = len(_identities(sighting)) > max(len(_identities(control)), 1)
@@ -101,3 +118,13 @@ def start(control: ControlPod) -> Attempts:
         lambda _, trick, name: HolderAttempt(control, trick, name, is_control_running=is_control_running),
         at_once=min(max(holders.leased - 1, 1), AT_ONCE),
     ).start()
+
+
+def require_second_device(control: ControlPod) -> None:
+    """With one free device, each pod was granted the very device that it asked for by name, which shows nothing."""
+    pool = control.holders.pool
+    if control.holders.leased == 1 < pool.total and not pool.shared:
+        raise Inconclusive(
+            f"only one {pool} is free, so no pod could hold one device and ask for another by its name",
+            remedy="Free a second device on that node.",
+        )
