@@ -448,6 +448,52 @@ def test_every_partition_is_required_and_no_more(fake, network, shape, replicas)
     devices(fake).assert_failed("reports 2 devices")
 
 
+def partitions_of(gpu, *numbers, metrics=OLD, label="UUID"):
+    return "".join(series(metrics, GPU_I_ID=number, **{label: f"GPU-gpu-1-{gpu}"}) for number in numbers)
+
+
+@pytest.mark.parametrize("is_offered", [True, False])
+def test_a_whole_gpu_does_not_stand_in_for_a_missing_partition(fake, network, is_offered):
+    nvidia.fixed_mig(fake, partitions=3)["metadata"]["labels"]["nvidia.com/gpu.count"] = "2"
+    if is_offered:
+        nvidia.publish(fake, "gpu-1", nvidia.gpu_devices("gpu-1", [1]))
+    address = network.add_pod(partitions_of(0, 1, 2, 3) + page(gpus=[1]))
+    devices(fake).assert_passed()
+    network.serve(address, 9400, partitions_of(0, 1, 2) + page(gpus=[1]))
+    devices(fake).assert_failed("reports 2 partitions, and has at least 3")
+
+
+def test_partitions_by_dra_do_not_stand_in_for_the_plugins_whole_gpu(fake, network):
+    node = nvidia.dra_fixed_mig(fake, partitions=3)
+    for field in ("capacity", "allocatable"):
+        node["status"][field]["nvidia.com/gpu"] = "1"
+    address = network.add_pod(partitions_of(0, 1, 2, 3) + page(gpus=[1]))
+    devices(fake).assert_passed()
+    network.serve(address, 9400, partitions_of(0, 1, 2, 3))
+    devices(fake).assert_inconclusive("reports 3 devices")
+
+
+@pytest.mark.parametrize(
+    ("resources", "product"),
+    [
+        ({"mig-1c.3g.40gb": 6}, "A100"),
+        ({"mig-1c.3g.40gb": 2, "mig-2c.3g.40gb": 2}, "A100"),
+        ({"mig-1c.3g.40gb": 3, "mig-3g.40gb": 1}, "A100"),
+        ({"gpu": 6}, "A100-MIG-1c.3g.40gb"),
+    ],
+)
+def test_compute_instances_are_reported_by_their_gpu_instance(fake, network, resources, product):
+    resources = {f"nvidia.com/{name}": count for name, count in resources.items()}
+    labels = nvidia.discovered("nvidia.com/gpu", 1)
+    for resource, count in resources.items():
+        labels |= nvidia.discovered(resource, count, product=product)
+    fake.add_node("gpu-1", resources=resources, labels=labels)
+    address = network.add_pod(partitions_of(0, 1, 2))
+    assert "cannot be known" in findings(devices(fake).assert_passed())
+    network.serve(address, 9400, partitions_of(0, 1))
+    devices(fake).assert_failed("has at least 2")
+
+
 @pytest.mark.parametrize("of_parent", [{}, OLD])
 def test_a_parents_own_series_are_no_further_device(fake, network, of_parent):
     nvidia.fixed_mig(fake, partitions=2)

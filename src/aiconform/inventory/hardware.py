@@ -6,6 +6,7 @@ from functools import cached_property
 from pydantic import BaseModel
 
 from aiconform.config import Accelerator
+from aiconform.inventory import mig
 from aiconform.inventory.extended_resources import number_in
 from aiconform.inventory.offers import DeviceCount, Form, Offer, Route
 
@@ -110,12 +111,30 @@ class NodeHardware(BaseModel):
         """The physical devices of which something is offered."""
         return self._in_both_modes(self._physical_by_plugin(), self._physical_by_dra())
 
+    def _whole_by_mode(self) -> tuple[DeviceCount, DeviceCount]:
+        by_plugin = DeviceCount.total(offer.devices for offer in self._by(Route.PLUGIN) if not offer.is_partition)
+        return by_plugin, DeviceCount.exactly(sum(device.is_offered_otherwise for device in self._by_dra))
+
+    def _partitions_by_mode(self) -> tuple[DeviceCount, DeviceCount]:
+        by_plugin = [offer for offer in self._by(Route.PLUGIN) if offer.is_partition]
+        by_dra = sum(device.existing for device in self._by_dra if not device.is_offered_otherwise)
+        return mig.gpu_instances(by_plugin, self.node_labels), DeviceCount.exactly(by_dra)
+
+    @property
+    def partitions(self) -> DeviceCount:
+        """The fixed partitions that are offered."""
+        return self._in_both_modes(*self._partitions_by_mode())
+
     @property
     def existing(self) -> DeviceCount:
         """The whole devices and fixed partitions that are offered: what an exporter can be expected to report."""
-        by_plugin = DeviceCount.total(offer.devices for offer in self._by(Route.PLUGIN))
-        by_dra = DeviceCount.exactly(sum(device.existing for device in self._by_dra))
-        return self._in_both_modes(by_plugin, by_dra)
+        by_mode = zip(self._whole_by_mode(), self._partitions_by_mode(), strict=True)
+        found = self._in_both_modes(*map(DeviceCount.total, by_mode))
+        whole = self._in_both_modes(*self._whole_by_mode()).expected
+        if self.stated_count and self.stated_count <= whole:  # no device is left over to hold the partitions
+            return found
+        # What one mode offers whole is seldom what the other offers in partitions.
+        return found.model_copy(update={"expected": max(found.expected, whole + self.partitions.expected)})
 
     @property
     def count(self) -> int | None:

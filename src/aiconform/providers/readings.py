@@ -27,6 +27,11 @@ class Reading:
         """The name under which this device has utilisation, memory, temperature, power or interconnect."""
         return next((name for name in getattr(self.exporter, kind) if name in self.values), None)
 
+    @property
+    def is_partition(self) -> bool:
+        """Whether more than one label identifies it, or it has a MIG device's own UUID."""
+        return "/" in self.identity or self.identity.startswith("MIG-")
+
     def is_device(self, identity: str) -> bool:
         return _comparable(identity) in self.label_values
 

@@ -20,6 +20,19 @@ class Gap:
     is_certain: bool
 
 
+def _missing_partitions(hardware: NodeHardware, readings: Sequence[Reading]) -> Gap | None:
+    """Count partitions apart, so that a whole device cannot stand in for one."""
+    offered = hardware.partitions.at_least
+    reported = sum(reading.is_partition for reading in readings)
+    # With one label for identity, a page does not show which of its devices are partitions.
+    if reported >= offered or not any(len(reading.exporter.identity) > 1 for reading in readings):
+        return None
+    shortfall = f"it reports {reported} partitions, and has at least {offered}"
+    if not reported:
+        return Gap(f"{shortfall}. It may report only their parents", is_certain=False)
+    return Gap(shortfall, is_certain=True)
+
+
 def compare(hardware: NodeHardware, readings: Sequence[Reading]) -> Gap | None:
     """Return what is missing from one exporter's readings of one node."""
     existing = hardware.existing
@@ -28,7 +41,7 @@ def compare(hardware: NodeHardware, readings: Sequence[Reading]) -> Gap | None:
     parents = {reading.identity.partition("/")[0] for reading in readings}
     if reported < existing.at_least:
         shortfall = f"it reports {reported} devices, and has at least {existing.at_least}"
-        reports_partitions = any("/" in reading.identity for reading in readings)
+        reports_partitions = any(reading.is_partition for reading in readings)
         if hardware.has_partitions and not reports_partitions and reported >= hardware.at_least:
             return Gap(f"{shortfall}, counting partitions. It may report only their parents", is_certain=False)
         return Gap(shortfall, is_certain=True)
@@ -38,6 +51,8 @@ def compare(hardware: NodeHardware, readings: Sequence[Reading]) -> Gap | None:
         for identity in hardware.identities:
             if not any(reading.is_device(identity) for reading in readings):
                 return Gap(f"it does not report {identity}", is_certain=True)
+    if gap := _missing_partitions(hardware, readings):
+        return gap
     if reported < existing.expected:
         offers = "; ".join(map(str, hardware.offers))
         doubt = f"it reports {reported} devices, and the physical count cannot be known from {offers}"
