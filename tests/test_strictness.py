@@ -298,3 +298,25 @@ def test_sonobuoys_progress_has_only_the_failures_that_count(monkeypatch, tmp_pa
     plugin.strictness = strictness
     plugin.tell({(GANG, s.name): Entry(scenario=s, finished=True) for s in scenarios(GANG, "Two gangs|quota")})
     assert len(json.loads(link.request.call_args.args[2])["failures"]) == failures
+
+
+def interrupted(report):
+    return report.model_copy(update={"interrupted": True, "exit_code": 3})
+
+
+def test_a_baseline_merge_is_interrupted_while_an_interrupted_run_counts():
+    cut, gang = interrupted(report_of(BASELINE)), report_of(BASELINE, number=2, only=[GANG])
+    more, whole = report_of(BASELINE, number=3, only=[ACCESS]), report_of(BASELINE, number=4)
+    for merged in (merge([cut, gang]), merge([merge([gang, cut]), more])):
+        assert (merged.interrupted, merged.exit_code) == (True, 3)
+        (reason,) = filling.refusals(merged)
+        assert re.search("interrupted.*ai_inference", reason)
+        assert GANG not in reason
+    assert merge([merge([cut, gang]), whole]) == merge([cut, gang, whole])
+    assert filling.refusals(merge([merge([cut, gang]), whole])) == []
+
+
+def test_at_full_a_rerun_completes_an_interrupted_run():
+    merged = merge([interrupted(run(1, gang_scheduling="inconclusive")), run(2, only=[GANG])])
+    assert (merged.interrupted, merged.exit_code, filling.refusals(merged)) == (False, 0, [])
+    assert merge([run(1), interrupted(run(2, only=[GANG]))]).interrupted

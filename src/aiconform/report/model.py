@@ -201,6 +201,7 @@ class Source(Model):
     run_id: str
     started: datetime
     seconds: float
+    interrupted: bool | None = None  # None if it was not recorded
 
 
 class Report(Model):
@@ -235,8 +236,12 @@ class Report(Model):
         return bool(re.match(rf"v?{re.escape(self.checklist)}(?!\d)", self.cluster.version))
 
     def source_of(self, requirement: Requirement) -> Source:
-        own = Source(run_id=self.run_id, started=self.started, seconds=self.seconds)
+        own = Source(run_id=self.run_id, started=self.started, seconds=self.seconds, interrupted=self.interrupted)
         return next((run for run in self.runs if run.run_id == requirement.run_id), own)
+
+    def from_interrupted_runs(self) -> list[str]:
+        """Return the ids whose scenarios that count are from an interrupted run."""
+        return [r.id for r in self.requirements if r.scenarios and self.source_of(r).interrupted]
 
     def caveats(self) -> list[str]:
         """What a reader must know before trusting the verdicts."""

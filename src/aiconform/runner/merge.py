@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from aiconform.checklist import CATEGORY_OF
 from aiconform.errors import UsageError
-from aiconform.report.model import Report, Requirement, Source, Verdict
+from aiconform.report.model import Report, Requirement, Source, Strictness, Verdict
 from aiconform.runner import verdicts
 
 
@@ -35,6 +35,15 @@ def _counting(attempts: Sequence[Requirement]) -> Requirement:
     return counting
 
 
+def _sources(report: Report) -> list[Source]:
+    if not report.runs:
+        return [report.source_of(requirement) for requirement in report.requirements[:1]]
+    *others, last = report.runs
+    if last.interrupted is None:  # an earlier release recorded it only as the merged report's own
+        last = last.model_copy(update={"interrupted": report.interrupted})
+    return [*others, last]
+
+
 def merge(reports: Sequence[Report]) -> Report:
     """The order does not matter, and neither does giving a run twice or inside an earlier merge."""
     runs: dict[str, Source] = {}
@@ -42,10 +51,13 @@ def merge(reports: Sequence[Report]) -> Report:
     for number, report in enumerate(reports):
         for other in reports[:number]:
             _require_alike(other, report)
-        runs |= {run.run_id: run for run in report.runs}
+        for run in _sources(report):
+            known = runs.setdefault(run.run_id, run)
+            if known.interrupted is None or run.interrupted:
+                runs[run.run_id] = run
         for attempt in (one for last in report.requirements for one in (*last.earlier, last)):
             run = report.source_of(attempt)
-            runs[run.run_id] = run
+            runs.setdefault(run.run_id, run)
             own = attempt.model_copy(update={"run_id": run.run_id, "earlier": []})
             if attempts.setdefault(attempt.id, {}).setdefault(run.run_id, own) != own:
                 raise UsageError(f"two of the reports say different things of {attempt.id} in run {run.run_id}")
@@ -76,7 +88,12 @@ def merge(reports: Sequence[Report]) -> Report:
         "stand_ins": sorted({name for report in counting for name in report.stand_ins}),
         "partial": verdicts.is_partial(requirements, left_out),
         "left_out": left_out,
-        "exit_code": verdicts.exit_code(requirements, newest.interrupted),
         "requirements": requirements,
     }
-    return newest.model_copy(update=changes)
+    merged = newest.model_copy(update=changes)
+    merged.interrupted = bool(ordered[-1].interrupted)
+    # At baseline a requirement can pass though the scenarios that look for leaks were cut short.
+    if merged.strictness is Strictness.BASELINE and merged.from_interrupted_runs():
+        merged.interrupted = True
+    merged.exit_code = verdicts.exit_code(requirements, merged.interrupted)
+    return merged

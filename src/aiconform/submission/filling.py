@@ -54,7 +54,8 @@ def refusals(report: Report) -> list[str]:
                     "and its submission gives this failure in the notes."
                 )
     if report.interrupted and report.strictness is Strictness.BASELINE:
-        reasons.append("The run was interrupted, so findings may be missing. Run it again.")
+        again = ", ".join(report.from_interrupted_runs() if report.runs else []) or "it"
+        reasons.append(f"The run was interrupted, so findings may be missing. Run {again} again.")
     return reasons
 
 
