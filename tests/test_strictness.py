@@ -18,7 +18,7 @@ from aiconform.incluster import sonobuoy
 from aiconform.journal import Entry
 from aiconform.report import evidence, folder, junit, summary
 from aiconform.report.diff import changes
-from aiconform.report.model import Report, Scenario, Strictness
+from aiconform.report.model import Outcome, Report, Scenario, Strictness
 from aiconform.report.overview import overview
 from aiconform.runner import catalog, contract
 from aiconform.runner.merge import merge
@@ -320,3 +320,63 @@ def test_at_full_a_rerun_completes_an_interrupted_run():
     merged = merge([interrupted(run(1, gang_scheduling="inconclusive")), run(2, only=[GANG])])
     assert (merged.interrupted, merged.exit_code, filling.refusals(merged)) == (False, 0, [])
     assert merge([run(1), interrupted(run(2, only=[GANG]))]).interrupted
+
+
+def with_access(number, records, not_run=()):
+    report = report_of(BASELINE, number=number, only=[ACCESS])
+    report.requirements = [judge(Selected(ACCESS, "MUST", True), records, BASELINE, not_run)]
+    return report
+
+
+def leaking(first="passed"):
+    records = scenarios(ACCESS, "runtime class")
+    return [records[0].model_copy(update={"outcome": Outcome(first), "reason": "something else"}), *records[1:]]
+
+
+@pytest.mark.parametrize(
+    "earlier",
+    [
+        with_access(1, leaking("inconclusive")),
+        with_access(1, leaking("failed")),
+        with_access(1, leaking(), ["another"]),
+        with_access(1, [*scenarios(ACCESS), Scenario(name="More", outcome="failed", reason=LEAK, advisory=True)]),
+    ],
+    ids=["inconclusive", "failed", "in part", "advisory"],
+)
+def test_a_merge_keeps_an_earlier_finding_whatever_the_verdict_was(earlier, capsys, tmp_path):
+    merged = merge([earlier, report_of(BASELINE, "", number=2)])
+    files = filling.fill(Template(written(product("1.37"), tmp_path, "1.37")), merged, None).files
+    notes = answers(yaml.safe_load(files["PRODUCT.yaml"]))[ACCESS]["notes"]
+    for text in (notes, files[f"{ACCESS}/junit.xml"].decode(), summary.markdown(merged), printed(merged, capsys)):
+        assert "runtimeClassName" in text
+    if earlier.requirements[0].verdicts.full == "failed":
+        assert re.search(f"failed .*in an earlier attempt: {ACCESS}", " ".join(merged.caveats()))
+
+
+@pytest.mark.parametrize(
+    ("later", "is_at_the_top"),
+    [
+        (with_access(2, scenarios(ACCESS)[:1], ["another"]), True),
+        (with_access(2, scenarios(ACCESS, "runtime class", "skipped")), True),
+        (with_access(2, scenarios(ACCESS)), False),
+    ],
+)
+def test_an_earlier_leak_stays_at_the_top_until_its_scenario_is_judged_again(later, is_at_the_top):
+    merged = merge([report_of(BASELINE), later])
+    top = "\n".join(overview(merged).lines())
+    assert bool(re.search(f"(?s)earlier run run1.*{LEAK}.*{REMEDY}", top)) == is_at_the_top
+    assert (summary.standing(merged).tone == "passed") != is_at_the_top
+
+
+def test_a_submission_notes_a_leak_in_a_requirement_that_it_leaves_on_the_vendors_word(tmp_path):
+    name = "gpu_sharing"
+    records = [Scenario(name="Plan", reason="why", baseline=True), Scenario(name="More", outcome="failed", reason=LEAK)]
+    first = report_of(BASELINE)
+    first.requirements.append(judge(Selected(name, "SHOULD", False), records, BASELINE))
+    theirs = product("1.37")
+    answers(theirs)[name]["status"] = "Implemented"
+    for report in (first, merge([first, report_of(BASELINE, number=2, gpu_sharing="inconclusive")])):
+        files = filling.fill(Template(written(theirs, tmp_path / report.run_id, "1.37")), report, None).files
+        answer = answers(yaml.safe_load(files["PRODUCT.yaml"]))[name]
+        assert (answer["status"], LEAK in answer["notes"]) == ("Implemented", True)
+        assert f"More: {LEAK}" in filling.published_text(report)  # so that its names can be masked

@@ -124,7 +124,7 @@ def submit(
     usual = home.name if re.fullmatch(r"v\d+\.\d+", home.parent.name) else made_up
     folder = _destination(root, report.checklist, name or usual)
 
-    names = privacy.exposed(report, b"\n".join(filling.evidence_files(report).values()).decode())
+    names = privacy.exposed(report, filling.published_text(report))
     _say("These will be masked:" if mask else "These will be published, unless you give --mask:")
     for kind, listed in (names or {"nothing": []}).items():
         typer.echo(f"  {kind}: {one_line(', '.join(listed))}")

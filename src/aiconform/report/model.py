@@ -154,14 +154,21 @@ class Requirement(Model):
 
     @property
     def setbacks(self) -> list[str]:
-        """The earlier attempts that did not pass. Every format shows them."""
+        """The earlier attempts that did not pass, and their findings. Every format shows them."""
         said = []
         for attempt in self.earlier:
             if attempt.verdict not in (Verdict.PASSED, Verdict.NOT_APPLICABLE):
                 said.append(f"{attempt.verdict} in the {attempt.run_title}: {attempt.reason}")
-            elif attempt.verdicts and attempt.verdicts.full is Verdict.FAILED:  # it passed only at baseline
-                said.append(f"failed at full strictness in the {attempt.run_title}: {'; '.join(attempt.findings)}")
+            where = attempt.run_title
+            if attempt.fails_only_at_full:
+                where += ", which failed at full strictness"
+            said += [f"found in the {where}: {text}" for text in attempt.findings if text not in self.findings]
         return said
+
+    @property
+    def fails_only_at_full(self) -> bool:
+        """Whether it did not fail at the run's strictness, and would at the default."""
+        return self.verdict is not Verdict.FAILED and self.verdicts is not None and self.verdicts.full is Verdict.FAILED
 
     @property
     def remedies(self) -> list[str]:
@@ -248,8 +255,8 @@ class Report(Model):
         failed = [r.id for r in self.requirements if any(a.verdict is Verdict.FAILED for a in r.earlier)]
         in_part = [r.id for r in self.requirements if r.not_run]
         is_baseline = self.strictness is Strictness.BASELINE
-        not_failed = [r for r in self.requirements if r.verdict is not Verdict.FAILED]
-        lenient = [r.id for r in not_failed if r.verdicts and r.verdicts.full is Verdict.FAILED]
+        lenient = [r.id for r in self.requirements if r.fails_only_at_full]
+        was_lenient = [r.id for r in self.requirements if any(a.fails_only_at_full for a in r.earlier)]
         notes = {
             "At --strictness baseline, only the scenarios of the CNCF's test plans count.": is_baseline,
             f"These would fail at the default, --strictness full: {', '.join(lenient)}.": is_baseline and lenient,
@@ -261,5 +268,6 @@ class Report(Model):
             "The run was interrupted.": self.interrupted,
             f"This merges {len(self.runs)} runs, and gives each requirement's last attempt.": self.runs,
             f"These failed in an earlier attempt: {', '.join(failed)}.": failed,
+            f"These failed at --strictness full in an earlier attempt: {', '.join(was_lenient)}.": was_lenient,
         }
         return [note for note, applies in notes.items() if applies]

@@ -52,9 +52,21 @@ def _problems(requirement: Requirement, scenarios: Iterable[Scenario]) -> list[P
     return [Problem(requirement.id, listed, remedy) for remedy, listed in by_remedy.items()]
 
 
+def _unsettled_failures(report: Report, requirement: Requirement) -> Iterator[Scenario]:
+    """Yield what broke in another attempt without counting, and has neither passed nor failed since."""
+    latest: dict[str, tuple[Requirement, Scenario]] = {}
+    for attempt in (*requirement.earlier, requirement):
+        latest |= {s.name: (attempt, s) for s in attempt.scenarios if s.outcome in (Outcome.PASSED, Outcome.FAILED)}
+    for attempt, scenario in latest.values():
+        is_finding = scenario.outcome is Outcome.FAILED and not scenario.counts_at(report.strictness)
+        if is_finding and attempt is not requirement:
+            yield scenario.model_copy(update={"name": f"{scenario.name}, in the {attempt.run_title}"})
+
+
 def findings_of(report: Report, requirement: Requirement) -> list[Problem]:
     """Return a requirement's scenarios that broke and do not count."""
-    return _problems(requirement, uncounted_problems(requirement.scenarios, report.strictness))
+    own = uncounted_problems(requirement.scenarios, report.strictness)
+    return _problems(requirement, [*own, *_unsettled_failures(report, requirement)])
 
 
 def fails_only_beyond_plan(requirement: Requirement) -> bool:

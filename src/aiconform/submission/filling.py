@@ -10,7 +10,7 @@ from ruamel.yaml.scalarstring import DoubleQuotedScalarString as Quoted
 from aiconform.checklist import LEVELS, WAIVABLE
 from aiconform.errors import UsageError
 from aiconform.report import evidence, junit, summary
-from aiconform.report.model import Report, Requirement, Strictness, Verdict
+from aiconform.report.model import Outcome, Report, Requirement, Strictness, Verdict
 from aiconform.report.overview import fails_only_beyond_plan
 from aiconform.report.text import one_line
 from aiconform.submission import links, privacy
@@ -65,12 +65,29 @@ def judged(report: Report) -> list[Requirement]:
     return [r for r in listed if r.verdict in STATUS or any(a.verdict is Verdict.FAILED for a in r.earlier)]
 
 
+def _only_noted(report: Report) -> list[Requirement]:
+    """One that could not be judged keeps the vendor's answer, but what broke in it goes into the notes."""
+
+    def broke(requirement: Requirement) -> bool:
+        scenarios = (scenario for attempt in (*requirement.earlier, requirement) for scenario in attempt.scenarios)
+        return any(scenario.outcome is Outcome.FAILED and not scenario.absent for scenario in scenarios)
+
+    unanswered = LEVELS[report.checklist].keys() - {requirement.id for requirement in judged(report)}
+    return [requirement for requirement in report.requirements if requirement.id in unanswered and broke(requirement)]
+
+
 def evidence_files(report: Report) -> dict[str, bytes]:
     files = {}
     for requirement in judged(report):
         files[f"{requirement.id}/junit.xml"] = junit.render(report, [requirement])
         files[f"{requirement.id}/evidence.md"] = evidence.render(report, requirement).encode()
     return files
+
+
+def published_text(report: Report) -> str:
+    """Return all that a submission takes from the report, in which to look for names to mask."""
+    notes = [text for r in _only_noted(report) for text in (r.reason, *r.setbacks, *r.findings)]
+    return "\n".join([*(data.decode() for data in evidence_files(report).values()), *notes])
 
 
 @dataclass
@@ -107,6 +124,10 @@ def _answer(template: Template, entry: Any, report: Report, result: Requirement)
     entry["status"] = Quoted(STATUS.get(result.verdict, STATUS[Verdict.FAILED]))
     # The validator rejects a whole submission for one failure or error in a linked result file.
     template.put_first(entry, _our_links(result.id)[result.verdict in (Verdict.FAILED, Verdict.INCONCLUSIVE) :])
+    _note(template, entry, report, result)
+
+
+def _note(template: Template, entry: Any, report: Report, result: Requirement) -> None:
     theirs = str(entry.get("notes") or "").rstrip()
     remarks = [f"It was {setback}" for setback in result.setbacks]
     if report.strictness is Strictness.BASELINE:
@@ -157,7 +178,8 @@ def fill(template: Template, report: Report, blank: Template | None) -> Submissi
     claimed = (r for r in results.values() if (template.entry(r.id) or {}).get("status") == STATUS[Verdict.PASSED])
     if lowered := [f"{r.id} ({r.verdict})" for r in claimed if r.verdict is not Verdict.PASSED]:
         submission.notices.append(f"You had these as Implemented, and the run says otherwise: {', '.join(lowered)}.")
-    if with_findings := [r.id for r in results.values() if r.findings]:
+    unjudged = {r.id: r for r in _only_noted(report)}
+    if with_findings := [r.id for r in (results | unjudged).values() if r.findings]:
         submission.notices.append(f"These have findings, which are in their notes: {', '.join(with_findings)}.")
     _carry_over(template, submission)
     for name, level in LEVELS[report.checklist].items():
@@ -170,6 +192,8 @@ def fill(template: Template, report: Report, blank: Template | None) -> Submissi
             _answer(template, entry, report, results[name])
         elif entry.get("status"):
             own_word.append(f"{name} ({entry['status']})")
+        if name in unjudged:
+            _note(template, entry, report, unjudged[name])
     if own_word:
         submission.notices.append(f"The run did not judge these, so they stay on your word: {', '.join(own_word)}.")
     submission.files["PRODUCT.yaml"] = text = template.text()
