@@ -1,5 +1,7 @@
 """`run --scenario`, and what a requirement that ran in part may come to."""
 
+import re
+
 import pytest
 from junitparser import JUnitXml
 
@@ -101,3 +103,15 @@ def test_only_a_whole_run_replaces_a_failure():
         assert merged.exit_code == 1
         assert merge([merged, run(3)]).exit_code == 0
         assert merge([merged, run(3)]) == merge([failure, run(3), in_part(2, "passed")])
+
+
+def test_a_requirement_run_in_part_is_never_not_offered():
+    name, absent = "gpu_sharing", Scenario(name="One", outcome="failed", reason="no shared device", absent=True)
+    part = judge(Selected(name, "SHOULD", True), [absent], False, ["Two"])
+    assert (part.verdict, part.verdicts.full, part.verdicts.strict) == ("inconclusive",) * 3
+    assert re.search("ran in part.*no shared device", part.reason)
+    report = run(2, only=[name]).model_copy(update={"requirements": [part]})
+    cases = JUnitXml.fromstring(junit.render(report, [part]))
+    assert (cases.failures, cases.errors) == (0, 1)
+    assert name not in [r.id for r in filling.judged(merge([run(1, gpu_sharing="passed"), report]))]
+    assert judge(Selected(name, "MUST", True), [absent], False, ["Two"]).verdict == "failed"

@@ -20,7 +20,8 @@ def _case(report: Report, requirement: Requirement, scenario: Scenario) -> TestC
     detail = clean("\n".join([scenario.reason, *remedy, *scenario.diagnostics]))
     if scenario.outcome is Outcome.PASSED:
         return case
-    if scenario.outcome is Outcome.SKIPPED or requirement.verdict is Verdict.NOT_OFFERED:
+    is_absent_in_part = scenario.absent and requirement.not_run and requirement.verdict is not Verdict.FAILED
+    if scenario.outcome is Outcome.SKIPPED or requirement.verdict is Verdict.NOT_OFFERED or is_absent_in_part:
         case.add_skipped_info(message)
     elif not scenario.counts_at(report.strictness):
         case.add_skipped_info(f"finding: {message}", detail)

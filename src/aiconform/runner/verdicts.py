@@ -27,14 +27,15 @@ def _decide(selected: Selected, required: Sequence[Scenario], not_run: Sequence[
     if not required and not not_run:
         return Verdict.INCONCLUSIVE, "no scenarios for it yet: show it by other means"
     having = {outcome: [s for s in required if s.outcome is outcome] for outcome in Outcome}
-    if failed := having[Outcome.FAILED]:
-        if selected.level != "MUST" and all(scenario.absent for scenario in failed):
-            return Verdict.NOT_OFFERED, failed[0].reason
+    failed = having[Outcome.FAILED]
+    if failed and (selected.level == "MUST" or not all(scenario.absent for scenario in failed)):
         return Verdict.FAILED, _first(failed)
-    if not_run:
+    if not_run:  # before not-offered, since a scenario that was left out might have found the capability
         said = f"it ran in part: --scenario left out {len(not_run)} of its scenarios, so it cannot pass"
-        doubts = having[Outcome.INCONCLUSIVE]
+        doubts = having[Outcome.INCONCLUSIVE] or failed
         return Verdict.INCONCLUSIVE, f"{said}. {_first(doubts)}" if doubts else said
+    if failed:
+        return Verdict.NOT_OFFERED, failed[0].reason
     if having[Outcome.INCONCLUSIVE]:
         return Verdict.INCONCLUSIVE, _first(having[Outcome.INCONCLUSIVE])
     if len({scenario.product for scenario in required} - {""}) > 1:
