@@ -2,10 +2,11 @@ from dataclasses import dataclass
 
 from pytest_bdd import given, parsers, then, when
 
-from aiconform.checks.observability import metrics
+from aiconform.checks.observability import metrics, neighbours
 from aiconform.checks.observability.utilisation import Utilisation
 from aiconform.errors import Inconclusive, NotShown, Violation
 from aiconform.inventory.hardware import NodeHardware
+from aiconform.inventory.offers import Form
 from aiconform.providers.exporters import Exporters, require_one_for
 from aiconform.providers.holders import Holder, Holders
 from aiconform.providers.pools import Mode, Pool
@@ -13,6 +14,7 @@ from fixtures.accelerators import Accelerators
 
 NOT_SHOWN = "that load moves the metrics was not shown"
 NO_MIG_UUID = "exporters do not give a MIG device's own UUID"
+OTHERS_SHARE = "others share the device. Run again when a node is idle"
 
 
 @dataclass(frozen=True)
@@ -28,7 +30,9 @@ class Loader:
     def require_able(self) -> None:
         if reason := self.holders.probes.check(self.holder.pod, "probe").get("cannot"):
             advice = "If none can be made here, set the accelerator's load to none in the config"
-            raise Inconclusive(f"{NOT_SHOWN}: no load could be made ({reason}). {advice}")
+            # A share may have too little memory for the load, which is not the exporter's fault.
+            error = NotShown if self.holders.pool.shared else Inconclusive
+            raise error(f"{NOT_SHOWN}: no load could be made ({reason}). {advice}")
         self.holders.probes.require_running(self.holder.pod)  # a low memory limit kills a load
 
 
@@ -79,15 +83,26 @@ def _cannot_load(pool: Pool) -> str | None:
         return f"the suite has no way to load a {pool.accelerator.name} device"
     if pool.is_partition and pool.accelerator.identity == "nvml":
         return NO_MIG_UUID
-    return "others share the device" if pool.shared else None
+    return None
+
+
+def _lease_for_load(accelerators: Accelerators) -> Holders:
+    """Prefer a device that is the pod's alone, and then a shared one that nobody else holds."""
+    workspace = accelerators.probes.workspace
+    loadable = [pool for pool in accelerators.every_pool() if pool.free and not _cannot_load(pool)]
+    unshared = [pool for pool in loadable if not pool.shared]
+    best = unshared or [pool for pool in loadable if not neighbours.has_any(workspace, pool)]
+    return accelerators.lease_any(1, prefer=best.__contains__)
 
 
 @given("a pod that holds a known device and can load it", target_fixture="loader")
 def a_loader(accelerators: Accelerators) -> Loader:
-    holders = accelerators.lease_any(1, prefer=lambda pool: not _cannot_load(pool))
+    holders = _lease_for_load(accelerators)
     pool = holders.pool
     if reason := _cannot_load(pool):
         raise NotShown(f"{NOT_SHOWN}: {reason}")
+    if pool.shared and neighbours.has_any(holders.workspace, pool):  # the load would slow their work
+        raise NotShown(f"{NOT_SHOWN}: {OTHERS_SHARE}")
     exporters = Exporters(holders.probes, [pool.node])
     require_one_for(pool.accelerator.name, [pool.node], exporters.endpoints)
     holder = holders.start("loader", task=("load", {"load": pool.accelerator.load}))
@@ -111,12 +126,25 @@ def unload(loader: Loader) -> None:
     loader.signal("off")
 
 
+def _excuse_shared(loader: Loader, level: str, error: Violation) -> None:
+    """Raise NotShown if sharing explains why the level was not reached. Nothing explains a series that stays flat."""
+    pool = loader.holders.pool
+    if level == "low" and neighbours.has_any(loader.holders.workspace, pool):
+        raise NotShown(f"{NOT_SHOWN}: {OTHERS_SHARE}") from error
+    # Time-slicing gives a lone pod all of the device. Other ways of sharing can cap it.
+    if level == "high" and loader.utilisation.has_risen and Form.TIME_SLICED not in pool.forms:
+        raise NotShown(f"{NOT_SHOWN} in full: the series rose, but the pod's share may be capped ({error})") from error
+
+
 @then(parsers.re("that device's utilisation is (?P<level>low|high)"))
 def utilisation_is(loader: Loader, level: str) -> None:
     pool = loader.holders.pool
     try:
         loader.utilisation.expect(level, loader.require_able)
     except Violation as error:
+        if pool.shared:
+            _excuse_shared(loader, level, error)
+            raise
         # A plugin can share devices without saying so, and then the load may be a tenant's.
         may_be_shared = pool.hardware and pool.hardware.devices.at_least < pool.total
         if level == "low" and may_be_shared and pool.free < pool.total:

@@ -1,6 +1,7 @@
 """Which exporters are found, and what their pages prove."""
 
 import itertools
+from functools import partial
 
 import pytest
 
@@ -387,17 +388,73 @@ def test_an_exporter_that_stops_answering_under_load_is_inconclusive(fake, netwo
 @pytest.mark.parametrize(
     ("shape", "reason"),
     [
-        (nvidia.time_sliced, "others share the device"),
-        (nvidia.hami, "others share the device"),
         (nvidia.fixed_mig, "MIG"),
         (nvidia.single_mig, "MIG"),
         (nvidia.dra_fixed_mig, "MIG"),
     ],
 )
-def test_load_is_not_judged_on_a_device_that_is_not_the_pods_alone(fake, network, shape, reason):
+def test_load_is_not_judged_on_a_partition(fake, network, shape, reason):
     shape(fake)
     network.add_pod(page(OLD | {UTIL: 100}))
     load(fake).assert_skipped(reason)
+
+
+MPS = partial(nvidia.time_sliced, strategy="mps")
+
+
+@pytest.mark.parametrize("shape", [nvidia.time_sliced, MPS, nvidia.hami, nvidia.consumable])
+def test_load_is_judged_on_a_shared_device_that_nobody_else_holds(fake, network, shape):
+    shape(fake)
+    address = network.add_pod(network.following(0, 100, gpus=[0]))
+    load(fake).assert_passed()
+    for frozen, reason in ((0, "50% or more"), (7, "50% or more"), (100, "20% or less")):
+        network.serve(address, 9400, page(OLD | {UTIL: frozen}, gpus=[0]))
+        load(fake).assert_failed(reason)
+
+
+@pytest.mark.parametrize("shape", [nvidia.time_sliced, nvidia.consumable])
+def test_a_device_that_a_tenant_shares_is_not_loaded(fake, network, shape):
+    shape(fake)
+    if shape is nvidia.consumable:
+        nvidia.tenant_claim(fake, memory="1Gi")
+    else:
+        fake.add_tenant("gpu-1", gpus=1)
+    network.add_pod(page(gpus=[0]))
+    load(fake).assert_skipped("others share the device")
+
+
+def test_the_idle_one_of_two_shared_nodes_is_loaded(fake, network):
+    nvidia.time_sliced(fake)
+    nvidia.time_sliced(fake, "gpu-2")
+    fake.add_tenant("gpu-1", gpus=1)
+    network.add_pod(page(node="gpu-2", gpus=[0]), node="gpu-2")
+    load(fake).assert_failed("gpu-2-0 to be 50% or more")
+
+
+def test_a_tenant_that_arrives_during_the_load_may_keep_the_device_busy(fake, network):
+    nvidia.time_sliced(fake)
+    address = network.add_pod(network.following(0, 100, gpus=[0]))
+
+    def arrive():
+        fake.add_tenant("gpu-1", gpus=1)
+        network.serve(address, 9400, page(OLD | {UTIL: 100}, gpus=[0]))
+
+    fake.before_step("the load stops", arrive)
+    load(fake).assert_skipped("others share the device")
+
+
+@pytest.mark.parametrize(("shape", "outcome"), [(nvidia.hami, Outcome.SKIPPED), (nvidia.time_sliced, Outcome.FAILED)])
+def test_a_small_rise_is_excused_only_where_a_share_can_be_capped(fake, network, shape, outcome):
+    shape(fake)
+    network.add_pod(network.following(0, 25, gpus=[0]))
+    assert load(fake).outcome is outcome
+
+
+def test_a_share_that_is_too_small_for_the_load_is_skipped(fake, network):
+    nvidia.hami(fake)
+    fake.kubelet.programs["load"] = lambda _: {"cannot": "CUDA error 2"}
+    network.add_pod(page(gpus=[0]))
+    load(fake).assert_skipped("no load could be made")
 
 
 def test_a_whole_gpu_is_loaded_where_there_are_partitions_too(fake, network):

@@ -29,6 +29,8 @@ class Utilisation:
         self._levels: list[str] = []  # those that have been shown
         self._following: set[str] = set()  # the exporters that have shown each of them
         self._doubt = ""
+        self._idle: dict[str, float] = {}  # each exporter's percentage before the load
+        self.has_risen = False  # above that, if not as far as HIGH
         # A metric that is a ratio in one release and a percentage in another reads 1 for both 100% and 1%.
         self._in_percent: set[str] = set()
         self._at_one: set[str] = set()
@@ -87,6 +89,10 @@ class Utilisation:
                 key = each.page.endpoint.key
                 if key in reached or (percent := self._percent(each.page)) is None:
                     continue
+                if not self._levels:
+                    self._idle[key] = percent
+                elif self._idle[key] < percent < HIGH:
+                    self.has_risen = True
                 if least <= percent <= most:
                     reached[key] = f"{self.identity} is {percent:g}% busy, says {each.source}"
                 else:
