@@ -380,3 +380,22 @@ def test_a_submission_notes_a_leak_in_a_requirement_that_it_leaves_on_the_vendor
         answer = answers(yaml.safe_load(files["PRODUCT.yaml"]))[name]
         assert (answer["status"], LEAK in answer["notes"]) == ("Implemented", True)
         assert f"More: {LEAK}" in filling.published_text(report)  # so that its names can be masked
+
+
+@pytest.mark.parametrize(("first", "second"), [(FULL, BASELINE), (BASELINE, FULL), (STRICT, BASELINE), (FULL, STRICT)])
+def test_diff_compares_at_the_stricter_level_in_either_order(first, second):
+    level = STRICT if STRICT in (first, second) else FULL
+    (change,) = [c for c in changes(report_of(first, ""), report_of(second)) if c.is_regression]
+    assert change.text.startswith(f"at {level}: passed -> failed")
+    assert not any(change.is_regression for change in changes(report_of(first), report_of(second, "")))
+    before = report_of(first, only=[GANG])
+    assert [c.subject for c in changes(before, report_of(second)) if c.is_regression] == [ACCESS]
+
+
+def test_diff_compares_a_report_with_one_verdict_at_its_own_strictness():
+    old = report_of(FULL, "")
+    for requirement in old.requirements:
+        requirement.verdicts = None
+    for strictness in (BASELINE, STRICT):
+        (change,) = [change for change in changes(old, report_of(strictness)) if change.is_regression]
+        assert change.text.startswith("at full: passed -> failed")

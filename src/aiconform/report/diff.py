@@ -44,13 +44,22 @@ def _details(old: Requirement, new: Requirement) -> Iterator[str]:
         yield f"time of its scenarios: {_times(first, second)}"
 
 
+def _stricter_first(a: Report, b: Report) -> list[Strictness]:
+    return [strictness for strictness in reversed(Strictness) if strictness in (a.strictness, b.strictness)]
+
+
+def _verdict_at(report: Report, requirement: Requirement, strictness: Strictness) -> Verdict | None:
+    """Return None for an older report, which has only the verdict at its own strictness."""
+    if strictness is report.strictness:
+        return requirement.verdict
+    return requirement.verdicts.at(strictness) if requirement.verdicts else None
+
+
 def _comparable(a: Report, old: Requirement, b: Report, new: Requirement) -> tuple[Strictness, Verdict, Verdict]:
-    """Return a strictness, and both verdicts at it, so that a change of option is not taken for one of the cluster."""
-    if a.strictness is not b.strictness:
-        if old.verdicts:
-            return b.strictness, old.verdicts.at(b.strictness), new.verdict
-        if new.verdicts:
-            return a.strictness, old.verdict, new.verdicts.at(a.strictness)
+    """Return the stricter level that both have, and both verdicts at it. A laxer option must not hide a new failure."""
+    for strictness in _stricter_first(a, b):
+        if (was := _verdict_at(a, old, strictness)) and (now := _verdict_at(b, new, strictness)):
+            return strictness, was, now
     return b.strictness, old.verdict, new.verdict
 
 
@@ -83,12 +92,16 @@ def changes(a: Report, b: Report) -> Iterator[Change]:
     yield from (Change("run", f"{name}: {was} -> {now}") for name, (was, now) in facts.items() if was != now)
     yield Change("run", f"time: {_times(a.seconds, b.seconds)}")
     before, after = ({requirement.id: requirement for requirement in report.requirements} for report in (a, b))
+    stricter = _stricter_first(a, b)[0]
     for name in before | after:
         old, new = before.get(name), after.get(name)
         if old and not new:
-            yield Change(name, f"{old.verdict} -> not run", old.verdict is Verdict.PASSED and name in b.left_out)
+            verdict = _verdict_at(a, old, stricter) or old.verdict
+            yield Change(name, f"{verdict} -> not run", verdict is Verdict.PASSED and name in b.left_out)
         elif new and not old:
-            yield Change(name, f"not run -> {new.verdict}: {new.reason}", new.verdict is Verdict.FAILED)
+            verdict = _verdict_at(b, new, stricter) or new.verdict
+            why = f": {new.reason}" if verdict is new.verdict else f" at {stricter}: {'; '.join(new.findings)}"
+            yield Change(name, f"not run -> {verdict}{why}", verdict is Verdict.FAILED)
         elif old and new:
             yield from _verdict_changes(a, old, b, new)
         if new:
