@@ -128,6 +128,8 @@ def test_a_sum_over_a_pods_processes_is_not_the_devices_utilisation(fake, networ
         (page(ACME | {"DCGM_FI_DEV_GPU_TEMP": 40}), "does not know: acme_busy, acme_memory"),
         (page({"DCGM_FI_DEV_NEXT_UTIL": 0, "DCGM_FI_DEV_GPU_TEMP": 40}), "does not know: DCGM_FI_DEV_NEXT_UTIL"),
         (page({UTIL: 0, "acme_memory": 512}), "does not know: acme_memory"),
+        (page({UTIL: 0, "DCGM_FI_DEV_FB_USED_PERCENT": 0.1}), f"FB_USED_PERCENT. Name .* have it serve {MEMORY} or"),
+        (page({"DCGM_FI_PROF_SM_ACTIVE": 0, "DCGM_FI_DEV_SM_CLOCK": 9, MEMORY: 1}), r"know: DCGM_FI_PROF_SM_ACTIVE\."),
         (page(label="uuid"), "no label UUID or GPU_I_ID, only gpu, uuid"),
         ("go_threads 7\n", "only metrics of its own process: go_threads"),
         ("<html>Welcome</html>", "serves no metrics, but '<html>Welcome</html>'"),
@@ -150,6 +152,10 @@ def test_a_page_that_is_not_understood_is_inconclusive_and_says_what_it_has(fake
         (f"{UTIL} 5\n{MEMORY} 5\n", "reports 0 devices"),
         (page({UTIL: 0, "DCGM_FI_DEV_SM_CLOCK": 200}), "GPU-gpu-1-0 has no memory series"),
         (page({MEMORY: 0, "DCGM_FI_DEV_MEM_COPY_UTIL": 0}), "has no utilisation series"),
+        (page({MEMORY: 0, "DCGM_FI_DEV_ENC_UTIL": 0, "DCGM_FI_PROF_DRAM_ACTIVE": 0}), "has no utilisation series"),
+        (page({MEMORY: 0, "DCGM_busy_percent_of_memory_copies": 0}), "has no utilisation series"),
+        (page({UTIL: 0, "DCGM_FI_DEV_MEM_COPY_UTIL": 0, "DCGM_FI_DEV_FB_TOTAL": 9}), "has no memory series"),
+        (page(gpus=[0]) + page({UTIL: 0, "DCGM_FI_DEV_FB_FREE": 9}, gpus=[1]), "gpu-1-1 has no memory series"),
         (page() + f'{UTIL}{{UUID="a"}} busy\n', "is not in the Prometheus format"),
         (page() + f'{UTIL}{{UUID="a"}}\n', "is not in the Prometheus format"),
     ],
@@ -518,6 +524,35 @@ def test_a_whole_gpu_does_not_stand_in_for_a_missing_partition(fake, network, is
     devices(fake).assert_passed()
     network.serve(address, 9400, partitions_of(0, 1, 2) + page(gpus=[1]))
     devices(fake).assert_failed("reports 2 partitions, and has at least 3")
+
+
+def test_partitions_may_have_utilisation_under_an_unknown_name_beside_a_whole_gpu(fake, network):
+    nvidia.fixed_mig(fake, partitions=2, whole_gpus=1)
+    network.add_pod(partitions_of(0, 1, 2, metrics={"DCGM_FI_PROF_SM_ACTIVE": 0, MEMORY: 0}) + page(gpus=[1]))
+    devices(fake).assert_inconclusive("does not know: DCGM_FI_PROF_SM_ACTIVE")
+
+
+def test_partitions_whose_gpu_has_an_unknown_label_are_inconclusive(fake, network):
+    nvidia.fixed_mig(fake, partitions=2, whole_gpus=2)
+    network.add_pod(partitions_of(0, 1, 2, label="uuid") + page(gpus=[1, 2], label="uuid"))
+    for scenario in (devices, values, load):
+        scenario(fake).assert_inconclusive("no label UUID, only GPU_I_ID, gpu, uuid")
+
+
+@pytest.mark.parametrize("metrics", [{MEMORY: 0}, OLD | {UTIL: -1}])
+@pytest.mark.parametrize("shape", [nvidia.dra, nvidia.hami])
+def test_a_gpu_that_the_node_does_not_offer_is_not_judged(fake, network, shape, metrics):
+    shape(fake, gpus=2)
+    address = network.add_pod(page() + page(metrics, gpus=[2]))
+    devices(fake).assert_passed("gpu-1 does not offer them: GPU-gpu-1-2")
+    values(fake).assert_passed()
+    network.serve(address, 9400, page(gpus=[0, 2]) + page({MEMORY: 0}, gpus=[1]))
+    devices(fake).assert_failed("GPU-gpu-1-1 has no utilisation series")
+
+
+def test_a_spare_gpu_without_utilisation_is_inconclusive_where_the_node_names_none(fake, network, node):
+    network.add_pod(page() + page({MEMORY: 0}, gpus=[2]))
+    devices(fake).assert_inconclusive("GPU-gpu-1-2 has no utilisation series. The node offers fewer devices")
 
 
 def test_partitions_by_dra_do_not_stand_in_for_the_plugins_whole_gpu(fake, network):

@@ -160,6 +160,12 @@ class NodeHardware(BaseModel):
         return sorted({*by_dra, *(name for offer in self.offers for name in offer.identities)})
 
     @property
+    def names_every_device(self) -> bool:
+        """Whether all that is offered is on one of `identities`."""
+        by_plugin = all(offer.identities for offer in self._by(Route.PLUGIN))
+        return bool(self.identities) and by_plugin and all(len(device.identities) == 1 for device in self._by_dra)
+
+    @property
     def is_declared_shared(self) -> bool:
         return any(offer.is_shared for offer in self.offers)
 

@@ -20,6 +20,17 @@ class Gap:
     is_certain: bool
 
 
+def not_offered(hardware: NodeHardware, readings: Sequence[Reading]) -> list[Reading]:
+    """List the readings of devices that no pod can get, such as a display adapter.
+
+    That is known only if the node names every device that it offers, and the exporter uses those names.
+    """
+    names = hardware.identities
+    if not hardware.names_every_device or not all(any(each.is_device(name) for each in readings) for name in names):
+        return []
+    return [reading for reading in readings if not any(map(reading.is_device, names))]
+
+
 def _missing_partitions(hardware: NodeHardware, readings: Sequence[Reading]) -> Gap | None:
     """Count partitions apart, so that a whole device cannot stand in for one."""
     offered = hardware.partitions.at_least

@@ -57,6 +57,8 @@ def require_every_device(exporters: Exporters, hardware: Sequence[NodeHardware])
         journal.observe(f"{each.node}: {best.source} reports every device")
         for reading in best.page.readings:
             journal.observe(f"{each.node} {reading.identity}: {', '.join(filter(None, map(reading.metric, CORE)))}")
+        if best.not_offered:
+            journal.observe(f"not judged, since {each.node} does not offer them: {', '.join(best.not_offered)}")
         if caveat := coverage.caveat(each):
             findings.setdefault(caveat.replace(each.node, ""), caveat)
         as_good = {other.source for other in graded if other.grade is best.grade}

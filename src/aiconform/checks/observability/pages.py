@@ -9,10 +9,16 @@ from aiconform.checks.observability import coverage
 from aiconform.inventory.hardware import NodeHardware
 from aiconform.providers import readings
 from aiconform.providers.exporters import Page
+from aiconform.providers.readings import Reading
 
 CORE = ("utilisation", "memory")
 RUNTIME_PREFIXES = ("go_", "process_", "promhttp_", "python_")  # client libraries add these to any page
 MOST_NAMES_SHOWN = 6
+# For each of CORE: words in the names of such metrics, and words that show that a metric measures something else.
+LOOKS_LIKE = {
+    "utilisation": ("util|busy|active|activity|duty|occupancy|usage", "mem|fb_|ram|enc_|dec_|jpg|ofa|pipe|power|link"),
+    "memory": ("mem|fb_|vram|hbm", "cop(y|ies)|clock|temp|total|reserved|bandwidth|ecc|err"),
+}
 DESCRIBE = "Name its metrics and labels under exporters in the config"
 REACH = "Let the suite's namespace reach it, or set its port under exporters in the config"
 
@@ -32,6 +38,7 @@ class Graded:
     page: Page
     grade: Grade
     problem: str = ""
+    not_offered: tuple[str, ...] = ()  # devices on the page that were left out of its readings
 
     @property
     def is_complete(self) -> bool:
@@ -60,40 +67,54 @@ def _unreadable(page: Page) -> Graded:
     return Graded(page, Grade.NOT_SERVING if is_absent else Grade.UNKNOWN, problem)
 
 
+def _looks_like(name: str, kind: str) -> bool:
+    words, other_words = LOOKS_LIKE[kind]
+    return bool(re.search(words, name.lower())) and not re.search(other_words, name.lower())
+
+
+def _kinds_not_found(found: Sequence[Reading]) -> list[str]:
+    """List those of CORE that no whole device has, or no partition: the two can have different names for one."""
+    partitions = [reading for reading in found if reading.is_partition]
+    whole = [reading for reading in found if not reading.is_partition]
+    groups = [group for group in (whole, partitions) if group] or [[]]
+    return [kind for kind in CORE if not all(any(reading.metric(kind) for reading in group) for group in groups)]
+
+
 def _unknown_names(page: Page) -> list[str]:
     """List the page's metrics that may be utilisation or memory under a name that the suite does not know."""
     exporter = page.endpoint.exporter
     known_name = re.compile(readings.pattern(exporter))
     unknown = [name for name in page.names if not known_name.fullmatch(name) and not name.startswith(RUNTIME_PREFIXES)]
     kinds_found = [kind for kind in CORE if any(reading.metric(kind) for reading in page.readings)]
-    if len(kinds_found) == len(CORE):
-        return []
     if not kinds_found:
         return unknown
-    # One of the two has its usual name, so the vendor's other metrics do too. Only someone else's can be the other.
+    # The vendor's names say what they measure. Someone else's may be anything.
     vendors = {name.partition("_")[0] for name in page.names if known_name.fullmatch(name)}
-    return [name for name in unknown if name.partition("_")[0] not in vendors]
+    foreign = {name for name in unknown if name.partition("_")[0] not in vendors and len(kinds_found) < len(CORE)}
+    wanted = _kinds_not_found(page.readings)
+    return [name for name in unknown if name in foreign or any(_looks_like(name, kind) for kind in wanted)]
 
 
-def _unknown_labels(page: Page) -> list[str]:
-    """List the labels of known metrics that have none of the labels that identify a device."""
-    exporter = page.endpoint.exporter
-    known_name = re.compile(readings.pattern(exporter))
+def _unknown_labels(page: Page, wanted: Sequence[str]) -> Graded | None:
+    """Grade a page whose known metrics have labels, but none of these."""
+    known_name = re.compile(readings.pattern(page.endpoint.exporter))
     samples = [sample for sample in readings.samples(page.body) if known_name.fullmatch(sample.name)]
     labels = {label for sample in samples for label in sample.labels}
-    return [] if labels & set(exporter.identity) else sorted(labels)
+    if not labels or labels & set(wanted):
+        return None
+    problem = f"the series of {page.endpoint.source} have no label {' or '.join(wanted)}"
+    return Graded(page, Grade.UNKNOWN, f"{problem}, only {_listed(sorted(labels))}. {DESCRIBE}")
 
 
 def _not_understood(page: Page) -> Graded | None:
     """Grade a page that the suite cannot take for a list of devices."""
-    source = page.endpoint.source
-    if labels := _unknown_labels(page):
-        wanted = " or ".join(page.endpoint.exporter.identity)
-        problem = f"the series of {source} have no label {wanted}, only {_listed(labels)}. {DESCRIBE}"
-        return Graded(page, Grade.UNKNOWN, problem)
+    source, exporter = page.endpoint.source, page.endpoint.exporter
+    if graded := _unknown_labels(page, exporter.identity):
+        return graded
     if names := _unknown_names(page):
-        problem = f"{source} serves metrics that the suite does not know: {_listed(names)}. {DESCRIBE}"
-        return Graded(page, Grade.UNKNOWN, problem)
+        wanted = ", and ".join(" or ".join(getattr(exporter, kind)) for kind in _kinds_not_found(page.readings))
+        problem = f"{source} serves metrics that the suite does not know: {_listed(names)}"
+        return Graded(page, Grade.UNKNOWN, f"{problem}. {DESCRIBE}, or have it serve {wanted}")
     if page.names and all(name.startswith(RUNTIME_PREFIXES) for name in page.names):
         problem = f"{source} serves only metrics of its own process: {_listed(page.names)}. Check its port and its log"
         return Graded(page, Grade.NOT_SERVING, problem)
@@ -106,17 +127,22 @@ def _not_understood(page: Page) -> Graded | None:
     return None
 
 
-def grade(hardware: NodeHardware, page: Page) -> Graded:
-    if page.status != 200:
-        return _unreadable(page)
-    if page.syntax_error:
-        problem = f"the page of {page.endpoint.source} is not in the Prometheus format: {page.syntax_error}"
+def _lacking_series(hardware: NodeHardware, page: Page) -> Graded | None:
+    """Grade a page on which a device has no utilisation or no memory."""
+    complete = [reading for reading in page.readings if all(map(reading.metric, CORE))]
+    if not (partial := next((reading for reading in page.readings if reading not in complete), None)):
+        return None
+    problem = f"{partial.identity} has no {' or '.join(kind for kind in CORE if not partial.metric(kind))} series"
+    gap = coverage.compare(hardware, complete)
+    if len(complete) < hardware.existing.at_most or (gap and gap.is_certain):
         return Graded(page, Grade.INCOMPLETE, problem)
-    if graded := _not_understood(page):
-        return replace(graded, page=replace(page, readings=[]))  # half a reading must neither pass nor fail
-    for reading in page.readings:
-        if lacking := [kind for kind in CORE if not reading.metric(kind)]:
-            return Graded(page, Grade.INCOMPLETE, f"{reading.identity} has no {' or '.join(lacking)} series")
+    doubt = "The node offers fewer devices than the exporter reports, and does not say which"
+    return Graded(page, Grade.UNKNOWN, f"{problem}. {doubt}. If this is not one of them, have the exporter skip it")
+
+
+def _by_devices(hardware: NodeHardware, page: Page) -> Graded:
+    if graded := _lacking_series(hardware, page):
+        return graded
     if gap := coverage.compare(hardware, page.readings):
         if page.endpoint.exporter.only_in_use:
             problem = f"{gap.text}. This exporter reports only devices in use: run a workload on each"
@@ -125,6 +151,22 @@ def grade(hardware: NodeHardware, page: Page) -> Graded:
     if problem := impossible_values(page):
         return Graded(page, Grade.IMPOSSIBLE_VALUES, problem)
     return Graded(page, Grade.GOOD)
+
+
+def grade(hardware: NodeHardware, page: Page) -> Graded:
+    if page.status != 200:
+        return _unreadable(page)
+    if page.syntax_error:
+        problem = f"the page of {page.endpoint.source} is not in the Prometheus format: {page.syntax_error}"
+        return Graded(page, Grade.INCOMPLETE, problem)
+    not_offered = coverage.not_offered(hardware, page.readings)
+    page = replace(page, readings=[reading for reading in page.readings if reading not in not_offered])
+    if not (unclear := _not_understood(page)):
+        graded = _by_devices(hardware, page)
+        # Without the first label of their identity, the partitions of different devices run together.
+        if graded.is_complete or not (unclear := _unknown_labels(page, page.endpoint.exporter.identity[:1])):
+            return replace(graded, not_offered=tuple(reading.identity for reading in not_offered))
+    return replace(unclear, page=replace(page, readings=[]))  # half a reading must neither pass nor fail
 
 
 def _reports(page: Page, hardware: NodeHardware) -> bool:
