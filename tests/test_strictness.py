@@ -399,3 +399,29 @@ def test_diff_compares_a_report_with_one_verdict_at_its_own_strictness():
     for strictness in (BASELINE, STRICT):
         (change,) = [change for change in changes(old, report_of(strictness)) if change.is_regression]
         assert change.text.startswith("at full: passed -> failed")
+
+
+def without_a_dra_driver(release, **others):
+    """A stock GPU Operator: the DRA API is served, and no device is offered by DRA."""
+    report = report_of(FULL, release=release, **others)
+    dra = judge(Selected("dra_support", "MUST", True), scenarios("dra_support", "^A ", "inconclusive"), FULL)
+    dra.has_test_plan = True
+    report.requirements = [dra if r.id == dra.id else r for r in report.requirements]
+    return report
+
+
+@pytest.mark.parametrize("release", ["1.34", "1.35"])
+def test_a_must_that_is_inconclusive_only_beyond_its_plan_still_meets_the_plan(release, capsys):
+    top = printed(without_a_dra_driver(release), capsys).partition("Requirement ")[0]
+    assert re.search(f"(?s){CLAIM} for every MUST.*dra_support is inconclusive.*{LEAK}.*{REMEDY}.*ness baseline", top)
+
+
+def test_the_plans_that_are_met_are_counted(capsys):
+    report = without_a_dra_driver("1.35", cluster_autoscaling="inconclusive", gang_scheduling="failed")
+    total = len(report.requirements)
+    top = printed(report, capsys).partition("Requirement ")[0]
+    assert CLAIM not in top
+    assert f"{total - 2} of the {total} MUSTs" in top
+    assert "gang_scheduling is failed, cluster_autoscaling is inconclusive" in top
+    assert re.search(f"(?s){LEAK}.*{REMEDY}.*--strictness baseline", top)
+    assert "1 of the 8 MUSTs" in printed(report_of(FULL, only=[ACCESS]), capsys)

@@ -75,30 +75,32 @@ def fails_only_beyond_plan(requirement: Requirement) -> bool:
     return requirement.verdict is Verdict.FAILED and requirement.has_test_plan and passed_baseline
 
 
+def _at_baseline(requirement: Requirement) -> Verdict:
+    return requirement.verdicts.baseline if requirement.verdicts else requirement.verdict
+
+
 def _plans(report: Report, beyond: list[Requirement]) -> str:
-    """Say which plans are met. All of them are claimed only by a whole run that settled every MUST."""
+    """Say which plans are met. All of them are claimed only by a whole run that settled every MUST's."""
     musts = [requirement for requirement in report.requirements if requirement.level == "MUST"]
-    unmet = [
-        r.id
-        for r in musts
-        if r.verdict not in (Verdict.PASSED, Verdict.NOT_APPLICABLE) and not fails_only_beyond_plan(r)
-    ]
+    unmet = [r for r in musts if _at_baseline(r) not in (Verdict.PASSED, Verdict.NOT_APPLICABLE)]
     is_whole = bool(musts) and not (report.partial or report.left_out or report.interrupted)
     if is_whole and report.is_for_its_release and not unmet:
         said = f"This cluster meets the CNCF's test plans for every MUST of checklist {report.checklist}"
         if report.simulated or report.stand_ins:
             said += ", though with simulated accelerators or stand-ins"
+        if doubts := [f"{r.id} is inconclusive" for r in musts if r.verdict is Verdict.INCONCLUSIVE]:
+            said += f". Beyond the plans, {', '.join(doubts)}"
         return f"{said}. It fails these checks, which go beyond the plans:"
-    if unmet:
-        limit = f"{', '.join(unmet)} did not pass"
-    elif is_whole:
-        limit = "the checklist is another release's"
-    else:
-        limit = "the run is not whole"
+    limits = [f"{r.id} is {_at_baseline(r)}" for r in unmet]
+    if not is_whole:
+        limits.append("the run is not whole")
+    if not report.is_for_its_release:
+        limits.append("the checklist is another release's")
     names = ", ".join(requirement.id for requirement in beyond)
     return (
-        f"The CNCF's test plan passes for {names}, which fails only the checks below. They go beyond the plan. "
-        f"The same is not shown for the whole checklist, since {limit}."
+        f"The test plans are met for {len(musts) - len(unmet)} of the {len(musts) + len(report.left_out)} MUSTs "
+        f"of checklist {report.checklist} ({', '.join(limits)}). "
+        f"The CNCF's test plan passes for {names}, which fails only the checks below. They go beyond the plan:"
     )
 
 
