@@ -4,7 +4,7 @@ from datetime import UTC, datetime, timedelta
 
 from aiconform.checklist import CATEGORY_OF, LEVELS
 from aiconform.report import folder
-from aiconform.report.model import Cluster, Report, Requirement, Scenario, Step
+from aiconform.report.model import Cluster, Report, Requirement, Scenario, Step, Verdicts
 from aiconform.runner.verdicts import exit_code
 
 OUTCOMES = {"passed": "passed", "failed": "failed", "inconclusive": "inconclusive", "not-offered": "failed"}
@@ -26,6 +26,7 @@ def run(number=1, release="1.37", only=None, **verdicts):
                 level=LEVELS[release].get(name, "OPTIONAL"),
                 deciding=name in musts,
                 verdict=verdict,
+                verdicts=Verdicts(baseline=verdict, full=verdict, strict=verdict),
                 reason=reason,
                 scenarios=[Scenario(outcome=outcome, steps=steps, **scenario)] if outcome else [],
             )

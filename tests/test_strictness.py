@@ -425,3 +425,26 @@ def test_the_plans_that_are_met_are_counted(capsys):
     assert "gang_scheduling is failed, cluster_autoscaling is inconclusive" in top
     assert re.search(f"(?s){LEAK}.*{REMEDY}.*--strictness baseline", top)
     assert "1 of the 8 MUSTs" in printed(report_of(FULL, only=[ACCESS]), capsys)
+
+
+def before_strictness(report):
+    """The report as the release before --strictness wrote it, which had the same version number."""
+    stored = report.model_dump(mode="json", exclude={"strictness"})
+    for requirement in stored["requirements"]:
+        for key in ("verdicts", "hasTestPlan", "notRun"):
+            del requirement[key]
+    return Report.model_validate(stored)
+
+
+def test_a_merge_names_the_results_that_are_of_an_earlier_release():
+    old = before_strictness(run(1, only=[ACCESS, GANG]))
+    merged = merge([old, run(2, only=[GANG])])
+    (caveat,) = [caveat for caveat in merged.caveats() if "earlier release" in caveat]
+    assert (ACCESS in caveat, GANG in caveat, merged.schema_version) == (True, False, 1)
+    assert "earlier release" not in " ".join(merge([merged, run(3)]).caveats())
+
+
+@pytest.mark.parametrize("failure", [report_of(FULL), report_of(FULL, not_run=["another"])])
+def test_a_later_run_of_an_earlier_release_replaces_no_failure(failure):
+    assert merge([failure, before_strictness(run(2))]).exit_code == 1
+    assert merge([before_strictness(failure), before_strictness(run(2))]).exit_code == 0

@@ -171,6 +171,11 @@ class Requirement(Model):
         return self.verdict is not Verdict.FAILED and self.verdicts is not None and self.verdicts.full is Verdict.FAILED
 
     @property
+    def is_of_earlier_release(self) -> bool:
+        """Whether it was judged before there were three verdicts. The version number does not tell."""
+        return self.verdicts is None
+
+    @property
     def remedies(self) -> list[str]:
         """The remedies of its scenarios, once each."""
         return list(dict.fromkeys(scenario.remedy for scenario in self.scenarios if scenario.remedy))
@@ -257,6 +262,7 @@ class Report(Model):
         is_baseline = self.strictness is Strictness.BASELINE
         lenient = [r.id for r in self.requirements if r.fails_only_at_full]
         was_lenient = [r.id for r in self.requirements if any(a.fails_only_at_full for a in r.earlier)]
+        outdated = [r.id for r in self.requirements if self.runs and r.scenarios and r.is_of_earlier_release]
         notes = {
             "At --strictness baseline, only the scenarios of the CNCF's test plans count.": is_baseline,
             f"These would fail at the default, --strictness full: {', '.join(lenient)}.": is_baseline and lenient,
@@ -269,5 +275,7 @@ class Report(Model):
             f"This merges {len(self.runs)} runs, and gives each requirement's last attempt.": self.runs,
             f"These failed in an earlier attempt: {', '.join(failed)}.": failed,
             f"These failed at --strictness full in an earlier attempt: {', '.join(was_lenient)}.": was_lenient,
+            "These are from an earlier release of aiconform, which lacks the scenarios added since, "
+            f"so run them again: {', '.join(outdated)}.": outdated,
         }
         return [note for note, applies in notes.items() if applies]

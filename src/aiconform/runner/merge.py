@@ -27,10 +27,11 @@ def _require_alike(one: Report, other: Report) -> None:
 
 
 def _counting(attempts: Sequence[Requirement]) -> Requirement:
-    """Return the attempt that counts: the last, except that a run in part never replaces a failure."""
+    """Return the attempt that counts: the last, except that one with fewer scenarios never replaces a failure."""
     counting = attempts[0]
     for attempt in attempts[1:]:
-        if counting.verdict is not Verdict.FAILED or attempt.verdict is Verdict.FAILED or not attempt.not_run:
+        asks_less = attempt.not_run or (attempt.is_of_earlier_release and not counting.is_of_earlier_release)
+        if counting.verdict is not Verdict.FAILED or attempt.verdict is Verdict.FAILED or not asks_less:
             counting = attempt
     return counting
 
