@@ -24,7 +24,8 @@
     - DCGM_FI_PROF_NVLINK_TX_BYTES
 - name: gke-gpu # GKE's device plugin
   accelerator: nvidia
-  pod: /nvidia-gpu-device-plugin
+  pod: /nvidia-gpu-device-plugin-(small|medium|large)-
+  podWithPort: /nvidia-gpu-device-plugin # other platforms give this name to NVIDIA's plugin, which serves no metrics
   port: 2112
   identity: [accelerator_id]
   utilisation: {duty_cycle_gpu_node: percent}

@@ -165,14 +165,21 @@ def test_a_page_that_lacks_a_device_or_a_series_fails(fake, network, node, serve
     devices(fake).assert_failed(reason)
 
 
-def test_gkes_device_plugin_is_an_exporter(fake, network, node):
+@pytest.mark.parametrize(("suffix", "declared"), [("small-cos-x", {}), ("x7k2p", {"metrics": 2112})])
+def test_gkes_device_plugin_is_an_exporter(fake, network, node, suffix, declared):
     def served():
         metrics = {"duty_cycle_gpu_node": 100 if network.is_loaded() else 0, "memory_used_gpu_node": 2**30}
         return "go_threads 7\n" + page(metrics, label="accelerator_id")
 
-    network.add_pod(served, "kube-system/nvidia-gpu-device-plugin-small-cos-x", port=2112)
+    network.add_pod(served, f"kube-system/nvidia-gpu-device-plugin-{suffix}", port=2112, declared=declared)
     for scenario in (devices, values, load):
         scenario(fake).assert_passed()
+
+
+def test_another_plugin_with_the_name_of_gkes_is_no_exporter(fake, network, node):
+    network.add_pod(REFUSED, "kube-system/nvidia-gpu-device-plugin-x7k2p", port=2112)
+    devices(fake).assert_inconclusive("no known accelerator exporter runs on gpu-1. Install")
+    assert "Install" in doctor(fake).problems[0]
 
 
 # Several exporters on a node

@@ -120,6 +120,7 @@ class Exporter(Product):
 
     accelerator: Text | None = None
     pod: re.Pattern[str] | None = None
+    pod_with_port: re.Pattern[str] | None = None
     node_labels: dict[Text, str] = {}
     port: int = Field(ge=1, le=65535)
     host_port: int | None = Field(default=None, ge=1, le=65535)
@@ -142,7 +143,7 @@ class Exporter(Product):
         given = {key: value for key, value in data.items() if value is not None}
         overruled = set()
         if given.keys() & {"pod", "nodeLabels"}:
-            overruled = {"pod", "nodeLabels", "hostPort"}
+            overruled = {"pod", "podWithPort", "nodeLabels", "hostPort"}
         elif "port" in given:
             overruled = {"hostPort"}
         built_in = built_in_exporters().get(data["name"], {})

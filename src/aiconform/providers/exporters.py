@@ -60,10 +60,19 @@ def known(config: Config) -> list[Exporter]:
     return [*config.exporters, *map(Exporter.model_validate, built_in_exporters().values())]
 
 
+def _declared_ports(pod: Json) -> list[Json]:
+    return [port for container in pod["spec"]["containers"] for port in container.get("ports", [])]
+
+
+def _runs_in(exporter: Exporter, pod: Json, name: str) -> bool:
+    has_port = any(port["containerPort"] == exporter.port for port in _declared_ports(pod))
+    patterns = [exporter.pod, exporter.pod_with_port if has_port else None]
+    return any(pattern.search(name) for pattern in patterns if pattern)
+
+
 def _likely_ports(exporter: Exporter, pod: Json) -> list[int]:
     """List where a built-in exporter may listen: its installer can move it, and a sidecar has metrics too."""
-    declared = [port for container in pod["spec"]["containers"] for port in container.get("ports", [])]
-    named = [port["containerPort"] for port in declared if "metrics" in port.get("name", "")]
+    named = [port["containerPort"] for port in _declared_ports(pod) if "metrics" in port.get("name", "")]
     return [exporter.port] if exporter.port in named else [*named, exporter.port]
 
 
@@ -77,8 +86,8 @@ def _in_pod(pod: Json, node: str, config: Config, built_in: list[Exporter]) -> I
     name = f"{pod['metadata']['namespace']}/{name_of(pod)}"
     if not (address := pod["status"].get("podIP")):
         return
-    configured = [exporter for exporter in config.exporters if exporter.pod and exporter.pod.search(name)]
-    for exporter in configured or [exporter for exporter in built_in if exporter.pod and exporter.pod.search(name)]:
+    configured = [exporter for exporter in config.exporters if _runs_in(exporter, pod, name)]
+    for exporter in configured or [exporter for exporter in built_in if _runs_in(exporter, pod, name)]:
         for port in [exporter.port] if configured else _likely_ports(exporter, pod):
             yield _endpoint(exporter, pod, node, f"pod {name}", address, port)
 
