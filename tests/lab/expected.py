@@ -59,8 +59,14 @@ EXPECTED = {
     "adapter-frozen": ("failed", r"to ask for 2 replica.* at a queue depth of 47; the autoscaler read \[1\]"),
     "adapter-never-falls": ("failed", r"to ask for 1 replica.* 2 replica\(s\) at a queue depth of 1"),
     "adapter-inflates": ("failed", "it scaled up under a low metric"),
-    "exporter-misses-a-device": ("failed", r"on node-1, it reports \d devices, and has at least \d"),
-    "exporter-silent-on-one-node": ("failed", "last seen: on node-1, it reports 0 devices, and has at least \\d$"),
+    "exporter-misses-a-device": (
+        "failed",
+        r"on node-1, the exporter reports \d devices?, and the node has at least \d",
+    ),
+    "exporter-silent-on-one-node": (
+        "failed",
+        r"last seen: on node-1, the exporter reports 0 devices, and the node has at least \d$",
+    ),
     "exporter-copy-utilisation-only": ("failed", r"SIM-\S+ has no utilisation series"),
     "exporter-negative": ("failed", "is -1, which cannot be in percent"),
     "exporter-wrong-unit": ("failed", "which cannot be in MiB"),

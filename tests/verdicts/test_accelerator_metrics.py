@@ -146,8 +146,8 @@ def test_a_page_that_is_not_understood_is_inconclusive_and_says_what_it_has(fake
 @pytest.mark.parametrize(
     ("served", "reason"),
     [
-        (page(gpus=[0]), "on gpu-1, it reports 1 devices, and has at least 2$"),
-        (page(NEW | ACME, gpus=[0]), "reports 1 devices"),
+        (page(gpus=[0]), "on gpu-1, the exporter reports 1 device, and the node has at least 2$"),
+        (page(NEW | ACME, gpus=[0]), "reports 1 device,"),
         ("# HELP nothing\n", "reports 0 devices"),
         (f"{UTIL} 5\n{MEMORY} 5\n", "reports 0 devices"),
         (page({UTIL: 0, "DCGM_FI_DEV_SM_CLOCK": 200}), "GPU-gpu-1-0 has no memory series"),
@@ -203,7 +203,7 @@ def test_a_bad_exporter_does_not_hide_a_good_one(fake, network, node, kind, is_f
     good = network.following(0, 100)
     network.add_pods(*([BAD[kind], good] if is_first else [good, BAD[kind]]))
     bad = "a/dcgm-exporter-a" if is_first else "b/dcgm-exporter-b"
-    assert f"pod {bad} did not decide" in findings(devices(fake).assert_passed())
+    assert f"pod {bad} was ignored" in findings(devices(fake).assert_passed())
     values(fake).assert_passed()
     load(fake).assert_passed()
 
@@ -236,7 +236,7 @@ def test_pages_are_not_added_up(fake, network, node, halves):
 @pytest.mark.parametrize("kind", ["dead", "broken", "html"])
 def test_an_exporter_that_serves_nothing_does_not_excuse_a_bad_one(fake, network, node, kind):
     network.add_pods(BAD[kind], page(OLD | {UTIL: -1}, gpus=[0]))
-    devices(fake).assert_failed("reports 1 devices")
+    devices(fake).assert_failed("reports 1 device,")
     values(fake).assert_failed("is -1")
 
 
@@ -251,7 +251,7 @@ def test_a_node_that_cannot_be_read_does_not_excuse_another(fake, network, node)
     nvidia.whole(fake, "gpu-2")
     network.add_pod(BLOCKED)
     network.add_pod(page(node="gpu-2", gpus=[0]), "b/dcgm-exporter", node="gpu-2")
-    devices(fake).assert_failed("on gpu-2, it reports 1 devices")
+    devices(fake).assert_failed("on gpu-2, the exporter reports 1 device,")
 
 
 def test_a_node_without_the_exporter_that_others_have_fails(fake, network, node):
@@ -267,7 +267,7 @@ def test_another_vendors_exporter_does_not_count(fake, network, node):
     devices(fake).assert_inconclusive("no known exporter for nvidia devices runs on gpu-1")
     assert "no known exporter for nvidia" in doctor(fake).problems[0]
     network.add_pod(page(gpus=[0]))
-    devices(fake).assert_failed("reports 1 devices")
+    devices(fake).assert_failed("reports 1 device,")
 
 
 def test_the_exporter_of_a_nodes_other_devices_does_not_count(fake, network):
@@ -281,7 +281,7 @@ def test_the_exporter_of_a_nodes_other_devices_does_not_count(fake, network):
     fake.cluster.add(fake.cluster.one("DeviceClass") | {"metadata": {"name": "acme"}})
     network.add_pod(page(ACME, node="acme"), "acme/acme-exporter")
     network.add_pod(page(gpus=[0]))
-    devices(fake).assert_failed("on gpu-1, it reports 1 devices, and has at least 2$")
+    devices(fake).assert_failed("on gpu-1, the exporter reports 1 device, and the node has at least 2$")
 
 
 # Where an exporter listens
@@ -330,7 +330,7 @@ def test_a_port_from_the_config_wins(fake, network, node, port):
     fake.configure(exporters=[{"name": "dcgm", "port": port}])
     address = network.add_pod(page(), port=8080, declared={"metrics": 8080})
     network.serve(address, port, page(gpus=[0]))
-    devices(fake).assert_failed("reports 1 devices")
+    devices(fake).assert_failed("reports 1 device,")
     assert network.asked == {f"http://{address}:{port}/metrics"}
 
 
@@ -503,7 +503,7 @@ def test_every_physical_gpu_is_required_and_no_more(fake, network, shape):
     address = network.add_pod(page(NEW))
     devices(fake).assert_passed()
     network.serve(address, 9400, page(NEW, gpus=[0]))
-    devices(fake).assert_failed("reports 1 devices")
+    devices(fake).assert_failed("reports 1 device,")
 
 
 @pytest.mark.parametrize("replicas", [1, 2])
@@ -530,7 +530,7 @@ def test_a_whole_gpu_does_not_stand_in_for_a_missing_partition(fake, network, is
     address = network.add_pod(partitions_of(0, 1, 2, 3) + page(gpus=[1]))
     devices(fake).assert_passed()
     network.serve(address, 9400, partitions_of(0, 1, 2) + page(gpus=[1]))
-    devices(fake).assert_failed("reports 2 partitions, and has at least 3")
+    devices(fake).assert_failed("reports 2 partitions, and the node has at least 3")
 
 
 def test_partitions_may_have_utilisation_under_an_unknown_name_beside_a_whole_gpu(fake, network):
@@ -603,10 +603,18 @@ def test_a_parents_own_series_are_no_further_device(fake, network, of_parent):
     devices(fake).assert_passed()
     extras(fake).assert_passed()
     network.serve(address, 9400, parent + partitions[0])
-    devices(fake).assert_failed("reports 1 devices, and has at least 2")
+    devices(fake).assert_failed("reports 1 device, and the node has at least 2")
 
 
 def test_a_physical_count_that_cannot_be_known_is_a_finding(fake, network):
     nvidia.time_sliced(fake, resource="nvidia.com/gpu.shared", labels={})
     network.add_pod(page(gpus=[0]))
     assert "the physical count cannot be known" in findings(devices(fake).assert_passed())
+
+
+@pytest.mark.parametrize("labels", [{}, nvidia.discovered("nvidia.com/gpu", 1)])
+def test_the_count_label_is_advised_only_where_it_is_missing(fake, network, labels):
+    nvidia.time_sliced(fake, labels=labels)
+    network.add_pod(page(gpus=[0]))
+    verdict = devices(fake).assert_inconclusive("set shared for the accelerator")
+    assert ("label nvidia.com/gpu.count" in verdict.reason) == (not labels)

@@ -64,7 +64,7 @@ def require_every_device(exporters: Exporters, hardware: Sequence[NodeHardware])
         as_good = {other.source for other in graded if other.grade is best.grade}
         for other in graded:
             if other.source not in as_good:
-                said = f"on {each.node}, {other.source} did not decide: {other.problem}"
+                said = f"on {each.node}, another exporter is complete, so {other.source} was ignored: {other.problem}"
                 journal.observe(said)
                 findings.setdefault(f"{other.page.endpoint.exporter.name} {other.grade}", said)
     for finding in findings.values():
