@@ -114,6 +114,14 @@ def test_a_stale_or_damaged_hami_annotation_declares_nothing(annotation):
     assert not Node(annotations={HAMI: annotation}, resources={GPU: 2}).hardware().is_declared_shared
 
 
+@pytest.mark.parametrize("key", [HAMI, "4pd.io/node-nvidia-register"])
+@pytest.mark.parametrize("rest", ["24000,A10,{}", "24000,100,A10,{}", "24000,100,A10,0,{}", "24000,100,A10,0,{},0,mig"])
+def test_hamis_annotation_is_read_under_each_key_and_in_each_layout(key, rest):
+    annotation = f"GPU-a,5,{rest.format('true')}:GPU-b,5,{rest.format('false')}:"
+    hardware = Node(annotations={key: annotation}, resources={GPU: 10}).hardware()
+    assert (hardware.identities, hardware.offers[0].forms) == (["GPU-a"], [Form.WHOLE, Form.HAMI])
+
+
 def test_a_vgpu_is_a_form_of_its_own():
     node = Node({"nvidia.com/vgpu.present": "true"}, resources={GPU: 1})
     assert node.hardware().offers[0].forms == [Form.VGPU]

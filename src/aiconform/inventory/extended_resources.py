@@ -26,9 +26,11 @@ def _hami_devices(node: Json, accelerator: Accelerator, resource: str) -> list[h
     """Return what HAMi registered, unless it does not add up to the resource: the annotation outlives HAMi."""
     if not accelerator.hami:
         return []
-    devices = hami.registered(node["metadata"].get("annotations", {}).get(accelerator.hami.annotation, ""))
-    is_current = sum(device.count for device in devices) == _amount(node, "capacity", resource)
-    return devices if is_current else []
+    for key in hami.annotation_keys(accelerator.hami.annotation):
+        devices = hami.registered(node["metadata"].get("annotations", {}).get(key, ""))
+        if sum(device.count for device in devices) == _amount(node, "capacity", resource):
+            return devices
+    return []
 
 
 def sharing_form(node: Json, accelerator: Accelerator, resource: str) -> Form | None:

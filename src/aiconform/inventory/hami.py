@@ -12,7 +12,17 @@ class RegisteredDevice(BaseModel):
 
 
 _DEVICES = TypeAdapter(list[RegisteredDevice])
-_FIELDS = ("id", "count", "memory", "cores", "type", "numa", "health")
+
+
+def annotation_keys(key: str) -> list[str]:
+    """Return the key, and then the one that releases from before the project's renaming use."""
+    return list(dict.fromkeys([key, key.replace("hami.io/", "4pd.io/")]))
+
+
+def _from_text(entry: str) -> dict[str, object]:
+    """Releases differ in how many fields come before the health, which is the only one that is true or false."""
+    fields = entry.split(",")
+    return dict(zip(("id", "count"), fields, strict=False)) | {"health": "true" in fields[2:]}
 
 
 def registered(annotation: str) -> list[RegisteredDevice]:
@@ -23,7 +33,6 @@ def registered(annotation: str) -> list[RegisteredDevice]:
     try:
         if annotation.lstrip().startswith("["):
             return _DEVICES.validate_json(annotation)
-        entries = [entry.split(",") for entry in annotation.strip().split(":") if entry]
-        return _DEVICES.validate_python([dict(zip(_FIELDS, entry, strict=False)) for entry in entries])
+        return _DEVICES.validate_python([_from_text(entry) for entry in annotation.strip().split(":") if entry])
     except ValidationError:
         return []

@@ -6,7 +6,7 @@ from enum import StrEnum
 from pydantic import BaseModel
 
 from aiconform.config import Accelerator, Config, DraOffer
-from aiconform.inventory import capacity, device_taints, extended_resources, offers
+from aiconform.inventory import capacity, device_taints, extended_resources, hami, offers
 from aiconform.inventory.offers import Form, Offer, Route
 from aiconform.kube.client import ApiError, Cluster
 from aiconform.kube.objects import Json, name_of, quantity
@@ -253,7 +253,7 @@ def detect(cluster: Cluster, config: Config, mode: Mode, node: str | None = None
 
     Only the pods and claims that the label selector `counted` matches are taken to hold devices.
     """
-    annotations = [profile.hami.annotation for profile in profiles(config) if profile.hami]
+    annotations = [key for each in profiles(config) if each.hami for key in hami.annotation_keys(each.hami.annotation)]
     nodes = varied_first(list(every(cluster, annotations, fieldSelector=f"metadata.name={node}" if node else "")))
     if mode is Mode.DRA:
         return _dra_pools(cluster, config, nodes, counted, node)
