@@ -1,4 +1,4 @@
-"""A placeholder that would be sent unreplaced is an error. A `$` that belongs to another program is not."""
+"""A `$` that cannot work is an error. One that may be an unreplaced placeholder, or another program's, is a warning."""
 
 import re
 
@@ -6,6 +6,7 @@ import pytest
 import yaml
 
 from aiconform import config_file
+from aiconform.cli import terminal
 from aiconform.errors import UsageError
 
 
@@ -54,19 +55,47 @@ def load(folder, settings):
         (label("$Gang"), "(is it $gang"),
         (label("$gang$size"), "$gang is replaced only"),
         (label("x", key="example.com/$gang"), "$gang is replaced only"),
-        (annotation('[{"name": "workers", "minMember": $size}]'), "$size is replaced only"),
         (label("$devices"), "$devices has no value in member; here there are: gang, size, sizeText, queue, namespace"),
-        (gang(queue=template(spec={"quota": "$devices", "of": "$gang"})), "$gang has no value in queue"),
-        (gang(queue=template(spec={"quota": "$devices.0"})), "$devices is replaced only"),
-        (picker(args=["--pool-name=$pool"]), "picker.0.spec.containers.0.args.0: '--pool-name=$pool' would be sent"),
-        (picker(env=[{"name": "A", "value": "$pikcer:9002"}]), "(is it $picker"),
-        (monitor(spec={"targets": ["localhost:$port"]}), "$port is replaced only"),
-        (operator({"image": "$image:latest"}), "$image is replaced only"),
+        (annotation("$gang-pg"), "$gang is replaced only"),
+        (annotation("$gnag-pg"), "(is it $gang"),
+        (gang(group=template(spec={"queue": "team-$queue"})), "$queue is replaced only"),
+        (picker(envFrom=[{"configMapRef": {"name": "$picker-config"}}]), "$picker is replaced only"),
     ],
 )
 def test_a_placeholder_that_would_not_be_replaced_is_refused(tmp_path, settings, message):
     with pytest.raises(UsageError, match=re.escape(message)):
         load(tmp_path, settings)
+
+
+VAULT = '{{ with secret "kv/app" }}{{ $size := .Data.size }}{{ range $name, $value := .Data }}{{ end }}{{ end }}'
+
+
+@pytest.mark.parametrize(
+    ("settings", "warning"),
+    [
+        (annotation(VAULT), "gang.member.metadata.annotations.group: $size is sent as it is"),
+        (annotation('[{"name": "workers", "minMember": $size}]'), "$size is sent as it is"),
+        (annotation("${namespace}"), "$namespace is sent as it is"),
+        (annotation("logs/$namespace/$pod"), "$namespace is sent as it is"),
+        (gang(queue=template(spec={"quota": "$devices", "of": "$size"})), "$size has no value in queue"),
+        (gang(queue=template(spec={"quota": "$devices.0"})), "$devices is sent as it is"),
+        (picker(args=["--pool-name=$pool"]), "inferenceIngress.picker.0.spec.containers.0.args.0: $pool is sent"),
+        (picker(env=[{"name": "A", "value": "$pikcer:9002"}]), "$pikcer is sent as it is (is it $picker"),
+        (picker(env=[{"name": "A", "value": "$pool-a"}]), "$pool is sent as it is"),
+        (monitor(spec={"targets": ["localhost:$port"]}), "$port is sent as it is"),
+        (monitor(metadata={"annotations": {"snippet": "set $port 80; return 301 $scheme://$host;"}}), "$port is"),
+        (monitor(metadata={"annotations": {"hash-by": "$host$uri"}}), "$host is sent as it is"),
+        (monitor(spec={"rules": [{"labels": {"job": "$labels.job"}}]}), "$labels is sent as it is"),
+        (operator({"template": {"metadata": {"labels": {"a": "${trial}"}}}}), "$trial is sent as it is"),
+        (operator({"image": "$image:latest"}), "$image is sent as it is"),
+    ],
+)
+def test_a_dollar_sign_that_another_program_may_read_is_kept_with_a_warning(tmp_path, capsys, settings, warning):
+    ((section, fields),) = settings.items()
+    config = load(tmp_path, settings)
+    assert config.model_dump(mode="json", by_alias=True, exclude_unset=True)[section] == fields
+    terminal.warn_of_config(terminal.console(), config)
+    assert warning in capsys.readouterr().out
 
 
 @pytest.mark.parametrize(
@@ -88,7 +117,9 @@ def test_a_placeholder_that_would_not_be_replaced_is_refused(tmp_path, settings,
         operator({"entrypoint": "sh -c 'image=a; echo $image'", "pod": "$podSpec"}),
     ],
 )
-def test_other_uses_of_a_dollar_sign_are_kept(tmp_path, settings):
+def test_other_uses_of_a_dollar_sign_are_kept(tmp_path, capsys, settings):
     ((section, fields),) = settings.items()
-    loaded = load(tmp_path, settings).model_dump(mode="json", by_alias=True, exclude_unset=True)
-    assert loaded[section] == fields
+    config = load(tmp_path, settings)
+    assert config.model_dump(mode="json", by_alias=True, exclude_unset=True)[section] == fields
+    terminal.warn_of_config(terminal.console(), config)
+    assert not capsys.readouterr().out

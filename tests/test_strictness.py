@@ -13,6 +13,7 @@ from typer.testing import CliRunner
 
 from aiconform.checklist import CATEGORY_OF
 from aiconform.cli import app, terminal
+from aiconform.config import Config
 from aiconform.errors import UsageError
 from aiconform.incluster import sonobuoy
 from aiconform.journal import Entry
@@ -21,6 +22,7 @@ from aiconform.report.diff import changes
 from aiconform.report.model import Outcome, Report, Scenario, Strictness
 from aiconform.report.overview import overview
 from aiconform.runner import catalog, contract
+from aiconform.runner.context import Run
 from aiconform.runner.merge import merge
 from aiconform.runner.selection import Selected
 from aiconform.runner.verdicts import exit_code, judge, judge_products
@@ -448,3 +450,9 @@ def test_a_merge_names_the_results_that_are_of_an_earlier_release():
 def test_a_later_run_of_an_earlier_release_replaces_no_failure(failure):
     assert merge([failure, before_strictness(run(2))]).exit_code == 1
     assert merge([before_strictness(failure), before_strictness(run(2))]).exit_code == 0
+
+
+@pytest.mark.parametrize(("strict", "strictness"), [(False, FULL), (True, STRICT)])
+def test_a_run_that_is_given_only_strict_has_that_strictness(tmp_path, strict, strictness):
+    given = Run(folder=tmp_path, id="r", config=Config(), kubeconfig=None, context=None, strict=strict)
+    assert given.strictness is strictness

@@ -9,14 +9,15 @@ from aiconform.cli import options, target
 from aiconform.report.text import one_line
 
 if TYPE_CHECKING:
+    from aiconform.config import Config
     from aiconform.doctor.checkup import Checkup
 
 
-def _show(heading: list[str], checkup: "Checkup") -> None:
+def _show(heading: list[str], checkup: "Checkup", config: "Config") -> None:
     from rich.table import Table
     from rich.text import Text
 
-    from aiconform.cli.terminal import console
+    from aiconform.cli.terminal import console, warn_of_config
 
     out = console()
 
@@ -25,6 +26,7 @@ def _show(heading: list[str], checkup: "Checkup") -> None:
         out.print(*(f"  {line}" for line in lines), sep="\n", soft_wrap=True)
 
     out.print(*map(one_line, heading), sep="\n", soft_wrap=True)
+    warn_of_config(out, config)
     section("Accelerators", list(map(one_line, checkup.accelerators)))
     table = Table("Requirement", "Level", "State", box=None, pad_edge=False)
     table.add_column("Found", overflow="fold")
@@ -80,5 +82,5 @@ def command(
         seen = [f"{entry.id}: {', '.join(r.found) or 'nothing found'}" for entry, r in found.requirements.items()]
         typer.echo("\n".join(advice.commented([*heading, *found.accelerators, *seen], found.advice)))
     else:
-        _show(heading, found)
+        _show(heading, found, settings)
     raise typer.Exit(0 if found.is_ready else 3)

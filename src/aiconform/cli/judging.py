@@ -67,6 +67,7 @@ def judge(
         f"Run {run.id}: context {target.context} ({target.server}), Kubernetes {target.version}, checklist {checklist}"
     )
     out.print(one_line(about), soft_wrap=True)
+    terminal.warn_of_config(out, run.config)
     others = in_background(lambda: _point_out_others(out, cluster, run))
 
     def keep(report: model.Report) -> Path:

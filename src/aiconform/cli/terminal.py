@@ -18,6 +18,7 @@ from aiconform.report.overview import Problem, overview
 from aiconform.report.text import clean, one_line
 
 if TYPE_CHECKING:
+    from aiconform.config import Config
     from aiconform.runner.session import Progress
 
 COLOURS = {"passed": "green", "failed": "bold red", "inconclusive": "yellow", "finding": "magenta", "earlier": "yellow"}
@@ -53,6 +54,15 @@ def console() -> Console:
     plain, file = not _is_interactive(), cast(TextIO, _Forgiving(sys.stdout))
     width = 120 if plain else None
     return Console(file=file, markup=False, highlight=False, emoji=False, force_terminal=not plain, width=width)
+
+
+def warn_of_config(out: Console, config: "Config") -> None:
+    from aiconform.config.base import Product
+
+    for name, field in type(config).model_fields.items():
+        if isinstance(section := getattr(config, name), Product):
+            for warning in section.warnings():
+                out.print(one_line(f"Warning: in the config, {field.alias}.{warning}."), soft_wrap=True)
 
 
 def _word(word: str) -> Text:

@@ -67,3 +67,11 @@ class Product(Section):
         for field, unset in self.TEMPLATES.items():
             placeholders.check(to_camel(field), getattr(self, field), self.PLACEHOLDERS, unset)
         return self
+
+    def warnings(self) -> list[str]:
+        """Return a line for each `$` in a template that may be meant as a placeholder, and is not replaced."""
+        return [
+            line
+            for field, unset in self.TEMPLATES.items()
+            for line in placeholders.warnings(to_camel(field), getattr(self, field), self.PLACEHOLDERS, unset)
+        ]

@@ -1,7 +1,7 @@
 """Finds the placeholders in a config's templates that would be sent to the cluster unreplaced.
 
-Only a whole value is replaced. A `$` inside longer text may belong to a shell or a regular expression, so it is an
-error only where it can hardly be anything but a placeholder.
+Only a whole value is replaced. Any other `$` may belong to a shell, nginx or a Go template, so it is an error only
+where the text must be a Kubernetes name. Elsewhere one that looks like a placeholder gives a warning.
 """
 
 import difflib
@@ -11,6 +11,8 @@ from collections.abc import Iterator, Sequence
 Location = tuple[str, ...]
 
 VARIABLE = re.compile(r"(?<!\$)\$\{?([A-Za-z]\w*)")
+DERIVED_NAME = re.compile(r"[a-z0-9-]+-\$[a-z]+(-[a-z0-9-]+)?|\$[a-z]+-[a-z0-9-]+")  # such as $gang-pg
+OBJECT_NAMES = ("gang", "queue", "pool", "picker")  # the suite names these, so a name made from one refers to nothing
 NAME_LIKE = re.compile(r"[a-z0-9./${}-]+")
 # Under these keys, text is read by a program that may have variables of its own.
 PROGRAM_KEYS = {"command", "args", "env", "data", "stringData"}
@@ -20,15 +22,53 @@ SIMILARITY = 0.7  # two swapped letters in a word of four give 0.75
 
 
 def check(field: str, template: object, known: Sequence[str], unset: Sequence[str]) -> None:
-    """Raises ValueError at the first such placeholder. `unset` are the known ones that have no value in this field."""
+    """Raises ValueError at the first `$` that cannot work. `unset` are the known ones with no value in this field."""
     available = [name for name in known if name not in unset]
+    for location, text, name in _unreplaced(field, template, known, unset):
+        meant = _meant(name, known)
+        is_derived = meant in OBJECT_NAMES and DERIVED_NAME.fullmatch(text) and not PROGRAM_KEYS.intersection(location)
+        if not is_derived and _own_path(location)[:2] != ["metadata", "labels"]:  # the API refuses a `$` in a label
+            continue
+        if text == f"${name}" and name in unset:
+            problem = f"{text} has no value in {field}"
+        elif name in known:
+            problem = f"{text!r} would be sent as it is, since ${name} is replaced only where it is the whole value"
+        else:
+            problem = f"unknown placeholder ${name} in {text!r}{_hint(meant)}"
+        raise ValueError(f"{'.'.join(location)}: {problem}; here there are: {', '.join(available)}")
+
+
+def warnings(field: str, template: object, known: Sequence[str], unset: Sequence[str]) -> Iterator[str]:
+    """Yields a line for each text that may hold a placeholder. It leaves out the text, which may be a secret."""
+    for location, text, name in _unreplaced(field, template, known, unset):
+        if text == f"${name}" and name in unset:
+            problem = f"${name} has no value in {field}, and is sent as it is"
+        elif name in known:
+            problem = f"${name} is sent as it is, since only a whole value is replaced"
+        else:
+            problem = f"${name} is sent as it is{_hint(_meant(name, known))}"
+        yield f"{'.'.join(location)}: {problem}"
+
+
+def _unreplaced(
+    field: str, template: object, known: Sequence[str], unset: Sequence[str]
+) -> Iterator[tuple[Location, str, str]]:
+    """Yields where each text that seems to hold one is, the text, and the placeholder's name."""
     for location, text in _texts(template, (field,)):
         if text.startswith("$") and text[1:] in known:
-            problem = f"{text} has no value in {field}" if text[1:] in unset else None
+            name = text[1:] if text[1:] in unset else None
         else:
-            problem = _problem_inside(text, location, known)
-        if problem:
-            raise ValueError(f"{'.'.join(location)}: {problem}; here there are: {', '.join(available)}")
+            name = _placeholder_inside(text, location, known)
+        if name:
+            yield location, text, name
+
+
+def _meant(name: str, known: Sequence[str]) -> str | None:
+    return next(iter(difflib.get_close_matches(name, known, 1, SIMILARITY)), None)
+
+
+def _hint(meant: str | None) -> str:
+    return f" (is it ${meant}, which must be the whole value?)" if meant else ""
 
 
 def _texts(node: object, location: Location) -> Iterator[tuple[Location, str]]:
@@ -43,25 +83,18 @@ def _texts(node: object, location: Location) -> Iterator[tuple[Location, str]]:
     elif isinstance(node, dict):
         for key, value in node.items():
             yield location, key
-            if not _is_object_name((*location, key)):
+            if _own_path((*location, key)) != ["metadata", "name"]:  # the suite overwrites that
                 yield from _texts(value, (*location, key))
 
 
-def _is_object_name(location: Location) -> bool:
-    """Whether this is a template's own `metadata.name`, which the suite overwrites."""
-    return [key for key in location[1:] if not key.isdigit()] == ["metadata", "name"]
+def _own_path(location: Location) -> list[str]:
+    """Return the keys from the top of the object or pod fragment."""
+    return [key for key in location[1:] if not key.isdigit()]
 
 
-def _problem_inside(text: str, location: Location, known: Sequence[str]) -> str | None:
+def _placeholder_inside(text: str, location: Location, known: Sequence[str]) -> str | None:
     is_script = re.search(r"\s", text) and "annotations" not in location
     if is_script or RELABELING_KEYS.intersection(location):
         return None
     is_name = NAME_LIKE.fullmatch(text) and not PROGRAM_KEYS.intersection(location)
-    for name in VARIABLE.findall(text):
-        if name in known:
-            return f"{text!r} would be sent as it is, since ${name} is replaced only where it is the whole value"
-        if nearest := difflib.get_close_matches(name, known, 1, SIMILARITY):
-            return f"unknown placeholder ${name} in {text!r} (is it ${nearest[0]}, which must be the whole value?)"
-        if is_name:
-            return f"unknown placeholder ${name} in {text!r}"
-    return None
+    return next((name for name in VARIABLE.findall(text) if is_name or _meant(name, known)), None)

@@ -46,7 +46,7 @@ class Run(BaseModel):
     kubeconfig: Path | None
     context: str | None
     strict: bool
-    strictness: Strictness = Strictness.FULL
+    strictness: Strictness = Field(default_factory=lambda given: Strictness.of(given.get("strict", False)))
     owner: int = Field(default_factory=os.getpid)
     _read: dict[Path, tuple[object, Any]] = {}
     _numbered: list[list[str]] = []
