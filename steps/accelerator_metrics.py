@@ -1,11 +1,11 @@
 from dataclasses import dataclass
+from functools import cached_property
 
 from pytest_bdd import given, parsers, then, when
 
-from aiconform.checks.observability import metrics, neighbours
+from aiconform.checks.observability import metrics, neighbours, pages, utilisation
 from aiconform.checks.observability.utilisation import Utilisation
 from aiconform.errors import Inconclusive, NotShown, Violation
-from aiconform.inventory.hardware import NodeHardware
 from aiconform.inventory.offers import Form
 from aiconform.providers.exporters import Exporters, require_one_for
 from aiconform.providers.holders import Holder, Holders
@@ -15,13 +15,22 @@ from fixtures.accelerators import Accelerators
 NOT_SHOWN = "that load moves the metrics was not shown"
 NO_MIG_UUID = "exporters do not give a MIG device's own UUID"
 OTHERS_SHARE = "others share the device. Run again when a node is idle"
+LOW, HIGH = utilisation.LOW, utilisation.HIGH
+CORE, EXTRAS = pages.CORE, metrics.EXTRAS
 
 
 @dataclass(frozen=True)
 class Loader:
     holders: Holders
     holder: Holder
-    utilisation: Utilisation
+    identity: str
+    exporters: Exporters
+
+    @cached_property
+    def utilisation(self) -> Utilisation:
+        pool, every = self.holders.pool, self.exporters.hardware
+        own = next(each for each in every if (each.node, each.accelerator.name) == (pool.node, pool.accelerator.name))
+        return Utilisation(self.exporters, own, every, self.identity)
 
     def signal(self, value: str) -> None:
         self.holders.probes.signal(self.holder.pod, value)
@@ -46,20 +55,16 @@ def _pools(accelerators: Accelerators) -> list[Pool]:
 def an_exporter(accelerators: Accelerators) -> Exporters:
     pools = _pools(accelerators)
     accelerators.probes.workspace.journal.scenario.simulated = any(pool.accelerator.simulated for pool in pools)
-    return Exporters(accelerators.probes, list(dict.fromkeys(pool.node for pool in pools)))
+    return Exporters(accelerators.probes, list(dict.fromkeys(pool.node for pool in pools)), accelerators.hardware())
 
 
 def _is_partition(identity: str) -> bool:
     return identity.lower().startswith("mig-")
 
 
-def _hardware(accelerators: Accelerators, exporters: Exporters) -> list[NodeHardware]:
-    return [each for each in accelerators.hardware() if each.node in exporters.nodes]
-
-
 @then("the exporter on each node reports utilisation and memory for each of its devices")
 def every_device(accelerators: Accelerators, exporters: Exporters) -> None:
-    metrics.require_every_device(exporters, _hardware(accelerators, exporters))
+    metrics.require_every_device(exporters, exporters.hardware)
     known = {pool.node for pool in accelerators.every_pool()}.union(
         *(accelerators.inventory(m).uncounted for m in Mode)
     )
@@ -69,13 +74,13 @@ def every_device(accelerators: Accelerators, exporters: Exporters) -> None:
 
 
 @then("every utilisation and memory value is possible in its unit")
-def sane(accelerators: Accelerators, exporters: Exporters) -> None:
-    metrics.require_possible_values(exporters, _hardware(accelerators, exporters))
+def sane(exporters: Exporters) -> None:
+    metrics.require_possible_values(exporters, exporters.hardware)
 
 
 @then("each device reports its temperature, power and interconnect traffic")
-def extras(accelerators: Accelerators, exporters: Exporters) -> None:
-    metrics.require_extras(exporters, _hardware(accelerators, exporters))
+def extras(exporters: Exporters) -> None:
+    metrics.require_extras(exporters, exporters.hardware)
 
 
 def _cannot_load(pool: Pool) -> str | None:
@@ -103,15 +108,13 @@ def a_loader(accelerators: Accelerators) -> Loader:
         raise NotShown(f"{NOT_SHOWN}: {reason}")
     if pool.shared and neighbours.has_any(holders.workspace, pool):  # the load would slow their work
         raise NotShown(f"{NOT_SHOWN}: {OTHERS_SHARE}")
-    exporters = Exporters(holders.probes, [pool.node])
+    exporters = Exporters(holders.probes, [pool.node], accelerators.hardware())
     require_one_for(pool.accelerator.name, [pool.node], exporters.endpoints)
     holder = holders.start("loader", task=("load", {"load": pool.accelerator.load}))
     identity = min(holders.control(holder).identities())
     if _is_partition(identity):
         raise NotShown(f"{NOT_SHOWN}: {NO_MIG_UUID}")
-    on_node = _hardware(accelerators, exporters)
-    hardware = next(each for each in on_node if each.accelerator.name == pool.accelerator.name)
-    loader = Loader(holders, holder, Utilisation(exporters, hardware, on_node, identity))
+    loader = Loader(holders, holder, identity, exporters)
     loader.require_able()
     return loader
 

@@ -6,7 +6,10 @@ from functools import partial
 import pytest
 
 from aiconform.doctor.readiness import Examination, Onlooker
+from aiconform.providers.exporters import Exporters
+from aiconform.providers.probes import Probes
 from aiconform.report.model import Outcome
+from steps import accelerator_metrics as steps
 from tests.fake_cluster import nvidia
 from tests.verdicts.exporters import BLOCKED, NEW, OLD, REFUSED, Network, page, series
 
@@ -331,7 +334,31 @@ def test_a_port_from_the_config_wins(fake, network, node, port):
     address = network.add_pod(page(), port=8080, declared={"metrics": 8080})
     network.serve(address, port, page(gpus=[0]))
     devices(fake).assert_failed("reports 1 device,")
-    assert network.asked == {f"http://{address}:{port}/metrics"}
+
+
+def test_a_named_port_is_read_where_the_configured_one_reports_nothing(fake, network, node):
+    fake.configure(exporters=[DESCRIBED | {"pod": "acme-exporter", "port": 9500}])
+    address = network.add_pod(page(ACME), "acme/acme-exporter", port=8080, declared={"metrics": 8080})
+    assert not findings(devices(fake).assert_passed())
+    network.serve(address, 8080, "envoy_requests_total 5\n")
+    devices(fake).assert_inconclusive(":9500/metrics answered nothing")
+
+
+def test_a_complete_entry_takes_nothing_from_the_built_in_exporter_of_its_name(fake, network, node):
+    fake.configure(exporters=[DESCRIBED | {"name": "tpu", "pod": "acme-exporter", "port": 9400}])
+    network.add_pod(page(ACME, gpus=[0]), "acme/acme-exporter")
+    devices(fake).assert_failed("reports 1 device,")  # the built-in one is for TPUs, and only those in use
+
+
+def test_reading_a_malformed_page_is_a_violation(fake, network, node):
+    network.add_pod(BAD["malformed"])
+    verdict = fake.judge(lambda workspace: Exporters(Probes(workspace), ["gpu-1"]).expect("a page", lambda _: None, 3))
+    verdict.assert_failed("is not in the Prometheus format")
+
+
+def test_a_step_can_be_called_with_only_the_exporters(fake, network, node):
+    network.add_pod(page(OLD | {UTIL: -1}))
+    fake.judge(lambda workspace: steps.sane(Exporters(Probes(workspace), ["gpu-1"]))).assert_failed("is -1")
 
 
 @pytest.mark.parametrize("port", [9400, 9401])

@@ -137,12 +137,14 @@ class Exporter(Product):
     @model_validator(mode="before")
     @classmethod
     def _over_built_in(cls, data: Any) -> Any:
-        """Fill an entry that has a built-in exporter's name with the keys that it leaves out."""
+        """Fill an entry that has a built-in exporter's name with the keys that it leaves out, unless it is complete."""
         if not isinstance(data, dict) or not isinstance(data.get("name"), str):
             return data
         given = {key: value for key, value in data.items() if value is not None}
         overruled = set()
         if given.keys() & {"pod", "nodeLabels"}:
+            if given.keys() >= {"port", "identity", "utilisation", "memory"}:
+                return data
             overruled = {"pod", "podWithPort", "nodeLabels", "hostPort"}
         elif "port" in given:
             overruled = {"hostPort"}

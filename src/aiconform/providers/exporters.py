@@ -1,16 +1,17 @@
 """Finds the accelerator exporters on each node, and scrapes every one of them."""
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import TypeVar
 
 from aiconform.config import Config, Exporter, built_in_accelerators
 from aiconform.config.addons import built_in_exporters
 from aiconform.errors import Inconclusive, Violation
+from aiconform.inventory.hardware import NodeHardware
 from aiconform.kube.client import Cluster
 from aiconform.kube.objects import Json, host_port, name_of
 from aiconform.kube.wait import NotYet
-from aiconform.providers import readings
+from aiconform.providers import pools, readings, survey
 from aiconform.providers.probes import Probes
 from aiconform.providers.readings import Reading
 from aiconform.providers.watcher import Watcher
@@ -31,6 +32,7 @@ class Endpoint:
     source: str  # the owner, for messages
     url: str
     key: str  # unique among a scenario's endpoints
+    fallback_for: str = ""  # the key of the configured port, which wins if it reports any device
 
     def serves(self, accelerator: str) -> bool:
         """Return whether it can report this profile's devices. A profile of the user's may be for any vendor."""
@@ -52,6 +54,10 @@ class Page:
     syntax_error: str = ""
 
     @property
+    def syntax_problem(self) -> str:
+        return f"the page of {self.endpoint.source} is not in the Prometheus format: {self.syntax_error}"
+
+    @property
     def answer(self) -> str:
         return f"{self.endpoint.source} at {self.endpoint.url} answered {self.status or 'nothing'}: {self.body[:200]}"
 
@@ -71,7 +77,7 @@ def _runs_in(exporter: Exporter, pod: Json, name: str) -> bool:
 
 
 def _likely_ports(exporter: Exporter, pod: Json) -> list[int]:
-    """List where a built-in exporter may listen: its installer can move it, and a sidecar has metrics too."""
+    """List where an exporter may listen: its installer can move it, and a sidecar has metrics too."""
     named = [port["containerPort"] for port in _declared_ports(pod) if "metrics" in port.get("name", "")]
     return [exporter.port] if exporter.port in named else [*named, exporter.port]
 
@@ -88,8 +94,13 @@ def _in_pod(pod: Json, node: str, config: Config, built_in: list[Exporter]) -> I
         return
     configured = [exporter for exporter in config.exporters if _runs_in(exporter, pod, name)]
     for exporter in configured or [exporter for exporter in built_in if _runs_in(exporter, pod, name)]:
-        for port in [exporter.port] if configured else _likely_ports(exporter, pod):
-            yield _endpoint(exporter, pod, node, f"pod {name}", address, port)
+        ports = _likely_ports(exporter, pod)
+        at = {port: _endpoint(exporter, pod, node, f"pod {name}", address, port) for port in ports}
+        if configured:
+            yield (own := at.pop(exporter.port))
+            yield from (replace(other, fallback_for=own.key) for other in at.values())
+        else:
+            yield from at.values()
 
 
 def _on_host(node: Json, config: Config, built_in: list[Exporter]) -> Iterator[Endpoint]:
@@ -147,9 +158,20 @@ def page_of(endpoint: Endpoint, reply: Json) -> Page:
     return Page(endpoint, status, body, found, reply.get("names", []), reply.get("other_text", ""))
 
 
+def _with_fallbacks_settled(pages: list[Page]) -> list[Page]:
+    """Let a named port replace the configured one only if it reports devices and that one reports none."""
+    with_devices = {page.endpoint.key for page in pages if page.readings}
+    fallbacks = [page for page in pages if page.endpoint.fallback_for]
+    used = [page for page in fallbacks if page.readings and page.endpoint.fallback_for not in with_devices]
+    replaced = {page.endpoint.fallback_for for page in used}
+    return [page for page in pages if not page.endpoint.fallback_for and page.endpoint.key not in replaced] + used
+
+
 class Exporters:
-    def __init__(self, probes: Probes, nodes: Sequence[str]) -> None:
+    def __init__(self, probes: Probes, nodes: Sequence[str], hardware: Sequence[NodeHardware] | None = None) -> None:
+        """`hardware` saves reading the nodes' devices again, if the caller has them."""
         self.workspace, self.nodes = probes.workspace, nodes
+        self._hardware = hardware
         self.endpoints = endpoints(self.workspace.cluster, self.workspace.config, nodes)
         for endpoint in self.endpoints:
             self.workspace.journal.uses(endpoint.exporter.name, endpoint.exporter.stand_in)
@@ -157,6 +179,15 @@ class Exporters:
         patterns = {readings.pattern(endpoint.exporter).replace("?P<name>", "") for endpoint in self.endpoints}
         self._watcher = Watcher(probes, urls, "|".join(sorted(patterns)), detect_tls=True)
         self._unverified: set[str] = set()
+
+    @property
+    def hardware(self) -> list[NodeHardware]:
+        """The devices of these nodes."""
+        if self._hardware is None:
+            cluster, config = self.workspace.cluster, self.workspace.config
+            inventories = {mode: pools.detect(cluster, config, mode) for mode in pools.Mode}
+            self._hardware = survey.take(cluster, config, inventories).hardware
+        return [each for each in self._hardware if each.node in self.nodes]
 
     @property
     def only_in_use(self) -> bool:
@@ -170,7 +201,7 @@ class Exporters:
             if url.startswith("https://") and url not in self._unverified:
                 self._unverified.add(url)
                 self.workspace.observe(f"{endpoint.source} was read at {url}; its certificate was not verified")
-        return [page_of(endpoint, replies[endpoint.key]) for endpoint in self.endpoints]
+        return _with_fallbacks_settled([page_of(endpoint, replies[endpoint.key]) for endpoint in self.endpoints])
 
     def read(self) -> ByNode:
         """By node, the readings of its exporter that reports the most devices. A node with no exporter has none."""
@@ -181,6 +212,8 @@ class Exporters:
             if own and all(page.status != 200 for page in own):
                 raise NotYet(own[0].answer, Inconclusive(f"the exporter cannot be read: {own[0].answer}"))
             by_node[node] = max((page.readings for page in own), key=len, default=[])
+            if not by_node[node] and (malformed := next((page for page in own if page.syntax_error), None)):
+                raise Violation(malformed.syntax_problem)
         return by_node
 
     def expect(self, what: str, problem: Callable[[ByNode], str | None], seconds: float) -> ByNode:

@@ -157,8 +157,7 @@ def grade(hardware: NodeHardware, page: Page) -> Graded:
     if page.status != 200:
         return _unreadable(page)
     if page.syntax_error:
-        problem = f"the page of {page.endpoint.source} is not in the Prometheus format: {page.syntax_error}"
-        return Graded(page, Grade.INCOMPLETE, problem)
+        return Graded(page, Grade.INCOMPLETE, page.syntax_problem)
     not_offered = coverage.not_offered(hardware, page.readings)
     page = replace(page, readings=[reading for reading in page.readings if reading not in not_offered])
     if not (unclear := _not_understood(page)):
