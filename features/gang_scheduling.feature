@@ -5,38 +5,38 @@ Feature: Gang scheduling
   @baseline
   Scenario: A gang that has room starts
     Given a gang scheduler
-    And room for 2 workers
+    And capacity for 2 workers
     When a gang of 2 workers is submitted
     Then both workers start and reach each other
 
   @baseline @long
   Scenario: No worker is scheduled while there is capacity for only part of a gang
     Given a gang scheduler
-    And room for only 1 of 2 workers
-    And the same workers are placed in part when they are not a gang
+    And capacity for only 1 of 2 workers
+    And the same workers are scheduled in part when they are not a gang
     When a gang of 2 workers is submitted
-    Then no worker is placed, and the gang scheduler says why
+    Then no worker is scheduled, and the gang scheduler says why
 
   @long
   Scenario: A gang waits whole until there is room for all of it
     Given a gang scheduler
-    And room for only 1 of 2 workers
-    And the same workers are placed in part when they are not a gang
+    And capacity for only 1 of 2 workers
+    And the same workers are scheduled in part when they are not a gang
     When a gang of 2 workers is submitted
-    Then no worker is placed, and the gang scheduler says why
-    When room is made for the second worker
+    Then no worker is scheduled, and the gang scheduler says why
+    When capacity is freed for the second worker
     Then both workers start and reach each other
 
   @long
   Scenario: Two gangs that compete for room for one both finish
     Given a gang scheduler
-    And room for 2 workers
+    And capacity for 2 workers
     When two gangs of 2 workers are submitted, a worker of each in turn
-    Then both gangs finish, and neither stays placed in part
+    Then both gangs finish, and neither stays scheduled in part
 
   @advisory
   Scenario: A gang waits whole when its quota exceeds the real capacity
     Given a gang scheduler that admits by quota
     And quota for 2 workers, but devices for only 1
     When a gang of 2 workers is submitted
-    Then no worker is placed, and the gang scheduler says why
+    Then no worker is scheduled, and the gang scheduler says why

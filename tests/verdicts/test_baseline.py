@@ -14,7 +14,7 @@ either_kind = pytest.mark.parametrize("quota", [True, False], ids=["quota", "cap
 def test_a_gang_scheduler_that_never_retries_meets_the_plan(fake, quota):
     fake.add_node("gpu-1", gpus=2)
     scheduler = GangScheduler(fake, quota=quota)
-    fake.before_step("room is made", lambda: setattr(scheduler, "admits_gangs", False))
+    fake.before_step("capacity is freed", lambda: setattr(scheduler, "admits_gangs", False))
     for name in BASELINE:
         fake.scenario(GANG, name).assert_passed()
     fake.scenario(GANG, "A gang waits whole until").assert_failed("a gang that has room does not start")

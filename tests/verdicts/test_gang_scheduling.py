@@ -45,7 +45,7 @@ def test_a_worker_that_is_placed_late_is_seen_though_the_cache_lags(fake):
         fake.cluster.cache_lag = 60
         fake.clock.after(fake.run.config.timeouts.quiet - 1, lambda: setattr(scheduler, "knows_gangs", False))
 
-    fake.before_step("no worker is placed", give_way_later)
+    fake.before_step("no worker is scheduled", give_way_later)
     judge(fake, WAITS).assert_failed("1 of 2 workers placed")
 
 
@@ -67,7 +67,7 @@ def test_a_scheduler_without_quota_skips_the_scenario_about_it(fake):
 
 def test_a_worker_that_is_deleted_fails(fake):
     install(fake)
-    fake.before_step("no worker is placed", lambda: fake.cluster.remove(fake.cluster.one("Pod", "gang-1")))
+    fake.before_step("no worker is scheduled", lambda: fake.cluster.remove(fake.cluster.one("Pod", "gang-1")))
     judge(fake, WAITS).assert_failed("a worker of gang gang was deleted")
 
 
