@@ -34,11 +34,14 @@ def _workers(accelerators: Accelerators, scheduler: GangScheduler, missing: int,
     return workers
 
 
+# Wordings with "room" and "placed" are released ones, which other features may use.
+@given("room for 2 workers", target_fixture="workers")
 @given("capacity for 2 workers", target_fixture="workers")
 def room_for_all(accelerators: Accelerators, scheduler: GangScheduler) -> Workers:
     return _workers(accelerators, scheduler, missing=0)
 
 
+@given("room for only 1 of 2 workers", target_fixture="workers")
 @given("capacity for only 1 of 2 workers", target_fixture="workers")
 def room_for_one(accelerators: Accelerators, scheduler: GangScheduler) -> Workers:
     return _workers(accelerators, scheduler, missing=1)
@@ -53,6 +56,7 @@ def more_quota_than_devices(accelerators: Accelerators, scheduler: GangScheduler
     return workers
 
 
+@given("the same workers are placed in part when they are not a gang")
 @given("the same workers are scheduled in part when they are not a gang")
 def control(workers: Workers) -> None:
     workers.require_partly_placed(*workers.submit("loose", together=False))
@@ -68,17 +72,20 @@ def submit_two(workers: Workers) -> list[Group]:
     return workers.submit("red", "blue")
 
 
+@then("no worker is placed, and the gang scheduler says why")
 @then("no worker is scheduled, and the gang scheduler says why")
 def held_back(workers: Workers, gangs: list[Group]) -> None:
     workers.require_held_back(*gangs)
 
 
+@when("room is made for the second worker")
 @when("capacity is freed for the second worker")
 def make_room(workers: Workers) -> None:
     workers.set_room(workers.need)
 
 
 @then("both workers start and reach each other")
+@then("both gangs finish, and neither stays placed in part")
 @then("both gangs finish, and neither stays scheduled in part")
 def finish(workers: Workers, gangs: list[Group]) -> None:
     workers.require_finished(*gangs)

@@ -29,7 +29,7 @@ def test_the_suite_keeps_its_contract():
 
 def problems(folder, text, steps=STEPS, broken=("One",)):
     (folder / "gpu_sharing.feature").write_text(text)
-    definitions = [StepFunctionContext(kind, print, parsers.parse(pattern)) for kind, pattern in steps]
+    definitions = [StepFunctionContext(kind, lambda: None, parsers.parse(pattern)) for kind, pattern in steps]
     return list(contract.problems(catalog.features(folder), definitions, {("gpu_sharing", name) for name in broken}))
 
 
@@ -71,6 +71,13 @@ def test_an_ambiguous_step_is_noticed(tmp_path):
 
 def test_an_unused_step_is_noticed(tmp_path):
     assert problems(tmp_path, GOOD, [*STEPS, ("when", "it rains")]) == ["the step definition 'it rains' is unused"]
+
+
+def test_another_wording_of_a_used_step_is_not_unused(tmp_path):
+    (tmp_path / "gpu_sharing.feature").write_text(GOOD)
+    wordings = [*STEPS, ("then", "it used to work")]
+    definitions = [StepFunctionContext(kind, print, parsers.parse(pattern)) for kind, pattern in wordings]
+    assert list(contract.problems(catalog.features(tmp_path), definitions, {("gpu_sharing", "One")})) == []
 
 
 def test_a_fault_must_name_a_real_scenario(tmp_path):

@@ -36,20 +36,20 @@ def problems(
     features: Sequence[Feature], definitions: Sequence[StepFunctionContext], broken: Collection[tuple[str, str]]
 ) -> Iterator[str]:
     """`broken` holds each (requirement, scenario) that a fault is declared to break."""
-    unused = {id(definition): definition for definition in definitions}
+    used: set[object] = set()  # by function, since one may also keep a wording that an earlier release had
     for feature in features:
         found = list(_shape_problems(feature))
         for kind, text in dict.fromkeys(step for scenario in feature.scenarios for step in scenario.steps):
             matches = [d for d in definitions if d.type in (None, kind) and d.parser.is_matching(text)]
-            for match in matches:
-                unused.pop(id(match), None)
+            used.update(match.step_func for match in matches)
             if len(matches) != 1:
                 found.append(f"the step {text!r} is {'ambiguous' if matches else 'unbound'}")
         for scenario in feature.scenarios:
             if (feature.path.stem, scenario.name) not in broken:
                 found.append(f"no lab fault is declared to break {scenario.name!r}")
         yield from (f"{feature.path.name}: {problem}" for problem in found)
-    for definition in unused.values():
-        yield f"the step definition {definition.parser.name!r} is unused"
+    for definition in definitions:
+        if definition.step_func not in used:
+            yield f"the step definition {definition.parser.name!r} is unused"
     for requirement, name in set(broken) - {(f.path.stem, s.name) for f in features for s in f.scenarios}:
         yield f"a fault is declared to break {name!r}, which {requirement} does not have"
