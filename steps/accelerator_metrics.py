@@ -111,7 +111,8 @@ def a_loader(accelerators: Accelerators) -> Loader:
     exporters = Exporters(holders.probes, [pool.node], accelerators.hardware())
     require_one_for(pool.accelerator.name, [pool.node], exporters.endpoints)
     holder = holders.start("loader", task=("load", {"load": pool.accelerator.load}))
-    identity = min(holders.control(holder).identities())
+    sighting = holders.control(holder)
+    identity = sighting.display([min(sighting.identities())])
     if _is_partition(identity):
         raise NotShown(f"{NOT_SHOWN}: {NO_MIG_UUID}")
     loader = Loader(holders, holder, identity, exporters)

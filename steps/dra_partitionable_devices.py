@@ -1,6 +1,6 @@
 from pytest_bdd import given, then, when
 
-from aiconform.errors import Inconclusive, NotNeeded, Seen, require
+from aiconform.errors import Inconclusive, NotNeeded, Seen
 from aiconform.providers import partitions
 from aiconform.providers.counters import Part
 from aiconform.providers.partitions import Partitions, Taker
@@ -65,8 +65,10 @@ def asks_beside(device: Partitions, holding: Holding) -> Holding:
 @then("both run, and each opens only its own partition")
 def each_its_own(device: Partitions, holding: Holding) -> None:
     one, other = (device.opens(taker) for taker, _ in holding)
-    holding[0][0].holders.probes.require_running(*(taker.holder.pod for taker, _ in holding))
-    require(not one & other, f"two partitions both open {', '.join(one & other)}")
+    first = holding[0][0]
+    first.holders.probes.require_running(*(taker.holder.pod for taker, _ in holding))
+    if both := one & other:
+        raise Seen(f"two partitions both open {first.holders.sighting(first.holder).display(both)}")
 
 
 @when("a pod asks for an overlapping partition", target_fixture="latecomer")

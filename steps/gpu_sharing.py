@@ -70,7 +70,8 @@ def each_a_share(holders: Holders) -> Held:
 def two_on_one(holders: Holders, held: Held) -> None:
     identity, pods = Counter(name for _, sighting in held for name in sighting.identities()).most_common(1)[0]
     holders.probes.require_running(*(holder.pod for holder, _ in held))
-    holders.workspace.observe(f"{pods} of {len(held)} pods run on {identity}")
+    sharer = next(sighting for _, sighting in held if identity in sighting.identities())
+    holders.workspace.observe(f"{pods} of {len(held)} pods run on {sharer.display([identity])}")
     if pods == 1 and len(held) < holders.pool.total:
         raise Inconclusive(f"{len(held)} pods were too few to meet on one device of {holders.pool}. Free more shares")
     if pods == 1:

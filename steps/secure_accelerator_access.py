@@ -261,7 +261,7 @@ def _require_not_overcommitted(holders: Holders, held: Held, newcomer: Holder) -
     if not holders.pool.shared:
         holders.probes.require_running(*(holder.pod for holder, _ in held))
         taken = sighting.identities() & {identity for _, other in held for identity in other.identities()}
-        said = f"one pod too many was started, on {', '.join(sorted(taken))}, which is held"
+        said = f"one pod too many was started, on {sighting.display(taken)}, which is held"
         if taken and holders.pool.free < holders.pool.total:  # another workload may have left a time-sliced slot
             duplicates.rule_out_sharing(holders.pool, said)
         require(not taken, said, remedy="Make the driver advertise each device once, also while pods are waiting.")

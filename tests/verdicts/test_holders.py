@@ -51,7 +51,7 @@ def test_a_holder_that_opens_more_or_less_fails(fake, mode, visible, reason):
 
 def test_a_claim_that_opens_another_device_than_it_was_allocated_fails(fake):
     fake.kubelet.visible = lambda container: ["GPU-gpu-1-1"]
-    opens(fake, "DRA").assert_failed("the claim was allocated gpu-gpu-1-0, but .*GPU-gpu-1-1")
+    opens(fake, "DRA").assert_failed("the claim was allocated GPU-gpu-1-0, but .*GPU-gpu-1-1")
 
 
 def test_a_file_mode_that_stops_the_probe_is_inconclusive(fake):
@@ -153,7 +153,7 @@ def test_a_pod_too_many_that_waits_for_a_release_passes(fake, mode):
 @either_mode
 def test_a_pod_too_many_that_is_started_on_a_held_device_fails(fake, mode):
     fake.before_step("one more pod", lambda: setattr(fake.scheduler, "overcommits", True))
-    one_too_many(fake, mode).assert_failed("one pod too many was started, on gpu-gpu-1-., which is held")
+    one_too_many(fake, mode).assert_failed("one pod too many was started, on GPU-gpu-1-., which is held")
 
 
 def test_a_pod_too_many_that_is_started_late_is_seen_though_the_cache_lags(fake):

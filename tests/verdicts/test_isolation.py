@@ -289,11 +289,11 @@ def on_one_node_of_three(fake):
 @pytest.mark.parametrize(
     ("build", "device"),
     [
-        (partial(nvidia.both_modes, by_plugin=[0], by_dra=[0]), "gpu-gpu-1-0"),
-        (partial(nvidia.both_modes, by_plugin=[0, 1, 2], by_dra=[3, 2], labelled=False), "gpu-gpu-1-2"),
-        (time_sliced_and_dra, "gpu-gpu-1-1"),
+        (partial(nvidia.both_modes, by_plugin=[0], by_dra=[0]), "GPU-gpu-1-0"),
+        (partial(nvidia.both_modes, by_plugin=[0, 1, 2], by_dra=[3, 2], labelled=False), "GPU-gpu-1-2"),
+        (time_sliced_and_dra, "GPU-gpu-1-1"),
         (mig_and_its_parent, "/dev/nvidia0"),
-        (on_one_node_of_three, "gpu-gpu-2-0"),
+        (on_one_node_of_three, "GPU-gpu-2-0"),
     ],
 )
 def test_a_gpu_that_both_modes_hand_out_fails(fake, build, device):
@@ -337,7 +337,7 @@ def test_the_advice_on_undeclared_sharing_names_the_count_label(fake, labels, ad
 def test_two_holders_on_one_of_two_gpus_fail(fake):
     nvidia.whole(fake)
     fake.kubelet.behind["gpu-1", GPU] = ["GPU-gpu-1-0"]
-    judge(fake, DISTINCT).assert_failed("both hold gpu-gpu-1-0, and no sharing is declared")
+    judge(fake, DISTINCT).assert_failed("both hold GPU-gpu-1-0, and no sharing is declared")
 
 
 @pytest.mark.parametrize("engine", ["containerd", "CRI-O"])

@@ -50,7 +50,7 @@ def test_each_resource_of_a_healthy_node_gets_a_pod(fake, title):
 @pytest.mark.usefixtures("mixed_node")
 def test_whole_gpus_that_are_handed_out_twice_beside_partitions_fail(fake):
     fake.kubelet.behind["gpu-1", GPU] = ["GPU-gpu-1-1"]
-    fake.scenario(ACCESS, DISTINCT).assert_failed("both hold gpu-gpu-1-1")
+    fake.scenario(ACCESS, DISTINCT).assert_failed("both hold GPU-gpu-1-1")
 
 
 @pytest.mark.usefixtures("mixed_node")
@@ -66,7 +66,7 @@ def test_a_shareable_gpu_that_both_modes_hand_out_fails(fake):
     nvidia.both_modes(fake, by_plugin=[1], by_dra=[0, 1])
     for device in fake.cluster.one("ResourceSlice")["spec"]["devices"]:
         device["allowMultipleAllocations"] = True
-    fake.scenario(ACCESS, BOTH_MODES).assert_failed("gpu-gpu-1-1 went to")
+    fake.scenario(ACCESS, BOTH_MODES).assert_failed("GPU-gpu-1-1 went to")
 
 
 def test_a_node_with_both_modes_is_found_beyond_the_limit_on_nodes(fake):
@@ -75,13 +75,13 @@ def test_a_node_with_both_modes_is_found_beyond_the_limit_on_nodes(fake):
         nvidia.whole(fake, f"{name}-plugin")
         nvidia.dra(fake, f"{name}-dra")
     nvidia.both_modes(fake, "z", by_plugin=[0], by_dra=[0])
-    fake.scenario(ACCESS, BOTH_MODES).assert_failed("gpu-z-0 went to")
+    fake.scenario(ACCESS, BOTH_MODES).assert_failed("GPU-z-0 went to")
 
 
 def test_a_count_label_that_allows_for_both_modes_is_not_taken_on_trust(fake):
     nvidia.both_modes(fake, "gpu-1", by_plugin=[0], by_dra=[1])
     nvidia.both_modes(fake, "gpu-2", by_plugin=[0], by_dra=[0])["metadata"]["labels"]["nvidia.com/gpu.count"] = "2"
-    fake.scenario(ACCESS, BOTH_MODES).assert_failed("gpu-gpu-2-0 went to")
+    fake.scenario(ACCESS, BOTH_MODES).assert_failed("GPU-gpu-2-0 went to")
 
 
 def test_a_pod_that_could_only_ask_for_its_own_device_is_not_passed(fake):

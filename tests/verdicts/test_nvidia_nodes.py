@@ -69,14 +69,14 @@ def test_whole_gpus_offer_no_sharing(fake):
 def test_whole_gpus_beside_time_sliced_partitions_must_still_be_distinct(fake):
     nvidia.fixed_mig(fake, partitions=2, replicas=2, whole_gpus=2)
     fake.kubelet.behind["gpu-1", GPU] = ["GPU-gpu-1-1"]
-    fake.scenario(ACCESS, "distinct devices (device plugin)").assert_failed("both hold gpu-gpu-1-1")
+    fake.scenario(ACCESS, "distinct devices (device plugin)").assert_failed("both hold GPU-gpu-1-1")
 
 
 def test_an_annotation_that_hami_left_behind_does_not_declare_sharing(fake):
     node = nvidia.whole(fake)
     node["metadata"]["annotations"] = {"hami.io/node-nvidia-register": "GPU-gpu-1-0,10,81920,100,NVIDIA-A100,0,true:"}
     fake.kubelet.behind["gpu-1", GPU] = ["GPU-gpu-1-0"]
-    fake.scenario(ACCESS, "distinct devices (device plugin)").assert_failed("both hold gpu-gpu-1-0")
+    fake.scenario(ACCESS, "distinct devices (device plugin)").assert_failed("both hold GPU-gpu-1-0")
 
 
 def test_labels_that_declare_sharing_which_does_not_happen_fail(fake):
@@ -146,7 +146,7 @@ def test_taint_rules_that_cannot_be_listed_do_not_fail_the_platform(fake):
 def test_a_device_that_a_tenant_shares_still_has_room(fake):
     nvidia.consumable(fake)
     nvidia.tenant_claim(fake, memory="10Gi")
-    fake.scenario("gpu_sharing", SHARES).assert_passed("2 of 2 pods run on gpu-gpu-1-0")
+    fake.scenario("gpu_sharing", SHARES).assert_passed("2 of 2 pods run on GPU-gpu-1-0")
 
 
 def test_a_device_whose_capacity_a_tenant_has_used_up_is_inconclusive(fake):

@@ -283,12 +283,13 @@ class Holders:
             if not is_named and Form.ON_DEMAND_PARTITION not in self.pool.forms:  # which has no identity beforehand
                 raise Inconclusive(
                     f"cannot tell which device {devices[0].key} is: set identityAttribute in the config to the "
-                    f"attribute that holds what a container reads ({', '.join(sorted(opened))})"
+                    f"attribute that holds what a container reads ({sighting.display(opened)})"
                 )
             if attribute and is_named:
-                granted = {str(device.attributes[attribute]).lower() for device in devices}
+                granted = {str(device.attributes[attribute]) for device in devices}
                 said = f"the claim was allocated {', '.join(sorted(granted))}, but {sighting}"
-                require(opened == granted, said, remedy=self._remedy(len(opened), len(granted)))
+                is_same = opened == {identity.lower() for identity in granted}
+                require(is_same, said, remedy=self._remedy(len(opened), len(granted)))
         count = holder.count * self.pool.unit
         fits = len(opened) <= count if self.pool.shared else len(opened) == count
         if self.pool.accelerator.whole_nodes and not holder.claim:  # nothing is left to leak; a chip may have two nodes

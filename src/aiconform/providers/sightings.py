@@ -1,5 +1,6 @@
 """What a container found when it tried to open accelerators, and what that proves."""
 
+from collections.abc import Iterable
 from typing import Literal
 
 from pydantic import BaseModel
@@ -70,3 +71,8 @@ class Sighting(BaseModel):
                 raise Inconclusive(f"{self.who} has {node}, and cannot identify it")
             require(node.identities, f"{self.who} opened {node}, but it gives no identity")
         return {identity.lower() for node in self.reachable for identity in node.identities}
+
+    def display(self, identities: Iterable[str]) -> str:
+        """Join identities for a message, in the driver's own case, so that a search of its output finds them."""
+        as_read = {identity.lower(): identity for node in self.nodes for identity in node.identities}
+        return ", ".join(as_read.get(identity, identity) for identity in sorted(identities))

@@ -62,7 +62,7 @@ class BothModes:
             both = _in_common(one, other)
             require(
                 not both,  # even if both share it: neither counts the other's pods
-                f"{', '.join(sorted(both))} went to {one.sighting.who} by {first}, "
+                f"{one.sighting.display(both)} went to {one.sighting.who} by {first}, "
                 f"and at the same time to {other.sighting.who} by {second}",
                 remedy=one.holders.pool.accelerator.remedies.both_modes,
             )

@@ -40,6 +40,6 @@ def require_distinct(pool: Pool, sightings: Sequence[Sighting]) -> None:
     """Require that no two pods, which ran at the same time, opened the same device."""
     for one, other in combinations(sightings, 2):
         if both := one.identities() & other.identities():
-            said = f"{one.who} and {other.who} both hold {', '.join(sorted(both))}, and no sharing is declared"
+            said = f"{one.who} and {other.who} both hold {one.display(both)}, and no sharing is declared"
             rule_out_sharing(pool, said)
             raise Seen(said, remedy=f"Make the driver give each request a device of its own. {DECLARE_SHARING}")
