@@ -225,6 +225,7 @@ RUNS = [
         """overcommit gateway-stale-status hpa-controller-off new-node-device-dead exporter-negative
         partition-overcommitted shared-overcommitted virtual-overcommitted composable-memory-dead""",
         controls=["ai_inference/Changed weights take effect"],
+        timeouts={"quiet": 8},  # the kubelet of a busy node needs seconds to advertise the extra device
     ),
     FaultRun(
         "prepare-fails",
@@ -240,6 +241,7 @@ RUNS = [
         exporter-mixes-up-devices operator-only-claims operator-webhook-accepts-all partition-pool-incomplete
         partition-sees-its-parent inference-load-stale composable-grows-on-paper composable-counts-updates-twice""",
         controls=[OPERATOR_IS_HEALTHY],
+        timeouts={"grace": 20},  # for the second new node to advertise its devices
     ),
     # No pod is scheduled while the API server does not serve the version of DRA that the scheduler reads.
     FaultRun("no-apis", "dra-api-off gateway-api-unavailable", controls=[OPERATOR_IS_HEALTHY], timeouts={"api": 2}),

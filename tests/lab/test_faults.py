@@ -13,6 +13,8 @@ from tests.lab.expected import CANNOT_SHOW_ON_ONE_DEVICE, EXPECTED, NEED_SEVERAL
 from tests.support import LAB_OPTIONS
 
 ONE_DEVICE = "--one-accelerator" in LAB_OPTIONS
+# Most faults are only shown when a deadline passes. A healthy lab needs a few seconds for each of these.
+SHORT_TIMEOUTS = {"metric": 14, "release": 14, "discovery": 20, "gateway": 14}
 # The default deadlines would add hours. These leave the quiet window, and the time that a stock cloud needs.
 STOCK_TIMEOUTS = {
     "api": 10,
@@ -106,12 +108,14 @@ def run(request):
 @pytest.fixture(scope="module")
 def result(lab, run):
     """The result of a run with its faults on. pytest keeps it, or its error, for all the tests of that run."""
-    timeouts = STOCK_TIMEOUTS if "--stock-timing" in LAB_OPTIONS else run.timeouts
+    timeouts = STOCK_TIMEOUTS if "--stock-timing" in LAB_OPTIONS else SHORT_TIMEOUTS | run.timeouts
+    # The stand-in composer knows only the two fixed nodes, and an autoscaler's fault may leave others.
+    config = {"timeouts": timeouts, "composable": {"node": "node-2"}}
     names = run.faults.split()
     requirements = sorted({text.partition("/")[0] for text in selection(run)})
     lab.clear()
     with lab.broken(*names):
-        return lab.run(*requirements, scenarios=selection(run), config={"timeouts": timeouts})
+        return lab.run(*requirements, scenarios=selection(run), config=config, flags=["--jobs=16"])
 
 
 def check_fault(name, result):
