@@ -100,6 +100,7 @@ class LabHandle:
         self.env = {"AICONFORM_LAB": name}
         self.folders = folders
         self.layout = dataclasses.replace(Lab.from_env(), name=name)
+        self.kubectl_cache = self.layout.state / "kubectl-cache"
         self._cleared_namespaces = set()
 
     def __call__(self, *arguments, check=True, **options):
@@ -120,7 +121,7 @@ class LabHandle:
 
     def run_kubectl(self, *arguments, check=False, **options):
         """Run kubectl and return the finished process, for its status and its errors."""
-        env = environment(KUBECONFIG=self.layout.kubeconfig, KUBECACHEDIR=self.layout.state / "kubectl-cache")
+        env = environment(KUBECONFIG=self.layout.kubeconfig, KUBECACHEDIR=self.kubectl_cache)
         command = [self.layout.programs / "bin/kubectl", *map(str, arguments)]
         done = subprocess.run(command, capture_output=True, text=True, env=env, **options)
         assert not check or done.returncode == 0, done.stdout + done.stderr

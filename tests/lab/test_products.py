@@ -3,6 +3,7 @@
 import copy
 import itertools
 import json
+import shutil
 
 import pytest
 import yaml
@@ -58,6 +59,7 @@ def definitions(lab, upstream):
     lab.kubectl("wait", "--for=condition=Established", *names)
     yield
     lab.kubectl("delete", *names)
+    shutil.rmtree(lab.kubectl_cache)  # or `kubectl get all` goes on asking for them
 
 
 class Impatient(Workspace):
