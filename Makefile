@@ -7,8 +7,7 @@ IMAGE ?=
 BUILDER ?= docker
 KIND ?= kind
 KIND_NAME ?= aiconform
-# The tests that need no cluster run side by side. The others share one lab, so they take turns.
-TEST_WITHOUT_LAB := $(BIN)/pytest -m 'not lab' --numprocesses auto --maxprocesses 4 --dist worksteal
+PARALLEL_PYTEST := $(BIN)/pytest --numprocesses auto --maxprocesses 4
 
 .PHONY: install demo doctor run setup report cleanup image kind-addons check test test-stock-timing test-one-accelerator interop bench soak docs lint
 
@@ -40,12 +39,13 @@ kind-addons: install
 
 # Lint, and the tests that need no cluster.
 check: lint
-	$(TEST_WITHOUT_LAB) $(ARGS)
+	$(PARALLEL_PYTEST) --dist worksteal -m 'not lab' $(ARGS)
 
+# The tests that need no cluster run beside the groups that install and build. The others share one lab, and take turns.
 test: .venv/.installed-dev
 ifeq ($(strip $(ARGS)),)
-	$(TEST_WITHOUT_LAB)
-	$(BIN)/pytest -m lab
+	$(PARALLEL_PYTEST) --dist loadgroup -m 'not lab or xdist_group'
+	$(BIN)/pytest --durations 10 -m 'lab and not xdist_group'
 else
 	$(BIN)/pytest $(ARGS)
 endif

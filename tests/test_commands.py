@@ -127,12 +127,18 @@ def test_list_shows_every_id_and_the_scenarios_of_the_features():
     assert [line.split()[0] for line in table.splitlines()[1:]] == list(CATEGORY_OF)
 
 
+def cpu_seconds_of_children():
+    """Unlike the wall clock, this does not depend on the tests that run at the same time."""
+    times = os.times()
+    return times.children_user + times.children_system
+
+
 def test_help_is_quick_because_it_imports_little():
     done = aiconform("--help", env={"PYTHONPROFILEIMPORTTIME": 1}, check=True)
     imported = {line.split("|")[-1].strip() for line in done.stderr.splitlines()}
     assert "typer" in imported
     assert not imported & {"kubernetes", "pydantic", "pytest", "yaml"}
-    assert min(timeit.repeat(lambda: aiconform("--help"), number=1, repeat=5)) < 0.5
+    assert min(timeit.repeat(lambda: aiconform("--help"), timer=cpu_seconds_of_children, number=1, repeat=5)) < 0.5
 
 
 def test_version():

@@ -129,28 +129,6 @@ def test_a_platform_that_sandboxes_every_pod_passes(lab):
         lab.kubectl("delete", "runtimeclass", "a")
 
 
-def test_versions_in_labels_and_annotations_must_be_there_and_true(lab):
-    sources = {"driver": {"labels": ["v"], "attributes": []}, "runtime": {"annotations": ["v"], "attributes": []}}
-    profile = lab.settings()["accelerators"][0]
-    profile["versions"] = {part: profile["versions"][part] | source for part, source in sources.items()}
-
-    def verdict():
-        no_wait = {"controller": 1}  # the labels are there before the run, or never
-        return lab.run(VERSIONS, config={"accelerators": [profile], "timeouts": no_wait}).verdicts()[VERSIONS]
-
-    try:
-        lab.kubectl("label", "nodes", "--all", "v=latest")
-        assert verdict() == "not-offered"
-        lab.kubectl("label", "nodes", "--all", "--overwrite", "v=4.12.03")
-        lab.kubectl("annotate", "nodes", "--all", "v=2.1")
-        assert verdict() == "passed"
-        lab.kubectl("label", "nodes", "node-1", "--overwrite", "v=4.12.30")
-        assert verdict() == "failed"
-    finally:
-        for verb in ("label", "annotate"):
-            lab.kubectl(verb, "nodes", "--all", "v-")
-
-
 def test_scaling_is_opt_in_and_a_signal_restores_what_was_scaled(lab):
     def replicas():
         return lab.kubectl("get", "-n", "lab-system", "deployment/prefill", "-o", "jsonpath={.spec.replicas}")

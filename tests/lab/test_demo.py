@@ -86,7 +86,7 @@ def test_masking_leaves_no_node_or_address_and_scrubbing_spoils_nothing(healthy)
 
 
 def test_a_rerun_merges_with_it(lab, healthy, quiet, tmp_path):
-    rerun = lab.run("dra_support", flags=["--strict"])
+    rerun = lab.run("driver_runtime_management", flags=["--strict"])
     aiconform("report", healthy.folder, rerun.folder, "-o", tmp_path, "--check", check=True)
     assert folder.read(tmp_path).cluster.uid == lab.kubectl(
         "get", "ns", "kube-system", "-o", "jsonpath={.metadata.uid}"

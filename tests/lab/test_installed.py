@@ -8,10 +8,12 @@ from importlib.metadata import version
 
 import pytest
 
-from tests.lab.scenarios import DRA_POD, assert_passed
+from tests.lab.scenarios import assert_passed
+from tests.mishaps.runs import STORES_A_CLAIM
+from tests.mishaps.server import Server
 from tests.support import ROOT, Result, environment
 
-pytestmark = pytest.mark.lab
+pytestmark = [pytest.mark.lab, pytest.mark.xdist_group("installed")]  # too slow for `make check`
 
 
 def sh(*command, **options):
@@ -52,27 +54,39 @@ def install(project, *arguments):
     sh(project / "venv/bin/pip", "install", "--no-compile", *arguments)
 
 
-def test_from_a_wheel_first_without_the_extra(lab, quiet, project):
+def packaged_files(project):
+    (wheel,) = (project / "dist").iterdir()
+    with zipfile.ZipFile(wheel) as archive:
+        return [name for name in archive.namelist() if name.startswith("aiconform/")]
+
+
+def test_the_wheel_has_every_file_of_the_package_and_the_suite(repository, project):
+    def tracked(*folders):
+        return sh("git", "ls-files", *folders, cwd=repository).splitlines()
+
+    wanted = [name.removeprefix("src/") for name in tracked("src")]
+    wanted += [f"aiconform/_suite/{name}" for name in tracked("deploy", "features", "fixtures", "manifests", "steps")]
+    assert set(wanted) - set(packaged_files(project)) == set()
+
+
+def test_from_a_wheel_without_the_extra(project):
+    """test_in_cluster.py runs an installed copy that has the extra, on a real cluster."""
     command = project / "venv/bin/aiconform"
     assert not {"grpcio", "py-rattler", "cryptography"} & set(sh(project / "venv/bin/pip", "list").split())
     refused = subprocess.run([command, "run", "--lab"], capture_output=True, text=True, cwd=project)
     assert (refused.returncode, "aiconform[lab]" in refused.stderr) == (2, True)
 
-    (wheel,) = (project / "dist").iterdir()
-    install(project, f"{wheel}[lab]")
-    (project / "c").write_text("timeouts: {sweep: 0.01}")
-    run = [command, "run", "--lab", "--scenario", DRA_POD, "--config", "c"]
-    done = subprocess.run(run, capture_output=True, text=True, cwd=project, env=environment(**lab.env))
-    assert_passed(Result(done.returncode, done.stdout + done.stderr, project / "reports/latest"))
-    assert "kind: Role" in sh(command, "setup", "--dry-run", "--kubeconfig", lab.status("kubeconfig"), cwd=project)
+    with Server().serving() as server:
+        kubeconfig = server.kubeconfig(project / "kubeconfig")
+        run = [command, "run", "--kubeconfig", kubeconfig, *STORES_A_CLAIM]
+        done = subprocess.run(run, capture_output=True, text=True, cwd=project, env=environment())
+        assert_passed(Result(done.returncode, done.stdout + done.stderr, project / "reports/latest"))
+        assert "kind: Role" in sh(command, "setup", "--dry-run", "--kubeconfig", kubeconfig, cwd=project)
 
 
 def test_from_a_git_url(repository, project, tmp_path):
     """Into a folder of its own, which comes first on the path. The dependencies are the wheel's."""
     install(project, "--no-deps", "--target", tmp_path, f"aiconform @ git+file://localhost{repository}")
-    (wheel,) = (project / "dist").iterdir()
-    with zipfile.ZipFile(wheel) as archive:
-        packaged = [name for name in archive.namelist() if name.startswith("aiconform/")]
-    assert [name for name in packaged if not (tmp_path / name).exists()] == []
+    assert [name for name in packaged_files(project) if not (tmp_path / name).exists()] == []
     said = sh(tmp_path / "bin/aiconform", "--version", cwd=project, env=environment(PYTHONPATH=tmp_path))
     assert said == f"aiconform {version('aiconform')}\n"

@@ -1,6 +1,8 @@
 """Which nodes must advertise which versions."""
 
-from aiconform.errors import NotShown
+import pytest
+
+from aiconform.errors import Absent, NotShown
 
 REQUIREMENT = "driver_runtime_management"
 DRIVER = {"nvidia.com/cuda.driver-version.full": "580.95.05"}
@@ -44,3 +46,25 @@ def test_a_driver_that_no_node_names_fails(fake):
     fake.add_node("gpu-1", gpus=1, labels=RUNTIME)
     fake.scenario(REQUIREMENT, "its driver version").assert_failed("advertise no driver version, such as gpu-1")
     fake.scenario(REQUIREMENT, "its runtime version").assert_passed()
+
+
+def test_a_word_is_no_version(fake):
+    fake.add_node("gpu-1", gpus=1, labels=dict.fromkeys(DRIVER, "latest"))
+    verdict = fake.scenario(REQUIREMENT, "its driver version").assert_failed("no accelerator node advertises")
+    assert isinstance(verdict.error, Absent)
+
+
+@pytest.mark.parametrize("advertised", ["580.95.05", "580.95.5", "580.95"])
+def test_a_version_may_be_shorter_or_lack_a_leading_zero(fake, advertised):
+    fake.add_node("gpu-1", gpus=1, labels=dict.fromkeys(DRIVER, advertised) | RUNTIME)
+    sees(fake, "580.95.05")
+    fake.scenario(REQUIREMENT, "a container sees").assert_passed("sees driver 580.95.05")
+
+
+@pytest.mark.parametrize("wrong_node", ["gpu-1", "gpu-2"])
+def test_a_version_that_nearly_matches_fails_on_any_node(fake, wrong_node):
+    for name in ("gpu-1", "gpu-2"):
+        advertised = "580.95.50" if name == wrong_node else "580.95.05"
+        fake.add_node(name, gpus=1, labels=dict.fromkeys(DRIVER, advertised) | RUNTIME)
+    sees(fake, "580.95.05")
+    fake.scenario(REQUIREMENT, "a container sees").assert_failed(f"{wrong_node} has .*580.95.50")
