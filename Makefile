@@ -7,9 +7,10 @@ IMAGE ?=
 BUILDER ?= docker
 KIND ?= kind
 KIND_NAME ?= aiconform
-PARALLEL_PYTEST := $(BIN)/pytest --numprocesses auto --maxprocesses 4
+# The tests that need no cluster run side by side. The others share one lab, so they take turns.
+TEST_WITHOUT_LAB := $(BIN)/pytest -m 'not lab' --numprocesses auto --maxprocesses 4 --dist worksteal
 
-.PHONY: install demo doctor run setup report cleanup image kind-addons check test test-stock-timing test-one-accelerator interop bench soak docs lint
+.PHONY: install demo doctor run setup report cleanup image kind-addons check test test-install test-stock-timing test-one-accelerator interop bench soak docs lint
 
 install: .venv/.installed
 
@@ -39,16 +40,19 @@ kind-addons: install
 
 # Lint, and the tests that need no cluster.
 check: lint
-	$(PARALLEL_PYTEST) --dist worksteal -m 'not lab' $(ARGS)
+	$(TEST_WITHOUT_LAB) $(ARGS)
 
-# The tests that need no cluster run beside the groups that install and build. The others share one lab, and take turns.
 test: .venv/.installed-dev
 ifeq ($(strip $(ARGS)),)
-	$(PARALLEL_PYTEST) --dist loadgroup -m 'not lab or xdist_group'
-	$(BIN)/pytest --durations 10 -m 'lab and not xdist_group'
+	$(TEST_WITHOUT_LAB)
+	$(BIN)/pytest -m 'lab and not install' --durations 10
 else
 	$(BIN)/pytest $(ARGS)
 endif
+
+# The wheel, the image with its in-cluster Job, and starting and stopping the lab. CI runs this after `make test`.
+test-install: .venv/.installed-dev
+	$(BIN)/pytest -m install $(ARGS)
 
 # The healthy lab and its faults in two other shapes. They take too long for CI.
 test-stock-timing test-one-accelerator: .venv/.installed-dev

@@ -173,7 +173,9 @@ RUNS = [
     ),
     FaultRun(
         "named-devices",
-        "variable-grants-by-identity annotation-grants-by-identity variable-grants-holders-all both-modes-same-device",
+        # Every other pod of this run is pinned to a node. One that landed on a new node would count as its work.
+        """variable-grants-by-identity annotation-grants-by-identity variable-grants-holders-all both-modes-same-device
+        autoscaler-grows-every-group""",
         controls=[f"{ACCESS}/The all-devices mount grants nothing (DRA)"],
     ),
     FaultRun(
@@ -225,7 +227,7 @@ RUNS = [
         """overcommit gateway-stale-status hpa-controller-off new-node-device-dead exporter-negative
         partition-overcommitted shared-overcommitted virtual-overcommitted composable-memory-dead""",
         controls=["ai_inference/Changed weights take effect"],
-        timeouts={"quiet": 8},  # the kubelet of a busy node needs seconds to advertise the extra device
+        timeouts={"quiet": 6},  # the kubelet of a busy node needs seconds to advertise the extra device
     ),
     FaultRun(
         "prepare-fails",
@@ -237,11 +239,10 @@ RUNS = [
     ),
     FaultRun(
         "wrong-device",
-        """dra-wrong-device gateway-controller-down gang-logic-off autoscaler-grows-every-group
+        """dra-wrong-device gateway-controller-down gang-logic-off
         exporter-mixes-up-devices operator-only-claims operator-webhook-accepts-all partition-pool-incomplete
         partition-sees-its-parent inference-load-stale composable-grows-on-paper composable-counts-updates-twice""",
         controls=[OPERATOR_IS_HEALTHY],
-        timeouts={"grace": 20},  # for the second new node to advertise its devices
     ),
     # No pod is scheduled while the API server does not serve the version of DRA that the scheduler reads.
     FaultRun("no-apis", "dra-api-off gateway-api-unavailable", controls=[OPERATOR_IS_HEALTHY], timeouts={"api": 2}),

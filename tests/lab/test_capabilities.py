@@ -10,6 +10,7 @@ import yaml
 from aiconform.checklist import CATEGORIES, CATEGORY_OF
 from tests.lab.admission import assert_valid
 from tests.lab.lockdowns import mutating
+from tests.lab.scenarios import assert_passed
 from tests.support import IDLE, LAB_OPTIONS, OPTIONAL, aiconform, eventually
 
 pytestmark = [pytest.mark.lab, pytest.mark.usefixtures("quiet")]
@@ -71,11 +72,11 @@ def test_with_no_config_nothing_passes_that_needs_one_and_nothing_is_attached(la
 @pytest.fixture(scope="module")
 def with_a_picker(lab):
     picker = [{"apiVersion": "v1", "kind": "ConfigMap", "data": {"pool": "$pool", "self": "$picker"}}]
-    return lab.run(INGRESS, config={"inferenceIngress": {"picker": picker}})
+    return lab.run(scenarios=["Requests are routed by model"], config={"inferenceIngress": {"picker": picker}})
 
 
 def test_a_picker_is_made_for_each_pool(with_a_picker):
-    assert with_a_picker.verdicts() == {INGRESS: "passed"}, with_a_picker.output
+    assert_passed(with_a_picker)
     pools = [obj for obj in with_a_picker.applied() if obj["kind"] == "InferencePool"]
     made = {obj["metadata"]["name"]: obj["data"] for obj in with_a_picker.applied() if obj["kind"] == "ConfigMap"}
     assert pools

@@ -115,7 +115,7 @@ def result(lab, run):
     requirements = sorted({text.partition("/")[0] for text in selection(run)})
     lab.clear()
     with lab.broken(*names):
-        return lab.run(*requirements, scenarios=selection(run), config=config, flags=["--jobs=16"])
+        return lab.run(*requirements, scenarios=selection(run), config=config)
 
 
 def check_fault(name, result):

@@ -26,7 +26,7 @@ from tests.lab import imaging
 from tests.lab.scenarios import EACH_MUST, GANG_WAITS, NODE_SCALING, assert_passed
 from tests.support import ROOT, LabHandle, Result, environment, eventually
 
-pytestmark = [pytest.mark.lab, pytest.mark.xdist_group("in-cluster")]
+pytestmark = [pytest.mark.lab, pytest.mark.install]
 IMAGE = images.runner(Config()).name
 SHORT = "driver_runtime_management"  # the requirement that is quickest to pass whole
 ACCOUNT = "--as=system:serviceaccount:aiconform:aiconform"

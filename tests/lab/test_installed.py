@@ -13,7 +13,7 @@ from tests.mishaps.runs import STORES_A_CLAIM
 from tests.mishaps.server import Server
 from tests.support import ROOT, Result, environment
 
-pytestmark = [pytest.mark.lab, pytest.mark.xdist_group("installed")]  # too slow for `make check`
+pytestmark = [pytest.mark.lab, pytest.mark.install]  # `lab` keeps them out of `make check`
 
 
 def sh(*command, **options):

@@ -14,7 +14,7 @@ from tests.in_process import invoke
 from tests.lab.scenarios import NO_POD, assert_passed
 from tests.support import COMMAND, LabHandle, Result, aiconform, environment, eventually
 
-pytestmark = pytest.mark.lab
+pytestmark = [pytest.mark.lab, pytest.mark.install]
 SYSCTLS = ("kernel/panic", "kernel/panic_on_oops", "vm/overcommit_memory", "vm/panic_on_oom", "net/ipv4/ip_forward")
 
 

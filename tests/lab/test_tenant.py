@@ -18,15 +18,17 @@ from tests.support import Result
 
 pytestmark = pytest.mark.lab
 KINDS = "all,configmaps,secrets,resourceclaims,resourceclaimtemplates,gateways,httproutes,gangs,queues,trainings"
-WHOLE = [name for name in LEVELS["1.34"] if name != ACCESS]
-# Isolation starts most of a run's pods, and its other scenarios send the same kinds of request as these.
-ISOLATION = [
+WHOLE = [name for name in LEVELS["1.34"] if name not in (ACCESS, "ai_inference", "ai_service_metrics")]
+# The other three take most of a run's CPU, and their other scenarios send the same kinds of request as these.
+IN_PART = [
+    "ai_inference/Changed weights take effect",
+    "ai_service_metrics/A second replica",
     PLUGIN_POD,
     "The all-devices variable grants nothing (device plugin)",
     "Access is per container, not per pod (DRA)",
     "One holder too many waits (DRA)",
 ]
-MUSTS = [*(f"{name}/" for name in WHOLE), *ISOLATION]
+MUSTS = [*(f"{name}/" for name in WHOLE), *IN_PART]
 # Of each optional capability, the scenarios that need the most permissions.
 CAPABILITIES = [
     "advanced_inference_ingress/Requests are routed by model",
@@ -104,7 +106,9 @@ def test_doctor_misses_no_permission(tenant):
 
 def test_the_musts_pass_with_taints_sidecars_and_restricted_pod_security(locked_down):
     assert_passed(locked_down.result)
-    assert locked_down.result.verdicts() == dict.fromkeys(WHOLE, "passed") | {ACCESS: "inconclusive"}
+    assert locked_down.result.verdicts() == {
+        name: "passed" if name in WHOLE else "inconclusive" for name in LEVELS["1.34"]
+    }
     assert_left_as_it_was(locked_down)
 
 

@@ -55,9 +55,9 @@ class Site:
         """
         asking = []
         if self.has(fault):
-            claims = self.cluster.list("/apis/resource.k8s.io/v1/resourceclaims")
+            claims = self.cluster.list("/apis/resource.k8s.io/v1/resourceclaims", resourceVersion="0")
             words = [request, *(c["metadata"]["name"] for c in claims if f'"{request}"' in json.dumps(c["spec"]))]
-            for pod in self.cluster.list("/api/v1/pods"):
+            for pod in self.cluster.list("/api/v1/pods", resourceVersion="0"):  # from the API server's cache
                 spec = json.dumps(pod["spec"])
                 if f'"{self.node.name}"' in spec and any(f'"{word}"' in spec for word in words):
                     asking.append(json.dumps(pod["status"]))
