@@ -1,12 +1,14 @@
 """Kueue. It admits a whole Job against a quota, and leaves placing the pods to the cluster's scheduler."""
 
+import contextlib
 import re
+import time
 from decimal import Decimal
 
 from aiconform.errors import Inconclusive
 from aiconform.inventory.offers import Form
 from aiconform.kube.objects import Json, amount, condition, explain, is_true, name_of
-from aiconform.kube.wait import NotYet
+from aiconform.kube.wait import NotYet, Timeout
 from aiconform.providers import allowance
 from aiconform.providers.gang.base import SIZE, GangScheduler
 from aiconform.providers.pools import Mode, Pool
@@ -20,6 +22,7 @@ NO_ROOM = re.compile(r"insufficient (unused )?quota for")
 MISFIT = re.compile(r"unavailable in ClusterQueue|doesn't match|untolerated taint|does not support|Inadmissible")
 # Kueue admits nothing that asks for a resource its queue lacks, and a LimitRange may add requests.
 AMPLE = {"cpu": "1k", "memory": "1Pi", "ephemeral-storage": "1Pi", "pods": "100"}
+STATUS_DELAY_SECONDS = 3
 
 
 class Kueue(GangScheduler):
@@ -93,7 +96,7 @@ class Kueue(GangScheduler):
         container = pod["spec"]["containers"][0]
         if resource == "pods":  # few queues count those
             resource, unit = "cpu", amount(container["resources"]["requests"]["cpu"])
-        if (unused := _unused(workspace.read(self._queue), resource)) < SIZE * unit:
+        if (unused := self._settled_unused(resource)) < SIZE * unit:
             raise Inconclusive(f"ClusterQueue {self.borrowed_queue} has only {unused} of {resource} unused")
         container["resources"] = {"requests": {resource: str(unused - devices * unit)}}
         filler = manifest("kueue/workload", version=self.api_version, queue=name_of(self._local), pod=pod["spec"])
@@ -104,6 +107,22 @@ class Kueue(GangScheduler):
                 raise NotYet(", ".join(map(explain, status.get("conditions", []))) or "it has no status")
 
         workspace.wait("the rest of the quota to be reserved", reserved, workspace.timeouts.gang)
+
+    def _settled_unused(self, resource: str) -> Decimal:
+        """Return the unused quota once it stops changing. The status still counts the last scenario for a moment."""
+        workspace = self.workspace
+        unused, since = _unused(workspace.read(self._queue), resource), time.monotonic()
+
+        def settled() -> None:
+            nonlocal unused, since
+            if (latest := _unused(workspace.read(self._queue), resource)) != unused:
+                unused, since = latest, time.monotonic()
+            if time.monotonic() < since + STATUS_DELAY_SECONDS:
+                raise NotYet(f"{unused} of {resource} is unused")
+
+        with contextlib.suppress(Timeout):  # a busy queue never settles, and its latest figure is the best there is
+            workspace.wait("the ClusterQueue's usage to settle", settled, workspace.timeouts.controller)
+        return unused
 
     def enrol(self, name: str, size: int | None) -> Json:
         return {"metadata": {"labels": {QUEUE_LABEL: name_of(self._local)}}}
