@@ -177,6 +177,10 @@ class Stack:
         self.node.restart_kubelet()
         self.node.wait_until(lambda: self._listed("capacity") == 0)
 
+    def wait_for_slices(self):
+        """A kubelet deletes its node's ResourceSlices as it starts, and the DRA driver then publishes them again."""
+        self.node.wait_until(lambda: self.lab.kubectl("get", "resourceslices", "-o", "name"))
+
     def label_node(self, replicas=1):
         """Run GPU Feature Discovery, and put its labels on the node as Node Feature Discovery would."""
         output = "/run/nvidia/labels"

@@ -175,6 +175,7 @@ def test_both_modes_on_the_same_gpus_fail(stack, keep):
         assert "devicePlugin.enabled=false" in remedy
         assert "unless its kubelet is restarted" in remedy
         stack.remove_plugin()
+        stack.wait_for_slices()
     assert_passes(stack, ISOLATION)
 
 
