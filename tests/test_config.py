@@ -95,10 +95,10 @@ def test_unquoted_text_is_read_as_it_was_written(tmp_path):
 @pytest.mark.parametrize("level", ["[{}]", "{{<<: [{}]}}"])
 def test_an_alias_bomb_is_refused_at_once(tmp_path, level):
     lines = ["a0: &a0 {x: y}", *(f"a{n}: &a{n} " + level.format(", ".join([f"*a{n - 1}"] * 9)) for n in range(1, 30))]
-    began = time.process_time()
+    began = time.monotonic()
     with pytest.raises(UsageError, match="with its aliases written out"):
         load(tmp_path, "\n".join(lines))
-    assert time.process_time() - began < 2
+    assert time.monotonic() - began < 2
 
 
 def test_ordinary_aliases_work(tmp_path):

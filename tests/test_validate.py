@@ -125,9 +125,9 @@ BOMB = "".join(f'<!ENTITY e{n} "{f"&e{n - 1};" * 10}">' for n in range(1, 12))
 )
 def test_hostile_xml_is_refused_quickly(tmp_path, content, error):
     answers(document := product())["gang_scheduling"]["evidence"] = ["junit.xml#t"]
-    path, began = written(document, tmp_path, **{"junit.xml": content}), time.process_time()
+    path, began = written(document, tmp_path, **{"junit.xml": content}), time.monotonic()
     assert error in errors(path)[0].text
-    assert time.process_time() - began < 2
+    assert time.monotonic() - began < 2
 
 
 def test_ours_is_stricter_about_a_symbolic_link_that_leads_out(tmp_path):
