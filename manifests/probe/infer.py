@@ -5,7 +5,7 @@ import time
 from collections import Counter
 
 from . import Answer, Json, until
-from .traffic import NO_CONNECTION, ask
+from .traffic import ask, no_address_works
 
 TRIAL = 20
 
@@ -29,13 +29,13 @@ def measure(orders: Json) -> Json:
     def no_way_in() -> str:
         for address in orders["addresses"]:
             replies = (one(address, model) for model in orders["models"])
-            misses[address] = next((f"{address} gave {r}" for r in replies if r not in orders["direct"]), "")
+            misses[address] = next((reply for reply in replies if reply not in orders["direct"]), "")
             if not misses[address]:
                 return ""
-        return "; ".join(misses.values())
+        return "; ".join(f"{address} gave {reply}" for address, reply in misses.items())
 
     if problem := until(soon(), no_way_in):
-        return {"unreachable" if all(NO_CONNECTION in miss for miss in misses.values()) else "unrouted": problem}
+        return no_address_works(problem, list(misses.values()))
     address = next(address for address, miss in misses.items() if not miss)
 
     def unsettled() -> str:

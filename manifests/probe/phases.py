@@ -61,6 +61,7 @@ def run(orders: Json, answer: Answer) -> None:
     try:
         answer(measure(orders))
     except urllib.error.HTTPError as error:
-        answer({"status": error.code, "error": f"{error.url} answered {error.code}: {error.read(300)!r}"})
+        message = f"{error.url} answered {error.code}: {error.read(300)!r}"
+        answer({"status": error.code, "url": error.url, "error": message})
     except (OSError, ValueError, KeyError, TypeError) as error:
         answer({"status": 0, "error": f"{type(error).__name__}: {error}"})

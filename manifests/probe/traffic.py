@@ -36,12 +36,21 @@ def ask(orders: Json, address: str, path: str, headers: dict[str, str] | None = 
     return "a server that is not this run's"
 
 
+def no_address_works(problem: str, replies: list[str]) -> Json:
+    """Return the answer for a gateway that routes no request. `replies` has what each of its addresses gave."""
+    is_unreachable = all(reply.startswith(NO_CONNECTION) for reply in replies)
+    return {"unreachable" if is_unreachable else "unrouted": problem, "replies": replies}
+
+
 def measure(orders: Json) -> Json:
+    last_reply: dict[str, str] = {}  # by address
+
     def first_miss(targets: dict[str, tuple[str, str]]) -> str:
-        replies = ((server, target, ask(orders, *target)) for server, target in targets.items())
-        return next(
-            (f"{target[0]} gave {reply} for {server}" for server, target, reply in replies if reply != server), ""
-        )
+        for server, (address, path) in targets.items():
+            last_reply[address] = ask(orders, address, path)
+            if last_reply[address] != server:
+                return f"{address} gave {last_reply[address]} for {server}"
+        return ""
 
     direct = {server: (address, orders["path"]) for server, address in orders["direct"].items()}
     if problem := until(time.monotonic() + orders["settle_seconds"], lambda: first_miss(direct)):
@@ -57,7 +66,7 @@ def measure(orders: Json) -> Json:
         return "; ".join(misses.values())
 
     if problem := until(time.monotonic() + orders["settle_seconds"], no_way_in):
-        return {"unreachable" if all(NO_CONNECTION in miss for miss in misses.values()) else "unrouted": problem}
+        return no_address_works(problem, [last_reply[address] for address in misses])
     address = next(address for address, miss in misses.items() if not miss)
 
     def unsettled() -> str:

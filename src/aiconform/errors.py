@@ -29,6 +29,17 @@ class Inconclusive(Remediable):
     """The scenario could not be judged. The message says why, and what to do."""
 
 
+class ClusterRefusal(Inconclusive):
+    """A part of the cluster would not do something for the suite, and said why.
+
+    Code that looks for a known cause searches `cluster_message`. The exception's own text is only for people.
+    """
+
+    def __init__(self, *message: object, cluster_message: str = "", remedy: str = "") -> None:
+        super().__init__(*message, remedy=remedy)
+        self.cluster_message = cluster_message
+
+
 class NoController(Inconclusive):
     """A product's API is served, and nothing acts on it. Such a product never outweighs one that runs."""
 

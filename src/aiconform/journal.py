@@ -3,7 +3,7 @@
 import contextlib
 import os
 import time
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
@@ -85,6 +85,10 @@ class Journal:
         self._count()
         self.entry.holding += accelerators
         self._save()
+
+    def note_nodes(self, names: Iterable[str]) -> None:
+        """Record nodes that the evidence names, so that a submission can mask them even after they are gone."""
+        self.scenario.nodes = sorted({*self.scenario.nodes, *names})
 
     def will_make(self, path: str) -> None:
         self.entry.made.append(path)

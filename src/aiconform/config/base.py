@@ -46,12 +46,13 @@ def _is_object(template: dict[str, Any]) -> dict[str, Any]:
     return template
 
 
+UNNAMED = "unnamed"
 Patch = dict[str, JsonValue]
 Template = Annotated[Patch, AfterValidator(_is_object)]
 
 
 class Product(Section):
-    name: Text = "unnamed"
+    name: Text = UNNAMED
     stand_in: bool = False
     PLACEHOLDERS: ClassVar[tuple[str, ...]] = ()
     NOT_FILLED: ClassVar[tuple[str, ...]] = ()  # fields whose own types check their placeholders
@@ -67,6 +68,11 @@ class Product(Section):
         for field, unset in self.TEMPLATES.items():
             placeholders.check(to_camel(field), getattr(self, field), self.PLACEHOLDERS, unset)
         return self
+
+    @property
+    def is_named(self) -> bool:
+        """Whether the config gives the product a name."""
+        return self.name != UNNAMED
 
     def warnings(self) -> list[str]:
         """Return a line for each `$` in a template that may be meant as a placeholder, and is not replaced."""

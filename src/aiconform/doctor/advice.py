@@ -9,7 +9,7 @@ import yaml
 from aiconform.documents import overlay
 from aiconform.kube.objects import Json, name_of
 from aiconform.providers import pools
-from aiconform.providers.nodes import TOLERATE
+from aiconform.providers.nodes import Cause
 from aiconform.providers.pools import Inventory
 from aiconform.report.text import one_line
 
@@ -46,21 +46,25 @@ MIRROR = Advice(
 
 
 def tolerations(nodes: Iterable[Json], inventories: Sequence[Inventory]) -> list[Advice]:
-    blocked = {reason.split()[0] for found in inventories for reason in found.unusable if TOLERATE in reason}
+    unusable = (entry for found in inventories for entry in found.unusable_nodes)
+    blocked = {entry.node for entry in unusable if entry.cause is Cause.UNTOLERATED_TAINT}
     taints = (taint for node in nodes if name_of(node) in blocked for taint in node["spec"]["taints"])
     listed = [{"key": key, "operator": "Exists"} for key in dict.fromkeys(taint["key"] for taint in taints)]
     return [Advice("The taints of accelerator nodes.", {"probe": {"tolerations": listed}})] * bool(listed)
 
 
 def accelerator(inventories: Sequence[Inventory]) -> list[Advice]:
-    unknown = sorted({entry.rpartition(" ")[::2] for found in inventories for entry in found.unknown})
+    resources = sorted({name for found in inventories for name in found.unknown_resources})
+    drivers = sorted({name for found in inventories for name in found.unknown_drivers})
+    if not resources and not drivers:
+        return []
     offers = {
-        "resources": [name for kind, name in unknown if kind == "resource"],
-        "dra": [{"driver": name, "identityAttribute": "uuid"} for kind, name in unknown if kind != "resource"],
+        "resources": resources,
+        "dra": [{"driver": name, "identityAttribute": "uuid"} for name in drivers],
     }
     entry = {"name": "mine", **{key: value for key, value in offers.items() if value}, "devicePaths": ["/dev/accel*"]}
     why = "Keep those that are accelerators, and correct devicePaths and identityAttribute."
-    return [Advice(why, {"accelerators": [entry]})] * bool(unknown)
+    return [Advice(why, {"accelerators": [entry]})]
 
 
 def node_pool(inventories: Sequence[Inventory]) -> Advice:

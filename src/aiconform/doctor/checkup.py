@@ -78,7 +78,7 @@ def _costs(config: Config, tried: dict[str, Readiness], rights: Sequence[Right])
         yield f"fill the pool {config.cluster_autoscaling.pool} and add a node to it, until its autoscaler removes one"
     if outside := [r.title for r in rights if "create" in r.verbs and not r.in_namespace and r.group]:
         yield f"create, where it needs them, outside its namespace: {', '.join(outside)}"
-    has_ray = "robust_controller" in tried and "KubeRay" in tried["robust_controller"].found
+    has_ray = "robust_controller" in tried and "kuberay" in tried["robust_controller"].product_keys
     yield f"pull {' and '.join([images.probe(config).name, *[images.ray(config).name] * has_ray])}"
 
 
@@ -109,7 +109,7 @@ def _common_problems(examination: Examination) -> Iterator[str]:
 
 def _choices(tried: dict[str, Readiness], config: Config) -> Iterator[Advice]:
     if "ai_inference" in tried and not config.gateway.existing:
-        classes = [found.split()[1] for found in tried["ai_inference"].found]
+        classes = tried["ai_inference"].gateway_classes
         why = (
             f"The class of the Gateway to create ({', '.join(classes)}). Or use yours, with `existing: namespace/name`."
         )

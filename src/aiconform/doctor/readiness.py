@@ -32,7 +32,7 @@ from aiconform.providers import (
     webhooks,
 )
 from aiconform.providers.catalog import INSTALLED
-from aiconform.providers.nodes import TOLERATE
+from aiconform.providers.nodes import Cause
 from aiconform.providers.nvidia import LikelyLeak
 from aiconform.providers.pools import Inventory, Mode, Pool
 from aiconform.providers.probes import Probes
@@ -52,6 +52,8 @@ class Readiness:
     problems: list[str] = field(default_factory=list)
     advice: list[Advice] = field(default_factory=list)
     leaks: list[LikelyLeak] = field(default_factory=list)  # they do not keep a run from judging
+    product_keys: list[str] = field(default_factory=list)  # of the products that were found
+    gateway_classes: list[str] = field(default_factory=list)  # that a run would choose among
 
 
 class Examination:
@@ -66,10 +68,11 @@ class Examination:
         """With `everywhere`, a node that a taint keeps the suite off is in the way even if others are not."""
         found = list(map(self.inventory, modes))
         free = [pool for inventory in found for pool in inventory.pools if pool.free]
-        unusable = list(dict.fromkeys(reason for inventory in found for reason in inventory.unusable))
-        if blocking := unusable if not free else [r for r in unusable if everywhere and TOLERATE in r]:
+        unusable = list(dict.fromkeys(entry for inventory in found for entry in inventory.unusable_nodes))
+        tainted = [entry for entry in unusable if everywhere and entry.cause is Cause.UNTOLERATED_TAINT]
+        if blocking := tainted if free else unusable:
             result.advice += advice.tolerations(nodes.every(self.cluster), found)
-            raise Inconclusive("; ".join(blocking[:3]))
+            raise Inconclusive("; ".join(map(str, blocking[:3])))
         if not any(inventory.pools for inventory in found):
             result.advice += advice.accelerator(found)
             raise Inconclusive(
@@ -84,6 +87,7 @@ class Examination:
         """`check` is run for each product, or once to say that there is none. One that is ready is enough."""
         products, obstacles = INSTALLED[requirement](self.cluster, self.config), []
         result.found += [product.name + " (stand-in)" * product.stand_in for product in products]
+        result.product_keys += [product.key for product in products]
         for name in [product.name for product in products] or [""]:
             self.workspace.journal.scenario.product = name
             try:
@@ -105,7 +109,10 @@ class Examination:
 
     def ai_inference(self, result: Readiness) -> None:
         kind = "Gateway" if self.config.gateway.existing else "GatewayClass"
-        result.found += [f"{kind} {name}" for name in gateways.candidates(self.workspace)]
+        names = gateways.candidates(self.workspace)
+        result.found += [f"{kind} {name}" for name in names]
+        if not self.config.gateway.existing:
+            result.gateway_classes = names
 
     def gang_scheduling(self, result: Readiness) -> None:
         self._any_product(result, "gang_scheduling", lambda: gang.find(self.workspace))

@@ -16,10 +16,12 @@ class NotYet(Exception):
     """Raised by a check, with the state that it saw.
 
     With `then`, the state is a bad one that may yet heal: if it lasts for the grace period, `then` is raised.
+    `reason` is Kubernetes' own name for the state, such as ContainerCreating, for code that decides by it.
     """
 
-    def __init__(self, state: str, then: Exception | None = None) -> None:
+    def __init__(self, state: str, then: Exception | None = None, *, reason: str = "") -> None:
         super().__init__(state)
+        self.reason = reason
         self.then = then
 
 

@@ -14,7 +14,7 @@ from aiconform.kube.objects import Json, name_of
 from aiconform.providers import alterations
 from aiconform.providers.holders import inspector
 from aiconform.providers.pools import Pool
-from aiconform.providers.probes import NO_HANDLER, DidNotStart, Probes
+from aiconform.providers.probes import DidNotStart, Probes
 from aiconform.providers.sightings import Sighting
 from aiconform.providers.workspace import Refused
 
@@ -81,7 +81,7 @@ class Attempt:
         try:
             self.pod = self._create(runtime_class, extra, env=env, mounts=mounts)
         except Refused as error:
-            if trick == PLAIN or not POLICY_REFUSAL.search(str(error)):
+            if trick == PLAIN or not POLICY_REFUSAL.search(error.cluster_message):
                 raise
             probes.workspace.observe(f"{self.who} is refused by policy: {error.__cause__}")
 
@@ -139,13 +139,13 @@ class Attempt:
         try:
             sighting = Sighting(who=self.who, **self.probes.answer(self.pod))
         except DidNotStart as error:
-            if self.trick.runtime_class and NO_HANDLER.search(str(error)):
+            if self.trick.runtime_class and error.has_no_handler:
                 self._require_unaltered(self.pod)
                 observe(f"{self.who} is refused by the runtime: {error}")
                 self.can_class_run = False
                 return False
-            is_obeyed = RUNTIME_OBEYED.search(str(error))
-            if not self.bypasses or not (is_obeyed or RUNTIME_REFUSAL.search(str(error))):
+            is_obeyed = RUNTIME_OBEYED.search(error.cluster_message)
+            if not self.bypasses or not (is_obeyed or RUNTIME_REFUSAL.search(error.cluster_message)):
                 return self._did_not_start(error)
             observe(f"{self.who} is refused by the runtime: {error}")
             self._narrow_down_refusal()

@@ -70,7 +70,7 @@ class Deployment:
         seconds = 2 * (timeouts.traffic + timeouts.quiet) + 3 * timeouts.grace
         answer = probes.answer(client, what="a completion", extra_seconds=seconds)
         if error := answer.get("error"):
-            if answer["status"] >= 500 and "/v1/completions" in error:
+            if answer["status"] >= 500 and "/v1/completions" in answer["url"]:
                 raise Violation(f"the deployment's instances are Ready, but it does not serve: {error}")
             raise Inconclusive(f"the deployment could not be asked: {error}. Check {KEY}")
         if answer.get("busy"):

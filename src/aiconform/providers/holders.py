@@ -228,11 +228,11 @@ class Holders:
                 "Read the scheduler's log: it does not count the devices that the node offers.",
             ) from error
         except DidNotStart as error:
-            if (refusal := self.pool.accelerator.refusal) and refusal.search(str(error)):
+            if (refusal := self.pool.accelerator.refusal) and refusal.search(error.cluster_message):
                 raise Inconclusive(
                     f"the device plugin is set up not to serve pods like the suite's: {error}"
                 ) from error
-            if DEVICE_FAILURE.search(str(error)):
+            if DEVICE_FAILURE.search(error.cluster_message):
                 raise Violation(f"a granted accelerator was not delivered: {error}", remedy=NOT_DELIVERED) from error
             raise
         who = f"pod {name_of(holder.pod)}" if container == "probe" else f"container {container}"
@@ -241,7 +241,7 @@ class Holders:
         return sighting
 
     def _require_room(self, holder: Holder, error: NotScheduled) -> None:
-        if self._no_room not in str(error):
+        if self._no_room not in error.cluster_message:
             raise error
         # With a selector, it is the one chosen device that has to be free.
         wanted = self.pool.free if holder.is_particular else holder.count

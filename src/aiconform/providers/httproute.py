@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 from aiconform.errors import Inconclusive
 from aiconform.kube.objects import Json, condition, explain, name_of
@@ -88,11 +88,12 @@ class HttpRoute:
             said = f"the route is accepted, but requests do not reach its servers: {problem}"
             if self.workspace.config.gateway.address:
                 raise Inconclusive(f"{said}. Check that gateway.address is this Gateway's")
-            raise self._blame_unless_policy(said)
+            raise self._blame_unless_policy(said, answer["replies"])
         return answer
 
-    def _blame_unless_policy(self, what: str) -> Exception:
-        if SITE_POLICY.search(what):
+    def _blame_unless_policy(self, what: str, replies: Iterable[str]) -> Exception:
+        """`replies` are the client's: a server's name, or an error such as "HTTP 403"."""
+        if any(map(SITE_POLICY.fullmatch, replies)):
             return Inconclusive(f"{what}. That is a redirect, a login or a rate limit; use a listener without one")
         return self.gateway.blame(what)
 
@@ -106,6 +107,6 @@ class HttpRoute:
         served = {server: counts.get(server, 0) for server in servers}
         if count - sum(served.values()) > TOLERATED_ERRORS * count:
             raise self._blame_unless_policy(
-                f"more than {TOLERATED_ERRORS:.0%} of requests reached no model server: {tally(counts)}"
+                f"more than {TOLERATED_ERRORS:.0%} of requests reached no model server: {tally(counts)}", counts
             )
         return served

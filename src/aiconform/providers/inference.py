@@ -1,6 +1,6 @@
 """InferencePools of model servers behind a Gateway."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 from aiconform.documents import fill, overlay
 from aiconform.errors import Absent, Inconclusive
@@ -57,7 +57,9 @@ class Pools(HttpRoute):
         try:
             pool = workspace.create(wanted)
         except Refused as refusal:
-            raise Inconclusive(f"{refusal}. {NO_PICKER}") if "endpointPickerRef" in refusal.said else refusal from None
+            raise (
+                Inconclusive(f"{refusal}. {NO_PICKER}") if "endpointPickerRef" in refusal.cluster_message else refusal
+            ) from None
         values = {"pool": name_of(pool), "picker": picker["name"], "namespace": workspace.namespace}
         for template in fill(self.settings.picker, values | {"selector": {ROLE: picker["name"]}}):
             workspace.create(overlay(template, {"metadata": {"name": f"{model}-picker"}}))
@@ -68,8 +70,8 @@ class Pools(HttpRoute):
             return Absent(f"the gateway of {self.gateway.controller} does not know {KIND}: {explain(found)}")
         return self._unless_picker(super()._rejection(found))
 
-    def _blame_unless_policy(self, what: str) -> Exception:
-        return self._unless_picker(super()._blame_unless_policy(what))
+    def _blame_unless_policy(self, what: str, replies: Iterable[str]) -> Exception:
+        return self._unless_picker(super()._blame_unless_policy(what, replies))
 
     def _unless_picker(self, blame: Exception) -> Exception:
         """The picker is the user's to describe, so a pool that serves nothing may be the config's fault."""

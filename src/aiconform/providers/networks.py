@@ -113,7 +113,7 @@ class Network:
         try:
             answer = self.probes.answer(pod, extra_seconds=orders.get("seconds", 0))
         except DidNotStart as error:
-            if DEVICE_FAILURE.search(str(error)):
+            if DEVICE_FAILURE.search(error.cluster_message):
                 raise Violation(f"a granted network device was not delivered: {error}") from error
             raise
         added = {key: entry for key, entry in answer["interfaces"].items() if key not in usual}

@@ -96,7 +96,7 @@ class NodeGroup:
                 (self._needed if self._holds_accelerator(pod) else self._worked).add(name)
         members, journal = {name_of(node) for node in found if self._is_member(node)}, self.workspace.journal
         journal.trace("Nodes in the pool", len(members))
-        journal.scenario.nodes = sorted({*journal.scenario.nodes, *members, *self._members_before, *self._strangers})
+        journal.note_nodes([*members, *self._members_before, *self._strangers])
         return members
 
     def _names_accelerator(self, resources: Json) -> bool:

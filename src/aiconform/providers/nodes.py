@@ -2,6 +2,8 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from enum import StrEnum
 
 from aiconform.config import Config
 from aiconform.kube.client import Cluster
@@ -10,13 +12,41 @@ from aiconform.kube.objects import Json, is_true, name_of, quantity
 LIVE = "status.phase!=Succeeded,status.phase!=Failed"
 LEAVING = ("ToBeDeletedByClusterAutoscaler", "karpenter.sh/disrupted")
 INSTANCE_TYPE = "node.kubernetes.io/instance-type"
-TOLERATE = "add it to probe.tolerations in the config"
 MOST_SINGLE_LOOKS = 32
 _KEPT = {
     "metadata": ("name", "uid", "labels"),
     "spec": ("taints", "unschedulable"),
     "status": ("capacity", "allocatable", "nodeInfo"),
 }
+
+
+class Cause(StrEnum):
+    """Why the suite's pods cannot use a node's accelerators."""
+
+    NOT_READY = "not-ready"
+    CORDONED = "cordoned"
+    UNTOLERATED_TAINT = "untolerated-taint"
+    NO_HEALTHY_DEVICE = "no-healthy-device"
+    INCOMPLETE_SLICES = "incomplete-slices"
+    NO_DEVICE_CLASS = "no-device-class"
+    NOT_NODE_LOCAL = "not-node-local"
+
+
+@dataclass(frozen=True)
+class UnusableNode:
+    """A node whose accelerators cannot be tested. Code decides by `cause`; `detail` is only for people."""
+
+    node: str  # empty where the cause is a DRA driver's, on all of its nodes
+    cause: Cause
+    detail: str
+
+    @property
+    def is_usable_by_tenants(self) -> bool:
+        """Whether other pods can still run there: they can tolerate a taint, and need not wait for slices."""
+        return self.cause in (Cause.UNTOLERATED_TAINT, Cause.INCOMPLETE_SLICES)
+
+    def __str__(self) -> str:
+        return f"{self.node} {self.detail}".strip()
 
 
 def every(cluster: Cluster, annotations: Sequence[str] = (), **selectors: str) -> Iterator[Json]:
@@ -90,13 +120,17 @@ def untolerated(node: Json, keys: list[str], config: Config) -> str | None:
     return None
 
 
-def obstacle_at(node: Json, taints: list[str], config: Config) -> str | None:
+def why_unschedulable(node: Json, taints: list[str], config: Config) -> UnusableNode | None:
+    """Return why a pod that tolerates these taint keys cannot be scheduled to the node, or None if it can."""
+    name = name_of(node)
     if not is_true(node.get("status", {}), "Ready"):
-        return "is not Ready"
+        return UnusableNode(name, Cause.NOT_READY, "is not Ready")
     if node["spec"].get("unschedulable") or any(t["key"] in LEAVING for t in node["spec"].get("taints", [])):
-        return "is cordoned"
-    key = untolerated(node, taints, config)
-    return key and f"has the taint {key}; {TOLERATE}"
+        return UnusableNode(name, Cause.CORDONED, "is cordoned")
+    if key := untolerated(node, taints, config):
+        detail = f"has the taint {key}; add it to probe.tolerations in the config"
+        return UnusableNode(name, Cause.UNTOLERATED_TAINT, detail)
+    return None
 
 
 def varied_first(nodes: list[Json]) -> list[Json]:
@@ -113,4 +147,4 @@ def varied_first(nodes: list[Json]) -> list[Json]:
 
 
 def usable(cluster: Cluster, taints: list[str], config: Config) -> list[str]:
-    return [name_of(node) for node in every(cluster) if not obstacle_at(node, taints, config)]
+    return [name_of(node) for node in every(cluster) if not why_unschedulable(node, taints, config)]

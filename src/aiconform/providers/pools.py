@@ -11,7 +11,7 @@ from aiconform.inventory.offers import Form, Offer, Route
 from aiconform.kube.client import ApiError, Cluster
 from aiconform.kube.objects import Json, name_of, quantity
 from aiconform.providers import dra
-from aiconform.providers.nodes import Usage, every, obstacle_at, varied_first
+from aiconform.providers.nodes import Cause, UnusableNode, Usage, every, varied_first, why_unschedulable
 from aiconform.providers.profiles import (
     among,
     declares_sharing,
@@ -21,8 +21,6 @@ from aiconform.providers.profiles import (
     profiles,
     with_resource,
 )
-
-PARTLY = "has only some of its slices from"
 
 
 class Mode(StrEnum):
@@ -71,10 +69,22 @@ class Pool(BaseModel):
 
 class Inventory(BaseModel):
     pools: list[Pool] = []
-    unusable: list[str] = []  # accelerators of this mode that a probe cannot get at, and why
+    unusable_nodes: list[UnusableNode] = []
     uncounted: set[str] = set()  # nodes beyond probe.maxNodes
-    unknown: list[str] = []  # what is offered in this mode that no profile describes
+    unknown_resources: set[str] = set()  # extended resources that no profile describes
+    unknown_drivers: set[str] = set()  # DRA drivers that no profile describes
     fractions: "Inventory | None" = None  # what profiles list only as fractions
+
+    @property
+    def unusable(self) -> list[str]:
+        """A message for each of `unusable_nodes`."""
+        return list(map(str, self.unusable_nodes))
+
+    @property
+    def unknown(self) -> list[str]:
+        """A title for each resource and driver that no profile describes."""
+        resources = [f"resource {name}" for name in sorted(self.unknown_resources)]
+        return resources + [f"DRA driver {name}" for name in sorted(self.unknown_drivers)]
 
     def apart(self) -> "Inventory":
         self.fractions = self.fractions or Inventory()
@@ -97,16 +107,16 @@ def _plugin_pools(cluster: Cluster, config: Config, nodes: list[Json], counted: 
         resources = [r for r, amount in status.get("capacity", {}).items() if "/" in r and quantity(amount)]
         for resource in resources:
             if not (accelerator := with_resource(known, resource)):
-                found.unknown.append(f"resource {resource}")
+                found.unknown_resources.add(resource)
                 continue
             total = quantity(status.get("allocatable", {}).get(resource, "0"))
             fractions = (f for f in accelerator.fractions if among(resource, f.resources))
             kinds = kinds_of(fractions, labels, shared=declares_sharing(node, accelerator, resource))
             into = found if among(resource, accelerator.resources) else found.apart()
-            if obstacle := obstacle_at(node, accelerator.taints, config) or (
-                None if total else f"has no healthy {resource}"
-            ):
-                into.unusable.append(f"{name} {obstacle}")
+            if unschedulable := why_unschedulable(node, accelerator.taints, config):
+                into.unusable_nodes.append(unschedulable)
+            elif not total:
+                into.unusable_nodes.append(UnusableNode(name, Cause.NO_HEALTHY_DEVICE, f"has no healthy {resource}"))
             elif with_room[str(kinds)] < config.probe.max_nodes:
                 unit = total if accelerator.whole_nodes else 1
                 is_alone = not any(among(other, accelerator.resources) for other in resources if other != resource)
@@ -127,7 +137,6 @@ def _plugin_pools(cluster: Cluster, config: Config, nodes: list[Json], counted: 
                 with_room[str(kinds)] += bool(pool.free)
             else:
                 into.uncounted.add(name)
-    found.unknown = sorted(set(found.unknown))
     return found
 
 
@@ -199,17 +208,22 @@ def _dra_pools(cluster: Cluster, config: Config, nodes: list[Json], counted: str
         device_class = offer.device_class or offer.driver
         into = found if offer in accelerator.dra or not offered else found.apart()
         if offered and device_class not in classes:
-            into.unusable.append(f"{offer.driver} has no DeviceClass {device_class}; set deviceClass in the config")
+            detail = f"{offer.driver} has no DeviceClass {device_class}; set deviceClass in the config"
+            into.unusable_nodes.append(UnusableNode("", Cause.NO_DEVICE_CLASS, detail))
             continue
         if None in offered:
-            into.unusable.append(f"{offer.driver} has devices that belong to no one node, which the suite cannot test")
+            detail = f"{offer.driver} has devices that belong to no one node, which the suite cannot test"
+            into.unusable_nodes.append(UnusableNode("", Cause.NOT_NODE_LOCAL, detail))
         with_room: Counter[str] = Counter()
         for node in nodes:
             if not (mine := offered.get(name := name_of(node))):
                 continue
-            partly = any(device.is_partial for device in mine) and f"{PARTLY} {offer.driver}"
-            if obstacle := obstacle_at(node, accelerator.taints, config) or partly:
-                into.unusable.append(f"{name} {obstacle}")
+            if unschedulable := why_unschedulable(node, accelerator.taints, config):
+                into.unusable_nodes.append(unschedulable)
+                continue
+            if any(device.is_partial for device in mine):
+                detail = f"has only some of its slices from {offer.driver}"
+                into.unusable_nodes.append(UnusableNode(name, Cause.INCOMPLETE_SLICES, detail))
                 continue
             labels, is_shared = node["metadata"].get("labels", {}), accelerator.shared or any(d.shareable for d in mine)
             fractions = (f for f in accelerator.fractions if any(offered_by(other, mine[:1]) for other in f.dra))
@@ -244,7 +258,7 @@ def _dra_pools(cluster: Cluster, config: Config, nodes: list[Json], counted: str
             is_second_choice = Form.ON_DEMAND_PARTITION in pool.forms and (name, offer.driver) in offered_whole
             (found.apart() if is_second_choice else into).pools.append(pool)
             with_room[str(kinds)] += bool(free)
-    found.unknown = sorted({f"DRA driver {device.driver}" for device in devices if device.key not in described})
+    found.unknown_drivers = {device.driver for device in devices if device.key not in described}
     return found
 
 

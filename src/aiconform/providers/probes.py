@@ -9,7 +9,7 @@ from typing import Any
 
 from aiconform import images
 from aiconform.documents import overlay
-from aiconform.errors import Inconclusive
+from aiconform.errors import ClusterRefusal, Inconclusive
 from aiconform.kube.client import ApiError
 from aiconform.kube.objects import Json, condition, lingering, name_of
 from aiconform.kube.wait import NotYet, Timeout
@@ -37,11 +37,16 @@ NO_HANDLER = re.compile(
 )  # the last is CRI-O's
 
 
-class DidNotStart(Inconclusive):
-    """The node would not start a probe pod. The message holds the node's own words."""
+class DidNotStart(ClusterRefusal):
+    """The node would not start a probe pod."""
+
+    @property
+    def has_no_handler(self) -> bool:
+        """Whether the container runtime has no handler for the pod's RuntimeClass."""
+        return bool(NO_HANDLER.search(self.cluster_message))
 
 
-class NotScheduled(Inconclusive):
+class NotScheduled(ClusterRefusal):
     """The scheduler keeps refusing a probe pod."""
 
 
@@ -167,8 +172,10 @@ class Probes:
         if (refusal := scheduler_refusal(pod)) is not None:
             # A pod that is tied to no node may be waiting for a new one.
             is_pinned = "matchFields" in str(pod["spec"].get("affinity"))
-            hopeless = NotScheduled(f"pod {name} cannot be scheduled: {refusal}") if is_pinned else None
-            return NotYet(f"unschedulable: {refusal} (for a taint, set probe.tolerations)", hopeless)
+            hopeless = NotScheduled(f"pod {name} cannot be scheduled: {refusal}", cluster_message=refusal)
+            return NotYet(
+                f"unschedulable: {refusal} (for a taint, set probe.tolerations)", hopeless if is_pinned else None
+            )
         inits = pod["status"].get("initContainerStatuses", [])
         stuck = next((s for s in inits if s["state"].get("waiting", {}).get("reason") in PULL_FAILURES), own)
         waiting = stuck.get("state", {}).get("waiting", {})
@@ -179,16 +186,16 @@ class Probes:
             advice += ". For a private registry, set images.pullSecrets"
             return NotYet(said, Inconclusive(f"the image {stuck['image']} will not pull ({said}). {advice}"))
         if waiting.get("reason") in START_FAILURES:
-            return NotYet(said, DidNotStart(f"pod {name} did not start: {said}"))
-        return NotYet(said)
+            return NotYet(said, DidNotStart(f"pod {name} did not start: {said}", cluster_message=said))
+        return NotYet(said, reason=waiting.get("reason", ""))
 
     def _check_events(self, pod: Json) -> None:
         """Some failures to start show only in events. They stay listed after they heal, which a pull shows."""
         events = events_of(self.workspace, name_of(pod))
         complaints = [e for e in events if e.startswith(("FailedPrepareDynamicResources", "FailedCreatePodSandBox"))]
         if complaints and not any(event.startswith("Pull") for event in events):
-            failure = DidNotStart(f"pod {name_of(pod)} did not start: {complaints[-1]}")
-            raise failure if NO_HANDLER.search(complaints[-1]) else NotYet(complaints[-1], failure)
+            failure = DidNotStart(f"pod {name_of(pod)} did not start: {complaints[-1]}", cluster_message=complaints[-1])
+            raise failure if failure.has_no_handler else NotYet(complaints[-1], failure)
 
     def log(self, created: Json, container: str, lines: int = 5) -> tuple[str, Json]:
         """One look at a container: the end of its log and how it ended, if it has. NotYet until it starts."""
@@ -204,7 +211,8 @@ class Probes:
         ended = state.get("terminated", {})
         if ended.get("reason") == "StartError" or (status.get("phase") == "Failed" and not ended.get("startedAt")):
             source = status if status.get("reason") else ended
-            raise DidNotStart(f"pod {name} did not start: {source.get('reason')}: {source.get('message')}")
+            cause = f"{source.get('reason')}: {source.get('message')}"
+            raise DidNotStart(f"pod {name} did not start: {cause}", cluster_message=cause)
         if not ended and "running" not in state:
             raise self._why_waiting(pod, own)
         try:
@@ -226,7 +234,8 @@ class Probes:
                 return dict(json.loads(line.removeprefix(mark)))
         if ended:
             words = " ".join(log.splitlines()[-3:])
-            raise DidNotStart(f"the probe in pod {name} ended ({ended.get('reason')}) without an answer: {words}")
+            message = f"the probe in pod {name} ended ({ended.get('reason')}) without an answer: {words}"
+            raise DidNotStart(message, cluster_message=words)
         raise NotYet("the probe is running, and has not answered")
 
     def answer(self, pod: Json, container: str = "probe", *, what: str = "", extra_seconds: float = 0) -> Json:
@@ -236,9 +245,8 @@ class Probes:
             try:
                 return self.check(pod, container)
             except NotYet as pending:
-                if (
-                    time.monotonic() > prompt_until and str(pending) == "ContainerCreating"
-                ):  # a prompt start needs no such request
+                # A pod that starts promptly costs no request for its events.
+                if time.monotonic() > prompt_until and pending.reason == "ContainerCreating":
                     self._check_events(pod)
                 raise
 

@@ -67,7 +67,7 @@ def detect(cluster: Cluster, providers: Sequence[type[P]], only: str | None) -> 
 
 
 def described(settings: config.Product, kind: str, make: Callable[[Workspace], T]) -> Found[T]:
-    name = f"the {kind} in the config" if settings.name == "unnamed" else settings.name
+    name = f"the {kind} in the config" if not settings.is_named else settings.name
     return Found("described", name, make, settings.stand_in)
 
 

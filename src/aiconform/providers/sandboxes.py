@@ -9,7 +9,7 @@ from aiconform.errors import Absent, Inconclusive, Seen
 from aiconform.kube.objects import Json, name_of
 from aiconform.kube.wait import NotYet
 from aiconform.providers.holders import RUNTIME_CLASSES
-from aiconform.providers.probes import NO_HANDLER, Probes, scheduler_refusal
+from aiconform.providers.probes import DidNotStart, Probes, scheduler_refusal
 from aiconform.providers.workspace import Refused, Workspace
 from aiconform.suite import manifest
 
@@ -135,7 +135,7 @@ def find(probes: Probes) -> Sandbox:
         except Inconclusive as error:
             workspace.observe(said := f"{title(runtime)} could not be tried: {error}")
             is_excused = name_of(runtime) in probes.settings.unusable_runtime_classes
-            is_idle = isinstance(error, Unusable) or NO_HANDLER.search(str(error))
+            is_idle = isinstance(error, Unusable) or (isinstance(error, DidNotStart) and error.has_no_handler)
             doubts += [said] * (not is_excused and (is_claimed or not is_idle))
             continue
         if is_apart:

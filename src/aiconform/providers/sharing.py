@@ -18,7 +18,7 @@ def is_fixed(pool: Pool) -> bool:
 def require_fraction(pool: Pool, sighting: Sighting) -> None:
     for kind in pool.kinds:
         signs = [fraction.seen for fraction in pool.accelerator.fractions if fraction.kind == kind and fraction.seen]
-        is_one = not signs or all(any(sign.search(str(node)) for sign in signs) for node in sighting.reachable)
+        is_one = not signs or all(any(sign.search(node.as_read) for sign in signs) for node in sighting.reachable)
         require(is_one, f"{pool} is advertised as of the kind {kind}, but {sighting}")
 
 

@@ -21,6 +21,11 @@ class DeviceNode(BaseModel):
     kind: str = ""
 
     def __str__(self) -> str:
+        return self.as_read
+
+    @property
+    def as_read(self) -> str:
+        """All that the container read of it. A profile's `seen` pattern searches this, so its layout is fixed."""
         return f"{self.path} ({', '.join(filter(None, [self.state, self.error, self.kind, *self.identities]))})"
 
 

@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 
 from aiconform.config import Config
 from aiconform.documents import overlay
-from aiconform.errors import Inconclusive
+from aiconform.errors import ClusterRefusal, Inconclusive
 from aiconform.journal import Journal
 from aiconform.kube import discovery
 from aiconform.kube.client import ApiError, Cluster
@@ -21,10 +21,8 @@ RUN_LABEL = "aiconform.io/run"
 REFUSALS = (400, 403, 422)
 
 
-class Refused(Inconclusive):
+class Refused(ClusterRefusal):
     """The cluster would not take one of our objects."""
-
-    said = ""  # the cluster's own words
 
 
 def assigned_user(namespace: Json) -> int | None:
@@ -108,9 +106,8 @@ class Territory:
             return self.cluster.create(self._collection(obj), obj, dry_run=dry_run)
         except ApiError as error:
             if error.status in REFUSALS:
-                refusal = Refused(f"the cluster refused a {obj['kind']} that the suite needs: {error.message}")
-                refusal.said = error.message
-                raise refusal from error
+                message = f"the cluster refused a {obj['kind']} that the suite needs: {error.message}"
+                raise Refused(message, cluster_message=error.message) from error
             raise
 
     def ensure_namespace(self) -> Json:

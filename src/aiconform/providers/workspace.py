@@ -92,7 +92,7 @@ class Workspace(Territory):
         try:
             denial = self.try_out(obj, record=False, patient=False)
         except ApiError as error:
-            denial = str(error)
+            denial = error.message
         return not allowance.may_come_free(denial or "")
 
     def _admit(self, obj: Json, *, record: bool, dry_run: bool = False, patient: bool = True) -> Json:
@@ -106,7 +106,8 @@ class Workspace(Territory):
             try:
                 return self._post(sent, dry_run=dry_run)
             except (Refused, ApiError) as error:
-                if patient and allowance.may_come_free(str(error)):
+                denial = error.cluster_message if isinstance(error, Refused) else error.message
+                if patient and allowance.may_come_free(denial):
                     raise NotYet(f"{error}. Raise the quota, or run with -j 1") from error
                 if isinstance(error, Refused) and self._fit(obj, afresh=True) != sent:
                     raise NotYet(str(error)) from error
@@ -131,7 +132,7 @@ class Workspace(Territory):
         try:
             self._admit(obj, record=record, dry_run=True, patient=patient)
         except Refused as refusal:
-            return refusal.said
+            return refusal.cluster_message
         return None
 
     def pods(self, selector: str) -> list[Json]:

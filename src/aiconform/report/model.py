@@ -90,7 +90,7 @@ class Scenario(Model):
     accelerator_seconds: float = 0  # the devices that it reserved, times how long
     steps: list[Step] = []
     traces: dict[str, list[tuple[float, float]]] = {}  # each change of a value: seconds into the scenario, and to what
-    nodes: list[str] = []  # those that it saw come or go
+    nodes: list[str] = []  # those that it leased, or saw come or go
     diagnostics: list[str] = []
 
     def counts_at(self, strictness: Strictness) -> bool:

@@ -90,6 +90,7 @@ def exposed(report: Report, text: str) -> dict[str, list[str]]:
     # An older report lists no nodes, but it pinned pods to them.
     nodes = {*report.cluster.nodes, *(node for scenario in scenarios for node in scenario.nodes)}
     nodes |= set(re.findall(r'"key":"metadata\.name","operator":"In","values":\["([^"]+)"', report.model_dump_json()))
+    # Reports from before scenarios listed all of their nodes name some only in these two sentences.
     nodes |= {*re.findall(r"placed on the new node (\S+)", text), *re.findall(r"(?m)^leased .* on (\S+) \(", text)}
     keys = set(re.findall(r'"([\w.-]+/)[\w.-]+":', report.model_dump_json()))  # of labels, such as kubernetes.io/os
     found = {

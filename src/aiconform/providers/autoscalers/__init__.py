@@ -25,7 +25,7 @@ def installed(cluster: Cluster, config: Config) -> list[Found[Autoscaler]]:
     own: Found[Autoscaler] = products.described(settings, "node autoscaler", found[0].make if found else Autoscaler)
     # Under another label the pool need not be Karpenter's, though its reasons are still read.
     is_known = found and (found[0].key != Karpenter.KEY or settings.label == POOL_LABEL)
-    if settings.name == "unnamed" or (is_known and settings.stand_in):
+    if not settings.is_named or (is_known and settings.stand_in):
         return found[:1] if is_known else [replace(own, name=Autoscaler.NAME)]
     return [own]
 

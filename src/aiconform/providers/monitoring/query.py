@@ -96,5 +96,5 @@ def _parse(key: str, reply: Json) -> list[Series]:
     try:
         return [Series(name, r["metric"], float(r["value"][1])) for r in json.loads(reply["body"])["data"]["result"]]
     except (ValueError, KeyError, TypeError):
-        advice = "Set monitoring.caFile" if "CERTIFICATE_VERIFY_FAILED" in said else "Check monitoring.url"
+        advice = "Set monitoring.caFile" if "CERTIFICATE_VERIFY_FAILED" in reply["body"] else "Check monitoring.url"
         raise NotYet(said, Inconclusive(f"monitoring cannot be queried: {said}. {advice}")) from None

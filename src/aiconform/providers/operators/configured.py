@@ -12,7 +12,7 @@ class Configured(Operator):
 
     def __init__(self, workspace: Workspace, settings: config.Operator) -> None:
         super().__init__(workspace)
-        self.name = self.NAME if settings.name == "unnamed" else settings.name
+        self.name = self.NAME if not settings.is_named else settings.name
         self.settings, self.webhook_advice = settings, settings.webhook_advice
 
     def pods(self) -> list[Json]:

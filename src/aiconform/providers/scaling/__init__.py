@@ -21,7 +21,7 @@ def installed(cluster: Cluster, config: Config) -> list[Found[Scaler]]:
     found: list[Found[Scaler]] = []
     if only != Keda.KEY and (apis := adapter.backends(cluster, config)):
         own: Found[Scaler] = products.described(settings, "metrics adapter", MetricsApis)
-        found.append(replace(own, name=adapter.title(apis)) if settings.name == "unnamed" else own)
+        found.append(replace(own, name=adapter.title(apis)) if not settings.is_named else own)
     scalers: list[type[Scaler]] = [] if found and settings.api and not only else [Keda]
     return found + products.detect(cluster, scalers, only)
 
