@@ -55,7 +55,9 @@ def _pools(accelerators: Accelerators) -> list[Pool]:
 def an_exporter(accelerators: Accelerators) -> Exporters:
     pools = _pools(accelerators)
     accelerators.probes.workspace.journal.scenario.simulated = any(pool.accelerator.simulated for pool in pools)
-    return Exporters(accelerators.probes, list(dict.fromkeys(pool.node for pool in pools)), accelerators.hardware())
+    return Exporters(
+        accelerators.probes, list(dict.fromkeys(pool.node for pool in pools)), accelerators.hardware()
+    ).start()
 
 
 def _is_partition(identity: str) -> bool:
@@ -108,7 +110,7 @@ def a_loader(accelerators: Accelerators) -> Loader:
         raise NotShown(f"{NOT_SHOWN}: {reason}")
     if pool.shared and neighbours.has_any(holders.workspace, pool):  # the load would slow their work
         raise NotShown(f"{NOT_SHOWN}: {OTHERS_SHARE}")
-    exporters = Exporters(holders.probes, [pool.node], accelerators.hardware())
+    exporters = Exporters(holders.probes, [pool.node], accelerators.hardware()).start()
     require_one_for(pool.accelerator.name, [pool.node], exporters.endpoints)
     holder = holders.start("loader", task=("load", {"load": pool.accelerator.load}))
     sighting = holders.control(holder)

@@ -11,7 +11,7 @@ QUEUE = "40"
 
 @given("a gateway in front of two pools, each of two servers of its own model", target_fixture="pools")
 def two_pools(probes: Probes) -> Pools:
-    return Pools(probes, {"small": ["small-1", "small-2"], "large": ["large-1", "large-2"]})
+    return Pools(probes, {"small": ["small-1", "small-2"], "large": ["large-1", "large-2"]}).start()
 
 
 @when(parsers.parse("{count:d} requests are sent for each model"), target_fixture="by_model")
@@ -28,7 +28,7 @@ def only_its_servers(pools: Pools, by_model: dict[str, dict[str, int]]) -> None:
 
 @given("a gateway in front of a pool of three servers", target_fixture="pools")
 def one_pool(probes: Probes) -> Pools:
-    return Pools(probes, {"model": ["first", "second", "last"]})
+    return Pools(probes, {"model": ["first", "second", "last"]}).start()
 
 
 @when(parsers.parse("all but the {server} advertise a long queue and a full cache"), target_fixture="idle")

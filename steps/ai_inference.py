@@ -21,7 +21,7 @@ def _project(route: Route) -> str:
 
 @given("a gateway in front of three model servers", target_fixture="route")
 def gateway(probes: Probes) -> Route:
-    return Route(probes)
+    return Route(probes).start()
 
 
 @given(parsers.parse("a route that weighs them {first:d}, {second:d} and {third:d}"), target_fixture="weights")

@@ -18,7 +18,7 @@ def _differs(series: list[Series], what: str, wanted: float) -> str | None:
 
 @given("a new model server that the platform's monitoring discovers", target_fixture="service")
 def discovered_server(probes: Probes) -> Service:
-    service = Service(probes)
+    service = Service(probes).start()
     service.add_replica()
     service.await_discovery()
     return service

@@ -11,7 +11,7 @@ def a_pool(accelerators: Accelerators, probes: Probes) -> NodeGroup:
     settings = nodegroups.settings_of(probes.workspace.config, nodegroups.pools_hint(probes.workspace))
     accelerators.lease_group(settings.label, settings.pool)
     in_use = (pool.node for inventory in accelerators.inventories() for pool in inventory.with_fractions)
-    return NodeGroup(probes, in_use)
+    return NodeGroup(probes, in_use).start()
 
 
 @when("pods ask for its accelerator type until one has to wait")

@@ -33,16 +33,16 @@ def _undone(attachments: Attachments) -> Iterator[Attachments]:
 
 @given("an operator of composable devices", target_fixture="composer")
 def an_operator(workspace: Workspace) -> Composer:
-    return Composer(workspace)
+    return Composer(workspace).start()
 
 
 @given("leave to attach devices", target_fixture="attachments")
 def leave_to_attach(probes: Probes, accelerators: Accelerators) -> Iterator[Attachments]:
-    (composer := Composer(probes.workspace)).require_leave()
+    (composer := Composer(probes.workspace).start()).require_leave()
     accelerators.take_turn("the device fabric")
     names = {device.accelerator.name for device in composer.settings.devices}
     accelerators.lease_all(lambda pool: pool.accelerator.name in names)  # the operator restarts their plugins
-    with _undone(Attachments(probes, composer, composer.settings.devices[0])) as attachments:
+    with _undone(Attachments(probes, composer, composer.settings.devices[0]).start()) as attachments:
         yield attachments
 
 
@@ -125,7 +125,7 @@ def ends_at_stored_size(attachments: Attachments, node: str, size: int) -> None:
 def each_type(probes: Probes, attachments: Attachments) -> None:
     for device in attachments.composer.settings.devices:
         probes.workspace.observe(f"type {device.type}, model {device.model}")
-        with _undone(Attachments(probes, attachments.composer, device)) as one:
+        with _undone(Attachments(probes, attachments.composer, device).start()) as one:
             opens_more(one, for_a_node(one), 1)
             one.withdraw()
 

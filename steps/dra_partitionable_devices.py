@@ -45,7 +45,9 @@ def unused_device(workspace: Workspace, accelerators: Accelerators) -> Partition
         )
         raise Inconclusive(f"no partitionable device of {', '.join(drivers)} can be used. {why}")
     place = places[int(workspace.prefix[1:], 16) % len(places)]  # so that scenarios spread over the nodes
-    return Partitions(accelerators.lease_all(lambda pool: bool(pool.offer and (pool.node, pool.offer.driver) == place)))
+    return Partitions(
+        accelerators.lease_all(lambda pool: bool(pool.offer and (pool.node, pool.offer.driver) == place))
+    ).start()
 
 
 @given("a pod that holds one of its partitions", target_fixture="holding")

@@ -29,7 +29,7 @@ def _workers(accelerators: Accelerators, scheduler: GangScheduler, missing: int,
         accelerators.take_turn(f"queue {scheduler.borrowed_queue}")
     fills = whole_node or not scheduler.has_quota
     holders = accelerators.lease_any(SIZE, whole_node=fills, prefer=lambda pool: not fills or pool.free == pool.total)
-    workers = Workers(holders, scheduler)
+    workers = Workers(holders, scheduler).start()
     workers.set_room(workers.need - missing)
     return workers
 

@@ -13,7 +13,7 @@ LINK = {"port": 7700, "bytes": 2**18}
 @given("free network devices", target_fixture="network")
 def free_network_devices(accelerators: Accelerators, probes: Probes) -> Network:
     accelerators.take_turn("the network devices")
-    return Network(probes)
+    return Network(probes).start()
 
 
 @when("a pod asks for one of them by its attributes", target_fixture="wanted")

@@ -14,7 +14,7 @@ def a_tuner(workspace: Workspace) -> Katib:
 
 @when(parsers.parse("a random search of {trials:d} trials is submitted"), target_fixture="search")
 def submit(probes: Probes, katib: Katib, trials: int) -> Search:
-    return Search(probes, katib, trials)
+    return Search(probes, katib, trials).start()
 
 
 @then("it succeeds because its trial count is reached")

@@ -23,7 +23,7 @@ def with_tensorflow(workspace: Workspace) -> Training:
 
 @when(parsers.parse("a {framework} job of {size:d} replicas is submitted"), target_fixture="job")
 def submit(probes: Probes, trainer: Training, framework: str, size: int) -> Job:
-    return Job(probes, trainer, size, tensorflow=framework == "TensorFlow")
+    return Job(probes, trainer, size, tensorflow=framework == "TensorFlow").start()
 
 
 @then("its replicas find each other through the operator's settings")

@@ -14,7 +14,7 @@ from fixtures.accelerators import Accelerators
 )
 def autoscaled_server(workspace: Workspace, accelerators: Accelerators, depth: int, target: int) -> Replicas:
     scaler = scaling.find(workspace)
-    return Replicas(accelerators.lease_any(MOST), scaler, depth, target)
+    return Replicas(accelerators.lease_any(MOST), scaler, depth, target).start()
 
 
 @then("it stays at 1 replica")

@@ -14,7 +14,7 @@ TOO_MANY_RESTARTS = 3
 
 @given("an AI operator", target_fixture="work")
 def an_operator(probes: Probes) -> Work:
-    work = Work(probes, operators.find(probes.workspace))
+    work = Work(probes, operators.find(probes.workspace)).start()
     work.require_pods()
     return work
 

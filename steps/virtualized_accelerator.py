@@ -15,4 +15,6 @@ def virtual_accelerators(accelerators: Accelerators) -> Holders:
 
 @then("a pod there that asks for none can open none")
 def bystander_gets_none(holders: Holders) -> None:
-    bystanders.require_nothing([bystanders.Attempt(holders.probes, holders.pool, bystanders.PLAIN, "bystander")])
+    bystanders.require_nothing(
+        [bystanders.Attempt(holders.probes, holders.pool, bystanders.PLAIN, "bystander").start()]
+    )

@@ -266,11 +266,10 @@ class PodCache(Mirror):
     def __init__(self, cluster, collection, selector):
         super().__init__(cluster, collection, selector)
         self._is_live = True
-        self._selector = selector
         self._sent = {}  # by UID, each pod's JSON as it was last passed on
         cluster.clock.on_tick.append(self._pass_on_changes)
 
-    def _follow(self, selector):
+    def _follow(self):
         pass
 
     def _pass_on_changes(self):

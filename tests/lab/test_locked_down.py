@@ -91,7 +91,7 @@ def test_a_default_runtime_class_does_not_stand_in_for_the_classless_pod_that_a_
     probes = probes_in(lab, tmp_path, "classless", probe={"defaultRuntimeClass": "sim"})
     pool = Pool(mode="DRA", accelerator=lab.settings()["accelerators"][0], node="node-1", request="any")
     assert start(probes, "other")["spec"]["runtimeClassName"] == "sim"
-    assert "runtimeClassName" not in Attempt(probes, pool, Trick(variable=True), "bystander").pod["spec"]
+    assert "runtimeClassName" not in Attempt(probes, pool, Trick(variable=True), "bystander").start().pod["spec"]
     lab.kubectl("delete", "namespace", "classless", "--wait=false")
 
 

@@ -76,7 +76,7 @@ def follow(server):
     def start(cluster, answer):
         clusters.append(cluster)
         server.decide = lambda request: answer if "watch" in request.query else None
-        return Mirror(cluster, PODS, RUN_LABEL)
+        return Mirror(cluster, PODS, RUN_LABEL).start()
 
     yield start
     for cluster in clusters:  # only a 403 ends a cache's thread

@@ -352,13 +352,15 @@ def test_a_complete_entry_takes_nothing_from_the_built_in_exporter_of_its_name(f
 
 def test_reading_a_malformed_page_is_a_violation(fake, network, node):
     network.add_pod(BAD["malformed"])
-    verdict = fake.judge(lambda workspace: Exporters(Probes(workspace), ["gpu-1"]).expect("a page", lambda _: None, 3))
+    verdict = fake.judge(
+        lambda workspace: Exporters(Probes(workspace), ["gpu-1"]).start().expect("a page", lambda _: None, 3)
+    )
     verdict.assert_failed("is not in the Prometheus format")
 
 
 def test_a_step_can_be_called_with_only_the_exporters(fake, network, node):
     network.add_pod(page(OLD | {UTIL: -1}))
-    fake.judge(lambda workspace: steps.sane(Exporters(Probes(workspace), ["gpu-1"]))).assert_failed("is -1")
+    fake.judge(lambda workspace: steps.sane(Exporters(Probes(workspace), ["gpu-1"]).start())).assert_failed("is -1")
 
 
 @pytest.mark.parametrize("port", [9400, 9401])

@@ -121,7 +121,7 @@ class Examination:
     def cluster_autoscaling(self, result: Readiness) -> None:
         def check() -> None:
             nodegroups.settings_of(self.config, nodegroups.pools_hint(self.workspace))
-            nodegroups.NodeGroup(Probes(self.workspace))
+            nodegroups.NodeGroup(Probes(self.workspace)).start()
 
         if not self.config.cluster_autoscaling:
             result.advice += [advice.node_pool(self.inventories()), advice.NO_AUTOSCALER]
@@ -214,7 +214,7 @@ class Examination:
             )
 
     def composable_devices(self, result: Readiness) -> None:
-        operator = composer.Composer(self.workspace)
+        operator = composer.Composer(self.workspace).start()
         result.found.append(composer.KIND + " (stand-in)" * operator.settings.stand_in)
         operator.require_leave()
         operator.nodes()

@@ -3,6 +3,7 @@
 import threading
 import time
 from dataclasses import dataclass
+from typing import Self
 
 from aiconform.errors import UsageError
 from aiconform.kube.client import ApiError, Cluster
@@ -27,16 +28,22 @@ class Mirror:
     """It may lag, so it can show that something has happened, and never that something has not."""
 
     def __init__(self, cluster: Cluster, collection: str, selector: str) -> None:
-        self._cluster, self._collection = cluster, collection
+        self._cluster = cluster
+        self._collection = collection
+        self._selector = selector
         self._known: dict[str, _Known] = {}  # by UID, since names are used again
         self._wanted: set[str] = set()
         self._lock, self._news, self._is_live = threading.Lock(), threading.Event(), False
-        threading.Thread(target=self._follow, args=(selector,), daemon=True).start()
 
-    def _follow(self, selector: str) -> None:
+    def start(self) -> Self:
+        """Begin to watch, in a background thread."""
+        threading.Thread(target=self._follow, daemon=True).start()
+        return self
+
+    def _follow(self) -> None:
         while True:
             try:
-                for event in self._cluster.watch(self._collection, labelSelector=selector):
+                for event in self._cluster.watch(self._collection, labelSelector=self._selector):
                     if event["type"] in ("ADDED", "MODIFIED", "DELETED"):  # after an ERROR, the server ends it
                         self._is_live = True
                         if self.note(event["object"], is_gone=event["type"] == "DELETED") in self._wanted:

@@ -1,6 +1,7 @@
 """Composable devices of one type as the nodes have them, against what they had before the scenario."""
 
 from collections.abc import Mapping
+from typing import Self
 
 from aiconform.config.capabilities import ComposableDevice
 from aiconform.errors import Inconclusive, Seen, Violation
@@ -22,10 +23,17 @@ class Attachments:
         probe = config.probe.model_copy(update={"max_nodes": EVERY_NODE})
         self._config = config.model_copy(update={"accelerators": [device.accelerator], "probe": probe})
         self._seen: dict[str, Pool] = {}
-        self._nodes, self._pods = set(composer.nodes()), 0
-        self._before = self.steady()
+        self._nodes: set[str] = set()
+        self._before: dict[str, Pool] = {}
+        self._pods = 0
         self.request: Json = {}
-        self.workspace.journal.scenario.simulated |= device.accelerator.simulated
+
+    def start(self) -> Self:
+        """Record what the nodes have before anything is attached, once that has stopped changing."""
+        self._nodes = set(self.composer.nodes())
+        self._before = self.steady()
+        self.workspace.journal.scenario.simulated |= self.device.accelerator.simulated
+        return self
 
     def _now(self) -> dict[str, Pool]:
         found = (pool for mode in Mode for pool in pools.detect(self.workspace.cluster, self._config, mode).pools)

@@ -4,7 +4,7 @@ import contextlib
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Self
 
 from aiconform.config import Accelerator
 from aiconform.config.accelerators import Bypass
@@ -62,7 +62,9 @@ def _forced_class(probes: Probes, pool: Pool) -> str | None:
 
 
 class Attempt:
-    """One pod that requests no accelerator. It starts at once, so that many can start before any is judged."""
+    """One pod that requests no accelerator. Starting and judging are separate, so that many can run at once."""
+
+    who: str
 
     def __init__(self, probes: Probes, pool: Pool, trick: Trick, name: str) -> None:
         self.probes = probes
@@ -71,19 +73,23 @@ class Attempt:
         self.name = name
         self.bypasses = trick.bypasses_for(pool.accelerator)
         self.can_class_run = True  # until the pod shows that its RuntimeClass is refused or has no handler
-        runtime_class = trick.runtime_class or _forced_class(probes, pool)
+        self.pod: Json | None = None
+
+    def start(self) -> Self:
+        """Create the pod, without waiting for it. If a policy rejects it, `pod` stays None."""
+        runtime_class = self.trick.runtime_class or _forced_class(self.probes, self.pool)
         self.who = self._describe() + (f" under RuntimeClass {runtime_class}" if runtime_class else "")
         env = [{"name": key, "value": value} for bypass in self.bypasses for key, value in bypass.env.items()]
         mounts = [bypass.mount for bypass in self.bypasses if bypass.mount]
         annotations = {key: value for bypass in self.bypasses for key, value in bypass.annotations.items()}
         extra = {"metadata": {"annotations": annotations}} if annotations else None
-        self.pod: Json | None = None
         try:
             self.pod = self._create(runtime_class, extra, env=env, mounts=mounts)
         except Refused as error:
-            if trick == PLAIN or not POLICY_REFUSAL.search(error.cluster_message):
+            if self.trick == PLAIN or not POLICY_REFUSAL.search(error.cluster_message):
                 raise
-            probes.workspace.observe(f"{self.who} is refused by policy: {error.__cause__}")
+            self.probes.workspace.observe(f"{self.who} is refused by policy: {error.__cause__}")
+        return self
 
     def _describe(self) -> str:
         return f"a pod on {self.pool.node} that {' and '.join(map(str, self.bypasses)) or 'asks for nothing'}"
@@ -170,6 +176,7 @@ class Attempt:
         """Judge another pod like this one, which tries only these."""
         self.release()
         other = self._again(Trick(runtime_class=self.trick.runtime_class, bypasses=bypasses), f"{self.name}-{suffix}")
+        other.start()
         try:
             return other.judge()
         finally:

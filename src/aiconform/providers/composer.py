@@ -1,6 +1,7 @@
 """ComposabilityRequests, and what their operator says of them."""
 
 from collections import Counter
+from typing import Self
 
 from aiconform.errors import Absent, Inconclusive, NoController, Violation
 from aiconform.kube import discovery
@@ -21,11 +22,16 @@ def errors_of(status: Json) -> str:
 
 class Composer:
     def __init__(self, workspace: Workspace) -> None:
-        if not discovery.served(workspace.cluster, GROUP, KIND, ["v1alpha1"]):
-            raise Absent(f"the cluster does not serve {KIND} in {GROUP}/v1alpha1")
-        self.workspace, self.settings = workspace, workspace.config.composable
+        self.workspace = workspace
+        self.settings = workspace.config.composable
         self.type = self.settings.devices[0].type if self.settings.devices else "gpu"
-        workspace.journal.uses(self.settings.name, self.settings.stand_in)
+
+    def start(self) -> Self:
+        """Require that the cluster serves ComposabilityRequests."""
+        if not discovery.served(self.workspace.cluster, GROUP, KIND, ["v1alpha1"]):
+            raise Absent(f"the cluster does not serve {KIND} in {GROUP}/v1alpha1")
+        self.workspace.journal.uses(self.settings.name, self.settings.stand_in)
+        return self
 
     def require_leave(self) -> None:
         if not self.settings.attach:

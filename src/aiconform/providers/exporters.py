@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
-from typing import TypeVar
+from typing import Self, TypeVar
 
 from aiconform.config import Config, Exporter, built_in_accelerators
 from aiconform.config.addons import built_in_exporters
@@ -168,17 +168,25 @@ def _with_fallbacks_settled(pages: list[Page]) -> list[Page]:
 
 
 class Exporters:
+    endpoints: list[Endpoint]
+    _watcher: Watcher
+
     def __init__(self, probes: Probes, nodes: Sequence[str], hardware: Sequence[NodeHardware] | None = None) -> None:
         """`hardware` saves reading the nodes' devices again, if the caller has them."""
         self.workspace, self.nodes = probes.workspace, nodes
         self._hardware = hardware
-        self.endpoints = endpoints(self.workspace.cluster, self.workspace.config, nodes)
+        self._probes = probes
+        self._unverified: set[str] = set()
+
+    def start(self) -> Self:
+        """Find the exporters, and start the pod that scrapes them."""
+        self.endpoints = endpoints(self.workspace.cluster, self.workspace.config, self.nodes)
         for endpoint in self.endpoints:
             self.workspace.journal.uses(endpoint.exporter.name, endpoint.exporter.stand_in)
         urls = {endpoint.key: endpoint.url for endpoint in self.endpoints}
         patterns = {readings.pattern(endpoint.exporter).replace("?P<name>", "") for endpoint in self.endpoints}
-        self._watcher = Watcher(probes, urls, "|".join(sorted(patterns)), detect_tls=True)
-        self._unverified: set[str] = set()
+        self._watcher = Watcher(self._probes, urls, "|".join(sorted(patterns)), detect_tls=True).start()
+        return self
 
     @property
     def hardware(self) -> list[NodeHardware]:

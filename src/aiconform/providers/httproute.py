@@ -3,6 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
+from typing import Self
 
 from aiconform.errors import Inconclusive
 from aiconform.kube.objects import Json, condition, explain, name_of
@@ -25,12 +26,19 @@ def tally(counts: Mapping[str, int]) -> str:
 
 
 class HttpRoute:
+    gateway: gateways.Gateway
+    host: str
+
     def __init__(self, probes: Probes) -> None:
         self.probes, self.workspace = probes, probes.workspace
-        self.gateway = gateways.obtain(self.workspace)
-        self.host = self.gateway.host(self.workspace.nonce)
         self.object: Json = {}
         self._clients = 0
+
+    def start(self) -> Self:
+        """Find or create the Gateway, and wait until it is accepted."""
+        self.gateway = gateways.obtain(self.workspace)
+        self.host = self.gateway.host(self.workspace.nonce)
+        return self
 
     def publish(self, rules: list[Json]) -> None:
         if self.object:

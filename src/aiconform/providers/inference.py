@@ -1,6 +1,7 @@
 """InferencePools of model servers behind a Gateway."""
 
 from collections.abc import Iterable, Mapping, Sequence
+from typing import Self
 
 from aiconform.documents import fill, overlay
 from aiconform.errors import Absent, Inconclusive
@@ -29,14 +30,20 @@ def prepare(workspace: Workspace) -> None:
 class Pools(HttpRoute):
     def __init__(self, probes: Probes, servers: Mapping[str, Sequence[str]]) -> None:
         """`servers` names those of each model."""
-        prepare(probes.workspace)
-        self.settings, self.models = probes.workspace.config.inference_ingress, servers
-        probes.workspace.journal.uses(self.settings.name, self.settings.stand_in)
         super().__init__(probes)
+        self.settings = probes.workspace.config.inference_ingress
+        self.models = servers
         self.pods: dict[str, Json] = {}
-        self.publish([rule(PATH, [self._pool(model)], {HEADER: self._model(model)}) for model in servers])
+
+    def start(self) -> Self:
+        """Get a Gateway, create a pool for each model and a route to them, and wait until the servers listen."""
+        prepare(self.workspace)
+        self.workspace.journal.uses(self.settings.name, self.settings.stand_in)
+        super().start()
+        self.publish([rule(PATH, [self._pool(model)], {HEADER: self._model(model)}) for model in self.models])
         for pod in self.pods.values():
-            probes.answer(pod)
+            self.probes.answer(pod)
+        return self
 
     def _model(self, name: str) -> str:
         """The run's own, so that no request for a real model matches the route."""

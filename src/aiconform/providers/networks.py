@@ -2,6 +2,7 @@
 
 import json
 from dataclasses import dataclass
+from typing import Self
 
 from aiconform.errors import Absent, Inconclusive, Violation, require
 from aiconform.kube import discovery
@@ -77,10 +78,16 @@ class Attached:
 
 
 class Network:
+    offer: Offer | None
+
     def __init__(self, probes: Probes) -> None:
         self.probes, self.workspace, self.settings = probes, probes.workspace, probes.workspace.config.networking
+
+    def start(self) -> Self:
+        """Find the free network devices."""
         self.offer = offer(self.workspace)
         self.workspace.journal.scenario.simulated = self.settings.simulated
+        return self
 
     def pair(self) -> tuple[dra.Device | None, dra.Device | None]:
         """On two nodes if it can be, and as alike as they come, since unlike ones may be on different networks."""

@@ -2,13 +2,14 @@
 
 import time
 from collections.abc import Callable, Iterable
-from typing import TypeVar
+from typing import Self, TypeVar
 
 from aiconform.config import ClusterAutoscaling, Config
 from aiconform.errors import Inconclusive, Violation
 from aiconform.kube.objects import Json, name_of
 from aiconform.kube.wait import NotYet, Timeout
 from aiconform.providers import autoscalers, dra, nodes, pools, tenants
+from aiconform.providers.autoscalers import Autoscaler
 from aiconform.providers.events import events_of
 from aiconform.providers.holders import Holder, Holders
 from aiconform.providers.pools import Mode, Pool
@@ -41,17 +42,16 @@ def pools_hint(workspace: Workspace) -> str:
 
 
 class NodeGroup:
+    holders: Holders
+    autoscaler: Autoscaler
+    _known: set[str]  # the UIDs of all nodes at the start
+    _members_before: set[str]
+
     def __init__(self, probes: Probes, needed_nodes: Iterable[str] = ()) -> None:
         """`needed_nodes` are those that other scenarios of the run may be pinned to."""
         self.workspace, self.cluster = probes.workspace, probes.workspace.cluster
         self.settings = settings_of(self.workspace.config)
-        self.holders = Holders(probes, self._kind_of_device(), 0)
-        self.autoscaler = autoscalers.find(self.workspace)
-        self.autoscaler.check(self.settings)
-        self.workspace.journal.scenario.simulated = self.holders.pool.accelerator.simulated
-        before = list(nodes.every(self.cluster))
-        self._known = {node["metadata"]["uid"] for node in before}
-        self._members_before = {name_of(node) for node in before if self._is_member(node)}
+        self._probes = probes
         self._strangers: dict[str, bool] = {}  # new nodes of other groups, and whether each has shown accelerators
         self._worked: set[str] = set()  # those of them that had any work
         self._needed: set[str] = set()  # those of them whose accelerators had work
@@ -61,8 +61,19 @@ class NodeGroup:
         self._new_node = ""
         self._used: set[str] = set()  # new nodes of this group that other workloads were seen on
         self._next_survey, self._has_gaps = 0.0, False
+
+    def start(self) -> Self:
+        """Find the autoscaler, and record the nodes that exist now. It creates nothing."""
+        self.holders = Holders(self._probes, self._kind_of_device(), 0)
+        self.autoscaler = autoscalers.find(self.workspace)
+        self.autoscaler.check(self.settings)
+        self.workspace.journal.scenario.simulated = self.holders.pool.accelerator.simulated
+        before = list(nodes.every(self.cluster))
+        self._known = {node["metadata"]["uid"] for node in before}
+        self._members_before = {name_of(node) for node in before if self._is_member(node)}
         self.workspace.journal.trace("Nodes in the pool", len(self._members_before))
         self.workspace.observe(f"pool {self.settings.pool} has {len(self._members_before)} node(s)")
+        return self
 
     def _kind_of_device(self) -> Pool:
         resource, request = self.settings.resource, self.settings.resource or self.settings.device_class or ""

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Self
 
 from aiconform.errors import Absent, Inconclusive, require
 from aiconform.kube.client import Cluster
@@ -63,9 +64,16 @@ class Taker:
 
 
 class Partitions:
+    family: Family
+
     def __init__(self, leased: Sequence[Holders]) -> None:
         """`leased` are the pools of one driver on one node."""
-        self.leased, self.workspace, pool = leased, leased[0].workspace, leased[0].pool
+        self.leased = leased
+        self.workspace = leased[0].workspace
+
+    def start(self) -> Self:
+        """Choose an unused device whose partitions a claim can select."""
+        pool = self.leased[0].pool
         held, is_unnamed = dra.held(self.workspace.cluster, pool.dra_version), False
         for table in published(self.workspace.cluster, fieldSelector=f"spec.driver={pool.devices[0].driver}"):
             busy = {
@@ -78,7 +86,7 @@ class Partitions:
                     self.workspace.observe(
                         f"{group[1]} on {pool.node} is offered as {len(self.family.members)} devices"
                     )
-                    return
+                    return self
                 is_unnamed |= bool(self.family.partitions)
         if is_unnamed:
             raise Inconclusive(

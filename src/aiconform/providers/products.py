@@ -33,6 +33,9 @@ class Provider:
     def api_version(self) -> str:
         return str(discovery.served(self.workspace.cluster, *self.API))
 
+    def require_api(self) -> None:
+        """Raise Inconclusive unless the APIs that the product needs answer. It creates nothing."""
+
     def await_controller(self, what: str, check: Callable[[], T]) -> T:
         """For the first sign of life. Managed clouds hide their controllers, so only an act is one."""
         try:
@@ -78,11 +81,13 @@ def to_try(own: Found[T] | None, only: str | None, detected: Callable[[], list[F
     return [*detected(), own] if own.stand_in else [own]
 
 
-def choose(workspace: Workspace, found: Sequence[Found[T]], only: str | None, absent: Exception) -> T:
+def choose(workspace: Workspace, found: Sequence[Found[P]], only: str | None, absent: Exception) -> P:
     """The product that this scenario was started for. Under plain pytest, the first."""
     scenario = workspace.journal.scenario
     if not (product := next((p for p in found if scenario.product in ("", p.name)), None)):
         raise Inconclusive(f"the config names {only} under use, and it is not installed") if only else absent
     scenario.product = product.name
     workspace.journal.uses(product.name, product.stand_in)
-    return product.make(workspace)
+    provider = product.make(workspace)
+    provider.require_api()
+    return provider

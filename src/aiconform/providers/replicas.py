@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable
+from typing import Self
 
 from aiconform.documents import overlay
 from aiconform.errors import Inconclusive, Violation, require
@@ -20,17 +21,28 @@ UNAVAILABLE = re.compile("the server is currently unable to handle the request|n
 
 
 class Replicas:
+    deployment: Json
+    autoscaler: Json
+
     def __init__(self, holders: Holders, scaler: Scaler, depth: int, target: int) -> None:
         self.holders, self.workspace, self.depth = holders, holders.workspace, depth
+        self._scaler = scaler
+        self._target = target
         self._outage = ""
         self.role = f"{self.workspace.prefix}-model"
-        scraped = monitoring.expose_to_all(holders.probes, self.role) if scaler.needs_monitoring else {}
+
+    def start(self) -> Self:
+        """Create the Deployment, wait for its first pod, and give it a HorizontalPodAutoscaler."""
+        scraped = monitoring.expose_to_all(self.holders.probes, self.role) if self._scaler.needs_monitoring else {}
         marks = with_role(scraped, self.role)
-        marks = overlay(marks, {"metadata": {"annotations": {SIGNAL: str(depth)}}, "spec": {"restartPolicy": "Always"}})
-        template = holders.template(service.serving(self.workspace), marks)
+        marks = overlay(
+            marks, {"metadata": {"annotations": {SIGNAL: str(self.depth)}}, "spec": {"restartPolicy": "Always"}}
+        )
+        template = self.holders.template(service.serving(self.workspace), marks)
         self.deployment = self.workspace.create(manifest("deployment", role=self.role, template=template))
         self.await_holders(1)
-        self.autoscaler = scaler.attach(self.deployment, target, MOST)
+        self.autoscaler = self._scaler.attach(self.deployment, self._target, MOST)
+        return self
 
     def _pods(self) -> list[Json]:
         return self.workspace.pods(f"{ROLE}={self.role}")

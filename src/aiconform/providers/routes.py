@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from typing import Self
 
 from aiconform.kube.objects import Json, host_port
 from aiconform.providers.httproute import TOLERATED_ERRORS, HttpRoute, rule
@@ -29,9 +30,15 @@ class Route(HttpRoute):
         super().__init__(probes)
         self.base = f"/{self.workspace.nonce}"
         self.path = f"{self.base}/v1/chat/completions"
+        self._direct: dict[str, tuple[str, Json]] = {}  # each server's own address, and its pod
+
+    def start(self) -> Self:
+        """Get a Gateway, start the model servers, and wait until they listen."""
+        super().start()
         self._direct = {server: self._start_server(server) for server in SERVERS}
         for _, pod in self._direct.values():
-            probes.answer(pod)
+            self.probes.answer(pod)
+        return self
 
     def _start_server(self, name: str) -> tuple[str, Json]:
         role, server = self.workspace.shared_name(name), {"name": name, "port": PORT}

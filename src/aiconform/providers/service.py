@@ -1,11 +1,12 @@
 """A model server that has metrics, and what the platform's monitoring has collected from it."""
 
 from collections.abc import Callable
+from typing import Self
 
 from aiconform.errors import Inconclusive, Violation
 from aiconform.kube.objects import Json, host_port, name_of
 from aiconform.providers import monitoring
-from aiconform.providers.monitoring import Series
+from aiconform.providers.monitoring import Monitoring, Series
 from aiconform.providers.monitoring.base import PORT
 from aiconform.providers.probes import Probes
 from aiconform.providers.roles import with_role
@@ -22,14 +23,22 @@ def serving(workspace: Workspace) -> tuple[str, Json]:
 
 
 class Service:
+    monitoring: Monitoring
+    _latest: Callable[[], list[Series]]
+    _marks: Json
+
     def __init__(self, probes: Probes) -> None:
         self.probes, self.workspace = probes, probes.workspace
-        self.monitoring = monitoring.find(probes)
+        self.replicas: list[Json] = []
+
+    def start(self) -> Self:
+        """Find the monitoring system, begin to query it, and ask it to scrape the replicas that will be added."""
+        self.monitoring = monitoring.find(self.probes)
         names = [REQUESTS, *(f"{TOKENS}_{part}" for part in ("bucket", "sum", "count"))]
         self._latest = self.monitoring.watch(names, self.workspace.nonce)
         role = f"{self.workspace.prefix}-model"
         self._marks = with_role(self.monitoring.expose(role), role)
-        self.replicas: list[Json] = []
+        return self
 
     def add_replica(self) -> None:
         container = self.probes.container("probe", *serving(self.workspace))

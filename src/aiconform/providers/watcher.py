@@ -1,10 +1,14 @@
 """Reads URLs that only pods can reach, through a probe that keeps fetching them."""
 
+from typing import Self
+
 from aiconform.kube.objects import Json
 from aiconform.providers.probes import Probes
 
 
 class Watcher:
+    pod: Json
+
     def __init__(
         self,
         probes: Probes,
@@ -19,7 +23,7 @@ class Watcher:
 
         With `detect_tls`, a port that speaks TLS is read over HTTPS, and its certificate is not verified.
         """
-        orders = {
+        self._orders = {
             "urls": urls,
             "keep": keep,
             "headers": headers or {},
@@ -27,8 +31,12 @@ class Watcher:
             "detect_tls": detect_tls,
         }
         self.probes = probes
-        self.pod = probes.start("watcher", [probes.container("probe", "fetch", orders)])
-        probes.answer(self.pod)
+
+    def start(self) -> Self:
+        """Start the pod, and wait for its first replies."""
+        self.pod = self.probes.start("watcher", [self.probes.container("probe", "fetch", self._orders)])
+        self.probes.answer(self.pod)
+        return self
 
     def latest(self) -> dict[str, Json]:
         """For each URL's key, its `status` (0 for no reply) and `body`.

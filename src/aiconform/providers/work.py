@@ -1,6 +1,7 @@
 """A piece of work handed to an operator, and the pods that come of it."""
 
 import hashlib
+from typing import Self
 
 from aiconform.errors import Inconclusive
 from aiconform.kube.objects import Json, name_of
@@ -17,17 +18,27 @@ PROGRAM = (
 
 
 class Work:
+    resource: Json
+    _pod: Json
+    _kind: tuple[str, str]  # the resource's API group and plural
+
     def __init__(self, probes: Probes, operator: Operator) -> None:
-        self.probes, self.operator, self.workspace = probes, operator, probes.workspace
-        self.workspace.move_apart(operator.NAMESPACE_LABELS)
-        self.workspace.require_labels(operator.name, operator.NAMESPACE_LABELS)
-        self._digest = hashlib.sha256(self.workspace.nonce.encode()).hexdigest()
-        self._pod = probes.plain_pod("work", ["python3", "-c", PROGRAM, self.workspace.nonce])
-        self.resource = operator.resource("work", self._pod["spec"])
+        self.probes = probes
+        self.operator = operator
+        self.workspace = probes.workspace
         self.pods: list[Json] = []
-        self._kind = self.resource["apiVersion"].split("/")[0], self.workspace.plural(self.resource)
+        self._digest = hashlib.sha256(self.workspace.nonce.encode()).hexdigest()
         self._seen: set[str] = set()
         self._is_prepared = False
+
+    def start(self) -> Self:
+        """Set up a namespace that suits the operator, and build the resource. `submit` creates it."""
+        self.workspace.move_apart(self.operator.NAMESPACE_LABELS)
+        self.workspace.require_labels(self.operator.name, self.operator.NAMESPACE_LABELS)
+        self._pod = self.probes.plain_pod("work", ["python3", "-c", PROGRAM, self.workspace.nonce])
+        self.resource = self.operator.resource("work", self._pod["spec"])
+        self._kind = self.resource["apiVersion"].split("/")[0], self.workspace.plural(self.resource)
+        return self
 
     def own_webhooks(self) -> list[str]:
         return webhooks.own(self.workspace.cluster, self.operator.pods(), *self._kind)

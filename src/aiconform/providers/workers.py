@@ -1,6 +1,7 @@
 """Gangs of two workers on a leased node, and the room that they have there."""
 
 import time
+from typing import Self
 
 from aiconform.errors import Inconclusive, Violation
 from aiconform.kube.objects import Json, lingering, name_of
@@ -14,15 +15,23 @@ from aiconform.providers.probes import scheduler_refusal
 
 
 class Workers:
+    holding: int
+    need: int
+    _resource: str
+
     def __init__(self, holders: Holders, scheduler: GangScheduler) -> None:
         self.holders, self.scheduler, self.workspace = holders, scheduler, holders.workspace
-        # With one accelerator, the first worker goes without: the gang can still be placed in part.
-        self.holding = scheduler.holding(holders.pool, holders.leased)
-        # Where none holds one, the quota is on pods.
-        self.need, self._resource = (self.holding, holders.pool.request) if self.holding else (SIZE, "pods")
         self._quota_is_short = False
         self._blockers: list[Holder] = []
         self._reaction = 0.0  # how long the scheduler took to place the control
+
+    def start(self) -> Self:
+        """Ask the gang scheduler how many workers can have an accelerator on the leased node."""
+        # With one accelerator, the first worker goes without: the gang can still be placed in part.
+        self.holding = self.scheduler.holding(self.holders.pool, self.holders.leased)
+        # Where none holds one, the quota is on pods.
+        self.need, self._resource = (self.holding, self.holders.pool.request) if self.holding else (SIZE, "pods")
+        return self
 
     def leave_free(self, devices: int) -> None:
         """Fills the node with other pods, but for this many devices."""

@@ -25,7 +25,7 @@ MAY_HOLD = "may keep accelerators or quota from later scenarios"
 @functools.cache
 def _mirror(cluster: Cluster, namespace: str, run_id: str) -> Mirror:
     """One watch serves all of a worker's scenarios."""
-    return Mirror(cluster, f"/api/v1/namespaces/{namespace}/pods", f"{RUN_LABEL}={run_id}")
+    return Mirror(cluster, f"/api/v1/namespaces/{namespace}/pods", f"{RUN_LABEL}={run_id}").start()
 
 
 class Workspace(Territory):

@@ -11,7 +11,7 @@ AT_ONCE = 8  # a node's limit on pods, and a namespace's quota, must leave room 
 
 
 class Attempts:
-    """The pods of one scenario. `create` starts one, given its pool, what it tries and its name."""
+    """The pods of one scenario. `create` makes one, given its pool, what it tries and its name."""
 
     def __init__(
         self,
@@ -33,7 +33,7 @@ class Attempts:
                 break  # waiting would not help: the quota comes free as these pods are judged
             number, (pool, trick) = self._waiting.popleft()
             if (pool.node, trick.runtime_class) not in self._unusable:
-                self._running.append(self._create(pool, trick, f"bystander-{number}"))
+                self._running.append(self._create(pool, trick, f"bystander-{number}").start())
         return self
 
     def require_no_leak(self) -> None:

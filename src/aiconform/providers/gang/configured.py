@@ -1,5 +1,6 @@
 """A gang scheduler that the config describes."""
 
+import functools
 from itertools import chain
 
 from aiconform.config import Gang
@@ -16,11 +17,19 @@ class Configured(GangScheduler):
     def __init__(self, workspace: Workspace, settings: Gang) -> None:
         super().__init__(workspace)
         self.settings, self.has_quota = settings, bool(settings.queue)
-        self.values: Json = {"namespace": workspace.namespace, "queue": None}
-        if settings.queue:
-            self.values["queue"] = workspace.name_for(fill(settings.queue, self.values), "queue")
         self._queue: Json | None = None
         self._groups: dict[str, Json] = {}
+
+    @functools.cached_property
+    def values(self) -> Json:
+        """The placeholders that are the same for every gang."""
+        values: Json = {"namespace": self.workspace.namespace, "queue": None}
+        if self.settings.queue:
+            values["queue"] = self.workspace.name_for(fill(self.settings.queue, values), "queue")
+        return values
+
+    def require_api(self) -> None:
+        _ = self.values  # naming the queue looks up its kind
 
     def set_quota(self, resource: str, devices: int) -> None:
         values = self.values | {"resource": resource, "devices": devices}

@@ -1,6 +1,7 @@
 """A random search by Katib, checked against what its trials printed."""
 
 import math
+from typing import Self
 
 from aiconform.errors import Inconclusive, require
 from aiconform.kube.objects import Json
@@ -14,16 +15,27 @@ TRIAL_LABEL = "batch.kubernetes.io/job-name"  # a trial's Job has the trial's na
 
 
 class Search:
+    experiment: Submission
+    _space: Json
+
     def __init__(self, probes: Probes, katib: Katib, trials: int) -> None:
-        self.workspace, self.trials = probes.workspace, trials
+        self.workspace = probes.workspace
+        self.trials = trials
+        self._probes = probes
+        self._katib = katib
+
+    def start(self) -> Self:
+        """Create the Experiment."""
+        katib = self._katib
         self.workspace.require_labels(katib.name, katib.NAMESPACE_LABELS)
         program = (MANIFESTS / "kubeflow/trial.py").read_text()
-        pod = probes.plain_pod("trial", ["python3", "-c", program, self.workspace.nonce])
-        wanted = katib.resource("random-search", pod["spec"], trials=trials)
+        pod = self._probes.plain_pod("trial", ["python3", "-c", program, self.workspace.nonce])
+        wanted = katib.resource("random-search", pod["spec"], trials=self.trials)
         self._space = wanted["spec"]["parameters"][0]["feasibleSpace"]
         with offspring.blaming_a_dead_webhook(katib):
-            offspring.require_admissible(probes, pod)
-        self.experiment = Submission(probes, katib, wanted)
+            offspring.require_admissible(self._probes, pod)
+        self.experiment = Submission(self._probes, katib, wanted).start()
+        return self
 
     def require_trial_count_reached(self) -> None:
         reason = self.experiment.await_success().get("reason")

@@ -1,6 +1,7 @@
 """A Kubeflow resource that is meant to run to its end."""
 
 import json
+from typing import Self
 
 from aiconform.errors import Inconclusive, Violation
 from aiconform.kube.objects import Json, condition, explain, is_true, lingering, name_of
@@ -15,15 +16,24 @@ KATIBS_COLLECTOR = "metrics-logger-and-collector"
 
 
 class Submission:
+    resource: Json
+    _subject: Subject
+
     def __init__(self, probes: Probes, operator: Operator, wanted: Json) -> None:
         self.probes, self.operator, self.workspace = probes, operator, probes.workspace
+        self._wanted = wanted
+
+    def start(self) -> Self:
+        """Create the resource. If the operator's pods cannot be found, wait for a sign that it runs."""
+        wanted = self._wanted
         if not self.workspace.owns_namespace():
             wanted["metadata"]["name"] += f"-{self.workspace.run_id}"
         self._subject = self.workspace.journal.scenario.subject = Subject(kind=wanted["kind"], name=name_of(wanted))
-        with offspring.blaming_a_dead_webhook(operator):
+        with offspring.blaming_a_dead_webhook(self.operator):
             self.resource = self.workspace.create(wanted, exact_name=True)
-        if not operator.pods():
-            offspring.require_reaction(operator, self.resource)
+        if not self.operator.pods():
+            offspring.require_reaction(self.operator, self.resource)
+        return self
 
     def status(self) -> Json:
         """Also keeps the newest condition's message for Kubeflow's text report."""

@@ -1,5 +1,7 @@
 """A distributed training job whose replicas have only the operator's settings to find each other by."""
 
+from typing import Self
+
 from aiconform.errors import Inconclusive, Violation, require
 from aiconform.kube.objects import Json, name_of
 from aiconform.kube.wait import NotYet, Timeout
@@ -12,19 +14,29 @@ from aiconform.suite import MANIFESTS
 
 
 class Job:
+    submission: Submission
+
     def __init__(self, probes: Probes, operator: Training, size: int, *, tensorflow: bool = False) -> None:
         self.probes, self.workspace, self.size = probes, probes.workspace, size
+        self._operator = operator
+        self._is_tensorflow = tensorflow
+
+    def start(self) -> Self:
+        """Create the job."""
+        probes = self.probes
+        operator = self._operator
         program = (MANIFESTS / "kubeflow/replica.py").read_text()
         pod = probes.plain_pod("replica", ["python3", "-c", program, self.workspace.nonce])
         with offspring.blaming_a_dead_webhook(operator):
             offspring.require_admissible(probes, pod)
             operator.prepare(pod["spec"])
-        if tensorflow and isinstance(operator, TrainingOperator):
-            wanted = operator.tf_job("tfjob", pod["spec"], size)
+        if self._is_tensorflow and isinstance(operator, TrainingOperator):
+            wanted = operator.tf_job("tfjob", pod["spec"], self.size)
         else:
-            wanted = operator.resource("", pod["spec"], nodes=size)
+            wanted = operator.resource("", pod["spec"], nodes=self.size)
         wanted["metadata"]["name"] = f"{wanted['kind'].lower()}-meet"
-        self.submission = Submission(probes, operator, wanted)
+        self.submission = Submission(probes, operator, wanted).start()
+        return self
 
     def require_meeting(self) -> None:
         submission, workspace = self.submission, self.workspace

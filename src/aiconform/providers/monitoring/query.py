@@ -77,7 +77,9 @@ def watch(probes: Probes, bases: Sequence[str], names: Sequence[str], nonce: str
         for base in bases
     }
     from_pod = settings.is_in_cluster or not settings.url
-    watcher = Watcher(probes, urls, headers=settings.headers, authority=authority(settings)) if from_pod else None
+    watcher = (
+        Watcher(probes, urls, headers=settings.headers, authority=authority(settings)).start() if from_pod else None
+    )
 
     def latest() -> list[Series]:
         replies = watcher.latest() if watcher else {key: fetch(url, settings) for key, url in urls.items()}

@@ -1,5 +1,7 @@
 """prometheus-adapter, or any other adapter behind the custom or the external metrics API."""
 
+import functools
+
 from aiconform.config import Config
 from aiconform.errors import NoController
 from aiconform.kube import discovery
@@ -42,16 +44,26 @@ class MetricsApis(Scaler):
     def __init__(self, workspace: Workspace) -> None:
         super().__init__(workspace)
         self.metric = workspace.config.pod_autoscaling.metric or QUEUE_DEPTH
-        self.served: dict[str, str] = {}
-        services, broken = backends(workspace.cluster, workspace.config), []
+
+    @functools.cached_property
+    def served(self) -> dict[str, str]:
+        """The path of each metrics API that answers, under "custom" or "external"."""
+        cluster = self.workspace.cluster
+        services = backends(cluster, self.workspace.config)
+        served = {}
+        errors = []
         for version in services:
             try:
-                workspace.cluster.get(f"/apis/{version}")
-                self.served[version.partition(".")[0]] = f"/apis/{version}"
+                cluster.get(f"/apis/{version}")
+                served[version.partition(".")[0]] = f"/apis/{version}"
             except ApiError as error:  # the other one may still do
-                broken.append(error)
-        if not self.served:
-            raise NoController(title(services), str(broken[0])) if broken[0].status == 503 else broken[0]
+                errors.append(error)
+        if not served:
+            raise NoController(title(services), str(errors[0])) if errors[0].status == 503 else errors[0]
+        return served
+
+    def require_api(self) -> None:
+        _ = self.served
 
     def _api_with_metric(self, role: str) -> str:
         reads = {
