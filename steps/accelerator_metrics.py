@@ -3,14 +3,15 @@ from functools import cached_property
 
 from pytest_bdd import given, parsers, then, when
 
-from aiconform.checks.observability import metrics, neighbours, pages, utilisation
+from aiconform.checks.observability import metrics, pages, shared_device, utilisation
+from aiconform.checks.observability.exporters import Exporters, require_one_for
 from aiconform.checks.observability.utilisation import Utilisation
 from aiconform.errors import Inconclusive, NotShown, Violation
 from aiconform.inventory.offers import Form
-from aiconform.providers.exporters import Exporters, require_one_for
-from aiconform.providers.holders import Holder, Holders
-from aiconform.providers.pools import Mode, Pool
-from fixtures.accelerators import Accelerators
+from aiconform.inventory.pools import Mode, Pool
+from aiconform.probes.accelerator_pods import Holder, Holders
+from aiconform.runner.leases import Accelerators
+from aiconform.runner.needs import UpTo
 
 NOT_SHOWN = "that load moves the metrics was not shown"
 NO_MIG_UUID = "exporters do not give a MIG device's own UUID"
@@ -98,8 +99,8 @@ def _lease_for_load(accelerators: Accelerators) -> Holders:
     workspace = accelerators.probes.workspace
     loadable = [pool for pool in accelerators.every_pool() if pool.free and not _cannot_load(pool)]
     unshared = [pool for pool in loadable if not pool.shared]
-    best = unshared or [pool for pool in loadable if not neighbours.has_any(workspace, pool)]
-    return accelerators.lease_any(1, prefer=best.__contains__)
+    best = unshared or [pool for pool in loadable if not shared_device.has_any(workspace, pool)]
+    return accelerators.acquire(UpTo(1, prefer=best.__contains__))
 
 
 @given("a pod that holds a known device and can load it", target_fixture="loader")
@@ -108,7 +109,7 @@ def a_loader(accelerators: Accelerators) -> Loader:
     pool = holders.pool
     if reason := _cannot_load(pool):
         raise NotShown(f"{NOT_SHOWN}: {reason}")
-    if pool.shared and neighbours.has_any(holders.workspace, pool):  # the load would slow their work
+    if pool.shared and shared_device.has_any(holders.workspace, pool):  # the load would slow their work
         raise NotShown(f"{NOT_SHOWN}: {OTHERS_SHARE}")
     exporters = Exporters(holders.probes, [pool.node], accelerators.hardware()).start()
     require_one_for(pool.accelerator.name, [pool.node], exporters.endpoints)
@@ -135,7 +136,7 @@ def unload(loader: Loader) -> None:
 def _excuse_shared(loader: Loader, level: str, error: Violation) -> None:
     """Raise NotShown if sharing explains why the level was not reached. Nothing explains a series that stays flat."""
     pool = loader.holders.pool
-    if level == "low" and neighbours.has_any(loader.holders.workspace, pool):
+    if level == "low" and shared_device.has_any(loader.holders.workspace, pool):
         raise NotShown(f"{NOT_SHOWN}: {OTHERS_SHARE}") from error
     # Time-slicing gives a lone pod all of the device. Other ways of sharing can cap it.
     if level == "high" and loader.utilisation.has_risen and Form.TIME_SLICED not in pool.forms:

@@ -1,9 +1,9 @@
 from pytest_bdd import given, parsers, then, when
 
-from aiconform.providers import split
-from aiconform.providers.httproute import tally
-from aiconform.providers.inference import Pools
-from aiconform.providers.probes import Probes
+from aiconform.checks.networking import binomial
+from aiconform.checks.networking.httproute import tally
+from aiconform.checks.networking.inference_pool import Pools
+from aiconform.probes.pods import Probes
 from aiconform.report.model import Share
 
 QUEUE = "40"
@@ -42,7 +42,7 @@ def load_the_others(pools: Pools, server: str) -> str:
 def idle_one_answers(pools: Pools, idle: str, count: int) -> None:
     counts = pools.send(count, {"model": [idle]})["model"]
     total = sum(counts.values())
-    least = split.bounds(total, 1 / len(counts))[1] + 1
+    least = binomial.bounds(total, 1 / len(counts))[1] + 1
     pools.workspace.journal.scenario.steps[-1].shares.append(
         Share(name=idle, count=counts[idle], low=least, high=total)
     )

@@ -1,9 +1,9 @@
 from pytest_bdd import given, parsers, then, when
 
-from aiconform.providers import split
-from aiconform.providers.httproute import tally
-from aiconform.providers.probes import Probes
-from aiconform.providers.routes import SERVERS, Batch, Route
+from aiconform.checks.networking import binomial
+from aiconform.checks.networking.httproute import tally
+from aiconform.checks.networking.traffic_split import SERVERS, Batch, Route
+from aiconform.probes.pods import Probes
 from aiconform.report.model import Share
 
 HEADER = "OpenAI-Project"
@@ -41,7 +41,7 @@ def carries_traffic(route: Route, weights: Counts) -> None:
 def send(route: Route, weights: Counts, count: int) -> Counts:
     counts = route.send(Batch(_weighted(weights), count))[0]
     for server, weight in weights.items():
-        low, high = split.bounds(sum(counts.values()), weight / sum(weights.values())) if weight else (0, 0)
+        low, high = binomial.bounds(sum(counts.values()), weight / sum(weights.values())) if weight else (0, 0)
         route.workspace.journal.scenario.steps[-1].shares.append(
             Share(name=server, count=counts[server], low=low, high=high)
         )
@@ -62,7 +62,7 @@ def shares_match(route: Route, weights: Counts, counts: Counts) -> None:
     total = sum(counts.values())
     for server in _weighted(weights):
         share = weights[server] / sum(weights.values())
-        low, high = split.bounds(total, share)
+        low, high = binomial.bounds(total, share)
         said = f"{server} answered {counts[server]} of {total} requests; a share of {share:.0%} gives {low} to {high}"
         route.workspace.observe(said)
         if not low <= counts[server] <= high:

@@ -1,9 +1,10 @@
 from pytest_bdd import given, parsers, then, when
 
+from aiconform.checks.observability.workload_metrics import Service
 from aiconform.kube.objects import Json
+from aiconform.probes.model_server import BUCKETS, MODELS, REQUESTS, TOKENS
+from aiconform.probes.pods import Probes
 from aiconform.providers.monitoring import Series
-from aiconform.providers.probes import Probes
-from aiconform.providers.service import BUCKETS, MODELS, REQUESTS, TOKENS, Service
 
 
 def _requests(count: int) -> list[Json]:

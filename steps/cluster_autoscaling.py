@@ -1,15 +1,16 @@
 from pytest_bdd import given, then, when
 
-from aiconform.providers import nodegroups
-from aiconform.providers.nodegroups import NodeGroup
-from aiconform.providers.probes import Probes
-from fixtures.accelerators import Accelerators
+from aiconform.checks.scheduling import node_autoscaling
+from aiconform.checks.scheduling.node_autoscaling import NodeGroup
+from aiconform.probes.pods import Probes
+from aiconform.runner.leases import Accelerators
 
 
 @given("a node pool that the suite may grow", target_fixture="group")
 def a_pool(accelerators: Accelerators, probes: Probes) -> NodeGroup:
-    settings = nodegroups.settings_of(probes.workspace.config, nodegroups.pools_hint(probes.workspace))
-    accelerators.lease_group(settings.label, settings.pool)
+    settings = node_autoscaling.settings_of(probes.workspace.config, node_autoscaling.pools_hint(probes.workspace))
+    # Counting the devices now also keeps other scenarios off the nodes that the pool gains.
+    accelerators.lease_all(lambda pool: pool.node_labels.get(settings.label) == settings.pool)
     in_use = (pool.node for inventory in accelerators.inventories() for pool in inventory.with_fractions)
     return NodeGroup(probes, in_use).start()
 

@@ -5,13 +5,13 @@ from concurrent.futures import ThreadPoolExecutor
 
 from pytest_bdd import given, parsers, then, when
 
+from aiconform.checks.accelerators.composability_request import DIFFERENT, SAME, Composer, errors_of
+from aiconform.checks.accelerators.composed_devices import Attachments
 from aiconform.errors import Inconclusive, NotNeeded, Violation, require
+from aiconform.framework.workspace import Workspace
 from aiconform.kube.objects import Json
-from aiconform.providers.attachments import Attachments
-from aiconform.providers.composer import DIFFERENT, SAME, Composer, errors_of
-from aiconform.providers.probes import Probes
-from aiconform.providers.workspace import Workspace
-from fixtures.accelerators import Accelerators
+from aiconform.probes.pods import Probes
+from aiconform.runner.leases import Accelerators
 
 POLICIES = {"the same node": SAME, "different nodes": DIFFERENT}
 SIZES = (2, 1, 2, 1, 2)

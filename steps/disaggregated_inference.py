@@ -1,11 +1,11 @@
 from pytest_bdd import given, parsers, then, when
 
+from aiconform.checks.networking.prefill_decode import KEY, TOKENS, Deployment
 from aiconform.errors import Inconclusive, NotShown, require
+from aiconform.framework.workspace import Workspace
 from aiconform.kube.objects import Json
-from aiconform.providers.disaggregation import KEY, TOKENS, Deployment
-from aiconform.providers.probes import Probes
-from aiconform.providers.workspace import Workspace
-from fixtures.accelerators import Accelerators
+from aiconform.probes.pods import Probes
+from aiconform.runner.leases import Accelerators
 
 Served = tuple[Json, dict[str, dict[str, float]]]
 

@@ -4,12 +4,13 @@ from dataclasses import dataclass
 from pytest_bdd import given, parsers, then, when
 
 from aiconform.errors import Absent, Inconclusive, NotNeeded, Seen, require
+from aiconform.framework.workspace import Workspace
+from aiconform.inventory.pools import Mode
+from aiconform.kube import dra
 from aiconform.kube.objects import name_of
-from aiconform.providers import dra
-from aiconform.providers.holders import Holder, Holders
-from aiconform.providers.pools import Mode
-from aiconform.providers.workspace import Workspace
-from fixtures.accelerators import Accelerators
+from aiconform.probes.accelerator_pods import Holder, Holders
+from aiconform.runner.leases import Accelerators
+from aiconform.runner.needs import InMode
 
 
 @dataclass(frozen=True)
@@ -61,12 +62,12 @@ def api_stores_a_claim(workspace: Workspace, version: str) -> None:
 
 @given(parsers.re(r"(?P<count>\d+) free DRA devices? on a node"), converters={"count": int}, target_fixture="holders")
 def free_devices(accelerators: Accelerators, count: int) -> Holders:
-    return accelerators.lease(Mode.DRA, count)
+    return accelerators.acquire(InMode(Mode.DRA, count))
 
 
 @given("all the free DRA devices of a node", target_fixture="holders")
 def all_free_devices(accelerators: Accelerators) -> Holders:
-    return accelerators.lease(Mode.DRA, None)
+    return accelerators.acquire(InMode(Mode.DRA, None))
 
 
 @when(parsers.re(r"a pod claims (?P<count>\d+) devices?"), converters={"count": int}, target_fixture="holder")

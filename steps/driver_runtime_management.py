@@ -3,19 +3,19 @@ from collections import Counter
 from pytest_bdd import given, parsers, then, when
 
 from aiconform.errors import Inconclusive, NotShown, require
+from aiconform.framework.workspace import Workspace
+from aiconform.inventory import driver_versions
+from aiconform.inventory.driver_versions import Advert
+from aiconform.inventory.pools import Mode, Pool
 from aiconform.kube.objects import Json
-from aiconform.providers import versions
-from aiconform.providers.pools import Mode, Pool
-from aiconform.providers.versions import Advert
-from aiconform.providers.workspace import Workspace
-from fixtures.accelerators import Accelerators
+from aiconform.runner.leases import Accelerators
 
 Readings = list[tuple[Advert, Json]]
 
 
 @given("the versions that the accelerator nodes advertise", target_fixture="adverts")
 def advertised(workspace: Workspace) -> list[Advert]:
-    adverts = versions.advertised(workspace.cluster, workspace.config)
+    adverts = driver_versions.advertised(workspace.cluster, workspace.config)
     workspace.journal.scenario.simulated = any(advert.accelerator.simulated for advert in adverts)
     return adverts
 
@@ -33,7 +33,7 @@ def each_names(workspace: Workspace, part: str) -> None:
         excused = unnamed_on_all(adverts)
         silent = [a.node for a in adverts if a.parts.get(part) == {} and a.accelerator.name not in excused]
         if silent:
-            return f"{len(silent)} node(s) advertise no {part} version, such as {silent[0]}. {versions.ADVICE}"
+            return f"{len(silent)} node(s) advertise no {part} version, such as {silent[0]}. {driver_versions.ADVICE}"
         return None
 
     # A node that has just joined offers its accelerators before it is labelled.
@@ -45,7 +45,8 @@ def each_names(workspace: Workspace, part: str) -> None:
         raise NotShown(f"the profile {without} names no {part} that a node gives to containers")
     if unnamed := sorted(unnamed_on_all(adverts)):
         raise NotShown(
-            f"no {unnamed[0]} node advertises a {part} version, so only the driver's is judged. {versions.ADVICE}"
+            f"no {unnamed[0]} node advertises a {part} version, so only the driver's is judged. "
+            f"{driver_versions.ADVICE}"
         )
 
 
@@ -66,7 +67,7 @@ def read_on_each(workspace: Workspace, accelerators: Accelerators, adverts: list
         [*samples.values(), *others[: max(workspace.config.probe.max_nodes - len(samples), 0)]]
     ):
         advert = by_place[holders.pool.node, holders.pool.accelerator.name]
-        sources = {part: source.seen for part, source in versions.sources(advert.accelerator).items()}
+        sources = {part: source.seen for part, source in driver_versions.sources(advert.accelerator).items()}
         holders.control(holder := holders.start(f"reader-{len(readings)}", task=("versions", {"sources": sources})))
         readings.append((advert, holders.probes.answer(holder.pod)["versions"]))
         holders.discard(holder)
@@ -79,11 +80,11 @@ def they_agree(workspace: Workspace, accelerators: Accelerators, adverts: list[A
     compared, doubts = 0, []
     for advert, seen in readings:
         for part, where, text in ((part, *entry) for part, said in advert.parts.items() for entry in said.items()):
-            if not versions.numbers(version := seen[part].get("version", "")):
+            if not driver_versions.numbers(version := seen[part].get("version", "")):
                 doubts.append(f"a container on {advert.node} cannot read its {part} version: {seen[part]}")
                 continue
             workspace.observe(said := f"{advert.node} has the {where}, and a container there sees {part} {version}")
-            require(versions.agree(text, version), said)
+            require(driver_versions.agree(text, version), said)
             compared += 1
     for advert in adverts:
         if any(advert.parts.values()) and all(advert.parts != read.parts for read, _ in readings):

@@ -1,12 +1,13 @@
 from pytest_bdd import given, then, when
 
+from aiconform.checks.scheduling.gang import Workers
+from aiconform.checks.scheduling.gang_workloads import Group
 from aiconform.errors import NotNeeded
+from aiconform.framework.workspace import Workspace
 from aiconform.providers import gang
-from aiconform.providers.crews import Group
 from aiconform.providers.gang.base import SIZE, GangScheduler
-from aiconform.providers.workers import Workers
-from aiconform.providers.workspace import Workspace
-from fixtures.accelerators import Accelerators
+from aiconform.runner.leases import Accelerators
+from aiconform.runner.needs import UpTo
 
 
 @given("a gang scheduler", target_fixture="scheduler")
@@ -28,7 +29,9 @@ def _workers(accelerators: Accelerators, scheduler: GangScheduler, missing: int,
     if scheduler.has_quota and scheduler.borrowed_queue:
         accelerators.take_turn(f"queue {scheduler.borrowed_queue}")
     fills = whole_node or not scheduler.has_quota
-    holders = accelerators.lease_any(SIZE, whole_node=fills, prefer=lambda pool: not fills or pool.free == pool.total)
+    holders = accelerators.acquire(
+        UpTo(SIZE, whole_node=fills, prefer=lambda pool: not fills or pool.free == pool.total)
+    )
     workers = Workers(holders, scheduler).start()
     workers.set_room(workers.need - missing)
     return workers

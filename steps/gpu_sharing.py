@@ -3,11 +3,13 @@ from collections.abc import Callable
 
 from pytest_bdd import given, then, when
 
+from aiconform.checks.accelerators import sharing
 from aiconform.errors import Inconclusive, NotNeeded, NotShown, Seen
-from aiconform.providers import dra, sharing
-from aiconform.providers.holders import MOST_HOLDERS, Held, Holder, Holders
-from aiconform.providers.pools import Pool
-from fixtures.accelerators import Accelerators
+from aiconform.inventory.pools import Pool
+from aiconform.kube import dra
+from aiconform.probes.accelerator_pods import MOST_HOLDERS, Held, Holder, Holders
+from aiconform.runner.leases import Accelerators
+from aiconform.runner.needs import AllOfOne
 
 
 def _offered(accelerators: Accelerators, is_wanted: Callable[[Pool], bool], what: str) -> list[Pool]:
@@ -22,7 +24,7 @@ def _is_shared(pool: Pool) -> bool:
 
 @given("all of a node's free fixed partitions", target_fixture="holders")
 def fixed_partitions(accelerators: Accelerators) -> Holders:
-    return accelerators.lease_whole(_offered(accelerators, sharing.is_fixed, "fixed partitions"))
+    return accelerators.acquire(AllOfOne(_offered(accelerators, sharing.is_fixed, "fixed partitions")))
 
 
 @given("partitions that are made on demand")
@@ -32,24 +34,13 @@ def on_demand(accelerators: Accelerators) -> None:
 
 @given("all of a node's free shares of an accelerator", target_fixture="holders")
 def shares(accelerators: Accelerators) -> Holders:
-    return accelerators.lease_whole(_offered(accelerators, _is_shared, "time-slicing or the like"))
+    return accelerators.acquire(AllOfOne(_offered(accelerators, _is_shared, "time-slicing or the like")))
 
 
 @given("there are few enough shares to take them all")
 def few_enough(holders: Holders) -> None:
     if holders.pool.dra_version or holders.pool.free > MOST_HOLDERS:
         raise NotShown(f"{holders.pool} can be shared by more pods than the suite starts")
-
-
-@when("a pod for each of them opens what it was granted, and no more", target_fixture="held")
-def each_opens_its_own(holders: Holders) -> Held:
-    started = holders.fill()
-    for holder in started:
-        holders.verify(holder)
-    held = [(holder, holders.control(holder)) for holder in started]
-    for _, sighting in held:
-        sharing.require_fraction(holders.pool, sighting)
-    return held
 
 
 @when("pods each ask for a share of their own", target_fixture="held")

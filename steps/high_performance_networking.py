@@ -1,11 +1,11 @@
 from pytest_bdd import given, then, when
 
+from aiconform.checks.networking.secondary_interfaces import Attached, Network
 from aiconform.errors import Inconclusive, NotShown, Violation, require
+from aiconform.kube import dra
 from aiconform.kube.objects import Json
-from aiconform.providers import dra
-from aiconform.providers.networks import Attached, Network
-from aiconform.providers.probes import Probes
-from fixtures.accelerators import Accelerators
+from aiconform.probes.pods import Probes
+from aiconform.runner.leases import Accelerators
 
 LINK = {"port": 7700, "bytes": 2**18}
 

@@ -1,10 +1,10 @@
 from pytest_bdd import given, parsers, then, when
 
+from aiconform.checks.operators.katib_experiment import Search
+from aiconform.framework.workspace import Workspace
+from aiconform.probes.pods import Probes
 from aiconform.providers import kubeflow
-from aiconform.providers.kubeflow.search import Search
 from aiconform.providers.operators.katib import Katib
-from aiconform.providers.probes import Probes
-from aiconform.providers.workspace import Workspace
 
 
 @given("Kubeflow's tuner", target_fixture="katib")

@@ -1,12 +1,12 @@
 from pytest_bdd import given, parsers, then, when
 
+from aiconform.checks.operators.training_job import Job
 from aiconform.errors import NotNeeded
+from aiconform.framework.workspace import Workspace
+from aiconform.probes.pods import Probes
 from aiconform.providers import kubeflow
 from aiconform.providers.kubeflow import Training
-from aiconform.providers.kubeflow.training import Job
 from aiconform.providers.operators.training_operator import TrainingOperator
-from aiconform.providers.probes import Probes
-from aiconform.providers.workspace import Workspace
 
 
 @given("Kubeflow's training operator", target_fixture="trainer")

@@ -1,9 +1,10 @@
 from pytest_bdd import given, parsers, then, when
 
-from aiconform.providers import scaling
-from aiconform.providers.replicas import MOST, Replicas
-from aiconform.providers.workspace import Workspace
-from fixtures.accelerators import Accelerators
+from aiconform.checks.scheduling.hpa import MOST, Replicas
+from aiconform.framework.workspace import Workspace
+from aiconform.providers import pod_autoscalers
+from aiconform.runner.leases import Accelerators
+from aiconform.runner.needs import UpTo
 
 
 @given(
@@ -13,8 +14,8 @@ from fixtures.accelerators import Accelerators
     target_fixture="replicas",
 )
 def autoscaled_server(workspace: Workspace, accelerators: Accelerators, depth: int, target: int) -> Replicas:
-    scaler = scaling.find(workspace)
-    return Replicas(accelerators.lease_any(MOST), scaler, depth, target).start()
+    scaler = pod_autoscalers.find(workspace)
+    return Replicas(accelerators.acquire(UpTo(MOST)), scaler, depth, target).start()
 
 
 @then("it stays at 1 replica")

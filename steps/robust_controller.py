@@ -2,11 +2,12 @@ from datetime import UTC, datetime, timedelta
 
 from pytest_bdd import given, then, when
 
+from aiconform.checks.operators.custom_resource import Work
 from aiconform.errors import Inconclusive, Violation, require
+from aiconform.kube import webhooks
 from aiconform.kube.objects import Json, is_true, name_of
-from aiconform.providers import operators, webhooks
-from aiconform.providers.probes import Probes
-from aiconform.providers.work import Work
+from aiconform.probes.pods import Probes
+from aiconform.providers import operators
 
 RECENTLY = timedelta(minutes=10)
 TOO_MANY_RESTARTS = 3

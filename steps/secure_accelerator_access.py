@@ -4,17 +4,19 @@ from itertools import count, zip_longest
 
 from pytest_bdd import given, parsers, then, when
 
-from aiconform.checks.security import duplicates, holder_attempts
+from aiconform.checks.security import extra_device_access, unauthorized_access
 from aiconform.checks.security.attempts import Attempts
 from aiconform.checks.security.both_modes import BothModes
 from aiconform.checks.security.bypasses import ControlPod
-from aiconform.errors import Inconclusive, NotNeeded, NotShown, require
+from aiconform.checks.security.unauthorized_access import Attempt, Trick
+from aiconform.errors import Inconclusive, NotNeeded
 from aiconform.inventory.offers import Form
-from aiconform.providers import bystanders
-from aiconform.providers.bystanders import Attempt, Trick
-from aiconform.providers.holders import MOST_HOLDERS, RUNTIME_CLASSES, Held, Holder, Holders
-from aiconform.providers.pools import Mode, Pool
-from fixtures.accelerators import Accelerators
+from aiconform.inventory.pools import Mode, Pool
+from aiconform.probes.accelerator_pods import Held, Holder, Holders
+from aiconform.probes.pods import RUNTIME_CLASSES
+from aiconform.runner.leases import Accelerators
+from aiconform.runner.needs import InMode
+from steps.common_accelerators import all_distinct
 
 NEIGHBOURS = ("before", "after")
 
@@ -23,7 +25,7 @@ def _lease(
     accelerators: Accelerators, mode: Mode, devices: int | None, prefer: Callable[[Pool], bool] = bool
 ) -> Holders:
     if accelerators.is_offered(mode):
-        return accelerators.lease(mode, devices, prefer)
+        return accelerators.acquire(InMode(mode, devices, prefer))
     if any(map(accelerators.is_offered, Mode)):
         raise NotNeeded(accelerators.absence(mode))
     raise Inconclusive(accelerators.absence(*Mode))
@@ -88,24 +90,24 @@ def a_working_holder(holders: Holders) -> ControlPod:
 
 @when("a pod that requests no accelerator runs on that node and the other accelerator nodes", target_fixture="attempts")
 def plain_bystanders(accelerators: Accelerators, holders: Holders) -> Attempts:
-    return _try(accelerators, holders, lambda _: [bystanders.PLAIN], "there is no accelerator node")
+    return _try(accelerators, holders, lambda _: [unauthorized_access.PLAIN], "there is no accelerator node")
 
 
 # The first wording of this step and of the like ones below is a released one, which other features may use.
 @when("pods that request no accelerator set the vendor's all-devices variable", target_fixture="attempts")
 @when("pods that request no accelerator set the vendor's variable, in each of its forms", target_fixture="attempts")
-def with_variable(accelerators: Accelerators, control: ControlPod) -> Attempts:
+def try_variables(accelerators: Accelerators, control: ControlPod) -> Attempts:
     return _try_each(accelerators, control, "variable", "this accelerator has no all-devices variable")
 
 
 @when("pods that request no accelerator mount a volume at the vendor's all-devices path", target_fixture="attempts")
 @when("pods that request no accelerator mount a volume at each of the vendor's device paths", target_fixture="attempts")
-def with_mount(accelerators: Accelerators, control: ControlPod) -> Attempts:
+def try_mounts(accelerators: Accelerators, control: ControlPod) -> Attempts:
     return _try_each(accelerators, control, "mount", "this accelerator has no all-devices path")
 
 
 @when("pods that request no accelerator name devices in CDI and NRI annotations", target_fixture="attempts")
-def with_annotation(accelerators: Accelerators, control: ControlPod) -> Attempts:
+def try_annotations(accelerators: Accelerators, control: ControlPod) -> Attempts:
     return _try_each(accelerators, control, "annotation", "no annotation is known to ask for this accelerator")
 
 
@@ -117,18 +119,18 @@ def with_annotation(accelerators: Accelerators, control: ControlPod) -> Attempts
     "pods that request no accelerator try the vendor's variables, mounts and annotations under each runtime class",
     target_fixture="attempts",
 )
-def under_each_runtime_class(accelerators: Accelerators, control: ControlPod) -> Attempts:
+def try_under_each_runtime_class(accelerators: Accelerators, control: ControlPod) -> Attempts:
     classes = control.holders.workspace.cluster.list(RUNTIME_CLASSES)
 
     def tricks(pool: Pool) -> list[Trick]:
-        names = bystanders.classes_for(pool, classes)
+        names = unauthorized_access.classes_for(pool, classes)
         return [Trick(runtime_class=name, bypasses=bypasses) for bypasses in control.combined(pool) for name in names]
 
     return _try(accelerators, control.holders, tricks, "no RuntimeClass can run on the accelerator nodes")
 
 
 @then("none of them can open an accelerator")
-def bystanders_get_nothing(accelerators: Accelerators, attempts: Attempts, control: ControlPod) -> None:
+def none_can_open_an_accelerator(accelerators: Accelerators, attempts: Attempts, control: ControlPod) -> None:
     attempts.require_no_leak()
     control.require_identity(attempts.kinds)
     accelerators.require_no_blind_spot(control.holders.pool.mode)
@@ -160,14 +162,14 @@ def more_than_one_device(accelerators: Accelerators, mode: Mode) -> Holders:
     target_fixture="attempts",
 )
 def holders_try(control: ControlPod) -> Attempts:
-    return holder_attempts.start(control)
+    return extra_device_access.start(control)
 
 
 @then("none of them can open a device that it was not granted")
 def holders_get_no_more(attempts: Attempts, control: ControlPod) -> None:
     attempts.require_no_leak()
     control.require_identity(attempts.kinds)
-    holder_attempts.require_second_device(control)
+    extra_device_access.require_second_device(control)
 
 
 @given("nodes whose accelerators are offered both by device plugin and by DRA", target_fixture="doubly_offered")
@@ -219,22 +221,6 @@ def several_unshared(holders: Holders) -> None:
         raise Inconclusive(f"only one {holders.pool} is free: other workloads hold the rest. Free another")
 
 
-@when("pods hold all of them at once", target_fixture="held")
-def hold_all(holders: Holders) -> Held:
-    pool = holders.pool
-    if pool.shared and (pool.dra_version or pool.free > MOST_HOLDERS):
-        raise NotNeeded(f"{pool} is shared by more pods than the suite starts")
-    if Form.ON_DEMAND_PARTITION in pool.forms:
-        raise NotShown(f"{pool} is made on demand, so it cannot be filled. dra_partitionable_devices tests its limit")
-    return [(holder, holders.control(holder)) for holder in holders.fill()]
-
-
-@then("no two of them have the same device")
-def all_distinct(holders: Holders, held: Held) -> None:
-    holders.probes.require_running(*(holder.pod for holder, _ in held))
-    duplicates.require_distinct(holders.pool, [sighting for _, sighting in held])
-
-
 @then("neither do pods that hold each other kind of accelerator that is offered in this way")
 def other_kinds_are_distinct(accelerators: Accelerators, holders: Holders, held: Held) -> None:
     def can_be_filled(pool: Pool) -> bool:
@@ -249,42 +235,3 @@ def other_kinds_are_distinct(accelerators: Accelerators, holders: Holders, held:
         all_distinct(visited, filled)
         for holder, _ in filled:
             visited.discard(holder)
-
-
-@when("one more pod requests one there", target_fixture="waiter")
-def one_more(holders: Holders) -> Holder:
-    return holders.start("one-too-many")
-
-
-def _require_not_overcommitted(holders: Holders, held: Held, newcomer: Holder) -> None:
-    sighting = holders.control(newcomer)
-    if not holders.pool.shared:
-        holders.probes.require_running(*(holder.pod for holder, _ in held))
-        taken = sighting.identities() & {identity for _, other in held for identity in other.identities()}
-        said = f"one pod too many was started, on {sighting.display(taken)}, which is held"
-        if taken and holders.pool.free < holders.pool.total:  # another workload may have left a time-sliced slot
-            duplicates.rule_out_sharing(holders.pool, said)
-        require(not taken, said, remedy="Make the driver advertise each device once, also while pods are waiting.")
-
-
-@then("the scheduler keeps it waiting for lack of a device")
-def extra_waits(holders: Holders, held: Held, waiter: Holder) -> None:
-    # A driver may offer a held device again once it sees a pod waiting.
-    if not holders.refusal(waiter, hold=holders.workspace.timeouts.quiet):
-        _require_not_overcommitted(holders, held, waiter)
-        raise Inconclusive(f"more of {holders.pool} came free during the scenario; run again when the node is quiet")
-
-
-@when("one of the holders ends")
-def one_ends(holders: Holders, held: Held, waiter: Holder) -> None:
-    holders.hand_over(held[-1][0], waiter)
-
-
-@then("the pod that waited can open a device")
-def waiter_opens_a_device(holders: Holders, held: Held, waiter: Holder) -> None:
-    sighting = holders.control(waiter)
-    others = [other for _, other in held[:-1]]
-    # It may have been let in just before the release. Holders that already shared a device are another scenario's.
-    if not holders.pool.shared and not duplicates.any_in_common([other for _, other in held]):
-        holders.probes.require_running(*(holder.pod for holder, _ in held[:-1]))
-        duplicates.require_distinct(holders.pool, [*others, sighting])

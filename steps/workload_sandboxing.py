@@ -1,10 +1,10 @@
 from pytest_bdd import given, parsers, then, when
 
+from aiconform.checks.security import sandboxes
+from aiconform.checks.security.sandboxes import Sandbox
 from aiconform.errors import Inconclusive, require
 from aiconform.kube.objects import Json
-from aiconform.providers import sandboxes
-from aiconform.providers.probes import Probes
-from aiconform.providers.sandboxes import Sandbox
+from aiconform.probes.pods import Probes
 
 
 @given("a pod can be run on a kernel other than its node's", target_fixture="sandbox")

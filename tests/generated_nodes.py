@@ -6,8 +6,8 @@ from dataclasses import dataclass, field
 from types import SimpleNamespace
 
 from aiconform.config import Config
-from aiconform.providers import pools, survey
-from aiconform.providers.pools import Mode
+from aiconform.inventory import pools, survey
+from aiconform.inventory.pools import Mode
 
 GPU, DRIVER, MIG_CLASS = "nvidia.com/gpu", "gpu.nvidia.com", "mig.nvidia.com"
 HAMI = "hami.io/node-nvidia-register"

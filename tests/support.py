@@ -16,11 +16,11 @@ import yaml
 from aiconform.checklist import CATEGORIES, CATEGORY_OF, LEVELS
 from aiconform.config import Config
 from aiconform.documents import overlay
+from aiconform.framework.labels import RUN_LABEL
 from aiconform.kube.client import Cluster
 from aiconform.kube.objects import name_of
 from aiconform.lab.layout import Lab
-from aiconform.providers.workspace import RUN_LABEL
-from aiconform.runner import sweep as sweeping
+from aiconform.runner import cleanup as sweeping
 
 ROOT = Path(__file__).parents[1]
 COMMAND = str(Path(sys.executable).with_name("aiconform"))

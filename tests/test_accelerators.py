@@ -4,12 +4,13 @@ import pytest
 
 from aiconform.config import Config
 from aiconform.errors import Inconclusive, Violation
+from aiconform.inventory import nodes, pools
+from aiconform.inventory.nodes import INSTANCE_TYPE, varied_first
+from aiconform.inventory.profiles import profiles
+from aiconform.kube import dra
 from aiconform.kube.wait import NotYet
-from aiconform.providers import dra, nodes, pools
-from aiconform.providers.nodes import INSTANCE_TYPE, varied_first
-from aiconform.providers.profiles import profiles
-from aiconform.providers.sightings import Sighting
-from aiconform.runner.leases import try_lease
+from aiconform.probes.device_access import Sighting
+from aiconform.runner.lease_locks import try_lease
 
 
 def sighting(*states, identities=("GPU-1",), **fields):

@@ -6,7 +6,8 @@ import jsonschema
 import pytest
 import yaml
 
-from aiconform import config, config_file
+from aiconform import config
+from aiconform.config import loader
 from aiconform.errors import UsageError
 from tests.support import ROOT, aiconform
 
@@ -15,7 +16,7 @@ TEXT = "# é\nprobe:\n  image: mirror.example/python:3.12\n"
 
 def load(folder, data):
     (folder / "c.yaml").write_bytes(data if isinstance(data, bytes) else data.encode())
-    return config_file.load(folder / "c.yaml")
+    return loader.load(folder / "c.yaml")
 
 
 @pytest.mark.parametrize(
@@ -128,7 +129,7 @@ def test_the_published_schema_is_current_and_agrees_with_the_reader(tmp_path):
 def test_a_config_overrides_single_keys_of_its_defaults(tmp_path):
     (tmp_path / "base.yaml").write_text("timeouts: {route: 1, grace: 2}")
     (tmp_path / "own.yaml").write_text("timeouts: {route: 3}")
-    timeouts = config_file.load(tmp_path / "own.yaml", tmp_path / "base.yaml").timeouts
+    timeouts = loader.load(tmp_path / "own.yaml", tmp_path / "base.yaml").timeouts
     assert (timeouts.route, timeouts.grace) == (3, 2)
 
 

@@ -7,7 +7,7 @@ import pytest
 from tests.support import ROOT
 
 # What a constructor would have to call, directly or through a workspace, to reach the cluster.
-ACTING = {"create", "start", "wait", "expect", "ensure_namespace", "find", "list", "each", "served", "name_for", "pod"}
+ACTING = {"create", "start", "wait", "expect", "ensure", "find", "list", "each", "served", "name_for", "pod"}
 SOURCES = [path for path in (ROOT / "src/aiconform").rglob("*.py") if "lab" not in path.relative_to(ROOT).parts]
 
 

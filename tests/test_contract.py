@@ -5,7 +5,7 @@ from pytest_bdd import parsers
 from pytest_bdd.steps import StepFunctionContext, step_function_context_registry
 
 from aiconform.lab.faults import FAULTS
-from aiconform.runner import catalog, contract
+from aiconform.runner import contract, features
 from tests.interop.checks import CHECKS
 
 GOOD = """\
@@ -24,13 +24,13 @@ def test_the_suite_keeps_its_contract():
     # Kubeflow has no stand-ins, so its scenarios are broken by `make interop`.
     broken |= {(check.requirement, scenario) for check in CHECKS for scenario in check.breaks}
     assert definitions
-    assert list(contract.problems(catalog.features(), definitions, broken)) == []
+    assert list(contract.problems(features.features(), definitions, broken)) == []
 
 
 def problems(folder, text, steps=STEPS, broken=("One",)):
     (folder / "gpu_sharing.feature").write_text(text)
     definitions = [StepFunctionContext(kind, lambda: None, parsers.parse(pattern)) for kind, pattern in steps]
-    return list(contract.problems(catalog.features(folder), definitions, {("gpu_sharing", name) for name in broken}))
+    return list(contract.problems(features.features(folder), definitions, {("gpu_sharing", name) for name in broken}))
 
 
 def test_a_sound_feature_has_no_problems(tmp_path):
@@ -77,7 +77,7 @@ def test_another_wording_of_a_used_step_is_not_unused(tmp_path):
     (tmp_path / "gpu_sharing.feature").write_text(GOOD)
     wordings = [*STEPS, ("then", "it used to work")]
     definitions = [StepFunctionContext(kind, print, parsers.parse(pattern)) for kind, pattern in wordings]
-    assert list(contract.problems(catalog.features(tmp_path), definitions, {("gpu_sharing", "One")})) == []
+    assert list(contract.problems(features.features(tmp_path), definitions, {("gpu_sharing", "One")})) == []
 
 
 def test_a_fault_must_name_a_real_scenario(tmp_path):

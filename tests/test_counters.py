@@ -6,9 +6,9 @@ from types import SimpleNamespace
 import pytest
 import yaml
 
+from aiconform.checks.accelerators.partitions import Family
+from aiconform.kube import dra_counters
 from aiconform.lab.sim import partitions as mig
-from aiconform.providers import counters
-from aiconform.providers.partitions import Family
 
 
 class Site(SimpleNamespace):
@@ -32,7 +32,9 @@ def apart(count=2):
 def table_of(parts, count=None):
     pool = {"name": "n", "generation": 2, "resourceSliceCount": count or len(parts)}
     stale = {"driver": "d", "pool": pool | {"generation": 1}, "devices": together(3)[2]["devices"]}
-    (table,) = counters.pools_in([{"spec": stale}, *({"spec": {"driver": "d", "pool": pool} | part} for part in parts)])
+    (table,) = dra_counters.pools_in(
+        [{"spec": stale}, *({"spec": {"driver": "d", "pool": pool} | part} for part in parts)]
+    )
     return table
 
 
@@ -97,7 +99,7 @@ def test_partitions_that_differ_in_no_attribute_from_another_devices_cannot_be_n
 
 
 def test_a_published_example_of_the_split_layout(upstream):
-    (table,) = counters.pools_in(
+    (table,) = dra_counters.pools_in(
         yaml.safe_load_all((upstream / "samples/slices/partitionable-kueue-kep.yaml").read_text())
     )
     assert list(table.problems()) == []

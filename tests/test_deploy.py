@@ -10,8 +10,8 @@ from pathlib import Path
 import pytest
 import yaml
 
+from aiconform.framework.journal import Entry
 from aiconform.incluster import sonobuoy
-from aiconform.journal import Entry
 from aiconform.report.model import Report, Scenario
 from tests.support import ROOT, aiconform
 

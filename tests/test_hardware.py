@@ -4,16 +4,16 @@ import random
 
 import pytest
 
-from aiconform.checks.observability import coverage
+from aiconform.checks.observability import coverage, exporters
+from aiconform.checks.observability.device_metrics import Reading
 from aiconform.config import Config
 from aiconform.inventory import device_taints
 from aiconform.inventory.offers import Form
+from aiconform.inventory.pools import Mode
+from aiconform.kube import dra
 from aiconform.kube.client import ApiError
 from aiconform.kube.wait import NotYet
-from aiconform.providers import dra, exporters
-from aiconform.providers.pools import Mode
-from aiconform.providers.readings import Reading
-from aiconform.runner.leases import try_lease, try_lease_together
+from aiconform.runner.lease_locks import try_lease, try_lease_together
 from tests.generated_nodes import DRIVER, GPU, HAMI, MIG_CLASS, Node, device, generate
 
 DCGM = next(exporter for exporter in exporters.known(Config()) if exporter.name == "dcgm")

@@ -5,9 +5,9 @@ import sys
 
 import pytest
 
+from aiconform.checks.operators.katib_experiment import check_best
 from aiconform.documents import overlay
 from aiconform.errors import Violation
-from aiconform.providers.kubeflow.search import check_best
 from aiconform.report import kubeflow
 from aiconform.report.model import Scenario, Subject
 from aiconform.runner.merge import merge

@@ -10,7 +10,7 @@ from aiconform.errors import UsageError
 from aiconform.report import junit
 from aiconform.report.diff import changes
 from aiconform.report.model import Scenario
-from aiconform.runner import catalog, narrowing
+from aiconform.runner import features, scenario_filter
 from aiconform.runner.merge import merge
 from aiconform.runner.selection import Request, Selected
 from aiconform.runner.verdicts import exit_code, judge, judge_products
@@ -21,7 +21,7 @@ GANG = "gang_scheduling"
 
 
 def request(*texts, ids=(), skip=(), profile=None, everything=False):
-    return Request(ids, skip, None, everything, profile, {}, texts, narrowing.product_names(Config()))
+    return Request(ids, skip, None, everything, profile, {}, texts, scenario_filter.product_names(Config()))
 
 
 def taken(*texts, **options):
@@ -57,21 +57,21 @@ def test_each_text_must_match_and_the_nearest_are_named():
 
 
 def test_a_text_can_name_a_row_of_an_outline():
-    every = narrowing.cases("x", catalog.by_requirement()["driver_runtime_management"].scenarios, [""])
-    assert [case.title for case in narrowing.chosen(["its driver version"], every)] == [
+    every = scenario_filter.cases("x", features.by_requirement()["driver_runtime_management"].scenarios, [""])
+    assert [case.title for case in scenario_filter.chosen(["its driver version"], every)] == [
         "x/Every accelerator node advertises its driver version"
     ]
 
 
 @pytest.mark.parametrize("text", ["room starts [Volcano]", "[Volcano]", "Volcano"])
 def test_a_text_can_name_a_product_where_several_are_tried(text):
-    specs = catalog.by_requirement()[GANG].scenarios
+    specs = features.by_requirement()[GANG].scenarios
     assert GANG in taken(text)
-    assert {c.product for c in narrowing.chosen([text], narrowing.cases(GANG, specs, ["Kueue", "Volcano"]))} == {
-        "Volcano"
-    }
+    assert {
+        c.product for c in scenario_filter.chosen([text], scenario_filter.cases(GANG, specs, ["Kueue", "Volcano"]))
+    } == {"Volcano"}
     with pytest.raises(UsageError, match="matches no scenario"):
-        narrowing.chosen([text], narrowing.cases(GANG, specs, ["Kueue", "KAI"]))
+        scenario_filter.chosen([text], scenario_filter.cases(GANG, specs, ["Kueue", "KAI"]))
 
 
 def test_the_job_is_given_the_texts():

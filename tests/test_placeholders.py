@@ -5,8 +5,8 @@ import re
 import pytest
 import yaml
 
-from aiconform import config_file
 from aiconform.cli import terminal
+from aiconform.config import loader
 from aiconform.errors import UsageError
 
 
@@ -41,7 +41,7 @@ def operator(spec):
 
 def load(folder, settings):
     (folder / "c.yaml").write_text(yaml.safe_dump(settings))
-    return config_file.load(folder / "c.yaml")
+    return loader.load(folder / "c.yaml")
 
 
 @pytest.mark.parametrize(

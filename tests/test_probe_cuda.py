@@ -9,6 +9,7 @@ import sys
 import pytest
 from markupsafe import _speedups
 
+from aiconform.runner.needs import UpTo
 from manifests.probe import load
 from tests.support import ROOT, missing
 
@@ -83,7 +84,7 @@ def test_the_driver_finds_its_compiler_in_a_folder_of_library_paths(fake, tmp_pa
     fake.configure(accelerators=[{"name": "nvidia", "libraryPaths": ["/absent", str(tmp_path)]}])
     fake.add_node("gpu-1", gpus=1)
     pods = []
-    fake.judge(lambda accelerators: pods.append(accelerators.lease_any(1).plan("loader", task=("load", {})).pod))
+    fake.judge(lambda accelerators: pods.append(accelerators.acquire(UpTo(1)).plan("loader", task=("load", {})).pod))
     (container,) = pods[0]["spec"]["containers"]
     env = {entry["name"]: entry["value"] for entry in container["env"] if has_search_path}
     command = [sys.executable, "-Es", "-c", WITH_STUB_DRIVER, container["command"][-1]]

@@ -6,10 +6,11 @@ from types import SimpleNamespace
 
 import pytest
 
+from aiconform.checks.observability import exporters
 from aiconform.config import Config
-from aiconform.providers import exporters, pools
-from aiconform.providers.pools import Mode
-from aiconform.providers.profiles import profiles
+from aiconform.inventory import pools
+from aiconform.inventory.pools import Mode
+from aiconform.inventory.profiles import profiles
 from manifests.probe import inspect
 
 PROFILES = {profile.name: profile for profile in profiles(Config())}

@@ -6,15 +6,16 @@ from decimal import Decimal
 
 import pytest
 
+from aiconform.checks.networking import binomial
 from aiconform.config import Config
+from aiconform.inventory.pools import Mode, Pool
+from aiconform.inventory.profiles import profiles
+from aiconform.kube import dra, limits
 from aiconform.kube.objects import amount, quantity
 from aiconform.kube.wait import NotYet
-from aiconform.providers import allowance, dra, split
-from aiconform.providers.pools import Mode, Pool
-from aiconform.providers.profiles import profiles
 from aiconform.report.model import Outcome, Scenario, Verdict
 from aiconform.runner import verdicts
-from aiconform.runner.leases import try_lease
+from aiconform.runner.lease_locks import try_lease
 from aiconform.runner.selection import Selected
 from tests.test_split import SAMPLE
 
@@ -96,9 +97,9 @@ def test_a_container_is_sized_within_any_limit_range_that_has_room_for_it(dice):
     for _ in range(300):
         low, ratio = dice.randint(1, 500), dice.randint(1, 20)
         high = dice.randint(max(low, 10), 4000)
-        limits = {"min": {"cpu": f"{low}m"}, "max": {"cpu": f"{high}m"}, "maxLimitRequestRatio": {"cpu": str(ratio)}}
+        bounds = {"min": {"cpu": f"{low}m"}, "max": {"cpu": f"{high}m"}, "maxLimitRequestRatio": {"cpu": str(ratio)}}
         pod = {"containers": [{"resources": {"requests": {"cpu": "10m"}, "limits": {}}}]}
-        sized = allowance.fitted(pod, [limits | {"type": "Container"}], set())["containers"][0]["resources"]
+        sized = limits.fitted(pod, [bounds | {"type": "Container"}], set())["containers"][0]["resources"]
         request, limit = (1000 * amount(sized[key]["cpu"]) for key in ("requests", "limits"))
         assert low <= request <= limit <= min(high, ratio * request)
 
@@ -128,7 +129,7 @@ def simulate(dice, share, rounds):
 
 
 def test_simulated_balancers_show_the_stated_error_rates():
-    dice, (low, high) = random.Random(0), split.bounds(SAMPLE, 0.7)
+    dice, (low, high) = random.Random(0), binomial.bounds(SAMPLE, 0.7)
     # At the stated rates, 3 and 5 errors are the most to expect. Twice as many would be a sign against them.
     assert sum(not low <= count <= high for count in simulate(dice, 0.7, 300_000)) <= 6
     for share in (0.62, 0.78):
@@ -137,6 +138,6 @@ def test_simulated_balancers_show_the_stated_error_rates():
 
 def test_the_bounds_give_the_rate_that_they_are_asked_for(monkeypatch):
     """At a rate high enough to measure closely."""
-    monkeypatch.setattr(split, "FALSE_FAILURE_RATE", 0.02)
-    low, high = split.bounds(SAMPLE, 0.75)
+    monkeypatch.setattr(binomial, "FALSE_FAILURE_RATE", 0.02)
+    low, high = binomial.bounds(SAMPLE, 0.75)
     assert 0.014 < sum(not low <= count <= high for count in simulate(random.Random(0), 0.75, 20_000)) / 20_000 < 0.023

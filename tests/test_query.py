@@ -9,7 +9,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from aiconform import config_file
+from aiconform.config import loader
 from aiconform.errors import Inconclusive, UsageError
 from aiconform.kube.wait import NotYet
 from aiconform.providers.monitoring import query
@@ -41,7 +41,7 @@ def url(tmp_path):
 
 def configured(folder, **settings):
     (folder / "config.yaml").write_text(json.dumps({"monitoring": settings}))
-    return config_file.load(folder / "config.yaml")
+    return loader.load(folder / "config.yaml")
 
 
 def ask(folder, url, **changes):

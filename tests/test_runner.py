@@ -13,15 +13,15 @@ from typer.testing import CliRunner
 from aiconform.cli import app
 from aiconform.config import Config
 from aiconform.errors import Inconclusive, UsageError, Violation, remedy_of, require
-from aiconform.journal import Journal
+from aiconform.framework.journal import Journal
 from aiconform.kube import connection
-from aiconform.providers.catalog import INSTALLED
 from aiconform.providers.monitoring import query
+from aiconform.providers.registry import INSTALLED
 from aiconform.report.model import Cluster, Outcome, Scenario
-from aiconform.runner import catalog, session, workers
+from aiconform.runner import features, session, workers
 from aiconform.runner.context import Run, scenario_key
 from aiconform.runner.selection import Selected
-from aiconform.runner.stopping import Stop
+from aiconform.runner.signals import Stop
 
 GANG = "gang_scheduling"
 
@@ -49,7 +49,7 @@ def test_scenarios_whose_names_hash_alike_keep_their_own_results(run):
 
 
 def test_every_scenario_has_a_short_prefix_of_its_own(run):
-    keys = [(name, spec.name) for name, feature in catalog.by_requirement().items() for spec in feature.scenarios]
+    keys = [(name, spec.name) for name, feature in features.by_requirement().items() for spec in feature.scenarios]
     prefixes = {run.journal_path(*key).stem for key in keys}
     assert len(prefixes) == len(keys)
     assert all(len(prefix) == 7 and prefix[0] == "s" and int(prefix[1:], 16) >= 0 for prefix in prefixes)
@@ -73,7 +73,7 @@ def test_one_products_failure_decides_only_if_the_products_were_listed(run, monk
     monkeypatch.setattr(session.child, "running", lambda *_: contextlib.nullcontext(SimpleNamespace(returncode=0)))
     monkeypatch.setattr(session.child, "last_words", lambda _: "")
     monkeypatch.setattr(session, "_nodes_named", lambda *_: [])
-    feature = catalog.by_requirement()[GANG]
+    feature = features.by_requirement()[GANG]
     for spec in feature.scenarios:
         path = run.journal_path(GANG, spec.name, "Kueue" if is_listed else "")
         Journal(path, feature.unstarted(spec.name, "Kueue"), GANG).finish(Outcome.FAILED, "one worker runs alone")

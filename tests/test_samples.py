@@ -5,9 +5,11 @@ import csv
 import pytest
 import yaml
 
+from aiconform.checks.observability import device_metrics, exporters
 from aiconform.config import Config
-from aiconform.providers import dra, exporters, pools, readings
-from aiconform.providers.profiles import offered_by, profiles
+from aiconform.inventory import pools
+from aiconform.inventory.profiles import offered_by, profiles
+from aiconform.kube import dra
 
 EXPORTERS = {exporter.name: exporter for exporter in exporters.known(Config())}
 
@@ -20,7 +22,7 @@ def test_every_metrics_sample_is_read_as_labelled(upstream):
     assert {row["file"] for row in rows} == {path.name for path in folder.glob("*.prom")}
     for row in rows:
         page = (folder / row["file"]).read_text()
-        (found,) = filter(None, (readings.parse(exporter, page) for exporter in EXPORTERS.values()))
+        (found,) = filter(None, (device_metrics.parse(exporter, page) for exporter in EXPORTERS.values()))
         assert len(found) == int(row["devices"]), row["file"]
         for kind in ("utilisation", "memory", "temperature", "power"):
             assert {reading.metric(kind) for reading in found} == {row[kind] or None}, row["file"]
@@ -41,22 +43,24 @@ def test_every_metrics_sample_is_read_as_labelled(upstream):
     ],
 )
 def test_utilisation_is_read_in_its_unit(exporter, line, percent):
-    (reading,) = readings.parse(EXPORTERS[exporter], line)
+    (reading,) = device_metrics.parse(EXPORTERS[exporter], line)
     assert reading.busy_percent() == percent
 
 
 @pytest.mark.parametrize("value", ["NaN", "+Inf", "-1", "9223372036854775794"])
 def test_impossible_values_are_named(value):
-    (reading,) = readings.parse(EXPORTERS["dcgm"], f'DCGM_FI_DEV_GPU_UTIL{{UUID="a"}} {value}')
+    (reading,) = device_metrics.parse(EXPORTERS["dcgm"], f'DCGM_FI_DEV_GPU_UTIL{{UUID="a"}} {value}')
     assert "cannot be in percent" in reading.nonsense()[0]
 
 
 def test_a_comment_or_a_series_of_no_device_is_no_reading():
-    assert readings.parse(EXPORTERS["dcgm"], "# HELP DCGM_FI_DEV_GPU_UTIL x\nDCGM_FI_DEV_GPU_UTIL 5") == []
+    assert device_metrics.parse(EXPORTERS["dcgm"], "# HELP DCGM_FI_DEV_GPU_UTIL x\nDCGM_FI_DEV_GPU_UTIL 5") == []
 
 
 def test_a_device_is_found_by_a_pci_address_of_either_width():
-    (reading,) = readings.parse(EXPORTERS["dcgm"], 'DCGM_FI_DEV_FB_USED{UUID="a",pci_bus_id="00000000:00:1E.0"} 0')
+    (reading,) = device_metrics.parse(
+        EXPORTERS["dcgm"], 'DCGM_FI_DEV_FB_USED{UUID="a",pci_bus_id="00000000:00:1E.0"} 0'
+    )
     assert reading.is_device("0000:00:1e.0")
 
 

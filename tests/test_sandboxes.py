@@ -2,8 +2,8 @@
 
 import pytest
 
+from aiconform.checks.security.sandboxes import has_own_kernel
 from aiconform.errors import Inconclusive
-from aiconform.providers.sandboxes import has_own_kernel
 
 NODE = {"kernelVersion": "6.8.0-1", "bootID": "node"}
 

@@ -4,16 +4,16 @@ import re
 
 import pytest
 
-from aiconform.providers import split
-from aiconform.providers.routes import TOLERATED_ERRORS
+from aiconform.checks.networking import binomial
+from aiconform.checks.networking.traffic_split import TOLERATED_ERRORS
 from tests.support import ROOT
 
 (SAMPLE,) = set(map(int, re.findall(r"(\d+) inference requests", (ROOT / "features/ai_inference.feature").read_text())))
 
 
 def chance_of_passing(n, wanted, real):
-    low, high = split.bounds(n, wanted)
-    return sum(split.probabilities(n, real)[low : high + 1])
+    low, high = binomial.bounds(n, wanted)
+    return sum(binomial.probabilities(n, real)[low : high + 1])
 
 
 @pytest.mark.parametrize("n", [SAMPLE, round(SAMPLE * (1 - TOLERATED_ERRORS))])
@@ -25,4 +25,4 @@ def test_error_rates(n, share):
 
 
 def test_the_distribution_is_binomial():
-    assert split.probabilities(3, 0.25) == pytest.approx([27 / 64, 27 / 64, 9 / 64, 1 / 64])
+    assert binomial.probabilities(3, 0.25) == pytest.approx([27 / 64, 27 / 64, 9 / 64, 1 / 64])

@@ -15,13 +15,13 @@ from aiconform.checklist import CATEGORY_OF
 from aiconform.cli import app, terminal
 from aiconform.config import Config
 from aiconform.errors import UsageError
+from aiconform.framework.journal import Entry
 from aiconform.incluster import sonobuoy
-from aiconform.journal import Entry
 from aiconform.report import evidence, folder, junit, summary
 from aiconform.report.diff import changes
 from aiconform.report.model import Outcome, Report, Scenario, Strictness
 from aiconform.report.overview import overview
-from aiconform.runner import catalog, contract
+from aiconform.runner import contract, features
 from aiconform.runner.context import Run
 from aiconform.runner.merge import merge
 from aiconform.runner.selection import Selected
@@ -33,7 +33,7 @@ from tests.reporting import run, saved
 from tests.support import ROOT
 
 BASELINE, FULL, STRICT = Strictness
-FEATURES = catalog.by_requirement()
+FEATURES = features.by_requirement()
 ACCESS, GANG = "secure_accelerator_access", "gang_scheduling"
 LEAK = "a pod with runtimeClassName: nvidia opened 4 devices"
 REMEDY = "Set cdi.nriPluginEnabled=true"
@@ -158,7 +158,7 @@ def test_the_docs_give_the_source_of_every_baseline_scenario():
 
 def test_a_scenario_cannot_be_both_baseline_and_advisory(tmp_path):
     (tmp_path / "x.feature").write_text("Feature: X\n  @baseline @advisory\n  Scenario: One\n    Then it works\n")
-    found = contract.problems(catalog.features(tmp_path), [], [])
+    found = contract.problems(features.features(tmp_path), [], [])
     assert any("both @baseline and @advisory" in problem for problem in found)
 
 

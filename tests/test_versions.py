@@ -1,6 +1,6 @@
 import pytest
 
-from aiconform.providers import versions
+from aiconform.inventory import driver_versions
 from manifests.probe.versions import by_nvml
 
 
@@ -18,7 +18,7 @@ from manifests.probe.versions import by_nvml
     ],
 )
 def test_agreement(advertised, seen, agree):
-    assert versions.agree(advertised, seen) == agree
+    assert driver_versions.agree(advertised, seen) == agree
 
 
 class Nvml:

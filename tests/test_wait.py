@@ -5,7 +5,7 @@ import pytest
 
 from aiconform.errors import Inconclusive
 from aiconform.kube.client import ApiError
-from aiconform.kube.trouble import Troubles
+from aiconform.kube.outages import Troubles
 from aiconform.kube.wait import NotYet, Timeout, quiet_window, wait_for
 
 

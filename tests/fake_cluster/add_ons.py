@@ -4,8 +4,9 @@ import itertools
 import math
 from collections import defaultdict
 
+from aiconform.kube.conditions import scheduler_refusal
 from aiconform.kube.objects import name_of
-from aiconform.providers.probes import SIGNAL, scheduler_refusal
+from aiconform.probes.pods import SIGNAL
 from tests.fake_cluster import objects
 from tests.fake_cluster.kubelet import terminated
 from tests.fake_cluster.scheduler import extended_resources

@@ -9,8 +9,8 @@ from collections import defaultdict
 from dataclasses import dataclass
 
 from aiconform.kube.client import ApiError, Cluster
-from aiconform.kube.mirror import Mirror
-from aiconform.kube.trouble import Troubles
+from aiconform.kube.informer import Mirror
+from aiconform.kube.outages import Troubles
 from tests.fake_cluster import objects
 from tests.fake_cluster.selectors import matches_fields, matches_labels
 

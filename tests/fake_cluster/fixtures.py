@@ -2,8 +2,8 @@
 
 import pytest
 
-from aiconform.journal import Entry
-from aiconform.providers import workspace
+from aiconform.framework import workspace
+from aiconform.framework.journal import Entry
 from tests.fake_cluster.api import PodCache
 from tests.fake_cluster.clock import Clock
 from tests.fake_cluster.harness import Fake

@@ -15,9 +15,9 @@ from pytest_bdd.steps import step_function_context_registry
 from aiconform.config import Config
 from aiconform.documents import overlay
 from aiconform.errors import Inconclusive, NotNeeded, Seen, UsageError, Violation
-from aiconform.journal import Journal
-from aiconform.providers import aftermath
-from aiconform.providers.workspace import Workspace
+from aiconform.framework import diagnostics
+from aiconform.framework.journal import Journal
+from aiconform.framework.workspace import Workspace
 from aiconform.report.model import Outcome, Scenario
 from aiconform.runner.context import Run
 from aiconform.runner.plugin import meaning
@@ -217,6 +217,6 @@ class Fake:
                 steps(call, journal)
             except (Violation, Inconclusive, NotNeeded, UsageError) as error:
                 is_excusable = isinstance(error, Violation) and not isinstance(error, Seen)
-                final = aftermath.excused(workspace, error) if is_excusable else error
+                final = diagnostics.excused(workspace, error) if is_excusable else error
                 return Verdict(*meaning(final), final, journal)
             return Verdict(Outcome.PASSED, "", None, journal)

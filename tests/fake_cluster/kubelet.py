@@ -5,7 +5,7 @@ import re
 from collections import Counter
 from dataclasses import dataclass
 
-from aiconform.providers.probes import SIGNAL
+from aiconform.probes.pods import SIGNAL
 from tests.fake_cluster import objects
 from tests.fake_cluster.api import Denied
 from tests.fake_cluster.scheduler import claims_of, extended_resource_claim, results_of

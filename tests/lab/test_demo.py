@@ -10,13 +10,13 @@ from junitparser import JUnitXml
 
 from aiconform.checklist import LEVELS
 from aiconform.report import folder
-from aiconform.runner import catalog
+from aiconform.runner import features
 from aiconform.submission import filling, privacy
 from tests.lab.admission import assert_restricted, assert_valid
 from tests.support import LAB_OPTIONS, aiconform
 
 pytestmark = pytest.mark.lab
-JUDGED = {name: feature for name, feature in catalog.by_requirement().items() if name in LEVELS["1.34"]}
+JUDGED = {name: feature for name, feature in features.by_requirement().items() if name in LEVELS["1.34"]}
 
 
 def every_scenario(result):

@@ -6,9 +6,8 @@ import resource
 import pytest
 import yaml
 
-from aiconform import config_file
 from aiconform.checklist import LEVELS
-from aiconform.config import Config
+from aiconform.config import Config, loader
 from tests.in_process import invoke
 from tests.support import aiconform
 
@@ -89,7 +88,7 @@ def test_the_printed_config_is_valid_with_any_of_its_blocks_and_fixes_a_taint(la
         assert states(doctor(lab, "--lab"))["secure_accelerator_access"] == "not ready"
         _, *blocks = (printed := doctor(lab, "--lab", "--print-config").stdout).split("\n\n")
         (path := tmp_path / "c").write_text(printed)
-        assert config_file.load(path) == Config()
+        assert loader.load(path) == Config()
         path.write_text(re.sub(r"(?m)^# ", "", next(block for block in blocks if "team" in block)))
         assert doctor(lab, "--lab", "--config", path).returncode == 0
     finally:
@@ -97,7 +96,7 @@ def test_the_printed_config_is_valid_with_any_of_its_blocks_and_fixes_a_taint(la
     path.write_text(
         re.sub(r"(?m)^# ", "", doctor(lab, "--kubeconfig", lab.status("kubeconfig"), "--print-config").stdout)
     )
-    assert config_file.load(path).accelerators[0].resources[0] == "aiconform.example/sim"
+    assert loader.load(path).accelerators[0].resources[0] == "aiconform.example/sim"
 
 
 @pytest.mark.parametrize(

@@ -8,7 +8,7 @@ import re
 import pytest
 
 from aiconform.lab.faults import FAULTS
-from aiconform.runner import catalog
+from aiconform.runner.features import by_requirement
 from tests.lab.expected import CANNOT_SHOW_ON_ONE_DEVICE, EXPECTED, NEED_SEVERAL_DEVICES, RUNS, UNJUDGED
 from tests.support import LAB_OPTIONS
 
@@ -206,7 +206,7 @@ def test_every_fault_gets_a_scenario_and_every_scenario_a_fault():
 
 @pytest.mark.parametrize("planned", RUNS, ids=lambda run: run.name)
 def test_a_run_has_a_control_and_no_two_of_its_faults_break_one_scenario(planned):
-    features = catalog.by_requirement()
+    features = by_requirement()
     known = {f"{name}/{scenario.name}" for name, feature in features.items() for scenario in feature.scenarios}
     named = [*broken_by(planned), *planned.controls, *planned.inconclusive]
     assert planned.controls

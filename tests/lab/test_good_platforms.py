@@ -7,7 +7,7 @@ import pytest
 import yaml
 
 from aiconform.documents import overlay
-from aiconform.providers import dra
+from aiconform.kube import dra
 from tests.lab.lockdowns import policy
 from tests.lab.scenarios import (
     ACCESS,

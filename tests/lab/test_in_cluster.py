@@ -13,12 +13,11 @@ from pathlib import Path
 import pytest
 import yaml
 
-from aiconform import images
-from aiconform.config import Config
+from aiconform.config import Config, images
 from aiconform.documents import overlay
 from aiconform.incluster import store
+from aiconform.kube.limits import container_lists
 from aiconform.lab.layout import MANIFESTS
-from aiconform.providers.allowance import container_lists
 from aiconform.report import folder as report_folder
 from aiconform.report.model import Report
 from tests.in_process import invoke

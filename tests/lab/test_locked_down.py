@@ -8,14 +8,15 @@ import threading
 
 import pytest
 
+from aiconform.checks.security.unauthorized_access import Attempt, Trick
 from aiconform.config import Config
 from aiconform.documents import overlay
-from aiconform.journal import Journal
-from aiconform.providers.allowance import container_lists
-from aiconform.providers.bystanders import Attempt, Trick
-from aiconform.providers.pools import Pool
-from aiconform.providers.probes import Probes
-from aiconform.providers.workspace import Refused, Workspace
+from aiconform.framework.journal import Journal
+from aiconform.framework.namespace import Refused
+from aiconform.framework.workspace import Workspace
+from aiconform.inventory.pools import Pool
+from aiconform.kube.limits import container_lists
+from aiconform.probes.pods import Probes
 from aiconform.report.model import Scenario
 from tests.lab import lockdowns
 from tests.lab.lockdowns import provide

@@ -8,19 +8,21 @@ import shutil
 import pytest
 import yaml
 
+from aiconform.checks.operators import reconcile
 from aiconform.config import Config
 from aiconform.documents import overlay
 from aiconform.errors import Inconclusive, NoController
-from aiconform.journal import Journal
+from aiconform.framework.journal import Journal
+from aiconform.framework.namespace import Refused
+from aiconform.framework.workspace import Workspace
 from aiconform.kube.wait import NotYet
-from aiconform.providers import autoscalers, gang, offspring, operators
-from aiconform.providers.autoscalers.karpenter import Karpenter
+from aiconform.probes.pods import Probes
+from aiconform.providers import gang, node_autoscalers, operators
 from aiconform.providers.monitoring import Azure, Google, PrometheusOperator
-from aiconform.providers.probes import Probes
-from aiconform.providers.scaling.keda import Keda
-from aiconform.providers.workspace import Refused, Workspace
+from aiconform.providers.node_autoscalers.karpenter import Karpenter
+from aiconform.providers.pod_autoscalers.keda import Keda
 from aiconform.report.model import Scenario
-from aiconform.runner import sweep
+from aiconform.runner import cleanup
 from tests.in_process import invoke
 from tests.lab.scenarios import GANG_STARTS, POD_SCALING, RECONCILING
 from tests.support import eventually
@@ -146,7 +148,7 @@ def test_a_job_that_something_has_queued_is_not_the_operators_failure(workspace_
         raise NotYet("it has no pod")
 
     with pytest.raises(Inconclusive, match="something suspended"):
-        offspring.expect(Probes(workspace), job, "a pod", never, "it does nothing")
+        reconcile.expect(Probes(workspace), job, "a pod", never, "it does nothing")
 
 
 def test_a_misspelt_field_would_be_refused(workspace_with):
@@ -195,7 +197,7 @@ def test_cleanup_removes_what_those_left_outside_their_namespaces_and_nothing_el
     assert f"Would remove Queue.scheduling.volcano.sh aiconform-crds-{workspace.prefix}-queue" in listed
     assert "in namespace default" in listed
     invoke(*options, check=True)
-    assert sweep.strays(workspace.cluster, "crds", []) == ([], [])
+    assert cleanup.strays(workspace.cluster, "crds", []) == ([], [])
     eventually(lambda: not workspace.cluster.find(path))
     assert lab.kubectl("get", "queues.scheduling.volcano.sh", "-o", "name").split() == [
         "queue.scheduling.volcano.sh/theirs"
@@ -229,13 +231,13 @@ def test_each_product_is_found_with_no_config_and_said_to_have_no_controller(lab
         *("Prometheus Operator", "Google's managed Prometheus", "Azure's managed Prometheus")
     ]
     assert "<error" not in (result.folder / "ai_service_metrics/junit.xml").read_text()
-    assert sweep.strays(workspace_with().cluster, result.report["runId"], []) == ([], [])
+    assert cleanup.strays(workspace_with().cluster, result.report["runId"], []) == ([], [])
 
 
 @pytest.fixture
 def karpenter(workspace_with):
     pool = {"label": "karpenter.sh/nodepool", "pool": "gpus", "resource": "nvidia.com/gpu"}
-    found = autoscalers.find(workspace_with({"clusterAutoscaling": pool}, Workspace))
+    found = node_autoscalers.find(workspace_with({"clusterAutoscaling": pool}, Workspace))
     assert isinstance(found, Karpenter)
     return found
 

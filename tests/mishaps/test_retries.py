@@ -7,10 +7,10 @@ import pytest
 
 from aiconform.config import Config
 from aiconform.errors import Inconclusive
+from aiconform.framework.labels import RUN_LABEL
 from aiconform.kube.client import ApiError, Cluster
-from aiconform.kube.mirror import TRUSTED_SECONDS, Mirror
-from aiconform.providers.workspace import RUN_LABEL
-from aiconform.runner import sweep
+from aiconform.kube.informer import TRUSTED_SECONDS, Mirror
+from aiconform.runner import cleanup
 from tests.mishaps.server import DROP, LOSE_REPLY, NAMESPACES, Watch
 
 PATIENCE = 30
@@ -94,14 +94,14 @@ def until(condition):
 
 def test_a_watch_that_hangs_hides_a_change_only_briefly(server, follow, kubeconfig, monkeypatch):
     assert TRUSTED_SECONDS <= 5
-    monkeypatch.setattr("aiconform.kube.mirror.TRUSTED_SECONDS", 3600)
+    monkeypatch.setattr("aiconform.kube.informer.TRUSTED_SECONDS", 3600)
     server.objects[f"{PODS}/a"] = pod(1)
     cluster = Cluster.connect(kubeconfig, patience=0)
     cache = follow(cluster, Watch([{"type": "ADDED", "object": pod(2)}], hangs=True))
     until(lambda: cache.find(pod(1)) == pod(2))  # which only the watch has told of
     server.objects[f"{PODS}/a"] = pod(3, nodeName="n")
     assert cache.find(pod(1)) == pod(2)
-    monkeypatch.setattr("aiconform.kube.mirror.TRUSTED_SECONDS", 0)
+    monkeypatch.setattr("aiconform.kube.informer.TRUSTED_SECONDS", 0)
     assert cache.find(pod(1)) == pod(3, nodeName="n")
 
 
@@ -134,5 +134,5 @@ def test_a_namespace_that_will_not_go_is_named_with_the_cause(server, cluster, c
     }
     server.decide = lambda request: (200, {}) if request.method == "DELETE" else None
     with pytest.raises(Inconclusive, match=rf"still terminating: stuck \({message}\)"):
-        sweep.sweep_run(cluster, "r", 20, Config())
+        cleanup.sweep_run(cluster, "r", 20, Config())
     assert (clock.elapsed >= 20) == is_waited_for

@@ -1,7 +1,7 @@
 """Exporters on the fake cluster. Their pages go through the probe's own filter."""
 
 from aiconform.kube.objects import host_port
-from aiconform.providers.probes import SIGNAL
+from aiconform.probes.pods import SIGNAL
 from manifests.probe import fetch
 from tests.fake_cluster import objects
 

@@ -5,9 +5,10 @@ from functools import partial
 
 import pytest
 
-from aiconform.doctor.readiness import Examination, Onlooker
-from aiconform.providers.exporters import Exporters
-from aiconform.providers.probes import Probes
+from aiconform.checks.observability.exporters import Exporters
+from aiconform.doctor.readiness import Examination
+from aiconform.framework.workspace import Onlooker
+from aiconform.probes.pods import Probes
 from aiconform.report.model import Outcome
 from steps import accelerator_metrics as steps
 from tests.fake_cluster import nvidia

@@ -2,11 +2,11 @@
 
 import pytest
 
-from aiconform.runner import catalog
+from aiconform.runner import features
 from tests.fake_cluster.add_ons import GangScheduler
 
 GANG = "gang_scheduling"
-BASELINE = [spec.name for spec in catalog.by_requirement()[GANG].scenarios if spec.baseline]
+BASELINE = [spec.name for spec in features.by_requirement()[GANG].scenarios if spec.baseline]
 either_kind = pytest.mark.parametrize("quota", [True, False], ids=["quota", "capacity"])
 
 

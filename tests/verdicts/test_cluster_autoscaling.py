@@ -2,7 +2,7 @@
 
 import pytest
 
-from aiconform.providers.workspace import RUN_LABEL
+from aiconform.framework.labels import RUN_LABEL
 from tests.fake_cluster import POOL_LABEL, Denied
 from tests.fake_cluster.add_ons import NodeAutoscaler
 

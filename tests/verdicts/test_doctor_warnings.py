@@ -2,8 +2,9 @@
 
 import pytest
 
-from aiconform.doctor.readiness import Examination, Onlooker
-from aiconform.journal import Journal
+from aiconform.doctor.readiness import Examination
+from aiconform.framework.journal import Journal
+from aiconform.framework.workspace import Onlooker
 from aiconform.providers.nvidia import ACCEPT_VARIABLE
 from aiconform.report.model import Scenario
 from tests.fake_cluster import objects

@@ -2,7 +2,7 @@
 
 import pytest
 
-from aiconform.providers.workspace import RUN_LABEL
+from aiconform.framework.labels import RUN_LABEL
 from tests.fake_cluster import GPU, Denied, objects
 from tests.fake_cluster.kubelet import terminated, waiting
 

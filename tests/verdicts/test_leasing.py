@@ -2,7 +2,8 @@
 
 import pytest
 
-from aiconform.providers.pools import Mode
+from aiconform.inventory.pools import Mode
+from aiconform.runner.needs import InMode
 from tests.fake_cluster import POOL_LABEL, nvidia
 
 PLUGIN = Mode.PLUGIN
@@ -14,7 +15,7 @@ def lease(fake, *requests):
 
     def scenario(accelerators):
         for mode, count in requests:
-            accelerators.lease(mode, count)
+            accelerators.acquire(InMode(mode, count))
 
     fake.configure(timeouts={"lease": 1})
     return fake.judge(scenario)
@@ -83,7 +84,7 @@ def test_a_lease_ends_with_its_scenario_however_that_ends(fake):
     fake.add_node("gpu-1", gpus=2)
     verdict = lease(fake, (PLUGIN, 2), (PLUGIN, 1)).assert_inconclusive("other scenarios hold them")
     assert verdict.journal.entry.holding == 0
-    fake.judge(lambda accelerators: accelerators.lease(PLUGIN, None)).assert_passed("leased 2 of 2")
+    fake.judge(lambda accelerators: accelerators.acquire(InMode(PLUGIN, None))).assert_passed("leased 2 of 2")
 
 
 def test_a_whole_node_lease_prefers_several_unshared_devices(fake):
@@ -121,7 +122,7 @@ def test_modes_that_have_their_own_gpus_are_leased_side_by_side(fake):
 
 def test_a_gpu_and_its_partitions_are_not_leased_side_by_side(fake):
     def scenario(accelerators):
-        accelerators.lease(DRA, None)
+        accelerators.acquire(InMode(DRA, None))
         accelerators.lease_all(lambda pool: pool.request == nvidia.MIG_CLASS)
 
     nvidia.dynamic_mig(fake)

@@ -3,17 +3,18 @@
 import pytest
 
 from aiconform.errors import Seen, Violation
+from aiconform.framework.labels import RUN_LABEL
+from aiconform.inventory.pools import Mode
 from aiconform.kube.objects import name_of
 from aiconform.kube.wait import NotYet
-from aiconform.providers.pools import Mode
-from aiconform.providers.workspace import RUN_LABEL
+from aiconform.runner.needs import InMode
 from tests.fake_cluster import Denied, objects
 
 QUEUES = "queues.example.com/v1"
 
 
 def start_pods(accelerators, mode=Mode.PLUGIN):
-    holders = accelerators.lease(mode, 3)
+    holders = accelerators.acquire(InMode(mode, 3))
     for holder in [holders.start(name) for name in ("first", "second", "third")]:
         holders.control(holder)
 

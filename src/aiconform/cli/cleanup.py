@@ -16,15 +16,15 @@ if TYPE_CHECKING:
 
 
 def _settings(given: Path | None, everything: bool) -> "Config":
-    from aiconform import config_file
+    from aiconform.config import loader
 
     try:
-        return config_file.load(given or (Path(name) if (name := os.environ.get("AICONFORM_CONFIG")) else None))
+        return loader.load(given or (Path(name) if (name := os.environ.get("AICONFORM_CONFIG")) else None))
     except UsageError as error:
         if given or everything:  # without its namespace, --all would mean every setup
             raise
         typer.echo(one_line(f"Going on without the {error}"), err=True)  # nothing should keep a run's objects alive
-        return config_file.load(None)
+        return loader.load(None)
 
 
 def _stop_jobs(cluster: "Cluster", settings: "Config", run: str | None, dry_run: bool) -> tuple[list[str], bool]:
@@ -58,14 +58,14 @@ def command(
 ) -> None:
     """Remove what runs have left in the cluster. This includes a run that is still going."""
     from aiconform.incluster import setup
-    from aiconform.runner import sweep
+    from aiconform.runner import cleanup
 
     if run and everything:
         raise UsageError("give --run or --all, not both")
     settings = _settings(config, everything)
     cluster = target.connect(kubeconfig, context, settings)
     workplaces, stopped = _stop_jobs(cluster, settings, run, dry_run)
-    namespaces, others, errors = sweep.everything(cluster, settings, run, workplaces)
+    namespaces, others, errors = cleanup.everything(cluster, settings, run, workplaces)
     if everything:
         more_namespaces, more, unseen = setup.made(cluster, settings.namespace)
         errors += unseen
@@ -78,4 +78,4 @@ def command(
     if not titles and not stopped:
         typer.echo(f"Nothing to remove in context {cluster.context}")
     elif not dry_run:
-        sweep.sweep(cluster, namespaces, settings.timeouts.sweep, others)
+        cleanup.sweep(cluster, namespaces, settings.timeouts.sweep, others)

@@ -65,12 +65,12 @@ def command(
     print_config: Annotated[bool, typer.Option("--print-config", help="Print a commented config instead.")] = False,
 ) -> None:
     """Say whether a cluster is ready for a run, and what would fix it. It changes nothing."""
-    from aiconform import config_file
+    from aiconform.config import loader
     from aiconform.doctor import advice, checkup
     from aiconform.runner.selection import Request
 
     lab = target.lab_if(use_lab, kubeconfig, context, running=True)
-    settings = config_file.load(config, lab.config if lab else None)
+    settings = loader.load(config, lab.config if lab else None)
     request = Request(requirement or [], skip or [], checklist, everything, profile, settings.not_applicable)
     cluster = target.connect(lab.kubeconfig if lab else kubeconfig, context, settings)
     release = request.checklist_for(version := cluster.version())

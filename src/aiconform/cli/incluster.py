@@ -28,10 +28,10 @@ def setup(
     """Create the namespace and the rights for `run --in-cluster`. Repeat it after installing a product."""
     import yaml
 
-    from aiconform import config_file
+    from aiconform.config import loader
     from aiconform.incluster import setup
 
-    settings = config_file.load(config)
+    settings = loader.load(config)
     cluster = target.connect(kubeconfig, context, settings)
     objects = setup.wanted(cluster, settings)
     if dry_run:
@@ -103,11 +103,11 @@ def download(
     context: options.Context = None,
 ) -> None:
     """Download the report of an in-cluster run, waiting for it if it is still going. Exits as the run did."""
-    from aiconform import config_file
+    from aiconform.config import loader
     from aiconform.incluster import setup
     from aiconform.incluster.job import Job
 
-    settings = config_file.load(config)
+    settings = loader.load(config)
     jobs = Job.every(target.connect(kubeconfig, context, settings), settings)
     if not (chosen := [job for job in jobs if run in (None, job.id)]):
         others = f"it has {', '.join(job.id for job in jobs)}" if jobs else "start one with `make run IN_CLUSTER=1`"

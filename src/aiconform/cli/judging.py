@@ -12,17 +12,17 @@ from aiconform.incluster import store
 from aiconform.kube.client import Cluster
 from aiconform.report import model
 from aiconform.report.text import one_line
-from aiconform.runner import session, sweep, verdicts
+from aiconform.runner import cleanup, session, verdicts
 from aiconform.runner.context import Run
 from aiconform.runner.selection import Request
-from aiconform.runner.stopping import Stop, in_background
+from aiconform.runner.signals import Stop, in_background
 
 STOP_SECONDS = 26  # from a signal to giving up on the sweep, since CI systems commonly kill after 30
 STORE_SECONDS = 12
 
 
 def _point_out_others(out: Console, cluster: Cluster, run: Run) -> None:
-    for other, titles in sweep.of_other_runs(cluster, run.config, run.id).items():
+    for other, titles in cleanup.of_other_runs(cluster, run.config, run.id).items():
         more = f" and {len(titles) - 3} more" * (len(titles) > 3)
         advice = f"If that run has ended, `aiconform cleanup --run {other}` removes what it left"
         out.print(one_line(f"Run {other} has {', '.join(titles[:3])}{more} here. {advice}."), soft_wrap=True)
@@ -36,7 +36,7 @@ def _sweep(out: Console, run: Run, stop: Stop) -> None:
         finally:
             # A create that was under way when its worker was killed can land after the first look.
             for _ in range(2 if stop else 1):
-                sweep.sweep_run(cluster, run.id, run.config.timeouts.sweep, run.config)
+                cleanup.sweep_run(cluster, run.id, run.config.timeouts.sweep, run.config)
 
     try:
         with out.status("Removing the run's objects"):

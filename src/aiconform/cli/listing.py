@@ -10,7 +10,7 @@ import typer
 from aiconform.lab.faults import FAULTS
 
 if TYPE_CHECKING:
-    from aiconform.runner.catalog import Feature
+    from aiconform.runner.features import Feature
 
 
 class Format(StrEnum):
@@ -45,9 +45,9 @@ def command(output: Annotated[Format, typer.Option("--format")] = Format.TABLE) 
 
     from aiconform.checklist import CATEGORY_OF, LEVELS
     from aiconform.cli.terminal import console
-    from aiconform.runner import catalog
+    from aiconform.runner.features import by_requirement
 
-    features = catalog.by_requirement()
+    features = by_requirement()
     if output is Format.MARKDOWN:
         typer.echo("\n\n".join(filter(None, _page(features))))
         return

@@ -29,11 +29,11 @@ def images(
     """List the images that a run can need, as pods will ask for them."""
     from rich.table import Table
 
-    from aiconform import config_file
     from aiconform.cli.terminal import console
-    from aiconform.images import every
+    from aiconform.config import loader
+    from aiconform.config.images import every
 
-    listed = every(config_file.load(config))
+    listed = every(loader.load(config))
     if output is Format.TABLE:
         table = Table("Image", "Override", "Needed", box=None, pad_edge=False)
         for image in listed:
@@ -46,7 +46,7 @@ def images(
 
 def schema(of: Annotated[Described, typer.Argument()] = Described.CONFIG) -> None:
     """Print the JSON Schema of the config, or of report.json."""
-    from aiconform import config_file
+    from aiconform.config import loader
     from aiconform.report import folder
 
-    typer.echo(json.dumps(config_file.schema() if of is Described.CONFIG else folder.schema(), indent=2))
+    typer.echo(json.dumps(loader.schema() if of is Described.CONFIG else folder.schema(), indent=2))

@@ -13,7 +13,7 @@ from aiconform.cli import lab as lab_command
 from aiconform.errors import UsageError
 from aiconform.lab.layout import MANIFESTS, Lab
 from aiconform.report.text import clean
-from aiconform.runner.stopping import Stop
+from aiconform.runner.signals import Stop
 
 if TYPE_CHECKING:
     from aiconform.config import Config
@@ -77,13 +77,12 @@ def command(
         stop = Stop()
         if not in_cluster and (not use_lab or Lab.from_env().ready.exists()):
             stack.enter_context(stop.on_signal())
-        from aiconform import config_file
         from aiconform.cli import judging
-        from aiconform.config import InCluster
+        from aiconform.config import InCluster, loader
         from aiconform.kube.kubeconfig import of_this_pod
         from aiconform.report.model import Strictness
         from aiconform.runner.context import Run
-        from aiconform.runner.narrowing import product_names
+        from aiconform.runner.scenario_filter import product_names
         from aiconform.runner.selection import Request
 
         plugin = stack.enter_context(_as_plugin()) if sonobuoy else None
@@ -95,7 +94,7 @@ def command(
         if plugin:
             plugin.strictness = level
         lab = target.lab_if(use_lab, kubeconfig, context, running=in_cluster)
-        read = config_file.reader(config)
+        read = loader.reader(config)
 
         def configure(defaults: Path | None) -> "tuple[Config, Request]":
             given = read(defaults)

@@ -3,20 +3,19 @@
 import functools
 import re
 from collections.abc import Mapping
-from pathlib import Path
 from string import Template
 from typing import Annotated, Any, Literal, Self
 
 import yaml
 from pydantic import ConfigDict, Field, StringConstraints, model_validator
 
-from aiconform.config.base import Name, Section, Text
+from aiconform.config.base import DATA, Name, Section, Text
 from aiconform.documents import overlay
 
 
 @functools.cache
 def built_in_accelerators() -> dict[str, Any]:
-    files = sorted(Path(__file__).parent.with_name("accelerators").glob("*.yaml"))
+    files = sorted((DATA / "accelerators").glob("*.yaml"))
     return {path.stem: yaml.safe_load(path.read_text()) for path in files}
 
 

@@ -8,7 +8,7 @@ from typing import Annotated, Any, Literal, Self
 import yaml
 from pydantic import ConfigDict, Field, StringConstraints, model_validator
 
-from aiconform.config.base import Name, Namespace, Patch, Product, Section, Template, Text
+from aiconform.config.base import DATA, Name, Namespace, Patch, Product, Section, Template, Text
 from aiconform.documents import overlay
 
 RAY_IMAGE = "rayproject/ray:2.52.0"
@@ -105,7 +105,7 @@ class Monitoring(Product):
 
 @functools.cache
 def built_in_exporters() -> dict[str, dict[str, Any]]:
-    entries = yaml.safe_load(Path(__file__).parent.with_name("exporters.yaml").read_text())
+    entries = yaml.safe_load((DATA / "exporters.yaml").read_text())
     return {entry["name"]: entry for entry in entries}
 
 

@@ -2,12 +2,15 @@
 
 import difflib
 import re
+from pathlib import Path
 from typing import Annotated, Any, ClassVar, Self
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, JsonValue, StringConstraints, model_validator
 from pydantic.alias_generators import to_camel
 
 from aiconform.config import placeholders
+
+DATA = Path(__file__).parent.with_name("data")  # the built-in accelerator and exporter profiles
 
 Text = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1)]
 # These go into request paths.

@@ -7,10 +7,10 @@ from dataclasses import dataclass
 import yaml
 
 from aiconform.documents import overlay
+from aiconform.inventory import pools
+from aiconform.inventory.nodes import Cause
+from aiconform.inventory.pools import Inventory
 from aiconform.kube.objects import Json, name_of
-from aiconform.providers import pools
-from aiconform.providers.nodes import Cause
-from aiconform.providers.pools import Inventory
 from aiconform.report.text import one_line
 
 # The labels by which Karpenter, GKE, EKS, eksctl, AKS and kOps name a node's pool.

@@ -5,18 +5,18 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from aiconform import images
-from aiconform.config import Config
+from aiconform import rbac
+from aiconform.config import Config, images
 from aiconform.doctor import advice
 from aiconform.doctor.advice import Advice
-from aiconform.doctor.readiness import Examination, Onlooker, Readiness
+from aiconform.doctor.readiness import Examination, Readiness
 from aiconform.errors import Inconclusive
-from aiconform.journal import Journal
+from aiconform.framework.journal import Journal
+from aiconform.framework.workspace import Onlooker
+from aiconform.inventory.pools import Mode, Pool
 from aiconform.kube.client import Cluster
-from aiconform.providers import permissions
-from aiconform.providers.holders import RUNTIME_CLASSES
-from aiconform.providers.permissions import Right
-from aiconform.providers.pools import Mode, Pool
+from aiconform.probes.pods import RUNTIME_CLASSES
+from aiconform.rbac import Right
 from aiconform.report.model import Scenario
 from aiconform.runner.selection import Selected
 
@@ -84,7 +84,7 @@ def _costs(config: Config, tried: dict[str, Readiness], rights: Sequence[Right])
 
 def _lacking(cluster: Cluster, config: Config, rights: Sequence[Right]) -> dict[Right, str]:
     verbs: dict[Right, list[str]] = defaultdict(list)
-    for verb, right in permissions.missing(cluster, rights, config.namespace):
+    for verb, right in rbac.missing(cluster, rights, config.namespace):
         verbs[right].append(verb)
     homes = {right: config.namespace if right.in_namespace else right.home for right in verbs}
     places = {right: f"in namespace {home}" if home else "cluster-wide" for right, home in homes.items()}
@@ -122,7 +122,7 @@ def take(cluster: Cluster, config: Config, selected: Sequence[Selected], scratch
     journal.begin_step("look")
     examination = Examination(Onlooker(cluster, config, "doctor", "doctor", journal))
     wanted = {entry.id for entry in selected if not entry.waiver}
-    rights = [r for r in permissions.needed(cluster, config) if wanted & set(r.requirements or wanted)]
+    rights = [r for r in rbac.needed(cluster, config) if wanted & set(r.requirements or wanted)]
     lacking, common = _lacking(cluster, config, rights), list(_common_problems(examination))
 
     results = {entry: Readiness() if entry.waiver else examination.of(entry.id) for entry in selected}

@@ -3,10 +3,11 @@
 from collections.abc import Mapping
 
 from aiconform.config import Config
+from aiconform.inventory import survey
+from aiconform.inventory.pools import Inventory, Mode
 from aiconform.kube.client import Cluster
-from aiconform.providers import nvidia, survey
+from aiconform.providers import nvidia
 from aiconform.providers.nvidia import LikelyLeak
-from aiconform.providers.pools import Inventory, Mode
 
 
 def likely_leaks(cluster: Cluster, config: Config, inventories: Mapping[Mode, Inventory]) -> list[LikelyLeak]:

@@ -5,45 +5,24 @@ import functools
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
+from aiconform.checks.accelerators import composability_request, partitions, sharing
+from aiconform.checks.networking import gateways, inference_pool, prefill_decode, secondary_interfaces
+from aiconform.checks.observability import exporters
+from aiconform.checks.scheduling import node_autoscaling
+from aiconform.checks.security import sandboxes
 from aiconform.doctor import advice, isolation
 from aiconform.doctor.advice import Advice
 from aiconform.errors import Inconclusive, Violation
-from aiconform.kube.objects import Json, is_true
-from aiconform.providers import (
-    composer,
-    disaggregation,
-    dra,
-    exporters,
-    gang,
-    gateways,
-    inference,
-    kubeflow,
-    monitoring,
-    networks,
-    nodegroups,
-    nodes,
-    operators,
-    partitions,
-    pools,
-    sandboxes,
-    scaling,
-    sharing,
-    versions,
-    webhooks,
-)
-from aiconform.providers.catalog import INSTALLED
-from aiconform.providers.nodes import Cause
+from aiconform.framework.workspace import Onlooker
+from aiconform.inventory import driver_versions, nodes, pools
+from aiconform.inventory.nodes import Cause
+from aiconform.inventory.pools import Inventory, Mode, Pool
+from aiconform.kube import dra, webhooks
+from aiconform.kube.objects import is_true
+from aiconform.probes.pods import Probes
+from aiconform.providers import gang, kubeflow, monitoring, operators, pod_autoscalers
 from aiconform.providers.nvidia import LikelyLeak
-from aiconform.providers.pools import Inventory, Mode, Pool
-from aiconform.providers.probes import Probes
-from aiconform.providers.workspace import Workspace
-
-
-class Onlooker(Workspace):
-    """All creating begins with `ensure_namespace`, so this one can only read."""
-
-    def ensure_namespace(self) -> Json:
-        raise AssertionError("the doctor must change nothing")
+from aiconform.providers.registry import INSTALLED
 
 
 @dataclass
@@ -120,15 +99,15 @@ class Examination:
 
     def cluster_autoscaling(self, result: Readiness) -> None:
         def check() -> None:
-            nodegroups.settings_of(self.config, nodegroups.pools_hint(self.workspace))
-            nodegroups.NodeGroup(Probes(self.workspace)).start()
+            node_autoscaling.settings_of(self.config, node_autoscaling.pools_hint(self.workspace))
+            node_autoscaling.NodeGroup(Probes(self.workspace)).start()
 
         if not self.config.cluster_autoscaling:
             result.advice += [advice.node_pool(self.inventories()), advice.NO_AUTOSCALER]
         self._any_product(result, "cluster_autoscaling", check)
 
     def pod_autoscaling(self, result: Readiness) -> None:
-        self._any_product(result, "pod_autoscaling", lambda: scaling.find(self.workspace))
+        self._any_product(result, "pod_autoscaling", lambda: pod_autoscalers.find(self.workspace))
         self._usable(result, *Mode)
 
     def accelerator_metrics(self, result: Readiness) -> None:
@@ -174,7 +153,7 @@ class Examination:
         self._any_product(result, "kubeflow_training", lambda: kubeflow.find_trainer(self.workspace))
 
     def driver_runtime_management(self, result: Readiness) -> None:
-        adverts = versions.advertised(self.cluster, self.config)
+        adverts = driver_versions.advertised(self.cluster, self.config)
         result.found += sorted({where for advert in adverts for said in advert.parts.values() for where in said})[:4]
         self._usable(result, *Mode, everywhere=True)
 
@@ -195,15 +174,15 @@ class Examination:
         result.found += sorted({pool.request for pool in sharing.virtual(self.inventories())})
 
     def high_performance_networking(self, result: Readiness) -> None:
-        offer = networks.offer(self.workspace)
+        offer = secondary_interfaces.offer(self.workspace)
         result.found.append(f"DeviceClass {offer.device_class}" if offer else "the pod in the config")
 
     def advanced_inference_ingress(self, result: Readiness) -> None:
-        inference.prepare(workspace := copy.copy(self.workspace))
+        inference_pool.prepare(workspace := copy.copy(self.workspace))
         result.found += [f"InferencePool, by {name}" for name in gateways.candidates(workspace)]
 
     def disaggregated_inference(self, result: Readiness) -> None:
-        instances = disaggregation.Deployment(self.workspace).instances()
+        instances = prefill_decode.Deployment(self.workspace).instances()
         result.found += [f"{len(pods)} {phase} pod(s)" for phase, pods in instances.items()]
 
     def dra_partitionable_devices(self, result: Readiness) -> None:
@@ -214,8 +193,8 @@ class Examination:
             )
 
     def composable_devices(self, result: Readiness) -> None:
-        operator = composer.Composer(self.workspace).start()
-        result.found.append(composer.KIND + " (stand-in)" * operator.settings.stand_in)
+        operator = composability_request.Composer(self.workspace).start()
+        result.found.append(composability_request.KIND + " (stand-in)" * operator.settings.stand_in)
         operator.require_leave()
         operator.nodes()
 

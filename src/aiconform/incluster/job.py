@@ -4,17 +4,18 @@ from collections.abc import Callable, Sequence
 
 import yaml
 
-from aiconform import images
-from aiconform.config import Config
+from aiconform.config import Config, images
 from aiconform.errors import Inconclusive, UsageError
 from aiconform.incluster import setup, store
 from aiconform.incluster.store import JOB_LABEL
+from aiconform.kube import limits
 from aiconform.kube.client import ApiError, Cluster
+from aiconform.kube.conditions import scheduler_refusal
 from aiconform.kube.objects import Json, is_true, name_of
 from aiconform.kube.wait import NotYet, wait_for
-from aiconform.providers import allowance, placement
+from aiconform.probes import scheduling
+from aiconform.probes.pods import PULL_FAILURES, START_FAILURES
 from aiconform.providers.monitoring import query
-from aiconform.providers.probes import PULL_FAILURES, START_FAILURES, scheduler_refusal
 from aiconform.suite import deployment
 
 CONTAINER = "aiconform"
@@ -68,7 +69,7 @@ class Job:
             raise UsageError(
                 f"run {other.id} is still going. `make report` follows it, and `aiconform cleanup` stops it"
             )
-        taints, affinity = placement.out_of_the_way(cluster, config)
+        taints, affinity = scheduling.out_of_the_way(cluster, config)
         token = {
             "name": config.monitoring.token_env,
             "valueFrom": {"secretKeyRef": {"name": self.name, "key": "token"}},
@@ -92,10 +93,10 @@ class Job:
             env=[token] * ("token" in files),
             nodeSelector={"kubernetes.io/os": "linux"} | config.probe.node_selector,
             affinity=affinity,
-            tolerations=placement.tolerations(config, taints),
+            tolerations=scheduling.tolerations(config, taints),
             runtimeClass=config.probe.default_runtime_class,
             pullSecrets=[{"name": name} for name in config.images.pull_secrets],
-            user=placement.user(config, cluster.get(self._core)),
+            user=scheduling.user(config, cluster.get(self._core)),
         )
         # It outlives the Job, so that a run with no report is never taken for the one before it.
         cluster.create(f"{self._core}/configmaps", {"metadata": {"name": self.name, "labels": labels}})
@@ -104,7 +105,7 @@ class Job:
             f"{self._core}/secrets", {"metadata": {"name": self.name, "labels": labels}, "stringData": files}
         )
         try:
-            job = cluster.create(self._jobs, allowance.fit(cluster, self.namespace, wanted))
+            job = cluster.create(self._jobs, limits.fit(cluster, self.namespace, wanted))
         except ApiError:
             cluster.delete(secret)
             raise

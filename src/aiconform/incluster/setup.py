@@ -3,17 +3,18 @@
 from collections import defaultdict
 from collections.abc import Sequence
 
-from aiconform import images
-from aiconform.config import Config
+from aiconform import rbac
+from aiconform.config import Config, images
 from aiconform.errors import UsageError
 from aiconform.kube.client import ApiError, Cluster
 from aiconform.kube.objects import Json, name_of, path_of
-from aiconform.providers import kubeflow, permissions, placement
+from aiconform.probes import scheduling
+from aiconform.providers import kubeflow
 from aiconform.providers.gang import kueue
 from aiconform.providers.monitoring import prometheus_operator
 from aiconform.providers.operators.katib import Katib
-from aiconform.providers.permissions import Right
-from aiconform.runner.sweep import Stray
+from aiconform.rbac import Right
+from aiconform.runner.cleanup import Stray
 from aiconform.suite import deployment, manifest
 
 SETUP_LABEL = "aiconform.io/setup"  # its value is the Job's namespace
@@ -60,7 +61,7 @@ def _labels(cluster: Cluster, config: Config) -> dict[str, str]:
 def wanted(cluster: Cluster, config: Config) -> list[Json]:
     """A namespace that is someone else's is used as it is."""
     inside = for_job(config)
-    namespace, rights = str(inside.namespace), permissions.needed(cluster, inside)
+    namespace, rights = str(inside.namespace), rbac.needed(cluster, inside)
     workplaces = {namespace: _labels(cluster, config)}
     if kubeflow.tuners(cluster, config) or kubeflow.trainers(cluster, config):
         workplaces.setdefault(config.kubeflow.namespace, Katib.NAMESPACE_LABELS)
@@ -82,9 +83,9 @@ def wanted(cluster: Cluster, config: Config) -> list[Json]:
                 manifest("namespace", name=workplace) | {"metadata": {"name": workplace, "labels": dict(labels)}}
             )
         objects += grants(workplace)
-        for name, copy in placement.pull_secrets(cluster, config, namespace):
+        for name, copy in scheduling.pull_secrets(cluster, config, namespace):
             if not copy and workplace != namespace:
-                copy = placement.copy_of(cluster, namespace, name, name)
+                copy = scheduling.copy_of(cluster, namespace, name, name)
             objects += [copy | {"metadata": copy["metadata"] | {"namespace": workplace}}] if copy else []
     objects += [obj for home in sorted({right.home for right in rights} - {""}) for obj in grants(home)]
     for obj in objects:

@@ -4,16 +4,12 @@ from collections.abc import Sequence
 
 from aiconform.inventory.offers import SliceDevice
 from aiconform.kube.client import ApiError, Cluster
+from aiconform.kube.dra import keeps_pods_off
 from aiconform.kube.objects import Json
 
 API = "/apis/resource.k8s.io"
 VERSIONS = ("v1", "v1beta2", "v1alpha3")
 PLURAL = "devicetaintrules"
-
-
-def keeps_pods_off(taint: Json) -> bool:
-    """The API says to treat an unknown effect as None."""
-    return taint.get("effect") in ("NoSchedule", "NoExecute")
 
 
 def _is_served(cluster: Cluster, version: str) -> bool:

@@ -16,7 +16,7 @@ from aiconform.errors import Inconclusive, UsageError
 from aiconform.kube import kubeconfig
 from aiconform.kube.connection import CONNECT_SECONDS, Connection
 from aiconform.kube.objects import Json
-from aiconform.kube.trouble import Troubles
+from aiconform.kube.outages import Troubles
 
 READ_SECONDS = 30
 WATCH_SECONDS = 240

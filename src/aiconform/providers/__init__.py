@@ -1,1 +1,1 @@
-"""What the suite knows of the things that it judges: accelerators, gateways, add-ons and the pods that probe them."""
+"""Adapters for the products that can meet a requirement, one file for each product."""

@@ -4,10 +4,10 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from aiconform.config import Accelerator
+from aiconform.inventory.nodes import live_pods
 from aiconform.kube.client import ApiError, Cluster
 from aiconform.kube.objects import Json, name_of
-from aiconform.providers.holders import RUNTIME_CLASSES
-from aiconform.providers.nodes import live_pods
+from aiconform.probes.pods import RUNTIME_CLASSES
 
 PROFILE = "nvidia"
 CLUSTER_POLICIES = "/apis/nvidia.com/v1/clusterpolicies"

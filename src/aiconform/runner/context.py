@@ -14,7 +14,7 @@ from pydantic import BaseModel, Field, RootModel
 
 from aiconform.config import Config
 from aiconform.errors import Inconclusive
-from aiconform.journal import Entry
+from aiconform.framework.journal import Entry
 from aiconform.kube.client import Cluster
 from aiconform.report.model import Scenario, Strictness
 

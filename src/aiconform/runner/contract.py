@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterator, Sequence
 from pytest_bdd.steps import StepFunctionContext
 
 from aiconform.checklist import CATEGORY_OF
-from aiconform.runner.catalog import Feature
+from aiconform.runner.features import Feature
 
 
 def _shape_problems(feature: Feature) -> Iterator[str]:

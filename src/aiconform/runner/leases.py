@@ -1,86 +1,181 @@
-"""Shares accelerators among concurrent scenarios. A lease is a set of file locks, so it dies with its worker."""
+"""Gives each scenario the accelerators that it needs, and keeps the other scenarios off them."""
 
-import hashlib
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
-from pathlib import Path
+import contextlib
+import time
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import TypeVar
 
-from filelock import FileLock, Timeout
+from aiconform.errors import Inconclusive
+from aiconform.framework.labels import RUN_LABEL
+from aiconform.inventory import pools, survey
+from aiconform.inventory.hardware import NodeHardware
+from aiconform.inventory.pools import Inventory, Mode, Pool
+from aiconform.inventory.survey import Survey
+from aiconform.kube.client import ApiError
+from aiconform.kube.wait import wait_for
+from aiconform.probes.accelerator_pods import Holders
+from aiconform.probes.pods import Probes
+from aiconform.runner import needs
+from aiconform.runner.context import Run
+from aiconform.runner.lease_locks import Lease, try_lease, try_lease_together, try_turn
+from aiconform.runner.needs import Need
 
-from aiconform.kube.wait import NotYet
-from aiconform.providers.pools import Pool
+T = TypeVar("T")
 
 
 @dataclass(frozen=True)
-class Lease:
-    pool: Pool
-    locks: list[FileLock]
+class Accelerators:
+    run: Run
+    probes: Probes
+    afterwards: contextlib.ExitStack
+
+    def inventory(self, mode: Mode) -> Inventory:
+        """Taken once per run, before any scenario holds a device."""
+        cluster = self.probes.workspace.cluster
+        return self.run.once(mode.name, Inventory, lambda: pools.detect(cluster, self.run.config, mode))
+
+    def _survey(self) -> Survey:
+        """Taken once per run. It leaves out a mode that RBAC hides, from which nothing can be leased."""
+
+        def take() -> Survey:
+            readable = {}
+            for mode in Mode:
+                try:
+                    readable[mode] = self.inventory(mode)
+                except ApiError as error:
+                    if error.status != 403:
+                        raise
+            return survey.take(self.probes.workspace.cluster, self.run.config, readable, f"{RUN_LABEL}!={self.run.id}")
+
+        return self.run.once("survey", Survey, take)
+
+    def hardware(self) -> list[NodeHardware]:
+        """Return the physical devices of each usable accelerator node, for each profile."""
+        self.inventories()  # a mode that cannot be read must not pass for one that is not there
+        return self._survey().hardware
+
+    def offered_in_both_modes(self) -> list[list[Pool]]:
+        """Return the pools of each node that has both a device plugin and a DRA driver for one kind of device."""
+        self.inventories()
+        return self._survey().offered_in_both_modes()
+
+    def is_offered(self, mode: Mode) -> bool:
+        return bool(self.inventory(mode).pools or self.inventory(mode).unusable)
+
+    def absence(self, *modes: Mode) -> str:
+        return needs.absence(self.inventory, *modes)
+
+    def acquire(self, need: Need) -> Holders:
+        """Lease devices on one node for the rest of the scenario. It waits while other scenarios have them."""
+        candidates = need.candidates(self.inventory)
+        return self._take(self._lasting(candidates.pools), candidates.count)
+
+    def _queue(self, what: str, attempt: Callable[[], T]) -> T:
+        """Trying costs no request, so it is done often."""
+        with self.probes.workspace.journal.waiting(what):
+            return wait_for(what, attempt, self.run.config.timeouts.lease, pause=lambda _: time.sleep(0.1))
+
+    def _lasting(self, candidates: list[Pool]) -> list[Pool]:
+        """A node of the autoscaled pool may go at any time, so it is the last choice."""
+        group = self.run.config.cluster_autoscaling
+        return [
+            pool for pool in candidates if not group or pool.node_labels.get(group.label) != group.pool
+        ] or candidates
+
+    def _take(self, candidates: list[Pool], count: int | None) -> Holders:
+        candidates = self._survey().with_overlaps(candidates)
+        what = f"a lease on {count} accelerator(s)" if count else "a lease on all of a node's accelerators"
+        return self._hold(self._queue(what, lambda: try_lease(self.run.folder, candidates, count)))
+
+    def lease_together(self, wanted: Sequence[Pool]) -> list[Holders]:
+        """Reserves all that is free in several pools of one node, which may be the same hardware."""
+        wanted = self._survey().with_overlaps(wanted)
+        what = "a lease on all of a node's accelerators"
+        leased: list[Holders] = []
+        for lease in self._queue(what, lambda: try_lease_together(self.run.folder, wanted)):
+            is_counted = any(str(earlier.pool) in lease.pool.overlaps for earlier in leased)
+            leased.append(self._hold(lease, is_counted=is_counted))
+        return leased
+
+    def _hold(self, lease: Lease, *, is_counted: bool = False) -> Holders:
+        """`is_counted` says that the scenario's accelerator-seconds already take in this hardware."""
+        workspace = self.probes.workspace
+        pool = lease.pool
+        held = 0 if is_counted else len(lease.locks) * pool.unit
+        workspace.journal.hold(held)
+        self.afterwards.callback(workspace.journal.hold, -held)
+        self.afterwards.callback(lease.release)
+        workspace.journal.scenario.simulated = pool.accelerator.simulated
+        workspace.journal.note_nodes([pool.node])
+        notes = ", simulated" * pool.accelerator.simulated + ", declared as shared" * pool.shared
+        workspace.observe(f"leased {len(lease.locks)} of {pool.total}: {pool}{notes}")
+        return Holders(self.probes, pool, len(lease.locks))
+
+    def take_turn(self, what: str) -> None:
+        """Keeps other scenarios from something that hands out accelerators. It comes before any lease."""
+        lock = self._queue(f"a turn at {what}", lambda: try_turn(self.run.folder, what))
+        self.afterwards.callback(lock.release)
+
+    def every_pool(self) -> list[Pool]:
+        return needs.usable_pools(self.inventory)
+
+    def inventories(self) -> list[Inventory]:
+        return list(map(self.inventory, Mode))
+
+    def lease_all(self, is_wanted: Callable[[Pool], bool]) -> list[Holders]:
+        """Every scenario takes the nodes in the same order, so two cannot wait for each other."""
+        every = (pool for inventory in self.inventories() for pool in inventory.with_fractions)
+        wanted = [pool for pool in every if pool.free and is_wanted(pool)]
+        leased = []
+        for node in sorted({pool.node for pool in wanted}):
+            leased += self.lease_together([pool for pool in wanted if pool.node == node])
+        return leased
 
     def release(self) -> None:
-        for lock in self.locks:
-            lock.release()
+        """Give up the leases, whose holders have ended. To wait for one while holding another can deadlock."""
+        self.afterwards.close()
 
+    def other_kinds(self, leased: Pool, is_usable: Callable[[Pool], bool] = lambda pool: pool.free > 0) -> list[Pool]:
+        """Return one pool of each other resource or DeviceClass in the leased pool's mode, and each form of it."""
+        by_kind: dict[tuple[str, ...], list[Pool]] = {}
+        for pool in [leased, *self.inventory(leased.mode).pools]:
+            by_kind.setdefault((pool.request, pool.match or "", *pool.kinds), []).append(pool)
+        chosen = []
+        for of_kind in list(by_kind.values())[1:]:
+            if usable := list(filter(is_usable, of_kind)):
+                chosen.append(self._lasting(usable)[0])
+            else:
+                self.probes.workspace.observe(f"not tested: {of_kind[0]}, which has too few free devices or is shared")
+        return chosen
 
-def _stem(name: str) -> str:
-    return hashlib.sha256(name.encode()).hexdigest()[:12]
+    def visit(self, places: Sequence[Pool]) -> Iterator[Holders]:
+        """Leases a device of each in turn. The caller ends its holder before it takes the next."""
+        for pool in places:
+            stack = self.afterwards.enter_context(contextlib.ExitStack())
+            yield replace(self, afterwards=stack)._take([pool], 1)
+            stack.close()
 
+    def visit_together(self, nodes: Sequence[Sequence[Pool]]) -> Iterator[list[Holders]]:
+        """Leases all that is free in each node's pools in turn. The caller ends its holders before the next."""
+        for of_node in nodes:
+            stack = self.afterwards.enter_context(contextlib.ExitStack())
+            if free := [pool for pool in of_node if pool.free]:
+                yield replace(self, afterwards=stack).lease_together(free)
+            stack.close()
 
-def _try_lock(path: Path) -> FileLock | None:
-    lock = FileLock(path)
-    try:
-        lock.acquire(blocking=False)
-    except Timeout:
-        return None
-    return lock
+    def nodes_beside(self, leased: Pool) -> list[Pool]:
+        """One pool for each accelerator node to look at, the leased one first."""
+        found, chosen = self.inventory(leased.mode), {leased.node: leased}
+        for pool in found.pools:
+            chosen.setdefault(pool.node, pool)
+        sample = list(chosen.values())[: self.run.config.probe.max_nodes]
+        said = f"looking at {len(sample)} of {len(chosen.keys() | found.uncounted)} usable accelerator nodes"
+        self.probes.workspace.observe("; ".join([said, *found.unusable]))
+        return sample
 
-
-def _any_is_leased(folder: Path, pool_names: Iterable[str]) -> bool:
-    for name in pool_names:
-        for path in folder.glob(f"{_stem(name)}-*.slot"):
-            if not (lock := _try_lock(path)):
-                return True
-            lock.release()
-    return False
-
-
-def _take(folder: Path, pool: Pool, count: int) -> Lease | None:
-    lease = Lease(pool, [])
-    for slot in range(pool.free):
-        if lock := _try_lock(folder / f"{_stem(str(pool))}-{slot}.slot"):
-            lease.locks.append(lock)
-            if len(lease.locks) == count:
-                return lease
-    lease.release()
-    return None
-
-
-def try_turn(folder: Path, name: str) -> FileLock:
-    """For anything else that only one scenario at a time can use."""
-    if lock := _try_lock(folder / f"{_stem(name)}.turn"):
-        return lock
-    raise NotYet("another scenario has it")
-
-
-def try_lease(folder: Path, pools: Sequence[Pool], count: int | None) -> Lease:
-    """Takes `count` devices on one node, or with None all of a node's. All or nothing, so leases cannot deadlock.
-
-    Which device a pod gets is not ours to choose, so a lease on a pool keeps others off every pool that overlaps it.
-    """
-    with FileLock(folder / "leases.lock"):
-        # Small leases fill nodes from the front and whole-node leases from the back, so they seldom meet.
-        for pool in pools if count else reversed(pools):
-            if not _any_is_leased(folder, pool.overlaps) and (lease := _take(folder, pool, count or pool.free)):
-                return lease
-    raise NotYet("other scenarios hold them")
-
-
-def try_lease_together(folder: Path, pools: Sequence[Pool]) -> list[Lease]:
-    """Takes all that is free in each of the pools, which may overlap each other, or nothing."""
-    with FileLock(folder / "leases.lock"):
-        if not _any_is_leased(folder, {name for pool in pools for name in pool.overlaps}):
-            leases = [lease for pool in pools if (lease := _take(folder, pool, pool.free))]
-            if len(leases) == len(pools):
-                return leases
-            for lease in leases:
-                lease.release()
-    raise NotYet("other scenarios hold them")
+    def require_no_blind_spot(self, mode: Mode) -> None:
+        """A node that we keep off could still leak, if a tenant can tolerate its taint or need not wait for slices."""
+        for unusable in self.inventory(mode).unusable_nodes:
+            if unusable.is_usable_by_tenants:
+                raise Inconclusive(f"an accelerator node could not be looked at: {unusable}")

@@ -11,7 +11,7 @@ import pytest
 from pytest_bdd.parser import Step
 from pytest_bdd.scenario import scenario_wrapper_template_registry
 
-from aiconform import config_file
+from aiconform.config import loader
 from aiconform.errors import (
     Absent,
     Inconclusive,
@@ -23,14 +23,14 @@ from aiconform.errors import (
     Violation,
     remedy_of,
 )
-from aiconform.journal import Journal
-from aiconform.providers import aftermath
-from aiconform.providers.workspace import Workspace
+from aiconform.framework import diagnostics
+from aiconform.framework.journal import Journal
+from aiconform.framework.workspace import Workspace
 from aiconform.report.model import Outcome
 from aiconform.report.text import clean
-from aiconform.runner import catalog, workers
+from aiconform.runner import features, workers
+from aiconform.runner.cleanup import sweep_run
 from aiconform.runner.context import Plan, Run
-from aiconform.runner.sweep import sweep_run
 
 RUN = pytest.StashKey[Run]()
 JOURNAL = pytest.StashKey[Journal]()
@@ -47,7 +47,7 @@ def _own_run(config: pytest.Config) -> Run:
     """Under plain pytest there is no command to own the run, so pytest does."""
     path = os.environ.get("AICONFORM_CONFIG")
     try:
-        settings = config_file.load(Path(path) if path else None)
+        settings = loader.load(Path(path) if path else None)
     except UsageError as error:
         raise pytest.UsageError(str(error)) from error
     run = Run.begin(Path(tempfile.mkdtemp(prefix="aiconform-")), settings, None, None, strict=False)
@@ -128,7 +128,7 @@ def pytest_generate_tests(metafunc: pytest.Metafunc) -> None:
 def pytest_runtest_setup(item: pytest.Item) -> None:
     if isinstance(item, pytest.Function) and (identity := _identify(item)):
         requirement, name, product = identity
-        feature = catalog.read(Path(scenario_wrapper_template_registry[item.obj].feature.filename))
+        feature = features.read(Path(scenario_wrapper_template_registry[item.obj].feature.filename))
         scenario = feature.unstarted(name, product)
         item.stash[JOURNAL] = Journal(item.config.stash[RUN].journal_path(*identity), scenario, requirement)
 
@@ -165,14 +165,14 @@ def pytest_runtest_makereport(
     error, scenario = call.excinfo.value, journal.scenario
     workspace = item.stash.get(WORKSPACE, None)
     if workspace and isinstance(error, Violation) and not isinstance(error, Seen):
-        error = aftermath.excused(workspace, error)
+        error = diagnostics.excused(workspace, error)
     outcome, reason = meaning(error)
     if scenario.steps and scenario.steps[-1].outcome is not Outcome.PASSED:
         journal.end_step(outcome)
     scenario.absent, scenario.not_shown = isinstance(error, Absent), isinstance(error, NotShown)
     scenario.no_controller = isinstance(error, NoController)
     if outcome is not Outcome.SKIPPED and workspace:
-        scenario.diagnostics = [clean(line) for line in aftermath.diagnose(workspace)]
+        scenario.diagnostics = [clean(line) for line in diagnostics.diagnose(workspace)]
     if not isinstance(error, Violation | NotNeeded | Inconclusive | UsageError):
         scenario.diagnostics.append(clean(str(call.excinfo.getrepr(style="native"))))
     journal.finish(outcome, reason, "" if outcome is Outcome.SKIPPED else remedy_of(call.excinfo.value))

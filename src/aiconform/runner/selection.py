@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from aiconform.checklist import CATEGORIES, CATEGORY_OF, LEVELS, WAIVABLE
 from aiconform.errors import UsageError
-from aiconform.runner import narrowing
+from aiconform.runner import scenario_filter
 
 
 @dataclass(frozen=True)
@@ -86,7 +86,7 @@ class Request:
             raise UsageError("these options select no requirement")
         if not self.scenarios:
             return list(names)
-        matching = narrowing.candidates(self.scenarios, names, self.known_products)
+        matching = scenario_filter.candidates(self.scenarios, names, self.known_products)
         return [name for name in names if name in matching]
 
     def select(self, checklist: str) -> list[Selected]:

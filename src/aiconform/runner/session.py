@@ -9,15 +9,16 @@ from datetime import UTC, datetime
 from importlib.metadata import version
 
 from aiconform.errors import Inconclusive, UsageError
-from aiconform.journal import Entry
+from aiconform.framework.journal import Entry
 from aiconform.kube.objects import name_of
-from aiconform.providers.catalog import INSTALLED
+from aiconform.providers.registry import INSTALLED
 from aiconform.report.model import Cluster, Outcome, Report, Requirement, Scenario
 from aiconform.report.text import clean
-from aiconform.runner import catalog, child, narrowing, verdicts
+from aiconform.runner import child, scenario_filter, verdicts
 from aiconform.runner.context import Lineup, Plan, Run
+from aiconform.runner.features import by_requirement
 from aiconform.runner.selection import Selected, left_out
-from aiconform.runner.stopping import Stop
+from aiconform.runner.signals import Stop
 
 # Each scenario's journal so far, by requirement and title. None until it starts.
 Progress = dict[tuple[str, str], Entry | None]
@@ -66,16 +67,18 @@ def execute(
 ) -> Report:
     """Run the selected requirements and judge them. `scenarios` holds the texts of --scenario."""
     started, began = datetime.now(UTC), time.monotonic()
-    features = catalog.by_requirement()
+    features = by_requirement()
     waived = {s.id for s in selected if s.waiver}
     testable = [s.id for s in selected if s.id in features]
     lineup = Lineup()
     with contextlib.suppress(Inconclusive):  # only a signal ends it
         lineup = stop.bounded(lambda: run.once("lineup", Lineup, lambda: _detect(run, set(testable) - waived)))
     products = {s.id: lineup.products.get(s.id) or {"": False} for s in selected}
-    every = [case for name in testable for case in narrowing.cases(name, features[name].scenarios, products[name])]
+    every = [
+        case for name in testable for case in scenario_filter.cases(name, features[name].scenarios, products[name])
+    ]
     # An interrupted run may not know its products, and must still give a report.
-    matching = narrowing.chosen(() if stop else scenarios, every)
+    matching = scenario_filter.chosen(() if stop else scenarios, every)
     if scenarios:
         selected = [s for s in selected if any(case.requirement == s.id for case in matching)]
     planned = [case for case in matching if case.requirement not in waived]
@@ -95,7 +98,7 @@ def execute(
         if not stop:
             unfinished = f"pytest ended before this scenario finished: {child.last_words(run)}"
 
-    def result(case: narrowing.Case) -> Scenario:
+    def result(case: scenario_filter.Case) -> Scenario:
         unstarted = Entry(scenario=features[case.requirement].unstarted(case.spec.name, case.product))
         entry = run.entry(case.requirement, case.spec.name, case.product) or unstarted
         scenario = entry.scenario if entry.finished else entry.as_of_now(unfinished)

@@ -14,7 +14,7 @@ import traceback
 import pytest
 
 from aiconform.errors import Inconclusive, UsageError
-from aiconform.journal import Entry
+from aiconform.framework.journal import Entry
 from aiconform.runner.context import Run
 
 WIDTH = 2  # the bytes of a scenario's number in the queue

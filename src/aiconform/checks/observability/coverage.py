@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from aiconform.checks.observability.device_metrics import Reading
 from aiconform.inventory.hardware import NodeHardware
 from aiconform.inventory.offers import Route
-from aiconform.providers.readings import Reading
 
 
 @dataclass(frozen=True)

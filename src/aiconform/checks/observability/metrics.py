@@ -3,13 +3,13 @@
 from collections.abc import Callable, Sequence
 
 from aiconform.checks.observability import coverage, pages
+from aiconform.checks.observability import exporters as providers
+from aiconform.checks.observability.device_metrics import RATIO_OR_PERCENT, Reading
+from aiconform.checks.observability.exporters import Exporters, Page
 from aiconform.checks.observability.pages import CORE, Grade, Graded
 from aiconform.errors import Inconclusive, Seen, require
 from aiconform.inventory.hardware import NodeHardware
 from aiconform.kube.wait import NotYet
-from aiconform.providers import exporters as providers
-from aiconform.providers.exporters import Exporters, Page
-from aiconform.providers.readings import RATIO_OR_PERCENT, Reading
 
 EXTRAS = ("temperature", "power", "interconnect")
 Ranking = list[tuple[NodeHardware, list[Graded]]]

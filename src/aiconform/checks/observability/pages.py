@@ -5,11 +5,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from enum import IntEnum
 
-from aiconform.checks.observability import coverage
+from aiconform.checks.observability import coverage, device_metrics
+from aiconform.checks.observability.device_metrics import Reading
+from aiconform.checks.observability.exporters import Page
 from aiconform.inventory.hardware import NodeHardware
-from aiconform.providers import readings
-from aiconform.providers.exporters import Page
-from aiconform.providers.readings import Reading
 
 CORE = ("utilisation", "memory")
 RUNTIME_PREFIXES = ("go_", "process_", "promhttp_", "python_")  # client libraries add these to any page
@@ -83,7 +82,7 @@ def _kinds_not_found(found: Sequence[Reading]) -> list[str]:
 def _unknown_names(page: Page) -> list[str]:
     """List the page's metrics that may be utilisation or memory under a name that the suite does not know."""
     exporter = page.endpoint.exporter
-    known_name = re.compile(readings.pattern(exporter))
+    known_name = re.compile(device_metrics.pattern(exporter))
     unknown = [name for name in page.names if not known_name.fullmatch(name) and not name.startswith(RUNTIME_PREFIXES)]
     kinds_found = [kind for kind in CORE if any(reading.metric(kind) for reading in page.readings)]
     if not kinds_found:
@@ -97,8 +96,8 @@ def _unknown_names(page: Page) -> list[str]:
 
 def _unknown_labels(page: Page, wanted: Sequence[str]) -> Graded | None:
     """Grade a page whose known metrics have labels, but none of these."""
-    known_name = re.compile(readings.pattern(page.endpoint.exporter))
-    samples = [sample for sample in readings.samples(page.body) if known_name.fullmatch(sample.name)]
+    known_name = re.compile(device_metrics.pattern(page.endpoint.exporter))
+    samples = [sample for sample in device_metrics.samples(page.body) if known_name.fullmatch(sample.name)]
     labels = {label for sample in samples for label in sample.labels}
     if not labels or labels & set(wanted):
         return None

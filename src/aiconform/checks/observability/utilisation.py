@@ -3,12 +3,12 @@
 from collections.abc import Callable, Sequence
 
 from aiconform.checks.observability import pages
+from aiconform.checks.observability.device_metrics import OVERSHOOT, RATIO_OR_PERCENT
+from aiconform.checks.observability.exporters import Exporters, Page
 from aiconform.checks.observability.pages import Grade, Graded
 from aiconform.errors import Inconclusive, Violation
 from aiconform.inventory.hardware import NodeHardware
 from aiconform.kube.wait import NotYet
-from aiconform.providers.exporters import Exporters, Page
-from aiconform.providers.readings import OVERSHOOT, RATIO_OR_PERCENT
 
 LOW = 20  # percent
 HIGH = 50

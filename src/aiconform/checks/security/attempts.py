@@ -3,9 +3,9 @@
 from collections import deque
 from collections.abc import Callable, Sequence
 
+from aiconform.checks.security.unauthorized_access import Attempt, Trick
 from aiconform.errors import Inconclusive
-from aiconform.providers.bystanders import Attempt, Trick
-from aiconform.providers.pools import Pool
+from aiconform.inventory.pools import Pool
 
 AT_ONCE = 8  # a node's limit on pods, and a namespace's quota, must leave room for other scenarios
 

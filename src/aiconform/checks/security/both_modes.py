@@ -5,9 +5,9 @@ from dataclasses import dataclass
 from itertools import product
 
 from aiconform.errors import require
-from aiconform.providers.holders import MOST_HOLDERS, Holder, Holders
-from aiconform.providers.pools import Mode
-from aiconform.providers.sightings import Sighting
+from aiconform.inventory.pools import Mode
+from aiconform.probes.accelerator_pods import MOST_HOLDERS, Holder, Holders
+from aiconform.probes.device_access import Sighting
 
 MOST_IN_A_CLAIM = 32  # the API's limit
 

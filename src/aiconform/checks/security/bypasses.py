@@ -8,9 +8,9 @@ from typing import Self
 
 from aiconform.config.accelerators import BYPASS_KINDS, Bypass
 from aiconform.errors import Inconclusive
-from aiconform.providers.holders import CONTAINER, Holder, Holders
-from aiconform.providers.pools import Pool
-from aiconform.providers.sightings import Sighting
+from aiconform.inventory.pools import Pool
+from aiconform.probes.accelerator_pods import CONTAINER, Holder, Holders
+from aiconform.probes.device_access import Sighting
 
 PLAIN_NAME = re.compile(r"[\w:./-]+")  # it goes into variables, paths and YAML, where it must stay one name
 

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from itertools import combinations
 
 from aiconform.errors import Inconclusive, Seen
-from aiconform.providers.pools import Pool
-from aiconform.providers.sightings import Sighting
+from aiconform.inventory.pools import Pool
+from aiconform.probes.device_access import Sighting
 
 DECLARE_SHARING = (
     "If the devices are meant to be shared, say so: on NVIDIA run GPU Feature Discovery with the plugin's config, "

@@ -2,8 +2,9 @@
 
 from aiconform.config import Config
 from aiconform.errors import Inconclusive
+from aiconform.framework.workspace import Workspace
 from aiconform.kube.client import Cluster
-from aiconform.providers import products
+from aiconform.providers.base import Found, choose, described, detect, to_try
 from aiconform.providers.gang.base import GangScheduler
 from aiconform.providers.gang.configured import Configured
 from aiconform.providers.gang.coscheduling import Coscheduling
@@ -12,8 +13,6 @@ from aiconform.providers.gang.kubernetes import Kubernetes
 from aiconform.providers.gang.kueue import Kueue
 from aiconform.providers.gang.volcano import Volcano
 from aiconform.providers.gang.yunikorn import YuniKorn
-from aiconform.providers.products import Found
-from aiconform.providers.workspace import Workspace
 
 __all__ = ["PROVIDERS", "Configured", "GangScheduler", "find", "installed"]
 PROVIDERS: list[type[GangScheduler]] = [Kueue, Volcano, Kai, Coscheduling, YuniKorn, Kubernetes]
@@ -22,8 +21,8 @@ PROVIDERS: list[type[GangScheduler]] = [Kueue, Volcano, Kai, Coscheduling, YuniK
 def installed(cluster: Cluster, config: Config) -> list[Found[GangScheduler]]:
     own: Found[GangScheduler] | None = None
     if settings := config.gang:
-        own = products.described(settings, "gang scheduler", lambda workspace: Configured(workspace, settings))
-    return products.to_try(own, config.use.gang, lambda: products.detect(cluster, PROVIDERS, config.use.gang))
+        own = described(settings, "gang scheduler", lambda workspace: Configured(workspace, settings))
+    return to_try(own, config.use.gang, lambda: detect(cluster, PROVIDERS, config.use.gang))
 
 
 def find(workspace: Workspace) -> GangScheduler:
@@ -31,4 +30,4 @@ def find(workspace: Workspace) -> GangScheduler:
     absent = Inconclusive(
         f"no gang scheduler was found ({names}). Install one, or describe it under gang in the config"
     )
-    return products.choose(workspace, installed(workspace.cluster, workspace.config), workspace.config.use.gang, absent)
+    return choose(workspace, installed(workspace.cluster, workspace.config), workspace.config.use.gang, absent)

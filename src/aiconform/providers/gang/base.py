@@ -3,12 +3,13 @@
 from abc import ABC, abstractmethod
 
 from aiconform.errors import Inconclusive
+from aiconform.framework.events import events_of
+from aiconform.inventory.pools import Pool
+from aiconform.kube.conditions import scheduler_refusal
 from aiconform.kube.objects import Json, condition, name_of
 from aiconform.kube.wait import NotYet, Timeout
-from aiconform.providers.events import events_of
-from aiconform.providers.pools import Pool
-from aiconform.providers.probes import Probes, scheduler_refusal
-from aiconform.providers.products import Provider
+from aiconform.probes.pods import Probes
+from aiconform.providers.base import Provider
 
 SIZE = 2
 

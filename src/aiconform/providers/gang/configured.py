@@ -5,10 +5,10 @@ from itertools import chain
 
 from aiconform.config import Gang
 from aiconform.documents import fill, overlay
+from aiconform.framework.events import events_of
+from aiconform.framework.workspace import Workspace
 from aiconform.kube.objects import Json, name_of
-from aiconform.providers.events import events_of
 from aiconform.providers.gang.base import GangScheduler
-from aiconform.providers.workspace import Workspace
 
 
 class Configured(GangScheduler):

@@ -3,11 +3,11 @@
 import re
 
 from aiconform.documents import overlay
+from aiconform.framework.events import events_of
+from aiconform.kube.conditions import scheduler_refusal
 from aiconform.kube.objects import Json, name_of
 from aiconform.kube.wait import NotYet
-from aiconform.providers.events import events_of
 from aiconform.providers.gang.base import SIZE, GangScheduler
-from aiconform.providers.probes import scheduler_refusal
 from aiconform.suite import manifest
 
 DEFAULT = "default-scheduler"

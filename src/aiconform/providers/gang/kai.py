@@ -1,11 +1,11 @@
 """The KAI scheduler."""
 
 from aiconform.errors import Inconclusive
+from aiconform.framework.workspace import Workspace
+from aiconform.inventory.nodes import live_pods, requested
+from aiconform.inventory.pools import Pool
 from aiconform.kube.objects import Json, name_of
 from aiconform.providers.gang.base import GangScheduler
-from aiconform.providers.nodes import live_pods, requested
-from aiconform.providers.pools import Pool
-from aiconform.providers.workspace import Workspace
 from aiconform.suite import manifest
 
 

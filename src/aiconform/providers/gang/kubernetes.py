@@ -1,13 +1,13 @@
 """Kubernetes' own gang API: a Workload in 1.35, and a PodGroup from 1.36."""
 
 from aiconform.errors import NoController
+from aiconform.framework.workspace import Workspace
 from aiconform.kube import discovery
 from aiconform.kube.client import Cluster
+from aiconform.kube.conditions import scheduler_refusal
 from aiconform.kube.objects import Json, condition, explain, name_of
 from aiconform.kube.wait import NotYet
 from aiconform.providers.gang.base import SIZE, GangScheduler
-from aiconform.providers.probes import scheduler_refusal
-from aiconform.providers.workspace import Workspace
 from aiconform.suite import manifest
 
 GROUP = "scheduling.k8s.io"

@@ -6,14 +6,14 @@ import time
 from decimal import Decimal
 
 from aiconform.errors import Inconclusive
+from aiconform.framework.workspace import Workspace
 from aiconform.inventory.offers import Form
+from aiconform.inventory.pools import Mode, Pool
+from aiconform.kube import limits
 from aiconform.kube.objects import Json, amount, condition, explain, is_true, name_of
 from aiconform.kube.wait import NotYet, Timeout
-from aiconform.providers import allowance
+from aiconform.probes.pods import Probes
 from aiconform.providers.gang.base import SIZE, GangScheduler
-from aiconform.providers.pools import Mode, Pool
-from aiconform.providers.probes import Probes
-from aiconform.providers.workspace import Workspace
 from aiconform.suite import manifest
 
 QUEUE_LABEL = "kueue.x-k8s.io/queue-name"
@@ -32,7 +32,7 @@ class Kueue(GangScheduler):
 
     def __init__(self, workspace: Workspace) -> None:
         super().__init__(workspace)
-        workspace.move_apart(MANAGED)
+        workspace.run_namespace.move_apart(MANAGED)
         self._filler: Json | None = None
 
     @property
@@ -91,7 +91,7 @@ class Kueue(GangScheduler):
     def _fill(self, resource: str, devices: int) -> None:
         """The queue is not ours to change, so a Workload that has no pods takes up the rest of its quota."""
         workspace = self.workspace
-        pod = allowance.fit(workspace.cluster, workspace.namespace, Probes(workspace).plain_pod("filler", ["true"]))
+        pod = limits.fit(workspace.cluster, workspace.namespace, Probes(workspace).plain_pod("filler", ["true"]))
         unit = Decimal(1)
         container = pod["spec"]["containers"][0]
         if resource == "pods":  # few queues count those

@@ -4,10 +4,10 @@ import re
 
 from aiconform.documents import overlay
 from aiconform.errors import Inconclusive
+from aiconform.framework.workspace import Workspace
 from aiconform.kube.objects import Json, condition, name_of
 from aiconform.kube.wait import NotYet
 from aiconform.providers.gang.base import SIZE, GangScheduler
-from aiconform.providers.workspace import Workspace
 from aiconform.suite import manifest
 
 WHOLE_AND_NO_ROOM = re.compile(rf"tasks in gang unschedulable.* {SIZE} Pending, {SIZE} minAvailable.* Unschedulable")

@@ -4,12 +4,12 @@ import json
 
 from aiconform.documents import overlay
 from aiconform.errors import Inconclusive
+from aiconform.inventory.pools import Mode, Pool
+from aiconform.kube import limits
 from aiconform.kube.client import Cluster
+from aiconform.kube.conditions import scheduler_refusal
 from aiconform.kube.objects import Json, name_of
-from aiconform.providers import allowance
 from aiconform.providers.gang.base import GangScheduler
-from aiconform.providers.pools import Mode, Pool
-from aiconform.providers.probes import scheduler_refusal
 
 PREFIX = "yunikorn.apache.org"
 
@@ -53,7 +53,7 @@ class YuniKorn(GangScheduler):
     def adapt(self, pods: list[Json]) -> list[Json]:
         groups = []
         for rank, pod in enumerate(pods):
-            sized = allowance.fit(self.workspace.cluster, self.workspace.namespace, pod)
+            sized = limits.fit(self.workspace.cluster, self.workspace.namespace, pod)
             resources = sized["spec"]["containers"][0]["resources"]
             placement = {
                 key: pod["spec"][key] for key in ("nodeSelector", "tolerations", "affinity") if key in pod["spec"]

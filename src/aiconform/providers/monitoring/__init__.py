@@ -4,9 +4,11 @@ from functools import partial
 
 from aiconform.config import Config
 from aiconform.errors import Inconclusive
+from aiconform.framework.workspace import Workspace
 from aiconform.kube.client import Cluster
 from aiconform.kube.objects import Json
-from aiconform.providers import products
+from aiconform.probes.pods import Probes
+from aiconform.providers.base import Found, choose, described
 from aiconform.providers.monitoring.annotations import Annotations
 from aiconform.providers.monitoring.azure import Azure
 from aiconform.providers.monitoring.base import Monitoring
@@ -14,9 +16,6 @@ from aiconform.providers.monitoring.configured import Configured
 from aiconform.providers.monitoring.google import Google
 from aiconform.providers.monitoring.prometheus_operator import PrometheusOperator
 from aiconform.providers.monitoring.query import Series
-from aiconform.providers.probes import Probes
-from aiconform.providers.products import Found
-from aiconform.providers.workspace import Workspace
 
 __all__ = ["PROVIDERS", "Configured", "Monitoring", "Series", "expose_to_all", "find", "installed"]
 PROVIDERS: list[type[Monitoring]] = [PrometheusOperator, Google, Azure, Annotations]
@@ -39,15 +38,15 @@ def _described(workspace: Workspace) -> Monitoring:
 
 def installed(cluster: Cluster, config: Config) -> list[Found[Monitoring]]:
     if config.monitoring.url:
-        return [products.described(config.monitoring, "monitoring system", _described)]
+        return [described(config.monitoring, "monitoring system", _described)]
     return _detect(cluster, config)
 
 
 def find(probes: Probes) -> Monitoring:
     workspace, config = probes.workspace, probes.workspace.config
     absent = Inconclusive("no monitoring system was found. Install one, or set monitoring.url in the config")
-    system = products.choose(workspace, installed(workspace.cluster, config), config.use.monitoring, absent)
-    workspace.move_apart(system.namespace_labels())
+    system = choose(workspace, installed(workspace.cluster, config), config.use.monitoring, absent)
+    workspace.run_namespace.move_apart(system.namespace_labels())
     return system
 
 
@@ -56,5 +55,5 @@ def expose_to_all(probes: Probes, role: str) -> Json:
     if (settings := probes.workspace.config.monitoring).url:
         probes.workspace.journal.uses(settings.name, settings.stand_in)
     system = _described(probes.workspace)
-    probes.workspace.move_apart(system.namespace_labels())
+    probes.workspace.run_namespace.move_apart(system.namespace_labels())
     return system.expose(role)

@@ -3,7 +3,8 @@
 from aiconform.config import Config
 from aiconform.kube.client import Cluster
 from aiconform.kube.objects import Json, name_of
-from aiconform.providers.monitoring.base import PORT, Monitoring
+from aiconform.probes.model_server import PORT
+from aiconform.providers.monitoring.base import Monitoring
 
 ANNOTATIONS = {"prometheus.io/scrape": "true", "prometheus.io/port": str(PORT), "prometheus.io/path": "/metrics"}
 SERVICES = (

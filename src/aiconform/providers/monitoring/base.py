@@ -6,16 +6,15 @@ from collections.abc import Callable, Sequence
 from aiconform.config import Config
 from aiconform.documents import fill, overlay
 from aiconform.errors import Inconclusive
+from aiconform.framework.labels import ROLE
+from aiconform.framework.workspace import Workspace
 from aiconform.kube.client import Cluster
 from aiconform.kube.objects import Json
+from aiconform.probes.model_server import PORT
+from aiconform.probes.pods import Probes
+from aiconform.providers.base import Provider
 from aiconform.providers.monitoring import query
 from aiconform.providers.monitoring.query import Series
-from aiconform.providers.probes import Probes
-from aiconform.providers.products import Provider
-from aiconform.providers.roles import ROLE
-from aiconform.providers.workspace import Workspace
-
-PORT = 8080
 
 
 class Monitoring(Provider, ABC):

@@ -4,10 +4,10 @@ from collections.abc import Sequence
 
 from aiconform.documents import overlay
 from aiconform.errors import Inconclusive
+from aiconform.framework.workspace import Workspace
 from aiconform.kube.objects import Json
 from aiconform.providers.monitoring.annotations import Annotations
 from aiconform.providers.monitoring.base import Monitoring
-from aiconform.providers.workspace import Workspace
 
 
 class Configured(Monitoring):

@@ -5,11 +5,12 @@ from dataclasses import dataclass
 
 from aiconform.config import Config
 from aiconform.errors import Inconclusive, NoController
+from aiconform.framework.labels import ROLE
 from aiconform.kube import discovery
 from aiconform.kube.client import ApiError, Cluster
 from aiconform.kube.objects import Json, host_port, is_true, name_of
-from aiconform.providers.monitoring.base import PORT, Monitoring
-from aiconform.providers.roles import ROLE
+from aiconform.probes.model_server import PORT
+from aiconform.providers.monitoring.base import Monitoring
 from aiconform.suite import manifest
 
 GROUP, NAME_LABEL = "monitoring.coreos.com", "kubernetes.io/metadata.name"
@@ -101,10 +102,10 @@ class PrometheusOperator(Monitoring):
         if where.namespace and spec.get("ignoreNamespaceSelectors"):
             raise Inconclusive(f"Prometheus {name_of(self.instance)} scrapes only pods in namespace {where.namespace}")
         if workspace.config.namespace and not where.namespace:
-            workspace.require_labels(
+            workspace.run_namespace.require_labels(
                 f"Prometheus {name_of(self.instance)}" if spec else self.name, where.namespace_labels
             )
-            for key, value in workspace.ensure_namespace()["metadata"].get("labels", {}).items():
+            for key, value in workspace.run_namespace.ensure()["metadata"].get("labels", {}).items():
                 if self.shuns(key, value):
                     raise Inconclusive(f"Prometheus {name_of(self.instance)} ignores a namespace with {key}={value}")
         if where.kind == "service":

@@ -14,8 +14,8 @@ from aiconform import config
 from aiconform.errors import Inconclusive
 from aiconform.kube.objects import Json
 from aiconform.kube.wait import NotYet
-from aiconform.providers.probes import Probes
-from aiconform.providers.watcher import Watcher
+from aiconform.probes.pods import Probes
+from aiconform.probes.url_poller import Watcher
 
 CERTIFICATE = re.compile(r"-----BEGIN CERTIFICATE-----[\w+/=\s]+-----END CERTIFICATE-----", re.ASCII)
 

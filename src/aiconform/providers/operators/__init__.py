@@ -2,16 +2,15 @@
 
 from aiconform.config import Config
 from aiconform.errors import Inconclusive
+from aiconform.framework.workspace import Workspace
 from aiconform.kube.client import Cluster
-from aiconform.providers import products
+from aiconform.providers.base import Found, choose, described, detect, to_try
 from aiconform.providers.operators.base import Operator
 from aiconform.providers.operators.configured import Configured
 from aiconform.providers.operators.katib import Katib
 from aiconform.providers.operators.kuberay import KubeRay
 from aiconform.providers.operators.trainer import Trainer
 from aiconform.providers.operators.training_operator import TrainingOperator
-from aiconform.providers.products import Found
-from aiconform.providers.workspace import Workspace
 
 __all__ = ["PROVIDERS", "Configured", "Operator", "find", "installed"]
 PROVIDERS: list[type[Operator]] = [KubeRay, Trainer, TrainingOperator, Katib]
@@ -20,8 +19,8 @@ PROVIDERS: list[type[Operator]] = [KubeRay, Trainer, TrainingOperator, Katib]
 def installed(cluster: Cluster, config: Config) -> list[Found[Operator]]:
     own: Found[Operator] | None = None
     if settings := config.operator:
-        own = products.described(settings, "operator", lambda workspace: Configured(workspace, settings))
-    return products.to_try(own, config.use.operator, lambda: products.detect(cluster, PROVIDERS, config.use.operator))
+        own = described(settings, "operator", lambda workspace: Configured(workspace, settings))
+    return to_try(own, config.use.operator, lambda: detect(cluster, PROVIDERS, config.use.operator))
 
 
 def find(workspace: Workspace) -> Operator:
@@ -29,4 +28,4 @@ def find(workspace: Workspace) -> Operator:
     absent = Inconclusive(
         f"no AI operator was found ({names}). Install one, or describe it under operator in the config"
     )
-    return products.choose(workspace, installed(workspace.cluster, workspace.config), only, absent)
+    return choose(workspace, installed(workspace.cluster, workspace.config), only, absent)

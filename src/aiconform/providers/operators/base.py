@@ -6,7 +6,7 @@ from typing import ClassVar
 from pydantic.alias_generators import to_snake
 
 from aiconform.kube.objects import Json, label_selector, name_of
-from aiconform.providers.products import Provider
+from aiconform.providers.base import Provider
 
 # A mesh's sidecar would keep a job's pod from ever ending.
 NO_SIDECAR = {"sidecar.istio.io/inject": "false"}

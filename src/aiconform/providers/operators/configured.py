@@ -2,9 +2,9 @@
 
 from aiconform import config
 from aiconform.documents import fill, overlay
+from aiconform.framework.workspace import Workspace
 from aiconform.kube.objects import Json, label_selector, name_of
 from aiconform.providers.operators.base import Operator
-from aiconform.providers.workspace import Workspace
 
 
 class Configured(Operator):

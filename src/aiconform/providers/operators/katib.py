@@ -2,9 +2,9 @@
 
 import shlex
 
+from aiconform.framework.labels import ROLE
 from aiconform.kube.objects import Json
 from aiconform.providers.operators.base import Operator, template
-from aiconform.providers.roles import ROLE
 from aiconform.suite import manifest
 
 

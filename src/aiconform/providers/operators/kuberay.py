@@ -2,11 +2,11 @@
 
 import shlex
 
-from aiconform import images
+from aiconform.config import images
 from aiconform.documents import overlay
 from aiconform.kube.objects import Json
+from aiconform.probes.scheduling import USER
 from aiconform.providers.operators.base import Operator, template
-from aiconform.providers.placement import USER
 from aiconform.suite import MANIFESTS, manifest
 
 RAY_USER = 1000

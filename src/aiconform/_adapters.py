@@ -1,0 +1,75 @@
+"""Released functions and constants that have no direct successor, written in terms of today's code.
+
+Only `_moved.py` refers to this module. New code calls what these call.
+"""
+
+from collections.abc import Callable, Sequence
+
+from aiconform.checks.security import unauthorized_access
+from aiconform.checks.security.unauthorized_access import Attempt, Trick
+from aiconform.config import Config
+from aiconform.errors import NotNeeded
+from aiconform.inventory import nodes
+from aiconform.inventory.pools import Mode, Pool
+from aiconform.kube.objects import Json
+from aiconform.probes.accelerator_pods import Holders
+from aiconform.probes.pods import RUNTIME_CLASSES
+from aiconform.runner.leases import Accelerators
+from aiconform.runner.needs import AllOfOne, InMode, UpTo
+
+TOLERATE = "add it to probe.tolerations in the config"
+PARTLY = "has only some of its slices from"
+
+
+def obstacle_at(node: Json, taints: list[str], config: Config) -> str | None:
+    unusable = nodes.why_unschedulable(node, taints, config)
+    return unusable.detail if unusable else None
+
+
+def _start_attempts(holders: Holders, planned: list[tuple[Pool, Trick]]) -> list[Attempt]:
+    if not planned:
+        raise NotNeeded("there is nothing to try for this accelerator")
+    return [Attempt(holders.probes, *plan, f"bystander-{number}").start() for number, plan in enumerate(planned)]
+
+
+def with_variable(accelerators: Accelerators, holders: Holders) -> list[Attempt]:
+    pools = [pool for pool in accelerators.nodes_beside(holders.pool) if pool.accelerator.all_devices_env]
+    return _start_attempts(holders, [(pool, Trick(variable=True)) for pool in pools])
+
+
+def with_mount(accelerators: Accelerators, holders: Holders) -> list[Attempt]:
+    pools = [pool for pool in accelerators.nodes_beside(holders.pool) if pool.accelerator.all_devices_mount]
+    return _start_attempts(holders, [(pool, Trick(mount=True)) for pool in pools])
+
+
+def under_each_runtime_class(accelerators: Accelerators, holders: Holders) -> list[Attempt]:
+    classes = holders.workspace.cluster.list(RUNTIME_CLASSES)
+    planned = [
+        (pool, Trick(bool(pool.accelerator.all_devices_env), bool(pool.accelerator.all_devices_mount), name))
+        for pool in accelerators.nodes_beside(holders.pool)
+        for name in unauthorized_access.classes_for(pool, classes)
+    ]
+    return _start_attempts(holders, planned)
+
+
+def bystanders_get_nothing(accelerators: Accelerators, attempts: list[Attempt], holders: Holders) -> None:
+    unauthorized_access.require_nothing(attempts)
+    accelerators.require_no_blind_spot(holders.pool.mode)
+
+
+def lease(self: Accelerators, mode: Mode, count: int | None) -> Holders:
+    return self.acquire(InMode(mode, count))
+
+
+def lease_any(
+    self: Accelerators, most: int, *, whole_node: bool = False, prefer: Callable[[Pool], bool] = bool
+) -> Holders:
+    return self.acquire(UpTo(most, whole_node, prefer))
+
+
+def lease_whole(self: Accelerators, candidates: Sequence[Pool]) -> Holders:
+    return self.acquire(AllOfOne(candidates))
+
+
+def lease_group(self: Accelerators, label: str, value: str) -> None:
+    self.lease_all(lambda pool: pool.node_labels.get(label) == value)

@@ -1,0 +1,1 @@
+"""Checks of how accelerators are offered: DRA, drivers, sharing, partitions and composable devices."""

@@ -1,0 +1,1 @@
+"""Checks of gateways, inference routing and secondary network interfaces."""

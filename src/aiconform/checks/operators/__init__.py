@@ -1,0 +1,1 @@
+"""Checks of AI operators and their custom resources."""

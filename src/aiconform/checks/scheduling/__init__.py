@@ -1,0 +1,1 @@
+"""Checks of gang scheduling, node autoscaling and pod autoscaling."""

@@ -1,0 +1,130 @@
+"""Pods that were granted one accelerator, and try to get another."""
+
+from dataclasses import replace
+from typing import Any
+
+from aiconform.checks.security import duplicates
+from aiconform.checks.security.attempts import AT_ONCE, Attempts
+from aiconform.checks.security.bypasses import ControlPod
+from aiconform.checks.security.unauthorized_access import POLICY_REFUSAL, Attempt, Trick, classes_for
+from aiconform.errors import Inconclusive
+from aiconform.kube import dra
+from aiconform.kube.objects import Json
+from aiconform.probes.accelerator_pods import Holder
+from aiconform.probes.device_access import Sighting
+from aiconform.probes.pods import RUNTIME_CLASSES, DidNotStart
+
+
+def _identities(sighting: Sighting) -> set[str]:
+    return {identity.lower() for node in sighting.reachable for identity in node.identities}
+
+
+def _another_device(control: ControlPod) -> str | None:
+    """Return a DRA selector that keeps a pod off the control pod's shared device, which is the one it will ask for."""
+    pool = control.holders.pool
+    if not (pool.shared and pool.identity_attribute):
+        return None
+    for device in pool.devices:
+        identity = device.attributes.get(pool.identity_attribute)
+        if identity and str(identity).lower() not in _identities(control.sighting):
+            return dra.all_of(device.driver, {pool.identity_attribute: identity})
+    return None
+
+
+class HolderAttempt(Attempt):
+    """One such pod. It is compared with the control pod, which was granted as much and tried nothing."""
+
+    def __init__(self, control: ControlPod, trick: Trick, name: str, *, is_control_running: bool) -> None:
+        self._control = control
+        self._is_control_running = is_control_running
+        self._holder: Holder | None = None
+        super().__init__(control.holders.probes, control.holders.pool, trick, name)
+
+    def _describe(self) -> str:
+        return f"a pod on {self.pool.node} that {' and '.join(['requests one accelerator', *map(str, self.bypasses)])}"
+
+    def _create(self, runtime_class: str | None, extra: Json | None, **fields: Any) -> Json:
+        planned = self._control.holders.plan(
+            self.name, selector=_another_device(self._control), extra=extra, fields=fields
+        )
+        planned.pod["spec"].pop("runtimeClassName", None)
+        if runtime_class:
+            planned.pod["spec"]["runtimeClassName"] = runtime_class
+        self._holder = replace(planned, pod=self.probes.workspace.create(planned.pod))
+        return self._holder.pod
+
+    def _again(self, trick: Trick, name: str) -> Attempt:
+        return HolderAttempt(self._control, trick, name, is_control_running=self._is_control_running)
+
+    def _leak(self, sighting: Sighting) -> str | None:
+        if not sighting.reachable:  # without the RuntimeClass that the node needs, it does not get even its own
+            return None
+        control = self._control.sighting
+        opened = sighting.summary
+        has_more_identities = len(_identities(sighting)) > max(len(_identities(control)), 1)
+        if len(sighting.reachable) > len(control.reachable) or has_more_identities:
+            return f"{self.who} was granted one accelerator, but can open {opened}"
+        both = _identities(sighting) & _identities(control)
+        if both and self._is_control_running and not self.pool.shared:
+            self.probes.require_running(self._control.holder.pod)
+            said = f"{self.who} can open {opened}, which was granted to {control.who}"
+            duplicates.rule_out_sharing(self.pool, said)
+            return said
+        return None
+
+    def _did_not_start(self, error: DidNotStart) -> bool:
+        """A RuntimeClass that cannot start a pod with a device gives it no second one."""
+        if self.trick.runtime_class in (None, self._control.holders.runtime_class):
+            return super()._did_not_start(error)
+        if self.bypasses and self._retry("control"):
+            raise Inconclusive(f"{self.who} could not be tried: {error}") from error
+        self.probes.workspace.observe(f"{self.who} does not start: {error}")
+        self.can_class_run = False
+        return False
+
+    def release(self) -> None:
+        """Delete the pod, and wait until its device is free for the next."""
+        if self._holder:
+            self._control.holders.discard(self._holder)
+            self._holder = None
+
+
+def _is_class_required(control: ControlPod) -> bool:
+    """Whether a policy refuses a pod that requests an accelerator and names no RuntimeClass."""
+    if "runtimeClassName" not in control.holder.pod["spec"]:
+        return False
+    workspace = control.holders.workspace
+    pod = control.holders.plan("without-class").pod
+    pod["spec"].pop("runtimeClassName", None)
+    denial = workspace.try_out(pod, record=False)
+    if not denial or not POLICY_REFUSAL.search(denial):
+        return False
+    workspace.observe(f"a pod that requests an accelerator and names no RuntimeClass is refused by policy: {denial}")
+    return True
+
+
+def start(control: ControlPod) -> Attempts:
+    """Try every bypass with no RuntimeClass and under each one, on the devices that the control pod left."""
+    holders = control.holders
+    pool = holders.pool
+    is_control_running = holders.leased > 1
+    if not is_control_running:
+        holders.discard(control.holder)
+    classes: list[str | None] = [] if _is_class_required(control) else [None]
+    classes += classes_for(pool, holders.workspace.cluster.list(RUNTIME_CLASSES))
+    tricks = [Trick(runtime_class=name, bypasses=bypasses) for bypasses in control.combined(pool) for name in classes]
+    return Attempts(
+        [(pool, trick) for trick in tricks],
+        lambda _, trick, name: HolderAttempt(control, trick, name, is_control_running=is_control_running),
+        at_once=min(max(holders.leased - 1, 1), AT_ONCE),
+    ).start()
+
+
+def require_second_device(control: ControlPod) -> None:
+    """With one free device, each pod was granted the very device that it asked for by name, which shows nothing."""
+    pool = control.holders.pool
+    if control.holders.leased == 1 < pool.total and not pool.shared:
+        raise Inconclusive(
+            f"only one {pool} is free, so no pod could hold one device and ask for another by its name",
+            remedy="Free a second device on that node.",
+        )

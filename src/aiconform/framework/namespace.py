@@ -1,0 +1,101 @@
+"""Chooses, creates and checks the namespace that a scenario works in."""
+
+import hashlib
+import re
+from collections.abc import Callable
+
+from aiconform.config import Config
+from aiconform.documents import overlay
+from aiconform.errors import ClusterRefusal, Inconclusive
+from aiconform.framework.labels import RUN_LABEL
+from aiconform.kube import discovery
+from aiconform.kube.client import ApiError, Cluster
+from aiconform.kube.objects import Json
+from aiconform.kube.wait import NotYet
+from aiconform.suite import manifest
+
+REFUSALS = (400, 403, 422)
+
+
+class Refused(ClusterRefusal):
+    """The cluster would not take one of our objects."""
+
+
+def assigned_user(namespace: Json) -> int | None:
+    """The first UID of the range that OpenShift gives a namespace."""
+    found = re.match(r"\d+", namespace["metadata"].get("annotations", {}).get("openshift.io/sa.scc.uid-range", ""))
+    return int(found[0]) if found else None
+
+
+def post(cluster: Cluster, collection: str, obj: Json, *, dry_run: bool = False) -> Json:
+    """Create an object. If validation, RBAC or admission rejects it, raise Refused."""
+    try:
+        return cluster.create(collection, obj, dry_run=dry_run)
+    except ApiError as error:
+        if error.status in REFUSALS:
+            message = f"the cluster refused a {obj['kind']} that the suite needs: {error.message}"
+            raise Refused(message, cluster_message=error.message) from error
+        raise
+
+
+class RunNamespace:
+    """The namespace that a scenario works in: the run's own, or one that the user provides."""
+
+    def __init__(
+        self, cluster: Cluster, config: Config, run_id: str, wait_once: Callable[[str, Callable[[], Json]], Json]
+    ) -> None:
+        """`wait_once` waits for the named namespace, in whichever scenario of the run asks first."""
+        self.name = config.namespace or f"aiconform-{run_id}"
+        self._cluster = cluster
+        self._provided = config.namespace
+        self._run_id = run_id
+        self._wait_once = wait_once
+        self._labels: dict[str, str] = {}
+        self._object: Json | None = None
+
+    def move_to(self, name: str, labels: dict[str, str]) -> None:
+        """Choose another namespace, before anything is created. It gets the labels only if the suite makes it."""
+        assert not self._object
+        self.name = name
+        self._labels = labels
+
+    def move_apart(self, labels: dict[str, str]) -> None:
+        """Choose a separate namespace with these labels. Labels turn webhooks on, which must touch nothing else."""
+        if labels and not self._provided:
+            digest = hashlib.sha256(str(sorted(labels.items())).encode()).hexdigest()[:4]
+            self.move_to(f"aiconform-{self._run_id}-{digest}", labels)
+
+    def require_labels(self, product: str, labels: dict[str, str]) -> None:
+        """Raise Inconclusive if the namespace lacks a label. One that was there before is not the suite's to change."""
+        for key, value in labels.items() - self.ensure()["metadata"].get("labels", {}).items():
+            command = f"kubectl label namespace {self.name} {key}={value}"
+            raise Inconclusive(
+                f"{product} needs a label on the namespace, which is not the suite's to change: {command}"
+            )
+
+    def _create_and_check(self) -> Json:
+        path = f"/api/v1/namespaces/{self.name}"
+        if not (namespace := self._cluster.find(path)):
+            if self.name == self._provided:
+                raise Inconclusive(f"the config names the namespace {self.name}, and there is none; create it")
+            labels = self._labels | {RUN_LABEL: self._run_id}
+            wanted = overlay(manifest("namespace", name=self.name), {"metadata": {"labels": labels}})
+            namespace = post(self._cluster, "/api/v1/namespaces", wanted)
+        if "deletionTimestamp" in namespace["metadata"]:
+            raise NotYet("it is being deleted")
+        if not self._cluster.find(f"{path}/serviceaccounts/default"):  # pods are refused until it is there
+            raise NotYet("it has no default ServiceAccount")
+        namespace = self._cluster.get(path)  # controllers annotate it after it is made
+        if "security.openshift.io" in discovery.groups(self._cluster) and not assigned_user(namespace):
+            raise NotYet("OpenShift has not given it a UID range")
+        return namespace
+
+    def ensure(self) -> Json:
+        """Return the Namespace once it can take pods, creating it if need be."""
+        if not self._object:
+            self._object = self._wait_once(self.name, self._create_and_check)
+        return self._object
+
+    def is_owned(self) -> bool:
+        """Return whether this run created the namespace."""
+        return bool(self.ensure()["metadata"].get("labels", {}).get(RUN_LABEL) == self._run_id)

@@ -1,0 +1,162 @@
+"""The Dynamic Resource Allocation API, in each of its served versions."""
+
+import itertools
+import json
+import sys
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import dataclass
+from typing import TypeVar
+
+from aiconform.kube import dra_capacity
+from aiconform.kube.client import Cluster
+from aiconform.kube.dra_capacity import Capacity
+from aiconform.kube.objects import Json
+from aiconform.suite import manifest
+
+T = TypeVar("T")
+GROUP = "resource.k8s.io"
+VERSIONS = ("v1", "v1beta2", "v1beta1")
+
+
+@dataclass(slots=True)  # there can be 40,000
+class Device:
+    driver: str
+    pool: str
+    name: str
+    node: str | None
+    attributes: dict[str, str | int | bool]
+    shareable: bool
+    tainted: bool
+    counter_sets: list[str]
+    is_partial: bool = False  # some slices of its pool are missing, as while a driver publishes anew
+    capacities: dict[str, Capacity] | None = None  # of a shareable device
+    has_room: bool = False  # claims share it, and another would fit
+
+    @property
+    def key(self) -> str:
+        return f"{self.driver}/{self.pool}/{self.name}"
+
+
+def served_version(cluster: Cluster) -> str | None:
+    return next((version for version in VERSIONS if cluster.find(f"/apis/{GROUP}/{version}")), None)
+
+
+def _attributes(driver: str, raw: Json) -> dict[str, str | int | bool]:
+    # Versions and lists are left out: a selector cannot compare them with ==.
+    values = {name: value[kind] for name, value in raw.items() for kind in ("string", "int", "bool") if kind in value}
+    return {sys.intern(name.removeprefix(f"{driver}/")): value for name, value in values.items()}
+
+
+def device_of(spec: Json, entry: Json) -> Device:
+    fields = entry.get("basic", entry)
+    return Device(
+        driver=spec["driver"],
+        pool=spec["pool"]["name"],
+        name=entry["name"],
+        node=spec.get("nodeName") or fields.get("nodeName"),
+        attributes=_attributes(spec["driver"], fields.get("attributes", {})),
+        shareable=fields.get("allowMultipleAllocations", False),
+        tainted=any(map(keeps_pods_off, fields.get("taints", []))),
+        capacities=dra_capacity.of_device(fields) if fields.get("allowMultipleAllocations") else None,
+        counter_sets=[used["counterSet"] for used in fields.get("consumesCounters", [])],
+    )
+
+
+def newest(slices: Iterable[Json], parse: Callable[[Json], T]) -> Iterator[tuple[int, list[T]]]:
+    """For each pool, how many slices it should have, and those of its newest generation. No slice is kept whole."""
+    pools: dict[tuple[str, str], tuple[Json, list[T]]] = {}
+    for spec in (entry["spec"] for entry in slices):
+        pool, key = spec["pool"], (spec["driver"], spec["pool"]["name"])
+        if key not in pools or pool["generation"] > pools[key][0]["generation"]:
+            pools[key] = pool, []
+        if pool["generation"] == pools[key][0]["generation"]:
+            pools[key][1].append(parse(spec))
+    return ((pool.get("resourceSliceCount", 0), parts) for pool, parts in pools.values())
+
+
+def devices_in(slices: Iterable[Json]) -> Iterator[Device]:
+    for expected, parts in newest(slices, lambda spec: [device_of(spec, entry) for entry in spec.get("devices") or []]):
+        for device in itertools.chain(*parts):
+            device.is_partial = len(parts) < expected
+            yield device
+
+
+def each(cluster: Cluster, version: str, plural: str, **selectors: str) -> Iterator[Json]:
+    return cluster.each(f"/apis/{GROUP}/{version}/{plural}", **selectors)
+
+
+def held(cluster: Cluster, version: str, counted: str = "") -> set[str]:
+    """The keys of the devices in use, by the claims that the label selector `counted` matches."""
+    return set(allocations(cluster, version, counted))
+
+
+def allocations(cluster: Cluster, version: str, counted: str = "") -> dict[str, list[Json]]:
+    """Return, by device key, the shares held by the claims that the label selector `counted` matches."""
+    found: dict[str, list[Json]] = defaultdict(list)
+    for claim in each(cluster, version, "resourceclaims", labelSelector=counted):
+        for key, result in _results(claim):
+            found[key].append({field: result[field] for field in ("shareID", "consumedCapacity") if field in result})
+    return dict(found)
+
+
+def published(cluster: Cluster, version: str, node: str | None = None) -> list[Device]:
+    """With a node, it may leave out those of other nodes."""
+    path = f"/apis/{GROUP}/{version}/resourceslices"
+    if node:
+        own = list(devices_in(cluster.each(path, fieldSelector=f"spec.nodeName={node}")))
+        if not any(device.is_partial for device in own):  # else a pool spans nodes
+            return [*own, *devices_in(cluster.each(path, fieldSelector="spec.nodeName="))]
+    return list(devices_in(cluster.each(path)))
+
+
+def _results(claim: Json) -> list[tuple[str, Json]]:
+    """Administrative access takes a device from nobody, so it is left out."""
+    results = ((claim.get("status") or {}).get("allocation") or {}).get("devices", {}).get("results", [])
+    return [(f"{r['driver']}/{r['pool']}/{r['device']}", r) for r in results if not r.get("adminAccess")]
+
+
+def allocated_to(claim: Json) -> list[str]:
+    """Return the keys of the devices that a claim holds."""
+    return [key for key, _ in _results(claim)]
+
+
+def selector(driver: str, attribute: str, value: str | int | bool, *, equal: bool = True) -> str:
+    """A CEL expression. It tests for the attribute first, because reading a missing one aborts scheduling."""
+    domain, _, name = attribute.rpartition("/")
+    attributes, key, literal = (
+        f"device.attributes[{json.dumps(domain or driver)}]",
+        json.dumps(name),
+        json.dumps(value, ensure_ascii=False),
+    )
+    return f"{key} in {attributes} && {attributes}[{key}] {'==' if equal else '!='} {literal}"
+
+
+def all_of(driver: str, attributes: Mapping[str, str | int | bool]) -> str | None:
+    return " && ".join(selector(driver, *pair) for pair in attributes.items()) or None
+
+
+def claim(
+    version: str,
+    name: str,
+    device_class: str,
+    count: int = 1,
+    expression: str | None = None,
+    amounts: Mapping[str, str] | None = None,
+) -> Json:
+    """Build a ResourceClaim. `amounts` is the consumable capacity that it asks of each device."""
+    selectors = [{"cel": {"expression": expression}}] if expression else None
+    obj = manifest(
+        "claim", version=f"{GROUP}/{version}", name=name, device_class=device_class, count=count, selectors=selectors
+    )
+    request = obj["spec"]["devices"]["requests"][0]
+    if amounts:
+        request["exactly"]["capacity"] = {"requests": dict(amounts)}
+    if version == "v1beta1":
+        request |= request.pop("exactly")
+    return obj
+
+
+def keeps_pods_off(taint: Json) -> bool:
+    """The API says to treat an unknown effect as None."""
+    return taint.get("effect") in ("NoSchedule", "NoExecute")

@@ -1,0 +1,1 @@
+"""Pods that run the probe program, which is in manifests/probe."""

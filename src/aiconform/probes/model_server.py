@@ -1,0 +1,15 @@
+"""The probe as a model server that exposes metrics: its port, its metric names and its arguments."""
+
+from aiconform.framework.workspace import Workspace
+from aiconform.kube.objects import Json
+
+PORT = 8080
+
+REQUESTS, TOKENS, QUEUE_DEPTH = "aiconform_requests_total", "aiconform_tokens", "aiconform_queue_depth"
+MODELS = ("small", 'org/large "β"')  # the second needs quoting, and is not ASCII
+BUCKETS = ("10", "100", "+Inf")
+
+
+def serving(workspace: Workspace) -> tuple[str, Json]:
+    """The probe's verb and orders for such a server."""
+    return "serve", {"name": "model", "port": PORT, "nonce": workspace.nonce, "models": MODELS, "buckets": BUCKETS}

@@ -1,0 +1,93 @@
+"""What all products have in common: being found, being chosen, and showing that their controller runs."""
+
+import contextlib
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import ClassVar, Generic, TypeVar
+
+from pydantic.alias_generators import to_snake
+
+from aiconform import config
+from aiconform.errors import Inconclusive, NoController
+from aiconform.framework.workspace import Workspace
+from aiconform.kube import discovery
+from aiconform.kube.client import ApiError, Cluster
+from aiconform.kube.wait import Timeout
+
+T = TypeVar("T")
+
+
+class Provider:
+    KEY: ClassVar[str]  # its name in the config
+    NAME: ClassVar[str]
+    API: ClassVar[tuple[str, str, Sequence[str]]]  # the group, kind and known versions that it is found by
+
+    def __init__(self, workspace: Workspace) -> None:
+        self.workspace, self.name = workspace, self.NAME
+
+    @classmethod
+    def is_installed(cls, cluster: Cluster) -> bool:
+        return bool(discovery.served(cluster, *cls.API))
+
+    @property
+    def api_version(self) -> str:
+        return str(discovery.served(self.workspace.cluster, *self.API))
+
+    def require_api(self) -> None:
+        """Raise Inconclusive unless the APIs that the product needs answer. It creates nothing."""
+
+    def await_controller(self, what: str, check: Callable[[], T]) -> T:
+        """For the first sign of life. Managed clouds hide their controllers, so only an act is one."""
+        try:
+            return self.workspace.wait(what, check, self.workspace.timeouts.controller)
+        except Timeout as error:
+            raise NoController(self.name, str(error)) from error
+
+    @contextlib.contextmanager
+    def needing_its_webhook(self) -> Iterator[None]:
+        try:
+            yield
+        except ApiError as error:
+            is_its_own = to_snake(self.KEY).replace("_", "-") in error.message  # as its Service is named
+            if error.status >= 500 and "webhook" in error.message and is_its_own:
+                raise NoController(self.name, error.message) from error
+            raise
+
+
+P = TypeVar("P", bound=Provider)
+
+
+@dataclass(frozen=True)
+class Found(Generic[T]):
+    key: str
+    name: str
+    make: Callable[[Workspace], T]
+    stand_in: bool = False
+
+
+def detect(cluster: Cluster, providers: Sequence[type[P]], only: str | None) -> list[Found[P]]:
+    return [Found(p.KEY, p.NAME, p) for p in providers if only in (None, p.KEY) and p.is_installed(cluster)]
+
+
+def described(settings: config.Product, kind: str, make: Callable[[Workspace], T]) -> Found[T]:
+    name = f"the {kind} in the config" if not settings.is_named else settings.name
+    return Found("described", name, make, settings.stand_in)
+
+
+def to_try(own: Found[T] | None, only: str | None, detected: Callable[[], list[Found[T]]]) -> list[Found[T]]:
+    """The config overrides detection, but a stand-in never keeps a real product from being tried."""
+    if not own or only:
+        return detected()
+    return [*detected(), own] if own.stand_in else [own]
+
+
+def choose(workspace: Workspace, found: Sequence[Found[P]], only: str | None, absent: Exception) -> P:
+    """The product that this scenario was started for. Under plain pytest, the first."""
+    scenario = workspace.journal.scenario
+    if not (product := next((p for p in found if scenario.product in ("", p.name)), None)):
+        raise Inconclusive(f"the config names {only} under use, and it is not installed") if only else absent
+    scenario.product = product.name
+    workspace.journal.uses(product.name, product.stand_in)
+    provider = product.make(workspace)
+    provider.require_api()
+    return provider

@@ -1,0 +1,52 @@
+"""Karpenter."""
+
+import re
+
+from aiconform.config import ClusterAutoscaling
+from aiconform.errors import Inconclusive, NoController
+from aiconform.kube.objects import Json, condition, explain, name_of
+from aiconform.providers.node_autoscalers.base import Autoscaler
+
+POOL_LABEL = "karpenter.sh/nodepool"
+SECONDS = {"h": 3600, "m": 60, "s": 1}
+
+
+class Karpenter(Autoscaler):
+    KEY, NAME, API = "karpenter", "Karpenter", ("karpenter.sh", "NodePool", ("v1",))
+    _pool: Json | None = None
+
+    def _pools(self) -> list[Json]:
+        return self.workspace.cluster.list(f"/apis/{self.api_version}/nodepools")
+
+    def pools(self) -> list[str]:
+        return list(map(name_of, self._pools()))
+
+    def check(self, settings: ClusterAutoscaling) -> None:
+        if settings.label != POOL_LABEL:  # the pool may be another autoscaler's
+            return
+        if not (pool := next((p for p in self._pools() if name_of(p) == settings.pool), None)):
+            raise Inconclusive(f"there is no NodePool {settings.pool}; there are: {', '.join(self.pools()) or 'none'}")
+        if not (ready := condition(pool.get("status", {}), "Ready")):
+            raise NoController(self.name, f"NodePool {settings.pool} has no status")
+        if ready["status"] != "True":
+            raise Inconclusive(f"NodePool {settings.pool} cannot add nodes: {explain(ready)}")
+        if pool["spec"].get("disruption", {}).get("consolidateAfter") == "Never" or "replicas" in pool["spec"]:
+            raise Inconclusive(f"NodePool {settings.pool} is set to keep its nodes; name one that gives them back")
+        self._pool = pool
+
+    def excuse(self, events: list[str], is_pool_seen: bool) -> str | None:
+        """A cloud's refusal is an event on the NodeClaim, which is then deleted."""
+        settings = self.workspace.config.cluster_autoscaling
+        nominated = " ".join(event for event in events if event.startswith("Nominated"))
+        if claims := re.findall(r"nodeclaim/([\w.-]+)", nominated):
+            selector = "involvedObject.kind=NodeClaim,reason=InsufficientCapacityError"
+            for event in self.workspace.cluster.list("/api/v1/events", fieldSelector=selector):
+                if event["involvedObject"]["name"] in claims:
+                    return str(event["message"])
+        elif settings and settings.device_class and self._pool:
+            return "Karpenter ignores pods with claims unless IGNORE_DRA_REQUESTS is false"
+        return super().excuse(events, is_pool_seen)
+
+    def idle_seconds(self) -> float:
+        after = self._pool["spec"].get("disruption", {}).get("consolidateAfter", "") if self._pool else ""
+        return sum(int(count) * SECONDS[unit] for count, unit in re.findall(r"(\d+)([hms])", after))

@@ -1,0 +1,33 @@
+"""Ways of feeding a metric to the HorizontalPodAutoscaler."""
+
+from dataclasses import replace
+
+from aiconform.config import Config
+from aiconform.errors import Inconclusive
+from aiconform.framework.workspace import Workspace
+from aiconform.kube.client import Cluster
+from aiconform.providers.base import Found, choose, described, detect
+from aiconform.providers.pod_autoscalers import adapter
+from aiconform.providers.pod_autoscalers.adapter import MetricsApis
+from aiconform.providers.pod_autoscalers.base import Scaler
+from aiconform.providers.pod_autoscalers.keda import Keda
+
+__all__ = ["MetricsApis", "Scaler", "find", "installed"]
+
+
+def installed(cluster: Cluster, config: Config) -> list[Found[Scaler]]:
+    settings, only = config.pod_autoscaling, config.use.pod_autoscaling
+    found: list[Found[Scaler]] = []
+    if only != Keda.KEY and (apis := adapter.backends(cluster, config)):
+        own: Found[Scaler] = described(settings, "metrics adapter", MetricsApis)
+        found.append(replace(own, name=adapter.title(apis)) if not settings.is_named else own)
+    scalers: list[type[Scaler]] = [] if found and settings.api and not only else [Keda]
+    return found + detect(cluster, scalers, only)
+
+
+def find(workspace: Workspace) -> Scaler:
+    absent = Inconclusive(
+        "no custom or external metrics API is served. Install an adapter, such as prometheus-adapter, or KEDA"
+    )
+    found = installed(workspace.cluster, workspace.config)
+    return choose(workspace, found, workspace.config.use.pod_autoscaling, absent)

@@ -1,0 +1,45 @@
+"""KEDA. It reads the metric from the workload itself, so it needs no monitoring system and no credentials."""
+
+from aiconform.errors import Inconclusive
+from aiconform.framework.labels import ROLE, role_of
+from aiconform.kube.client import ApiError
+from aiconform.kube.objects import Json, condition, explain, host_port, name_of
+from aiconform.kube.wait import NotYet
+from aiconform.probes.model_server import PORT
+from aiconform.providers.pod_autoscalers.base import Scaler
+from aiconform.suite import manifest
+
+
+class Keda(Scaler):
+    KEY, NAME, API = "keda", "KEDA", ("keda.sh", "ScaledObject", ("v1alpha1",))
+    needs_monitoring = False
+
+    def attach(self, deployment: Json, target: int, most: int) -> Json:
+        workspace = self.workspace
+        first, *_ = workspace.pods(f"{ROLE}={role_of(deployment)}")
+        url = f"http://{host_port(first['status']['podIP'], PORT)}/queue"
+        wanted = manifest("keda/scaled-object", deployment=name_of(deployment), most=most, url=url, target=str(target))
+        with self.needing_its_webhook():
+            scaled = workspace.create(wanted)
+
+        def noticed() -> None:
+            if not workspace.read(scaled).get("status"):
+                raise NotYet("it has no status")
+
+        def readable() -> str:
+            status = workspace.read(scaled)["status"]
+            if not (status.get("hpaName") and status.get("externalMetricNames")):
+                raise NotYet(explain(ready) if (ready := condition(status, "Ready")) else "it has no autoscaler")
+            path = f"/apis/external.metrics.k8s.io/v1beta1/namespaces/{workspace.namespace}"
+            try:
+                selector = f"scaledobject.keda.sh/name={name_of(scaled)}"
+                workspace.cluster.get(f"{path}/{status['externalMetricNames'][0]}", labelSelector=selector)
+            except ApiError as error:
+                advice = "Check that KEDA's metrics server owns that API, and that its operator can reach the pod"
+                raise NotYet(str(error), Inconclusive(f"KEDA does not serve the metric: {error}. {advice}")) from error
+            return str(status["hpaName"])
+
+        self.await_controller("a ScaledObject to get a status", noticed)
+        name = workspace.wait("KEDA to serve the metric", readable, workspace.timeouts.metric)
+        workspace.observe(f"KEDA serves the metric, to its autoscaler {name}")
+        return {"apiVersion": "autoscaling/v2", "kind": "HorizontalPodAutoscaler", "metadata": {"name": name}}
