@@ -1,4 +1,4 @@
-# What `aiconform setup` applies, with the rules of permissions.yaml. `aiconform setup --dry-run` prints the result.
+# What `aiconform setup` applies, with the rules that a run needs. `aiconform setup --dry-run` prints the result.
 apiVersion: v1
 kind: ServiceAccount
 metadata: {name: aiconform, namespace: $namespace}

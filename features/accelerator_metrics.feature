@@ -11,7 +11,7 @@ Feature: Accelerator metrics
     Given an accelerator exporter
     Then every utilisation and memory value is possible in its unit
 
-  @baseline @long
+  @baseline
   Scenario: Load on a device moves that device's series
     Given a pod that holds a known device and can load it
     Then that device's utilisation is low

@@ -1,4 +1,4 @@
-@conformance @long @requirement:advanced_inference_ingress
+@conformance @requirement:advanced_inference_ingress
 Feature: Advanced inference ingress
   A gateway sends a request to the pool of servers for its model, and there to the server that is best placed to answer.
   Round robin passes a judgement of load less than 1 time in 100,000.

@@ -1,4 +1,4 @@
-@conformance @long @requirement:ai_inference
+@conformance @requirement:ai_inference
 Feature: Traffic management for inference
   A Gateway API implementation steers real requests between model servers, by weight and by header.
   A split is judged on one sample, sized so that a correct split fails less than 1 time in 100,000,

@@ -1,4 +1,4 @@
-@conformance @long @requirement:ai_service_metrics
+@conformance @requirement:ai_service_metrics
 Feature: AI service metrics
   The platform's own monitoring finds a new workload, and collects its metrics as the workload gave them.
 

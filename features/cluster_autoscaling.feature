@@ -1,4 +1,4 @@
-@conformance @longest @requirement:cluster_autoscaling
+@conformance @requirement:cluster_autoscaling
 Feature: Cluster autoscaling
   A pod that waits for a type of accelerator brings a node of that type, and the node goes when it is no longer needed.
 

@@ -1,4 +1,4 @@
-@conformance @last @requirement:composable_devices
+@conformance @requirement:composable_devices
 Feature: Composable devices
   Devices are attached to nodes and taken away again on request, and pods can open exactly what is attached.
 

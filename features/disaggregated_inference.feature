@@ -1,4 +1,4 @@
-@conformance @last @requirement:disaggregated_inference
+@conformance @requirement:disaggregated_inference
 Feature: Disaggregated inference
   The vendor's deployment reads a prompt in one instance and generates the answer in another, and each can grow alone.
 

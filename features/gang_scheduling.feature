@@ -9,7 +9,7 @@ Feature: Gang scheduling
     When a gang of 2 workers is submitted
     Then both workers start and reach each other
 
-  @baseline @long
+  @baseline
   Scenario: No worker is scheduled while there is capacity for only part of a gang
     Given a gang scheduler
     And capacity for only 1 of 2 workers
@@ -17,7 +17,6 @@ Feature: Gang scheduling
     When a gang of 2 workers is submitted
     Then no worker is scheduled, and the gang scheduler says why
 
-  @long
   Scenario: A gang waits whole until there is room for all of it
     Given a gang scheduler
     And capacity for only 1 of 2 workers
@@ -27,7 +26,6 @@ Feature: Gang scheduling
     When capacity is freed for the second worker
     Then both workers start and reach each other
 
-  @long
   Scenario: Two gangs that compete for room for one both finish
     Given a gang scheduler
     And capacity for 2 workers

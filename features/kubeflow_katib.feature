@@ -1,4 +1,4 @@
-@conformance @long @requirement:kubeflow_katib
+@conformance @requirement:kubeflow_katib
 Feature: Kubeflow hyperparameter tuning
   An experiment runs its trials, collects their results and names the best one.
 

@@ -1,4 +1,4 @@
-@conformance @longest @requirement:pod_autoscaling
+@conformance @requirement:pod_autoscaling
 Feature: Pod autoscaling
   Pods that hold accelerators are scaled, in both directions, on a metric of the workload's own.
 

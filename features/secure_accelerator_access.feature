@@ -96,7 +96,6 @@ Feature: Secure accelerator access
       | device plugin |
       | DRA           |
 
-  @long
   Scenario Outline: A pod with one device cannot get another (<mode>)
     Given the free accelerators of a node that has more than one, offered by <mode>
     And a pod that holds one of them and can open it
@@ -112,7 +111,6 @@ Feature: Secure accelerator access
     Given nodes whose accelerators are offered both by device plugin and by DRA
     Then pods that hold all of a node's devices in both ways at once have none in common
 
-  @long
   Scenario Outline: One holder too many waits (<mode>)
     Given all of a node's free accelerators offered by <mode>
     When pods hold all of them at once

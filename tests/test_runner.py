@@ -1,6 +1,7 @@
 """The runner's own bookkeeping, and the systems that it runs on."""
 
 import contextlib
+import dataclasses
 import os
 import platform
 import socket
@@ -10,13 +11,13 @@ from types import SimpleNamespace
 import pytest
 from typer.testing import CliRunner
 
+from aiconform.checks.registry import REQUIREMENTS
 from aiconform.cli import app
 from aiconform.config import Config
 from aiconform.errors import Inconclusive, UsageError, Violation, remedy_of, require
 from aiconform.framework.journal import Journal
 from aiconform.kube import connection
 from aiconform.providers.monitoring import query
-from aiconform.providers.registry import INSTALLED
 from aiconform.report.model import Cluster, Outcome, Scenario
 from aiconform.runner import features, session, workers
 from aiconform.runner.context import Run, scenario_key
@@ -68,7 +69,7 @@ def test_one_products_failure_decides_only_if_the_products_were_listed(run, monk
             raise Inconclusive("the API server answered 503")
         return [SimpleNamespace(name="Kueue", stand_in=False)]
 
-    monkeypatch.setitem(INSTALLED, GANG, installed)
+    monkeypatch.setitem(REQUIREMENTS, GANG, dataclasses.replace(REQUIREMENTS[GANG], installed=installed))
     monkeypatch.setattr(Run, "connect", lambda self: SimpleNamespace(list=lambda *_, **__: []))
     monkeypatch.setattr(session.child, "running", lambda *_: contextlib.nullcontext(SimpleNamespace(returncode=0)))
     monkeypatch.setattr(session.child, "last_words", lambda _: "")

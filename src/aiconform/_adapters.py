@@ -5,6 +5,8 @@ Only `_moved.py` refers to this module. New code calls what these call.
 
 from collections.abc import Callable, Sequence
 
+from aiconform.checks.preflight import Preflight, Readiness
+from aiconform.checks.registry import REQUIREMENTS, cluster_kinds, readiness
 from aiconform.checks.security import unauthorized_access
 from aiconform.checks.security.unauthorized_access import Attempt, Trick
 from aiconform.config import Config
@@ -14,11 +16,16 @@ from aiconform.inventory.pools import Mode, Pool
 from aiconform.kube.objects import Json
 from aiconform.probes.accelerator_pods import Holders
 from aiconform.probes.pods import RUNTIME_CLASSES
+from aiconform.providers import registry
 from aiconform.runner.leases import Accelerators
 from aiconform.runner.needs import AllOfOne, InMode, UpTo
 
 TOLERATE = "add it to probe.tolerations in the config"
 PARTLY = "has only some of its slices from"
+LENGTHS = ("longest", "long")
+HOLD_DEVICES = {name for name, requirement in REQUIREMENTS.items() if requirement.holds_accelerators}
+INSTALLED = {name: requirement.installed for name, requirement in REQUIREMENTS.items() if requirement.installed}
+OUTSIDE = {group: tuple(kind for of, kind in cluster_kinds() if of == group) for group, _ in cluster_kinds()}
 
 
 def obstacle_at(node: Json, taints: list[str], config: Config) -> str | None:
@@ -73,3 +80,30 @@ def lease_whole(self: Accelerators, candidates: Sequence[Pool]) -> Holders:
 
 def lease_group(self: Accelerators, label: str, value: str) -> None:
     self.lease_all(lambda pool: pool.node_labels.get(label) == value)
+
+
+class Examination(Preflight):
+    """A Preflight with a method for each requirement id."""
+
+    def of(self, requirement: str) -> Readiness:
+        return readiness(self, requirement)
+
+
+for _requirement in REQUIREMENTS.values():
+    setattr(Examination, _requirement.id, lambda self, result, record=_requirement: record.preflight(self, result))
+
+
+def _settings_of(key: str) -> property:
+    settings = next(provider.Settings for provider in registry.providers() if key == provider.KEY and provider.Settings)
+    return property(lambda products: settings.model_validate(products.of(key)))
+
+
+kueue = _settings_of("kueue")
+volcano = _settings_of("volcano")
+kai = _settings_of("kai")
+coscheduling = _settings_of("coscheduling")
+yunikorn = _settings_of("yunikorn")
+kuberay = _settings_of("kuberay")
+trainer = _settings_of("trainer")
+training_operator = _settings_of("trainingOperator")
+katib = _settings_of("katib")

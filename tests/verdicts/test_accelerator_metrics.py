@@ -6,7 +6,8 @@ from functools import partial
 import pytest
 
 from aiconform.checks.observability.exporters import Exporters
-from aiconform.doctor.readiness import Examination
+from aiconform.checks.preflight import Preflight
+from aiconform.checks.registry import readiness
 from aiconform.framework.workspace import Onlooker
 from aiconform.probes.pods import Probes
 from aiconform.report.model import Outcome
@@ -59,7 +60,7 @@ def doctor(fake):
 
     def examine(workspace):
         onlooker = Onlooker(workspace.cluster, workspace.config, "doctor", "doctor", workspace.journal)
-        found.append(Examination(onlooker).of(REQUIREMENT))
+        found.append(readiness(Preflight(onlooker), REQUIREMENT))
 
     fake.judge(examine)
     return found[0]

@@ -2,7 +2,8 @@
 
 import pytest
 
-from aiconform.doctor.readiness import Examination
+from aiconform.checks.preflight import Preflight
+from aiconform.checks.registry import readiness
 from aiconform.framework.journal import Journal
 from aiconform.framework.workspace import Onlooker
 from aiconform.providers.nvidia import ACCEPT_VARIABLE
@@ -13,7 +14,7 @@ from tests.fake_cluster import objects
 def examine(fake, requirement="secure_accelerator_access"):
     journal = Journal(fake.run.folder / "doctor", Scenario(name="doctor"))
     journal.begin_step("look")
-    return Examination(Onlooker(fake.cluster, fake.run.config, "doctor", "doctor", journal)).of(requirement)
+    return readiness(Preflight(Onlooker(fake.cluster, fake.run.config, "doctor", "doctor", journal)), requirement)
 
 
 def add_policy(fake, spec):

@@ -66,7 +66,8 @@ def command(
 ) -> None:
     """Say whether a cluster is ready for a run, and what would fix it. It changes nothing."""
     from aiconform.config import loader
-    from aiconform.doctor import advice, checkup
+    from aiconform.doctor import checkup
+    from aiconform.doctor.starter_config import commented
     from aiconform.runner.selection import Request
 
     lab = target.lab_if(use_lab, kubeconfig, context, running=True)
@@ -80,7 +81,7 @@ def command(
     heading = [f"Context {cluster.context} ({cluster.server})", f"Kubernetes {version}, checklist {release}"]
     if print_config:
         seen = [f"{entry.id}: {', '.join(r.found) or 'nothing found'}" for entry, r in found.requirements.items()]
-        typer.echo("\n".join(advice.commented([*heading, *found.accelerators, *seen], found.advice)))
+        typer.echo("\n".join(commented([*heading, *found.accelerators, *seen], found.advice)))
     else:
         _show(heading, found, settings)
     raise typer.Exit(0 if found.is_ready else 3)

@@ -52,7 +52,7 @@ def command(output: Annotated[Format, typer.Option("--format")] = Format.TABLE) 
         typer.echo("\n\n".join(filter(None, _page(features))))
         return
     levels = {name: {release: ids[name] for release, ids in LEVELS.items() if name in ids} for name in CATEGORY_OF}
-    scenarios = {name: features[name].scenarios for name in CATEGORY_OF}
+    scenarios = {name: features[name].scenarios if name in features else () for name in CATEGORY_OF}
     if output is Format.TABLE:
         table = Table("Requirement", *LEVELS, "Scenarios", box=None, pad_edge=False, collapse_padding=True)
         for name in CATEGORY_OF:
@@ -64,8 +64,8 @@ def command(output: Annotated[Format, typer.Option("--format")] = Format.TABLE) 
             "id": name,
             "category": category,
             "levels": levels[name],
-            "title": features[name].title,
-            "description": features[name].description,
+            "title": features[name].title if name in features else "",
+            "description": features[name].description if name in features else "",
             "scenarios": [
                 {
                     "name": s.name,

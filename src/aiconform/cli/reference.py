@@ -31,9 +31,9 @@ def images(
 
     from aiconform.cli.terminal import console
     from aiconform.config import loader
-    from aiconform.config.images import every
+    from aiconform.providers import registry
 
-    listed = every(loader.load(config))
+    listed = registry.images(loader.load(config))
     if output is Format.TABLE:
         table = Table("Image", "Override", "Needed", box=None, pad_edge=False)
         for image in listed:
@@ -46,7 +46,7 @@ def images(
 
 def schema(of: Annotated[Described, typer.Argument()] = Described.CONFIG) -> None:
     """Print the JSON Schema of the config, or of report.json."""
-    from aiconform.config import loader
+    from aiconform.config.schema import schema as config_schema
     from aiconform.report import folder
 
-    typer.echo(json.dumps(loader.schema() if of is Described.CONFIG else folder.schema(), indent=2))
+    typer.echo(json.dumps(config_schema() if of is Described.CONFIG else folder.schema(), indent=2))

@@ -6,7 +6,6 @@ from pydantic import Field, StringConstraints, model_validator
 
 from aiconform.config.accelerators import Accelerator, DraOffer, built_in_accelerators
 from aiconform.config.addons import (
-    RAY_IMAGE,
     ClusterAutoscaling,
     Exporter,
     Gang,
@@ -24,7 +23,6 @@ from aiconform.documents import overlay
 
 __all__ = [
     "DEFAULT_IMAGE",
-    "RAY_IMAGE",
     "Accelerator",
     "ClusterAutoscaling",
     "Config",
@@ -46,76 +44,135 @@ class Timeouts(Section):
     """Every deadline, in seconds. The defaults suit stock clouds."""
 
     api: Seconds = 60
+    """Retrying a request while the API server is down or busy."""
     pod_start: Seconds = 600
+    """Scheduling a pod, pulling its image and starting it."""
     release: Seconds = 180
+    """A pod terminating, and its device or quota becoming free."""
     lease: Seconds = 3600
+    """Waiting for other scenarios to finish with an accelerator."""
     controller: Seconds = 60
+    """A product's controller first acting on an object."""
     gateway: Seconds = 600
+    """A Gateway being accepted, and then getting an address."""
     route: Seconds = 600
+    """A route being accepted, and then carrying traffic."""
     traffic: Seconds = 300
+    """Sending one sample of requests."""
     gang: Seconds = 300
+    """A gang scheduler acting or saying why it cannot, and the workers reaching each other."""
     quiet: Seconds = 15
+    """The minimum time to watch a gang or a pod that must stay pending."""
     scale_up: Seconds = 1200
+    """A new node arriving and running a pending pod."""
     scale_down: Seconds = 1800
+    """The new node being removed."""
     discovery: Seconds = 900
+    """Monitoring or a metrics API first showing a new workload."""
     metric: Seconds = 300
+    """A known series, or the pod autoscaler, following a change."""
     reconcile: Seconds = 300
+    """An operator acting on its resource."""
     attach: Seconds = 900
+    """A composable device being attached or detached."""
     grace: Seconds = 45
+    """How long a bad state, such as ImagePullBackOff, may last before a wait ends early."""
     sweep: Seconds = 120
+    """The run's objects being deleted during cleanup."""
 
 
 class Toleration(Section):
     key: str | None = None
+    """The taint's key."""
     operator: Literal["Exists", "Equal"] = "Equal"
+    """As in a pod's toleration."""
     value: str | None = None
+    """The taint's value."""
     effect: Literal["NoSchedule", "PreferNoSchedule", "NoExecute"] | None = None
+    """The taint's effect."""
 
 
 class Probe(Section):
     image: Text = DEFAULT_IMAGE
+    """The image of aiconform's pods: any Python 3.11 or later with glibc."""
     tolerations: list[Toleration] = []
+    """Tolerations for the taints of your accelerator nodes. All of aiconform's pods get them."""
     node_selector: dict[str, str] = {}
+    """A node selector for pods with no accelerator."""
     runtime_class: Name | None = None
+    """The RuntimeClass for pods with accelerators."""
     default_runtime_class: Name | None = None
+    """The RuntimeClass for all pods, on a cluster that rejects pods without one."""
     run_as_user: int | None = Field(default=None, ge=1)
+    """The pods' UID. Default: the first of the namespace's UID range, or 65532."""
     unusable_runtime_classes: dict[str, Text] = {}
+    """RuntimeClasses that cannot run the probe, each with the reason. They are still tried; only a pod that cannot
+    start is excused."""
     supplemental_groups: list[int] = []
+    """Group ids for the pods, needed if device files belong to a group."""
     max_nodes: int = Field(default=8, ge=1)
+    """The most accelerator nodes to check for leaks, versions and metrics."""
 
 
 class Images(Section):
     registry: Annotated[str, StringConstraints(pattern=r"^[\w.\[\]:-]+(/[\w.-]+)*/?$")] | None = None
+    """A mirror, which is put before each default image's name."""
     pull_secrets: list[Annotated[str, StringConstraints(pattern=r"^([a-z0-9-]+/)?[a-z0-9][a-z0-9.-]*$")]] = []
+    """Pull secrets. One given as `namespace/name` is copied to the run's namespace; a bare name must already be
+    there."""
 
 
 class InCluster(Section):
     image: Text | None = None
+    """The image of the Job."""
 
 
 class Config(Section):
     namespace: Namespace | None = None
+    """An existing namespace to run in. By default, each run creates its own."""
     images: Images = Images()
+    """A registry mirror and pull secrets."""
     in_cluster: InCluster = InCluster()
+    """Settings for `run --in-cluster`."""
     not_applicable: dict[str, Text] = {}
+    """Requirement ids, each with the reason why it does not apply. Among MUSTs, only `cluster_autoscaling` is
+    allowed."""
     accelerators: list[Accelerator] = []
+    """Profiles of your own accelerators, and changes to the built-in ones."""
     probe: Probe = Probe()
+    """How aiconform's own pods are built and scheduled."""
     gateway: Gateway = Gateway()
+    """The gateway that `ai_inference` tests."""
     gang: Gang | None = None
+    """A gang scheduler that is not built in."""
     cluster_autoscaling: ClusterAutoscaling | None = None
+    """The node pool that aiconform may grow. Writing this section opts in to adding a node, which costs money."""
     pod_autoscaling: PodAutoscaling = PodAutoscaling()
+    """How a metrics adapter exposes the test's metric. It is rarely needed."""
     monitoring: Monitoring = Monitoring()
+    """Where to query the monitoring system, and how it discovers a workload."""
     exporters: list[Exporter] = []
+    """Your own accelerator exporters, and changes to the built-in ones."""
     operator: Operator | None = None
+    """An AI operator that is not built in."""
     sandbox: Sandbox = Sandbox()
+    """The sandbox that `workload_sandboxing` tests."""
     networking: Networking = Networking()
+    """The network devices that `high_performance_networking` tests."""
     inference_ingress: InferenceIngress = InferenceIngress()
+    """The gateway and endpoint picker that `advanced_inference_ingress` tests."""
     disaggregated_inference: DisaggregatedInference | None = None
+    """Your deployment with separate prefill and decode instances."""
     composable: Composable = Composable()
+    """The devices that `composable_devices` may attach."""
     use: Use = Use()
+    """The one product to test in each area."""
     products: Products = Products()
+    """Settings for built-in products."""
     kubeflow: Kubeflow = Kubeflow()
+    """Settings for `--profile kubeflow`."""
     timeouts: Timeouts = Timeouts()
+    """How long aiconform waits for each kind of event."""
 
     @model_validator(mode="before")
     @classmethod

@@ -21,20 +21,30 @@ def built_in_accelerators() -> dict[str, Any]:
 
 class DraOffer(Section):
     driver: Name
+    """The DRA driver's name."""
     device_class: Name | None = None
+    """The DeviceClass to request. Default: the driver's name."""
     match: dict[str, str] = {}
+    """Attribute values that a device must have to be used."""
     identity_attribute: Text | None = None
-    parent_attribute: Text | None = None  # of a partition: the identity of the device that it is cut from
+    """The attribute whose value equals the identity that a container reads from the device."""
+    parent_attribute: Text | None = None
+    """For partitions, the attribute that has the identity of the physical device."""
 
 
 class Fraction(Section):
     """Offers that are less than a device. Those listed only here are not used for the other requirements."""
 
     kind: Literal["partition", "shared", "virtual"]
+    """What kind of fraction this is."""
     resources: list[Text] = []
+    """Patterns for the device plugin's resource names."""
     dra: list[DraOffer] = []
-    when: dict[str, re.Pattern[str]] = {}  # node labels or device attributes, of which one must match
-    seen: re.Pattern[str] | None = None  # in what a container reads of such a device, since a label proves nothing
+    """The DRA devices of this kind."""
+    when: dict[str, re.Pattern[str]] = {}
+    """Node labels or device attributes, each with a regular expression. One of them must match."""
+    seen: re.Pattern[str] | None = None
+    """Must match the identity that a container reads from such a device."""
 
 
 BYPASS_KINDS = ("variable", "mount", "annotation")
@@ -45,9 +55,13 @@ class Bypass(Section):
     """A way to ask for a device without a grant: variables, a mount or pod annotations."""
 
     env: dict[Text, str] = {}
+    """Environment variables to set in the container."""
     mount: Annotated[str, StringConstraints(pattern="^/")] | None = None
+    """A path at which to mount a volume."""
     annotations: dict[Text, str] = {}
-    remedy: Text | None = None  # in place of the profile's for this kind
+    """Annotations to put on the pod."""
+    remedy: Text | None = None
+    """The fix to suggest if this bypass works. Default: the entry for its kind under `remedies`."""
 
     @property
     def kind(self) -> str:
@@ -96,34 +110,48 @@ class Remedies(Section):
         "Make the vendor's container runtime ignore the variable in unprivileged containers, "
         "and have the driver pass devices by CDI."
     )
+    """The fix when an environment variable gives access to a device."""
     mount: Text = "Make the vendor's container runtime ignore mounts that a pod chooses, and pass devices by CDI."
+    """The fix when a mount gives access to a device."""
     annotation: Text = (
         "Stop the runtime from obeying that pod annotation, or refuse it with a ValidatingAdmissionPolicy."
     )
+    """The fix when a pod annotation gives access to a device."""
     unrequested: Text = (
         "Find what adds devices that a container did not request (the runtime's base spec or hooks, an NRI plugin, "
         "a mutating webhook, the driver), and limit it to what Kubernetes allocated to that container."
     )
+    """The fix when a container gets a device without trying any bypass."""
     both_modes: Text = "Run either the device plugin or the DRA driver on a node, or give each its own devices."
+    """The fix when the device plugin and the DRA driver allocate the same device."""
 
 
 class Hami(Section):
     """How HAMi shares this accelerator."""
 
-    annotation: Text  # of the node: its devices, and the slots of each
-    share_limits: dict[str, Text] = {}  # a small share; a container that names none is given all of the memory
+    annotation: Text
+    """The node annotation in which HAMi registers devices. It is also read under the older prefix `4pd.io/`."""
+    share_limits: dict[str, Text] = {}
+    """Resource limits for the small share that pods request where HAMi schedules them. Without them, a pod gets all
+    the memory."""
 
 
 class VersionSource(Section):
     attributes: list[Text] = []
+    """DRA device attributes that advertise the version."""
     labels: list[Text] = []
+    """Node labels that advertise the version."""
     annotations: list[Text] = []
+    """Node annotations that advertise the version."""
     seen: Annotated[str, StringConstraints(pattern=r"^(nvml|/.+)$")]
+    """Where a container reads the real version: `nvml`, or the path of a file."""
 
 
 class Versions(Section):
     driver: VersionSource | None = None
+    """Where to find the driver's version."""
     runtime: VersionSource | None = None
+    """Where to find the runtime's version."""
 
 
 def _paths_unless_built_in(schema: dict[str, Any]) -> None:
@@ -135,30 +163,61 @@ class Accelerator(Section):
     model_config = ConfigDict(json_schema_extra=_paths_unless_built_in)
 
     name: Text
+    """The profile's name. With a built-in name, every other key is optional and overrides the built-in value."""
     resources: list[Text] = []
+    """Patterns for the device plugin's resource names."""
     dra: list[DraOffer] = []
+    """The DRA drivers that offer this accelerator."""
     device_paths: list[Annotated[str, StringConstraints(pattern="^/")]] = Field(min_length=1)
+    """Patterns for the device files in a container."""
     control_devices: list[Text] = []
+    """Device files that match `devicePaths` but do not give access to any one device."""
     identity: Literal["nvml", "pci", "read"] = "pci"
+    """How a container learns which device it opened. `pci`: the PCI address in sysfs, or else the device number.
+    `nvml`: the UUID from NVIDIA's library. `read`: the first word read from the device."""
     library_paths: list[Text] = []
+    """More folders to search for NVIDIA's libraries. They become the probe's `LD_LIBRARY_PATH`, because the driver
+    loads its PTX compiler by name."""
     load: Literal["cuda", "read", "none"] = "none"
+    """How the probe keeps a device busy: with a CUDA kernel, by reading from it, or not at all."""
     count_label: Text | None = None
+    """The node label that gives the number of physical devices. Without it, aiconform cannot tell shares from
+    devices."""
     all_devices_env: dict[str, str] = {}
+    """The environment variables with which the vendor's runtime lets a container ask for all devices."""
     all_devices_mount: Text | None = None
+    """The mount path with which the vendor's runtime lets a container ask for all devices."""
     bypasses: list[Bypass] = []
+    """More bypasses to try, in addition to the built-in ones."""
     remedies: Remedies = Remedies()
+    """The fixes that a report suggests for each kind of leak."""
     runtime_class: Name | None = None
+    """A RuntimeClass for pods with this accelerator. It is used only if it exists and they get no working device
+    without it."""
     taints: list[Text] = []
+    """The keys of the taints that mark this accelerator's nodes."""
     whole_nodes: bool = False
+    """The device plugin allocates only all of a node's devices at once, as for TPUs. They then count as one
+    accelerator."""
     selector_labels: list[Text] = []
+    """Node labels that pods on these nodes must repeat in their `nodeSelector`."""
     refusal: re.Pattern[str] | None = None
+    """Matches the message with which the device plugin rejects pods that it is not set up to serve. Such a
+    rejection gives `inconclusive`."""
     shared_when: dict[str, re.Pattern[str]] = {}
+    """Node labels, each with a regular expression. On a node where one matches, pods may share a device."""
     replicas_labels: list[Text] = []
+    """Node labels that give the number of shares of each shared device."""
     hami: Hami | None = None
+    """Settings for sharing through HAMi."""
     shared: bool = False
+    """Pods may share a device on every node."""
     fractions: list[Fraction] = []
+    """The resources and DRA devices that are partitions, shares or virtual devices."""
     versions: Versions = Versions()
+    """Where nodes advertise their driver and runtime versions."""
     simulated: bool = False
+    """Makes the reports say that the devices are not real."""
 
     @property
     def all_devices_bypasses(self) -> list[Bypass]:

@@ -37,7 +37,7 @@ class Section(BaseModel):
             return data
         known = [field.alias or name for name, field in cls.model_fields.items()]
         for key in data:
-            if key not in known:
+            if key not in known and cls.model_config["extra"] == "forbid":
                 raise UnknownKey(key, known)
         # A section whose lines are all commented out reads as null.
         return {key: value for key, value in data.items() if value is not None}
@@ -56,7 +56,9 @@ Template = Annotated[Patch, AfterValidator(_is_object)]
 
 class Product(Section):
     name: Text = UNNAMED
+    """The name to show in reports."""
     stand_in: bool = False
+    """Makes the reports say that this is not a real product."""
     PLACEHOLDERS: ClassVar[tuple[str, ...]] = ()
     NOT_FILLED: ClassVar[tuple[str, ...]] = ()  # fields whose own types check their placeholders
     # The fields that are filled in, each with the placeholders that have no value there.

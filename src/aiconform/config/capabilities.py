@@ -14,14 +14,21 @@ Metric = Annotated[str, StringConstraints(pattern=r'^[A-Za-z_:][A-Za-z0-9_:]*(\{
 
 class Sandbox(Section):
     runtime_class: Name | None = None
+    """The RuntimeClass to test. By default, every class and the default runtime are tried."""
 
 
 class Networking(Section):
     driver: Name | None = None
+    """The DRA driver. Default: `dra.net`, or `sriovnetwork.k8snetworkplumbingwg.io`."""
     device_class: Name | None = None
+    """A DeviceClass that gives the interface an IP address. Default: the simplest class that names the driver."""
     match: dict[str, str | bool | int] = {}
+    """Attribute values of the devices to use. Default: all devices, or with DRANET those that have RDMA."""
     pod: Patch = {}
+    """Instead of DRA: merged into the pods to attach a network, such as Multus' annotation. Selecting by attribute
+    is then not tested."""
     simulated: bool = False
+    """Makes the reports say that the devices are not real."""
 
     @model_validator(mode="after")
     def _one_way(self) -> Self:
@@ -34,33 +41,52 @@ class InferenceIngress(Product):
     PLACEHOLDERS = ("pool", "picker", "namespace", "selector")
     TEMPLATES = dict.fromkeys(("picker",), ())
     gateway: Gateway | None = None
+    """The inference gateway. Default: the top-level `gateway` section."""
     picker: list[Template] = []
+    """The objects that run an endpoint picker for one pool. All get the name `$picker`."""
     built_in_picker: bool = False
+    """The gateway needs no separate endpoint picker."""
     picker_port: Port = 9002
+    """The port of the endpoint picker's Service."""
 
 
 class Scalable(Section):
     api_version: Annotated[str, StringConstraints(pattern=r"^[a-z0-9][a-z0-9.-]*/[a-z0-9]+$")] = "apps/v1"
+    """The workload's API version."""
     kind: Text = "Deployment"
+    """Any kind that has a scale subresource."""
     name: Name
+    """The workload's name."""
 
 
 class Phase(Section):
     pod_labels: dict[Text, str] = Field(min_length=1)
+    """The labels of this phase's pods."""
     port: Port = 8000
+    """The port that serves `/metrics`."""
     workload: Scalable | None = None
+    """The workload to scale. `mayScale` needs it."""
 
 
 class DisaggregatedInference(Product):
     namespace: Namespace
+    """The deployment's namespace."""
     url: Annotated[str, StringConstraints(pattern=r"^http://([\w.-]+|\[[0-9a-fA-F:]+\])(:\d{1,5})?(/[\w./~%-]*)?$")]
+    """An OpenAI API that a pod can reach with no credential."""
     model: Text
+    """The model to ask for."""
     prefill: Phase
+    """The prefill instances."""
     decode: Phase
+    """The decode instances."""
     prompt_tokens: list[Metric] = ["vllm:prompt_tokens_total", "sglang:prompt_tokens_total"]
+    """Counters of prompt tokens."""
     generated_tokens: list[Metric] = ["vllm:generation_tokens_total", "sglang:generation_tokens_total"]
+    """Counters of generated tokens."""
     transferred_tokens: list[Metric] = ['vllm:prompt_tokens_by_source_total{source="external_kv_transfer"}']
+    """Counters of the prompt tokens that decode received from prefill."""
     may_scale: bool = False
+    """Opts in to adding one replica to each phase for a while."""
 
     @model_validator(mode="after")
     def _what_to_scale(self) -> Self:
@@ -71,16 +97,23 @@ class DisaggregatedInference(Product):
 
 class ComposableDevice(Section):
     type: Text
+    """The device type in a ComposabilityRequest."""
     model: Text
+    """The device model in a ComposabilityRequest."""
     accelerator: Accelerator
+    """The profile that says how a pod requests and opens the device."""
 
 
 class Composable(Product):
     NOT_FILLED = ("devices",)
     attach: bool = False
+    """Opts in to attaching and detaching hardware."""
     devices: list[ComposableDevice] = []
+    """The types of device that the fabric has. Every scenario uses the first."""
     node: Name | None = None
+    """A node on the fabric whose devices are idle. Default: the last usable node."""
     webhook: Text = "vcomposabilityrequest.kb.io"
+    """The name of the operator's own validating webhook."""
 
     @model_validator(mode="after")
     def _what_to_attach(self) -> Self:

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from importlib.metadata import version
 
-from aiconform.config import DEFAULT_IMAGE, RAY_IMAGE, Config
+from aiconform.config import DEFAULT_IMAGE, Config
 
 
 @dataclass(frozen=True)
@@ -16,32 +16,24 @@ class Image:
     @property
     def qualified(self) -> str:
         """Return the name with Docker Hub's host, if it is one of our defaults: CRI-O refuses a short name."""
-        if self.name not in (DEFAULT_IMAGE, RAY_IMAGE):
+        if self.name != self.source:
             return self.name
         return f"docker.io/{self.name}" if "/" in self.name else f"docker.io/library/{self.name}"
 
 
-def _image(config: Config, source: str, given: str | None, key: str, needed: str) -> Image:
-    """An image that the config names is taken whole. The registry goes before the others."""
+def resolve(config: Config, source: str, given: str | None, key: str, needed: str) -> Image:
+    """Return an image as pods will ask for it: the name `given` in the config, or else `source` in the mirror."""
     mirrored = f"{config.images.registry.rstrip('/')}/{source}" if config.images.registry else source
     return Image(source, given if given and given != source else mirrored, key, needed)
 
 
 def probe(config: Config) -> Image:
-    return _image(config, DEFAULT_IMAGE, config.probe.image, "probe.image", "always")
-
-
-def ray(config: Config) -> Image:
-    return _image(config, RAY_IMAGE, config.products.kuberay.image, "products.kuberay.image", "with KubeRay")
+    return resolve(config, DEFAULT_IMAGE, config.probe.image, "probe.image", "always")
 
 
 def runner(config: Config) -> Image:
     source = f"aiconform:{version('aiconform')}"
-    return _image(config, source, config.in_cluster.image, "inCluster.image", "in-cluster; `make image` builds it")
-
-
-def every(config: Config) -> list[Image]:
-    return [probe(config), ray(config), runner(config)]
+    return resolve(config, source, config.in_cluster.image, "inCluster.image", "in-cluster; `make image` builds it")
 
 
 def pull_secrets(config: Config) -> list[tuple[str, str]]:

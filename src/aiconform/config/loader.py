@@ -45,9 +45,17 @@ def _as_written(given: Document, location: Sequence[int | str]) -> bool:
     return not isinstance(before, str)
 
 
+def _parse(data: Any) -> Config:
+    if isinstance(data, dict) and data.keys() & {"use", "products"}:
+        from aiconform.providers import registry  # only here, since importing the providers takes half a second
+
+        registry.config_model().model_validate(data)
+    return Config.model_validate(data)
+
+
 def _validate(path: Path | None, given: Document, defaults: Path | None) -> Config:
     try:
-        config = Config.model_validate(overlay(_read(defaults).data, given.data))
+        config = _parse(overlay(_read(defaults).data, given.data))
     except ValidationError as invalid:
         errors = invalid.errors(include_input=False)
         if sum(_as_written(given, error["loc"]) for error in errors if error["type"] == "string_type"):
@@ -64,14 +72,3 @@ def _validate(path: Path | None, given: Document, defaults: Path | None) -> Conf
         monitoring = config.monitoring.model_copy(update={"ca_file": path.absolute().parent / expanded})
         return config.model_copy(update={"monitoring": monitoring})
     return config
-
-
-def schema() -> dict[str, Any]:
-    """The config's JSON Schema. Rules that span several keys are checked only when the file is read."""
-    generated = Config.model_json_schema()
-    for section in (generated, *generated["$defs"].values()):
-        for name, entry in section.get("properties", {}).items():
-            entry.pop("title", None)
-            if "$ref" in entry:  # a section whose lines are all commented out is null
-                section["properties"][name] = {"anyOf": [{"$ref": entry["$ref"]}, {"type": "null"}]}
-    return {"$schema": "https://json-schema.org/draft/2020-12/schema", **generated, "title": "aiconform config"}

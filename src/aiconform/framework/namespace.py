@@ -2,7 +2,7 @@
 
 import hashlib
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 
 from aiconform.config import Config
 from aiconform.documents import overlay
@@ -53,19 +53,19 @@ class RunNamespace:
         self._labels: dict[str, str] = {}
         self._object: Json | None = None
 
-    def move_to(self, name: str, labels: dict[str, str]) -> None:
+    def move_to(self, name: str, labels: Mapping[str, str]) -> None:
         """Choose another namespace, before anything is created. It gets the labels only if the suite makes it."""
         assert not self._object
         self.name = name
-        self._labels = labels
+        self._labels = dict(labels)
 
-    def move_apart(self, labels: dict[str, str]) -> None:
+    def move_apart(self, labels: Mapping[str, str]) -> None:
         """Choose a separate namespace with these labels. Labels turn webhooks on, which must touch nothing else."""
         if labels and not self._provided:
             digest = hashlib.sha256(str(sorted(labels.items())).encode()).hexdigest()[:4]
             self.move_to(f"aiconform-{self._run_id}-{digest}", labels)
 
-    def require_labels(self, product: str, labels: dict[str, str]) -> None:
+    def require_labels(self, product: str, labels: Mapping[str, str]) -> None:
         """Raise Inconclusive if the namespace lacks a label. One that was there before is not the suite's to change."""
         for key, value in labels.items() - self.ensure()["metadata"].get("labels", {}).items():
             command = f"kubectl label namespace {self.name} {key}={value}"

@@ -8,12 +8,9 @@ from aiconform.config import Config, images
 from aiconform.errors import UsageError
 from aiconform.kube.client import ApiError, Cluster
 from aiconform.kube.objects import Json, name_of, path_of
+from aiconform.kube.permissions import Permission
 from aiconform.probes import scheduling
-from aiconform.providers import kubeflow
-from aiconform.providers.gang import kueue
-from aiconform.providers.monitoring import prometheus_operator
-from aiconform.providers.operators.katib import Katib
-from aiconform.rbac import Right
+from aiconform.providers import kubeflow, registry
 from aiconform.runner.cleanup import Stray
 from aiconform.suite import deployment, manifest
 
@@ -40,7 +37,7 @@ def for_job(config: Config) -> Config:
     return config.model_copy(update=changes)
 
 
-def _rules(rights: Sequence[Right]) -> list[Json]:
+def _rules(rights: Sequence[Permission]) -> list[Json]:
     merged: dict[tuple[str, tuple[str, ...], str], list[str]] = defaultdict(list)
     for right in rights:
         merged[right.group, right.verbs, right.name].append(right.resource)
@@ -51,20 +48,13 @@ def _rules(rights: Sequence[Right]) -> list[Json]:
     ]
 
 
-def _labels(cluster: Cluster, config: Config) -> dict[str, str]:
-    """Those that the installed products want on a namespace."""
-    labels = prometheus_operator.labels_for_all(cluster, config)
-    labels |= Katib.NAMESPACE_LABELS if Katib.is_installed(cluster) else {}
-    return labels | (kueue.MANAGED if kueue.Kueue.is_installed(cluster) else {})
-
-
 def wanted(cluster: Cluster, config: Config) -> list[Json]:
     """A namespace that is someone else's is used as it is."""
     inside = for_job(config)
     namespace, rights = str(inside.namespace), rbac.needed(cluster, inside)
-    workplaces = {namespace: _labels(cluster, config)}
+    workplaces = {namespace: registry.setup_labels(cluster, config)}
     if kubeflow.tuners(cluster, config) or kubeflow.trainers(cluster, config):
-        workplaces.setdefault(config.kubeflow.namespace, Katib.NAMESPACE_LABELS)
+        workplaces.setdefault(config.kubeflow.namespace, dict(kubeflow.NAMESPACE_LABELS))
     values = {
         "name": "aiconform" if namespace == DEFAULT_NAMESPACE else f"aiconform-{namespace}",
         "namespace": namespace,

@@ -4,8 +4,11 @@ import re
 
 from aiconform.kube.client import Cluster
 from aiconform.kube.objects import Json
+from aiconform.kube.permissions import LIST, cluster_wide
 
-API = "/apis/admissionregistration.k8s.io/v1"
+GROUP = "admissionregistration.k8s.io"
+API = f"/apis/{GROUP}/v1"
+PERMISSIONS = cluster_wide(GROUP, "validatingwebhookconfigurations mutatingwebhookconfigurations", LIST)
 
 
 def _covers(rule: Json, group: str, plural: str) -> bool:

@@ -1,26 +1,45 @@
 """What all products have in common: being found, being chosen, and showing that their controller runs."""
 
 import contextlib
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import ClassVar, Generic, TypeVar
+from typing import ClassVar, Generic, Self, TypeVar
 
 from pydantic.alias_generators import to_snake
 
 from aiconform import config
+from aiconform.config.base import Section
+from aiconform.config.images import Image
 from aiconform.errors import Inconclusive, NoController
 from aiconform.framework.workspace import Workspace
 from aiconform.kube import discovery
 from aiconform.kube.client import ApiError, Cluster
+from aiconform.kube.permissions import Permission
 from aiconform.kube.wait import Timeout
 
 T = TypeVar("T")
 
 
+class ProviderSettings(Section):
+    """The config keys of one built-in product, which stand under `products.<key>`."""
+
+    @classmethod
+    def read(cls, settings: config.Config, key: str) -> Self:
+        """Return the settings of the product that has this key."""
+        return cls.model_validate(settings.products.of(key))
+
+
 class Provider:
-    KEY: ClassVar[str]  # its name in the config
-    NAME: ClassVar[str]
+    """An adapter for one product. The config, RBAC, `setup` and cleanup all follow what it declares here."""
+
+    KEY: ClassVar[str]  # its name in the config, under `use` and `products`
+    NAME: ClassVar[str]  # its name in reports
     API: ClassVar[tuple[str, str, Sequence[str]]]  # the group, kind and known versions that it is found by
+    Settings: ClassVar[type[ProviderSettings] | None] = None
+    PERMISSIONS: ClassVar[Sequence[Permission]] = ()
+    # The group and kind of what it creates outside the run's own namespaces, where cleanup has to look.
+    CLUSTER_KINDS: ClassVar[Sequence[tuple[str, str]]] = ()
+    NAMESPACE_LABELS: ClassVar[Mapping[str, str]] = {}  # without which it ignores a namespace
 
     def __init__(self, workspace: Workspace) -> None:
         self.workspace, self.name = workspace, self.NAME
@@ -28,6 +47,21 @@ class Provider:
     @classmethod
     def is_installed(cls, cluster: Cluster) -> bool:
         return bool(discovery.served(cluster, *cls.API))
+
+    @classmethod
+    def permissions(cls, settings: config.Config) -> Sequence[Permission]:
+        """Return the RBAC permissions that it needs. Override this if they depend on the config."""
+        return cls.PERMISSIONS
+
+    @classmethod
+    def images(cls, settings: config.Config) -> Sequence[Image]:
+        """Return the images that its workloads need besides the probe's."""
+        return ()
+
+    @classmethod
+    def setup_labels(cls, cluster: Cluster, settings: config.Config) -> Mapping[str, str]:
+        """Return the labels that it needs, on this cluster, on the one namespace that `setup` creates."""
+        return cls.NAMESPACE_LABELS if cls.NAMESPACE_LABELS and cls.is_installed(cluster) else {}
 
     @property
     def api_version(self) -> str:

@@ -14,21 +14,23 @@ from aiconform.providers.operators.training_operator import TrainingOperator
 
 Training = TrainingOperator | Trainer
 T = TypeVar("T", bound=Katib | Training)
+TUNERS = [Katib]
+TRAINERS: list[type[Training]] = [TrainingOperator, Trainer]
+# Whichever scenario comes first makes the namespace, so each gives it Katib's label.
+NAMESPACE_LABELS = Katib.NAMESPACE_LABELS
 
 
 def tuners(cluster: Cluster, config: Config) -> list[Found[Katib]]:
-    return detect(cluster, [Katib], None)
+    return detect(cluster, TUNERS, None)
 
 
 def trainers(cluster: Cluster, config: Config) -> list[Found[Training]]:
-    providers: list[type[Training]] = [TrainingOperator, Trainer]
-    return detect(cluster, providers, config.use.training)
+    return detect(cluster, TRAINERS, config.use.training)
 
 
 def _find(workspace: Workspace, found: Sequence[Found[T]], only: str | None, absent: str) -> T:
     operator = choose(workspace, found, only, Absent(absent))
-    # Whichever scenario comes first makes the namespace, so each gives it Katib's label.
-    workspace.run_namespace.move_to(workspace.config.kubeflow.namespace, Katib.NAMESPACE_LABELS)
+    workspace.run_namespace.move_to(workspace.config.kubeflow.namespace, NAMESPACE_LABELS)
     return operator
 
 

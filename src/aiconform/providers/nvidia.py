@@ -7,10 +7,12 @@ from aiconform.config import Accelerator
 from aiconform.inventory.nodes import live_pods
 from aiconform.kube.client import ApiError, Cluster
 from aiconform.kube.objects import Json, name_of
+from aiconform.kube.permissions import LIST, cluster_wide
 from aiconform.probes.pods import RUNTIME_CLASSES
 
 PROFILE = "nvidia"
 CLUSTER_POLICIES = "/apis/nvidia.com/v1/clusterpolicies"
+PERMISSIONS = cluster_wide("nvidia.com", "clusterpolicies", LIST, optional=True)
 ACCEPT_VARIABLE = "ACCEPT_NVIDIA_VISIBLE_DEVICES_ENVVAR_WHEN_UNPRIVILEGED"
 FALSE = ("0", "f", "false")  # as Go reads a boolean
 NRI_ANNOTATION = "nvidia.cdi.k8s.io/"

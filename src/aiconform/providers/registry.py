@@ -1,29 +1,59 @@
-"""The products to try for each requirement that products differ in."""
+"""All built-in providers, and what follows from their declarations: config keys, images and namespace labels."""
 
-from collections.abc import Callable, Sequence
-from typing import Any
+from collections.abc import Sequence
+from typing import Any, Literal, cast
+
+from pydantic import Field, create_model
+from pydantic.alias_generators import to_snake
 
 from aiconform.config import Config
+from aiconform.config import images as image_names
+from aiconform.config.addons import Products, Use
+from aiconform.config.base import Section
+from aiconform.config.images import Image
 from aiconform.kube.client import Cluster
 from aiconform.providers import gang, kubeflow, monitoring, node_autoscalers, operators, pod_autoscalers
-from aiconform.providers.base import Found
+from aiconform.providers.base import Provider
 
-INSTALLED: dict[str, Callable[[Cluster, Config], Sequence[Found[Any]]]] = {
-    "gang_scheduling": gang.installed,
-    "cluster_autoscaling": node_autoscalers.installed,
-    "pod_autoscaling": pod_autoscalers.installed,
-    "ai_service_metrics": monitoring.installed,
-    "robust_controller": operators.installed,
-    "kubeflow_katib": kubeflow.tuners,
-    "kubeflow_training": kubeflow.trainers,
+# The providers that each key of the config's `use` section chooses among.
+CHOICES: dict[str, Sequence[type[Provider]]] = {
+    "gang": gang.PROVIDERS,
+    "operator": operators.PROVIDERS,
+    "pod_autoscaling": pod_autoscalers.PROVIDERS,
+    "monitoring": monitoring.PROVIDERS,
+    "training": kubeflow.TRAINERS,
 }
-# By group, the kinds that providers create outside the namespaces of a run.
-OUTSIDE = {
-    "kueue.x-k8s.io": ("ClusterQueue", "ResourceFlavor"),
-    "scheduling.volcano.sh": ("Queue",),
-    "scheduling.run.ai": ("Queue",),
-    "monitoring.coreos.com": ("PodMonitor", "ServiceMonitor"),
-    "kubeflow.org": ("Experiment", "TFJob", "PyTorchJob"),
-    "cro.hpsys.ibm.ie.com": ("ComposabilityRequest",),
-    "trainer.kubeflow.org": ("TrainJob", "TrainingRuntime"),
-}
+
+
+def providers() -> list[type[Provider]]:
+    """Return each built-in provider once."""
+    lists = [*CHOICES.values(), node_autoscalers.PROVIDERS]
+    return list(dict.fromkeys(provider for listed in lists for provider in listed))
+
+
+def config_model() -> type[Config]:
+    """Return a Config whose `use` and `products` accept only what the providers declare."""
+    choices: dict[str, Any] = {
+        key: (cast(Any, Literal)[tuple(provider.KEY for provider in listed)] | None, None)
+        for key, listed in CHOICES.items()
+    }
+    settings: dict[str, Any] = {
+        to_snake(provider.KEY): (provider.Settings, Field(provider.Settings(), description=f"{provider.NAME}."))
+        for provider in providers()
+        if provider.Settings
+    }
+    use = create_model("Use", __base__=Use, __doc__=Use.__doc__, **choices)
+    products = create_model("Products", __base__=Section, __doc__=Products.__doc__, **settings)
+    sections: dict[str, Any] = {"use": (use, use()), "products": (products, products())}
+    return create_model("Config", __base__=Config, **sections)
+
+
+def images(config: Config) -> list[Image]:
+    """Return every image that a run can need. The runner's own is last."""
+    of_products = [image for provider in providers() for image in provider.images(config)]
+    return [image_names.probe(config), *of_products, image_names.runner(config)]
+
+
+def setup_labels(cluster: Cluster, config: Config) -> dict[str, str]:
+    """Return the labels that the installed products need on the one namespace that `setup` creates."""
+    return {key: value for provider in providers() for key, value in provider.setup_labels(cluster, config).items()}

@@ -6,14 +6,15 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from aiconform import rbac
+from aiconform.checks.registry import cluster_kinds
 from aiconform.config import Config
 from aiconform.errors import Inconclusive
 from aiconform.framework.labels import RUN_LABEL
 from aiconform.kube import discovery
 from aiconform.kube.client import ApiError, Cluster
 from aiconform.kube.objects import Json, name_of
+from aiconform.kube.permissions import version_of
 from aiconform.kube.wait import NotYet, wait_for
-from aiconform.providers.registry import OUTSIDE
 
 Place = tuple[str, str, str]  # a group, a resource, and a namespace or none
 
@@ -51,7 +52,7 @@ def strays(cluster: Cluster, run_id: str | None, swept: Sequence[str]) -> tuple[
     """Those outside the namespaces `swept`, and why some kinds could not be listed."""
     found: list[Stray] = []
     errors = []
-    for group, kind in ((group, kind) for group, kinds in OUTSIDE.items() for kind in kinds):
+    for group, kind in cluster_kinds():
         try:
             found += _strays_of(cluster, group, kind, f"{RUN_LABEL}={run_id}" if run_id else RUN_LABEL, swept)
         except ApiError as error:
@@ -70,7 +71,7 @@ def _strays_among(cluster: Cluster, run_id: str | None, kinds: set[Place]) -> tu
     for group, plural, home in sorted(kinds, reverse=True):  # pods after their owners, which would replace them
         try:
             scope, where = (f"/namespaces/{home}", f" in namespace {home}") if home else ("", "")
-            path = f"/{'apis' if group else 'api'}/{rbac.version_of(cluster, group, plural)}{scope}/{plural}"
+            path = f"/{'apis' if group else 'api'}/{version_of(cluster, group, plural)}{scope}/{plural}"
             for obj in cluster.list(path, labelSelector=selector):
                 found.append(Stray(f"{plural}/{name_of(obj)}{where}", f"{path}/{name_of(obj)}", _run_of(obj)))
         except ApiError as error:

@@ -11,6 +11,8 @@ import pytest
 from pytest_bdd.parser import Step
 from pytest_bdd.scenario import scenario_wrapper_template_registry
 
+from aiconform.checks.registry import REQUIREMENTS
+from aiconform.checks.requirement import Start
 from aiconform.config import loader
 from aiconform.errors import (
     Absent,
@@ -35,7 +37,6 @@ from aiconform.runner.context import Plan, Run
 RUN = pytest.StashKey[Run]()
 JOURNAL = pytest.StashKey[Journal]()
 WORKSPACE = pytest.StashKey[Workspace]()
-LENGTHS = ("longest", "long")
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:
@@ -66,7 +67,7 @@ def _own_run(config: pytest.Config) -> Run:
 
 
 def pytest_configure(config: pytest.Config) -> None:
-    for marker in ("conformance", "baseline", "advisory", "last", *LENGTHS, "requirement(id)"):
+    for marker in ("conformance", "baseline", "advisory", "requirement(id)"):
         config.addinivalue_line("markers", f"{marker}: a tag of the features")
     folder = getattr(config, "workerinput", {}).get("aiconform_run") or config.getoption("--aiconform-run")
     config.stash[RUN] = Run.join(Path(folder)) if folder else _own_run(config)
@@ -89,15 +90,16 @@ def _identify(item: pytest.Item) -> tuple[str, str, str] | None:
 
 @pytest.hookimpl(trylast=True)
 def pytest_collection_modifyitems(items: list[pytest.Item]) -> None:
-    """Keep the planned scenarios, the longest first so that none runs on alone, and last those that block others."""
+    """Keep the planned scenarios, in the order that their requirements ask for."""
     planned = items[0].config.stash[RUN].once("plan", Plan, Plan).cases if items else None
     if planned is not None:
         items[:] = [item for item in items if _identify(item) in planned]
 
-    def place(item: pytest.Item) -> list[bool]:
-        return [bool(item.get_closest_marker("last")), *(not item.get_closest_marker(length) for length in LENGTHS)]
+    def start_of(item: pytest.Item) -> Start:
+        requirement, title, _ = _identify(item) or ("", "", "")
+        return REQUIREMENTS[requirement].start_of(title) if requirement in REQUIREMENTS else Start.NORMAL
 
-    items.sort(key=place)
+    items.sort(key=start_of)
 
 
 @pytest.hookimpl(tryfirst=True)

@@ -4,11 +4,11 @@ import difflib
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 
+from aiconform.checks.registry import REQUIREMENTS
 from aiconform.config import Config
 from aiconform.config.base import Product
 from aiconform.errors import UsageError
 from aiconform.providers.base import Provider
-from aiconform.providers.registry import INSTALLED
 from aiconform.runner.features import ScenarioSpec, by_requirement
 
 
@@ -87,6 +87,7 @@ def candidates(texts: Sequence[str], requirements: Iterable[str], known_products
     """Return the requirements in which a text may match. It needs no cluster, and refuses a text that cannot match."""
     features = by_requirement()
     every = [case for name in requirements if name in features for case in cases(name, features[name].scenarios, [""])]
+    with_products = {name for name, requirement in REQUIREMENTS.items() if requirement.installed}
     found: set[str] = set()
     for text in texts:
         if not text.strip():
@@ -95,7 +96,7 @@ def candidates(texts: Sequence[str], requirements: Iterable[str], known_products
             case.requirement
             for case in every
             if text in case.title
-            or (case.requirement in INSTALLED and _may_name_a_product(text, case.title, known_products))
+            or (case.requirement in with_products and _may_name_a_product(text, case.title, known_products))
         }
         if not matching:
             raise _no_match(text, [case.title for case in every])

@@ -8,10 +8,10 @@ from collections.abc import Callable, Collection, Sequence
 from datetime import UTC, datetime
 from importlib.metadata import version
 
+from aiconform.checks.registry import REQUIREMENTS
 from aiconform.errors import Inconclusive, UsageError
 from aiconform.framework.journal import Entry
 from aiconform.kube.objects import name_of
-from aiconform.providers.registry import INSTALLED
 from aiconform.report.model import Cluster, Outcome, Report, Requirement, Scenario
 from aiconform.report.text import clean
 from aiconform.runner import child, scenario_filter, verdicts
@@ -26,9 +26,11 @@ Progress = dict[tuple[str, str], Entry | None]
 
 def _detect(run: Run, requirements: Collection[str]) -> Lineup:
     lineup, cluster = Lineup(), run.connect()
-    for name in INSTALLED.keys() & requirements:
+    for name in REQUIREMENTS.keys() & requirements:
+        if not (installed := REQUIREMENTS[name].installed):
+            continue
         try:
-            lineup.products[name] = {found.name: found.stand_in for found in INSTALLED[name](cluster, run.config)}
+            lineup.products[name] = {found.name: found.stand_in for found in installed(cluster, run.config)}
         except Inconclusive as error:  # its scenarios look again, and try the first product that they find
             lineup.errors[name] = str(error)
     return lineup

@@ -6,10 +6,26 @@ from aiconform.errors import Inconclusive, Violation
 from aiconform.framework.labels import RUN_LABEL
 from aiconform.framework.workspace import Workspace
 from aiconform.kube.objects import Json, condition, explain, host_port, is_true, name_of
+from aiconform.kube.permissions import (
+    LIST,
+    MANAGE,
+    MANAGE_AND_PATCH,
+    READ,
+    cluster_wide,
+    in_namespace,
+)
 from aiconform.kube.wait import NotYet, Timeout
 from aiconform.suite import manifest
 
-API = "/apis/gateway.networking.k8s.io/v1"
+GROUP = "gateway.networking.k8s.io"
+API = f"/apis/{GROUP}/v1"
+PERMISSIONS = (
+    *in_namespace(GROUP, "gateways", MANAGE),
+    *in_namespace(GROUP, "httproutes", MANAGE_AND_PATCH),
+    *cluster_wide(GROUP, "gatewayclasses gateways", READ),
+    *cluster_wide("discovery.k8s.io", "endpointslices", LIST),
+)
+COST = "create a Gateway, which may create a load balancer; gateway.existing avoids that"
 NOT_FOR_INGRESS = ("istio.io/mesh-controller", "istio.io/unmanaged-gateway")
 TRAEFIK = "traefik.io/gateway-controller"
 # Traefik serves only its own entry points' ports; this is its chart's default.

@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 
+from aiconform.config.base import Name
 from aiconform.errors import Inconclusive
 from aiconform.framework.events import events_of
 from aiconform.inventory.pools import Pool
@@ -9,9 +10,23 @@ from aiconform.kube.conditions import scheduler_refusal
 from aiconform.kube.objects import Json, condition, name_of
 from aiconform.kube.wait import NotYet, Timeout
 from aiconform.probes.pods import Probes
-from aiconform.providers.base import Provider
+from aiconform.providers.base import Provider, ProviderSettings
 
 SIZE = 2
+
+
+class QueueSettings(ProviderSettings):
+    queue: Name | None = None
+    """An existing queue to use."""
+
+
+class SchedulerNameSettings(ProviderSettings):
+    scheduler_name: Name | None = None
+    """The scheduler's name, if it is not the usual one."""
+
+
+class QueueAndSchedulerNameSettings(QueueSettings, SchedulerNameSettings):
+    pass
 
 
 class GangScheduler(Provider, ABC):

@@ -6,8 +6,16 @@ from aiconform.documents import overlay
 from aiconform.framework.events import events_of
 from aiconform.kube.conditions import scheduler_refusal
 from aiconform.kube.objects import Json, name_of
+from aiconform.kube.permissions import (
+    MANAGE,
+    in_namespace,
+)
 from aiconform.kube.wait import NotYet
-from aiconform.providers.gang.base import SIZE, GangScheduler
+from aiconform.providers.gang.base import (
+    SIZE,
+    GangScheduler,
+    SchedulerNameSettings,
+)
 from aiconform.suite import manifest
 
 DEFAULT = "default-scheduler"
@@ -15,11 +23,16 @@ NO_ROOM = re.compile(r"gets rejected due to Pod|optimistic rejection|resource ga
 
 
 class Coscheduling(GangScheduler):
-    KEY, NAME, API = "coscheduling", "coscheduling", ("scheduling.x-k8s.io", "PodGroup", ("v1alpha1",))
+    KEY = "coscheduling"
+    NAME = "coscheduling"
+    API = ("scheduling.x-k8s.io", "PodGroup", ("v1alpha1",))
+    Settings = SchedulerNameSettings
+    PERMISSIONS = in_namespace("scheduling.x-k8s.io", "podgroups", MANAGE)
 
     def prepare(self) -> None:
         """It runs as a second scheduler, or inside the default one. Half a gang shows which."""
-        workspace, given = self.workspace, self.workspace.config.products.coscheduling.scheduler_name
+        workspace = self.workspace
+        given = self.Settings.read(workspace.config, self.KEY).scheduler_name
         canaries = {}
         for number, scheduler in enumerate([given] if given else ["scheduler-plugins-scheduler", DEFAULT]):
             name = f"canary-{number}"

@@ -5,16 +5,34 @@ from aiconform.framework.workspace import Workspace
 from aiconform.inventory.nodes import live_pods, requested
 from aiconform.inventory.pools import Pool
 from aiconform.kube.objects import Json, name_of
-from aiconform.providers.gang.base import GangScheduler
+from aiconform.kube.permissions import (
+    MANAGE,
+    cluster_wide,
+    in_namespace,
+)
+from aiconform.providers.gang.base import (
+    GangScheduler,
+    QueueAndSchedulerNameSettings,
+)
 from aiconform.suite import manifest
+
+GROUP = "scheduling.run.ai"
 
 
 class Kai(GangScheduler):
-    KEY, NAME, API = "kai", "KAI", ("scheduling.run.ai", "PodGroup", ("v2alpha2",))
+    KEY = "kai"
+    NAME = "KAI"
+    API = (GROUP, "PodGroup", ("v2alpha2",))
+    Settings = QueueAndSchedulerNameSettings
+    PERMISSIONS = (
+        *in_namespace(GROUP, "podgroups", MANAGE),
+        *cluster_wide(GROUP, "queues", MANAGE),
+    )
+    CLUSTER_KINDS = ((GROUP, "Queue"),)
 
     def __init__(self, workspace: Workspace) -> None:
         super().__init__(workspace)
-        self.settings = workspace.config.products.kai
+        self.settings = self.Settings.read(workspace.config, self.KEY)
         self._scheduler = self.settings.scheduler_name or "kai-scheduler"
         self._groups: dict[str, Json] = {}
 

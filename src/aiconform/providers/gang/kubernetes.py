@@ -6,6 +6,10 @@ from aiconform.kube import discovery
 from aiconform.kube.client import Cluster
 from aiconform.kube.conditions import scheduler_refusal
 from aiconform.kube.objects import Json, condition, explain, name_of
+from aiconform.kube.permissions import (
+    MANAGE,
+    in_namespace,
+)
 from aiconform.kube.wait import NotYet
 from aiconform.providers.gang.base import SIZE, GangScheduler
 from aiconform.suite import manifest
@@ -14,7 +18,9 @@ GROUP = "scheduling.k8s.io"
 
 
 class Kubernetes(GangScheduler):
-    KEY, NAME = "kubernetes", "Kubernetes' gang scheduling"
+    KEY = "kubernetes"
+    NAME = "Kubernetes' gang scheduling"
+    PERMISSIONS = in_namespace(GROUP, "podgroups workloads", MANAGE)
 
     def __init__(self, workspace: Workspace) -> None:
         super().__init__(workspace)

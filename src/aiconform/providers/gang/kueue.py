@@ -11,11 +11,22 @@ from aiconform.inventory.offers import Form
 from aiconform.inventory.pools import Mode, Pool
 from aiconform.kube import limits
 from aiconform.kube.objects import Json, amount, condition, explain, is_true, name_of
+from aiconform.kube.permissions import (
+    MANAGE,
+    MANAGE_AND_PATCH,
+    cluster_wide,
+    in_namespace,
+)
 from aiconform.kube.wait import NotYet, Timeout
 from aiconform.probes.pods import Probes
-from aiconform.providers.gang.base import SIZE, GangScheduler
+from aiconform.providers.gang.base import (
+    SIZE,
+    GangScheduler,
+    QueueSettings,
+)
 from aiconform.suite import manifest
 
+GROUP = "kueue.x-k8s.io"
 QUEUE_LABEL = "kueue.x-k8s.io/queue-name"
 MANAGED = {"kueue.openshift.io/managed": "true"}  # OpenShift's build ignores other namespaces
 NO_ROOM = re.compile(r"insufficient (unused )?quota for")
@@ -26,18 +37,29 @@ STATUS_DELAY_SECONDS = 3
 
 
 class Kueue(GangScheduler):
-    KEY, NAME, API = "kueue", "Kueue", ("kueue.x-k8s.io", "ClusterQueue", ("v1beta2", "v1beta1"))
+    KEY = "kueue"
+    NAME = "Kueue"
+    API = (GROUP, "ClusterQueue", ("v1beta2", "v1beta1"))
+    Settings = QueueSettings
+    PERMISSIONS = (
+        *in_namespace("batch", "jobs", MANAGE, only_with=GROUP),
+        *in_namespace(GROUP, "localqueues workloads", MANAGE),
+        *cluster_wide(GROUP, "clusterqueues", MANAGE_AND_PATCH),
+        *cluster_wide(GROUP, "resourceflavors", MANAGE),
+    )
+    CLUSTER_KINDS = ((GROUP, "ClusterQueue"), (GROUP, "ResourceFlavor"))
+    NAMESPACE_LABELS = MANAGED
     # Jobs are the one integration that every release has on by default.
     has_quota = takes_jobs = True
 
     def __init__(self, workspace: Workspace) -> None:
         super().__init__(workspace)
-        workspace.run_namespace.move_apart(MANAGED)
+        workspace.run_namespace.move_apart(self.NAMESPACE_LABELS)
         self._filler: Json | None = None
 
     @property
     def borrowed_queue(self) -> str | None:
-        return self.workspace.config.products.kueue.queue
+        return self.Settings.read(self.workspace.config, self.KEY).queue
 
     def _cluster_queue(self, quotas: dict[str, str]) -> Json:
         return manifest(

@@ -6,19 +6,38 @@ from aiconform.documents import overlay
 from aiconform.errors import Inconclusive
 from aiconform.framework.workspace import Workspace
 from aiconform.kube.objects import Json, condition, name_of
+from aiconform.kube.permissions import (
+    MANAGE,
+    cluster_wide,
+    in_namespace,
+)
 from aiconform.kube.wait import NotYet
-from aiconform.providers.gang.base import SIZE, GangScheduler
+from aiconform.providers.gang.base import (
+    SIZE,
+    GangScheduler,
+    QueueAndSchedulerNameSettings,
+)
 from aiconform.suite import manifest
+
+GROUP = "scheduling.volcano.sh"
 
 WHOLE_AND_NO_ROOM = re.compile(rf"tasks in gang unschedulable.* {SIZE} Pending, {SIZE} minAvailable.* Unschedulable")
 
 
 class Volcano(GangScheduler):
-    KEY, NAME, API = "volcano", "Volcano", ("scheduling.volcano.sh", "PodGroup", ("v1beta1",))
+    KEY = "volcano"
+    NAME = "Volcano"
+    API = (GROUP, "PodGroup", ("v1beta1",))
+    Settings = QueueAndSchedulerNameSettings
+    PERMISSIONS = (
+        *in_namespace(GROUP, "podgroups", MANAGE),
+        *cluster_wide(GROUP, "queues", MANAGE),
+    )
+    CLUSTER_KINDS = ((GROUP, "Queue"),)
 
     def __init__(self, workspace: Workspace) -> None:
         super().__init__(workspace)
-        self.settings = workspace.config.products.volcano
+        self.settings = self.Settings.read(workspace.config, self.KEY)
         self._scheduler = self.settings.scheduler_name or "volcano"
         self._groups: dict[str, Json] = {}
 

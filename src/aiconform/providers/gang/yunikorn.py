@@ -9,13 +9,18 @@ from aiconform.kube import limits
 from aiconform.kube.client import Cluster
 from aiconform.kube.conditions import scheduler_refusal
 from aiconform.kube.objects import Json, name_of
-from aiconform.providers.gang.base import GangScheduler
+from aiconform.providers.gang.base import (
+    GangScheduler,
+    QueueAndSchedulerNameSettings,
+)
 
 PREFIX = "yunikorn.apache.org"
 
 
 class YuniKorn(GangScheduler):
-    KEY, NAME = "yunikorn", "YuniKorn"
+    KEY = "yunikorn"
+    NAME = "YuniKorn"
+    Settings = QueueAndSchedulerNameSettings
 
     @classmethod
     def is_installed(cls, cluster: Cluster) -> bool:
@@ -24,11 +29,11 @@ class YuniKorn(GangScheduler):
 
     @property
     def borrowed_queue(self) -> str | None:
-        return self.workspace.config.products.yunikorn.queue
+        return self.Settings.read(self.workspace.config, self.KEY).queue
 
     @property
     def _scheduler(self) -> str:
-        return self.workspace.config.products.yunikorn.scheduler_name or "yunikorn"
+        return self.Settings.read(self.workspace.config, self.KEY).scheduler_name or "yunikorn"
 
     def prepare(self) -> None:
         self._require_placement(self.enrol("canary", None), self._scheduler)

@@ -1,12 +1,19 @@
 """Azure Monitor's managed Prometheus. It has the Prometheus Operator's monitors, in a group of its own."""
 
 from aiconform.kube.objects import Json
+from aiconform.kube.permissions import (
+    MANAGE,
+    in_namespace,
+)
 from aiconform.providers.monitoring.base import Monitoring
 from aiconform.suite import manifest
 
 
 class Azure(Monitoring):
-    KEY, NAME, API = "azure", "Azure's managed Prometheus", ("azmonitoring.coreos.com", "PodMonitor", ("v1",))
+    KEY = "azure"
+    NAME = "Azure's managed Prometheus"
+    API = ("azmonitoring.coreos.com", "PodMonitor", ("v1",))
+    PERMISSIONS = in_namespace("azmonitoring.coreos.com", "podmonitors", MANAGE)
 
     def announce(self, selector: dict[str, str]) -> Json:
         self.workspace.create(manifest("monitoring/azure", selector=selector))

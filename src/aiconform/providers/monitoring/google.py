@@ -1,13 +1,20 @@
 """Google Cloud's managed Prometheus."""
 
 from aiconform.kube.objects import Json, host_port, is_true
+from aiconform.kube.permissions import (
+    MANAGE,
+    in_namespace,
+)
 from aiconform.kube.wait import NotYet
 from aiconform.providers.monitoring.base import Monitoring
 from aiconform.suite import manifest
 
 
 class Google(Monitoring):
-    KEY, NAME, API = "google", "Google's managed Prometheus", ("monitoring.googleapis.com", "PodMonitoring", ("v1",))
+    KEY = "google"
+    NAME = "Google's managed Prometheus"
+    API = ("monitoring.googleapis.com", "PodMonitoring", ("v1",))
+    PERMISSIONS = in_namespace("monitoring.googleapis.com", "podmonitorings", MANAGE)
 
     def announce(self, selector: dict[str, str]) -> Json:
         monitor = self.workspace.create(manifest("monitoring/google", selector=selector))

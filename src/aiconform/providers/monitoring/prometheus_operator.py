@@ -9,6 +9,11 @@ from aiconform.framework.labels import ROLE
 from aiconform.kube import discovery
 from aiconform.kube.client import ApiError, Cluster
 from aiconform.kube.objects import Json, host_port, is_true, name_of
+from aiconform.kube.permissions import (
+    LIST,
+    MANAGE,
+    cluster_wide,
+)
 from aiconform.probes.model_server import PORT
 from aiconform.providers.monitoring.base import Monitoring
 from aiconform.suite import manifest
@@ -61,7 +66,18 @@ def labels_for_all(cluster: Cluster, config: Config) -> dict[str, str]:
 
 
 class PrometheusOperator(Monitoring):
-    KEY, NAME, API = "prometheusOperator", "Prometheus Operator", (GROUP, "PodMonitor", ("v1",))
+    KEY = "prometheusOperator"
+    NAME = "Prometheus Operator"
+    API = (GROUP, "PodMonitor", ("v1",))
+    PERMISSIONS = (
+        *cluster_wide(GROUP, "prometheuses prometheusagents", LIST),
+        *cluster_wide(GROUP, "podmonitors servicemonitors", MANAGE),  # a Prometheus may read only its own namespace
+    )
+    CLUSTER_KINDS = ((GROUP, "PodMonitor"), (GROUP, "ServiceMonitor"))
+
+    @classmethod
+    def setup_labels(cls, cluster: Cluster, settings: Config) -> dict[str, str]:
+        return labels_for_all(cluster, settings)
 
     @classmethod
     def instances(cls, cluster: Cluster, config: Config) -> dict[str, Json]:

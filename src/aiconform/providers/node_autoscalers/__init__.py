@@ -11,16 +11,17 @@ from aiconform.providers.node_autoscalers.base import Autoscaler
 from aiconform.providers.node_autoscalers.cluster_autoscaler import ClusterAutoscaler
 from aiconform.providers.node_autoscalers.karpenter import POOL_LABEL, Karpenter
 
-__all__ = ["Autoscaler", "find", "installed"]
+__all__ = ["PROVIDERS", "Autoscaler", "find", "installed"]
+PROVIDERS: list[type[Autoscaler]] = [ClusterAutoscaler, Karpenter]
 
 
 def installed(cluster: Cluster, config: Config) -> list[Found[Autoscaler]]:
     """One at most, since a pool has one owner. Before a pool is named, any that shows itself."""
     settings = config.cluster_autoscaling
-    providers: list[type[Autoscaler]] = [ClusterAutoscaler, Karpenter]
+    karpenter_first = sorted(PROVIDERS, key=lambda provider: provider is not Karpenter)
     if not settings:
-        return detect(cluster, providers[::-1], None)[:1]
-    found = detect(cluster, providers[::-1] if settings.label == POOL_LABEL else providers, None)
+        return detect(cluster, karpenter_first, None)[:1]
+    found = detect(cluster, karpenter_first if settings.label == POOL_LABEL else PROVIDERS, None)
     own: Found[Autoscaler] = described(settings, "node autoscaler", found[0].make if found else Autoscaler)
     # Under another label the pool need not be Karpenter's, though its reasons are still read.
     is_known = found and (found[0].key != Karpenter.KEY or settings.label == POOL_LABEL)

@@ -5,6 +5,9 @@ from datetime import UTC, datetime, timedelta
 
 from aiconform.kube.client import ApiError, Cluster
 from aiconform.kube.objects import Json
+from aiconform.kube.permissions import (
+    cluster_wide,
+)
 from aiconform.providers.node_autoscalers.base import Autoscaler
 
 FRESH = timedelta(minutes=15)
@@ -21,7 +24,9 @@ def _status(cluster: Cluster) -> Json | None:
 
 
 class ClusterAutoscaler(Autoscaler):
-    KEY, NAME = "clusterAutoscaler", "Cluster Autoscaler"
+    KEY = "clusterAutoscaler"
+    NAME = "Cluster Autoscaler"
+    PERMISSIONS = cluster_wide("", "configmaps", ["get"], name="cluster-autoscaler-status", optional=True)
 
     @classmethod
     def is_installed(cls, cluster: Cluster) -> bool:

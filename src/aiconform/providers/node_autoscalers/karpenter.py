@@ -5,6 +5,10 @@ import re
 from aiconform.config import ClusterAutoscaling
 from aiconform.errors import Inconclusive, NoController
 from aiconform.kube.objects import Json, condition, explain, name_of
+from aiconform.kube.permissions import (
+    LIST,
+    cluster_wide,
+)
 from aiconform.providers.node_autoscalers.base import Autoscaler
 
 POOL_LABEL = "karpenter.sh/nodepool"
@@ -12,7 +16,13 @@ SECONDS = {"h": 3600, "m": 60, "s": 1}
 
 
 class Karpenter(Autoscaler):
-    KEY, NAME, API = "karpenter", "Karpenter", ("karpenter.sh", "NodePool", ("v1",))
+    KEY = "karpenter"
+    NAME = "Karpenter"
+    API = ("karpenter.sh", "NodePool", ("v1",))
+    PERMISSIONS = (
+        *cluster_wide("karpenter.sh", "nodepools", LIST),
+        *cluster_wide("", "events", LIST, only_with="karpenter.sh"),
+    )
     _pool: Json | None = None
 
     def _pools(self) -> list[Json]:

@@ -3,24 +3,28 @@
 from abc import ABC, abstractmethod
 from typing import ClassVar
 
-from pydantic.alias_generators import to_snake
-
+from aiconform.config.base import Text
 from aiconform.kube.objects import Json, label_selector, name_of
-from aiconform.providers.base import Provider
+from aiconform.providers.base import Provider, ProviderSettings
 
 # A mesh's sidecar would keep a job's pod from ever ending.
 NO_SIDECAR = {"sidecar.istio.io/inject": "false"}
 
 
+class OperatorSettings(ProviderSettings):
+    pod_labels: dict[Text, str] = {}
+    """The labels of the operator's own pods, if they are not the usual ones."""
+
+
 class Operator(Provider, ABC):
+    Settings: ClassVar[type[OperatorSettings]] = OperatorSettings
     POD_SELECTOR: ClassVar[str]  # matches its pods, as its manifests and its chart label them
     CHILD_LABEL: ClassVar[str]  # holds a resource's name on its pods
-    NAMESPACE_LABELS: ClassVar[dict[str, str]] = {}
     REFUSAL: ClassVar[str] = ""  # part of what its webhook says of the invalid resource
     webhook_advice = "Install its webhook configurations, which its own manifests include"
 
     def pods(self) -> list[Json]:
-        labels = getattr(self.workspace.config.products, to_snake(self.KEY)).pod_labels
+        labels = self.Settings.read(self.workspace.config, self.KEY).pod_labels
         return self.workspace.cluster.list("/api/v1/pods", labelSelector=label_selector(labels) or self.POD_SELECTOR)
 
     @property

@@ -4,14 +4,22 @@ import shlex
 
 from aiconform.framework.labels import ROLE
 from aiconform.kube.objects import Json
+from aiconform.kube.permissions import (
+    MANAGE,
+    in_namespace,
+)
 from aiconform.providers.operators.base import Operator, template
 from aiconform.suite import manifest
 
 
 class Katib(Operator):
-    KEY, NAME, API = "katib", "Katib", ("kubeflow.org", "Experiment", ("v1beta1",))
+    KEY = "katib"
+    NAME = "Katib"
+    API = ("kubeflow.org", "Experiment", ("v1beta1",))
+    PERMISSIONS = in_namespace("kubeflow.org", "experiments", MANAGE)
+    CLUSTER_KINDS = (("kubeflow.org", "Experiment"),)  # in the namespace of the Kubeflow tests
     POD_SELECTOR, CHILD_LABEL = "katib.kubeflow.org/component=controller", "katib.kubeflow.org/experiment"
-    NAMESPACE_LABELS = {"katib.kubeflow.org/metrics-collector-injection": "enabled"}  # noqa: RUF012
+    NAMESPACE_LABELS = {"katib.kubeflow.org/metrics-collector-injection": "enabled"}
     REFUSAL = "must be greater than 0"
 
     def resource(self, name: str, pod_spec: Json, *, valid: bool = True, trials: int = 1) -> Json:

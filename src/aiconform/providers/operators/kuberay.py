@@ -2,25 +2,53 @@
 
 import shlex
 
-from aiconform.config import images
+from aiconform.config import Config
+from aiconform.config.base import Text
+from aiconform.config.images import Image, resolve
 from aiconform.documents import overlay
 from aiconform.kube.objects import Json
+from aiconform.kube.permissions import (
+    MANAGE,
+    in_namespace,
+)
 from aiconform.probes.scheduling import USER
-from aiconform.providers.operators.base import Operator, template
+from aiconform.providers.operators.base import Operator, OperatorSettings, template
 from aiconform.suite import MANIFESTS, manifest
 
+RAY_IMAGE = "rayproject/ray:2.52.0"
 RAY_USER = 1000
 
 
+class KubeRaySettings(OperatorSettings):
+    """The settings of KubeRay."""
+
+    image: Text = RAY_IMAGE
+    """The Ray image."""
+
+
+def ray_image(config: Config) -> Image:
+    """Return the image of the RayCluster's pods."""
+    given = KubeRaySettings.read(config, KubeRay.KEY).image
+    return resolve(config, RAY_IMAGE, given, "products.kuberay.image", "with KubeRay")
+
+
 class KubeRay(Operator):
-    KEY, NAME, API = "kuberay", "KubeRay", ("ray.io", "RayCluster", ("v1",))
+    KEY = "kuberay"
+    NAME = "KubeRay"
+    API = ("ray.io", "RayCluster", ("v1",))
+    Settings = KubeRaySettings
+    PERMISSIONS = in_namespace("ray.io", "rayclusters", MANAGE)
     POD_SELECTOR, CHILD_LABEL = "app.kubernetes.io/component=kuberay-operator", "ray.io/cluster"
     REFUSAL = "worker group names must be unique"
     webhook_advice = "Set ENABLE_WEBHOOKS=true, as its overlay default-with-webhooks does; its Helm chart has none"
 
+    @classmethod
+    def images(cls, settings: Config) -> list[Image]:
+        return [ray_image(settings)]
+
     def resource(self, name: str, pod_spec: Json, *, valid: bool = True) -> Json:
         probe = pod_spec["containers"][0]
-        container = manifest("kuberay/container", image=images.ray(self.workspace.config).qualified)
+        container = manifest("kuberay/container", image=ray_image(self.workspace.config).qualified)
         user = {"securityContext": {"runAsUser": RAY_USER}} if pod_spec["securityContext"]["runAsUser"] == USER else {}
         ray = overlay(pod_spec | {"containers": [container]}, user)
         driver = shlex.join(["python", "-c", (MANIFESTS / "kuberay/driver.py").read_text(), *probe["command"]])

@@ -1,13 +1,22 @@
 """Kubeflow Trainer v2."""
 
 from aiconform.kube.objects import Json, name_of
+from aiconform.kube.permissions import (
+    MANAGE,
+    in_namespace,
+)
 from aiconform.kube.wait import NotYet
 from aiconform.providers.operators.base import Operator, template
 from aiconform.suite import manifest
 
 
 class Trainer(Operator):
-    KEY, NAME, API = "trainer", "Kubeflow Trainer", ("trainer.kubeflow.org", "TrainJob", ("v1alpha1",))
+    KEY = "trainer"
+    NAME = "Kubeflow Trainer"
+    API = ("trainer.kubeflow.org", "TrainJob", ("v1alpha1",))
+    PERMISSIONS = in_namespace("trainer.kubeflow.org", "trainjobs trainingruntimes", MANAGE)
+    # In the namespace of the Kubeflow tests.
+    CLUSTER_KINDS = (("trainer.kubeflow.org", "TrainJob"), ("trainer.kubeflow.org", "TrainingRuntime"))
     POD_SELECTOR = "app.kubernetes.io/name in (trainer,kubeflow-trainer),app.kubernetes.io/component=manager"
     CHILD_LABEL, REFUSAL = "jobset.sigs.k8s.io/jobset-name", "must be created before the TrainJob"
     _runtime = "absent"

@@ -1,12 +1,23 @@
 """The Kubeflow Training Operator, v1."""
 
 from aiconform.kube.objects import Json
+from aiconform.kube.permissions import (
+    MANAGE,
+    in_namespace,
+)
 from aiconform.providers.operators.base import Operator, template
 from aiconform.suite import manifest
 
 
 class TrainingOperator(Operator):
-    KEY, NAME, API = "trainingOperator", "Kubeflow Training Operator", ("kubeflow.org", "PyTorchJob", ("v1",))
+    KEY = "trainingOperator"
+    NAME = "Kubeflow Training Operator"
+    API = ("kubeflow.org", "PyTorchJob", ("v1",))
+    PERMISSIONS = in_namespace("kubeflow.org", "pytorchjobs tfjobs", MANAGE)
+    CLUSTER_KINDS = (
+        ("kubeflow.org", "TFJob"),
+        ("kubeflow.org", "PyTorchJob"),
+    )  # in the namespace of the Kubeflow tests
     POD_SELECTOR, CHILD_LABEL = "control-plane=kubeflow-training-operator", "training.kubeflow.org/job-name"
     REFUSAL = "must have at least one container with name pytorch"
     webhook_advice = "They come with release 1.8 and later"

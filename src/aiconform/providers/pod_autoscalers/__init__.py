@@ -12,17 +12,19 @@ from aiconform.providers.pod_autoscalers.adapter import MetricsApis
 from aiconform.providers.pod_autoscalers.base import Scaler
 from aiconform.providers.pod_autoscalers.keda import Keda
 
-__all__ = ["MetricsApis", "Scaler", "find", "installed"]
+__all__ = ["PROVIDERS", "MetricsApis", "Scaler", "find", "installed"]
+PROVIDERS: list[type[Scaler]] = [MetricsApis, Keda]
 
 
 def installed(cluster: Cluster, config: Config) -> list[Found[Scaler]]:
     settings, only = config.pod_autoscaling, config.use.pod_autoscaling
     found: list[Found[Scaler]] = []
-    if only != Keda.KEY and (apis := adapter.backends(cluster, config)):
+    if only in (None, MetricsApis.KEY) and (apis := adapter.backends(cluster, config)):
         own: Found[Scaler] = described(settings, "metrics adapter", MetricsApis)
         found.append(replace(own, name=adapter.title(apis)) if not settings.is_named else own)
-    scalers: list[type[Scaler]] = [] if found and settings.api and not only else [Keda]
-    return found + detect(cluster, scalers, only)
+    if found and settings.api and not only:  # naming an API in the config chooses the adapter
+        return found
+    return found + detect(cluster, [provider for provider in PROVIDERS if provider is not MetricsApis], only)
 
 
 def find(workspace: Workspace) -> Scaler:

@@ -9,6 +9,12 @@ from aiconform.framework.workspace import Workspace
 from aiconform.kube import discovery
 from aiconform.kube.client import ApiError, Cluster
 from aiconform.kube.objects import Json, name_of
+from aiconform.kube.permissions import (
+    LIST,
+    Permission,
+    cluster_wide,
+    in_namespace,
+)
 from aiconform.kube.wait import NotYet
 from aiconform.probes.model_server import QUEUE_DEPTH
 from aiconform.providers.pod_autoscalers.base import Scaler
@@ -39,7 +45,17 @@ def title(services: dict[str, str]) -> str:
 class MetricsApis(Scaler):
     """Whichever of the custom and the external metrics API comes to have the workload's metric."""
 
-    KEY, NAME = "adapter", "the metrics adapter"
+    KEY = "adapter"
+    NAME = "the metrics adapter"
+
+    @classmethod
+    def permissions(cls, settings: Config) -> list[Permission]:
+        metric = settings.pod_autoscaling.metric or QUEUE_DEPTH
+        return [
+            *in_namespace("custom.metrics.k8s.io", f"pods/{metric}", ["get"]),
+            *in_namespace("external.metrics.k8s.io", metric, LIST),
+            *cluster_wide("apiregistration.k8s.io", "apiservices", ["get"], optional=True),  # to name the adapter
+        ]
 
     def __init__(self, workspace: Workspace) -> None:
         super().__init__(workspace)

@@ -4,6 +4,11 @@ from aiconform.errors import Inconclusive
 from aiconform.framework.labels import ROLE, role_of
 from aiconform.kube.client import ApiError
 from aiconform.kube.objects import Json, condition, explain, host_port, name_of
+from aiconform.kube.permissions import (
+    LIST,
+    MANAGE,
+    in_namespace,
+)
 from aiconform.kube.wait import NotYet
 from aiconform.probes.model_server import PORT
 from aiconform.providers.pod_autoscalers.base import Scaler
@@ -11,7 +16,13 @@ from aiconform.suite import manifest
 
 
 class Keda(Scaler):
-    KEY, NAME, API = "keda", "KEDA", ("keda.sh", "ScaledObject", ("v1alpha1",))
+    KEY = "keda"
+    NAME = "KEDA"
+    API = ("keda.sh", "ScaledObject", ("v1alpha1",))
+    PERMISSIONS = (
+        *in_namespace("keda.sh", "scaledobjects", MANAGE),
+        *in_namespace("external.metrics.k8s.io", "s0-metric-api-depth", LIST, only_with="keda.sh"),
+    )
     needs_monitoring = False
 
     def attach(self, deployment: Json, target: int, most: int) -> Json:

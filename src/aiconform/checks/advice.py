@@ -1,17 +1,14 @@
 """Config lines for one cluster. Each needs the user's decision or knowledge, so none is ever applied for them."""
 
-import functools
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 import yaml
 
-from aiconform.documents import overlay
 from aiconform.inventory import pools
 from aiconform.inventory.nodes import Cause
 from aiconform.inventory.pools import Inventory
 from aiconform.kube.objects import Json, name_of
-from aiconform.report.text import one_line
 
 # The labels by which Karpenter, GKE, EKS, eksctl, AKS and kOps name a node's pool.
 POOL_LABELS = (
@@ -37,11 +34,6 @@ MONITORING = Advice(
 NO_AUTOSCALER = Advice(
     "Only if the platform has no node autoscaler.",
     {"notApplicable": {"cluster_autoscaling": "The platform has no node autoscaler."}},
-)
-NAMESPACE = Advice("A namespace of yours to run in. By default each run makes its own.", {"namespace": "my-namespace"})
-MIRROR = Advice(
-    "A mirror of what `aiconform images` lists, and Secrets to pull from it, as namespace/name.",
-    {"images": {"registry": "mirror.example/library", "pullSecrets": ["default/mirror"]}},
 )
 
 
@@ -76,15 +68,3 @@ def node_pool(inventories: Sequence[Inventory]) -> Advice:
         request = {"deviceClass": pool.request}
     why = "The pool that a run may grow by one node, which costs money, and the node label that names it."
     return Advice(why, {"clusterAutoscaling": {"label": label, "pool": labels.get(label, "gpus"), **request}})
-
-
-def commented(heading: Sequence[str], advice: Sequence[Advice]) -> Iterator[str]:
-    """A valid config that sets nothing. Any of its blocks can be uncommented, since no two have the same key."""
-    yield from (f"## {one_line(line)}" for line in heading)
-    yield "## Lines with one # are settings: remove the # from those that you want."
-    for key in dict.fromkeys(key for entry in advice for key in entry.lines):
-        entries = [entry for entry in advice if key in entry.lines]
-        yield ""
-        yield from dict.fromkeys(f"## {one_line(entry.why)}" for entry in entries)
-        merged = functools.reduce(overlay, (entry.lines for entry in entries))
-        yield from (f"# {line}" for line in Advice("", merged).text)

@@ -1,0 +1,34 @@
+"""composable_devices: an operator attaches devices to nodes on request."""
+
+from collections.abc import Iterator
+
+from aiconform.checks.accelerators import composability_request
+from aiconform.checks.preflight import Preflight, Readiness
+from aiconform.checks.requirement import ACCELERATOR_PERMISSIONS, Requirement, Start
+from aiconform.config import Config
+from aiconform.kube.permissions import MANAGE_AND_PATCH, cluster_wide
+
+
+def _preflight(preflight: Preflight, result: Readiness) -> None:
+    operator = composability_request.Composer(preflight.workspace).start()
+    result.found.append(composability_request.KIND + " (stand-in)" * operator.settings.stand_in)
+    operator.require_leave()
+    operator.nodes()
+
+
+def _costs(config: Config) -> Iterator[str]:
+    if config.composable.attach:
+        yield "attach up to two composable devices at a time, and detach them"
+
+
+REQUIREMENT = Requirement(
+    id="composable_devices",
+    preflight=_preflight,
+    permissions=(
+        *ACCELERATOR_PERMISSIONS,
+        *cluster_wide(composability_request.GROUP, "composabilityrequests", MANAGE_AND_PATCH),
+    ),
+    cluster_kinds=[(composability_request.GROUP, composability_request.KIND)],
+    costs=_costs,
+    start=Start.LAST,
+)

@@ -1,0 +1,21 @@
+"""dra_partitionable_devices: DRA never allocates overlapping partitions of a device."""
+
+from aiconform.checks.accelerators import partitions
+from aiconform.checks.preflight import Preflight, Readiness
+from aiconform.checks.requirement import ACCELERATOR_PERMISSIONS, Requirement
+from aiconform.errors import Inconclusive
+from aiconform.inventory.pools import Mode
+
+
+def _preflight(preflight: Preflight, result: Readiness) -> None:
+    result.found += sorted({table.driver for table in partitions.published(preflight.cluster)})
+    if not any(pool.has_counters and pool.free for pool in preflight.inventory(Mode.DRA).with_fractions):
+        raise Inconclusive("none of its devices can be used. Free one, or describe it under accelerators in the config")
+
+
+REQUIREMENT = Requirement(
+    id="dra_partitionable_devices",
+    preflight=_preflight,
+    permissions=ACCELERATOR_PERMISSIONS,
+    holds_accelerators=True,
+)

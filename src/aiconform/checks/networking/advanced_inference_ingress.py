@@ -1,0 +1,41 @@
+"""advanced_inference_ingress: a Gateway routes to InferencePools by model and by load."""
+
+import copy
+from collections.abc import Iterator
+
+from aiconform.checks.networking import gateways, inference_pool
+from aiconform.checks.preflight import Preflight, Readiness
+from aiconform.checks.requirement import Requirement, Start
+from aiconform.config import Config
+from aiconform.kube.client import Cluster
+from aiconform.kube.permissions import (
+    MANAGE,
+    Permission,
+    for_template,
+    in_namespace,
+)
+
+
+def _preflight(preflight: Preflight, result: Readiness) -> None:
+    inference_pool.prepare(workspace := copy.copy(preflight.workspace))
+    result.found += [f"InferencePool, by {name}" for name in gateways.candidates(workspace)]
+
+
+def _costs(config: Config) -> Iterator[str]:
+    if not (config.inference_ingress.gateway or config.gateway).existing:
+        yield gateways.COST
+
+
+def _config_permissions(cluster: Cluster, config: Config) -> Iterator[Permission]:
+    for template in config.inference_ingress.picker:
+        yield from for_template(cluster, template)
+
+
+REQUIREMENT = Requirement(
+    id="advanced_inference_ingress",
+    preflight=_preflight,
+    permissions=(*gateways.PERMISSIONS, *in_namespace(inference_pool.GROUP, "inferencepools", MANAGE)),
+    config_permissions=_config_permissions,
+    costs=_costs,
+    start=Start.EARLY,
+)

@@ -1,0 +1,32 @@
+"""ai_inference: a Gateway splits and routes inference traffic."""
+
+from collections.abc import Iterator
+
+from aiconform.checks.advice import Advice
+from aiconform.checks.networking import gateways
+from aiconform.checks.preflight import Preflight, Readiness
+from aiconform.checks.requirement import Requirement, Start
+from aiconform.config import Config
+
+
+def _preflight(preflight: Preflight, result: Readiness) -> None:
+    kind = "Gateway" if preflight.config.gateway.existing else "GatewayClass"
+    names = gateways.candidates(preflight.workspace)
+    result.found += [f"{kind} {name}" for name in names]
+    if not preflight.config.gateway.existing:
+        why = f"The class of the Gateway to create ({', '.join(names)}). Or use yours, with `existing: namespace/name`."
+        result.choices.append(Advice(why, {"gateway": {"className": names[0]}}))
+
+
+def _costs(config: Config) -> Iterator[str]:
+    if not config.gateway.existing:
+        yield gateways.COST
+
+
+REQUIREMENT = Requirement(
+    id="ai_inference",
+    preflight=_preflight,
+    permissions=gateways.PERMISSIONS,
+    costs=_costs,
+    start=Start.EARLY,
+)

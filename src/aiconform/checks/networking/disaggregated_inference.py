@@ -1,0 +1,43 @@
+"""disaggregated_inference: prefill and decode run on separate instances."""
+
+from collections.abc import Iterator
+
+from aiconform.checks.networking import prefill_decode
+from aiconform.checks.preflight import Preflight, Readiness
+from aiconform.checks.requirement import ACCELERATOR_PERMISSIONS, Requirement, Start
+from aiconform.config import Config
+from aiconform.kube import discovery
+from aiconform.kube.client import Cluster
+from aiconform.kube.permissions import Permission, cluster_wide
+
+
+def _preflight(preflight: Preflight, result: Readiness) -> None:
+    instances = prefill_decode.Deployment(preflight.workspace).instances()
+    result.found += [f"{len(pods)} {phase} pod(s)" for phase, pods in instances.items()]
+
+
+def _costs(config: Config) -> Iterator[str]:
+    if settings := config.disaggregated_inference:
+        scaling = ", and add a replica to each phase for a while" if settings.may_scale else ""
+        yield f"send two requests to {settings.url}{scaling}"
+
+
+def _config_permissions(cluster: Cluster, config: Config) -> Iterator[Permission]:
+    settings = config.disaggregated_inference
+    if not settings or not settings.may_scale:
+        return
+    for workload in filter(None, (settings.prefill.workload, settings.decode.workload)):
+        if kind := discovery.resources(cluster, workload.api_version).get(workload.kind):
+            group = workload.api_version.partition("/")[0]
+            scale = f"{kind['name']}/scale"
+            yield from cluster_wide(group, scale, ["get", "patch"], name=workload.name, home=settings.namespace)
+
+
+REQUIREMENT = Requirement(
+    id="disaggregated_inference",
+    preflight=_preflight,
+    permissions=ACCELERATOR_PERMISSIONS,
+    config_permissions=_config_permissions,
+    costs=_costs,
+    start=Start.LAST,
+)

@@ -1,0 +1,26 @@
+"""high_performance_networking: pods can get a second, fast network interface."""
+
+from collections.abc import Iterator
+
+from aiconform.checks.networking import secondary_interfaces
+from aiconform.checks.preflight import Preflight, Readiness
+from aiconform.checks.requirement import ACCELERATOR_PERMISSIONS, Requirement
+from aiconform.config import Config
+from aiconform.kube.permissions import LIST, cluster_wide
+
+
+def _preflight(preflight: Preflight, result: Readiness) -> None:
+    offer = secondary_interfaces.offer(preflight.workspace)
+    result.found.append(f"DeviceClass {offer.device_class}" if offer else "the pod in the config")
+
+
+def _costs(config: Config) -> Iterator[str]:
+    yield "hold two network devices, which a driver may take out of their nodes meanwhile"
+
+
+REQUIREMENT = Requirement(
+    id="high_performance_networking",
+    preflight=_preflight,
+    permissions=(*ACCELERATOR_PERMISSIONS, *cluster_wide("k8s.cni.cncf.io", "network-attachment-definitions", LIST)),
+    costs=_costs,
+)

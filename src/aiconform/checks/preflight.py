@@ -1,0 +1,76 @@
+"""What `aiconform doctor` gives each requirement to look at a cluster with, and what it gets back."""
+
+import functools
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from aiconform.checks import advice
+from aiconform.checks.advice import Advice
+from aiconform.config import Config
+from aiconform.errors import Inconclusive, Violation
+from aiconform.framework.workspace import Onlooker
+from aiconform.inventory import nodes, pools
+from aiconform.inventory.nodes import Cause
+from aiconform.inventory.pools import Inventory, Mode, Pool
+from aiconform.kube.client import Cluster
+from aiconform.providers.base import Found
+from aiconform.providers.nvidia import LikelyLeak
+
+FindProducts = Callable[[Cluster, Config], Sequence[Found[Any]]]
+
+
+@dataclass
+class Readiness:
+    """What a run would use for one requirement, and what stands in its way."""
+
+    found: list[str] = field(default_factory=list)
+    problems: list[str] = field(default_factory=list)
+    advice: list[Advice] = field(default_factory=list)
+    leaks: list[LikelyLeak] = field(default_factory=list)  # they do not keep a run from judging
+    product_keys: list[str] = field(default_factory=list)  # of the products that were found
+    choices: list[Advice] = field(default_factory=list)  # optional settings, shown only by --print-config
+
+
+class Preflight:
+    """A read-only view of the cluster, with the questions that several requirements ask of it."""
+
+    def __init__(self, workspace: Onlooker) -> None:
+        self.workspace, self.cluster, self.config = workspace, workspace.cluster, workspace.config
+        self.inventory = functools.cache(functools.partial(pools.detect, self.cluster, self.config))
+
+    def inventories(self) -> list[Inventory]:
+        return list(map(self.inventory, Mode))
+
+    def usable_pools(self, result: Readiness, *modes: Mode, everywhere: bool = False) -> list[Pool]:
+        """With `everywhere`, a node that a taint keeps the suite off is in the way even if others are not."""
+        found = list(map(self.inventory, modes))
+        free = [pool for inventory in found for pool in inventory.pools if pool.free]
+        unusable = list(dict.fromkeys(entry for inventory in found for entry in inventory.unusable_nodes))
+        tainted = [entry for entry in unusable if everywhere and entry.cause is Cause.UNTOLERATED_TAINT]
+        if blocking := tainted if free else unusable:
+            result.advice += advice.tolerations(nodes.every(self.cluster), found)
+            raise Inconclusive("; ".join(map(str, blocking[:3])))
+        if not any(inventory.pools for inventory in found):
+            result.advice += advice.accelerator(found)
+            raise Inconclusive(
+                f"no known accelerator is offered by {' or '.join(modes)}. "
+                "Add an accelerator node and install its driver, or describe yours under accelerators in the config"
+            )
+        if not free:
+            raise Inconclusive("no accelerator is free: other workloads hold them. Free one")
+        return free
+
+    def require_any_product(self, result: Readiness, installed: FindProducts, check: Callable[[], object]) -> None:
+        """`check` is run for each product, or once to say that there is none. One that is ready is enough."""
+        products, obstacles = installed(self.cluster, self.config), []
+        result.found += [product.name + " (stand-in)" * product.stand_in for product in products]
+        result.product_keys += [product.key for product in products]
+        for name in [product.name for product in products] or [""]:
+            self.workspace.journal.scenario.product = name
+            try:
+                check()
+                return
+            except (Inconclusive, Violation) as obstacle:
+                obstacles.append(str(obstacle))
+        raise Inconclusive("; ".join(obstacles))

@@ -1,0 +1,38 @@
+"""Finds each requirement's record by its file name, `checks/<area>/<id>.py`."""
+
+import importlib
+from pathlib import Path
+
+from aiconform.checklist import CATEGORY_OF
+from aiconform.checks.preflight import Preflight, Readiness
+from aiconform.checks.requirement import Requirement
+from aiconform.errors import Inconclusive, Violation
+
+# A checklist can name an id before the suite has a record or scenarios for it.
+REQUIREMENTS: dict[str, Requirement] = {
+    name: importlib.import_module(f"aiconform.checks.{path.parent.name}.{name}").REQUIREMENT
+    for name in CATEGORY_OF
+    for path in Path(__file__).parent.glob(f"*/{name}.py")
+}
+
+
+def readiness(preflight: Preflight, requirement: str) -> Readiness:
+    """Return what a run would meet on this cluster for one requirement."""
+    result = Readiness()
+    if requirement not in REQUIREMENTS:
+        result.problems.append(f"this release of aiconform cannot judge {requirement}. Upgrade it, or use --skip")
+        return result
+    try:
+        REQUIREMENTS[requirement].preflight(preflight, result)
+    except (Inconclusive, Violation) as obstacle:
+        result.problems.append(str(obstacle))
+    return result
+
+
+def cluster_kinds() -> list[tuple[str, str]]:
+    """Return the group and kind of all that a run may create outside its own namespaces."""
+    kinds: list[tuple[str, str]] = []
+    for requirement in REQUIREMENTS.values():
+        kinds += requirement.cluster_kinds
+        kinds += [kind for provider in requirement.providers for kind in provider.CLUSTER_KINDS]
+    return list(dict.fromkeys(kinds))

@@ -1,0 +1,62 @@
+"""The record that holds all that the runner, the doctor and RBAC need to know of one requirement."""
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from enum import IntEnum
+
+from aiconform.checks.preflight import FindProducts, Preflight, Readiness
+from aiconform.config import Config
+from aiconform.kube.client import Cluster
+from aiconform.kube.permissions import LIST, MANAGE, READ, Permission, cluster_wide, in_namespace
+from aiconform.providers.base import Provider
+
+# The permissions of any scenario that starts a pod with an accelerator, by device plugin or by DRA.
+ACCELERATOR_PERMISSIONS = (
+    *in_namespace("resource.k8s.io", "resourceclaims resourceclaimtemplates", MANAGE),
+    *cluster_wide("node.k8s.io", "runtimeclasses", READ),
+    *cluster_wide("resource.k8s.io", "resourceslices deviceclasses resourceclaims", LIST),
+    *cluster_wide("resource.k8s.io", "devicetaintrules", LIST, optional=True),
+)
+
+
+class Start(IntEnum):
+    """When a scenario starts, compared with the others. Slow ones go first, so that none runs on alone at the end."""
+
+    FIRST = 0  # it waits for minutes
+    EARLY = 1  # it mostly waits
+    NORMAL = 2
+    LAST = 3  # it keeps the other scenarios from their accelerators
+
+
+@dataclass(frozen=True, kw_only=True)
+class Requirement:
+    """One requirement. It is the `REQUIREMENT` of the file `checks/<area>/<id>.py`."""
+
+    id: str
+    preflight: Callable[[Preflight, Readiness], None]
+    """For `doctor`: add what it finds to the result, and raise Inconclusive at an obstacle. It creates nothing."""
+    permissions: Sequence[Permission] = ()
+    """Besides those of every run, and those of its providers."""
+    config_permissions: Callable[[Cluster, Config], Iterable[Permission]] = lambda cluster, config: ()
+    """The permissions for objects that the config describes."""
+    providers: Sequence[type[Provider]] = ()
+    """The built-in products that its scenarios may use."""
+    installed: FindProducts | None = None
+    """Lists the products on a cluster. Each scenario runs once for each."""
+    cluster_kinds: Sequence[tuple[str, str]] = ()
+    """The group and kind of what it creates outside the run's namespaces, besides what its providers do."""
+    costs: Callable[[Config], Iterable[str]] = lambda config: ()
+    """For `doctor`: endings of the sentence "A run will"."""
+    holds_accelerators: bool = False
+    uses_run_namespace: bool = True
+    start: Start = Start.NORMAL
+    slow_scenarios: tuple[str, ...] = ()
+    """The beginnings of the titles of scenarios that start EARLY."""
+
+    def all_permissions(self, config: Config) -> list[Permission]:
+        """Return its own permissions and its providers'."""
+        return [*self.permissions, *(each for provider in self.providers for each in provider.permissions(config))]
+
+    def start_of(self, title: str) -> Start:
+        """Return when the scenario with this title should start."""
+        return Start.EARLY if title.startswith(self.slow_scenarios) else self.start

@@ -1,0 +1,37 @@
+"""cluster_autoscaling: a pending pod makes an accelerator node pool grow, and the pool shrinks afterwards."""
+
+from collections.abc import Iterator
+
+from aiconform.checks import advice
+from aiconform.checks.preflight import Preflight, Readiness
+from aiconform.checks.requirement import ACCELERATOR_PERMISSIONS, Requirement, Start
+from aiconform.checks.scheduling import node_autoscaling
+from aiconform.config import Config
+from aiconform.probes.pods import Probes
+from aiconform.providers import node_autoscalers
+
+
+def _preflight(preflight: Preflight, result: Readiness) -> None:
+    def check() -> None:
+        node_autoscaling.settings_of(preflight.config, node_autoscaling.pools_hint(preflight.workspace))
+        node_autoscaling.NodeGroup(Probes(preflight.workspace)).start()
+
+    if not preflight.config.cluster_autoscaling:
+        result.advice += [advice.node_pool(preflight.inventories()), advice.NO_AUTOSCALER]
+    preflight.require_any_product(result, node_autoscalers.installed, check)
+
+
+def _costs(config: Config) -> Iterator[str]:
+    if settings := config.cluster_autoscaling:
+        yield f"fill the pool {settings.pool} and add a node to it, until its autoscaler removes one"
+
+
+REQUIREMENT = Requirement(
+    id="cluster_autoscaling",
+    preflight=_preflight,
+    permissions=ACCELERATOR_PERMISSIONS,
+    providers=node_autoscalers.PROVIDERS,
+    installed=node_autoscalers.installed,
+    costs=_costs,
+    start=Start.FIRST,
+)

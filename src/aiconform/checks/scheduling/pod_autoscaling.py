@@ -1,0 +1,37 @@
+"""pod_autoscaling: a HorizontalPodAutoscaler scales accelerator pods on a custom metric."""
+
+from collections.abc import Iterator
+
+from aiconform.checks.preflight import Preflight, Readiness
+from aiconform.checks.requirement import ACCELERATOR_PERMISSIONS, Requirement, Start
+from aiconform.config import Config
+from aiconform.inventory.pools import Mode
+from aiconform.kube.client import Cluster
+from aiconform.kube.permissions import MANAGE, Permission, for_template, in_namespace
+from aiconform.providers import monitoring, pod_autoscalers
+
+
+def _preflight(preflight: Preflight, result: Readiness) -> None:
+    preflight.require_any_product(result, pod_autoscalers.installed, lambda: pod_autoscalers.find(preflight.workspace))
+    preflight.usable_pools(result, *Mode)
+
+
+def _config_permissions(cluster: Cluster, config: Config) -> Iterator[Permission]:
+    for template in config.monitoring.objects:
+        yield from for_template(cluster, template)
+
+
+REQUIREMENT = Requirement(
+    id="pod_autoscaling",
+    preflight=_preflight,
+    permissions=(
+        *ACCELERATOR_PERMISSIONS,
+        *in_namespace("apps", "deployments", MANAGE),
+        *in_namespace("autoscaling", "horizontalpodautoscalers", MANAGE),
+    ),
+    config_permissions=_config_permissions,
+    providers=[*pod_autoscalers.PROVIDERS, *monitoring.PROVIDERS],  # an adapter reads a monitoring system
+    installed=pod_autoscalers.installed,
+    holds_accelerators=True,
+    start=Start.FIRST,
+)

@@ -1,0 +1,23 @@
+"""secure_accelerator_access: a container can open only the accelerators that were allocated to it."""
+
+from aiconform.checks.preflight import Preflight, Readiness
+from aiconform.checks.requirement import ACCELERATOR_PERMISSIONS, Requirement
+from aiconform.checks.security import leak_warnings
+from aiconform.inventory.pools import Mode
+from aiconform.providers import nvidia
+
+
+def _preflight(preflight: Preflight, result: Readiness) -> None:
+    result.leaks += leak_warnings.likely_leaks(
+        preflight.cluster, preflight.config, {mode: preflight.inventory(mode) for mode in Mode}
+    )
+    result.found += sorted({str(pool.mode) for pool in preflight.usable_pools(result, *Mode, everywhere=True)})
+
+
+REQUIREMENT = Requirement(
+    id="secure_accelerator_access",
+    preflight=_preflight,
+    permissions=(*ACCELERATOR_PERMISSIONS, *nvidia.PERMISSIONS),
+    holds_accelerators=True,
+    slow_scenarios=("A pod with one device cannot get another", "One holder too many waits"),
+)
