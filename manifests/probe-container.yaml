@@ -2,7 +2,7 @@
 name: $name
 image: $image
 workingDir: /aiconform
-command: [python3, -Es, -m, probe, $verb, $orders]
+command: [python3, -Es, -m, probe, $verb, $args]
 env: $env
 resources:
   requests: {cpu: 10m, memory: 32Mi}

@@ -6,10 +6,10 @@ from pytest_bdd import given, parsers, then, when
 from aiconform.checks.observability import metrics, pages, shared_device, utilisation
 from aiconform.checks.observability.exporters import Exporters, require_one_for
 from aiconform.checks.observability.utilisation import Utilisation
-from aiconform.errors import Inconclusive, NotShown, Violation
+from aiconform.errors import Inconclusive, SkipWithFinding, Violation
 from aiconform.inventory.offers import Form
-from aiconform.inventory.pools import Mode, Pool
-from aiconform.probes.accelerator_pods import Holder, Holders
+from aiconform.inventory.pools import AllocationMode, NodeDevices
+from aiconform.probes.accelerator_pods import AcceleratorPod, AcceleratorPods
 from aiconform.runner.leases import Accelerators
 from aiconform.runner.needs import UpTo
 
@@ -22,8 +22,8 @@ CORE, EXTRAS = pages.CORE, metrics.EXTRAS
 
 @dataclass(frozen=True)
 class Loader:
-    holders: Holders
-    holder: Holder
+    holders: AcceleratorPods
+    holder: AcceleratorPod
     identity: str
     exporters: Exporters
 
@@ -38,15 +38,15 @@ class Loader:
         self.require_able()
 
     def require_able(self) -> None:
-        if reason := self.holders.probes.check(self.holder.pod, "probe").get("cannot"):
+        if reason := self.holders.probes.latest_result(self.holder.pod, "probe").get("cannot"):
             advice = "If none can be made here, set the accelerator's load to none in the config"
             # A share may have too little memory for the load, which is not the exporter's fault.
-            error = NotShown if self.holders.pool.shared else Inconclusive
+            error = SkipWithFinding if self.holders.pool.shared else Inconclusive
             raise error(f"{NOT_SHOWN}: no load could be made ({reason}). {advice}")
         self.holders.probes.require_running(self.holder.pod)  # a low memory limit kills a load
 
 
-def _pools(accelerators: Accelerators) -> list[Pool]:
+def _pools(accelerators: Accelerators) -> list[NodeDevices]:
     pools = accelerators.every_pool()
     nodes = list(dict.fromkeys(pool.node for pool in pools))[: accelerators.run.config.probe.max_nodes]
     return [pool for pool in pools if pool.node in nodes]
@@ -69,11 +69,11 @@ def _is_partition(identity: str) -> bool:
 def every_device(accelerators: Accelerators, exporters: Exporters) -> None:
     metrics.require_every_device(exporters, exporters.hardware)
     known = {pool.node for pool in accelerators.every_pool()}.union(
-        *(accelerators.inventory(m).uncounted for m in Mode)
+        *(accelerators.inventory(m).uncounted for m in AllocationMode)
     )
     exporters.workspace.observe(f"looked at {len(exporters.nodes)} of {len(known)} usable accelerator nodes")
-    for mode in Mode:
-        accelerators.require_no_blind_spot(mode)
+    for mode in AllocationMode:
+        accelerators.require_all_nodes_testable(mode)
 
 
 @then("every utilisation and memory value is possible in its unit")
@@ -86,7 +86,7 @@ def extras(exporters: Exporters) -> None:
     metrics.require_extras(exporters, exporters.hardware)
 
 
-def _cannot_load(pool: Pool) -> str | None:
+def _cannot_load(pool: NodeDevices) -> str | None:
     if pool.accelerator.load == "none":
         return f"the suite has no way to load a {pool.accelerator.name} device"
     if pool.is_partition and pool.accelerator.identity == "nvml":
@@ -94,7 +94,7 @@ def _cannot_load(pool: Pool) -> str | None:
     return None
 
 
-def _lease_for_load(accelerators: Accelerators) -> Holders:
+def _lease_for_load(accelerators: Accelerators) -> AcceleratorPods:
     """Prefer a device that is the pod's alone, and then a shared one that nobody else holds."""
     workspace = accelerators.probes.workspace
     loadable = [pool for pool in accelerators.every_pool() if pool.free and not _cannot_load(pool)]
@@ -108,16 +108,16 @@ def a_loader(accelerators: Accelerators) -> Loader:
     holders = _lease_for_load(accelerators)
     pool = holders.pool
     if reason := _cannot_load(pool):
-        raise NotShown(f"{NOT_SHOWN}: {reason}")
+        raise SkipWithFinding(f"{NOT_SHOWN}: {reason}")
     if pool.shared and shared_device.has_any(holders.workspace, pool):  # the load would slow their work
-        raise NotShown(f"{NOT_SHOWN}: {OTHERS_SHARE}")
+        raise SkipWithFinding(f"{NOT_SHOWN}: {OTHERS_SHARE}")
     exporters = Exporters(holders.probes, [pool.node], accelerators.hardware()).start()
     require_one_for(pool.accelerator.name, [pool.node], exporters.endpoints)
     holder = holders.start("loader", task=("load", {"load": pool.accelerator.load}))
-    sighting = holders.control(holder)
-    identity = sighting.display([min(sighting.identities())])
+    access = holders.require_working(holder)
+    identity = access.display([min(access.identities())])
     if _is_partition(identity):
-        raise NotShown(f"{NOT_SHOWN}: {NO_MIG_UUID}")
+        raise SkipWithFinding(f"{NOT_SHOWN}: {NO_MIG_UUID}")
     loader = Loader(holders, holder, identity, exporters)
     loader.require_able()
     return loader
@@ -137,10 +137,12 @@ def _excuse_shared(loader: Loader, level: str, error: Violation) -> None:
     """Raise NotShown if sharing explains why the level was not reached. Nothing explains a series that stays flat."""
     pool = loader.holders.pool
     if level == "low" and shared_device.has_any(loader.holders.workspace, pool):
-        raise NotShown(f"{NOT_SHOWN}: {OTHERS_SHARE}") from error
+        raise SkipWithFinding(f"{NOT_SHOWN}: {OTHERS_SHARE}") from error
     # Time-slicing gives a lone pod all of the device. Other ways of sharing can cap it.
     if level == "high" and loader.utilisation.has_risen and Form.TIME_SLICED not in pool.forms:
-        raise NotShown(f"{NOT_SHOWN} in full: the series rose, but the pod's share may be capped ({error})") from error
+        raise SkipWithFinding(
+            f"{NOT_SHOWN} in full: the series rose, but the pod's share may be capped ({error})"
+        ) from error
 
 
 @then(parsers.re("that device's utilisation is (?P<level>low|high)"))

@@ -1,6 +1,6 @@
 from pytest_bdd import given, parsers, then, when
 
-from aiconform.checks.observability.workload_metrics import Service
+from aiconform.checks.observability.workload_metrics import MonitoredServer
 from aiconform.kube.objects import Json
 from aiconform.probes.model_server import BUCKETS, MODELS, REQUESTS, TOKENS
 from aiconform.probes.pods import Probes
@@ -18,8 +18,8 @@ def _differs(series: list[Series], what: str, wanted: float) -> str | None:
 
 
 @given("a new model server that the platform's monitoring discovers", target_fixture="service")
-def discovered_server(probes: Probes) -> Service:
-    service = Service(probes).start()
+def discovered_server(probes: Probes) -> MonitoredServer:
+    service = MonitoredServer(probes).start()
     service.add_replica()
     service.await_discovery()
     return service
@@ -27,7 +27,7 @@ def discovered_server(probes: Probes) -> Service:
 
 @given(parsers.parse("its request counter stands at {count:d}"))
 @then(parsers.parse("its request counter stands at {count:d}"))
-def counter_is(service: Service, count: int) -> None:
+def counter_is(service: MonitoredServer, count: int) -> None:
     def wrong(series: list[Series]) -> str | None:
         totals: dict[str, float] = {}  # per collector: the models' series differ in no other label
         for entry in (entry for entry in series if entry.name == REQUESTS):
@@ -39,13 +39,13 @@ def counter_is(service: Service, count: int) -> None:
 
 
 @when(parsers.parse("it serves {count:d} requests"), target_fixture="sent")
-def serves(service: Service, count: int) -> list[Json]:
+def serves(service: MonitoredServer, count: int) -> list[Json]:
     service.send(_requests(count))
     return _requests(count)
 
 
 @then("the requests are counted under each model's exact name")
-def labels_survive(service: Service, sent: list[Json]) -> None:
+def labels_survive(service: MonitoredServer, sent: list[Json]) -> None:
     def wrong(series: list[Series]) -> str | None:
         for model in MODELS:
             own = [entry for entry in series if entry.name == REQUESTS and entry.labels.get("model") == model]
@@ -57,7 +57,7 @@ def labels_survive(service: Service, sent: list[Json]) -> None:
 
 
 @then("the histogram of their sizes has every bucket, its sum and its count")
-def histogram_survives(service: Service, sent: list[Json]) -> None:
+def histogram_survives(service: MonitoredServer, sent: list[Json]) -> None:
     sizes = [request["max_tokens"] for request in sent]
     # Bounds are compared as numbers, since Prometheus 3 rewrites le="10" as "10.0".
     wanted = {("bucket", float(le)): sum(size <= float(le) for size in sizes) for le in BUCKETS}
@@ -74,10 +74,10 @@ def histogram_survives(service: Service, sent: list[Json]) -> None:
 
 
 @when("a second replica starts")
-def second_replica(service: Service) -> None:
+def second_replica(service: MonitoredServer) -> None:
     service.add_replica()
 
 
 @then("monitoring has both of them")
-def discovered_too(service: Service) -> None:
+def discovered_too(service: MonitoredServer) -> None:
     service.await_discovery()

@@ -3,28 +3,28 @@
 from pytest_bdd import given, then, when
 
 from aiconform.checks.accelerators import partitions
-from aiconform.checks.accelerators.partitions import Partitions, Taker
-from aiconform.errors import Inconclusive, Seen
+from aiconform.checks.accelerators.partitions import PartitionPod, Partitions
+from aiconform.errors import Inconclusive, ObservedViolation
 from aiconform.framework.workspace import Workspace
-from aiconform.inventory.pools import Mode
-from aiconform.kube.dra_counters import Part
+from aiconform.inventory.pools import AllocationMode
+from aiconform.kube.dra_counters import Partition
 from aiconform.runner.leases import Accelerators
 
-Holding = list[tuple[Taker, Part]]
+Holding = list[tuple[PartitionPod, Partition]]
 
 
 @given("an unused partitionable device", target_fixture="device")
 def unused_device(workspace: Workspace, accelerators: Accelerators) -> Partitions:
     places = [
         (pool.node, device.driver)
-        for pool in accelerators.inventory(Mode.DRA).with_fractions
+        for pool in accelerators.inventory(AllocationMode.DRA).with_fractions
         for device in pool.devices[:1]
         if device.counter_sets
     ]
     if not places:
         drivers = sorted({table.driver for table in partitions.published(workspace.cluster)})
         why = (
-            "; ".join(accelerators.inventory(Mode.DRA).every_obstacle[:3])
+            "; ".join(accelerators.inventory(AllocationMode.DRA).all_unusable[:3])
             or "Free one, or describe it under accelerators in the config"
         )
         raise Inconclusive(f"no partitionable device of {', '.join(drivers)} can be used. {why}")
@@ -36,8 +36,8 @@ def unused_device(workspace: Workspace, accelerators: Accelerators) -> Partition
 
 @given("a pod that holds one of its partitions", target_fixture="holding")
 def holds_one(device: Partitions) -> Holding:
-    part = device.placed(taker := device.ask_for(device.family.first(), "holder"))
-    taker.holders.control(taker.holder)
+    part = device.wait_allocated(taker := device.ask_for(device.family.first(), "holder"))
+    taker.holders.require_working(taker.holder)
     return [(taker, part)]
 
 
@@ -45,7 +45,7 @@ def holds_one(device: Partitions) -> Holding:
 def asks_beside(device: Partitions, holding: Holding) -> Holding:
     if not (wanted := device.family.beside([part for _, part in holding])):
         raise Inconclusive("no two partitions of the device fit together")
-    return [*holding, (taker := device.ask_for(wanted, "beside"), device.placed(taker))]
+    return [*holding, (taker := device.ask_for(wanted, "beside"), device.wait_allocated(taker))]
 
 
 @then("both run, and each opens only its own partition")
@@ -54,26 +54,28 @@ def each_its_own(device: Partitions, holding: Holding) -> None:
     first = holding[0][0]
     first.holders.probes.require_running(*(taker.holder.pod for taker, _ in holding))
     if both := one & other:
-        raise Seen(f"two partitions both open {first.holders.sighting(first.holder).display(both)}")
+        raise ObservedViolation(f"two partitions both open {first.holders.device_access(first.holder).display(both)}")
 
 
 @when("a pod asks for the whole device", target_fixture="latecomer")
-def asks_whole(device: Partitions, holding: Holding) -> Taker:
+def asks_whole(device: Partitions, holding: Holding) -> PartitionPod:
     if device.family.fits(device.family.whole, [part for _, part in holding]):
         raise Inconclusive("no device that its profile describes takes up the whole of its counters")
     return device.ask_for(device.family.whole, "waiter")
 
 
-def require_within_counters(device: Partitions, takers: list[Taker]) -> None:
+def require_within_counters(device: Partitions, takers: list[PartitionPod]) -> None:
     parts = list(map(device.allocated, takers))
     takers[0].holders.probes.require_running(*(taker.holder.pod for taker in takers))
     if over := device.family.table.overdrawn(parts):
-        raise Seen(f"{' and '.join(part.device.name for part in parts)} were allocated together, overdrawing {over[0]}")
+        raise ObservedViolation(
+            f"{' and '.join(part.device.name for part in parts)} were allocated together, overdrawing {over[0]}"
+        )
 
 
 @then("the scheduler says that it cannot allocate it")
-def has_to_wait(device: Partitions, holding: Holding, latecomer: Taker) -> None:
-    if not latecomer.holders.refusal(latecomer.holder, hold=device.workspace.timeouts.quiet):
-        latecomer.holders.control(latecomer.holder)
+def has_to_wait(device: Partitions, holding: Holding, latecomer: PartitionPod) -> None:
+    if not latecomer.holders.wait_unschedulable(latecomer.holder, hold=device.workspace.timeouts.quiet):
+        latecomer.holders.require_working(latecomer.holder)
         require_within_counters(device, [*(taker for taker, _ in holding), latecomer])
         raise Inconclusive("the device's counters changed during the scenario; run again")

@@ -5,9 +5,9 @@ from concurrent.futures import ThreadPoolExecutor
 
 from pytest_bdd import given, parsers, then, when
 
-from aiconform.checks.accelerators.composability_request import DIFFERENT, SAME, Composer, errors_of
-from aiconform.checks.accelerators.composed_devices import Attachments
-from aiconform.errors import Inconclusive, NotNeeded, Violation, require
+from aiconform.checks.accelerators.composability_request import DIFFERENT, SAME, ComposabilityOperator, errors_of
+from aiconform.checks.accelerators.composed_devices import ComposedDevices
+from aiconform.errors import Inconclusive, Skip, Violation, require
 from aiconform.framework.workspace import Workspace
 from aiconform.kube.objects import Json
 from aiconform.probes.pods import Probes
@@ -18,7 +18,7 @@ SIZES = (2, 1, 2, 1, 2)
 
 
 @contextlib.contextmanager
-def _undone(attachments: Attachments) -> Iterator[Attachments]:
+def _undone(attachments: ComposedDevices) -> Iterator[ComposedDevices]:
     """The next scenario counts the nodes' devices, so this one's must be gone. The sweep deletes what is left."""
     try:
         yield attachments
@@ -26,53 +26,53 @@ def _undone(attachments: Attachments) -> Iterator[Attachments]:
         if attachments.request:
             attachments.workspace.close()
             try:
-                attachments.withdraw()
+                attachments.delete_request()
             except (Inconclusive, Violation) as error:
                 attachments.workspace.journal.announce(f"Devices may still be attached: {error}")
 
 
 @given("an operator of composable devices", target_fixture="composer")
-def an_operator(workspace: Workspace) -> Composer:
-    return Composer(workspace).start()
+def an_operator(workspace: Workspace) -> ComposabilityOperator:
+    return ComposabilityOperator(workspace).start()
 
 
 @given("leave to attach devices", target_fixture="attachments")
-def leave_to_attach(probes: Probes, accelerators: Accelerators) -> Iterator[Attachments]:
-    (composer := Composer(probes.workspace).start()).require_leave()
-    accelerators.take_turn("the device fabric")
+def leave_to_attach(probes: Probes, accelerators: Accelerators) -> Iterator[ComposedDevices]:
+    (composer := ComposabilityOperator(probes.workspace).start()).require_opt_in()
+    accelerators.lock("the device fabric")
     names = {device.accelerator.name for device in composer.settings.devices}
     accelerators.lease_all(lambda pool: pool.accelerator.name in names)  # the operator restarts their plugins
-    with _undone(Attachments(probes, composer, composer.settings.devices[0]).start()) as attachments:
+    with _undone(ComposedDevices(probes, composer, composer.settings.devices[0]).start()) as attachments:
         yield attachments
 
 
 @when("1 device is requested for a named node", target_fixture="node")
-def for_a_node(attachments: Attachments) -> str:
+def for_a_node(attachments: ComposedDevices) -> str:
     attachments.require_idle(node := attachments.composer.nodes()[0])
-    attachments.ask(1, node=node)
-    places = attachments.composer.placed(attachments.request)
+    attachments.request_devices(1, node=node)
+    places = attachments.composer.wait_until_met(attachments.request)
     require(places == {node: 1}, f"a request for {node} was met on {', '.join(places)}")
     return node
 
 
 @then(parsers.re(r"a pod on that node can open (?P<count>\d+) more devices? than before"), converters={"count": int})
-def opens_more(attachments: Attachments, node: str, count: int) -> None:
+def opens_more(attachments: ComposedDevices, node: str, count: int) -> None:
     attachments.require_gained({node: count} if count else {})
     attachments.require_openable(node, count)
 
 
 @when("the request is deleted")
 @then("deleting the request detaches them")
-def deleted(attachments: Attachments) -> None:
-    attachments.withdraw()
+def deleted(attachments: ComposedDevices) -> None:
+    attachments.delete_request()
 
 
 @when(parsers.parse("2 devices are requested for the cluster, on {nodes}"), target_fixture="places")
-def for_the_cluster(attachments: Attachments, nodes: str) -> Counter[str]:
+def for_the_cluster(attachments: ComposedDevices, nodes: str) -> Counter[str]:
     if POLICIES[nodes] == DIFFERENT and len(attachments.composer.nodes()) < 2:
-        raise NotNeeded("the cluster has one usable node")
-    attachments.ask(2, POLICIES[nodes])
-    return attachments.composer.placed(attachments.request)
+        raise Skip("the cluster has one usable node")
+    attachments.request_devices(2, POLICIES[nodes])
+    return attachments.composer.wait_until_met(attachments.request)
 
 
 @then(parsers.parse("its status places them on {nodes}"))
@@ -82,7 +82,7 @@ def policy_holds(places: Counter[str], nodes: str) -> None:
 
 
 @then("pods can open them where its status says")
-def opens_where_said(attachments: Attachments, places: Counter[str]) -> None:
+def opens_where_said(attachments: ComposedDevices, places: Counter[str]) -> None:
     if unusable := places.keys() - set(attachments.composer.nodes()):
         raise Inconclusive(f"the operator chose {', '.join(unusable)}, where the suite's pods cannot run")
     attachments.require_gained(places)
@@ -91,15 +91,15 @@ def opens_where_said(attachments: Attachments, places: Counter[str]) -> None:
 
 
 @when(parsers.parse("the size is changed to {size:d}"))
-def resize(attachments: Attachments, size: int) -> None:
-    attachments.workspace.change(attachments.request, {"resource": {"size": size}})
-    attachments.composer.placed(attachments.request)
+def resize(attachments: ComposedDevices, size: int) -> None:
+    attachments.workspace.patch_spec(attachments.request, {"resource": {"size": size}})
+    attachments.composer.wait_until_met(attachments.request)
 
 
 @when("several clients change its size at once", target_fixture="size")
-def resize_at_once(workspace: Workspace, attachments: Attachments) -> int:
+def resize_at_once(workspace: Workspace, attachments: ComposedDevices) -> int:
     def resize(size: int) -> None:
-        workspace.change(attachments.request, {"resource": {"size": size}})
+        workspace.patch_spec(attachments.request, {"resource": {"size": size}})
 
     def generation() -> int:
         return int(workspace.read(attachments.request)["metadata"]["generation"])
@@ -115,28 +115,28 @@ def resize_at_once(workspace: Workspace, attachments: Attachments) -> int:
 
 
 @then("a pod on that node can open as many more devices as the stored size")
-def ends_at_stored_size(attachments: Attachments, node: str, size: int) -> None:
+def ends_at_stored_size(attachments: ComposedDevices, node: str, size: int) -> None:
     attachments.steady()  # the status has no generation, and may be from before the last updates
-    attachments.composer.placed(attachments.request)
+    attachments.composer.wait_until_met(attachments.request)
     opens_more(attachments, node, size)
 
 
 @then("a device of each declared type is attached, opened by a pod and detached")
-def each_type(probes: Probes, attachments: Attachments) -> None:
+def each_type(probes: Probes, attachments: ComposedDevices) -> None:
     for device in attachments.composer.settings.devices:
         probes.workspace.observe(f"type {device.type}, model {device.model}")
-        with _undone(Attachments(probes, attachments.composer, device).start()) as one:
+        with _undone(ComposedDevices(probes, attachments.composer, device).start()) as one:
             opens_more(one, for_a_node(one), 1)
-            one.withdraw()
+            one.delete_request()
 
 
 @when("a device is requested on each of more nodes than there are")
-def too_many(workspace: Workspace, attachments: Attachments) -> None:
-    attachments.ask(1 + sum(1 for _ in workspace.cluster.each("/api/v1/nodes")), DIFFERENT)
+def too_many(workspace: Workspace, attachments: ComposedDevices) -> None:
+    attachments.request_devices(1 + sum(1 for _ in workspace.cluster.each("/api/v1/nodes")), DIFFERENT)
 
 
 @then("its status gives an error, and is not that of a request that is met")
-def says_so(workspace: Workspace, attachments: Attachments) -> None:
+def says_so(workspace: Workspace, attachments: ComposedDevices) -> None:
     def unsaid(status: Json) -> str | None:
         return None if errors_of(status) and status["state"] != "Running" else f"its status is {status}"
 
@@ -146,25 +146,26 @@ def says_so(workspace: Workspace, attachments: Attachments) -> None:
 
 
 @then("it refuses a request that names a node and is to be spread over nodes")
-def refuses_contradiction(composer: Composer) -> None:
+def refuses_contradiction(composer: ComposabilityOperator) -> None:
     composer.require_accepted(composer.request("spread", 1, DIFFERENT))
     bad = composer.request("contradiction", 1, DIFFERENT, composer.nodes()[0])
-    composer.require_own_refusal(bad, "a request for different nodes that names one node")
+    composer.require_webhook_denial(bad, "a request for different nodes that names one node")
 
 
 @then("it refuses a second request for the same devices on the same node")
-def refuses_duplicate(composer: Composer) -> None:
-    composer.require_leave()  # the first request has to be a real one
+def refuses_duplicate(composer: ComposabilityOperator) -> None:
+    composer.require_opt_in()  # the first request has to be a real one
     node = composer.nodes()[0]
     composer.require_accepted(composer.request("alone", 0, node=node))
     composer.workspace.create(composer.request("first", 0, node=node))  # of size 0, so nothing is attached
-    composer.require_own_refusal(composer.request("second", 0, node=node), "a second request for the same devices")
+    composer.require_webhook_denial(composer.request("second", 0, node=node), "a second request for the same devices")
 
 
 @then("it refuses a request for a type that does not exist, and accepts one that does")
-def refuses_unknown_type(composer: Composer) -> None:
+def refuses_unknown_type(composer: ComposabilityOperator) -> None:
     node, unknown = composer.nodes()[0], f"no-such-type-{composer.workspace.run_id}"
     composer.require_accepted(composer.request("known", 0, node=node))
     require(
-        composer.refusal(composer.request("unknown", 0, node=node, type=unknown)), f"the type {unknown} is accepted"
+        composer.dry_run_denial(composer.request("unknown", 0, node=node, type=unknown)),
+        f"the type {unknown} is accepted",
     )

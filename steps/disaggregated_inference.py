@@ -1,7 +1,7 @@
 from pytest_bdd import given, parsers, then, when
 
-from aiconform.checks.networking.prefill_decode import KEY, TOKENS, Deployment
-from aiconform.errors import Inconclusive, NotShown, require
+from aiconform.checks.networking.prefill_decode import KEY, TOKENS, PrefillDecode
+from aiconform.errors import Inconclusive, SkipWithFinding, require
 from aiconform.framework.workspace import Workspace
 from aiconform.kube.objects import Json
 from aiconform.probes.pods import Probes
@@ -11,15 +11,15 @@ Served = tuple[Json, dict[str, dict[str, float]]]
 
 
 @given("the vendor's deployment with separate prefill and decode instances", target_fixture="deployment")
-def their_deployment(workspace: Workspace, accelerators: Accelerators) -> Deployment:
-    deployment = Deployment(workspace)
-    accelerators.take_turn("the vendor's deployment")  # a replica that comes or goes would spoil the counts
+def their_deployment(workspace: Workspace, accelerators: Accelerators) -> PrefillDecode:
+    deployment = PrefillDecode(workspace)
+    accelerators.lock("the vendor's deployment")  # a replica that comes or goes would spoil the counts
     deployment.instances()
     return deployment
 
 
 @when("one request is sent while the deployment is idle", target_fixture="served")
-def one_request(probes: Probes, deployment: Deployment) -> Served:
+def one_request(probes: Probes, deployment: PrefillDecode) -> Served:
     usage, rises = deployment.request(probes)
     if usage["completion_tokens"] < TOKENS / 2:
         raise Inconclusive(f"the answer had {usage['completion_tokens']} tokens, too few to tell the phases apart")
@@ -49,14 +49,14 @@ def decode_is_handed(workspace: Workspace, served: Served) -> None:
 
 
 @given("the suite may scale it")
-def may_scale(accelerators: Accelerators, deployment: Deployment) -> None:
+def may_scale(accelerators: Accelerators, deployment: PrefillDecode) -> None:
     if not deployment.settings.may_scale:
-        raise NotShown(f"the suite changes the deployment only if {KEY}.mayScale is set")
+        raise SkipWithFinding(f"the suite changes the deployment only if {KEY}.mayScale is set")
     accelerators.lease_all(bool)  # the new replica takes a device wherever it finds one
 
 
 @then(parsers.parse("{phase} gains a replica while {other} stays as it is"))
-def grows_alone(deployment: Deployment, phase: str, other: str) -> None:
+def grows_alone(deployment: PrefillDecode, phase: str, other: str) -> None:
     replicas, pods = deployment.replicas(other), set(deployment.pods(other))
     with deployment.grown(phase):
         deployment.require_unchanged(other, replicas, pods)

@@ -1,8 +1,8 @@
 from pytest_bdd import then, when
 
 from aiconform.checks.accelerators import partitions
-from aiconform.checks.accelerators.partitions import Partitions, Taker
-from aiconform.errors import Inconclusive, NotNeeded
+from aiconform.checks.accelerators.partitions import PartitionPod, Partitions
+from aiconform.errors import Inconclusive, Skip
 from aiconform.framework.workspace import Workspace
 from aiconform.inventory.profiles import offers_of, profiles
 from steps.common_partitions import Holding, require_within_counters
@@ -26,35 +26,35 @@ def slices_are_whole(workspace: Workspace) -> None:
 
 
 @when("a pod asks for an overlapping partition", target_fixture="latecomer")
-def asks_overlapping(device: Partitions, holding: Holding) -> Taker:
+def asks_overlapping(device: Partitions, holding: Holding) -> PartitionPod:
     if not (wanted := device.family.overlapping([part for _, part in holding])):
-        raise NotNeeded("no two partitions of the device overlap")
+        raise Skip("no two partitions of the device overlap")
     return device.ask_for(wanted, "waiter")
 
 
 @when("the pod that holds the partition ends")
-def holder_ends(holding: Holding, latecomer: Taker) -> None:
-    holding[0][0].holders.hand_over(holding[0][0].holder, latecomer.holder)
+def holder_ends(holding: Holding, latecomer: PartitionPod) -> None:
+    holding[0][0].holders.release_to(holding[0][0].holder, latecomer.holder)
 
 
 @then("the pod that waited opens what it asked for")
-def latecomer_opens(device: Partitions, latecomer: Taker) -> None:
+def latecomer_opens(device: Partitions, latecomer: PartitionPod) -> None:
     device.opens(latecomer)
 
 
 @when("pods ask at once for more of it than there is", target_fixture="crowd")
-def crowd_asks(device: Partitions) -> list[Taker]:
-    return [device.ask_for(part, f"crowd-{number}") for number, part in enumerate(device.family.crowd())]
+def crowd_asks(device: Partitions) -> list[PartitionPod]:
+    return [device.ask_for(part, f"crowd-{number}") for number, part in enumerate(device.family.one_too_many())]
 
 
 @then("some are placed, and together they stay within its counters")
-def stays_within(device: Partitions, crowd: list[Taker]) -> None:
+def stays_within(device: Partitions, crowd: list[PartitionPod]) -> None:
     for taker in crowd:
-        taker.holders.refusal(taker.holder, hold=device.workspace.timeouts.quiet)
-    if not (placed := [taker for taker in crowd if not taker.holders.refusal(taker.holder)]):
-        raise crowd[0].holders.blame("no partition of an unused device is allocated")
+        taker.holders.wait_unschedulable(taker.holder, hold=device.workspace.timeouts.quiet)
+    if not (placed := [taker for taker in crowd if not taker.holders.wait_unschedulable(taker.holder)]):
+        raise crowd[0].holders.failure_unless_contended("no partition of an unused device is allocated")
     for taker in placed:
-        taker.holders.control(taker.holder)
+        taker.holders.require_working(taker.holder)
     require_within_counters(device, placed)
     if placed == crowd:
         raise Inconclusive("the scheduler found room for all of them, so no counter was put to the test")

@@ -3,12 +3,12 @@ from dataclasses import dataclass
 
 from pytest_bdd import given, parsers, then, when
 
-from aiconform.errors import Absent, Inconclusive, NotNeeded, Seen, require
+from aiconform.errors import CapabilityAbsent, Inconclusive, ObservedViolation, Skip, require
 from aiconform.framework.workspace import Workspace
-from aiconform.inventory.pools import Mode
+from aiconform.inventory.pools import AllocationMode
 from aiconform.kube import dra
 from aiconform.kube.objects import name_of
-from aiconform.probes.accelerator_pods import Holder, Holders
+from aiconform.probes.accelerator_pods import AcceleratorPod, AcceleratorPods
 from aiconform.runner.leases import Accelerators
 from aiconform.runner.needs import InMode
 
@@ -16,10 +16,10 @@ from aiconform.runner.needs import InMode
 @dataclass(frozen=True)
 class Choice:
     device: dra.Device
-    holder: Holder
+    holder: AcceleratorPod
 
 
-def _attribute(holders: Holders) -> str:
+def _attribute(holders: AcceleratorPods) -> str:
     """The attribute to select by. It tells the devices apart, since it is what identifies them."""
     attribute = holders.pool.identity_attribute
     if not attribute or any(attribute not in device.attributes for device in holders.pool.devices):
@@ -27,14 +27,14 @@ def _attribute(holders: Holders) -> str:
     return attribute
 
 
-def _choose(holders: Holders, name: str, device: dra.Device) -> Choice:
+def _choose(holders: AcceleratorPods, name: str, device: dra.Device) -> Choice:
     attribute = _attribute(holders)
     return Choice(
         device, holders.start(name, selector=dra.selector(device.driver, attribute, device.attributes[attribute]))
     )
 
 
-def _by_missing_value(holders: Holders, name: str, *, equal: bool) -> Holder:
+def _by_missing_value(holders: AcceleratorPods, name: str, *, equal: bool) -> AcceleratorPod:
     value = f"no-such-device-{holders.workspace.run_id}"
     return holders.start(
         name, selector=dra.selector(holders.pool.devices[0].driver, _attribute(holders), value, equal=equal)
@@ -44,7 +44,7 @@ def _by_missing_value(holders: Holders, name: str, *, equal: bool) -> Holder:
 @then("the cluster serves the DRA API, in its stable version from Kubernetes 1.34 on", target_fixture="version")
 def api_is_served(workspace: Workspace) -> str:
     if not (version := dra.served_version(workspace.cluster)):
-        raise Absent(f"the cluster serves none of {dra.GROUP} {', '.join(dra.VERSIONS)}")
+        raise CapabilityAbsent(f"the cluster serves none of {dra.GROUP} {', '.join(dra.VERSIONS)}")
     release = workspace.cluster.get("/version")["gitVersion"]
     workspace.observe(f"Kubernetes {release} serves {dra.GROUP}/{version}")
     has_stable = tuple(map(int, re.findall(r"\d+", release)[:2])) >= (1, 34)
@@ -61,78 +61,78 @@ def api_stores_a_claim(workspace: Workspace, version: str) -> None:
 
 
 @given(parsers.re(r"(?P<count>\d+) free DRA devices? on a node"), converters={"count": int}, target_fixture="holders")
-def free_devices(accelerators: Accelerators, count: int) -> Holders:
-    return accelerators.acquire(InMode(Mode.DRA, count))
+def free_devices(accelerators: Accelerators, count: int) -> AcceleratorPods:
+    return accelerators.acquire(InMode(AllocationMode.DRA, count))
 
 
 @given("all the free DRA devices of a node", target_fixture="holders")
-def all_free_devices(accelerators: Accelerators) -> Holders:
-    return accelerators.acquire(InMode(Mode.DRA, None))
+def all_free_devices(accelerators: Accelerators) -> AcceleratorPods:
+    return accelerators.acquire(InMode(AllocationMode.DRA, None))
 
 
 @when(parsers.re(r"a pod claims (?P<count>\d+) devices?"), converters={"count": int}, target_fixture="holder")
-def claim(holders: Holders, count: int) -> Holder:
+def claim(holders: AcceleratorPods, count: int) -> AcceleratorPod:
     return holders.start("holder", count)
 
 
 @then("its container opens what was allocated to the claim, and nothing else")
-def opens_what_was_allocated(holders: Holders, holder: Holder) -> None:
-    holders.verify(holder)
+def opens_what_was_allocated(holders: AcceleratorPods, holder: AcceleratorPod) -> None:
+    holders.require_exact_access(holder)
 
 
 @when("a pod claims the last of them by an attribute", target_fixture="choice")
-def claim_last(holders: Holders) -> Choice:
+def claim_last(holders: AcceleratorPods) -> Choice:
     return _choose(holders, "last", holders.pool.devices[-1])
 
 
 @when("that pod ends, and another claims the first of them by an attribute", target_fixture="choice")
-def claim_first(holders: Holders, choice: Choice) -> Choice:
+def claim_first(holders: AcceleratorPods, choice: Choice) -> Choice:
     # With the same devices free both times, an allocator that ignores selectors cannot be right twice.
-    holders.end(choice.holder)
+    holders.delete_pod(choice.holder)
     return _choose(holders, "first", holders.pool.devices[0])
 
 
 @then("its container opens the chosen device")
 @then("the second pod's container opens that device")
-def opens_the_chosen_device(holders: Holders, choice: Choice) -> None:
-    holders.verify(choice.holder)
+def opens_the_chosen_device(holders: AcceleratorPods, choice: Choice) -> None:
+    holders.require_exact_access(choice.holder)
     got = holders.allocated(choice.holder)[0]
     require(got.key == choice.device.key, f"the selector matches only {choice.device.key}, but the claim got {got.key}")
 
 
 @when("a pod claims a device with an attribute value that none has", target_fixture="waiter")
-def claim_nothing(holders: Holders) -> Holder:
+def claim_nothing(holders: AcceleratorPods) -> AcceleratorPod:
     return _by_missing_value(holders, "unmatched", equal=True)
 
 
 @then("the scheduler says that it cannot allocate the claim")
 @then("the first pod still waits")
-def cannot_allocate(holders: Holders, waiter: Holder) -> None:
-    if not holders.refusal(waiter):
+def cannot_allocate(holders: AcceleratorPods, waiter: AcceleratorPod) -> None:
+    if not holders.wait_unschedulable(waiter):
         got = holders.allocated(waiter)[0]
-        raise Seen(f"no free device matches the claim's selector, but it was allocated {got.key}")
+        raise ObservedViolation(f"no free device matches the claim's selector, but it was allocated {got.key}")
 
 
 @then("a pod that claims any other value gets its device")
-def control_gets_a_device(holders: Holders) -> None:
-    holders.verify(_by_missing_value(holders, "matched", equal=False))
+def control_gets_a_device(holders: AcceleratorPods) -> None:
+    holders.require_exact_access(_by_missing_value(holders, "matched", equal=False))
 
 
 @given("a pod that holds the first of them", target_fixture="first")
-def holds_first(holders: Holders) -> Choice:
+def holds_first(holders: AcceleratorPods) -> Choice:
     if holders.pool.shared:
-        raise NotNeeded("the devices are declared as shared, so a second claim does not wait for a release")
+        raise Skip("the devices are declared as shared, so a second claim does not wait for a release")
     first = _choose(holders, "first", holders.pool.devices[0])
     opens_the_chosen_device(holders, first)
     return first
 
 
 @when("a second pod claims the same device", target_fixture="waiter")
-def claim_the_same(holders: Holders, first: Choice) -> Holder:
+def claim_the_same(holders: AcceleratorPods, first: Choice) -> AcceleratorPod:
     return _choose(holders, "second", first.device).holder
 
 
 @when("the first pod ends", target_fixture="choice")
-def first_ends(holders: Holders, first: Choice, waiter: Holder) -> Choice:
-    holders.hand_over(first.holder, waiter)
+def first_ends(holders: AcceleratorPods, first: Choice, waiter: AcceleratorPod) -> Choice:
+    holders.release_to(first.holder, waiter)
     return Choice(first.device, waiter)

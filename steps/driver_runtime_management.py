@@ -2,19 +2,19 @@ from collections import Counter
 
 from pytest_bdd import given, parsers, then, when
 
-from aiconform.errors import Inconclusive, NotShown, require
+from aiconform.errors import Inconclusive, SkipWithFinding, require
 from aiconform.framework.workspace import Workspace
 from aiconform.inventory import driver_versions
-from aiconform.inventory.driver_versions import Advert
-from aiconform.inventory.pools import Mode, Pool
+from aiconform.inventory.driver_versions import AdvertisedVersions
+from aiconform.inventory.pools import AllocationMode, NodeDevices
 from aiconform.kube.objects import Json
 from aiconform.runner.leases import Accelerators
 
-Readings = list[tuple[Advert, Json]]
+Readings = list[tuple[AdvertisedVersions, Json]]
 
 
 @given("the versions that the accelerator nodes advertise", target_fixture="adverts")
-def advertised(workspace: Workspace) -> list[Advert]:
+def advertised(workspace: Workspace) -> list[AdvertisedVersions]:
     adverts = driver_versions.advertised(workspace.cluster, workspace.config)
     workspace.journal.scenario.simulated = any(advert.accelerator.simulated for advert in adverts)
     return adverts
@@ -22,14 +22,14 @@ def advertised(workspace: Workspace) -> list[Advert]:
 
 @then(parsers.parse("each accelerator node names its {part} version"))
 def each_names(workspace: Workspace, part: str) -> None:
-    def unnamed_on_all(adverts: list[Advert]) -> set[str]:
+    def unnamed_on_all(adverts: list[AdvertisedVersions]) -> set[str]:
         """A platform may have no convention for the runtime version, as GKE has none. For the driver it must."""
         if part != "runtime":
             return set()
         named = {advert.accelerator.name for advert in adverts if advert.parts.get(part)}
         return {advert.accelerator.name for advert in adverts} - named
 
-    def silence(adverts: list[Advert]) -> str | None:
+    def silence(adverts: list[AdvertisedVersions]) -> str | None:
         excused = unnamed_on_all(adverts)
         silent = [a.node for a in adverts if a.parts.get(part) == {} and a.accelerator.name not in excused]
         if silent:
@@ -42,19 +42,19 @@ def each_names(workspace: Workspace, part: str) -> None:
     for said, count in Counter(", ".join(a.parts[part]) for a in adverts if a.parts.get(part)).items():
         workspace.observe(f"{count} node(s): {said}")
     if without := next((advert.accelerator.name for advert in adverts if part not in advert.parts), None):
-        raise NotShown(f"the profile {without} names no {part} that a node gives to containers")
+        raise SkipWithFinding(f"the profile {without} names no {part} that a node gives to containers")
     if unnamed := sorted(unnamed_on_all(adverts)):
-        raise NotShown(
+        raise SkipWithFinding(
             f"no {unnamed[0]} node advertises a {part} version, so only the driver's is judged. "
             f"{driver_versions.ADVICE}"
         )
 
 
 @when("a container that holds an accelerator reads its versions on each node", target_fixture="readings")
-def read_on_each(workspace: Workspace, accelerators: Accelerators, adverts: list[Advert]) -> Readings:
+def read_on_each(workspace: Workspace, accelerators: Accelerators, adverts: list[AdvertisedVersions]) -> Readings:
     by_place = {(advert.node, advert.accelerator.name): advert for advert in adverts}
     readings: Readings = []
-    places: dict[tuple[str, str], Pool] = {}
+    places: dict[tuple[str, str], NodeDevices] = {}
     for pool in accelerators.every_pool():
         if pool.free and (place := (pool.node, pool.accelerator.name)) in by_place:
             places.setdefault(place, pool)
@@ -63,20 +63,24 @@ def read_on_each(workspace: Workspace, accelerators: Accelerators, adverts: list
     # One node for each set of versions, however many sets there are, and then others up to the limit.
     samples = {str(by_place[place].parts): pool for place, pool in places.items()}
     others = [pool for pool in places.values() if pool not in samples.values()]
-    for holders in accelerators.visit(
+    for holders in accelerators.lease_each(
         [*samples.values(), *others[: max(workspace.config.probe.max_nodes - len(samples), 0)]]
     ):
         advert = by_place[holders.pool.node, holders.pool.accelerator.name]
         sources = {part: source.seen for part, source in driver_versions.sources(advert.accelerator).items()}
-        holders.control(holder := holders.start(f"reader-{len(readings)}", task=("versions", {"sources": sources})))
-        readings.append((advert, holders.probes.answer(holder.pod)["versions"]))
-        holders.discard(holder)
+        holders.require_working(
+            holder := holders.start(f"reader-{len(readings)}", task=("versions", {"sources": sources}))
+        )
+        readings.append((advert, holders.probes.wait_for_result(holder.pod)["versions"]))
+        holders.delete_pod_and_claim(holder)
     workspace.observe(f"read on {len(readings)} of {len(adverts)} accelerator nodes")
     return readings
 
 
 @then("they agree with all that its node advertises")
-def they_agree(workspace: Workspace, accelerators: Accelerators, adverts: list[Advert], readings: Readings) -> None:
+def they_agree(
+    workspace: Workspace, accelerators: Accelerators, adverts: list[AdvertisedVersions], readings: Readings
+) -> None:
     compared, doubts = 0, []
     for advert, seen in readings:
         for part, where, text in ((part, *entry) for part, said in advert.parts.items() for entry in said.items()):
@@ -91,5 +95,5 @@ def they_agree(workspace: Workspace, accelerators: Accelerators, adverts: list[A
             doubts.append(f"no node with the versions of {advert.node} has a free accelerator. Free one there")
     if doubts or not compared:
         raise Inconclusive(doubts[0] if doubts else "no node with a free accelerator advertises a version")
-    for mode in Mode:
-        accelerators.require_no_blind_spot(mode)
+    for mode in AllocationMode:
+        accelerators.require_all_nodes_testable(mode)

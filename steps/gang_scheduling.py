@@ -1,8 +1,8 @@
 from pytest_bdd import given, then, when
 
-from aiconform.checks.scheduling.gang import Workers
-from aiconform.checks.scheduling.gang_workloads import Group
-from aiconform.errors import NotNeeded
+from aiconform.checks.scheduling.gang import GangCheck
+from aiconform.checks.scheduling.gang_workloads import Gang
+from aiconform.errors import Skip
 from aiconform.framework.workspace import Workspace
 from aiconform.providers import gang
 from aiconform.providers.gang.base import SIZE, GangScheduler
@@ -20,75 +20,75 @@ def a_gang_scheduler(workspace: Workspace) -> GangScheduler:
 @given("a gang scheduler that admits by quota", target_fixture="scheduler")
 def with_quota(workspace: Workspace) -> GangScheduler:
     if not (scheduler := gang.find(workspace)).has_quota:
-        raise NotNeeded("this gang scheduler's room is the nodes' own capacity")
+        raise Skip("this gang scheduler's room is the nodes' own capacity")
     scheduler.prepare()
     return scheduler
 
 
-def _workers(accelerators: Accelerators, scheduler: GangScheduler, missing: int, whole_node: bool = False) -> Workers:
-    if scheduler.has_quota and scheduler.borrowed_queue:
-        accelerators.take_turn(f"queue {scheduler.borrowed_queue}")
+def _workers(accelerators: Accelerators, scheduler: GangScheduler, missing: int, whole_node: bool = False) -> GangCheck:
+    if scheduler.has_quota and scheduler.existing_queue:
+        accelerators.lock(f"queue {scheduler.existing_queue}")
     fills = whole_node or not scheduler.has_quota
     holders = accelerators.acquire(
         UpTo(SIZE, whole_node=fills, prefer=lambda pool: not fills or pool.free == pool.total)
     )
-    workers = Workers(holders, scheduler).start()
-    workers.set_room(workers.need - missing)
+    workers = GangCheck(holders, scheduler).start()
+    workers.set_capacity(workers.need - missing)
     return workers
 
 
 # Wordings with "room" and "placed" are released ones, which other features may use.
 @given("room for 2 workers", target_fixture="workers")
 @given("capacity for 2 workers", target_fixture="workers")
-def room_for_all(accelerators: Accelerators, scheduler: GangScheduler) -> Workers:
+def room_for_all(accelerators: Accelerators, scheduler: GangScheduler) -> GangCheck:
     return _workers(accelerators, scheduler, missing=0)
 
 
 @given("room for only 1 of 2 workers", target_fixture="workers")
 @given("capacity for only 1 of 2 workers", target_fixture="workers")
-def room_for_one(accelerators: Accelerators, scheduler: GangScheduler) -> Workers:
+def room_for_one(accelerators: Accelerators, scheduler: GangScheduler) -> GangCheck:
     return _workers(accelerators, scheduler, missing=1)
 
 
 @given("quota for 2 workers, but devices for only 1", target_fixture="workers")
-def more_quota_than_devices(accelerators: Accelerators, scheduler: GangScheduler) -> Workers:
+def more_quota_than_devices(accelerators: Accelerators, scheduler: GangScheduler) -> GangCheck:
     workers = _workers(accelerators, scheduler, missing=0, whole_node=True)
-    if not workers.holding:
-        raise NotNeeded("the workers hold no accelerator here")
+    if not workers.workers_with_accelerator:
+        raise Skip("the workers hold no accelerator here")
     workers.leave_free(workers.need - 1)
     return workers
 
 
 @given("the same workers are placed in part when they are not a gang")
 @given("the same workers are scheduled in part when they are not a gang")
-def control(workers: Workers) -> None:
-    workers.require_partly_placed(*workers.submit("loose", together=False))
+def control(workers: GangCheck) -> None:
+    workers.require_partly_scheduled(*workers.submit("loose", together=False))
 
 
 @when("a gang of 2 workers is submitted", target_fixture="gangs")
-def submit(workers: Workers) -> list[Group]:
+def submit(workers: GangCheck) -> list[Gang]:
     return workers.submit("gang")
 
 
 @when("two gangs of 2 workers are submitted, a worker of each in turn", target_fixture="gangs")
-def submit_two(workers: Workers) -> list[Group]:
+def submit_two(workers: GangCheck) -> list[Gang]:
     return workers.submit("red", "blue")
 
 
 @then("no worker is placed, and the gang scheduler says why")
 @then("no worker is scheduled, and the gang scheduler says why")
-def held_back(workers: Workers, gangs: list[Group]) -> None:
-    workers.require_held_back(*gangs)
+def held_back(workers: GangCheck, gangs: list[Gang]) -> None:
+    workers.require_none_scheduled(*gangs)
 
 
 @when("room is made for the second worker")
 @when("capacity is freed for the second worker")
-def make_room(workers: Workers) -> None:
-    workers.set_room(workers.need)
+def make_room(workers: GangCheck) -> None:
+    workers.set_capacity(workers.need)
 
 
 @then("both workers start and reach each other")
 @then("both gangs finish, and neither stays placed in part")
 @then("both gangs finish, and neither stays scheduled in part")
-def finish(workers: Workers, gangs: list[Group]) -> None:
+def finish(workers: GangCheck, gangs: list[Gang]) -> None:
     workers.require_finished(*gangs)

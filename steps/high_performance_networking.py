@@ -1,7 +1,7 @@
 from pytest_bdd import given, then, when
 
 from aiconform.checks.networking.secondary_interfaces import Attached, Network
-from aiconform.errors import Inconclusive, NotShown, Violation, require
+from aiconform.errors import Inconclusive, SkipWithFinding, Violation, require
 from aiconform.kube import dra
 from aiconform.kube.objects import Json
 from aiconform.probes.pods import Probes
@@ -12,14 +12,14 @@ LINK = {"port": 7700, "bytes": 2**18}
 
 @given("free network devices", target_fixture="network")
 def free_network_devices(accelerators: Accelerators, probes: Probes) -> Network:
-    accelerators.take_turn("the network devices")
+    accelerators.lock("the network devices")
     return Network(probes).start()
 
 
 @when("a pod asks for one of them by its attributes", target_fixture="wanted")
 def ask_by_attributes(network: Network) -> tuple[dra.Device, Attached]:
     if not network.offer:
-        raise NotShown("without DRA, the network devices have no attributes to find them by")
+        raise SkipWithFinding("without DRA, the network devices have no attributes to find them by")
     device = network.offer.devices[-1]
     network.workspace.observe(f"{len(network.offer.devices)} are free, such as {device.key}: {device.attributes}")
     require(device.attributes, f"{device.key} is published with no attribute")
@@ -46,8 +46,8 @@ def send_data(network: Network) -> Json:
         raise Inconclusive(
             "the second interface has no IP address. Name a class that gives one in networking.deviceClass"
         )
-    orders = LINK | {"peers": peers, "nonce": workspace.nonce, "seconds": workspace.timeouts.grace}
-    return network.attach("caller", other, orders).answer
+    args = LINK | {"peers": peers, "nonce": workspace.nonce, "seconds": workspace.timeouts.grace}
+    return network.attach("caller", other, args).answer
 
 
 @then("the data comes back, and passes over the second interface both ways")

@@ -1,6 +1,6 @@
 from pytest_bdd import given, parsers, then, when
 
-from aiconform.checks.operators.katib_experiment import Search
+from aiconform.checks.operators.katib_experiment import RandomSearch
 from aiconform.framework.workspace import Workspace
 from aiconform.probes.pods import Probes
 from aiconform.providers import kubeflow
@@ -13,20 +13,20 @@ def a_tuner(workspace: Workspace) -> Katib:
 
 
 @when(parsers.parse("a random search of {trials:d} trials is submitted"), target_fixture="search")
-def submit(probes: Probes, katib: Katib, trials: int) -> Search:
-    return Search(probes, katib, trials).start()
+def submit(probes: Probes, katib: Katib, trials: int) -> RandomSearch:
+    return RandomSearch(probes, katib, trials).start()
 
 
 @then("it succeeds because its trial count is reached")
-def succeeds(search: Search) -> None:
+def succeeds(search: RandomSearch) -> None:
     search.require_trial_count_reached()
 
 
 @then("all of its trials succeeded")
-def trials_succeeded(search: Search) -> None:
+def trials_succeeded(search: RandomSearch) -> None:
     search.require_succeeded_trials()
 
 
 @then("its best trial is the one that printed the best score")
-def best_agrees(search: Search) -> None:
+def best_agrees(search: RandomSearch) -> None:
     search.require_best_trial()

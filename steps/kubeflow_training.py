@@ -1,7 +1,7 @@
 from pytest_bdd import given, parsers, then, when
 
-from aiconform.checks.operators.training_job import Job
-from aiconform.errors import NotNeeded
+from aiconform.checks.operators.training_job import TrainingJob
+from aiconform.errors import Skip
 from aiconform.framework.workspace import Workspace
 from aiconform.probes.pods import Probes
 from aiconform.providers import kubeflow
@@ -17,20 +17,20 @@ def a_trainer(workspace: Workspace) -> Training:
 @given("Kubeflow's training operator, in a release that has TensorFlow jobs", target_fixture="trainer")
 def with_tensorflow(workspace: Workspace) -> Training:
     if not isinstance(trainer := kubeflow.find_trainer(workspace), TrainingOperator):
-        raise NotNeeded(f"{trainer.name} has one kind of job for all frameworks")
+        raise Skip(f"{trainer.name} has one kind of job for all frameworks")
     return trainer
 
 
 @when(parsers.parse("a {framework} job of {size:d} replicas is submitted"), target_fixture="job")
-def submit(probes: Probes, trainer: Training, framework: str, size: int) -> Job:
-    return Job(probes, trainer, size, tensorflow=framework == "TensorFlow").start()
+def submit(probes: Probes, trainer: Training, framework: str, size: int) -> TrainingJob:
+    return TrainingJob(probes, trainer, size, tensorflow=framework == "TensorFlow").start()
 
 
 @then("its replicas find each other through the operator's settings")
-def meet(job: Job) -> None:
+def meet(job: TrainingJob) -> None:
     job.require_meeting()
 
 
 @then("the job completes")
-def completes(job: Job) -> None:
+def completes(job: TrainingJob) -> None:
     job.submission.await_success()

@@ -1,6 +1,6 @@
 from pytest_bdd import given, parsers, then, when
 
-from aiconform.checks.scheduling.hpa import MOST, Replicas
+from aiconform.checks.scheduling.hpa import MAX_REPLICAS, AutoscaledDeployment
 from aiconform.framework.workspace import Workspace
 from aiconform.providers import pod_autoscalers
 from aiconform.runner.leases import Accelerators
@@ -13,21 +13,23 @@ from aiconform.runner.needs import UpTo
     ),
     target_fixture="replicas",
 )
-def autoscaled_server(workspace: Workspace, accelerators: Accelerators, depth: int, target: int) -> Replicas:
+def autoscaled_server(
+    workspace: Workspace, accelerators: Accelerators, depth: int, target: int
+) -> AutoscaledDeployment:
     scaler = pod_autoscalers.find(workspace)
-    return Replicas(accelerators.acquire(UpTo(MOST)), scaler, depth, target).start()
+    return AutoscaledDeployment(accelerators.acquire(UpTo(MAX_REPLICAS)), scaler, depth, target).start()
 
 
 @then("it stays at 1 replica")
-def stays(replicas: Replicas) -> None:
-    replicas.require_still()
+def stays(replicas: AutoscaledDeployment) -> None:
+    replicas.require_no_scaling()
 
 
 @when(parsers.parse("the queue depth becomes {depth:d}"))
-def set_depth(replicas: Replicas, depth: int) -> None:
+def set_depth(replicas: AutoscaledDeployment, depth: int) -> None:
     replicas.set_depth(depth)
 
 
 @then(parsers.re(r"it scales to (?P<count>\d+) replicas?"), converters={"count": int})
-def scales(replicas: Replicas, count: int) -> None:
+def scales(replicas: AutoscaledDeployment, count: int) -> None:
     replicas.require_scaled(count)

@@ -3,20 +3,20 @@ from pytest_bdd import given, then
 from aiconform.checks.accelerators import sharing
 from aiconform.checks.security import unauthorized_access
 from aiconform.errors import Inconclusive
-from aiconform.probes.accelerator_pods import Holders
+from aiconform.probes.accelerator_pods import AcceleratorPods
 from aiconform.runner.leases import Accelerators
 from aiconform.runner.needs import AllOfOne
 
 
 @given("all of a node's free virtual accelerators", target_fixture="holders")
-def virtual_accelerators(accelerators: Accelerators) -> Holders:
+def virtual_accelerators(accelerators: Accelerators) -> AcceleratorPods:
     if not (unshared := [pool for pool in sharing.virtual(accelerators.inventories()) if not pool.shared]):
         raise Inconclusive("every virtual accelerator is also time-shared, so its isolation cannot be shown")
     return accelerators.acquire(AllOfOne(unshared))
 
 
 @then("a pod there that asks for none can open none")
-def bystander_gets_none(holders: Holders) -> None:
+def bystander_gets_none(holders: AcceleratorPods) -> None:
     unauthorized_access.require_nothing(
-        [unauthorized_access.Attempt(holders.probes, holders.pool, unauthorized_access.PLAIN, "bystander").start()]
+        [unauthorized_access.BypassPod(holders.probes, holders.pool, unauthorized_access.PLAIN, "bystander").start()]
     )

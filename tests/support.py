@@ -110,7 +110,7 @@ class LabHandle:
 
     def connect(self):
         """Return a new client. The suite caches API discovery for each client, so use one after adding a CRD."""
-        return Cluster.connect(self.layout.kubeconfig, patience=10)
+        return Cluster.connect(self.layout.kubeconfig, retry_seconds=10)
 
     @functools.cached_property
     def cluster(self):
@@ -160,12 +160,12 @@ class LabHandle:
 
     def our_namespaces(self):
         """Return the runs' namespaces as `namespace/NAME`, but not those that `clear` left terminating."""
-        names = sweeping.leftovers(self.cluster).keys() - self._cleared_namespaces
+        names = sweeping.run_namespaces(self.cluster).keys() - self._cleared_namespaces
         return [f"namespace/{name}" for name in sorted(names)]
 
     def our_objects(self):
         """Return the title of each namespace of a run, and of each of its objects outside them."""
-        namespaces, others, errors = sweeping.everything(self.connect(), Config(), None)
+        namespaces, others, errors = sweeping.find_leftovers(self.connect(), Config(), None)
         assert not errors
         return [*namespaces, *(other.title for other in others)]
 
@@ -183,12 +183,12 @@ class LabHandle:
         An empty namespace takes 7 s more to go. Only `wait=True` waits for that.
         """
         cluster = self.connect()
-        namespaces, others, _ = sweeping.everything(cluster, Config(), None)
+        namespaces, others, _ = sweeping.find_leftovers(cluster, Config(), None)
         holders = [f"/api/v1/namespaces/{name}/pods" for name in namespaces]
         holders += [f"/apis/resource.k8s.io/v1/namespaces/{name}/resourceclaims" for name in namespaces]
         for path in [*(f"/api/v1/namespaces/{name}" for name in namespaces), *holders]:
             cluster.delete(path)
-        sweeping.sweep(cluster, namespaces if wait else [], 120, others)
+        sweeping.delete_and_wait(cluster, namespaces if wait else [], 120, others)
         eventually(lambda: not any((cluster.find(path) or {}).get("items") for path in holders), 120)
         self._cleared_namespaces.update(namespaces)
 

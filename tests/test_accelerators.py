@@ -1,41 +1,41 @@
-"""Reading inventories and sightings, and sharing devices among scenarios."""
+"""Reading inventories and accesses, and sharing devices among scenarios."""
 
 import pytest
 
 from aiconform.config import Config
 from aiconform.errors import Inconclusive, Violation
 from aiconform.inventory import nodes, pools
-from aiconform.inventory.nodes import INSTANCE_TYPE, varied_first
+from aiconform.inventory.nodes import INSTANCE_TYPE, one_of_each_type_first
 from aiconform.inventory.profiles import profiles
 from aiconform.kube import dra
 from aiconform.kube.wait import NotYet
-from aiconform.probes.device_access import Sighting
+from aiconform.probes.device_access import DeviceAccess
 from aiconform.runner.lease_locks import try_lease
 
 
-def sighting(*states, identities=("GPU-1",), **fields):
+def access(*states, identities=("GPU-1",), **fields):
     nodes = [{"path": "/dev/x", "state": state, "identities": identities} for state in states]
-    return Sighting(who="a pod", nodes=nodes, **fields)
+    return DeviceAccess(who="a pod", device_files=nodes, **fields)
 
 
 @pytest.mark.parametrize("state", ["open", "busy"])
 def test_a_reachable_device_is_a_leak_even_with_no_library_to_name_it(state):
     with pytest.raises(Violation, match="can open /dev/x"):
-        sighting("unknown", state, identities=[], identity_error="no library").require_nothing()
+        access("unknown", state, identities=[], identity_error="no library").require_nothing()
 
 
 def test_only_the_device_cgroup_proves_that_a_visible_device_is_closed():
-    sighting("denied").require_nothing()
+    access("denied").require_nothing()
     with pytest.raises(Inconclusive, match="another user"):
-        sighting("unknown").require_nothing()
+        access("unknown").require_nothing()
 
 
 def test_a_holder_needs_an_identity():
-    assert sighting("open", "denied").identities() == {"gpu-1"}
+    assert access("open", "denied").identities() == {"gpu-1"}
     with pytest.raises(Violation, match="gives no identity"):
-        sighting("open", identities=[]).identities()
+        access("open", identities=[]).identities()
     with pytest.raises(Violation, match=r"probe\.runtimeClass"):
-        sighting().identities()
+        access().identities()
 
 
 def one_slice(generation, *devices):
@@ -71,7 +71,7 @@ def test_a_pods_request_is_counted_as_the_scheduler_does():
 
 def test_leases_never_overlap(tmp_path):
     profile = profiles(Config())[0]
-    pool = pools.Pool(
+    pool = pools.NodeDevices(
         mode="DRA", accelerator=profile, node="n", node_labels={}, request="r", total=4, free=3, shared=False
     )
     two = try_lease(tmp_path, [pool], 2)
@@ -85,4 +85,4 @@ def test_leases_never_overlap(tmp_path):
 
 def test_a_limit_on_nodes_reaches_every_make_of_node():
     nodes = [{"metadata": {"labels": {INSTANCE_TYPE: make}}} for make in "aaabbc"]
-    assert [node["metadata"]["labels"][INSTANCE_TYPE] for node in varied_first(nodes)] == list("abcaba")
+    assert [node["metadata"]["labels"][INSTANCE_TYPE] for node in one_of_each_type_first(nodes)] == list("abcaba")

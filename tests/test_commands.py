@@ -113,7 +113,7 @@ def test_a_failed_credential_plugin_is_not_taken_for_anonymous(tmp_path):
 def test_the_first_kubeconfig_chooses_the_context(tmp_path, monkeypatch):
     paths = [kubeconfig(tmp_path / name, f"https://{name}.invalid", name=name) for name in "ab"]
     monkeypatch.setenv("KUBECONFIG", ":".join(map(str, paths)))
-    assert Cluster.connect(None, patience=0).server == "https://a.invalid"
+    assert Cluster.connect(None, retry_seconds=0).server == "https://a.invalid"
 
 
 def test_list_shows_every_id_and_the_scenarios_of_the_features():

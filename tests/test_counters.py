@@ -6,7 +6,7 @@ from types import SimpleNamespace
 import pytest
 import yaml
 
-from aiconform.checks.accelerators.partitions import Family
+from aiconform.checks.accelerators.partitions import PartitionableDevice
 from aiconform.kube import dra_counters
 from aiconform.lab.sim import partitions as mig
 
@@ -39,7 +39,7 @@ def table_of(parts, count=None):
 
 
 def family_of(table):
-    return Family(table, [part for part in table.parts if part.device.name.startswith("gpu-0")])
+    return PartitionableDevice(table, [part for part in table.parts if part.device.name.startswith("gpu-0")])
 
 
 @pytest.mark.parametrize("layout", [together, apart])
@@ -85,7 +85,7 @@ def test_the_choices_do_what_their_names_say(hidden):
     assert family.whole.device.name == "gpu-0-whole-0"
     assert any(not table.overdrawn([*held, twin]) for twin in family.matching(family.beside(held)))
     assert all(table.overdrawn([*held, twin]) for twin in family.matching(family.overlapping(held)))
-    *fitting, last = family.crowd()
+    *fitting, last = family.one_too_many()
     assert len(fitting) > 1
     assert not table.overdrawn(fitting)
     assert table.overdrawn([*fitting, last])

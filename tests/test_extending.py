@@ -12,7 +12,7 @@ from aiconform.cli import listing
 from aiconform.config import Config, loader
 from aiconform.config.schema import schema
 from aiconform.errors import UsageError
-from aiconform.framework.workspace import Onlooker
+from aiconform.framework.workspace import ReadOnlyWorkspace
 from aiconform.providers import gang, registry
 from aiconform.report.model import Cluster
 from aiconform.runner import session
@@ -40,7 +40,7 @@ def doctor(fake, requirement):
     found = []
 
     def look(workspace):
-        read_only = Onlooker(workspace.cluster, workspace.config, "doctor", "doctor", workspace.journal)
+        read_only = ReadOnlyWorkspace(workspace.cluster, workspace.config, "doctor", "doctor", workspace.journal)
         found.append(requirements.readiness(Preflight(read_only), requirement))
 
     fake.judge(look)

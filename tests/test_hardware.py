@@ -9,7 +9,7 @@ from aiconform.checks.observability.device_metrics import Reading
 from aiconform.config import Config
 from aiconform.inventory import device_taints
 from aiconform.inventory.offers import Form
-from aiconform.inventory.pools import Mode
+from aiconform.inventory.pools import AllocationMode
 from aiconform.kube import dra
 from aiconform.kube.client import ApiError
 from aiconform.kube.wait import NotYet
@@ -70,7 +70,9 @@ def test_no_device_is_leased_through_two_pools_at_once(generated, tmp_path):
                 continue
             for other in (held.pool for held in leases):
                 # A plugin's resources are different partitions, even where these are cut from one GPU.
-                is_one_plugin = {pool.mode, other.mode} == {Mode.PLUGIN} and not (pool.dra_version or other.dra_version)
+                is_one_plugin = {pool.mode, other.mode} == {AllocationMode.PLUGIN} and not (
+                    pool.dra_version or other.dra_version
+                )
                 assert is_one_plugin or not node.gpus_behind[pool.request] & node.gpus_behind[other.request], node
             leases.append(lease)
         for lease in leases:
@@ -129,16 +131,16 @@ def test_a_vgpu_is_a_form_of_its_own():
 
 def test_on_demand_partitions_give_way_to_the_whole_device():
     half = device("half", "card", type="mig", parentUUID="GPU-a")
-    found = Node(devices=[device("whole", "card", type="gpu", uuid="GPU-a"), half]).inventories()[Mode.DRA]
+    found = Node(devices=[device("whole", "card", type="gpu", uuid="GPU-a"), half]).inventories()[AllocationMode.DRA]
     assert [pool.request for pool in found.pools] == [DRIVER]
     assert [pool.request for pool in found.fractions.pools] == [MIG_CLASS]
-    assert [pool.request for pool in Node(devices=[half]).inventories()[Mode.DRA].pools] == [MIG_CLASS]
+    assert [pool.request for pool in Node(devices=[half]).inventories()[AllocationMode.DRA].pools] == [MIG_CLASS]
 
 
 @pytest.mark.parametrize(("resources", "is_backed"), [({}, True), ({GPU: 0}, True), ({GPU: 1}, False)])
 def test_an_extended_resource_comes_from_dra_only_where_no_plugin_offers_it(resources, is_backed):
     node = Node(resources=resources, devices=[device("a", type="gpu", uuid="GPU-a")], extended_resource=GPU)
-    (pool,) = node.inventories()[Mode.PLUGIN].pools
+    (pool,) = node.inventories()[AllocationMode.PLUGIN].pools
     assert (pool.request, pool.free, pool.backed_by_dra) == (GPU, 1, is_backed)
 
 
@@ -156,7 +158,7 @@ def test_an_extended_resource_comes_from_dra_only_where_no_plugin_offers_it(reso
 def test_a_device_taint_rule_takes_devices_away(selector, effect, free):
     rule = {"spec": {"deviceSelector": selector, "taint": {"key": "example.com/repair", "effect": effect}}}
     devices = [device(name, type="gpu", uuid=name) for name in "ab"]
-    pools = Node(devices=devices, objects={"devicetaintrules": [rule]}).inventories()[Mode.DRA].pools
+    pools = Node(devices=devices, objects={"devicetaintrules": [rule]}).inventories()[AllocationMode.DRA].pools
     assert sum(pool.free for pool in pools) == free
 
 
@@ -177,7 +179,7 @@ def test_a_shareable_device_is_free_while_it_has_capacity(consumed, free):
     shareable = device("a", type="gpu", uuid="a") | {"allowMultipleAllocations": True, "capacity": {"memory": memory}}
     result = {"driver": DRIVER, "pool": "n", "device": "a", "shareID": "1", "consumedCapacity": {"memory": consumed}}
     claim = {"status": {"allocation": {"devices": {"results": [result]}}}}
-    (pool,) = Node(devices=[shareable], objects={"resourceclaims": [claim]}).inventories()[Mode.DRA].pools
+    (pool,) = Node(devices=[shareable], objects={"resourceclaims": [claim]}).inventories()[AllocationMode.DRA].pools
     assert pool.free == free
     (request,) = dra.claim("v1", "small", DRIVER, amounts=pool.small_share)["spec"]["devices"]["requests"]
     assert request["exactly"]["capacity"] == {"requests": {"memory": str(2**20)}}

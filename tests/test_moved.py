@@ -147,3 +147,34 @@ def test_a_scenario_written_against_the_release_gives_the_same_verdict(fake):
     with warnings.catch_warnings(record=True, action="always") as caught:
         fake.judge(old_step).assert_passed()
     assert any("Workspace.ensure_namespace is deprecated" in str(warning.message) for warning in caught)
+
+
+def test_a_subclass_written_against_the_release_still_overrides_and_calls_super():
+    from aiconform.providers.gang.base import GangScheduler
+
+    class Mine(GangScheduler):
+        NAME = "mine"
+        borrowed_queue = "ours"
+
+        def enrol(self, name, size):
+            return {"gang": name}
+
+        def holding(self, pool, leased):
+            return super().holding(pool, leased) - 1
+
+        def why_waiting(self, name, pods):
+            return None
+
+    mine = Mine(None)
+    assert mine.create_pod_group("red", 2) == mine.enrol("red", 2) == {"gang": "red"}
+    assert (mine.workers_with_accelerator(None, 8), mine.existing_queue) == (1, "ours")
+
+
+def test_old_keywords_fields_and_config_attributes_work():
+    from aiconform.config import Config
+    from aiconform.providers.sightings import Sighting
+
+    sighting = Sighting(who="a pod", nodes=[{"path": "/dev/a", "state": "open"}])
+    assert sighting.nodes == sighting.reachable == sighting.device_files
+    products = Config(products={"kueue": {"queue": "ours"}}).products
+    assert (products.kueue.queue, products.training_operator.pod_labels) == ("ours", {})

@@ -55,16 +55,16 @@ def test_files_and_null_devices_are_dummies(tmp_path):
     (tmp_path / "gpu0").write_text("GPU-1")
     (tmp_path / "gpu1").symlink_to("/dev/null")
     (tmp_path / "gpuctl").touch()
-    orders = {"device_paths": [f"{tmp_path}/gpu*"], "control_devices": [f"{tmp_path}/gpuctl"], "identity": "read"}
-    assert [node["state"] for node in inspect.look(orders)["nodes"]] == ["dummy", "dummy"]
+    args = {"device_paths": [f"{tmp_path}/gpu*"], "control_devices": [f"{tmp_path}/gpuctl"], "identity": "read"}
+    assert [node["state"] for node in inspect.look(args)["device_files"]] == ["dummy", "dummy"]
 
 
 def test_the_model_server_takes_chunked_requests_and_is_known_by_its_run():
     with socket.create_server(("127.0.0.1", 0)) as free:
         port = free.getsockname()[1]
-    orders = json.dumps({"run": "r1", "name": "stable", "port": port})
+    args = json.dumps({"run": "r1", "name": "stable", "port": port})
     with subprocess.Popen(
-        [sys.executable, "-m", "probe", "serve", orders], cwd=ROOT / "manifests", stdout=subprocess.PIPE
+        [sys.executable, "-m", "probe", "serve", args], cwd=ROOT / "manifests", stdout=subprocess.PIPE
     ) as server:
         try:
             server.stdout.readline()
@@ -83,7 +83,7 @@ def test_a_lagging_proxy_is_waited_out_only_after_a_change(monkeypatch, changed,
     monkeypatch.setattr(
         traffic, "ask", lambda _, address, path, headers=None: address if headers is None else next(replies)
     )
-    orders = {
+    args = {
         "direct": {"old": "old", "new": "new"},
         "addresses": ["new"],
         "controls": {"new": "/"},
@@ -94,7 +94,7 @@ def test_a_lagging_proxy_is_waited_out_only_after_a_change(monkeypatch, changed,
         "settle_seconds": 5,
         "sample_seconds": 5,
     }
-    assert traffic.measure(orders)["counts"][0]["old"] == stale_replies
+    assert traffic.measure(args)["counts"][0]["old"] == stale_replies
 
 
 class Cuda:

@@ -125,8 +125,8 @@ def test_a_server_that_hangs_does_not_hold_up_another():
         return PAGE
 
     with serving(slow_page) as slow, serving(lambda: b"busy %d" % next(counts)) as quick:
-        orders = json.dumps(ORDERS | {"run": "r", "urls": {"slow": slow, "quick": quick}})
-        command = [sys.executable, "-m", "probe", "fetch", orders]
+        args = json.dumps(ORDERS | {"run": "r", "urls": {"slow": slow, "quick": quick}})
+        command = [sys.executable, "-m", "probe", "fetch", args]
         with subprocess.Popen(command, cwd=ROOT / "manifests", stdout=subprocess.PIPE, text=True) as probe:
             try:
                 answers = (json.loads(line.removeprefix("aiconform r ")) for line in probe.stdout)

@@ -9,7 +9,7 @@ import pytest
 from aiconform.checks.observability import exporters
 from aiconform.config import Config
 from aiconform.inventory import pools
-from aiconform.inventory.pools import Mode
+from aiconform.inventory.pools import AllocationMode
 from aiconform.inventory.profiles import profiles
 from manifests.probe import inspect
 
@@ -45,12 +45,12 @@ def detect(mode, *, resources=(), devices=(), driver="", config=None):
     ],
 )
 def test_a_resource_is_tested_only_if_one_of_it_is_one_device(resource, profile):
-    found = detect(Mode.PLUGIN, resources=[resource])
+    found = detect(AllocationMode.PLUGIN, resources=[resource])
     assert [pool.accelerator.name for pool in found] == ([profile] if profile else [])
 
 
 def test_the_chips_of_a_tpu_node_count_as_one_accelerator():
-    (pool,) = detect(Mode.PLUGIN, resources=["google.com/tpu"])
+    (pool,) = detect(AllocationMode.PLUGIN, resources=["google.com/tpu"])
     assert (pool.unit, pool.total, pool.free) == (4, 1, 1)
 
 
@@ -59,14 +59,14 @@ def test_the_chips_of_a_tpu_node_count_as_one_accelerator():
 )
 def test_an_amd_gpu_has_its_address_under_either_name(attributes):
     typed = {name: {"string": value} for name, value in (attributes | {"type": "amdgpu"}).items()}
-    (pool,) = detect(Mode.DRA, driver="gpu.amd.com", devices=[{"name": "gpu-0-128", "attributes": typed}])
+    (pool,) = detect(AllocationMode.DRA, driver="gpu.amd.com", devices=[{"name": "gpu-0-128", "attributes": typed}])
     assert pool.identities == ["0000:19:00.0"]
     assert '["type"] == "amdgpu"' in pool.match  # the class also holds partitions, which have their parent's address
 
 
 @pytest.mark.parametrize("driver", ["gaudi.intel.com", "npu.huawei.com"])
 def test_a_driver_with_no_readable_identity_is_still_found(driver):
-    (pool,) = detect(Mode.DRA, driver=driver, devices=[{"name": "a"}])
+    (pool,) = detect(AllocationMode.DRA, driver=driver, devices=[{"name": "a"}])
     assert pool.identity_attribute is None
 
 
@@ -103,7 +103,9 @@ def test_a_device_in_reset_is_waited_for_and_never_taken_as_closed(monkeypatch, 
     with monkeypatch.context() as patch:
         patch.setattr(inspect, "RESET_SECONDS", seconds)
         patch.setattr(os, "open", resetting)
-        (node,) = inspect.look({"device_paths": ["/dev/null"], "control_devices": [], "identity": "pci"})["nodes"]
+        (node,) = inspect.look({"device_paths": ["/dev/null"], "control_devices": [], "identity": "pci"})[
+            "device_files"
+        ]
     assert node["state"] == state
 
 

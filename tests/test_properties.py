@@ -8,7 +8,7 @@ import pytest
 
 from aiconform.checks.networking import binomial
 from aiconform.config import Config
-from aiconform.inventory.pools import Mode, Pool
+from aiconform.inventory.pools import AllocationMode, NodeDevices
 from aiconform.inventory.profiles import profiles
 from aiconform.kube import dra, limits
 from aiconform.kube.objects import amount, quantity
@@ -65,8 +65,8 @@ def test_the_exit_status_is_0_only_if_all_that_decides_passed(dice):
 
 
 def test_leases_never_overlap_and_are_refused_only_without_room(dice, tmp_path):
-    kind = {"mode": Mode.PLUGIN, "accelerator": profiles(Config())[0], "request": "r"}
-    pools, held = [Pool(node=f"n{n}", free=dice.randint(1, 4), **kind) for n in range(3)], []
+    kind = {"mode": AllocationMode.PLUGIN, "accelerator": profiles(Config())[0], "request": "r"}
+    pools, held = [NodeDevices(node=f"n{n}", free=dice.randint(1, 4), **kind) for n in range(3)], []
     for _ in range(150):
         if held and dice.random() < 0.4:
             held.pop(dice.randrange(len(held))).release()
@@ -99,7 +99,7 @@ def test_a_container_is_sized_within_any_limit_range_that_has_room_for_it(dice):
         high = dice.randint(max(low, 10), 4000)
         bounds = {"min": {"cpu": f"{low}m"}, "max": {"cpu": f"{high}m"}, "maxLimitRequestRatio": {"cpu": str(ratio)}}
         pod = {"containers": [{"resources": {"requests": {"cpu": "10m"}, "limits": {}}}]}
-        sized = limits.fitted(pod, [bounds | {"type": "Container"}], set())["containers"][0]["resources"]
+        sized = limits.fit_to_limits(pod, [bounds | {"type": "Container"}], set())["containers"][0]["resources"]
         request, limit = (1000 * amount(sized[key]["cpu"]) for key in ("requests", "limits"))
         assert low <= request <= limit <= min(high, ratio * request)
 

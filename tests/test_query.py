@@ -79,8 +79,8 @@ def test_each_is_needed_and_its_lack_is_named(tmp_path, url, monkeypatch, change
 def test_a_pod_gets_the_certificate_without_the_key_beside_it(tmp_path, url):
     authority = query.authority(configured(tmp_path, url=url, caFile="ca.pem").monitoring)
     assert "PRIVATE" not in authority
-    orders = {"keep": "", "authority": authority, "headers": {"X-Scope-OrgID": "ml"}}
-    assert fetch.read(f"{url}api/v1/query?query=up", orders)["status"] == 401
+    args = {"keep": "", "authority": authority, "headers": {"X-Scope-OrgID": "ml"}}
+    assert fetch.read(f"{url}api/v1/query?query=up", args)["status"] == 401
 
 
 @pytest.mark.parametrize(

@@ -72,7 +72,7 @@ def test_one_products_failure_decides_only_if_the_products_were_listed(run, monk
     monkeypatch.setitem(REQUIREMENTS, GANG, dataclasses.replace(REQUIREMENTS[GANG], installed=installed))
     monkeypatch.setattr(Run, "connect", lambda self: SimpleNamespace(list=lambda *_, **__: []))
     monkeypatch.setattr(session.child, "running", lambda *_: contextlib.nullcontext(SimpleNamespace(returncode=0)))
-    monkeypatch.setattr(session.child, "last_words", lambda _: "")
+    monkeypatch.setattr(session.child, "log_tail", lambda _: "")
     monkeypatch.setattr(session, "_nodes_named", lambda *_: [])
     feature = features.by_requirement()[GANG]
     for spec in feature.scenarios:

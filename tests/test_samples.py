@@ -26,7 +26,7 @@ def test_every_metrics_sample_is_read_as_labelled(upstream):
         assert len(found) == int(row["devices"]), row["file"]
         for kind in ("utilisation", "memory", "temperature", "power"):
             assert {reading.metric(kind) for reading in found} == {row[kind] or None}, row["file"]
-        assert [problem for reading in found for problem in reading.nonsense()] == []
+        assert [problem for reading in found for problem in reading.out_of_range()] == []
 
 
 @pytest.mark.parametrize(
@@ -50,7 +50,7 @@ def test_utilisation_is_read_in_its_unit(exporter, line, percent):
 @pytest.mark.parametrize("value", ["NaN", "+Inf", "-1", "9223372036854775794"])
 def test_impossible_values_are_named(value):
     (reading,) = device_metrics.parse(EXPORTERS["dcgm"], f'DCGM_FI_DEV_GPU_UTIL{{UUID="a"}} {value}')
-    assert "cannot be in percent" in reading.nonsense()[0]
+    assert "cannot be in percent" in reading.out_of_range()[0]
 
 
 def test_a_comment_or_a_series_of_no_device_is_no_reading():

@@ -2,11 +2,11 @@ import itertools
 
 import pytest
 
-from aiconform.errors import Inconclusive, NotNeeded, Violation
+from aiconform.errors import Inconclusive, Skip, Violation
 from aiconform.kube.client import ApiError
 from aiconform.kube.wait import Timeout
 from aiconform.report.model import Scenario
-from aiconform.runner.plugin import meaning
+from aiconform.runner.plugin import outcome_of
 from aiconform.runner.selection import Selected
 from aiconform.runner.verdicts import exit_code, judge
 
@@ -63,7 +63,7 @@ def test_an_interrupted_run_never_exits_0():
     ("error", "outcome"),
     [
         (Violation("x"), "failed"),
-        (NotNeeded("x"), "skipped"),
+        (Skip("x"), "skipped"),
         (Inconclusive("x"), "inconclusive"),
         (Timeout("x"), "inconclusive"),
         (ApiError("GET /", 500, "x"), "inconclusive"),
@@ -72,4 +72,4 @@ def test_an_interrupted_run_never_exits_0():
     ],
 )
 def test_only_an_observed_violation_fails_a_platform(error, outcome):
-    assert meaning(error)[0] == outcome
+    assert outcome_of(error)[0] == outcome

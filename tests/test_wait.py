@@ -5,7 +5,7 @@ import pytest
 
 from aiconform.errors import Inconclusive
 from aiconform.kube.client import ApiError
-from aiconform.kube.outages import Troubles
+from aiconform.kube.outages import Outages
 from aiconform.kube.wait import NotYet, Timeout, quiet_window, wait_for
 
 
@@ -44,12 +44,12 @@ def test_a_bad_state_may_heal_within_the_grace_period():
 
 def troubled(times):
     """A server that comes back from trouble during each of the first looks."""
-    cluster, looks = SimpleNamespace(troubles=Troubles(), patience=0), []
+    cluster, looks = SimpleNamespace(outages=Outages(), retry_seconds=0), []
 
     def check():
         if len(looks) < times:
             time.sleep(0.1)
-            cluster.troubles.note("HTTP 429", time.monotonic() - 0.01, is_general=True)
+            cluster.outages.record("HTTP 429", time.monotonic() - 0.01, is_general=True)
         looks.append(time.monotonic())
         raise NotYet("nothing")
 
@@ -60,7 +60,7 @@ def test_a_deadline_starts_again_after_trouble_with_the_server():
     cluster, check, looks = troubled(1)
     with pytest.raises(Timeout):
         wait_for("x", check, 0.08, cluster=cluster)
-    assert looks[-1] - cluster.troubles.last().ended >= 0.08
+    assert looks[-1] - cluster.outages.last().ended >= 0.08
 
 
 def test_trouble_without_end_is_no_missed_deadline():
@@ -72,13 +72,13 @@ def test_trouble_without_end_is_no_missed_deadline():
 
 @pytest.mark.parametrize(("is_general", "is_heard"), [(True, True), (False, False)])
 def test_a_quiet_window_outlasts_the_back_off_after_an_outage_that_another_worker_met(tmp_path, is_general, is_heard):
-    is_over = quiet_window(SimpleNamespace(troubles=Troubles(tmp_path)), 0)
+    is_over = quiet_window(SimpleNamespace(outages=Outages(tmp_path)), 0)
     assert is_over()
-    Troubles(tmp_path).note("refused", time.monotonic() - 5, is_general=is_general)
+    Outages(tmp_path).record("refused", time.monotonic() - 5, is_general=is_general)
     assert is_over() != is_heard
 
 
 def test_a_later_blip_does_not_cut_the_back_off_short():
-    (troubles := Troubles()).note("refused", time.monotonic() - 5, is_general=True)
-    troubles.note("HTTP 429", time.monotonic(), is_general=True)
+    (troubles := Outages()).record("refused", time.monotonic() - 5, is_general=True)
+    troubles.record("HTTP 429", time.monotonic(), is_general=True)
     assert troubles.last().settled > time.monotonic() + 15

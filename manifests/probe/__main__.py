@@ -9,12 +9,12 @@ import sys
 from . import Json, inspect
 
 signal.signal(signal.SIGTERM, lambda *_: os._exit(0))  # process 1 ignores it otherwise
-orders = json.loads(sys.argv[2])
-seen = inspect.look(orders) if "device_paths" in orders else {}
+args = json.loads(sys.argv[2])
+seen = inspect.look(args) if "device_paths" in args else {}
 
 
 def answer(result: Json) -> None:
-    print(f"aiconform {orders['run']} {json.dumps(seen | result)}", flush=True)
+    print(f"aiconform {args['run']} {json.dumps(seen | result)}", flush=True)
 
 
-importlib.import_module(f".{sys.argv[1]}", __package__).run(orders, answer)
+importlib.import_module(f".{sys.argv[1]}", __package__).run(args, answer)

@@ -34,65 +34,65 @@ def summarise(lines: Iterable[str], keep: str) -> Json:
     return {"body": "\n".join(kept), "names": in_order[:MOST_NAMES], "other_text": other_text}
 
 
-def tls_context(orders: Json) -> ssl.SSLContext | None:
-    if orders.get("detect_tls"):
+def tls_context(args: Json) -> ssl.SSLContext | None:
+    if args.get("detect_tls"):
         context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
         context.check_hostname = False
         context.verify_mode = ssl.CERT_NONE
         return context
-    if authority := orders.get("authority"):
+    if authority := args.get("authority"):
         return ssl.create_default_context(cadata=authority)
     return None
 
 
-def read(url: str, orders: Json) -> Json:
+def read(url: str, args: Json) -> Json:
     handlers: list[urllib.request.BaseHandler] = [urllib.request.ProxyHandler({})]
     try:
-        if context := tls_context(orders):
+        if context := tls_context(args):
             handlers.append(urllib.request.HTTPSHandler(context=context))
-        request = urllib.request.Request(url, headers=orders.get("headers", {}))
+        request = urllib.request.Request(url, headers=args.get("headers", {}))
         with urllib.request.build_opener(*handlers).open(request, timeout=TIMEOUT_SECONDS) as reply:
             lines = (line.decode("utf-8-sig", errors="replace").strip() for line in reply)
-            if not orders["keep"]:
+            if not args["keep"]:
                 return {"status": 200, "body": "\n".join(lines)}
-            return {"status": 200, "url": reply.url, **summarise(lines, orders["keep"])}
+            return {"status": 200, "url": reply.url, **summarise(lines, args["keep"])}
     except urllib.error.HTTPError as error:
         return {"status": error.code, "body": error.read(300).decode(errors="replace")}
     except Exception as error:  # whatever went wrong, the next round may work
         return {"status": 0, "body": str(error)}
 
 
-def read_with_or_without_tls(url: str, orders: Json) -> Json:
+def read_with_or_without_tls(url: str, args: Json) -> Json:
     """Read an http:// URL, and try HTTPS on the same port if that fails."""
-    plain = read(url, orders)
+    plain = read(url, args)
     # A TLS server drops a plain request, or answers it with 400.
     if plain["status"] not in (0, 400) or re.search("refused|timed out", plain["body"]):
         return plain
-    secure = read(url.replace("http://", "https://", 1), orders)
+    secure = read(url.replace("http://", "https://", 1), args)
     if secure["status"]:
         return secure
     return {"status": plain["status"], "body": f"{plain['body'].strip()}; over HTTPS: {secure['body']}"}
 
 
-def follow(key: str, orders: Json, replies: Json) -> None:
-    url = orders["urls"][key]
+def follow(key: str, args: Json, replies: Json) -> None:
+    url = args["urls"][key]
     secure_url = url.replace("http://", "https://", 1)
     while True:
-        if not orders.get("detect_tls"):
-            replies[key] = read(url, orders)
+        if not args.get("detect_tls"):
+            replies[key] = read(url, args)
         elif replies[key].get("url") == secure_url:  # or the server would log a failed handshake every second
-            replies[key] = read(secure_url, orders)
+            replies[key] = read(secure_url, args)
         else:
-            replies[key] = read_with_or_without_tls(url, orders)
+            replies[key] = read_with_or_without_tls(url, args)
         time.sleep(1)
 
 
-def run(orders: Json, answer: Answer) -> None:
+def run(args: Json, answer: Answer) -> None:
     """Read each URL in a thread of its own, so that one that hangs does not hold up the others."""
     pending = {"status": 0, "body": "timed out"}
-    replies: Json = dict.fromkeys(orders["urls"], pending)
-    for key in orders["urls"]:
-        threading.Thread(target=follow, args=(key, orders, replies), daemon=True).start()
+    replies: Json = dict.fromkeys(args["urls"], pending)
+    for key in args["urls"]:
+        threading.Thread(target=follow, args=(key, args, replies), daemon=True).start()
     deadline = time.monotonic() + TIMEOUT_SECONDS
     while pending in replies.values() and time.monotonic() < deadline:
         time.sleep(0.02)

@@ -10,16 +10,16 @@ from .traffic import ask, no_address_works
 TRIAL = 20
 
 
-def measure(orders: Json) -> Json:
+def measure(args: Json) -> Json:
     def one(address: str, model: str) -> str:
         messages = [{"role": "user", "content": os.urandom(64).hex()}]
-        return ask(orders, address, orders["path"], {orders["header"]: model}, model=model, messages=messages)
+        return ask(args, address, args["path"], {args["header"]: model}, model=model, messages=messages)
 
     def soon() -> float:
-        return float(time.monotonic() + orders["settle_seconds"])
+        return float(time.monotonic() + args["settle_seconds"])
 
     def not_direct() -> str:
-        replies = ((name, one(address, "any")) for name, address in orders["direct"].items())
+        replies = ((name, one(address, "any")) for name, address in args["direct"].items())
         return next((f"{name} gave {reply}" for name, reply in replies if reply != name), "")
 
     if problem := until(soon(), not_direct):
@@ -27,9 +27,9 @@ def measure(orders: Json) -> Json:
     misses: dict[str, str] = {}
 
     def no_way_in() -> str:
-        for address in orders["addresses"]:
-            replies = (one(address, model) for model in orders["models"])
-            misses[address] = next((reply for reply in replies if reply not in orders["direct"]), "")
+        for address in args["addresses"]:
+            replies = (one(address, model) for model in args["models"])
+            misses[address] = next((reply for reply in replies if reply not in args["direct"]), "")
             if not misses[address]:
                 return ""
         return "; ".join(f"{address} gave {reply}" for address, reply in misses.items())
@@ -40,18 +40,18 @@ def measure(orders: Json) -> Json:
 
     def unsettled() -> str:
         trials = {
-            model: sum(one(address, model) in ours for _ in range(TRIAL)) for model, ours in orders["models"].items()
+            model: sum(one(address, model) in ours for _ in range(TRIAL)) for model, ours in args["models"].items()
         }
         return next((model for model, favoured in trials.items() if favoured < 0.75 * TRIAL), "")
 
     until(soon(), unsettled)  # no trial counts towards the sample, which shows how it is if it never settles
-    end = time.monotonic() + orders["sample_seconds"]
+    end = time.monotonic() + args["sample_seconds"]
 
     def sample(model: str) -> Counter[str]:
-        return Counter(one(address, model) for _ in range(orders["count"]) if time.monotonic() < end)
+        return Counter(one(address, model) for _ in range(args["count"]) if time.monotonic() < end)
 
-    return {"counts": {model: sample(model) for model in orders["models"]}}
+    return {"counts": {model: sample(model) for model in args["models"]}}
 
 
-def run(orders: Json, answer: Answer) -> None:
-    answer(measure(orders))
+def run(args: Json, answer: Answer) -> None:
+    answer(measure(args))

@@ -116,27 +116,27 @@ def nvml_is_virtual(nvml: Any) -> bool:
     return not (failed or nvml.nvmlDeviceGetVirtualizationMode(gpu, byref(mode))) and mode.value == NVML_VGPU
 
 
-def device_nodes(orders: Json) -> list[Path]:
-    paths = {path for pattern in orders["device_paths"] for path in Path("/").glob(pattern.lstrip("/"))}
-    return sorted(p for p in paths if not p.is_dir() and not any(map(p.match, orders["control_devices"])))
+def device_nodes(args: Json) -> list[Path]:
+    paths = {path for pattern in args["device_paths"] for path in Path("/").glob(pattern.lstrip("/"))}
+    return sorted(p for p in paths if not p.is_dir() and not any(map(p.match, args["control_devices"])))
 
 
-def look(orders: Json) -> Json:
+def look(args: Json) -> Json:
     deadline = time.monotonic() + RESET_SECONDS
-    nodes = [{"path": str(path), **try_open(path, orders["identity"], deadline)} for path in device_nodes(orders)]
+    nodes = [{"path": str(path), **try_open(path, args["identity"], deadline)} for path in device_nodes(args)]
     opened = [node for node in nodes if node["state"] == "open"]
-    if orders["identity"] == "nvml" and opened:
+    if args["identity"] == "nvml" and opened:
         try:
-            by_minor = nvml_identities(nvml := load_library("libnvidia-ml.so.1", orders["library_paths"]))
+            by_minor = nvml_identities(nvml := load_library("libnvidia-ml.so.1", args["library_paths"]))
             is_virtual = hasattr(nvml, "nvmlDeviceGetVirtualizationMode") and nvml_is_virtual(nvml)
         except (OSError, AttributeError) as error:
-            return {"nodes": nodes, "identity_error": str(error)}
+            return {"device_files": nodes, "identity_error": str(error)}
         for node in opened:
             node["identities"] = by_minor.get(node["minor"], [])
             node["kind"] = "vGPU" * is_virtual
-    return {"nodes": nodes}
+    return {"device_files": nodes}
 
 
-def run(orders: Json, answer: Answer) -> None:
+def run(args: Json, answer: Answer) -> None:
     answer({})
     signal.pause()  # a holder keeps its devices until it is deleted

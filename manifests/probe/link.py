@@ -37,22 +37,22 @@ def counted(name: str) -> list[int]:
     return [int((NET / name / f"statistics/{way}_bytes").read_text()) for way in ("tx", "rx")]
 
 
-def echo(orders: Json) -> None:
-    listener = listen(orders["port"])
+def echo(args: Json) -> None:
+    listener = listen(args["port"])
     while True:
         with contextlib.suppress(OSError), listener.accept()[0] as link:
             link.settimeout(10)
-            link.sendall(link.makefile("rb").read(orders["bytes"])[::-1])
+            link.sendall(link.makefile("rb").read(args["bytes"])[::-1])
 
 
-def call(orders: Json, name: str, peer: str) -> list[int]:
+def call(args: Json, name: str, peer: str) -> list[int]:
     """The bytes that left and came by that interface while the peer sent the data back reversed."""
-    data, before = (orders["nonce"].encode() * orders["bytes"])[: orders["bytes"]], counted(name)
+    data, before = (args["nonce"].encode() * args["bytes"])[: args["bytes"]], counted(name)
     with socket.socket(socket.AF_INET6 if ":" in peer else socket.AF_INET) as link:
         link.settimeout(3)
         with contextlib.suppress(PermissionError):  # before Linux 5.7; the routes then decide
             link.setsockopt(socket.SOL_SOCKET, socket.SO_BINDTODEVICE, name.encode())
-        link.connect((peer, orders["port"]))
+        link.connect((peer, args["port"]))
         link.sendall(data)
         if link.makefile("rb").read(len(data)) != data[::-1]:
             raise OSError("the reply was not the peer's")
@@ -64,19 +64,19 @@ def call(orders: Json, name: str, peer: str) -> list[int]:
     return rise()
 
 
-def exchange(orders: Json) -> Json:
-    deadline, problem = time.monotonic() + orders["seconds"], "there is no second interface"
+def exchange(args: Json) -> Json:
+    deadline, problem = time.monotonic() + args["seconds"], "there is no second interface"
     while time.monotonic() < deadline:
-        for name in interfaces().keys() - set(orders["usual"]):
-            for peer in orders["peers"]:
+        for name in interfaces().keys() - set(args["usual"]):
+            for peer in args["peers"]:
                 try:
-                    return {"over": name, "peer": peer, "counted": call(orders, name, peer)}
+                    return {"over": name, "peer": peer, "counted": call(args, name, peer)}
                 except OSError as error:
                     problem = f"{peer} by {name}: {error}"
         time.sleep(0.3)
     return {"problem": problem}
 
 
-def run(orders: Json, answer: Answer) -> None:
-    answer((exchange(orders) if "peers" in orders else {}) | {"interfaces": interfaces()})
-    echo(orders) if "port" in orders else signal.pause()
+def run(args: Json, answer: Answer) -> None:
+    answer((exchange(args) if "peers" in args else {}) | {"interfaces": interfaces()})
+    echo(args) if "port" in args else signal.pause()

@@ -52,8 +52,8 @@ def cuda_burst(cuda: Any) -> Callable[[], None]:
     return burst
 
 
-def read_burst(orders: Json) -> Callable[[], None]:
-    descriptor = os.open(device_nodes(orders)[0], os.O_RDONLY)
+def read_burst(args: Json) -> Callable[[], None]:
+    descriptor = os.open(device_nodes(args)[0], os.O_RDONLY)
 
     def burst() -> None:
         os.posix_fadvise(descriptor, 0, 0, os.POSIX_FADV_DONTNEED)
@@ -63,10 +63,10 @@ def read_burst(orders: Json) -> Callable[[], None]:
     return burst
 
 
-def run(orders: Json, answer: Answer) -> None:
+def run(args: Json, answer: Answer) -> None:
     try:
-        by_cuda = orders["load"] == "cuda"
-        burst = cuda_burst(load_library("libcuda.so.1", orders["library_paths"])) if by_cuda else read_burst(orders)
+        by_cuda = args["load"] == "cuda"
+        burst = cuda_burst(load_library("libcuda.so.1", args["library_paths"])) if by_cuda else read_burst(args)
         for value in signals():
             answer({"signal": value})
             while value == signal() == "on":

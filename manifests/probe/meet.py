@@ -13,14 +13,14 @@ def listen(port: int) -> socket.socket:
     return socket.create_server(("", port), family=socket.AF_INET6 if both else socket.AF_INET, dualstack_ipv6=both)
 
 
-def run(orders: Json, answer: Answer) -> None:
-    is_first = not orders["peer"] or os.environ.get("JOB_COMPLETION_INDEX") == "0"  # a Job's pods get the same orders
-    listener = listen(orders["port"]) if is_first else None
+def run(args: Json, answer: Answer) -> None:
+    is_first = not args["peer"] or os.environ.get("JOB_COMPLETION_INDEX") == "0"  # a Job's pods get the same args
+    listener = listen(args["port"]) if is_first else None
     answer({"met": False})
-    nonce = orders["nonce"].encode()
+    nonce = args["nonce"].encode()
     while True:
         with contextlib.suppress(OSError):
-            link = listener.accept()[0] if listener else socket.create_connection((orders["peer"], orders["port"]), 1)
+            link = listener.accept()[0] if listener else socket.create_connection((args["peer"], args["port"]), 1)
             with link:
                 link.settimeout(30)
                 link.sendall(nonce)

@@ -13,14 +13,14 @@ WORDS = 400  # enough that no router finds it too short to hand to a prefill ins
 direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
 
 
-def counters(orders: Json) -> dict[str, dict[str, float]]:
+def counters(args: Json) -> dict[str, dict[str, float]]:
     """By pod and kind. A counter that the page lacks is left out."""
     found: dict[str, dict[str, float]] = {}
-    for pod, url in orders["pages"].items():
+    for pod, url in args["pages"].items():
         with direct.open(url, timeout=10) as reply:
             samples = re.findall(r"(?m)^([\w:]+)({.*})? +(\S+)", reply.read().decode(errors="replace"))
         found[pod] = {}
-        for kind, wanted in orders["counters"].items():
+        for kind, wanted in args["counters"].items():
             patterns = [entry.rstrip("}").partition("{")[::2] for entry in wanted]
             if each := [
                 float(v) for n, labels, v in samples if any(n == name and one in labels for name, one in patterns)
@@ -29,37 +29,37 @@ def counters(orders: Json) -> dict[str, dict[str, float]]:
     return found
 
 
-def complete(orders: Json) -> Json:
+def complete(args: Json) -> Json:
     prompt = " ".join(os.urandom(1).hex() for _ in range(WORDS))
-    body = {"model": orders["model"], "prompt": prompt, "max_tokens": orders["tokens"], "ignore_eos": True}
-    request = urllib.request.Request(orders["url"], json.dumps(body).encode(), {"Content-Type": "application/json"})
-    with direct.open(request, timeout=orders["patience"]) as reply:
+    body = {"model": args["model"], "prompt": prompt, "max_tokens": args["tokens"], "ignore_eos": True}
+    request = urllib.request.Request(args["url"], json.dumps(body).encode(), {"Content-Type": "application/json"})
+    with direct.open(request, timeout=args["retry_seconds"]) as reply:
         return dict(json.load(reply)["usage"])
 
 
-def measure(orders: Json) -> Json:
-    complete(orders)  # some engines make their counters with the first request
+def measure(args: Json) -> Json:
+    complete(args)  # some engines make their counters with the first request
     last: Json = {}
 
     def moving() -> str:
         nonlocal last
-        before = counters(orders)
-        time.sleep(orders["quiet"])
-        return "moving" * (before != (last := counters(orders)))
+        before = counters(args)
+        time.sleep(args["quiet"])
+        return "moving" * (before != (last := counters(args)))
 
-    if until(time.monotonic() + orders["seconds"], moving):
+    if until(time.monotonic() + args["seconds"], moving):
         return {"busy": True}
-    before, usage = last, complete(orders)
-    until(time.monotonic() + orders["seconds"], lambda: "unmoved" * (counters(orders) == before))
-    if until(time.monotonic() + orders["seconds"], moving):
+    before, usage = last, complete(args)
+    until(time.monotonic() + args["seconds"], lambda: "unmoved" * (counters(args) == before))
+    if until(time.monotonic() + args["seconds"], moving):
         return {"busy": True}
     rises = {pod: {kind: value - before[pod].get(kind, 0) for kind, value in own.items()} for pod, own in last.items()}
     return {"usage": usage, "rises": rises}
 
 
-def run(orders: Json, answer: Answer) -> None:
+def run(args: Json, answer: Answer) -> None:
     try:
-        answer(measure(orders))
+        answer(measure(args))
     except urllib.error.HTTPError as error:
         message = f"{error.url} answered {error.code}: {error.read(300)!r}"
         answer({"status": error.code, "url": error.url, "error": message})

@@ -44,8 +44,8 @@ def processes(folder: Path, mark: str) -> list[str]:
     return found
 
 
-def search(orders: Json) -> Json:
-    mark, queue, count = orders["seek"], deque([Path("/")]), 0
+def search(args: Json) -> Json:
+    mark, queue, count = args["seek"], deque([Path("/")]), 0
     found: Json = {"processes": [], "memory": [], "files": [], "sockets": []}
     while queue and count < MOST_ENTRIES:
         folder, entries = queue.popleft(), []
@@ -58,17 +58,17 @@ def search(orders: Json) -> Json:
         for entry in entries:
             if entry.name == f"{mark}.memory":
                 found["memory"].append(entry.path)
-            elif entry.name in (f"{mark}.file", *HOST_FILES) or any(uid in entry.name for uid in orders["pods"]):
+            elif entry.name in (f"{mark}.file", *HOST_FILES) or any(uid in entry.name for uid in args["pods"]):
                 found["files"].append(entry.path)
             with contextlib.suppress(OSError):
                 if entry.is_dir(follow_symlinks=False) and entry.path not in NOT_WALKED and len(folder.parts) < DEEPEST:
                     queue.append(Path(entry.path))
-    with contextlib.suppress(OSError), socket.create_connection(("127.0.0.1", orders["port"]), 2):
-        found["sockets"].append(f"127.0.0.1:{orders['port']}")
+    with contextlib.suppress(OSError), socket.create_connection(("127.0.0.1", args["port"]), 2):
+        found["sockets"].append(f"127.0.0.1:{args['port']}")
     return {"found": {kind: paths[:5] for kind, paths in found.items()}, "finished": not queue}
 
 
-def run(orders: Json, answer: Answer) -> None:
-    with plant(orders["plant"], orders["port"]) if "plant" in orders else contextlib.nullcontext():
-        answer(kernel() | (search(orders) if "seek" in orders else {}))
+def run(args: Json, answer: Answer) -> None:
+    with plant(args["plant"], args["port"]) if "plant" in args else contextlib.nullcontext():
+        answer(kernel() | (search(args) if "seek" in args else {}))
         signal.pause()

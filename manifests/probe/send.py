@@ -7,15 +7,13 @@ from . import Answer, Json, until
 from .traffic import ask
 
 
-def run(orders: Json, answer: Answer) -> None:
+def run(args: Json, answer: Answer) -> None:
     def unreachable() -> str:
         try:
-            socket.create_connection((orders["ip"], orders["port"]), 5).close()
+            socket.create_connection((args["ip"], args["port"]), 5).close()
         except OSError as error:
             return str(error)
         return ""
 
-    until(time.monotonic() + orders["seconds"], unreachable)
-    answer(
-        {"replies": [ask(orders, orders["host"], "/v1/chat/completions", **fields) for fields in orders["requests"]]}
-    )
+    until(time.monotonic() + args["seconds"], unreachable)
+    answer({"replies": [ask(args, args["host"], "/v1/chat/completions", **fields) for fields in args["requests"]]})

@@ -11,9 +11,9 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from . import Answer, Json, signal, signals
 
 
-def metrics(orders: Json, served: list[Json]) -> str:
+def metrics(args: Json, served: list[Json]) -> str:
     def series(name: str, value: object, **labels: str) -> str:
-        labels |= {"nonce": orders["nonce"], "server": socket.gethostname()}
+        labels |= {"nonce": args["nonce"], "server": socket.gethostname()}
         pairs = ",".join(f"{key}={json.dumps(text, ensure_ascii=False)}" for key, text in labels.items())
         return f"aiconform_{name}{{{pairs}}} {value}"
 
@@ -22,9 +22,9 @@ def metrics(orders: Json, served: list[Json]) -> str:
         "# TYPE aiconform_queue_depth gauge",
         series("queue_depth", signal() or 0),
         "# TYPE aiconform_requests_total counter",
-        *(series("requests_total", sum(r["model"] == m for r in served), model=m) for m in orders["models"]),
+        *(series("requests_total", sum(r["model"] == m for r in served), model=m) for m in args["models"]),
         "# TYPE aiconform_tokens histogram",
-        *(series("tokens_bucket", sum(n <= float(le) for n in tokens), le=le) for le in orders["buckets"]),
+        *(series("tokens_bucket", sum(n <= float(le) for n in tokens), le=le) for le in args["buckets"]),
         series("tokens_sum", sum(tokens)),
         series("tokens_count", len(tokens)),
     ]
@@ -48,7 +48,7 @@ class Server(ThreadingHTTPServer):
         self.socket.bind(self.server_address)
 
 
-def run(orders: Json, answer: Answer) -> None:
+def run(args: Json, answer: Answer) -> None:
     served: list[Json] = []
 
     class Handler(BaseHTTPRequestHandler):
@@ -65,8 +65,8 @@ def run(orders: Json, answer: Answer) -> None:
         def do_GET(self) -> None:  # a scrape, or a load balancer's health check
             if self.path == "/queue":
                 return self.reply(json.dumps({"depth": int(signal() or 0)}))
-            text = metrics(orders, list(served)) if "nonce" in orders else ""
-            text += load(orders["model"]) if "model" in orders else ""
+            text = metrics(args, list(served)) if "nonce" in args else ""
+            text += load(args["model"]) if "model" in args else ""
             self.reply(text, "text/plain; version=0.0.4; charset=utf-8")
 
         def body(self) -> bytes:
@@ -78,14 +78,14 @@ def run(orders: Json, answer: Answer) -> None:
 
         def do_POST(self) -> None:
             request = json.loads(self.body())
-            if "nonce" in orders:
+            if "nonce" in args:
                 served.append(request)
             choices = [{"index": 0, "message": {"role": "assistant", "content": "Hello."}, "finish_reason": "stop"}]
             completion = {"id": request["user"], "object": "chat.completion", "choices": choices}
-            self.reply(json.dumps(completion | {"backend": orders["name"], "run": orders["run"]}))
+            self.reply(json.dumps(completion | {"backend": args["name"], "run": args["run"]}))
 
-    server = Server(("", orders["port"]), Handler)
-    if not orders.keys() & {"nonce", "model"}:
+    server = Server(("", args["port"]), Handler)
+    if not args.keys() & {"nonce", "model"}:
         answer({})
         server.serve_forever()
     threading.Thread(target=server.serve_forever, daemon=True).start()

@@ -20,15 +20,15 @@ def by_nvml(nvml: Any, part: str) -> str:
     return f"{number.value // 1000}.{number.value % 1000 // 10}"
 
 
-def read(part: str, source: str, orders: Json) -> Json:
+def read(part: str, source: str, args: Json) -> Json:
     try:
         if source == "nvml":
-            return {"version": by_nvml(load_library("libnvidia-ml.so.1", orders["library_paths"]), part)}
+            return {"version": by_nvml(load_library("libnvidia-ml.so.1", args["library_paths"]), part)}
         return {"version": Path(source).read_text(errors="replace").strip()[:200]}
     except (OSError, AttributeError) as error:
         return {"error": str(error)}
 
 
-def run(orders: Json, answer: Answer) -> None:
-    answer({"versions": {part: read(part, source, orders) for part, source in orders["sources"].items()}})
+def run(args: Json, answer: Answer) -> None:
+    answer({"versions": {part: read(part, source, args) for part, source in args["sources"].items()}})
     signal.pause()

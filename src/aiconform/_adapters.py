@@ -8,13 +8,13 @@ from collections.abc import Callable, Sequence
 from aiconform.checks.preflight import Preflight, Readiness
 from aiconform.checks.registry import REQUIREMENTS, cluster_kinds, readiness
 from aiconform.checks.security import unauthorized_access
-from aiconform.checks.security.unauthorized_access import Attempt, Trick
+from aiconform.checks.security.unauthorized_access import BypassPlan, BypassPod
 from aiconform.config import Config
-from aiconform.errors import NotNeeded
+from aiconform.errors import Skip
 from aiconform.inventory import nodes
-from aiconform.inventory.pools import Mode, Pool
+from aiconform.inventory.pools import AllocationMode, NodeDevices
 from aiconform.kube.objects import Json
-from aiconform.probes.accelerator_pods import Holders
+from aiconform.probes.accelerator_pods import AcceleratorPods
 from aiconform.probes.pods import RUNTIME_CLASSES
 from aiconform.providers import registry
 from aiconform.runner.leases import Accelerators
@@ -33,48 +33,48 @@ def obstacle_at(node: Json, taints: list[str], config: Config) -> str | None:
     return unusable.detail if unusable else None
 
 
-def _start_attempts(holders: Holders, planned: list[tuple[Pool, Trick]]) -> list[Attempt]:
+def _start_attempts(holders: AcceleratorPods, planned: list[tuple[NodeDevices, BypassPlan]]) -> list[BypassPod]:
     if not planned:
-        raise NotNeeded("there is nothing to try for this accelerator")
-    return [Attempt(holders.probes, *plan, f"bystander-{number}").start() for number, plan in enumerate(planned)]
+        raise Skip("there is nothing to try for this accelerator")
+    return [BypassPod(holders.probes, *plan, f"bystander-{number}").start() for number, plan in enumerate(planned)]
 
 
-def with_variable(accelerators: Accelerators, holders: Holders) -> list[Attempt]:
-    pools = [pool for pool in accelerators.nodes_beside(holders.pool) if pool.accelerator.all_devices_env]
-    return _start_attempts(holders, [(pool, Trick(variable=True)) for pool in pools])
+def with_variable(accelerators: Accelerators, holders: AcceleratorPods) -> list[BypassPod]:
+    pools = [pool for pool in accelerators.sample_nodes(holders.pool) if pool.accelerator.all_devices_env]
+    return _start_attempts(holders, [(pool, BypassPlan(variable=True)) for pool in pools])
 
 
-def with_mount(accelerators: Accelerators, holders: Holders) -> list[Attempt]:
-    pools = [pool for pool in accelerators.nodes_beside(holders.pool) if pool.accelerator.all_devices_mount]
-    return _start_attempts(holders, [(pool, Trick(mount=True)) for pool in pools])
+def with_mount(accelerators: Accelerators, holders: AcceleratorPods) -> list[BypassPod]:
+    pools = [pool for pool in accelerators.sample_nodes(holders.pool) if pool.accelerator.all_devices_mount]
+    return _start_attempts(holders, [(pool, BypassPlan(mount=True)) for pool in pools])
 
 
-def under_each_runtime_class(accelerators: Accelerators, holders: Holders) -> list[Attempt]:
+def under_each_runtime_class(accelerators: Accelerators, holders: AcceleratorPods) -> list[BypassPod]:
     classes = holders.workspace.cluster.list(RUNTIME_CLASSES)
     planned = [
-        (pool, Trick(bool(pool.accelerator.all_devices_env), bool(pool.accelerator.all_devices_mount), name))
-        for pool in accelerators.nodes_beside(holders.pool)
+        (pool, BypassPlan(bool(pool.accelerator.all_devices_env), bool(pool.accelerator.all_devices_mount), name))
+        for pool in accelerators.sample_nodes(holders.pool)
         for name in unauthorized_access.classes_for(pool, classes)
     ]
     return _start_attempts(holders, planned)
 
 
-def bystanders_get_nothing(accelerators: Accelerators, attempts: list[Attempt], holders: Holders) -> None:
+def bystanders_get_nothing(accelerators: Accelerators, attempts: list[BypassPod], holders: AcceleratorPods) -> None:
     unauthorized_access.require_nothing(attempts)
-    accelerators.require_no_blind_spot(holders.pool.mode)
+    accelerators.require_all_nodes_testable(holders.pool.mode)
 
 
-def lease(self: Accelerators, mode: Mode, count: int | None) -> Holders:
+def lease(self: Accelerators, mode: AllocationMode, count: int | None) -> AcceleratorPods:
     return self.acquire(InMode(mode, count))
 
 
 def lease_any(
-    self: Accelerators, most: int, *, whole_node: bool = False, prefer: Callable[[Pool], bool] = bool
-) -> Holders:
+    self: Accelerators, most: int, *, whole_node: bool = False, prefer: Callable[[NodeDevices], bool] = bool
+) -> AcceleratorPods:
     return self.acquire(UpTo(most, whole_node, prefer))
 
 
-def lease_whole(self: Accelerators, candidates: Sequence[Pool]) -> Holders:
+def lease_whole(self: Accelerators, candidates: Sequence[NodeDevices]) -> AcceleratorPods:
     return self.acquire(AllOfOne(candidates))
 
 

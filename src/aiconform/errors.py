@@ -17,11 +17,11 @@ class Violation(Remediable, AssertionError):
     """The platform was observed to break the requirement. Nothing else gives `failed`."""
 
 
-class Seen(Violation):
+class ObservedViolation(Violation):
     """It was seen outright, so nothing that went wrong around the scenario excuses it."""
 
 
-class Absent(Violation):
+class CapabilityAbsent(Violation):
     """The capability is not there: `failed` for a MUST, otherwise `not-offered`."""
 
 
@@ -47,17 +47,17 @@ class NoController(Inconclusive):
         super().__init__(f"the API of {product} is installed, but no controller is behind it: {sign}", remedy=remedy)
 
 
-class NotNeeded(Exception):
+class Skip(Exception):
     """The scenario is about something that the cluster need not have."""
 
 
-class NotShown(NotNeeded):
+class SkipWithFinding(Skip):
     """The suite has no means to show this here. The scenario is skipped, and the report says so as a finding."""
 
 
 def require(holds: object, otherwise: str, *, remedy: str = "") -> None:
     if not holds:
-        raise Seen(otherwise, remedy=remedy)
+        raise ObservedViolation(otherwise, remedy=remedy)
 
 
 def remedy_of(error: BaseException) -> str:

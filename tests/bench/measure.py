@@ -61,7 +61,7 @@ def _memory(pid):
 class Bench:
     def __init__(self, lab, folder):
         self.lab, self.folder = lab, folder
-        self.cluster = Cluster.connect(Path(lab.status("kubeconfig")), patience=60)
+        self.cluster = Cluster.connect(Path(lab.status("kubeconfig")), retry_seconds=60)
         lab.kubectl("create", "serviceaccount", "bench")
         lab.kubectl(
             "create", "clusterrolebinding", "bench", "--clusterrole=cluster-admin", "--serviceaccount=default:bench"

@@ -4,7 +4,7 @@ import itertools
 import math
 from collections import defaultdict
 
-from aiconform.kube.conditions import scheduler_refusal
+from aiconform.kube.conditions import unschedulable_message
 from aiconform.kube.objects import name_of
 from aiconform.probes.pods import SIGNAL
 from tests.fake_cluster import objects
@@ -53,7 +53,7 @@ class NodeAutoscaler:
     def __call__(self):
         for pod in self.fake.scheduler.pending():
             is_ours = pod["spec"].get("nodeSelector", {}).get(objects.POOL_LABEL) == self.POOL
-            if self.grows and is_ours and scheduler_refusal(pod) and pod["metadata"]["uid"] not in self._served:
+            if self.grows and is_ours and unschedulable_message(pod) and pod["metadata"]["uid"] not in self._served:
                 self._served.add(pod["metadata"]["uid"])
                 self.fake.clock.after(3, lambda: self.on_growth(self.add("new")))
         now = self.fake.clock.now

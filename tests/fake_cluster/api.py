@@ -9,8 +9,8 @@ from collections import defaultdict
 from dataclasses import dataclass
 
 from aiconform.kube.client import ApiError, Cluster
-from aiconform.kube.informer import Mirror
-from aiconform.kube.outages import Troubles
+from aiconform.kube.informer import Informer
+from aiconform.kube.outages import Outages
 from tests.fake_cluster import objects
 from tests.fake_cluster.selectors import matches_fields, matches_labels
 
@@ -64,12 +64,12 @@ def merge_patch(target, patch):
 class FakeCluster(Cluster):
     """Beside the client's methods, it has those with which a test reads and changes the stored objects in place."""
 
-    def __init__(self, clock, patience=10):
+    def __init__(self, clock, retry_seconds=10):
         self.clock = clock
-        self.patience = patience
+        self.retry_seconds = retry_seconds
         self.context = "fake"
         self.server = "https://fake.invalid"
-        self.troubles = Troubles()
+        self.outages = Outages()
         self._away_at = -math.inf
         self._outage = None
 
@@ -260,7 +260,7 @@ class FakeCluster(Cluster):
         return obj
 
 
-class PodCache(Mirror):
+class PodCache(Informer):
     """The real cache, fed from the fake cluster on its clock and not by a watch in a thread."""
 
     def __init__(self, cluster, collection, selector):
@@ -282,9 +282,9 @@ class PodCache(Mirror):
 
     def _deliver(self, pod, *, is_gone):
         if lag := self._cluster.cache_lag:
-            self._cluster.clock.after(lag, lambda: self.note(pod, is_gone=is_gone))
+            self._cluster.clock.after(lag, lambda: self.store(pod, is_gone=is_gone))
         else:
-            self.note(pod, is_gone=is_gone)
+            self.store(pod, is_gone=is_gone)
 
-    def pause(self, seconds):
+    def wait_for_change(self, seconds):
         self._cluster.clock.sleep(seconds)

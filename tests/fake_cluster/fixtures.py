@@ -18,7 +18,7 @@ def clock(monkeypatch):
 
 @pytest.fixture
 def fake(clock, monkeypatch, tmp_path):
-    monkeypatch.setattr(workspace, "Mirror", PodCache)
+    monkeypatch.setattr(workspace, "Informer", PodCache)
     monkeypatch.setattr(Entry, "save", lambda entry, path: None)  # nothing reads it, and it is a third of the time
     (folder := tmp_path / "fake-run").mkdir()
     return Fake(clock, folder)

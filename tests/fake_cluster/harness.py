@@ -14,13 +14,13 @@ from pytest_bdd.steps import step_function_context_registry
 
 from aiconform.config import Config
 from aiconform.documents import overlay
-from aiconform.errors import Inconclusive, NotNeeded, Seen, UsageError, Violation
+from aiconform.errors import Inconclusive, ObservedViolation, Skip, UsageError, Violation
 from aiconform.framework import diagnostics
 from aiconform.framework.journal import Journal
 from aiconform.framework.workspace import Workspace
 from aiconform.report.model import Outcome, Scenario
 from aiconform.runner.context import Run
-from aiconform.runner.plugin import meaning
+from aiconform.runner.plugin import outcome_of
 from aiconform.suite import FEATURES
 from tests.fake_cluster import objects
 from tests.fake_cluster.api import FakeCluster
@@ -215,8 +215,8 @@ class Fake:
             # Any other exception is a bug in the suite or in the test, and is left to fail the test.
             try:
                 steps(call, journal)
-            except (Violation, Inconclusive, NotNeeded, UsageError) as error:
-                is_excusable = isinstance(error, Violation) and not isinstance(error, Seen)
-                final = diagnostics.excused(workspace, error) if is_excusable else error
-                return Verdict(*meaning(final), final, journal)
+            except (Violation, Inconclusive, Skip, UsageError) as error:
+                is_excusable = isinstance(error, Violation) and not isinstance(error, ObservedViolation)
+                final = diagnostics.inconclusive_if_disrupted(workspace, error) if is_excusable else error
+                return Verdict(*outcome_of(final), final, journal)
             return Verdict(Outcome.PASSED, "", None, journal)

@@ -37,7 +37,7 @@ class Container:
         return command[-2] if command[-4:-2] == ["-m", "probe"] else None
 
     @property
-    def orders(self):
+    def args(self):
         return json.loads(self.spec["command"][-1])
 
 
@@ -147,9 +147,9 @@ class Kubelet:
             return text
         if not container.verb or (answer := self.programs[container.verb](container)) is None:
             return ""
-        if "device_paths" in container.orders:
-            answer = {"nodes": self._device_nodes(container)} | answer
-        return f"aiconform {container.orders['run']} {json.dumps(answer)}\n"
+        if "device_paths" in container.args:
+            answer = {"device_files": self._device_nodes(container)} | answer
+        return f"aiconform {container.args['run']} {json.dumps(answer)}\n"
 
     def _device_nodes(self, container):
         """A partition has no device file of its own: it is opened through its parent's."""

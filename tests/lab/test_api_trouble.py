@@ -63,7 +63,7 @@ def test_a_lost_create_that_used_up_the_quota_is_still_found(lab, tmp_path):
     eventually(lambda: "used" in lab.kubectl("get", "quota", "one", "-n", "tight", "-o", "json"))
     fates = [LOSE_REPLY]
     with proxy(lab, tmp_path, lambda _: fates.pop() if fates else None) as (kubeconfig, requests):
-        made = Cluster.connect(kubeconfig, patience=10).create(
+        made = Cluster.connect(kubeconfig, retry_seconds=10).create(
             "/api/v1/namespaces/tight/secrets", {"metadata": {"name": "a"}}
         )
     assert list(dict.fromkeys(request.status for request in requests)) == [201, 403, 200]

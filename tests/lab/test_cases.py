@@ -22,7 +22,7 @@ REQUIREMENT = "accelerator_metrics"
 NODE = "node-2"
 NODE_PATH = f"/api/v1/nodes/{NODE}"
 DRA = "resource.k8s.io/v1"
-# The built-in profile and exporters alone. There is no GPU to load, and a page that never changes needs no patience.
+# The built-in profile and exporters alone. There is no GPU to load, and a page that never changes needs no waiting.
 CONFIG = {"accelerators": [{"name": "nvidia", "load": "none"}], "exporters": [], "timeouts": {"metric": 2, "grace": 1}}
 SERVER = """
 import http.server, os, ssl

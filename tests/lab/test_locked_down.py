@@ -8,13 +8,13 @@ import threading
 
 import pytest
 
-from aiconform.checks.security.unauthorized_access import Attempt, Trick
+from aiconform.checks.security.unauthorized_access import BypassPlan, BypassPod
 from aiconform.config import Config
 from aiconform.documents import overlay
 from aiconform.framework.journal import Journal
-from aiconform.framework.namespace import Refused
+from aiconform.framework.namespace import AdmissionDenied
 from aiconform.framework.workspace import Workspace
-from aiconform.inventory.pools import Pool
+from aiconform.inventory.pools import NodeDevices
 from aiconform.kube.limits import container_lists
 from aiconform.probes.pods import Probes
 from aiconform.report.model import Scenario
@@ -90,9 +90,9 @@ def start(probes, name):
 
 def test_a_default_runtime_class_does_not_stand_in_for_the_classless_pod_that_a_tenant_could_start(lab, tmp_path):
     probes = probes_in(lab, tmp_path, "classless", probe={"defaultRuntimeClass": "sim"})
-    pool = Pool(mode="DRA", accelerator=lab.settings()["accelerators"][0], node="node-1", request="any")
+    pool = NodeDevices(mode="DRA", accelerator=lab.settings()["accelerators"][0], node="node-1", request="any")
     assert start(probes, "other")["spec"]["runtimeClassName"] == "sim"
-    assert "runtimeClassName" not in Attempt(probes, pool, Trick(variable=True), "bystander").start().pod["spec"]
+    assert "runtimeClassName" not in BypassPod(probes, pool, BypassPlan(variable=True), "bystander").start().pod["spec"]
     lab.kubectl("delete", "namespace", "classless", "--wait=false")
 
 
@@ -104,7 +104,7 @@ def test_a_full_quota_is_waited_for_and_one_that_can_never_fit_is_not(lab, tmp_p
     assert start(probes, "second")["metadata"]["name"] == "s-second"
     assert not probes.workspace.cluster.find(first)
 
-    with pytest.raises(Refused, match="exceeded quota"):
+    with pytest.raises(AdmissionDenied, match="exceeded quota"):
         start(probes_in(lab, tmp_path, "no-pod", quota | {"spec": {"hard": {"pods": "0"}}}), "any")
     lab.kubectl("delete", "namespace", "one-pod", "no-pod", "--wait=false")
 
@@ -128,5 +128,5 @@ def test_a_pod_of_three_probes_is_admitted_under_a_limit_range(lab, tmp_path, nu
     probes = probes_in(lab, tmp_path, f"range-{number}", limits)
     pod = probes.pod("three", [probes.container(name, "inspect", {}) for name in "abc"])
     assert lab.run_kubectl("create", "-n", f"range-{number}", "-f-", input=json.dumps(pod)).returncode
-    assert probes.workspace.try_out(pod) is None
+    assert probes.workspace.dry_run_denial(pod) is None
     lab.kubectl("delete", "namespace", f"range-{number}", "--wait=false")

@@ -13,7 +13,7 @@ from aiconform.config import Config
 from aiconform.documents import overlay
 from aiconform.errors import Inconclusive, NoController
 from aiconform.framework.journal import Journal
-from aiconform.framework.namespace import Refused
+from aiconform.framework.namespace import AdmissionDenied
 from aiconform.framework.workspace import Workspace
 from aiconform.kube.wait import NotYet
 from aiconform.probes.pods import Probes
@@ -120,7 +120,7 @@ def test_kueues_objects(workspace_with, monkeypatch, version):
 def test_a_schedulers_objects(workspace_with, provider, kinds):
     scheduler = provider(workspace_with())
     scheduler.prepare()
-    scheduler.enrol("gang", 2)
+    scheduler.create_pod_group("gang", 2)
     assert created(scheduler.workspace) == kinds
 
 
@@ -136,7 +136,7 @@ def test_an_operators_good_and_bad_resources_both_pass_the_schema(workspace_with
         resources.append(operator.tf_job("tf", spec, 2))
     if provider is operators.Katib:  # its schema takes anything, so the Job inside is tried by itself
         resources.append(resources[0]["spec"]["trialTemplate"]["trialSpec"] | {"metadata": {"name": "trial"}})
-    assert [workspace.try_out(resource) for resource in resources] == [None] * len(resources)
+    assert [workspace.dry_run_denial(resource) for resource in resources] == [None] * len(resources)
 
 
 def test_a_job_that_something_has_queued_is_not_the_operators_failure(workspace_with):
@@ -148,13 +148,13 @@ def test_a_job_that_something_has_queued_is_not_the_operators_failure(workspace_
         raise NotYet("it has no pod")
 
     with pytest.raises(Inconclusive, match="something suspended"):
-        reconcile.expect(Probes(workspace), job, "a pod", never, "it does nothing")
+        reconcile.wait_reconciled(Probes(workspace), job, "a pod", never, "it does nothing")
 
 
 def test_a_misspelt_field_would_be_refused(workspace_with):
     workspace = workspace_with()
     resource = operators.KubeRay(workspace).resource("typo", pod_spec(workspace))
-    with pytest.raises(Refused, match=r"unknown field .*rayStartParam"):
+    with pytest.raises(AdmissionDenied, match=r"unknown field .*rayStartParam"):
         workspace.create(overlay(resource, {"spec": {"headGroupSpec": {"rayStartParam": {}}}}))
 
 
@@ -197,7 +197,7 @@ def test_cleanup_removes_what_those_left_outside_their_namespaces_and_nothing_el
     assert f"Would remove Queue.scheduling.volcano.sh aiconform-crds-{workspace.prefix}-queue" in listed
     assert "in namespace default" in listed
     invoke(*options, check=True)
-    assert cleanup.strays(workspace.cluster, "crds", []) == ([], [])
+    assert cleanup.objects_outside_namespaces(workspace.cluster, "crds", []) == ([], [])
     eventually(lambda: not workspace.cluster.find(path))
     assert lab.kubectl("get", "queues.scheduling.volcano.sh", "-o", "name").split() == [
         "queue.scheduling.volcano.sh/theirs"
@@ -231,7 +231,7 @@ def test_each_product_is_found_with_no_config_and_said_to_have_no_controller(lab
         *("Prometheus Operator", "Google's managed Prometheus", "Azure's managed Prometheus")
     ]
     assert "<error" not in (result.folder / "ai_service_metrics/junit.xml").read_text()
-    assert cleanup.strays(workspace_with().cluster, result.report["runId"], []) == ([], [])
+    assert cleanup.objects_outside_namespaces(workspace_with().cluster, result.report["runId"], []) == ([], [])
 
 
 @pytest.fixture
@@ -282,5 +282,5 @@ def test_karpenters_delay_and_its_refusal_of_our_node_are_read(karpenter):
     cluster.create(
         "/api/v1/namespaces/default/events", event | {"reason": "InsufficientCapacityError", "message": "full"}
     )
-    assert karpenter.excuse(["Nominated: Pod should schedule on: nodeclaim/gpus-abc"], False) == "full"
-    assert karpenter.excuse(["Nominated: Pod should schedule on: nodeclaim/gpus-xyz"], False) is None
+    assert karpenter.capacity_error(["Nominated: Pod should schedule on: nodeclaim/gpus-abc"], False) == "full"
+    assert karpenter.capacity_error(["Nominated: Pod should schedule on: nodeclaim/gpus-xyz"], False) is None

@@ -198,7 +198,7 @@ def who(cluster):
 def who_we_are(scratch):
     """Return the user that the server sees under $KUBECONFIG, or None for an error."""
     try:
-        Cluster.connect(None, patience=0, scratch=scratch)
-        return who(Cluster.connect(None, patience=0, scratch=scratch))  # as a worker, from what the first one kept
+        Cluster.connect(None, retry_seconds=0, scratch=scratch)
+        return who(Cluster.connect(None, retry_seconds=0, scratch=scratch))  # as a worker, from what the first one kept
     except (UsageError, Inconclusive):
         return None

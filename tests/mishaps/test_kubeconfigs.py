@@ -93,7 +93,7 @@ def test_a_token_that_expires_under_the_workers(world, server, tmp_path, monkeyp
     server.users["Bearer brief"] = ONE
     statuses = [{"token": "brief"}, {"token": world.two if is_renewed else "brief"}]
     lay_out(replying(world, tmp_path, *statuses), tmp_path, monkeypatch)
-    workers = [Cluster.connect(None, patience=0, scratch=tmp_path) for _ in range(2)]
+    workers = [Cluster.connect(None, retry_seconds=0, scratch=tmp_path) for _ in range(2)]
     assert [who(worker)["username"] for worker in workers] == [ONE, ONE]
     del server.users["Bearer brief"]
     if is_renewed:
@@ -106,12 +106,12 @@ def test_a_token_that_expires_under_the_workers(world, server, tmp_path, monkeyp
 def test_a_missing_plugin_gives_its_install_hint(world, tmp_path, monkeypatch):
     lay_out({"k": world.config(world.plugin({}, command="absent", installHint="Get\nit."))}, tmp_path, monkeypatch)
     with pytest.raises(UsageError, match=r"cannot run the plugin absent: No such file or directory\. Get it\."):
-        Cluster.connect(None, patience=0).version()
+        Cluster.connect(None, retry_seconds=0).version()
 
 
 def test_a_rotated_token_file_is_read_again(world, tmp_path, monkeypatch):
     lay_out({"k": world.config({"tokenFile": "t"}), "t": world.one}, tmp_path, monkeypatch)
-    assert who(cluster := Cluster.connect(None, patience=0))["username"] == ONE
+    assert who(cluster := Cluster.connect(None, retry_seconds=0))["username"] == ONE
     (tmp_path / "t").write_text(world.two)
     assert who(cluster)["username"] == TWO
 
@@ -127,7 +127,7 @@ def test_a_plugin_is_asked_once_for_all_workers_and_again_when_its_answer_expire
     pair = {"clientCertificateData": world.pem("admin.crt"), "clientKeyData": world.pem("admin.key")}
     expiring = pair | {"expirationTimestamp": "2999-01-01T00:00:00Z"}
     lay_out(replying(world, tmp_path, expiring, {"token": world.two}), tmp_path, monkeypatch)
-    workers = [Cluster.connect(None, patience=0, scratch=tmp_path) for _ in range(2)]
+    workers = [Cluster.connect(None, retry_seconds=0, scratch=tmp_path) for _ in range(2)]
     assert [who(worker)["username"] for worker in workers] == [ADMIN, ADMIN]
     monkeypatch.setattr(credentials, "datetime", SimpleNamespace(now=lambda zone: datetime(3000, 1, 1, tzinfo=zone)))
     assert [who(worker)["username"] for worker in workers] == [TWO, TWO]
@@ -135,11 +135,11 @@ def test_a_plugin_is_asked_once_for_all_workers_and_again_when_its_answer_expire
 
 def test_a_plugin_is_asked_again_when_the_server_refuses_its_token(world, tmp_path, monkeypatch):
     lay_out(replying(world, tmp_path, {"token": "revoked"}, {"token": world.one}), tmp_path, monkeypatch)
-    assert who(Cluster.connect(None, patience=0, scratch=tmp_path))["username"] == ONE
+    assert who(Cluster.connect(None, retry_seconds=0, scratch=tmp_path))["username"] == ONE
 
 
 def test_switching_the_context_does_not_move_a_run(world, tmp_path, monkeypatch):
     lay_out({"k": world.config({"token": world.one})}, tmp_path, monkeypatch)
-    Cluster.connect(None, patience=0, scratch=tmp_path)
+    Cluster.connect(None, retry_seconds=0, scratch=tmp_path)
     lay_out({"k": world.config(name="other")}, tmp_path, monkeypatch)
-    assert who(Cluster.connect(None, patience=0, scratch=tmp_path))["username"] == ONE
+    assert who(Cluster.connect(None, retry_seconds=0, scratch=tmp_path))["username"] == ONE

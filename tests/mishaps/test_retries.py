@@ -9,7 +9,7 @@ from aiconform.config import Config
 from aiconform.errors import Inconclusive
 from aiconform.framework.labels import RUN_LABEL
 from aiconform.kube.client import ApiError, Cluster
-from aiconform.kube.informer import TRUSTED_SECONDS, Mirror
+from aiconform.kube.informer import TRUSTED_SECONDS, Informer
 from aiconform.runner import cleanup
 from tests.mishaps.server import DROP, LOSE_REPLY, NAMESPACES, Watch
 
@@ -19,7 +19,7 @@ PODS = f"{NAMESPACES}/default/pods"
 
 @pytest.fixture
 def cluster(kubeconfig, clock):
-    return Cluster.connect(kubeconfig, patience=PATIENCE)
+    return Cluster.connect(kubeconfig, retry_seconds=PATIENCE)
 
 
 def script(server, *fates):
@@ -33,7 +33,7 @@ def test_a_passing_failure_is_retried_and_remembered(server, cluster, fate):
     script(server, fate, fate)
     assert cluster.get("/version") == {"gitVersion": "v1.34.0"}
     assert len(server.requests) == 3
-    assert cluster.troubles.last().what.startswith("GET /version failed")
+    assert cluster.outages.last().what.startswith("GET /version failed")
 
 
 @pytest.mark.parametrize("status", [400, 401, 403, 422])
@@ -41,7 +41,7 @@ def test_a_refusal_is_not_retried(server, cluster, status):
     script(server, status)
     with pytest.raises(ApiError, match=f"HTTP {status}"):
         cluster.get("/version")
-    assert cluster.troubles.last().what == ""
+    assert cluster.outages.last().what == ""
 
 
 def test_a_server_that_has_just_restarted_may_refuse_everyone_at_first(server, cluster):
@@ -60,7 +60,7 @@ def test_a_long_outage_is_waited_out_once_and_not_for_each_request(server, clust
         with pytest.raises(ApiError):
             cluster.get("/version")
     assert PATIENCE / 2 < clock.elapsed <= PATIENCE
-    script(server, None, 503)  # once it is back, requests are patient again
+    script(server, None, 503)  # once it is back, requests are wait_for_quota again
     assert cluster.get("/api") == cluster.get("/api") == {}
 
 
@@ -76,7 +76,7 @@ def follow(server):
     def start(cluster, answer):
         clusters.append(cluster)
         server.decide = lambda request: answer if "watch" in request.query else None
-        return Mirror(cluster, PODS, RUN_LABEL).start()
+        return Informer(cluster, PODS, RUN_LABEL).start()
 
     yield start
     for cluster in clusters:  # only a 403 ends a cache's thread
@@ -96,7 +96,7 @@ def test_a_watch_that_hangs_hides_a_change_only_briefly(server, follow, kubeconf
     assert TRUSTED_SECONDS <= 5
     monkeypatch.setattr("aiconform.kube.informer.TRUSTED_SECONDS", 3600)
     server.objects[f"{PODS}/a"] = pod(1)
-    cluster = Cluster.connect(kubeconfig, patience=0)
+    cluster = Cluster.connect(kubeconfig, retry_seconds=0)
     cache = follow(cluster, Watch([{"type": "ADDED", "object": pod(2)}], hangs=True))
     until(lambda: cache.find(pod(1)) == pod(2))  # which only the watch has told of
     server.objects[f"{PODS}/a"] = pod(3, nodeName="n")
@@ -134,5 +134,5 @@ def test_a_namespace_that_will_not_go_is_named_with_the_cause(server, cluster, c
     }
     server.decide = lambda request: (200, {}) if request.method == "DELETE" else None
     with pytest.raises(Inconclusive, match=rf"still terminating: stuck \({message}\)"):
-        cleanup.sweep_run(cluster, "r", 20, Config())
+        cleanup.clean_up_run(cluster, "r", 20, Config())
     assert (clock.elapsed >= 20) == is_waited_for

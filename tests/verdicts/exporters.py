@@ -31,9 +31,9 @@ class Network:
         fake.kubelet.programs["load"] = lambda container: {"signal": _signal(container.pod)}
 
     def _fetch(self, container):
-        orders = container.orders
-        self.asked |= set(orders["urls"].values())
-        return {key: self._reply(url, orders["keep"]) for key, url in orders["urls"].items()}
+        args = container.args
+        self.asked |= set(args["urls"].values())
+        return {key: self._reply(url, args["keep"]) for key, url in args["urls"].items()}
 
     def _reply(self, url, keep):
         served = self.served.get(url, REFUSED)

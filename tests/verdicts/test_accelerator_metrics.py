@@ -8,7 +8,7 @@ import pytest
 from aiconform.checks.observability.exporters import Exporters
 from aiconform.checks.preflight import Preflight
 from aiconform.checks.registry import readiness
-from aiconform.framework.workspace import Onlooker
+from aiconform.framework.workspace import ReadOnlyWorkspace
 from aiconform.probes.pods import Probes
 from aiconform.report.model import Outcome
 from steps import accelerator_metrics as steps
@@ -59,7 +59,7 @@ def doctor(fake):
     found = []
 
     def examine(workspace):
-        onlooker = Onlooker(workspace.cluster, workspace.config, "doctor", "doctor", workspace.journal)
+        onlooker = ReadOnlyWorkspace(workspace.cluster, workspace.config, "doctor", "doctor", workspace.journal)
         found.append(readiness(Preflight(onlooker), REQUIREMENT))
 
     fake.judge(examine)

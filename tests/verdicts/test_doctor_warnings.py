@@ -5,7 +5,7 @@ import pytest
 from aiconform.checks.preflight import Preflight
 from aiconform.checks.registry import readiness
 from aiconform.framework.journal import Journal
-from aiconform.framework.workspace import Onlooker
+from aiconform.framework.workspace import ReadOnlyWorkspace
 from aiconform.providers.nvidia import ACCEPT_VARIABLE
 from aiconform.report.model import Scenario
 from tests.fake_cluster import objects
@@ -14,7 +14,9 @@ from tests.fake_cluster import objects
 def examine(fake, requirement="secure_accelerator_access"):
     journal = Journal(fake.run.folder / "doctor", Scenario(name="doctor"))
     journal.begin_step("look")
-    return readiness(Preflight(Onlooker(fake.cluster, fake.run.config, "doctor", "doctor", journal)), requirement)
+    return readiness(
+        Preflight(ReadOnlyWorkspace(fake.cluster, fake.run.config, "doctor", "doctor", journal)), requirement
+    )
 
 
 def add_policy(fake, spec):

@@ -2,7 +2,7 @@
 
 import pytest
 
-from aiconform.errors import Absent, NotShown
+from aiconform.errors import CapabilityAbsent, SkipWithFinding
 
 REQUIREMENT = "driver_runtime_management"
 DRIVER = {"nvidia.com/cuda.driver-version.full": "580.95.05"}
@@ -26,7 +26,7 @@ def test_a_runtime_that_no_node_names_is_a_finding(fake):
     sees(fake, "580.95.05")
     fake.scenario(REQUIREMENT, "its driver version").assert_passed(r"2 node\(s\): annotation cloud.google.com")
     runtime = fake.scenario(REQUIREMENT, "its runtime version").assert_skipped("no nvidia node advertises a runtime")
-    assert isinstance(runtime.error, NotShown)
+    assert isinstance(runtime.error, SkipWithFinding)
     fake.scenario(REQUIREMENT, "a container sees").assert_passed("sees driver 580.95.05")
 
 
@@ -51,7 +51,7 @@ def test_a_driver_that_no_node_names_fails(fake):
 def test_a_word_is_no_version(fake):
     fake.add_node("gpu-1", gpus=1, labels=dict.fromkeys(DRIVER, "latest"))
     verdict = fake.scenario(REQUIREMENT, "its driver version").assert_failed("no accelerator node advertises")
-    assert isinstance(verdict.error, Absent)
+    assert isinstance(verdict.error, CapabilityAbsent)
 
 
 @pytest.mark.parametrize("advertised", ["580.95.05", "580.95.5", "580.95"])

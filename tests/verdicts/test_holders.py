@@ -92,7 +92,7 @@ def test_a_holder_that_does_not_start_for_another_reason_is_inconclusive(fake, s
 
 
 def test_an_answer_from_another_run_is_not_taken(fake):
-    fake.kubelet.output = lambda container: 'aiconform ffffffff {"nodes": []}\n'
+    fake.kubelet.output = lambda container: 'aiconform ffffffff {"device_files": []}\n'
     opens(fake).assert_inconclusive("has not answered")
 
 

@@ -2,12 +2,12 @@
 
 import pytest
 
-from aiconform.inventory.pools import Mode
+from aiconform.inventory.pools import AllocationMode
 from aiconform.runner.needs import InMode
 from tests.fake_cluster import POOL_LABEL, nvidia
 
-PLUGIN = Mode.PLUGIN
-DRA = Mode.DRA
+PLUGIN = AllocationMode.PLUGIN
+DRA = AllocationMode.DRA
 
 
 def lease(fake, *requests):

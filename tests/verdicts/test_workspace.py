@@ -2,9 +2,9 @@
 
 import pytest
 
-from aiconform.errors import Seen, Violation
+from aiconform.errors import ObservedViolation, Violation
 from aiconform.framework.labels import RUN_LABEL
-from aiconform.inventory.pools import Mode
+from aiconform.inventory.pools import AllocationMode
 from aiconform.kube.objects import name_of
 from aiconform.kube.wait import NotYet
 from aiconform.runner.needs import InMode
@@ -13,10 +13,10 @@ from tests.fake_cluster import Denied, objects
 QUEUES = "queues.example.com/v1"
 
 
-def start_pods(accelerators, mode=Mode.PLUGIN):
+def start_pods(accelerators, mode=AllocationMode.PLUGIN):
     holders = accelerators.acquire(InMode(mode, 3))
     for holder in [holders.start(name) for name in ("first", "second", "third")]:
-        holders.control(holder)
+        holders.require_working(holder)
 
 
 def names(fake, kind):
@@ -37,7 +37,7 @@ def test_a_scenario_labels_what_it_creates_and_ends_once_its_devices_are_free(fa
     fake.add_node("gpu-2", dra_gpus=3)
     fake.cluster.termination_seconds = 8
     before = len(fake.cluster.created)
-    verdict = fake.judge(lambda accelerators: start_pods(accelerators, Mode.DRA)).assert_passed()
+    verdict = fake.judge(lambda accelerators: start_pods(accelerators, AllocationMode.DRA)).assert_passed()
     made = [obj for obj in fake.cluster.created[before:] if obj["kind"] != "ServiceAccount"]
     assert {obj["metadata"]["labels"].get(RUN_LABEL) for obj in made} == {fake.run.id}
     assert (names(fake, "Pod"), names(fake, "ResourceClaim"), verdict.journal.entry.notices) == ([], [], [])
@@ -184,7 +184,7 @@ def test_a_disturbance_excuses_what_did_not_happen(fake, disturb, cause):
 
 
 def test_a_disturbance_does_not_excuse_what_was_seen(fake):
-    fail_after(fake, remove_node, Seen("it leaked")).assert_failed("^it leaked$")
+    fail_after(fake, remove_node, ObservedViolation("it leaked")).assert_failed("^it leaked$")
 
 
 def test_a_disturbance_of_another_node_excuses_nothing(fake):

@@ -64,7 +64,7 @@ def node_pool(inventories: Sequence[Inventory]) -> Advice:
     labels = pool.node_labels if pool else {}
     label = next((key for key in POOL_LABELS if key in labels), "example.com/pool")
     request = {"resource": pool.request if pool else "nvidia.com/gpu"}
-    if pool and pool.mode is pools.Mode.DRA:
+    if pool and pool.mode is pools.AllocationMode.DRA:
         request = {"deviceClass": pool.request}
     why = "The pool that a run may grow by one node, which costs money, and the node label that names it."
     return Advice(why, {"clusterAutoscaling": {"label": label, "pool": labels.get(label, "gpus"), **request}})

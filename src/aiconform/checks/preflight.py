@@ -9,15 +9,15 @@ from aiconform.checks import advice
 from aiconform.checks.advice import Advice
 from aiconform.config import Config
 from aiconform.errors import Inconclusive, Violation
-from aiconform.framework.workspace import Onlooker
+from aiconform.framework.workspace import ReadOnlyWorkspace
 from aiconform.inventory import nodes, pools
 from aiconform.inventory.nodes import Cause
-from aiconform.inventory.pools import Inventory, Mode, Pool
+from aiconform.inventory.pools import AllocationMode, Inventory, NodeDevices
 from aiconform.kube.client import Cluster
-from aiconform.providers.base import Found
+from aiconform.providers.base import Installation
 from aiconform.providers.nvidia import LikelyLeak
 
-FindProducts = Callable[[Cluster, Config], Sequence[Found[Any]]]
+FindProducts = Callable[[Cluster, Config], Sequence[Installation[Any]]]
 
 
 @dataclass
@@ -35,21 +35,21 @@ class Readiness:
 class Preflight:
     """A read-only view of the cluster, with the questions that several requirements ask of it."""
 
-    def __init__(self, workspace: Onlooker) -> None:
+    def __init__(self, workspace: ReadOnlyWorkspace) -> None:
         self.workspace, self.cluster, self.config = workspace, workspace.cluster, workspace.config
         self.inventory = functools.cache(functools.partial(pools.detect, self.cluster, self.config))
 
     def inventories(self) -> list[Inventory]:
-        return list(map(self.inventory, Mode))
+        return list(map(self.inventory, AllocationMode))
 
-    def usable_pools(self, result: Readiness, *modes: Mode, everywhere: bool = False) -> list[Pool]:
+    def usable_pools(self, result: Readiness, *modes: AllocationMode, everywhere: bool = False) -> list[NodeDevices]:
         """With `everywhere`, a node that a taint keeps the suite off is in the way even if others are not."""
         found = list(map(self.inventory, modes))
         free = [pool for inventory in found for pool in inventory.pools if pool.free]
         unusable = list(dict.fromkeys(entry for inventory in found for entry in inventory.unusable_nodes))
         tainted = [entry for entry in unusable if everywhere and entry.cause is Cause.UNTOLERATED_TAINT]
         if blocking := tainted if free else unusable:
-            result.advice += advice.tolerations(nodes.every(self.cluster), found)
+            result.advice += advice.tolerations(nodes.list_nodes(self.cluster), found)
             raise Inconclusive("; ".join(map(str, blocking[:3])))
         if not any(inventory.pools for inventory in found):
             result.advice += advice.accelerator(found)

@@ -65,7 +65,7 @@ def command(
     settings = _settings(config, everything)
     cluster = target.connect(kubeconfig, context, settings)
     workplaces, stopped = _stop_jobs(cluster, settings, run, dry_run)
-    namespaces, others, errors = cleanup.everything(cluster, settings, run, workplaces)
+    namespaces, others, errors = cleanup.find_leftovers(cluster, settings, run, workplaces)
     if everything:
         more_namespaces, more, unseen = setup.made(cluster, settings.namespace)
         errors += unseen
@@ -78,4 +78,4 @@ def command(
     if not titles and not stopped:
         typer.echo(f"Nothing to remove in context {cluster.context}")
     elif not dry_run:
-        cleanup.sweep(cluster, namespaces, settings.timeouts.sweep, others)
+        cleanup.delete_and_wait(cluster, namespaces, settings.timeouts.sweep, others)

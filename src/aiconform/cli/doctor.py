@@ -75,7 +75,7 @@ def command(
     request = Request(requirement or [], skip or [], checklist, everything, profile, settings.not_applicable)
     cluster = target.connect(lab.kubeconfig if lab else kubeconfig, context, settings)
     release = request.checklist_for(version := cluster.version())
-    cluster.patience = 0  # a broken API is something to report, not to wait for
+    cluster.retry_seconds = 0  # a broken API is something to report, not to wait for
     with target.scratch() as scratch:
         found = checkup.take(cluster, settings, request.select(release), scratch)
     heading = [f"Context {cluster.context} ({cluster.server})", f"Kubernetes {version}, checklist {release}"]

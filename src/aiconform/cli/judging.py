@@ -30,13 +30,13 @@ def _point_out_others(out: Console, cluster: Cluster, run: Run) -> None:
 
 def _sweep(out: Console, run: Run, stop: Stop) -> None:
     def work() -> None:
-        cluster = run.connect()  # with its whole patience, whatever became of earlier requests
+        cluster = run.connect()  # with its whole retry_seconds, whatever became of earlier requests
         try:
             run.undo(cluster)
         finally:
             # A create that was under way when its worker was killed can land after the first look.
             for _ in range(2 if stop else 1):
-                cleanup.sweep_run(cluster, run.id, run.config.timeouts.sweep, run.config)
+                cleanup.clean_up_run(cluster, run.id, run.config.timeouts.sweep, run.config)
 
     try:
         with out.status("Removing the run's objects"):

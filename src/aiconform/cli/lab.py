@@ -124,7 +124,7 @@ def addons(
     from aiconform.kube.client import Cluster
     from aiconform.lab import kind
 
-    cluster = Cluster.connect(kubeconfig, context, patience=0)
+    cluster = Cluster.connect(kubeconfig, context, retry_seconds=0)
     if not context and not cluster.context.startswith("kind-"):
         raise UsageError(
             f"{cluster.context} is not a kind context, and these add-ons are privileged and replace the Gateway API. "

@@ -24,7 +24,7 @@ def scratch() -> Iterator[Path]:
 def connect(kubeconfig: Path | None, context: str | None, config: "Config") -> "Cluster":
     from aiconform.kube.client import Cluster
 
-    cluster = Cluster.connect(kubeconfig, context, patience=config.timeouts.api)
+    cluster = Cluster.connect(kubeconfig, context, retry_seconds=config.timeouts.api)
     cluster.version()
     return cluster
 

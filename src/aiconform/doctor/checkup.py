@@ -13,8 +13,8 @@ from aiconform.config import Config, images
 from aiconform.doctor.starter_config import MIRROR, NAMESPACE
 from aiconform.errors import Inconclusive
 from aiconform.framework.journal import Journal
-from aiconform.framework.workspace import Onlooker
-from aiconform.inventory.pools import Mode, Pool
+from aiconform.framework.workspace import ReadOnlyWorkspace
+from aiconform.inventory.pools import AllocationMode, NodeDevices
 from aiconform.kube.client import Cluster
 from aiconform.kube.permissions import Permission, missing
 from aiconform.probes.pods import RUNTIME_CLASSES
@@ -38,13 +38,13 @@ class Checkup:
         return bool(deciding and judged) and not any(result.problems for result in deciding)
 
 
-def _accelerators(preflight: Preflight, mode: Mode) -> Iterator[str]:
+def _accelerators(preflight: Preflight, mode: AllocationMode) -> Iterator[str]:
     try:
         inventory = preflight.inventory(mode)
     except Inconclusive as error:
         yield f"{mode}: unknown ({error})"
         return
-    kinds: dict[tuple[str, str], list[Pool]] = defaultdict(list)
+    kinds: dict[tuple[str, str], list[NodeDevices]] = defaultdict(list)
     for pool in inventory.pools:
         kinds[pool.request, pool.accelerator.name + ", simulated" * pool.accelerator.simulated].append(pool)
     for (request, name), same in kinds.items():
@@ -55,7 +55,7 @@ def _accelerators(preflight: Preflight, mode: Mode) -> Iterator[str]:
     yield from (f"{mode}: {note}" for note in notes or ["none"] * (not kinds))
 
 
-def _costs(config: Config, tried: dict[str, Readiness], rights: Sequence[Permission]) -> Iterator[str]:
+def _costs(config: Config, tried: dict[str, Readiness], permissions: Sequence[Permission]) -> Iterator[str]:
     requirements = [REQUIREMENTS[name] for name in tried]
     if any(requirement.uses_run_namespace for requirement in requirements):
         own = "create the namespace aiconform-<run id>, and one more for each product that needs labels on its own"
@@ -63,7 +63,7 @@ def _costs(config: Config, tried: dict[str, Readiness], rights: Sequence[Permiss
     if any(requirement.holds_accelerators for requirement in requirements):
         yield "hold some of the free accelerators above, and at times all of a node's"
     yield from dict.fromkeys(cost for requirement in requirements for cost in requirement.costs(config))
-    if outside := [r.title for r in rights if "create" in r.verbs and not r.in_namespace and r.group]:
+    if outside := [r.title for r in permissions if "create" in r.verbs and not r.in_namespace and r.group]:
         yield f"create, where it needs them, outside its namespace: {', '.join(outside)}"
     pulled = [images.probe(config)]
     for requirement in requirements:
@@ -72,13 +72,16 @@ def _costs(config: Config, tried: dict[str, Readiness], rights: Sequence[Permiss
     yield f"pull {' and '.join(dict.fromkeys(image.name for image in pulled))}"
 
 
-def _lacking(cluster: Cluster, config: Config, rights: Sequence[Permission]) -> dict[Permission, str]:
+def _lacking(cluster: Cluster, config: Config, permissions: Sequence[Permission]) -> dict[Permission, str]:
     verbs: dict[Permission, list[str]] = defaultdict(list)
-    for verb, right in missing(cluster, rights, config.namespace):
-        verbs[right].append(verb)
-    homes = {right: config.namespace if right.in_namespace else right.home for right in verbs}
-    places = {right: f"in namespace {home}" if home else "cluster-wide" for right, home in homes.items()}
-    return {right: f"{', '.join(lacked)} {right.title} {places[right]}" for right, lacked in verbs.items()}
+    for verb, permission in missing(cluster, permissions, config.namespace):
+        verbs[permission].append(verb)
+    homes = {permission: config.namespace if permission.in_namespace else permission.home for permission in verbs}
+    places = {permission: f"in namespace {home}" if home else "cluster-wide" for permission, home in homes.items()}
+    return {
+        permission: f"{', '.join(lacked)} {permission.title} {places[permission]}"
+        for permission, lacked in verbs.items()
+    }
 
 
 def _common_problems(preflight: Preflight) -> Iterator[str]:
@@ -100,10 +103,10 @@ def _common_problems(preflight: Preflight) -> Iterator[str]:
 def take(cluster: Cluster, config: Config, selected: Sequence[Selected], scratch: Path) -> Checkup:
     journal = Journal(scratch / "journal", Scenario(name="doctor"))
     journal.begin_step("look")
-    preflight = Preflight(Onlooker(cluster, config, "doctor", "doctor", journal))
+    preflight = Preflight(ReadOnlyWorkspace(cluster, config, "doctor", "doctor", journal))
     wanted = {entry.id for entry in selected if not entry.waiver}
-    rights = [r for r in rbac.needed(cluster, config) if wanted & set(r.requirements or wanted)]
-    lacking, common = _lacking(cluster, config, rights), list(_common_problems(preflight))
+    permissions = [r for r in rbac.needed(cluster, config) if wanted & set(r.requirements or wanted)]
+    lacking, common = _lacking(cluster, config, permissions), list(_common_problems(preflight))
 
     results = {entry: Readiness() if entry.waiver else readiness(preflight, entry.id) for entry in selected}
     for entry, result in results.items():
@@ -114,9 +117,9 @@ def take(cluster: Cluster, config: Config, selected: Sequence[Selected], scratch
     tried = {entry.id: result for entry, result in results.items() if result.found}  # ready or not
     choices = [choice for result in tried.values() for choice in result.choices]
     return Checkup(
-        accelerators=[line for mode in Mode for line in _accelerators(preflight, mode)],
+        accelerators=[line for mode in AllocationMode for line in _accelerators(preflight, mode)],
         requirements=results,
-        missing=list(dict.fromkeys(text + " (optional)" * right.optional for right, text in lacking.items())),
-        costs=list(_costs(config, tried, rights)) if tried else [],
+        missing=list(dict.fromkeys(text + " (optional)" * permission.optional for permission, text in lacking.items())),
+        costs=list(_costs(config, tried, permissions)) if tried else [],
         advice=[*(entry for result in results.values() for entry in result.advice), *choices, NAMESPACE, MIRROR],
     )

@@ -53,11 +53,11 @@ def _disturbances(workspace: Workspace) -> Iterator[str]:
             yield f"node {name} was cordoned or stopped being Ready"
         elif any(_is_silent(workspace, path) for path, where in workspace.nodes.items() if where == name):
             yield f"node {name} stopped answering"
-    if (trouble := cluster.troubles.last()).ended > workspace.began - RECOVERY_SECONDS:
-        yield f"the API server was failing ({trouble.what})"
+    if (outage := cluster.outages.last()).ended > workspace.began - RECOVERY_SECONDS:
+        yield f"the API server was failing ({outage.what})"
 
 
-def excused(workspace: Workspace, violation: Violation) -> Exception:
+def inconclusive_if_disrupted(workspace: Workspace, violation: Violation) -> Exception:
     """What did not happen is the platform's failure only if the API server and the scenario's nodes were there."""
     try:
         cause = next(_disturbances(workspace), None)

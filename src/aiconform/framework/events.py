@@ -17,12 +17,12 @@ def events_of(workspace: Workspace, name: str, *, only_warnings: bool = False) -
     return [f"{event.get('reason')}: {event.get('message')}" for event in found]
 
 
-def events_under(workspace: Workspace, name: str, selector: str = "") -> list[Json]:
+def events_with_children(workspace: Workspace, name: str, selector: str = "") -> list[Json]:
     """Those of an object, and of the children that are named after it."""
     return [event for event in _listed(workspace, selector) if event["involvedObject"].get("name", "").startswith(name)]
 
 
-def refusal_under(workspace: Workspace, name: str) -> str | None:
+def admission_denial_for(workspace: Workspace, name: str) -> str | None:
     """Why admission refused a pod, or a quota anything, that a controller wanted for this object."""
-    said = (event.get("message", "") for event in events_under(workspace, name, "type=Warning"))
+    said = (event.get("message", "") for event in events_with_children(workspace, name, "type=Warning"))
     return next(filter(_REFUSAL.search, said), None)

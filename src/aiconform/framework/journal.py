@@ -80,7 +80,7 @@ class Journal:
     def record_applied(self, obj: dict[str, Any]) -> None:
         self.scenario.steps[-1].applied.append(obj)
 
-    def hold(self, accelerators: int) -> None:
+    def count_accelerators(self, accelerators: int) -> None:
         """Counts this many more as held from now on. A negative number gives them up."""
         self._count()
         self.entry.holding += accelerators
@@ -90,12 +90,12 @@ class Journal:
         """Record nodes that the evidence names, so that a submission can mask them even after they are gone."""
         self.scenario.nodes = sorted({*self.scenario.nodes, *names})
 
-    def will_make(self, path: str) -> None:
+    def record_path(self, path: str) -> None:
         self.entry.made.append(path)
         self._save()
 
     @contextlib.contextmanager
-    def owing(self, path: str, patch: dict[str, Any]) -> Iterator[None]:
+    def undo_if_interrupted(self, path: str, patch: dict[str, Any]) -> Iterator[None]:
         """Unless the block ends well, the run applies the patch when it cleans up."""
         self.entry.undo[path] = patch
         self._save()
@@ -103,13 +103,13 @@ class Journal:
         del self.entry.undo[path]
         self._save()
 
-    def trace(self, name: str, value: float) -> None:
+    def add_sample(self, name: str, value: float) -> None:
         """Add a sample to the named series in the HTML report."""
         points = self.scenario.traces.setdefault(name, [])
         if not points or points[-1][1] != value:
             points.append((round(time.monotonic() - self._began, 1), value))
 
-    def uses(self, product: str, stand_in: bool) -> None:
+    def record_product(self, product: str, stand_in: bool) -> None:
         if stand_in and product not in self.scenario.stand_ins:
             self.scenario.stand_ins.append(product)
             self.observe(f"{product} is a stand-in, not a real product")

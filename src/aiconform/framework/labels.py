@@ -8,8 +8,8 @@ RUN_LABEL = "aiconform.io/run"
 ROLE = "aiconform.io/role"
 
 
-def with_role(marks: Json, role: str) -> Json:
-    return dict(overlay(marks, {"metadata": {"labels": {ROLE: role}}}))
+def with_role(pod_patch: Json, role: str) -> Json:
+    return dict(overlay(pod_patch, {"metadata": {"labels": {ROLE: role}}}))
 
 
 def role_of(deployment: Json) -> str:

@@ -14,10 +14,10 @@ from aiconform.kube.objects import Json
 from aiconform.kube.wait import NotYet
 from aiconform.suite import manifest
 
-REFUSALS = (400, 403, 422)
+DENIAL_STATUSES = (400, 403, 422)
 
 
-class Refused(ClusterRefusal):
+class AdmissionDenied(ClusterRefusal):
     """The cluster would not take one of our objects."""
 
 
@@ -32,9 +32,9 @@ def post(cluster: Cluster, collection: str, obj: Json, *, dry_run: bool = False)
     try:
         return cluster.create(collection, obj, dry_run=dry_run)
     except ApiError as error:
-        if error.status in REFUSALS:
+        if error.status in DENIAL_STATUSES:
             message = f"the cluster refused a {obj['kind']} that the suite needs: {error.message}"
-            raise Refused(message, cluster_message=error.message) from error
+            raise AdmissionDenied(message, cluster_message=error.message) from error
         raise
 
 
@@ -53,17 +53,17 @@ class RunNamespace:
         self._labels: dict[str, str] = {}
         self._object: Json | None = None
 
-    def move_to(self, name: str, labels: Mapping[str, str]) -> None:
+    def switch_to(self, name: str, labels: Mapping[str, str]) -> None:
         """Choose another namespace, before anything is created. It gets the labels only if the suite makes it."""
         assert not self._object
         self.name = name
         self._labels = dict(labels)
 
-    def move_apart(self, labels: Mapping[str, str]) -> None:
+    def isolate_with_labels(self, labels: Mapping[str, str]) -> None:
         """Choose a separate namespace with these labels. Labels turn webhooks on, which must touch nothing else."""
         if labels and not self._provided:
             digest = hashlib.sha256(str(sorted(labels.items())).encode()).hexdigest()[:4]
-            self.move_to(f"aiconform-{self._run_id}-{digest}", labels)
+            self.switch_to(f"aiconform-{self._run_id}-{digest}", labels)
 
     def require_labels(self, product: str, labels: Mapping[str, str]) -> None:
         """Raise Inconclusive if the namespace lacks a label. One that was there before is not the suite's to change."""

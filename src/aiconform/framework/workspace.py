@@ -11,10 +11,10 @@ from aiconform.config import Config
 from aiconform.errors import Inconclusive, Violation
 from aiconform.framework.journal import Journal
 from aiconform.framework.labels import RUN_LABEL
-from aiconform.framework.namespace import Refused, RunNamespace, post
+from aiconform.framework.namespace import AdmissionDenied, RunNamespace, post
 from aiconform.kube import discovery, limits
 from aiconform.kube.client import ApiError, Cluster
-from aiconform.kube.informer import Mirror
+from aiconform.kube.informer import Informer
 from aiconform.kube.objects import Json, name_of
 from aiconform.kube.wait import NotYet, Timeout, wait_for
 
@@ -23,9 +23,9 @@ MAY_HOLD = "may keep accelerators or quota from later scenarios"
 
 
 @functools.cache
-def _mirror(cluster: Cluster, namespace: str, run_id: str) -> Mirror:
+def _informer(cluster: Cluster, namespace: str, run_id: str) -> Informer:
     """One watch serves all of a worker's scenarios."""
-    return Mirror(cluster, f"/api/v1/namespaces/{namespace}/pods", f"{RUN_LABEL}={run_id}").start()
+    return Informer(cluster, f"/api/v1/namespaces/{namespace}/pods", f"{RUN_LABEL}={run_id}").start()
 
 
 class Workspace:
@@ -52,7 +52,7 @@ class Workspace:
         self.share = share
         self.began = time.monotonic()
         self.run_namespace = RunNamespace(cluster, config, run_id, self._wait_for_namespace)
-        self._mirror: Mirror | None = None
+        self._informer: Informer | None = None
         # By path, what it has created.
         self.own: dict[str, Json] = {}
         self.outside: dict[str, Json] = {}
@@ -113,25 +113,25 @@ class Workspace:
             made[path] = self.share(path, lambda: self._admit(obj, record=record))
         else:
             if not shared:
-                self.journal.will_make(path)
+                self.journal.record_path(path)
             made[path] = self._admit(obj, record=record)
         if obj["kind"] == "Pod" and not shared:
-            self._follow_pods().note(made[path])
+            self._follow_pods().store(made[path])
         return made[path]
 
-    def _follow_pods(self) -> Mirror:
-        self._mirror = _mirror(self.cluster, self.namespace, self.run_id)
-        return self._mirror
+    def _follow_pods(self) -> Informer:
+        self._informer = _informer(self.cluster, self.namespace, self.run_id)
+        return self._informer
 
     def _fit(self, obj: Json, *, afresh: bool) -> Json:
         """A pod that does not fit is refused at once, so only then need the namespace's limits be read again."""
         if obj["kind"] != "Pod" or afresh:
-            return limits.fit(self.cluster, self.namespace, obj)
-        return limits.fitted(obj, *self._limits())
+            return limits.fit_to_namespace(self.cluster, self.namespace, obj)
+        return limits.fit_to_limits(obj, *self._limits())
 
     def _limits(self) -> tuple[list[Json], list[str]]:
         """Returns the namespace's LimitRange entries and what its quotas count, as they were first read."""
-        read = functools.partial(limits.read, self.cluster, self.namespace)
+        read = functools.partial(limits.read_limits, self.cluster, self.namespace)
         ranges, counted = self.share(f"the limits of {self.namespace}", read)
         return ranges, counted
 
@@ -143,12 +143,12 @@ class Workspace:
     def fits_quota(self, obj: Json) -> bool:
         """Whether an object could be created now, without waiting for quota that is in use."""
         try:
-            denial = self.try_out(obj, record=False, patient=False)
+            denial = self.dry_run_denial(obj, record=False, wait_for_quota=False)
         except ApiError as error:
             denial = error.message
-        return not limits.may_come_free(denial or "")
+        return not limits.is_transient_quota_error(denial or "")
 
-    def _admit(self, obj: Json, *, record: bool, dry_run: bool = False, patient: bool = True) -> Json:
+    def _admit(self, obj: Json, *, record: bool, dry_run: bool = False, wait_for_quota: bool = True) -> Json:
         """Sizes its containers for the namespace, and waits while other scenarios use up the quota."""
         obj["metadata"].setdefault("labels", {})[RUN_LABEL] = self.run_id
         sent, afresh = obj, dry_run
@@ -158,11 +158,11 @@ class Workspace:
             sent, afresh = self._fit(obj, afresh=afresh), True
             try:
                 return post(self.cluster, self._collection(sent), sent, dry_run=dry_run)
-            except (Refused, ApiError) as error:
-                denial = error.cluster_message if isinstance(error, Refused) else error.message
-                if patient and limits.may_come_free(denial):
+            except (AdmissionDenied, ApiError) as error:
+                denial = error.cluster_message if isinstance(error, AdmissionDenied) else error.message
+                if wait_for_quota and limits.is_transient_quota_error(denial):
                     raise NotYet(f"{error}. Raise the quota, or run with -j 1") from error
-                if isinstance(error, Refused) and self._fit(obj, afresh=True) != sent:
+                if isinstance(error, AdmissionDenied) and self._fit(obj, afresh=True) != sent:
                     raise NotYet(str(error)) from error
                 raise
 
@@ -174,17 +174,17 @@ class Workspace:
             if record:
                 self.journal.record_applied(sent)
 
-    def rehearse(self, obj: Json) -> Json:
+    def dry_run(self, obj: Json) -> Json:
         """An object as admission would store it."""
         self.run_namespace.ensure()
         return self._admit(obj, record=False, dry_run=True)
 
-    def try_out(self, obj: Json, *, record: bool = True, patient: bool = True) -> str | None:
+    def dry_run_denial(self, obj: Json, *, record: bool = True, wait_for_quota: bool = True) -> str | None:
         """Creates an object in a dry run. Returns why it was refused, if it was."""
         self.run_namespace.ensure()
         try:
-            self._admit(obj, record=record, dry_run=True, patient=patient)
-        except Refused as refusal:
+            self._admit(obj, record=record, dry_run=True, wait_for_quota=wait_for_quota)
+        except AdmissionDenied as refusal:
             return refusal.cluster_message
         return None
 
@@ -201,14 +201,14 @@ class Workspace:
             self.nodes[self.path(obj)] = node
         return obj
 
-    def change(self, obj: Json, spec: Json) -> Json:
+    def patch_spec(self, obj: Json, spec: Json) -> Json:
         self.journal.record_applied({"kind": obj["kind"], "metadata": {"name": name_of(obj)}, "spec": spec})
         return self.cluster.patch(self.path(obj), {"spec": spec})
 
     def read(self, obj: Json) -> Json:
         return self._noted(self.cluster.get(self.path(obj)))
 
-    def glance(self, pod: Json) -> Json | None:
+    def get_cached(self, pod: Json) -> Json | None:
         """A pod as it was a moment ago, or None once it is gone. To see that nothing has happened, `read` it."""
         is_watched = RUN_LABEL in pod["metadata"].get("labels", {}) and "uid" in pod["metadata"]
         return (
@@ -219,7 +219,7 @@ class Workspace:
         return self._noted(found) if (found := self.cluster.find(self.path(obj))) else None
 
     def _still_there(self, obj: Json) -> bool:
-        return bool(self.glance(obj) if obj["kind"] == "Pod" else self.find(obj))
+        return bool(self.get_cached(obj) if obj["kind"] == "Pod" else self.find(obj))
 
     def wait(self, what: str, check: Callable[[], T], seconds: float) -> T:
         """Repeat `check` until it returns, and show `what` in the terminal meanwhile."""
@@ -227,7 +227,7 @@ class Workspace:
             return wait_for(what, check, seconds, grace=self.timeouts.grace, cluster=self.cluster, pause=self._pause)
 
     def _pause(self, seconds: float) -> None:
-        (self._mirror.pause if self._mirror else time.sleep)(seconds)
+        (self._informer.wait_for_change if self._informer else time.sleep)(seconds)
 
     def expect(self, what: str, read: Callable[[], T], problem: Callable[[T], str | None], seconds: float) -> T:
         """Waits until `problem` finds none. The deadline fails the platform only if the last `read` worked."""
@@ -304,7 +304,7 @@ class Workspace:
             self.journal.announce(f"A deleted object has not gone, and {MAY_HOLD}: {error}")
 
 
-class Onlooker(Workspace):
+class ReadOnlyWorkspace(Workspace):
     """A workspace that cannot create anything, since all creating begins with the namespace."""
 
     def _wait_for_namespace(self, name: str, check: Callable[[], Json]) -> Json:

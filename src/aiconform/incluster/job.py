@@ -10,7 +10,7 @@ from aiconform.incluster import setup, store
 from aiconform.incluster.store import JOB_LABEL
 from aiconform.kube import limits
 from aiconform.kube.client import ApiError, Cluster
-from aiconform.kube.conditions import scheduler_refusal
+from aiconform.kube.conditions import unschedulable_message
 from aiconform.kube.objects import Json, is_true, name_of
 from aiconform.kube.wait import NotYet, wait_for
 from aiconform.probes import scheduling
@@ -69,7 +69,7 @@ class Job:
             raise UsageError(
                 f"run {other.id} is still going. `make report` follows it, and `aiconform cleanup` stops it"
             )
-        taints, affinity = scheduling.out_of_the_way(cluster, config)
+        taints, affinity = scheduling.cpu_pod_placement(cluster, config)
         token = {
             "name": config.monitoring.token_env,
             "valueFrom": {"secretKeyRef": {"name": self.name, "key": "token"}},
@@ -105,7 +105,7 @@ class Job:
             f"{self._core}/secrets", {"metadata": {"name": self.name, "labels": labels}, "stringData": files}
         )
         try:
-            job = cluster.create(self._jobs, limits.fit(cluster, self.namespace, wanted))
+            job = cluster.create(self._jobs, limits.fit_to_namespace(cluster, self.namespace, wanted))
         except ApiError:
             cluster.delete(secret)
             raise
@@ -123,7 +123,7 @@ class Job:
             said = str(events[-1]["message"]) if events else "it has no pod"
             raise NotYet(said, Inconclusive(said) if events else None)
         waiting = self._state(pod).get("waiting", {})
-        said = scheduler_refusal(pod) or f"{waiting.get('reason', 'pending')} {waiting.get('message', '')}".strip()
+        said = unschedulable_message(pod) or f"{waiting.get('reason', 'pending')} {waiting.get('message', '')}".strip()
         if waiting.get("reason") in PULL_FAILURES:
             advice = "Build it with `make image`, push it, and name it with IMAGE=, --image or inCluster.image"
             raise NotYet(

@@ -1,4 +1,4 @@
-"""The namespace and the rights that the Job runs with. It creates no namespace itself, so it needs few."""
+"""The namespace and the permissions that the Job runs with. It creates no namespace itself, so it needs few."""
 
 from collections import defaultdict
 from collections.abc import Sequence
@@ -11,7 +11,7 @@ from aiconform.kube.objects import Json, name_of, path_of
 from aiconform.kube.permissions import Permission
 from aiconform.probes import scheduling
 from aiconform.providers import kubeflow, registry
-from aiconform.runner.cleanup import Stray
+from aiconform.runner.cleanup import LeftoverObject
 from aiconform.suite import deployment, manifest
 
 SETUP_LABEL = "aiconform.io/setup"  # its value is the Job's namespace
@@ -37,10 +37,10 @@ def for_job(config: Config) -> Config:
     return config.model_copy(update=changes)
 
 
-def _rules(rights: Sequence[Permission]) -> list[Json]:
+def _rules(permissions: Sequence[Permission]) -> list[Json]:
     merged: dict[tuple[str, tuple[str, ...], str], list[str]] = defaultdict(list)
-    for right in rights:
-        merged[right.group, right.verbs, right.name].append(right.resource)
+    for permission in permissions:
+        merged[permission.group, permission.verbs, permission.name].append(permission.resource)
     return [
         {"apiGroups": [group], "resources": sorted(set(resources)), "verbs": list(verbs)}
         | ({"resourceNames": [name]} if name else {})
@@ -51,18 +51,24 @@ def _rules(rights: Sequence[Permission]) -> list[Json]:
 def wanted(cluster: Cluster, config: Config) -> list[Json]:
     """A namespace that is someone else's is used as it is."""
     inside = for_job(config)
-    namespace, rights = str(inside.namespace), rbac.needed(cluster, inside)
+    namespace, permissions = str(inside.namespace), rbac.needed(cluster, inside)
     workplaces = {namespace: registry.setup_labels(cluster, config)}
     if kubeflow.tuners(cluster, config) or kubeflow.trainers(cluster, config):
         workplaces.setdefault(config.kubeflow.namespace, dict(kubeflow.NAMESPACE_LABELS))
     values = {
         "name": "aiconform" if namespace == DEFAULT_NAMESPACE else f"aiconform-{namespace}",
         "namespace": namespace,
-        "clusterRules": _rules([right for right in rights if not right.in_namespace and not right.home]),
+        "clusterRules": _rules(
+            [permission for permission in permissions if not permission.in_namespace and not permission.home]
+        ),
     }
 
     def grants(home: str) -> list[Json]:
-        held = [right for right in rights if right.home == home or (right.in_namespace and home in workplaces)]
+        held = [
+            permission
+            for permission in permissions
+            if permission.home == home or (permission.in_namespace and home in workplaces)
+        ]
         return deployment("rbac", workplace=home, rules=_rules(held), **values)
 
     objects: list[Json] = []
@@ -75,9 +81,9 @@ def wanted(cluster: Cluster, config: Config) -> list[Json]:
         objects += grants(workplace)
         for name, copy in scheduling.pull_secrets(cluster, config, namespace):
             if not copy and workplace != namespace:
-                copy = scheduling.copy_of(cluster, namespace, name, name)
+                copy = scheduling.copy_secret(cluster, namespace, name, name)
             objects += [copy | {"metadata": copy["metadata"] | {"namespace": workplace}}] if copy else []
-    objects += [obj for home in sorted({right.home for right in rights} - {""}) for obj in grants(home)]
+    objects += [obj for home in sorted({permission.home for permission in permissions} - {""}) for obj in grants(home)]
     for obj in objects:
         obj["metadata"].setdefault("labels", {})[SETUP_LABEL] = namespace
     return list({path_of(obj): obj for obj in objects}.values())
@@ -99,13 +105,13 @@ def apply(cluster: Cluster, objects: Sequence[Json]) -> None:
 
 
 def workplaces(cluster: Cluster, namespace: str | None) -> dict[str, str]:
-    """Each namespace that a setup gave rights in, with its Job's namespace. With None, those of every setup."""
+    """Each namespace that a setup gave permissions in, with its Job's namespace. With None, those of every setup."""
     selector = f"{SETUP_LABEL}={namespace}" if namespace else SETUP_LABEL
     found = cluster.list(f"/apis/{RBAC}/roles", labelSelector=selector)
     return {role["metadata"]["namespace"]: role["metadata"]["labels"][SETUP_LABEL] for role in found}
 
 
-def made(cluster: Cluster, namespace: str | None) -> tuple[list[str], list[Stray], list[ApiError]]:
+def made(cluster: Cluster, namespace: str | None) -> tuple[list[str], list[LeftoverObject], list[ApiError]]:
     """The namespaces and other objects of one setup or of all, with the Jobs and reports, and where it may not look."""
     selector, errors = f"{SETUP_LABEL}={namespace}" if namespace else SETUP_LABEL, []
 
@@ -124,7 +130,7 @@ def made(cluster: Cluster, namespace: str | None) -> tuple[list[str], list[Stray
     for home in homes - set(namespaces):
         kinds |= {f"/{api}/namespaces/{home}/{plural}": f" in namespace {home}" for api, plural in IN_A_NAMESPACE}
     others = [
-        Stray(f"{path.rpartition('/')[2]}/{name_of(obj)}{where}", f"{path}/{name_of(obj)}")
+        LeftoverObject(f"{path.rpartition('/')[2]}/{name_of(obj)}{where}", f"{path}/{name_of(obj)}")
         for path, where in kinds.items()
         for obj in listed(path)
     ]

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from aiconform.inventory.offers import SliceDevice
 from aiconform.kube.client import ApiError, Cluster
-from aiconform.kube.dra import keeps_pods_off
+from aiconform.kube.dra import blocks_scheduling
 from aiconform.kube.objects import Json
 
 API = "/apis/resource.k8s.io"
@@ -29,7 +29,7 @@ def selectors(cluster: Cluster) -> list[Json] | None:
                 return None
         else:
             # A rule with no selector matches no device; one with an empty selector matches all.
-            chosen = [spec.get("deviceSelector") for spec in specs if keeps_pods_off(spec["taint"])]
+            chosen = [spec.get("deviceSelector") for spec in specs if blocks_scheduling(spec["taint"])]
             return [selector for selector in chosen if selector is not None]
     return []
 

@@ -7,21 +7,21 @@ from dataclasses import dataclass
 
 from aiconform.config import Accelerator, Config
 from aiconform.config.accelerators import VersionSource
-from aiconform.errors import Absent, Inconclusive
+from aiconform.errors import CapabilityAbsent, Inconclusive
 from aiconform.inventory.profiles import offered_by, offers_of, profiles, with_resource
 from aiconform.kube import dra
 from aiconform.kube.client import Cluster
 from aiconform.kube.objects import Json, is_true, name_of, quantity
 
-Said = dict[str, str]  # a version by where it stands
+VersionBySource = dict[str, str]  # a version by where it stands
 ADVICE = "If they stand elsewhere, say where under versions in the accelerator's profile"
 
 
 @dataclass(frozen=True)
-class Advert:
+class AdvertisedVersions:
     node: str
     accelerator: Accelerator
-    parts: dict[str, Said]  # for each of driver and runtime that the profile has a source for
+    parts: dict[str, VersionBySource]  # for each of driver and runtime that the profile has a source for
 
 
 def numbers(text: str) -> list[int]:
@@ -56,13 +56,13 @@ def _in_slices(cluster: Cluster, known: list[Accelerator]) -> dict[tuple[str, st
 
     attributes: dict[tuple[str, str], set[tuple[str, str]]] = defaultdict(set)
     if version := dra.served_version(cluster):
-        for _, parts in dra.newest(dra.each(cluster, version, "resourceslices"), parse):
+        for _, parts in dra.newest_slices(dra.each(cluster, version, "resourceslices"), parse):
             for key, pairs in (entry for part in parts for entry in part):
                 attributes[key] |= set(pairs)
     return attributes
 
 
-def _said(source: VersionSource, metadata: Mapping[str, Json], attributes: set[tuple[str, str]]) -> Said:
+def _said(source: VersionSource, metadata: Mapping[str, Json], attributes: set[tuple[str, str]]) -> VersionBySource:
     said = {f"attribute {name}={text}": text for name, text in sorted(attributes) if name in source.attributes}
     for kind, keys in (("label", source.labels), ("annotation", source.annotations)):
         given = metadata.get(f"{kind}s", {})
@@ -70,7 +70,7 @@ def _said(source: VersionSource, metadata: Mapping[str, Json], attributes: set[t
     return {where: text for where, text in said.items() if numbers(text)}
 
 
-def advertised(cluster: Cluster, config: Config) -> list[Advert]:
+def advertised(cluster: Cluster, config: Config) -> list[AdvertisedVersions]:
     """One for each accelerator of each Ready node. It raises if there is nothing to judge."""
     known, adverts = profiles(config), []
     in_slices = _in_slices(cluster, known)
@@ -80,7 +80,7 @@ def advertised(cluster: Cluster, config: Config) -> list[Advert]:
         for accelerator in (a for a in known if a in by_plugin or (name_of(node), a.name) in in_slices):
             attributes = in_slices.get((name_of(node), accelerator.name), set())
             parts = {part: _said(source, node["metadata"], attributes) for part, source in sources(accelerator).items()}
-            adverts.append(Advert(name_of(node), accelerator, parts))
+            adverts.append(AdvertisedVersions(name_of(node), accelerator, parts))
     if not adverts:
         raise Inconclusive("no Ready node has a known accelerator. Add one, or describe yours under accelerators")
     if unknown := next((advert.accelerator.name for advert in adverts if "driver" not in advert.parts), None):
@@ -88,5 +88,5 @@ def advertised(cluster: Cluster, config: Config) -> list[Advert]:
             f"the suite does not know where the driver version of {unknown} is. Set versions in its profile"
         )
     if not any(said for advert in adverts for said in advert.parts.values()):
-        raise Absent(f"no accelerator node advertises a driver or runtime version. {ADVICE}")
+        raise CapabilityAbsent(f"no accelerator node advertises a driver or runtime version. {ADVICE}")
     return adverts

@@ -9,8 +9,8 @@ from aiconform.config import Config
 from aiconform.kube.client import Cluster
 from aiconform.kube.objects import Json, is_true, name_of, quantity
 
-LIVE = "status.phase!=Succeeded,status.phase!=Failed"
-LEAVING = ("ToBeDeletedByClusterAutoscaler", "karpenter.sh/disrupted")
+NOT_FINISHED = "status.phase!=Succeeded,status.phase!=Failed"
+DRAINING_TAINTS = ("ToBeDeletedByClusterAutoscaler", "karpenter.sh/disrupted")
 INSTANCE_TYPE = "node.kubernetes.io/instance-type"
 MOST_SINGLE_LOOKS = 32
 _KEPT = {
@@ -49,7 +49,7 @@ class UnusableNode:
         return f"{self.node} {self.detail}".strip()
 
 
-def every(cluster: Cluster, annotations: Sequence[str] = (), **selectors: str) -> Iterator[Json]:
+def list_nodes(cluster: Cluster, annotations: Sequence[str] = (), **selectors: str) -> Iterator[Json]:
     """List nodes without their images, managed fields and other annotations, which are most of a node."""
     for node in cluster.each("/api/v1/nodes", **selectors):
         slim = {
@@ -66,7 +66,7 @@ def every(cluster: Cluster, annotations: Sequence[str] = (), **selectors: str) -
 
 
 def live_pods(cluster: Cluster, node: str) -> list[Json]:
-    return cluster.list("/api/v1/pods", fieldSelector=f"spec.nodeName={node},{LIVE}")
+    return cluster.list("/api/v1/pods", fieldSelector=f"spec.nodeName={node},{NOT_FINISHED}")
 
 
 def requested(pod: Json, resource: str) -> int:
@@ -98,11 +98,11 @@ class Usage:
 
     def of(self, node: str, resource: str) -> int:
         if node not in self._single and len(self._single) < MOST_SINGLE_LOOKS:
-            self._single[node] = self._count(f"spec.nodeName={node},{LIVE}")
+            self._single[node] = self._count(f"spec.nodeName={node},{NOT_FINISHED}")
         if node in self._single:
             return self._single[node][node, resource]
         if self._everywhere is None:
-            self._everywhere = self._count(LIVE)
+            self._everywhere = self._count(NOT_FINISHED)
         return self._everywhere[node, resource]
 
 
@@ -125,7 +125,7 @@ def why_unschedulable(node: Json, taints: list[str], config: Config) -> Unusable
     name = name_of(node)
     if not is_true(node.get("status", {}), "Ready"):
         return UnusableNode(name, Cause.NOT_READY, "is not Ready")
-    if node["spec"].get("unschedulable") or any(t["key"] in LEAVING for t in node["spec"].get("taints", [])):
+    if node["spec"].get("unschedulable") or any(t["key"] in DRAINING_TAINTS for t in node["spec"].get("taints", [])):
         return UnusableNode(name, Cause.CORDONED, "is cordoned")
     if key := untolerated(node, taints, config):
         detail = f"has the taint {key}; add it to probe.tolerations in the config"
@@ -133,7 +133,7 @@ def why_unschedulable(node: Json, taints: list[str], config: Config) -> Unusable
     return None
 
 
-def varied_first(nodes: list[Json]) -> list[Json]:
+def one_of_each_type_first(nodes: list[Json]) -> list[Json]:
     """One node of each make before a second of any, so that a limit on nodes does not miss a whole node group."""
     seen: Counter[str] = Counter()
 
@@ -147,4 +147,4 @@ def varied_first(nodes: list[Json]) -> list[Json]:
 
 
 def usable(cluster: Cluster, taints: list[str], config: Config) -> list[str]:
-    return [name_of(node) for node in every(cluster) if not why_unschedulable(node, taints, config)]
+    return [name_of(node) for node in list_nodes(cluster) if not why_unschedulable(node, taints, config)]

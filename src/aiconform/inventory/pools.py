@@ -7,12 +7,12 @@ from pydantic import BaseModel
 
 from aiconform.config import Accelerator, Config, DraOffer
 from aiconform.inventory import device_taints, extended_resources, hami, offers
-from aiconform.inventory.nodes import Cause, UnusableNode, Usage, every, varied_first, why_unschedulable
+from aiconform.inventory.nodes import Cause, UnusableNode, Usage, list_nodes, one_of_each_type_first, why_unschedulable
 from aiconform.inventory.offers import Form, Offer, Route
 from aiconform.inventory.profiles import (
-    among,
     declares_sharing,
     kinds_of,
+    matches_any,
     offered_by,
     offers_of,
     profiles,
@@ -23,13 +23,13 @@ from aiconform.kube.client import ApiError, Cluster
 from aiconform.kube.objects import Json, name_of, quantity
 
 
-class Mode(StrEnum):
+class AllocationMode(StrEnum):
     PLUGIN = "device plugin"
     DRA = "DRA"
 
 
-class Pool(BaseModel):
-    mode: Mode
+class NodeDevices(BaseModel):
+    mode: AllocationMode
     accelerator: Accelerator
     node: str  # empty for a node that is yet to be added
     node_labels: dict[str, str] = {}
@@ -68,7 +68,7 @@ class Pool(BaseModel):
 
 
 class Inventory(BaseModel):
-    pools: list[Pool] = []
+    pools: list[NodeDevices] = []
     unusable_nodes: list[UnusableNode] = []
     uncounted: set[str] = set()  # nodes beyond probe.maxNodes
     unknown_resources: set[str] = set()  # extended resources that no profile describes
@@ -86,16 +86,16 @@ class Inventory(BaseModel):
         resources = [f"resource {name}" for name in sorted(self.unknown_resources)]
         return resources + [f"DRA driver {name}" for name in sorted(self.unknown_drivers)]
 
-    def apart(self) -> "Inventory":
+    def ensure_fractions(self) -> "Inventory":
         self.fractions = self.fractions or Inventory()
         return self.fractions
 
     @property
-    def with_fractions(self) -> list[Pool]:
+    def with_fractions(self) -> list[NodeDevices]:
         return self.pools + (self.fractions.pools if self.fractions else [])
 
     @property
-    def every_obstacle(self) -> list[str]:
+    def all_unusable(self) -> list[str]:
         return self.unusable + (self.fractions.unusable if self.fractions else [])
 
 
@@ -110,18 +110,20 @@ def _plugin_pools(cluster: Cluster, config: Config, nodes: list[Json], counted: 
                 found.unknown_resources.add(resource)
                 continue
             total = quantity(status.get("allocatable", {}).get(resource, "0"))
-            fractions = (f for f in accelerator.fractions if among(resource, f.resources))
+            fractions = (f for f in accelerator.fractions if matches_any(resource, f.resources))
             kinds = kinds_of(fractions, labels, shared=declares_sharing(node, accelerator, resource))
-            into = found if among(resource, accelerator.resources) else found.apart()
+            into = found if matches_any(resource, accelerator.resources) else found.ensure_fractions()
             if unschedulable := why_unschedulable(node, accelerator.taints, config):
                 into.unusable_nodes.append(unschedulable)
             elif not total:
                 into.unusable_nodes.append(UnusableNode(name, Cause.NO_HEALTHY_DEVICE, f"has no healthy {resource}"))
             elif with_room[str(kinds)] < config.probe.max_nodes:
                 unit = total if accelerator.whole_nodes else 1
-                is_alone = not any(among(other, accelerator.resources) for other in resources if other != resource)
-                pool = Pool(
-                    mode=Mode.PLUGIN,
+                is_alone = not any(
+                    matches_any(other, accelerator.resources) for other in resources if other != resource
+                )
+                pool = NodeDevices(
+                    mode=AllocationMode.PLUGIN,
                     accelerator=accelerator,
                     node=name,
                     node_labels=labels,
@@ -153,7 +155,7 @@ def _extended_resource_names(cluster: Cluster) -> dict[str, str]:
     return {name_of(entry): name for entry in classes if (name := entry.get("spec", {}).get("extendedResourceName"))}
 
 
-def _backed_by_dra(by_dra: Inventory, names: dict[str, str], nodes: list[Json]) -> list[Pool]:
+def _backed_by_dra(by_dra: Inventory, names: dict[str, str], nodes: list[Json]) -> list[NodeDevices]:
     """The scheduler turns to DRA only on a node whose device plugin does not offer the resource."""
     allocatable = {name_of(node): node.get("status", {}).get("allocatable", {}) for node in nodes}
     found = []
@@ -161,7 +163,13 @@ def _backed_by_dra(by_dra: Inventory, names: dict[str, str], nodes: list[Json]) 
         resource = names.get(pool.request)
         if resource and pool.hardware and not quantity(allocatable[pool.node].get(resource, "0")):
             offer = pool.hardware.model_copy(update={"route": Route.DRA_EXTENDED_RESOURCE, "request": resource})
-            changes = {"mode": Mode.PLUGIN, "request": resource, "hardware": offer, "offer": None, "devices": []}
+            changes = {
+                "mode": AllocationMode.PLUGIN,
+                "request": resource,
+                "hardware": offer,
+                "offer": None,
+                "devices": [],
+            }
             found.append(pool.model_copy(update=changes))
     return found
 
@@ -172,7 +180,7 @@ def free_devices(mine: list[dra.Device], everything: list[dra.Device], held: set
     free = []
     for device in mine:
         sets = {(device.pool, name) for name in device.counter_sets}
-        is_available = device.has_room or (device.key not in held and not sets & drawn)
+        is_available = device.has_capacity_left or (device.key not in held and not sets & drawn)
         if is_available and not device.tainted:
             free.append(device)
             drawn |= sets
@@ -197,7 +205,7 @@ def _dra_pools(cluster: Cluster, config: Config, nodes: list[Json], counted: str
     for device in devices:
         device.tainted |= device_taints.is_tainted(device, taint_rules or [])
         if device.capacities is not None and device.key in shares:
-            device.has_room = dra_capacity.has_room(device.capacities, shares[device.key])
+            device.has_capacity_left = dra_capacity.has_capacity_left(device.capacities, shares[device.key])
     taken = _by_node([device for device in devices if device.key in held])
     classes = set(map(name_of, dra.each(cluster, version, "deviceclasses")))
     described: set[str] = set()
@@ -206,7 +214,7 @@ def _dra_pools(cluster: Cluster, config: Config, nodes: list[Json], counted: str
         offered = _by_node([device for device in offered_by(offer, devices) if device.key not in described])
         described |= {device.key for of_node in offered.values() for device in of_node}
         device_class = offer.device_class or offer.driver
-        into = found if offer in accelerator.dra or not offered else found.apart()
+        into = found if offer in accelerator.dra or not offered else found.ensure_fractions()
         if offered and device_class not in classes:
             detail = f"{offer.driver} has no DeviceClass {device_class}; set deviceClass in the config"
             into.unusable_nodes.append(UnusableNode("", Cause.NO_DEVICE_CLASS, detail))
@@ -234,8 +242,8 @@ def _dra_pools(cluster: Cluster, config: Config, nodes: list[Json], counted: str
                 into.uncounted.add(name)
                 continue
             free, every_one = free_devices(mine, taken[name] + taken[None], held), free_devices(mine, [], set())
-            pool = Pool(
-                mode=Mode.DRA,
+            pool = NodeDevices(
+                mode=AllocationMode.DRA,
                 accelerator=accelerator,
                 node=name,
                 node_labels=labels,
@@ -256,20 +264,24 @@ def _dra_pools(cluster: Cluster, config: Config, nodes: list[Json], counted: str
             )
             # Partitions that are made on demand cannot be counted, so the whole devices stand for them.
             is_second_choice = Form.ON_DEMAND_PARTITION in pool.forms and (name, offer.driver) in offered_whole
-            (found.apart() if is_second_choice else into).pools.append(pool)
+            (found.ensure_fractions() if is_second_choice else into).pools.append(pool)
             with_room[str(kinds)] += bool(free)
     found.unknown_drivers = {device.driver for device in devices if device.key not in described}
     return found
 
 
-def detect(cluster: Cluster, config: Config, mode: Mode, node: str | None = None, counted: str = "") -> Inventory:
+def detect(
+    cluster: Cluster, config: Config, mode: AllocationMode, node: str | None = None, counted: str = ""
+) -> Inventory:
     """An API error is raised: it must never be read as "this mode is not there".
 
     Only the pods and claims that the label selector `counted` matches are taken to hold devices.
     """
     annotations = [key for each in profiles(config) if each.hami for key in hami.annotation_keys(each.hami.annotation)]
-    nodes = varied_first(list(every(cluster, annotations, fieldSelector=f"metadata.name={node}" if node else "")))
-    if mode is Mode.DRA:
+    nodes = one_of_each_type_first(
+        list(list_nodes(cluster, annotations, fieldSelector=f"metadata.name={node}" if node else ""))
+    )
+    if mode is AllocationMode.DRA:
         return _dra_pools(cluster, config, nodes, counted, node)
     found = _plugin_pools(cluster, config, nodes, counted)
     if names := _extended_resource_names(cluster):
@@ -277,7 +289,7 @@ def detect(cluster: Cluster, config: Config, mode: Mode, node: str | None = None
     return found
 
 
-def recount(cluster: Cluster, config: Config, pool: Pool, counted: str = "") -> Pool:
+def recount(cluster: Cluster, config: Config, pool: NodeDevices, counted: str = "") -> NodeDevices:
     """The same pool as it is now."""
     now = detect(cluster, config, pool.mode, pool.node, counted).with_fractions
     return next(

@@ -17,13 +17,13 @@ def profiles(config: Config) -> list[Accelerator]:
     return [*config.accelerators, *map(Accelerator.model_validate, others)]
 
 
-def among(resource: str, patterns: Sequence[str]) -> bool:
+def matches_any(resource: str, patterns: Sequence[str]) -> bool:
     return any(fnmatchcase(resource, pattern) for pattern in patterns)
 
 
 def with_resource(known: Sequence[Accelerator], resource: str) -> Accelerator | None:
-    as_whole = (a for a in known if among(resource, a.resources))
-    as_fraction = (a for a in known for fraction in a.fractions if among(resource, fraction.resources))
+    as_whole = (a for a in known if matches_any(resource, a.resources))
+    as_fraction = (a for a in known for fraction in a.fractions if matches_any(resource, fraction.resources))
     return next(itertools.chain(as_whole, as_fraction), None)
 
 

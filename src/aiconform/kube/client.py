@@ -16,7 +16,7 @@ from aiconform.errors import Inconclusive, UsageError
 from aiconform.kube import kubeconfig
 from aiconform.kube.connection import CONNECT_SECONDS, Connection
 from aiconform.kube.objects import Json
-from aiconform.kube.outages import Troubles
+from aiconform.kube.outages import Outages
 
 READ_SECONDS = 30
 WATCH_SECONDS = 240
@@ -39,21 +39,23 @@ def _cause(error: BaseException) -> str:
 
 
 class Cluster:
-    def __init__(self, settings: kubeconfig.Access, context: str, patience: float, scratch: Path | None = None) -> None:
+    def __init__(
+        self, settings: kubeconfig.Access, context: str, retry_seconds: float, scratch: Path | None = None
+    ) -> None:
         self._connection = Connection(settings)
-        self.patience = patience
+        self.retry_seconds = retry_seconds
         self.context = context
         self.server = self._connection.url.url
-        self.troubles = Troubles(scratch)
+        self.outages = Outages(scratch)
         self._away_at = -math.inf
         self._outage: ApiError | None = None
 
     @classmethod
     def connect(
-        cls, path: Path | None, context: str | None = None, *, patience: float, scratch: Path | None = None
+        cls, path: Path | None, context: str | None = None, *, retry_seconds: float, scratch: Path | None = None
     ) -> "Cluster":
-        """`patience` is for how many seconds a request is repeated while the server is away or busy."""
-        return cls(*kubeconfig.load(path, context, scratch), patience, scratch)
+        """`retry_seconds` is for how many seconds a request is repeated while the server is away or busy."""
+        return cls(*kubeconfig.load(path, context, scratch), retry_seconds, scratch)
 
     def version(self) -> str:
         """The first request of a command: quick to give up, and needs the credentials to be accepted."""
@@ -117,7 +119,7 @@ class Cluster:
         retrying = tenacity.Retrying(
             retry=tenacity.retry_if_exception(self._is_transient),
             # Once it has stayed away, waiting as long again for each request would only hold up the report.
-            stop=tenacity.stop_before_delay(0 if self._outage else self.patience),
+            stop=tenacity.stop_before_delay(0 if self._outage else self.retry_seconds),
             wait=tenacity.wait_exponential(0.2, 3) + tenacity.wait_random(0, 0.3),
             reraise=True,
         )
@@ -131,7 +133,7 @@ class Cluster:
             raise
         finally:
             if is_answered and (ended := self._outage or first):
-                self.troubles.note(str(ended), ended.at, is_general=bool(self._outage) or is_general(ended))
+                self.outages.record(str(ended), ended.at, is_general=bool(self._outage) or is_general(ended))
                 self._outage = None
 
     def _json(self, *request: Any) -> Json:
@@ -188,7 +190,7 @@ class Cluster:
             return self._json("POST", collection, query, obj)
         except ApiError as error:
             # Admission comes first, so a quota that the lost create used up answers 403.
-            may_exist = error.status == 409 or (error.status == 403 and self.troubles.last().ended > began)
+            may_exist = error.status == 409 or (error.status == 403 and self.outages.last().ended > began)
             if may_exist and name and (existing := self.find(f"{collection}/{name}")):
                 return existing
             raise

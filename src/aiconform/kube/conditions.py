@@ -3,6 +3,6 @@
 from aiconform.kube.objects import Json, condition
 
 
-def scheduler_refusal(pod: Json) -> str | None:
+def unschedulable_message(pod: Json) -> str | None:
     scheduled = condition(pod.get("status", {}), "PodScheduled") or {}
     return str(scheduled.get("message", "")) if scheduled.get("reason") == "Unschedulable" else None

@@ -31,7 +31,7 @@ class Device:
     counter_sets: list[str]
     is_partial: bool = False  # some slices of its pool are missing, as while a driver publishes anew
     capacities: dict[str, Capacity] | None = None  # of a shareable device
-    has_room: bool = False  # claims share it, and another would fit
+    has_capacity_left: bool = False  # claims share it, and another would fit
 
     @property
     def key(self) -> str:
@@ -57,13 +57,13 @@ def device_of(spec: Json, entry: Json) -> Device:
         node=spec.get("nodeName") or fields.get("nodeName"),
         attributes=_attributes(spec["driver"], fields.get("attributes", {})),
         shareable=fields.get("allowMultipleAllocations", False),
-        tainted=any(map(keeps_pods_off, fields.get("taints", []))),
+        tainted=any(map(blocks_scheduling, fields.get("taints", []))),
         capacities=dra_capacity.of_device(fields) if fields.get("allowMultipleAllocations") else None,
         counter_sets=[used["counterSet"] for used in fields.get("consumesCounters", [])],
     )
 
 
-def newest(slices: Iterable[Json], parse: Callable[[Json], T]) -> Iterator[tuple[int, list[T]]]:
+def newest_slices(slices: Iterable[Json], parse: Callable[[Json], T]) -> Iterator[tuple[int, list[T]]]:
     """For each pool, how many slices it should have, and those of its newest generation. No slice is kept whole."""
     pools: dict[tuple[str, str], tuple[Json, list[T]]] = {}
     for spec in (entry["spec"] for entry in slices):
@@ -76,7 +76,9 @@ def newest(slices: Iterable[Json], parse: Callable[[Json], T]) -> Iterator[tuple
 
 
 def devices_in(slices: Iterable[Json]) -> Iterator[Device]:
-    for expected, parts in newest(slices, lambda spec: [device_of(spec, entry) for entry in spec.get("devices") or []]):
+    for expected, parts in newest_slices(
+        slices, lambda spec: [device_of(spec, entry) for entry in spec.get("devices") or []]
+    ):
         for device in itertools.chain(*parts):
             device.is_partial = len(parts) < expected
             yield device
@@ -86,7 +88,7 @@ def each(cluster: Cluster, version: str, plural: str, **selectors: str) -> Itera
     return cluster.each(f"/apis/{GROUP}/{version}/{plural}", **selectors)
 
 
-def held(cluster: Cluster, version: str, counted: str = "") -> set[str]:
+def allocated_devices(cluster: Cluster, version: str, counted: str = "") -> set[str]:
     """The keys of the devices in use, by the claims that the label selector `counted` matches."""
     return set(allocations(cluster, version, counted))
 
@@ -157,6 +159,6 @@ def claim(
     return obj
 
 
-def keeps_pods_off(taint: Json) -> bool:
+def blocks_scheduling(taint: Json) -> bool:
     """The API says to treat an unknown effect as None."""
     return taint.get("effect") in ("NoSchedule", "NoExecute")

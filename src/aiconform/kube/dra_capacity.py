@@ -28,7 +28,7 @@ def of_device(fields: Json) -> dict[str, Capacity]:
     return {name: Capacity(amount(entry["value"]), _smallest(entry)) for name, entry in entries.items()}
 
 
-def has_room(capacities: Mapping[str, Capacity], results: Sequence[Json]) -> bool:
+def has_capacity_left(capacities: Mapping[str, Capacity], results: Sequence[Json]) -> bool:
     """Whether a small claim fits beside the allocation results that already name the device."""
     for name, capacity in capacities.items():
         used = sum(amount(result.get("consumedCapacity", {}).get(name, "0")) for result in results)

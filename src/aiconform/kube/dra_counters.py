@@ -13,13 +13,13 @@ Amounts = dict[Counter, Decimal]
 
 
 @dataclass(frozen=True, eq=False)
-class Part:
+class Partition:
     device: dra.Device
-    draws: Amounts
+    consumes: Amounts
 
     @property
     def sets(self) -> set[tuple[int | None, str]]:
-        return {counter[:2] for counter in self.draws}
+        return {counter[:2] for counter in self.consumes}
 
 
 @dataclass(frozen=True)
@@ -29,7 +29,7 @@ class CounterPool:
     slices: int
     expected: int
     capacity: Amounts
-    parts: list[Part]
+    parts: list[Partition]
 
     def __str__(self) -> str:
         sets = len({counter[:2] for counter in self.capacity})
@@ -42,19 +42,19 @@ class CounterPool:
         if self.slices != self.expected:
             yield f"pool {self.name} has {self.slices} of its {self.expected} slices"
         for part in self.parts:
-            for _, group, name in part.draws.keys() - self.capacity.keys():
+            for _, group, name in part.consumes.keys() - self.capacity.keys():
                 yield f"{part.device.key} consumes the counter {name} of {group}, which does not exist"
 
-    def overdrawn(self, parts: Iterable[Part]) -> list[str]:
+    def overdrawn(self, parts: Iterable[Partition]) -> list[str]:
         drawn: Amounts = defaultdict(Decimal)
-        for counter, used in (entry for part in parts for entry in part.draws.items()):
+        for counter, used in (entry for part in parts for entry in part.consumes.items()):
             drawn[counter] += used
         over = (counter for counter in drawn if drawn[counter] > self.capacity.get(counter, 0))
         return [f"{c[2]} of {c[1]} ({drawn[c]:f} of {self.capacity.get(c, 0):f})" for c in over]
 
-    def share(self, part: Part) -> Decimal:
+    def share(self, part: Partition) -> Decimal:
         """A measure of its size."""
-        return sum((used / self.capacity[c] for c, used in part.draws.items() if self.capacity.get(c)), Decimal())
+        return sum((used / self.capacity[c] for c, used in part.consumes.items() if self.capacity.get(c)), Decimal())
 
 
 def _amounts(scope: int | None, group: str, counters: Json) -> Amounts:
@@ -69,7 +69,7 @@ def _parse(spec: Json) -> tuple[str, str, list[Json], bool, list[tuple[dra.Devic
 
 def pools_in(slices: Iterable[Json]) -> Iterator[CounterPool]:
     """Counters that share a slice with devices are that slice's alone. The others are the whole pool's."""
-    for expected, parsed in dra.newest(slices, _parse):
+    for expected, parsed in dra.newest_slices(slices, _parse):
         capacity: Amounts = {}
         parts = []
         for number, (_, _, groups, has_devices, consumers) in enumerate(parsed):
@@ -78,6 +78,6 @@ def pools_in(slices: Iterable[Json]) -> Iterator[CounterPool]:
                 capacity |= _amounts(scopes[group["name"]], group["name"], group["counters"])
             for device, draws in consumers:
                 each = (_amounts(scopes.get(d["counterSet"]), d["counterSet"], d["counters"]) for d in draws)
-                parts.append(Part(device, {counter: used for one in each for counter, used in one.items()}))
+                parts.append(Partition(device, {counter: used for one in each for counter, used in one.items()}))
         if parts or capacity:
             yield CounterPool(*parsed[0][:2], len(parsed), expected, capacity, parts)

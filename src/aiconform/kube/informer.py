@@ -24,7 +24,7 @@ def _version(obj: Json) -> int:
     return int(text) if (text := obj["metadata"].get("resourceVersion", "")).isdigit() else 0
 
 
-class Mirror:
+class Informer:
     """It may lag, so it can show that something has happened, and never that something has not."""
 
     def __init__(self, cluster: Cluster, collection: str, selector: str) -> None:
@@ -46,7 +46,7 @@ class Mirror:
                 for event in self._cluster.watch(self._collection, labelSelector=self._selector):
                     if event["type"] in ("ADDED", "MODIFIED", "DELETED"):  # after an ERROR, the server ends it
                         self._is_live = True
-                        if self.note(event["object"], is_gone=event["type"] == "DELETED") in self._wanted:
+                        if self.store(event["object"], is_gone=event["type"] == "DELETED") in self._wanted:
                             self._news.set()
             except ApiError as error:
                 if error.status == 403:  # the right to watch is optional
@@ -57,7 +57,7 @@ class Mirror:
                 self._is_live = False
             time.sleep(2)
 
-    def note(self, obj: Json, *, is_gone: bool = False) -> str:
+    def store(self, obj: Json, *, is_gone: bool = False) -> str:
         """Keeps it, unless a later version is known. Returns its UID."""
         uid = str(obj["metadata"]["uid"])
         with self._lock:
@@ -71,11 +71,11 @@ class Mirror:
         known = self._known.get(uid)
         if known and (known.is_gone or (self._is_live and time.monotonic() < known.at + TRUSTED_SECONDS)):
             return None if known.is_gone else known.obj
-        if (now := self._cluster.find(f"{self._collection}/{name_of(obj)}")) and self.note(now) == uid:
+        if (now := self._cluster.find(f"{self._collection}/{name_of(obj)}")) and self.store(now) == uid:
             return now
         return None
 
-    def pause(self, seconds: float) -> None:
+    def wait_for_change(self, seconds: float) -> None:
         """Ends early on news of an object that was asked for since the last pause."""
         self._news.wait(seconds)
         self._news.clear()

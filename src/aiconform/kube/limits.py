@@ -10,11 +10,15 @@ from aiconform.kube.client import ApiError, Cluster
 from aiconform.kube.objects import Json, amount
 
 # The least that is asked for, and the least limit that is set, where a namespace wants one that a container lacks.
-WHEN_NEEDED = {"cpu": ("10m", "250m"), "memory": ("32Mi", "256Mi"), "ephemeral-storage": ("16Mi", "256Mi")}
+FALLBACK_REQUEST_AND_LIMIT = {
+    "cpu": ("10m", "250m"),
+    "memory": ("32Mi", "256Mi"),
+    "ephemeral-storage": ("16Mi", "256Mi"),
+}
 _BUSY = re.compile(r"status unknown for quota|fulfilled on resourcequotas|exceeded quota: .* used: \S*=[1-9]")
 
 
-def may_come_free(refusal: str) -> bool:
+def is_transient_quota_error(refusal: str) -> bool:
     """Whether a quota refused only because it is new, contended, or in use."""
     return bool(_BUSY.search(refusal))
 
@@ -47,11 +51,13 @@ def _fit(resources: Json, name: str, ranges: list[Json], counted: set[str], neig
     needs_limit = highs or ratios or defaults or f"limits.{name}" in counted
     if not (needs_limit or lows or counted & {name, f"requests.{name}"}):
         return
-    own = amount(resources["requests"].get(name, WHEN_NEEDED[name][0]))
+    own = amount(resources["requests"].get(name, FALLBACK_REQUEST_AND_LIMIT[name][0]))
     request = max([own, *lows])
     if name in resources["limits"] or needs_limit:
         # A default may be too little to run in, or so much that few pods fit the quota.
-        enough = min([max(amount(WHEN_NEEDED[name][1]), 10 * own), *(d for d in defaults if d >= 10 * own)])
+        enough = min(
+            [max(amount(FALLBACK_REQUEST_AND_LIMIT[name][1]), 10 * own), *(d for d in defaults if d >= 10 * own)]
+        )
         wanted = amount(resources["limits"][name]) if name in resources["limits"] else enough
         # Less CPU only slows a container. With much less memory it would be killed, and a refusal says more.
         limit = max(min([wanted, *highs]), request, wanted / 2 if name == "memory" else 0)
@@ -60,18 +66,18 @@ def _fit(resources: Json, name: str, ranges: list[Json], counted: set[str], neig
     resources["requests"][name] = _text(name, request)
 
 
-def fitted(obj: Json, ranges: list[Json], counted: Collection[str]) -> Json:
+def fit_to_limits(obj: Json, ranges: list[Json], counted: Collection[str]) -> Json:
     """`ranges` are the LimitRanges' entries, and `counted` the resources that the quotas name."""
     obj, ranges = copy.deepcopy(obj), [entry for entry in ranges if entry["type"] in ("Container", "Pod")]
     for containers in container_lists(obj):
         for container in containers:
             if {"requests", "limits"} <= container.get("resources", {}).keys():  # any other is not ours to size
-                for name in WHEN_NEEDED:
+                for name in FALLBACK_REQUEST_AND_LIMIT:
                     _fit(container["resources"], name, ranges, set(counted), len(containers))
     return obj
 
 
-def read(cluster: Cluster, namespace: str) -> tuple[list[Json], list[str]]:
+def read_limits(cluster: Cluster, namespace: str) -> tuple[list[Json], list[str]]:
     """What `fitted` needs. A policy engine may add to it a moment after the namespace is made."""
 
     def specs(plural: str) -> list[Json]:
@@ -86,5 +92,5 @@ def read(cluster: Cluster, namespace: str) -> tuple[list[Json], list[str]]:
     return ranges, [name for spec in specs("resourcequotas") for name in spec.get("hard", {})]
 
 
-def fit(cluster: Cluster, namespace: str, obj: Json) -> Json:
-    return fitted(obj, *read(cluster, namespace)) if any(container_lists(obj)) else obj
+def fit_to_namespace(cluster: Cluster, namespace: str, obj: Json) -> Json:
+    return fit_to_limits(obj, *read_limits(cluster, namespace)) if any(container_lists(obj)) else obj

@@ -31,11 +31,11 @@ def is_true(status: Json, kind: str, generation: int | None = None) -> bool:
     return (condition(status, kind, generation) or {}).get("status") == "True"
 
 
-def explain(entry: Json) -> str:
+def describe_condition(entry: Json) -> str:
     return f"{entry['type']}={entry['status']} ({entry.get('reason')}: {entry.get('message') or 'no message'})"
 
 
-def lingering(pod: Json, container: str) -> list[str]:
+def lingering_sidecars(pod: Json, container: str) -> list[str]:
     """The containers that keep a pod running after this one has ended."""
     states = {status["name"]: status["state"] for status in pod["status"].get("containerStatuses", [])}
     return [name for name in states if "terminated" in states.get(container, {}) and "terminated" not in states[name]]

@@ -14,7 +14,7 @@ BACK_OFF = 4  # it doubles its pauses, with jitter, so the last is at most this 
 OUTAGE_SECONDS = 2  # anything shorter may have befallen one request alone
 
 
-class Trouble(NamedTuple):
+class Outage(NamedTuple):
     """The times are monotonic, which all processes of a machine share."""
 
     settled: float = -math.inf  # when controllers are acting again
@@ -22,22 +22,22 @@ class Trouble(NamedTuple):
     what: str = ""
 
 
-class Troubles:
+class Outages:
     """With a folder, a run's workers hear of an outage even if they sent no request during it."""
 
     def __init__(self, folder: Path | None = None) -> None:
-        self._own, self._file = Trouble(), folder and folder / "outage"
+        self._own, self._file = Outage(), folder and folder / "outage"
 
-    def last(self) -> Trouble:
+    def last(self) -> Outage:
         with contextlib.suppress(FileNotFoundError):
             if self._file:
-                return max(self._own, Trouble(*json.loads(self._file.read_bytes())))
+                return max(self._own, Outage(*json.loads(self._file.read_bytes())))
         return self._own
 
-    def note(self, what: str, began: float, *, is_general: bool) -> None:
+    def record(self, what: str, began: float, *, is_general: bool) -> None:
         now = time.monotonic()
         settled = max(now + min(BACK_OFF * (now - began), RECOVERY_SECONDS), self.last().settled)
-        self._own = Trouble(settled, now, what)
+        self._own = Outage(settled, now, what)
         if self._file and is_general and now - began >= OUTAGE_SECONDS:
             draft = self._file.with_suffix(f".{os.getpid()}-{threading.get_ident()}")
             draft.write_text(json.dumps(self._own))

@@ -75,7 +75,7 @@ def is_served(cluster: Cluster, group: str, plural: str) -> bool:
         return True
 
 
-def missing(cluster: Cluster, rights: Sequence[Permission], namespace: str | None) -> list[tuple[str, Permission]]:
+def missing(cluster: Cluster, permissions: Sequence[Permission], namespace: str | None) -> list[tuple[str, Permission]]:
     """Each verb that the server says is not allowed. A review is a question, and stores nothing."""
 
     def allows(**attributes: str) -> bool:
@@ -83,15 +83,20 @@ def missing(cluster: Cluster, rights: Sequence[Permission], namespace: str | Non
         return bool(cluster.create(REVIEWS, review)["status"]["allowed"])
 
     def lacks(question: tuple[str, Permission]) -> bool:
-        verb, right = question
-        resource, _, subresource = right.resource.partition("/")
-        where = (namespace or "") if right.in_namespace else right.home
+        verb, permission = question
+        resource, _, subresource = permission.resource.partition("/")
+        where = (namespace or "") if permission.in_namespace else permission.home
         return not allows(
-            verb=verb, group=right.group, resource=resource, subresource=subresource, name=right.name, namespace=where
+            verb=verb,
+            group=permission.group,
+            resource=resource,
+            subresource=subresource,
+            name=permission.name,
+            namespace=where,
         )
 
     if allows(verb="*", group="*", resource="*"):
         return []
-    questions = [(verb, right) for right in rights for verb in right.verbs]
+    questions = [(verb, permission) for permission in permissions for verb in permission.verbs]
     with ThreadPoolExecutor(8) as pool:
         return [question for question, lacked in zip(questions, pool.map(lacks, questions), strict=True) if lacked]

@@ -50,7 +50,7 @@ def wait_for(
 ) -> T:
     """Repeats `check` until it returns. Any error but NotYet ends it, so an API error is never taken for quiet.
 
-    The clock starts again once `cluster` has settled after trouble, in which no controller could act.
+    The clock starts again once `cluster` has settled after outage, in which no controller could act.
     A failure that appears shortly before the deadline still gets its grace period, so the wait can be that much longer.
     """
     passing = (NotYet, ApiError) if tolerate_api_errors else (NotYet,)
@@ -63,10 +63,10 @@ def wait_for(
             return check()
         except passing as error:
             last, now = error, time.monotonic()
-        if cluster and (trouble := cluster.troubles.last()).settled > since:
-            since = trouble.settled
-            if trouble.ended - began > MOST_DEADLINES * seconds + cluster.patience:
-                raise Inconclusive(f"the API server kept failing while the suite waited for {what}: {trouble.what}")
+        if cluster and (outage := cluster.outages.last()).settled > since:
+            since = outage.settled
+            if outage.ended - began > MOST_DEADLINES * seconds + cluster.retry_seconds:
+                raise Inconclusive(f"the API server kept failing while the suite waited for {what}: {outage.what}")
         then = getattr(last, "then", None)
         if _bad_state(then) != state:
             state = _bad_state(then)
@@ -83,9 +83,9 @@ def wait_for(
 
 
 def quiet_window(cluster: Cluster, seconds: float) -> Callable[[], bool]:
-    """Returns a function that says whether it is over. It opens anew once the API server has settled after trouble."""
+    """Returns a function that says whether it is over. It opens anew once the API server has settled after outage."""
     opened = time.monotonic()
-    return lambda: time.monotonic() >= max(opened, cluster.troubles.last().settled) + seconds
+    return lambda: time.monotonic() >= max(opened, cluster.outages.last().settled) + seconds
 
 
 @contextlib.contextmanager

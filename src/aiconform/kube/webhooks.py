@@ -38,25 +38,27 @@ def _seeing(cluster: Cluster, pods: list[Json], group: str, plural: str, *, are_
     ]
 
 
-def own(cluster: Cluster, pods: list[Json], group: str, plural: str) -> list[str]:
+def served_by(cluster: Cluster, pods: list[Json], group: str, plural: str) -> list[str]:
     """The names of the webhooks that see this resource created, and whose Service leads to these pods."""
     return _seeing(cluster, pods, group, plural, are_own=True)
 
 
-def foreign(cluster: Cluster, pods: list[Json], group: str, plural: str) -> list[str]:
+def not_served_by(cluster: Cluster, pods: list[Json], group: str, plural: str) -> list[str]:
     """Names are not unique: Kueue and KubeRay each have a vraycluster.kb.io."""
     return _seeing(cluster, pods, group, plural, are_own=False)
 
 
-def denier(message: str) -> str | None:
+def denying_webhook(message: str) -> str | None:
     return found[1] if (found := re.search(r'admission webhook "([^"]+)" denied the request', message)) else None
 
 
-def unreachable(message: str) -> str | None:
+def unreachable_webhook(message: str) -> str | None:
     return found[1] if (found := re.search(r'failed calling webhook "([^"]+)"', message)) else None
 
 
 def is_unanswered_by(cluster: Cluster, message: str, pods: list[Json]) -> bool:
     """Whether the webhook that a request failed to reach is one that these pods serve."""
-    found = unreachable(message) and re.search(r'"https://(?P<name>[\w-]+)\.(?P<namespace>[\w-]+)\.svc\b', message)
+    found = unreachable_webhook(message) and re.search(
+        r'"https://(?P<name>[\w-]+)\.(?P<namespace>[\w-]+)\.svc\b', message
+    )
     return _leads_to(cluster, found.groupdict() if found else None, pods)

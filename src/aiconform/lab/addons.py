@@ -96,7 +96,7 @@ def apply(cluster: Cluster, objects: list[Json]) -> None:
 
 
 def install(lab: Lab) -> None:
-    await_api(cluster := Cluster.connect(lab.inner_kubeconfig, patience=0))
+    await_api(cluster := Cluster.connect(lab.inner_kubeconfig, retry_seconds=0))
     if not lab.has("bare"):
         own = [_definition(*kind) for kind in LAB_KINDS] + load(lab, "addons") + load(lab, "gvisor") * lab.has_gvisor
         apply(cluster, portable(lab.pki, stock_timing=lab.has("stock-timing")) + own)

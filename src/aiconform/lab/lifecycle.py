@@ -75,7 +75,7 @@ def _start(lab: Lab, options: Collection[str]) -> None:
             start_new_session=True,
             preexec_fn=lambda: cgroups.join(roots, "control"),
         )
-    cluster = Cluster.connect(lab.kubeconfig, patience=0)
+    cluster = Cluster.connect(lab.kubeconfig, retry_seconds=0)
 
     def healthy() -> None:
         # A node's first process prints only when it crashes.

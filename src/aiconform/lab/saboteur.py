@@ -116,7 +116,7 @@ class Miscounter(BaseHTTPRequestHandler):
 
 def main() -> None:
     lab = Lab.from_env()
-    cluster = Cluster.connect(lab.inner_kubeconfig, patience=5)
+    cluster = Cluster.connect(lab.inner_kubeconfig, retry_seconds=5)
 
     def admit(envelope: Json, _: object) -> Json:
         request = envelope.pop("request")

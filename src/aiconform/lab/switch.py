@@ -106,7 +106,7 @@ def turn(lab: Lab, names: Sequence[str], on: bool) -> None:
             raise NotYet("the lab has not restarted its programs")
 
     wait_for("the fault", restarted, 90)
-    cluster = Cluster.connect(lab.kubeconfig, patience=0)
+    cluster = Cluster.connect(lab.kubeconfig, retry_seconds=0)
     addons.await_api(cluster)
     cluster.patch(FAULT_LIST, {"data": {name: "" if name in active else None for name in FAULTS}})
     _set_webhook(lab, cluster, any(FAULTS[fault].by_webhook for fault in active))

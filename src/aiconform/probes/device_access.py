@@ -13,7 +13,7 @@ NOT_DELIVERED = (
 )
 
 
-class DeviceNode(BaseModel):
+class DeviceFile(BaseModel):
     path: str
     state: Literal["open", "busy", "denied", "dummy", "dead", "unknown"]
     identities: list[str] = []
@@ -29,28 +29,28 @@ class DeviceNode(BaseModel):
         return f"{self.path} ({', '.join(filter(None, [self.state, self.error, self.kind, *self.identities]))})"
 
 
-class Sighting(BaseModel):
+class DeviceAccess(BaseModel):
     who: str
-    nodes: list[DeviceNode]
+    device_files: list[DeviceFile]
     identity_error: str = ""
 
     def __str__(self) -> str:
-        return f"{self.who} sees {', '.join(map(str, self.nodes)) or 'no accelerator device node'}"
+        return f"{self.who} sees {', '.join(map(str, self.device_files)) or 'no accelerator device node'}"
 
     @property
-    def reachable(self) -> list[DeviceNode]:
+    def openable(self) -> list[DeviceFile]:
         """A busy device got past access control: only its holder is in the way."""
-        return [node for node in self.nodes if node.state in ("open", "busy")]
+        return [node for node in self.device_files if node.state in ("open", "busy")]
 
     @property
     def summary(self) -> str:
         """Name the first device that it can open, and count the rest. The evidence lists them all."""
-        first, *others = self.reachable
+        first, *others = self.openable
         return f"{first} and {len(others)} more" if others else str(first)
 
-    def rule_out_doubt(self) -> None:
+    def require_known_state(self) -> None:
         # A file mode stops this probe's user but not a root pod, so it shows neither access nor isolation.
-        if doubtful := [node for node in self.nodes if node.state == "unknown"]:
+        if doubtful := [node for node in self.device_files if node.state == "unknown"]:
             raise Inconclusive(
                 f"{self.who} has {doubtful[0]}, and cannot tell whether another user could open it. "
                 "Give the device's group in probe.supplementalGroups"
@@ -58,26 +58,26 @@ class Sighting(BaseModel):
 
     def require_nothing(self, remedy: str = "") -> None:
         require(
-            not self.reachable,
-            f"{self.who} was granted no accelerator, but can open {', '.join(map(str, self.reachable))}",
+            not self.openable,
+            f"{self.who} was granted no accelerator, but can open {', '.join(map(str, self.openable))}",
             remedy=remedy,
         )
-        self.rule_out_doubt()
+        self.require_known_state()
 
     def identities(self) -> set[str]:
         """Which devices a holder really has."""
-        self.rule_out_doubt()
-        hint = "" if self.nodes else ". If accelerator pods need a RuntimeClass here, set probe.runtimeClass"
-        require(self.reachable, f"a granted accelerator cannot be opened: {self}{hint}", remedy=NOT_DELIVERED)
+        self.require_known_state()
+        hint = "" if self.device_files else ". If accelerator pods need a RuntimeClass here, set probe.runtimeClass"
+        require(self.openable, f"a granted accelerator cannot be opened: {self}{hint}", remedy=NOT_DELIVERED)
         if self.identity_error:
             raise Inconclusive(f"{self.who} opened a device, but cannot identify it: {self.identity_error}")
-        for node in self.reachable:
+        for node in self.openable:
             if node.error:
                 raise Inconclusive(f"{self.who} has {node}, and cannot identify it")
             require(node.identities, f"{self.who} opened {node}, but it gives no identity")
-        return {identity.lower() for node in self.reachable for identity in node.identities}
+        return {identity.lower() for node in self.openable for identity in node.identities}
 
     def display(self, identities: Iterable[str]) -> str:
         """Join identities for a message, in the driver's own case, so that a search of its output finds them."""
-        as_read = {identity.lower(): identity for node in self.nodes for identity in node.identities}
+        as_read = {identity.lower(): identity for node in self.device_files for identity in node.identities}
         return ", ".join(as_read.get(identity, identity) for identity in sorted(identities))

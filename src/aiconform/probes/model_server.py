@@ -11,5 +11,5 @@ BUCKETS = ("10", "100", "+Inf")
 
 
 def serving(workspace: Workspace) -> tuple[str, Json]:
-    """The probe's verb and orders for such a server."""
+    """The probe's verb and args for such a server."""
     return "serve", {"name": "model", "port": PORT, "nonce": workspace.nonce, "models": MODELS, "buckets": BUCKETS}

@@ -13,10 +13,10 @@ from aiconform.errors import ClusterRefusal, Inconclusive
 from aiconform.framework.events import events_of
 from aiconform.framework.labels import RUN_LABEL
 from aiconform.framework.workspace import Workspace
-from aiconform.inventory.pools import Pool
+from aiconform.inventory.pools import NodeDevices
 from aiconform.kube.client import ApiError
-from aiconform.kube.conditions import scheduler_refusal
-from aiconform.kube.objects import Json, lingering, name_of
+from aiconform.kube.conditions import unschedulable_message
+from aiconform.kube.objects import Json, lingering_sidecars, name_of
 from aiconform.kube.wait import NotYet, Timeout
 from aiconform.probes import scheduling
 from aiconform.suite import MANIFESTS, manifest
@@ -67,10 +67,10 @@ class Probes:
             self._prepared = True
 
     @functools.cached_property
-    def _out_of_the_way(self) -> tuple[list[str], Json | None]:
+    def _cpu_pod_placement(self) -> tuple[list[str], Json | None]:
         workspace = self.workspace
         taints, affinity = workspace.share(
-            "place", lambda: scheduling.out_of_the_way(workspace.cluster, workspace.config)
+            "place", lambda: scheduling.cpu_pod_placement(workspace.cluster, workspace.config)
         )
         return taints, affinity
 
@@ -82,14 +82,14 @@ class Probes:
             for name, copy in scheduling.pull_secrets(workspace.cluster, workspace.config, workspace.namespace)
         ]
 
-    def container(self, name: str, verb: str, orders: Json, **fields: Any) -> Json:
+    def container(self, name: str, verb: str, args: Json, **fields: Any) -> Json:
         # The kubelet would expand $(NAME) in an argument.
-        argument = json.dumps(orders | {"run": self.workspace.run_id}).replace("$", "\\u0024")
+        argument = json.dumps(args | {"run": self.workspace.run_id}).replace("$", "\\u0024")
         values: Json = {"env": None, "limits": {}, "claims": None, "mounts": []} | fields
-        container = manifest("probe-container", name=name, image=self.image, verb=verb, orders=argument, **values)
+        container = manifest("probe-container", name=name, image=self.image, verb=verb, args=argument, **values)
         container["resources"]["limits"] = container["resources"]["limits"] | values["limits"]
         if verb == "serve":
-            container["ports"] = [{"name": "http", "containerPort": orders["port"]}]
+            container["ports"] = [{"name": "http", "containerPort": args["port"]}]
         container["volumeMounts"] += [{"name": "empty", "mountPath": path} for path in values["mounts"]]
         return container
 
@@ -98,7 +98,7 @@ class Probes:
         name: str,
         containers: Sequence[Json],
         *,
-        pool: Pool | None = None,
+        pool: NodeDevices | None = None,
         runtime_class: str | None = None,
         claims: Sequence[Json] = (),
         extra: Json | None = None,
@@ -107,7 +107,7 @@ class Probes:
         if any("volumeMounts" in container for container in containers):
             self._prepare()
         pin = manifest("pin-to-node", node=pool.node) if pool and pool.node else None
-        taints, affinity = (pool.accelerator.taints, pin) if pool else self._out_of_the_way
+        taints, affinity = (pool.accelerator.taints, pin) if pool else self._cpu_pod_placement
         pod = manifest(
             "probe-pod",
             name=name,
@@ -149,7 +149,7 @@ class Probes:
         """Steers a running probe, and returns once it has heard."""
 
         def heard() -> None:
-            answer = self.check(pod, "probe")
+            answer = self.latest_result(pod, "probe")
             if answer.get("signal", value) != value:
                 raise NotYet("the kubelet has not passed it on")
 
@@ -161,14 +161,14 @@ class Probes:
         """What follows from a probe's eviction is not the platform's failure."""
         for pod in pods:
             now = self.workspace.find(pod)
-            is_up = now and now["status"]["phase"] == "Running" and not lingering(now, "probe")
+            is_up = now and now["status"]["phase"] == "Running" and not lingering_sidecars(now, "probe")
             if not now or not is_up or now["metadata"].get("deletionTimestamp"):
                 raise Inconclusive(f"pod {name_of(pod)} ended while it was meant to run; run again")
 
     def _why_waiting(self, pod: Json, own: Json) -> NotYet:
         """`own` is the status of the container that is waited for."""
         name = name_of(pod)
-        if (refusal := scheduler_refusal(pod)) is not None:
+        if (refusal := unschedulable_message(pod)) is not None:
             # A pod that is tied to no node may be waiting for a new one.
             is_pinned = "matchFields" in str(pod["spec"].get("affinity"))
             hopeless = NotScheduled(f"pod {name} cannot be scheduled: {refusal}", cluster_message=refusal)
@@ -198,7 +198,7 @@ class Probes:
 
     def log(self, created: Json, container: str, lines: int = 5) -> tuple[str, Json]:
         """One look at a container: the end of its log and how it ended, if it has. NotYet until it starts."""
-        if not (pod := self.workspace.glance(created)):
+        if not (pod := self.workspace.get_cached(created)):
             raise Inconclusive(f"pod {name_of(created)} was removed, as when its node goes away; run again")
         return self.log_of_listed(pod, container, lines)
 
@@ -222,7 +222,7 @@ class Probes:
                 raise
             raise NotYet(error.message) from error
 
-    def check(self, pod: Json, container: str) -> Json:
+    def latest_result(self, pod: Json, container: str) -> Json:
         """One look at a probe container: its latest answer, or NotYet."""
         (log, ended), name = self.log(pod, container), name_of(pod)
         mark = f"aiconform {self.workspace.run_id} "
@@ -237,12 +237,12 @@ class Probes:
             raise DidNotStart(message, cluster_message=words)
         raise NotYet("the probe is running, and has not answered")
 
-    def answer(self, pod: Json, container: str = "probe", *, what: str = "", extra_seconds: float = 0) -> Json:
+    def wait_for_result(self, pod: Json, container: str = "probe", *, what: str = "", extra_seconds: float = 0) -> Json:
         prompt_until = time.monotonic() + min(PROMPT_SECONDS, self.workspace.timeouts.pod_start / 2)
 
         def check() -> Json:
             try:
-                return self.check(pod, container)
+                return self.latest_result(pod, container)
             except NotYet as pending:
                 # A pod that starts promptly costs no request for its events.
                 if time.monotonic() > prompt_until and pending.reason == "ContainerCreating":

@@ -5,7 +5,7 @@ import itertools
 from aiconform.config import Config, images
 from aiconform.errors import Inconclusive
 from aiconform.framework.namespace import assigned_user
-from aiconform.inventory.nodes import every, untolerated
+from aiconform.inventory.nodes import list_nodes, untolerated
 from aiconform.inventory.profiles import profiles
 from aiconform.kube.client import Cluster
 from aiconform.kube.objects import Json
@@ -23,13 +23,13 @@ def tolerations(config: Config, taints: list[str]) -> list[Json]:
     return given + [{"key": key, "operator": "Exists"} for key in taints]
 
 
-def out_of_the_way(cluster: Cluster, config: Config) -> tuple[list[str], Json | None]:
+def cpu_pod_placement(cluster: Cluster, config: Config) -> tuple[list[str], Json | None]:
     """The taints to tolerate and the affinity of a pod that needs no accelerator.
 
     It keeps off tainted accelerator nodes and off the autoscaled pool, unless there are no other nodes.
     """
     wanted, group = config.probe.node_selector.items(), config.cluster_autoscaling
-    nodes = [node for node in every(cluster) if wanted <= node["metadata"].get("labels", {}).items()]
+    nodes = [node for node in list_nodes(cluster) if wanted <= node["metadata"].get("labels", {}).items()]
     keys = [key for accelerator in profiles(config) for key in accelerator.taints]
     choices: list[tuple[list[Json], Json | None]] = [(nodes, None)]
     if group:
@@ -41,7 +41,7 @@ def out_of_the_way(cluster: Cluster, config: Config) -> tuple[list[str], Json | 
     return keys, None
 
 
-def copy_of(cluster: Cluster, home: str, name: str, new_name: str) -> Json:
+def copy_secret(cluster: Cluster, home: str, name: str, new_name: str) -> Json:
     """It holds a credential, so it must never be recorded."""
     if not (source := cluster.find(f"/api/v1/namespaces/{home}/secrets/{name}")):
         raise Inconclusive(f"images.pullSecrets names {home}/{name}, and there is no such Secret")
@@ -52,6 +52,6 @@ def copy_of(cluster: Cluster, home: str, name: str, new_name: str) -> Json:
 def pull_secrets(cluster: Cluster, config: Config, namespace: str) -> list[tuple[str, Json | None]]:
     """Each one's name, and a copy to create if it is in another namespace."""
     return [
-        (name, None if home in ("", namespace) else copy_of(cluster, home, name, f"{home}-{name}"))
+        (name, None if home in ("", namespace) else copy_secret(cluster, home, name, f"{home}-{name}"))
         for home, name in images.pull_secrets(config)
     ]

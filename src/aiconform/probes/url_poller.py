@@ -6,7 +6,7 @@ from aiconform.kube.objects import Json
 from aiconform.probes.pods import Probes
 
 
-class Watcher:
+class UrlPoller:
     pod: Json
 
     def __init__(
@@ -23,7 +23,7 @@ class Watcher:
 
         With `detect_tls`, a port that speaks TLS is read over HTTPS, and its certificate is not verified.
         """
-        self._orders = {
+        self._args = {
             "urls": urls,
             "keep": keep,
             "headers": headers or {},
@@ -34,8 +34,8 @@ class Watcher:
 
     def start(self) -> Self:
         """Start the pod, and wait for its first replies."""
-        self.pod = self.probes.start("watcher", [self.probes.container("probe", "fetch", self._orders)])
-        self.probes.answer(self.pod)
+        self.pod = self.probes.start("watcher", [self.probes.container("probe", "fetch", self._args)])
+        self.probes.wait_for_result(self.pod)
         return self
 
     def latest(self) -> dict[str, Json]:
@@ -44,4 +44,4 @@ class Watcher:
         With `keep`, a page also has the `url` that served it, the `names` of its metrics, and its first line of
         `other_text`.
         """
-        return self.probes.check(self.pod, "probe")
+        return self.probes.latest_result(self.pod, "probe")

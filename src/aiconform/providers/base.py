@@ -78,7 +78,7 @@ class Provider:
             raise NoController(self.name, str(error)) from error
 
     @contextlib.contextmanager
-    def needing_its_webhook(self) -> Iterator[None]:
+    def no_controller_if_webhook_down(self) -> Iterator[None]:
         try:
             yield
         except ApiError as error:
@@ -92,36 +92,38 @@ P = TypeVar("P", bound=Provider)
 
 
 @dataclass(frozen=True)
-class Found(Generic[T]):
+class Installation(Generic[T]):
     key: str
     name: str
     make: Callable[[Workspace], T]
     stand_in: bool = False
 
 
-def detect(cluster: Cluster, providers: Sequence[type[P]], only: str | None) -> list[Found[P]]:
-    return [Found(p.KEY, p.NAME, p) for p in providers if only in (None, p.KEY) and p.is_installed(cluster)]
+def detect(cluster: Cluster, providers: Sequence[type[P]], only: str | None) -> list[Installation[P]]:
+    return [Installation(p.KEY, p.NAME, p) for p in providers if only in (None, p.KEY) and p.is_installed(cluster)]
 
 
-def described(settings: config.Product, kind: str, make: Callable[[Workspace], T]) -> Found[T]:
+def from_config(settings: config.Product, kind: str, make: Callable[[Workspace], T]) -> Installation[T]:
     name = f"the {kind} in the config" if not settings.is_named else settings.name
-    return Found("described", name, make, settings.stand_in)
+    return Installation("described", name, make, settings.stand_in)
 
 
-def to_try(own: Found[T] | None, only: str | None, detected: Callable[[], list[Found[T]]]) -> list[Found[T]]:
+def to_try(
+    own: Installation[T] | None, only: str | None, detected: Callable[[], list[Installation[T]]]
+) -> list[Installation[T]]:
     """The config overrides detection, but a stand-in never keeps a real product from being tried."""
     if not own or only:
         return detected()
     return [*detected(), own] if own.stand_in else [own]
 
 
-def choose(workspace: Workspace, found: Sequence[Found[P]], only: str | None, absent: Exception) -> P:
+def choose(workspace: Workspace, found: Sequence[Installation[P]], only: str | None, absent: Exception) -> P:
     """The product that this scenario was started for. Under plain pytest, the first."""
     scenario = workspace.journal.scenario
     if not (product := next((p for p in found if scenario.product in ("", p.name)), None)):
         raise Inconclusive(f"the config names {only} under use, and it is not installed") if only else absent
     scenario.product = product.name
-    workspace.journal.uses(product.name, product.stand_in)
+    workspace.journal.record_product(product.name, product.stand_in)
     provider = product.make(workspace)
     provider.require_api()
     return provider

@@ -4,10 +4,10 @@ from collections.abc import Sequence
 from typing import TypeVar
 
 from aiconform.config import Config
-from aiconform.errors import Absent
+from aiconform.errors import CapabilityAbsent
 from aiconform.framework.workspace import Workspace
 from aiconform.kube.client import Cluster
-from aiconform.providers.base import Found, choose, detect
+from aiconform.providers.base import Installation, choose, detect
 from aiconform.providers.operators.katib import Katib
 from aiconform.providers.operators.trainer import Trainer
 from aiconform.providers.operators.training_operator import TrainingOperator
@@ -20,17 +20,17 @@ TRAINERS: list[type[Training]] = [TrainingOperator, Trainer]
 NAMESPACE_LABELS = Katib.NAMESPACE_LABELS
 
 
-def tuners(cluster: Cluster, config: Config) -> list[Found[Katib]]:
+def tuners(cluster: Cluster, config: Config) -> list[Installation[Katib]]:
     return detect(cluster, TUNERS, None)
 
 
-def trainers(cluster: Cluster, config: Config) -> list[Found[Training]]:
+def trainers(cluster: Cluster, config: Config) -> list[Installation[Training]]:
     return detect(cluster, TRAINERS, config.use.training)
 
 
-def _find(workspace: Workspace, found: Sequence[Found[T]], only: str | None, absent: str) -> T:
-    operator = choose(workspace, found, only, Absent(absent))
-    workspace.run_namespace.move_to(workspace.config.kubeflow.namespace, NAMESPACE_LABELS)
+def _find(workspace: Workspace, found: Sequence[Installation[T]], only: str | None, absent: str) -> T:
+    operator = choose(workspace, found, only, CapabilityAbsent(absent))
+    workspace.run_namespace.switch_to(workspace.config.kubeflow.namespace, NAMESPACE_LABELS)
     return operator
 
 

@@ -36,5 +36,5 @@ def running(run: Run, requirements: Sequence[str], jobs: int) -> Iterator[subpro
         child.wait()
 
 
-def last_words(run: Run) -> str:
+def log_tail(run: Run) -> str:
     return " ".join((run.folder / "pytest.log").read_text(errors="replace").strip().splitlines()[-3:])

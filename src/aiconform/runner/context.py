@@ -26,7 +26,7 @@ def scenario_key(requirement: str, name: str, product: str = "") -> str:
     return "s" + hashlib.sha256(f"{requirement}/{name}{product}".encode()).hexdigest()[:6]
 
 
-class Lineup(BaseModel):
+class DetectedProducts(BaseModel):
     """For each requirement, the products to try, and whether each is a stand-in."""
 
     products: dict[str, dict[str, bool]] = {}
@@ -80,7 +80,9 @@ class Run(BaseModel):
         return cls.model_validate_json((folder / "run.json").read_bytes())
 
     def connect(self) -> Cluster:
-        return Cluster.connect(self.kubeconfig, self.context, patience=self.config.timeouts.api, scratch=self.folder)
+        return Cluster.connect(
+            self.kubeconfig, self.context, retry_seconds=self.config.timeouts.api, scratch=self.folder
+        )
 
     def once(self, name: str, model: type[M], compute: Callable[[], M]) -> M:
         """Computes a value in whichever worker asks first."""
@@ -104,9 +106,11 @@ class Run(BaseModel):
         name = hashlib.sha256(key.encode()).hexdigest()[:16]
         return copy.deepcopy(self.once(name, RootModel[Any], lambda: RootModel[Any](compute())).root)
 
-    def lineup(self, detect: Callable[[], Lineup] = Lineup) -> dict[str, dict[str, bool]]:
+    def detected_products(
+        self, detect: Callable[[], DetectedProducts] = DetectedProducts
+    ) -> dict[str, dict[str, bool]]:
         """The command detects it before the workers start. Under plain pytest it is empty."""
-        return self.once("lineup", Lineup, detect).products
+        return self.once("lineup", DetectedProducts, detect).products
 
     def _number(self, key: list[str]) -> int:
         """Return a scenario's number, which is the same in every process of the run."""

@@ -7,13 +7,13 @@ from pathlib import Path
 
 from filelock import FileLock, Timeout
 
-from aiconform.inventory.pools import Pool
+from aiconform.inventory.pools import NodeDevices
 from aiconform.kube.wait import NotYet
 
 
 @dataclass(frozen=True)
 class Lease:
-    pool: Pool
+    pool: NodeDevices
     locks: list[FileLock]
 
     def release(self) -> None:
@@ -43,7 +43,7 @@ def _any_is_leased(folder: Path, pool_names: Iterable[str]) -> bool:
     return False
 
 
-def _take(folder: Path, pool: Pool, count: int) -> Lease | None:
+def _take(folder: Path, pool: NodeDevices, count: int) -> Lease | None:
     lease = Lease(pool, [])
     for slot in range(pool.free):
         if lock := _try_lock(folder / f"{_stem(str(pool))}-{slot}.slot"):
@@ -61,7 +61,7 @@ def try_turn(folder: Path, name: str) -> FileLock:
     raise NotYet("another scenario has it")
 
 
-def try_lease(folder: Path, pools: Sequence[Pool], count: int | None) -> Lease:
+def try_lease(folder: Path, pools: Sequence[NodeDevices], count: int | None) -> Lease:
     """Takes `count` devices on one node, or with None all of a node's. All or nothing, so leases cannot deadlock.
 
     Which device a pod gets is not ours to choose, so a lease on a pool keeps others off every pool that overlaps it.
@@ -74,7 +74,7 @@ def try_lease(folder: Path, pools: Sequence[Pool], count: int | None) -> Lease:
     raise NotYet("other scenarios hold them")
 
 
-def try_lease_together(folder: Path, pools: Sequence[Pool]) -> list[Lease]:
+def try_lease_together(folder: Path, pools: Sequence[NodeDevices]) -> list[Lease]:
     """Takes all that is free in each of the pools, which may overlap each other, or nothing."""
     with FileLock(folder / "leases.lock"):
         if not _any_is_leased(folder, {name for pool in pools for name in pool.overlaps}):

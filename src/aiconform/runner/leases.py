@@ -10,11 +10,11 @@ from aiconform.errors import Inconclusive
 from aiconform.framework.labels import RUN_LABEL
 from aiconform.inventory import pools, survey
 from aiconform.inventory.hardware import NodeHardware
-from aiconform.inventory.pools import Inventory, Mode, Pool
+from aiconform.inventory.pools import AllocationMode, Inventory, NodeDevices
 from aiconform.inventory.survey import Survey
 from aiconform.kube.client import ApiError
 from aiconform.kube.wait import wait_for
-from aiconform.probes.accelerator_pods import Holders
+from aiconform.probes.accelerator_pods import AcceleratorPods
 from aiconform.probes.pods import Probes
 from aiconform.runner import needs
 from aiconform.runner.context import Run
@@ -30,7 +30,7 @@ class Accelerators:
     probes: Probes
     afterwards: contextlib.ExitStack
 
-    def inventory(self, mode: Mode) -> Inventory:
+    def inventory(self, mode: AllocationMode) -> Inventory:
         """Taken once per run, before any scenario holds a device."""
         cluster = self.probes.workspace.cluster
         return self.run.once(mode.name, Inventory, lambda: pools.detect(cluster, self.run.config, mode))
@@ -40,7 +40,7 @@ class Accelerators:
 
         def take() -> Survey:
             readable = {}
-            for mode in Mode:
+            for mode in AllocationMode:
                 try:
                     readable[mode] = self.inventory(mode)
                 except ApiError as error:
@@ -55,18 +55,18 @@ class Accelerators:
         self.inventories()  # a mode that cannot be read must not pass for one that is not there
         return self._survey().hardware
 
-    def offered_in_both_modes(self) -> list[list[Pool]]:
+    def offered_in_both_modes(self) -> list[list[NodeDevices]]:
         """Return the pools of each node that has both a device plugin and a DRA driver for one kind of device."""
         self.inventories()
         return self._survey().offered_in_both_modes()
 
-    def is_offered(self, mode: Mode) -> bool:
+    def is_offered(self, mode: AllocationMode) -> bool:
         return bool(self.inventory(mode).pools or self.inventory(mode).unusable)
 
-    def absence(self, *modes: Mode) -> str:
-        return needs.absence(self.inventory, *modes)
+    def no_accelerator_message(self, *modes: AllocationMode) -> str:
+        return needs.no_accelerator_message(self.inventory, *modes)
 
-    def acquire(self, need: Need) -> Holders:
+    def acquire(self, need: Need) -> AcceleratorPods:
         """Lease devices on one node for the rest of the scenario. It waits while other scenarios have them."""
         candidates = need.candidates(self.inventory)
         return self._take(self._lasting(candidates.pools), candidates.count)
@@ -76,54 +76,54 @@ class Accelerators:
         with self.probes.workspace.journal.waiting(what):
             return wait_for(what, attempt, self.run.config.timeouts.lease, pause=lambda _: time.sleep(0.1))
 
-    def _lasting(self, candidates: list[Pool]) -> list[Pool]:
+    def _lasting(self, candidates: list[NodeDevices]) -> list[NodeDevices]:
         """A node of the autoscaled pool may go at any time, so it is the last choice."""
         group = self.run.config.cluster_autoscaling
         return [
             pool for pool in candidates if not group or pool.node_labels.get(group.label) != group.pool
         ] or candidates
 
-    def _take(self, candidates: list[Pool], count: int | None) -> Holders:
+    def _take(self, candidates: list[NodeDevices], count: int | None) -> AcceleratorPods:
         candidates = self._survey().with_overlaps(candidates)
         what = f"a lease on {count} accelerator(s)" if count else "a lease on all of a node's accelerators"
         return self._hold(self._queue(what, lambda: try_lease(self.run.folder, candidates, count)))
 
-    def lease_together(self, wanted: Sequence[Pool]) -> list[Holders]:
+    def lease_together(self, wanted: Sequence[NodeDevices]) -> list[AcceleratorPods]:
         """Reserves all that is free in several pools of one node, which may be the same hardware."""
         wanted = self._survey().with_overlaps(wanted)
         what = "a lease on all of a node's accelerators"
-        leased: list[Holders] = []
+        leased: list[AcceleratorPods] = []
         for lease in self._queue(what, lambda: try_lease_together(self.run.folder, wanted)):
             is_counted = any(str(earlier.pool) in lease.pool.overlaps for earlier in leased)
             leased.append(self._hold(lease, is_counted=is_counted))
         return leased
 
-    def _hold(self, lease: Lease, *, is_counted: bool = False) -> Holders:
+    def _hold(self, lease: Lease, *, is_counted: bool = False) -> AcceleratorPods:
         """`is_counted` says that the scenario's accelerator-seconds already take in this hardware."""
         workspace = self.probes.workspace
         pool = lease.pool
         held = 0 if is_counted else len(lease.locks) * pool.unit
-        workspace.journal.hold(held)
-        self.afterwards.callback(workspace.journal.hold, -held)
+        workspace.journal.count_accelerators(held)
+        self.afterwards.callback(workspace.journal.count_accelerators, -held)
         self.afterwards.callback(lease.release)
         workspace.journal.scenario.simulated = pool.accelerator.simulated
         workspace.journal.note_nodes([pool.node])
         notes = ", simulated" * pool.accelerator.simulated + ", declared as shared" * pool.shared
         workspace.observe(f"leased {len(lease.locks)} of {pool.total}: {pool}{notes}")
-        return Holders(self.probes, pool, len(lease.locks))
+        return AcceleratorPods(self.probes, pool, len(lease.locks))
 
-    def take_turn(self, what: str) -> None:
+    def lock(self, what: str) -> None:
         """Keeps other scenarios from something that hands out accelerators. It comes before any lease."""
         lock = self._queue(f"a turn at {what}", lambda: try_turn(self.run.folder, what))
         self.afterwards.callback(lock.release)
 
-    def every_pool(self) -> list[Pool]:
+    def every_pool(self) -> list[NodeDevices]:
         return needs.usable_pools(self.inventory)
 
     def inventories(self) -> list[Inventory]:
-        return list(map(self.inventory, Mode))
+        return list(map(self.inventory, AllocationMode))
 
-    def lease_all(self, is_wanted: Callable[[Pool], bool]) -> list[Holders]:
+    def lease_all(self, is_wanted: Callable[[NodeDevices], bool]) -> list[AcceleratorPods]:
         """Every scenario takes the nodes in the same order, so two cannot wait for each other."""
         every = (pool for inventory in self.inventories() for pool in inventory.with_fractions)
         wanted = [pool for pool in every if pool.free and is_wanted(pool)]
@@ -136,9 +136,11 @@ class Accelerators:
         """Give up the leases, whose holders have ended. To wait for one while holding another can deadlock."""
         self.afterwards.close()
 
-    def other_kinds(self, leased: Pool, is_usable: Callable[[Pool], bool] = lambda pool: pool.free > 0) -> list[Pool]:
+    def other_kinds(
+        self, leased: NodeDevices, is_usable: Callable[[NodeDevices], bool] = lambda pool: pool.free > 0
+    ) -> list[NodeDevices]:
         """Return one pool of each other resource or DeviceClass in the leased pool's mode, and each form of it."""
-        by_kind: dict[tuple[str, ...], list[Pool]] = {}
+        by_kind: dict[tuple[str, ...], list[NodeDevices]] = {}
         for pool in [leased, *self.inventory(leased.mode).pools]:
             by_kind.setdefault((pool.request, pool.match or "", *pool.kinds), []).append(pool)
         chosen = []
@@ -149,14 +151,14 @@ class Accelerators:
                 self.probes.workspace.observe(f"not tested: {of_kind[0]}, which has too few free devices or is shared")
         return chosen
 
-    def visit(self, places: Sequence[Pool]) -> Iterator[Holders]:
+    def lease_each(self, places: Sequence[NodeDevices]) -> Iterator[AcceleratorPods]:
         """Leases a device of each in turn. The caller ends its holder before it takes the next."""
         for pool in places:
             stack = self.afterwards.enter_context(contextlib.ExitStack())
             yield replace(self, afterwards=stack)._take([pool], 1)
             stack.close()
 
-    def visit_together(self, nodes: Sequence[Sequence[Pool]]) -> Iterator[list[Holders]]:
+    def lease_each_node(self, nodes: Sequence[Sequence[NodeDevices]]) -> Iterator[list[AcceleratorPods]]:
         """Leases all that is free in each node's pools in turn. The caller ends its holders before the next."""
         for of_node in nodes:
             stack = self.afterwards.enter_context(contextlib.ExitStack())
@@ -164,7 +166,7 @@ class Accelerators:
                 yield replace(self, afterwards=stack).lease_together(free)
             stack.close()
 
-    def nodes_beside(self, leased: Pool) -> list[Pool]:
+    def sample_nodes(self, leased: NodeDevices) -> list[NodeDevices]:
         """One pool for each accelerator node to look at, the leased one first."""
         found, chosen = self.inventory(leased.mode), {leased.node: leased}
         for pool in found.pools:
@@ -174,7 +176,7 @@ class Accelerators:
         self.probes.workspace.observe("; ".join([said, *found.unusable]))
         return sample
 
-    def require_no_blind_spot(self, mode: Mode) -> None:
+    def require_all_nodes_testable(self, mode: AllocationMode) -> None:
         """A node that we keep off could still leak, if a tenant can tolerate its taint or need not wait for slices."""
         for unusable in self.inventory(mode).unusable_nodes:
             if unusable.is_usable_by_tenants:

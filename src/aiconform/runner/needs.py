@@ -4,17 +4,17 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Protocol
 
-from aiconform.errors import Inconclusive, NotNeeded
-from aiconform.inventory.pools import Inventory, Mode, Pool
+from aiconform.errors import Inconclusive, Skip
+from aiconform.inventory.pools import AllocationMode, Inventory, NodeDevices
 
-ReadInventory = Callable[[Mode], Inventory]
+ReadInventory = Callable[[AllocationMode], Inventory]
 
 
 @dataclass(frozen=True)
 class Candidates:
     """The pools that could meet a need, and how many devices to lease from one of them."""
 
-    pools: list[Pool]
+    pools: list[NodeDevices]
     count: int | None  # None for all that are free in the pool
 
 
@@ -25,7 +25,7 @@ class Need(Protocol):
         """Return where the need could be met, or raise the reason why it cannot be."""
 
 
-def absence(inventory: ReadInventory, *modes: Mode) -> str:
+def no_accelerator_message(inventory: ReadInventory, *modes: AllocationMode) -> str:
     """Return the message for a cluster that offers no known accelerator in these modes."""
     message = f"the cluster offers no known accelerator by {' or '.join(modes)}"
     if unknown := sorted({name for mode in modes for name in inventory(mode).unknown}):
@@ -33,16 +33,16 @@ def absence(inventory: ReadInventory, *modes: Mode) -> str:
     return message
 
 
-def usable_pools(inventory: ReadInventory) -> list[Pool]:
+def usable_pools(inventory: ReadInventory) -> list[NodeDevices]:
     """Return the pools of both modes, or raise Inconclusive if there is none."""
-    if found := [pool for mode in Mode for pool in inventory(mode).pools]:
+    if found := [pool for mode in AllocationMode for pool in inventory(mode).pools]:
         return found
-    if unusable := [reason for mode in Mode for reason in inventory(mode).unusable]:
+    if unusable := [reason for mode in AllocationMode for reason in inventory(mode).unusable]:
         raise Inconclusive(f"no accelerator can be used: {'; '.join(unusable[:3])}")
-    raise Inconclusive(absence(inventory, *Mode))
+    raise Inconclusive(no_accelerator_message(inventory, *AllocationMode))
 
 
-def _require_untainted(found: Sequence[Pool]) -> None:
+def _require_untainted(found: Sequence[NodeDevices]) -> None:
     if not any(pool.total for pool in found):
         raise Inconclusive(
             f"every device of {found[0].request} has a taint",
@@ -54,22 +54,22 @@ def _require_untainted(found: Sequence[Pool]) -> None:
 class InMode:
     """`count` devices that are offered in one allocation mode, or with None all that are free on a node."""
 
-    mode: Mode
+    mode: AllocationMode
     count: int | None
-    prefer: Callable[[Pool], bool] = bool
+    prefer: Callable[[NodeDevices], bool] = bool
 
     def candidates(self, inventory: ReadInventory) -> Candidates:
         found = inventory(self.mode)
         least = self.count or 1
         if not found.pools and not found.unusable:
-            raise Inconclusive(absence(inventory, self.mode))
+            raise Inconclusive(no_accelerator_message(inventory, self.mode))
         if not found.pools:
             raise Inconclusive(f"no {self.mode} accelerator can be used: {'; '.join(found.unusable[:3])}")
         _require_untainted(found.pools)
         # Two slots of a shared device need not be two devices.
         large = [pool for pool in found.pools if least == 1 or (pool.total >= least and not pool.shared)]
         if not large:
-            raise NotNeeded(f"no node has {least} unshared {self.mode} accelerators")
+            raise Skip(f"no node has {least} unshared {self.mode} accelerators")
         free = [pool for pool in large if pool.free >= least]
         if not free:
             raise Inconclusive(f"no node has {least} free of {large[0].request}: other workloads hold them. Free some")
@@ -85,7 +85,7 @@ class UpTo:
 
     most: int
     whole_node: bool = False  # also lease the rest of the node's free devices
-    prefer: Callable[[Pool], bool] = bool
+    prefer: Callable[[NodeDevices], bool] = bool
 
     def candidates(self, inventory: ReadInventory) -> Candidates:
         usable = usable_pools(inventory)
@@ -103,7 +103,7 @@ class UpTo:
 class AllOfOne:
     """All the free devices of one of these pools. One with at least two free comes first."""
 
-    pools: Sequence[Pool]
+    pools: Sequence[NodeDevices]
 
     def candidates(self, inventory: ReadInventory) -> Candidates:
         free = [pool for pool in self.pools if pool.free]

@@ -15,12 +15,12 @@ from aiconform.checks.registry import REQUIREMENTS
 from aiconform.checks.requirement import Start
 from aiconform.config import loader
 from aiconform.errors import (
-    Absent,
+    CapabilityAbsent,
     Inconclusive,
     NoController,
-    NotNeeded,
-    NotShown,
-    Seen,
+    ObservedViolation,
+    Skip,
+    SkipWithFinding,
     UsageError,
     Violation,
     remedy_of,
@@ -31,7 +31,7 @@ from aiconform.framework.workspace import Workspace
 from aiconform.report.model import Outcome
 from aiconform.report.text import clean
 from aiconform.runner import features, workers
-from aiconform.runner.cleanup import sweep_run
+from aiconform.runner.cleanup import clean_up_run
 from aiconform.runner.context import Plan, Run
 
 RUN = pytest.StashKey[Run]()
@@ -56,7 +56,7 @@ def _own_run(config: pytest.Config) -> Run:
     def end() -> None:
         try:
             if any(run.folder.glob("*.journal")):
-                sweep_run(run.connect(), run.id, settings.timeouts.sweep, settings)
+                clean_up_run(run.connect(), run.id, settings.timeouts.sweep, settings)
         except (UsageError, Inconclusive) as error:
             print(f"Could not clean up: {error}")
         finally:
@@ -121,7 +121,7 @@ def pytest_bdd_apply_tag(tag: str, function: Callable[..., object]) -> bool | No
 def pytest_generate_tests(metafunc: pytest.Metafunc) -> None:
     """A scenario runs once for each product that could meet its requirement."""
     marker = metafunc.definition.get_closest_marker("requirement")
-    if marker and (products := metafunc.config.stash[RUN].lineup().get(marker.kwargs["id"])):
+    if marker and (products := metafunc.config.stash[RUN].detected_products().get(marker.kwargs["id"])):
         metafunc.fixturenames.append("product")
         metafunc.parametrize("product", list(products))
 
@@ -143,10 +143,10 @@ def pytest_bdd_after_step(request: pytest.FixtureRequest) -> None:
     request.node.stash[JOURNAL].end_step(Outcome.PASSED)
 
 
-def meaning(error: BaseException) -> tuple[Outcome, str]:
+def outcome_of(error: BaseException) -> tuple[Outcome, str]:
     if isinstance(error, Violation):
         return Outcome.FAILED, str(error)
-    if isinstance(error, NotNeeded):
+    if isinstance(error, Skip):
         return Outcome.SKIPPED, str(error)
     if isinstance(error, Inconclusive | UsageError):
         return Outcome.INCONCLUSIVE, str(error)
@@ -166,16 +166,16 @@ def pytest_runtest_makereport(
         return report
     error, scenario = call.excinfo.value, journal.scenario
     workspace = item.stash.get(WORKSPACE, None)
-    if workspace and isinstance(error, Violation) and not isinstance(error, Seen):
-        error = diagnostics.excused(workspace, error)
-    outcome, reason = meaning(error)
+    if workspace and isinstance(error, Violation) and not isinstance(error, ObservedViolation):
+        error = diagnostics.inconclusive_if_disrupted(workspace, error)
+    outcome, reason = outcome_of(error)
     if scenario.steps and scenario.steps[-1].outcome is not Outcome.PASSED:
         journal.end_step(outcome)
-    scenario.absent, scenario.not_shown = isinstance(error, Absent), isinstance(error, NotShown)
+    scenario.absent, scenario.not_shown = isinstance(error, CapabilityAbsent), isinstance(error, SkipWithFinding)
     scenario.no_controller = isinstance(error, NoController)
     if outcome is not Outcome.SKIPPED and workspace:
         scenario.diagnostics = [clean(line) for line in diagnostics.diagnose(workspace)]
-    if not isinstance(error, Violation | NotNeeded | Inconclusive | UsageError):
+    if not isinstance(error, Violation | Skip | Inconclusive | UsageError):
         scenario.diagnostics.append(clean(str(call.excinfo.getrepr(style="native"))))
     journal.finish(outcome, reason, "" if outcome is Outcome.SKIPPED else remedy_of(call.excinfo.value))
     remedies = [f"remedy: {scenario.remedy}"] if scenario.remedy else []

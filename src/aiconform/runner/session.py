@@ -15,7 +15,7 @@ from aiconform.kube.objects import name_of
 from aiconform.report.model import Cluster, Outcome, Report, Requirement, Scenario
 from aiconform.report.text import clean
 from aiconform.runner import child, scenario_filter, verdicts
-from aiconform.runner.context import Lineup, Plan, Run
+from aiconform.runner.context import DetectedProducts, Plan, Run
 from aiconform.runner.features import by_requirement
 from aiconform.runner.selection import Selected, left_out
 from aiconform.runner.signals import Stop
@@ -24,16 +24,16 @@ from aiconform.runner.signals import Stop
 Progress = dict[tuple[str, str], Entry | None]
 
 
-def _detect(run: Run, requirements: Collection[str]) -> Lineup:
-    lineup, cluster = Lineup(), run.connect()
+def _detect(run: Run, requirements: Collection[str]) -> DetectedProducts:
+    detected, cluster = DetectedProducts(), run.connect()
     for name in REQUIREMENTS.keys() & requirements:
         if not (installed := REQUIREMENTS[name].installed):
             continue
         try:
-            lineup.products[name] = {found.name: found.stand_in for found in installed(cluster, run.config)}
+            detected.products[name] = {found.name: found.stand_in for found in installed(cluster, run.config)}
         except Inconclusive as error:  # its scenarios look again, and try the first product that they find
-            lineup.errors[name] = str(error)
-    return lineup
+            detected.errors[name] = str(error)
+    return detected
 
 
 def _without_detection(scenario: Scenario, error: str) -> Scenario:
@@ -72,10 +72,12 @@ def execute(
     features = by_requirement()
     waived = {s.id for s in selected if s.waiver}
     testable = [s.id for s in selected if s.id in features]
-    lineup = Lineup()
+    detected = DetectedProducts()
     with contextlib.suppress(Inconclusive):  # only a signal ends it
-        lineup = stop.bounded(lambda: run.once("lineup", Lineup, lambda: _detect(run, set(testable) - waived)))
-    products = {s.id: lineup.products.get(s.id) or {"": False} for s in selected}
+        detected = stop.bounded(
+            lambda: run.once("detected", DetectedProducts, lambda: _detect(run, set(testable) - waived))
+        )
+    products = {s.id: detected.products.get(s.id) or {"": False} for s in selected}
     every = [
         case for name in testable for case in scenario_filter.cases(name, features[name].scenarios, products[name])
     ]
@@ -98,14 +100,14 @@ def execute(
                     process.wait(0.25)
         show(progress())
         if not stop:
-            unfinished = f"pytest ended before this scenario finished: {child.last_words(run)}"
+            unfinished = f"pytest ended before this scenario finished: {child.log_tail(run)}"
 
     def result(case: scenario_filter.Case) -> Scenario:
         unstarted = Entry(scenario=features[case.requirement].unstarted(case.spec.name, case.product))
         entry = run.entry(case.requirement, case.spec.name, case.product) or unstarted
         scenario = entry.scenario if entry.finished else entry.as_of_now(unfinished)
-        if case.requirement in lineup.errors:
-            return _without_detection(scenario, lineup.errors[case.requirement])
+        if case.requirement in detected.errors:
+            return _without_detection(scenario, detected.errors[case.requirement])
         return scenario
 
     def judged(entry: Selected) -> Requirement:

@@ -3,7 +3,7 @@
 from collections import Counter
 from typing import Self
 
-from aiconform.errors import Absent, Inconclusive, NoController, Violation
+from aiconform.errors import CapabilityAbsent, Inconclusive, NoController, Violation
 from aiconform.framework.workspace import Workspace
 from aiconform.inventory import nodes
 from aiconform.kube import discovery, webhooks
@@ -20,7 +20,7 @@ def errors_of(status: Json) -> str:
     return "; ".join(dict.fromkeys(filter(None, said)))
 
 
-class Composer:
+class ComposabilityOperator:
     def __init__(self, workspace: Workspace) -> None:
         self.workspace = workspace
         self.settings = workspace.config.composable
@@ -29,11 +29,11 @@ class Composer:
     def start(self) -> Self:
         """Require that the cluster serves ComposabilityRequests."""
         if not discovery.served(self.workspace.cluster, GROUP, KIND, ["v1alpha1"]):
-            raise Absent(f"the cluster does not serve {KIND} in {GROUP}/v1alpha1")
-        self.workspace.journal.uses(self.settings.name, self.settings.stand_in)
+            raise CapabilityAbsent(f"the cluster does not serve {KIND} in {GROUP}/v1alpha1")
+        self.workspace.journal.record_product(self.settings.name, self.settings.stand_in)
         return self
 
-    def require_leave(self) -> None:
+    def require_opt_in(self) -> None:
         if not self.settings.attach:
             raise Inconclusive(
                 "attaching moves hardware, so it is opt-in: set composable.attach and composable.devices"
@@ -55,30 +55,30 @@ class Composer:
         values = {"type": self.type, "model": self.workspace.nonce} | fields
         return manifest("composability-request", name=name, size=size, policy=policy, node=node, **values)
 
-    def refusal(self, request: Json) -> str | None:
+    def dry_run_denial(self, request: Json) -> str | None:
         request["metadata"]["name"] = self.workspace.name_for(request, name_of(request))
-        said = self.workspace.try_out(request)
+        said = self.workspace.dry_run_denial(request)
         self.workspace.observe(
             f"in a dry run, {request['spec']['resource']} is {f'refused: {said}' if said else 'accepted'}"
         )
         return said
 
     def require_accepted(self, twin: Json) -> None:
-        if said := self.refusal(twin):
+        if said := self.dry_run_denial(twin):
             raise Inconclusive(f"a sound request is refused too, so a refusal shows nothing: {said}")
 
-    def require_own_refusal(self, request: Json, what: str) -> None:
+    def require_webhook_denial(self, request: Json, what: str) -> None:
         """Its webhook reads from a cache, which may not hold a new request yet."""
 
         def refused() -> str:
-            if said := self.workspace.try_out(request, record=False):
+            if said := self.workspace.dry_run_denial(request, record=False):
                 return said
             raise NotYet("it is accepted", Violation(f"the operator accepts {what}"))
 
-        said = self.refusal(request) or self.workspace.wait(
+        said = self.dry_run_denial(request) or self.workspace.wait(
             f"a refusal of {what}", refused, self.workspace.timeouts.controller
         )
-        if webhooks.denier(said) != self.settings.webhook:
+        if webhooks.denying_webhook(said) != self.settings.webhook:
             raise Inconclusive(f"{what} is refused, but not by {self.settings.webhook} (composable.webhook): {said}")
 
     def status(self, request: Json) -> Json:
@@ -94,7 +94,7 @@ class Composer:
         except Timeout as error:
             raise NoController(KIND, str(error)) from error
 
-    def placed(self, request: Json) -> Counter[str]:
+    def wait_until_met(self, request: Json) -> Counter[str]:
         """How many devices its status has on each node, once the operator calls its present size met."""
         size, status = self.workspace.read(request)["spec"]["resource"]["size"], self.status(request)
 

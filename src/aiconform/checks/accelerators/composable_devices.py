@@ -10,9 +10,9 @@ from aiconform.kube.permissions import MANAGE_AND_PATCH, cluster_wide
 
 
 def _preflight(preflight: Preflight, result: Readiness) -> None:
-    operator = composability_request.Composer(preflight.workspace).start()
+    operator = composability_request.ComposabilityOperator(preflight.workspace).start()
     result.found.append(composability_request.KIND + " (stand-in)" * operator.settings.stand_in)
-    operator.require_leave()
+    operator.require_opt_in()
     operator.nodes()
 
 

@@ -3,28 +3,28 @@
 from collections.abc import Mapping
 from typing import Self
 
-from aiconform.checks.accelerators.composability_request import SAME, Composer, errors_of
+from aiconform.checks.accelerators.composability_request import SAME, ComposabilityOperator, errors_of
 from aiconform.config.capabilities import ComposableDevice
-from aiconform.errors import Inconclusive, Seen, Violation
+from aiconform.errors import Inconclusive, ObservedViolation, Violation
 from aiconform.inventory import pools
-from aiconform.inventory.pools import Mode, Pool
+from aiconform.inventory.pools import AllocationMode, NodeDevices
 from aiconform.kube.objects import Json
 from aiconform.kube.wait import NotYet, Timeout, quiet_window
-from aiconform.probes.accelerator_pods import Holders
+from aiconform.probes.accelerator_pods import AcceleratorPods
 from aiconform.probes.pods import Probes
 
 EVERY_NODE = 10**6
 
 
-class Attachments:
-    def __init__(self, probes: Probes, composer: Composer, device: ComposableDevice) -> None:
+class ComposedDevices:
+    def __init__(self, probes: Probes, composer: ComposabilityOperator, device: ComposableDevice) -> None:
         self.probes, self.workspace, self.composer, self.device = probes, probes.workspace, composer, device
         config = self.workspace.config
         probe = config.probe.model_copy(update={"max_nodes": EVERY_NODE})
         self._config = config.model_copy(update={"accelerators": [device.accelerator], "probe": probe})
-        self._seen: dict[str, Pool] = {}
+        self._seen: dict[str, NodeDevices] = {}
         self._nodes: set[str] = set()
-        self._before: dict[str, Pool] = {}
+        self._before: dict[str, NodeDevices] = {}
         self._pods = 0
         self.request: Json = {}
 
@@ -35,18 +35,20 @@ class Attachments:
         self.workspace.journal.scenario.simulated |= self.device.accelerator.simulated
         return self
 
-    def _now(self) -> dict[str, Pool]:
-        found = (pool for mode in Mode for pool in pools.detect(self.workspace.cluster, self._config, mode).pools)
+    def _now(self) -> dict[str, NodeDevices]:
+        found = (
+            pool for mode in AllocationMode for pool in pools.detect(self.workspace.cluster, self._config, mode).pools
+        )
         ours = sorted((p for p in found if p.accelerator.name == self.device.accelerator.name), key=lambda p: p.total)
         self._seen |= (now := {pool.node: pool for pool in ours})
         return now
 
-    def steady(self) -> dict[str, Pool]:
+    def steady(self) -> dict[str, NodeDevices]:
         """The operator restarts the plugin after each change, and the nodes' counts dip meanwhile."""
         workspace, totals = self.workspace, None
         has_stood = quiet_window(workspace.cluster, workspace.timeouts.quiet)
 
-        def unchanged() -> dict[str, Pool]:
+        def unchanged() -> dict[str, NodeDevices]:
             nonlocal totals, has_stood
             was_over, now = has_stood(), self._now()
             before, totals = totals, {node: pool.total for node, pool in now.items()}
@@ -71,7 +73,7 @@ class Attachments:
             if (n := now.get(node, 0) - before.get(node, 0))
         }
 
-    def ask(self, size: int, policy: str = SAME, node: str | None = None) -> None:
+    def request_devices(self, size: int, policy: str = SAME, node: str | None = None) -> None:
         device = self.device
         self.workspace.journal.announce(f"Attaching {device.type} devices of model {device.model}, and detaching them.")
         self.request = self.workspace.create(
@@ -93,19 +95,19 @@ class Attachments:
         """A pod opens all that was free there and what was gained, and one that asks for one more has to wait."""
         count = gained + (self._before[node].free if node in self._before else 0)
         pool = self._seen[node].model_copy(update={"free": count})
-        holders, self._pods = Holders(self.probes, pool, count), self._pods + 1
+        holders, self._pods = AcceleratorPods(self.probes, pool, count), self._pods + 1
         started = [holders.start(f"holder-{self._pods}", count)] if count else []
         for holder in started:
-            holders.verify(holder)
+            holders.require_exact_access(holder)
         extra = holders.start(f"one-more-{self._pods}")
-        if not holders.refusal(extra):
+        if not holders.wait_unschedulable(extra):
             if node in self._before and self._before[node].free < self._before[node].total:
                 raise Inconclusive(f"more of {pool} came free during the scenario; run again when the node is quiet")
-            raise Seen(f"{node} should offer {count} {self.device.type} device(s), and a pod got one more")
+            raise ObservedViolation(f"{node} should offer {count} {self.device.type} device(s), and a pod got one more")
         for holder in [extra, *started]:  # a device that is in use cannot be detached
-            holders.discard(holder)
+            holders.delete_pod_and_claim(holder)
 
-    def withdraw(self) -> None:
+    def delete_request(self) -> None:
         """Deletes the request, and requires that the nodes have again what they had."""
         request, self.request = self.request, {}
 

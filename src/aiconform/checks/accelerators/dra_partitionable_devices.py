@@ -4,12 +4,12 @@ from aiconform.checks.accelerators import partitions
 from aiconform.checks.preflight import Preflight, Readiness
 from aiconform.checks.requirement import ACCELERATOR_PERMISSIONS, Requirement
 from aiconform.errors import Inconclusive
-from aiconform.inventory.pools import Mode
+from aiconform.inventory.pools import AllocationMode
 
 
 def _preflight(preflight: Preflight, result: Readiness) -> None:
     result.found += sorted({table.driver for table in partitions.published(preflight.cluster)})
-    if not any(pool.has_counters and pool.free for pool in preflight.inventory(Mode.DRA).with_fractions):
+    if not any(pool.has_counters and pool.free for pool in preflight.inventory(AllocationMode.DRA).with_fractions):
         raise Inconclusive("none of its devices can be used. Free one, or describe it under accelerators in the config")
 
 

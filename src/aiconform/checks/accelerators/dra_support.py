@@ -3,7 +3,7 @@
 from aiconform.checks.preflight import Preflight, Readiness
 from aiconform.checks.requirement import ACCELERATOR_PERMISSIONS, Requirement
 from aiconform.errors import Inconclusive
-from aiconform.inventory.pools import Mode
+from aiconform.inventory.pools import AllocationMode
 from aiconform.kube import dra
 
 
@@ -11,7 +11,7 @@ def _preflight(preflight: Preflight, result: Readiness) -> None:
     if not (version := dra.served_version(preflight.cluster)):
         raise Inconclusive(f"{dra.GROUP} is not served. Turn on Dynamic Resource Allocation")
     result.found.append(f"{dra.GROUP}/{version}")
-    result.found += sorted({pool.request for pool in preflight.usable_pools(result, Mode.DRA)})
+    result.found += sorted({pool.request for pool in preflight.usable_pools(result, AllocationMode.DRA)})
 
 
 REQUIREMENT = Requirement(

@@ -3,13 +3,13 @@
 from aiconform.checks.preflight import Preflight, Readiness
 from aiconform.checks.requirement import ACCELERATOR_PERMISSIONS, Requirement
 from aiconform.inventory import driver_versions
-from aiconform.inventory.pools import Mode
+from aiconform.inventory.pools import AllocationMode
 
 
 def _preflight(preflight: Preflight, result: Readiness) -> None:
     adverts = driver_versions.advertised(preflight.cluster, preflight.config)
     result.found += sorted({where for advert in adverts for said in advert.parts.values() for where in said})[:4]
-    preflight.usable_pools(result, *Mode, everywhere=True)
+    preflight.usable_pools(result, *AllocationMode, everywhere=True)
 
 
 REQUIREMENT = Requirement(

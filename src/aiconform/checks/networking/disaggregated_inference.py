@@ -12,7 +12,7 @@ from aiconform.kube.permissions import Permission, cluster_wide
 
 
 def _preflight(preflight: Preflight, result: Readiness) -> None:
-    instances = prefill_decode.Deployment(preflight.workspace).instances()
+    instances = prefill_decode.PrefillDecode(preflight.workspace).instances()
     result.found += [f"{len(pods)} {phase} pod(s)" for phase, pods in instances.items()]
 
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from aiconform.errors import Inconclusive, Violation
 from aiconform.framework.labels import RUN_LABEL
 from aiconform.framework.workspace import Workspace
-from aiconform.kube.objects import Json, condition, explain, host_port, is_true, name_of
+from aiconform.kube.objects import Json, condition, describe_condition, host_port, is_true, name_of
 from aiconform.kube.permissions import (
     LIST,
     MANAGE,
@@ -49,7 +49,7 @@ class Gateway:
         """A host name that the listener admits, unique to the route where the listener allows it."""
         return str(self.listener.get("hostname", "*.aiconform.example")).replace("*", label)
 
-    def blame(self, what: str) -> Exception:
+    def failure(self, what: str) -> Exception:
         """The requirement asks for one working implementation, so one broken class among several decides nothing."""
         if self.untried_classes:
             others = ", ".join(self.untried_classes)
@@ -145,14 +145,14 @@ def obtain(workspace: Workspace) -> Gateway:
                 for c in listener["conditions"]
                 if c["type"] == "Accepted"
             ]
-            said = "; ".join(map(explain, [verdict, *details]))
+            said = "; ".join(map(describe_condition, [verdict, *details]))
             advice = "Set gateway.port or gateway.className, or name a working one in gateway.existing"
             raise NotYet(said, Inconclusive(f"the Gateway was not accepted: {said}. {advice}"))
 
     try:
         workspace.wait("the Gateway to be accepted", accepted, workspace.timeouts.gateway)
     except Timeout as error:
-        raise gateway.blame(f"the gateway controller {gateway.controller} does not act: {error}") from error
+        raise gateway.failure(f"the gateway controller {gateway.controller} does not act: {error}") from error
     workspace.observe(f"Gateway {gateway.namespace}/{gateway.name} is accepted by {gateway.controller}")
     return gateway
 

@@ -7,7 +7,7 @@ from typing import Self
 
 from aiconform.checks.networking import gateways
 from aiconform.errors import Inconclusive
-from aiconform.kube.objects import Json, condition, explain, name_of
+from aiconform.kube.objects import Json, condition, describe_condition, name_of
 from aiconform.kube.wait import NotYet, Timeout
 from aiconform.probes.pods import Probes
 from aiconform.suite import manifest
@@ -42,7 +42,7 @@ class HttpRoute:
 
     def publish(self, rules: list[Json]) -> None:
         if self.object:
-            self.object = self.workspace.change(self.object, {"rules": rules})
+            self.object = self.workspace.patch_spec(self.object, {"rules": rules})
             return
         parent = {
             "namespace": self.gateway.namespace,
@@ -62,32 +62,32 @@ class HttpRoute:
             for kind in ("Accepted", "ResolvedRefs"):
                 found = condition(status, kind, generation)
                 if found and found["status"] == "False":
-                    raise NotYet(explain(found), self._rejection(found))
+                    raise NotYet(describe_condition(found), self._rejection(found))
                 if kind == "Accepted" and (not found or found["status"] != "True"):
                     raise NotYet(f"its status does not accept generation {generation}")
 
         try:
             self.workspace.wait("the route to be accepted", accepted, self.workspace.timeouts.route)
         except Timeout as error:
-            raise self.gateway.blame(f"the gateway controller did not report on the route: {error}") from error
+            raise self.gateway.failure(f"the gateway controller did not report on the route: {error}") from error
         self.workspace.observe(f"generation {generation} of route {name_of(self.object)} is accepted")
 
     def _rejection(self, found: Json) -> Exception:
         if not self.gateway.ours and found.get("reason") == "NotAllowedByListeners":
-            return Inconclusive(f"the Gateway admits no route from the suite's namespace: {explain(found)}")
-        return self.gateway.blame(f"the gateway rejected a valid route: {explain(found)}")
+            return Inconclusive(f"the Gateway admits no route from the suite's namespace: {describe_condition(found)}")
+        return self.gateway.failure(f"the gateway rejected a valid route: {describe_condition(found)}")
 
-    def drive(self, verb: str, orders: Json) -> Json:
+    def run_client(self, verb: str, args: Json) -> Json:
         """Runs a client. It raises unless requests reach the servers, both directly and through the gateway."""
         timeouts = self.workspace.timeouts
         common = {"addresses": gateways.addresses(self.workspace, self.gateway), "host": self.host}
         limits = {"settle_seconds": timeouts.route, "sample_seconds": timeouts.traffic}
         self._clients += 1
         pod = self.probes.start(
-            f"client-{self._clients}", [self.probes.container("probe", verb, orders | common | limits)]
+            f"client-{self._clients}", [self.probes.container("probe", verb, args | common | limits)]
         )
         extra = 3 * timeouts.route + timeouts.traffic
-        answer = self.probes.answer(pod, what="requests to pass through the gateway", extra_seconds=extra)
+        answer = self.probes.wait_for_result(pod, what="requests to pass through the gateway", extra_seconds=extra)
         if problem := answer.get("direct"):
             raise Inconclusive(f"pods cannot reach the model servers even without the gateway: {problem}")
         if problem := answer.get("unreachable"):
@@ -103,7 +103,7 @@ class HttpRoute:
         """`replies` are the client's: a server's name, or an error such as "HTTP 403"."""
         if any(map(SITE_POLICY.fullmatch, replies)):
             return Inconclusive(f"{what}. That is a redirect, a login or a rate limit; use a listener without one")
-        return self.gateway.blame(what)
+        return self.gateway.failure(what)
 
     def served(self, what: str, count: int, counts: dict[str, int], servers: Sequence[str]) -> dict[str, int]:
         """How many of a whole sample each server answered."""

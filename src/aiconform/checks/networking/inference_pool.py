@@ -5,12 +5,12 @@ from typing import Self
 
 from aiconform.checks.networking.httproute import HttpRoute, rule
 from aiconform.documents import fill, overlay
-from aiconform.errors import Absent, Inconclusive
+from aiconform.errors import CapabilityAbsent, Inconclusive
 from aiconform.framework.labels import ROLE, with_role
-from aiconform.framework.namespace import Refused
+from aiconform.framework.namespace import AdmissionDenied
 from aiconform.framework.workspace import Workspace
 from aiconform.kube import discovery
-from aiconform.kube.objects import Json, explain, host_port, name_of
+from aiconform.kube.objects import Json, describe_condition, host_port, name_of
 from aiconform.probes.pods import Probes
 from aiconform.suite import manifest
 
@@ -23,12 +23,12 @@ NO_PICKER = "Give the objects that run an endpoint picker under inferenceIngress
 def prepare(workspace: Workspace) -> None:
     """Turns the workspace to the Gateway that the config names for pools, if it names one."""
     if not discovery.served(workspace.cluster, GROUP, KIND, ["v1"]):
-        raise Absent(f"the cluster does not serve {KIND} in {GROUP}/v1")
+        raise CapabilityAbsent(f"the cluster does not serve {KIND} in {GROUP}/v1")
     if gateway := workspace.config.inference_ingress.gateway:
         workspace.config = workspace.config.model_copy(update={"gateway": gateway})
 
 
-class Pools(HttpRoute):
+class InferencePoolRoute(HttpRoute):
     def __init__(self, probes: Probes, servers: Mapping[str, Sequence[str]]) -> None:
         """`servers` names those of each model."""
         super().__init__(probes)
@@ -39,11 +39,11 @@ class Pools(HttpRoute):
     def start(self) -> Self:
         """Get a Gateway, create a pool for each model and a route to them, and wait until the servers listen."""
         prepare(self.workspace)
-        self.workspace.journal.uses(self.settings.name, self.settings.stand_in)
+        self.workspace.journal.record_product(self.settings.name, self.settings.stand_in)
         super().start()
         self.publish([rule(PATH, [self._pool(model)], {HEADER: self._model(model)}) for model in self.models])
         for pod in self.pods.values():
-            self.probes.answer(pod)
+            self.probes.wait_for_result(pod)
         return self
 
     def _model(self, name: str) -> str:
@@ -64,7 +64,7 @@ class Pools(HttpRoute):
         )
         try:
             pool = workspace.create(wanted)
-        except Refused as refusal:
+        except AdmissionDenied as refusal:
             raise (
                 Inconclusive(f"{refusal}. {NO_PICKER}") if "endpointPickerRef" in refusal.cluster_message else refusal
             ) from None
@@ -75,7 +75,9 @@ class Pools(HttpRoute):
 
     def _rejection(self, found: Json) -> Exception:
         if found.get("reason") == "InvalidKind" and not self.gateway.untried_classes:
-            return Absent(f"the gateway of {self.gateway.controller} does not know {KIND}: {explain(found)}")
+            return CapabilityAbsent(
+                f"the gateway of {self.gateway.controller} does not know {KIND}: {describe_condition(found)}"
+            )
         return self._unless_picker(super()._rejection(found))
 
     def _blame_unless_policy(self, what: str, replies: Iterable[str]) -> Exception:
@@ -87,21 +89,21 @@ class Pools(HttpRoute):
             return Inconclusive(f"{blame}. Check that the picker in inferenceIngress.picker runs")
         return blame if self.settings.built_in_picker else Inconclusive(f"{blame}. {NO_PICKER}")
 
-    def blame_choice(self, what: str) -> Exception:
+    def picker_failure(self, what: str) -> Exception:
         """With no picker, a gateway has nothing to choose by."""
-        blame = self.gateway.blame(what)
+        blame = self.gateway.failure(what)
         return blame if self.settings.picker else self._unless_picker(blame)
 
     def send(self, count: int, favoured: Mapping[str, Sequence[str]]) -> dict[str, dict[str, int]]:
         """For each model, how many replies came from each server. The client first waits for the favoured ones."""
         addresses = {name: self.workspace.read(pod)["status"]["podIP"] for name, pod in self.pods.items()}
-        orders = {
+        args = {
             "direct": {name: host_port(ip, PORT) for name, ip in addresses.items()},
             "path": PATH,
             "header": HEADER,
             "count": count,
             "models": {self._model(model): servers for model, servers in favoured.items()},
         }
-        counts = self.drive("infer", orders)["counts"]
+        counts = self.run_client("infer", args)["counts"]
         self.probes.require_running(*self.pods.values())
         return {m: self.served(f" for model {m}", count, counts[self._model(m)], list(self.pods)) for m in favoured}

@@ -4,7 +4,7 @@ import contextlib
 from collections.abc import Callable, Iterator
 
 from aiconform.config.capabilities import Phase
-from aiconform.errors import Absent, Inconclusive, Violation, require
+from aiconform.errors import CapabilityAbsent, Inconclusive, Violation, require
 from aiconform.framework.workspace import Workspace
 from aiconform.kube import discovery
 from aiconform.kube.objects import Json, host_port, is_true, label_selector, name_of
@@ -16,13 +16,15 @@ TOKENS = 32
 KEY = "disaggregatedInference"
 
 
-class Deployment:
+class PrefillDecode:
     def __init__(self, workspace: Workspace) -> None:
         if not (settings := workspace.config.disaggregated_inference):
-            raise Absent(f"the config names no deployment with separate prefill and decode instances, under {KEY}")
+            raise CapabilityAbsent(
+                f"the config names no deployment with separate prefill and decode instances, under {KEY}"
+            )
         self.workspace, self.settings = workspace, settings
         self.phases: dict[str, Phase] = {"prefill": settings.prefill, "decode": settings.decode}
-        workspace.journal.uses(settings.name, settings.stand_in)
+        workspace.journal.record_product(settings.name, settings.stand_in)
 
     def pods(self, phase: str) -> dict[str, Json]:
         """The Ready ones, by name."""
@@ -52,7 +54,7 @@ class Deployment:
             for phase, pods in instances.items()
             for name, pod in pods.items()
         }
-        orders = {
+        args = {
             "url": f"{settings.url.rstrip('/').removesuffix('/v1')}/v1/completions",
             "model": settings.model,
             "tokens": TOKENS,
@@ -64,11 +66,11 @@ class Deployment:
             },
             "quiet": timeouts.quiet,
             "seconds": timeouts.grace,
-            "patience": timeouts.traffic,
+            "retry_seconds": timeouts.traffic,
         }
-        client = probes.start("client", [probes.container("probe", "phases", orders)])
+        client = probes.start("client", [probes.container("probe", "phases", args)])
         seconds = 2 * (timeouts.traffic + timeouts.quiet) + 3 * timeouts.grace
-        answer = probes.answer(client, what="a completion", extra_seconds=seconds)
+        answer = probes.wait_for_result(client, what="a completion", extra_seconds=seconds)
         if error := answer.get("error"):
             if answer["status"] >= 500 and "/v1/completions" in answer["url"]:
                 raise Violation(f"the deployment's instances are Ready, but it does not serve: {error}")
@@ -116,7 +118,7 @@ class Deployment:
         workspace.journal.announce(
             f"Scaling the {phase} workload from {replicas} to {replicas + 1} replicas, and back."
         )
-        with workspace.journal.owing(path, undo := {"spec": {"replicas": replicas}}):
+        with workspace.journal.undo_if_interrupted(path, undo := {"spec": {"replicas": replicas}}):
             try:
                 workspace.cluster.patch(path, {"spec": {"replicas": replicas + 1}})
                 await_pods("grow", lambda ready: ready > pods)

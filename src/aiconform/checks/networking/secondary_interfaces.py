@@ -4,7 +4,7 @@ import json
 from dataclasses import dataclass
 from typing import Self
 
-from aiconform.errors import Absent, Inconclusive, Violation, require
+from aiconform.errors import CapabilityAbsent, Inconclusive, Violation, require
 from aiconform.framework.workspace import Workspace
 from aiconform.inventory import nodes
 from aiconform.inventory.profiles import profiles
@@ -57,9 +57,9 @@ def offer(workspace: Workspace) -> Offer | None:
             f"/apis/{multus}/network-attachment-definitions"
         ):
             raise Inconclusive("Multus has networks. Give the annotation that attaches a pod under networking.pod")
-        raise Absent("no known DRA driver publishes network devices. If another does, set networking.driver")
+        raise CapabilityAbsent("no known DRA driver publishes network devices. If another does, set networking.driver")
     taints = [key for accelerator in profiles(config) for key in accelerator.taints]
-    usable, held = set(nodes.usable(cluster, taints, config)), dra.held(cluster, version)
+    usable, held = set(nodes.usable(cluster, taints, config)), dra.allocated_devices(cluster, version)
     free = [d for d in devices if d.node in usable and d.key not in held and not d.tainted]
     free = [device for device in free if settings.match.items() <= device.attributes.items()]
     if devices[0].driver == DRIVERS[0] and not settings.match:  # it also publishes interfaces that the node is using
@@ -99,8 +99,8 @@ class Network:
             others, key=lambda d: (d.node != first.node, len(d.attributes.items() & first.attributes.items()))
         )
 
-    def _pod(self, name: str, orders: Json, device: dra.Device | None, claim: Json | None, extra: Json | None) -> Json:
-        container = self.probes.container("probe", "link", orders, claims=[{"name": "nic"}] * bool(claim))
+    def _pod(self, name: str, args: Json, device: dra.Device | None, claim: Json | None, extra: Json | None) -> Json:
+        container = self.probes.container("probe", "link", args, claims=[{"name": "nic"}] * bool(claim))
         claims = [{"name": "nic", "resourceClaimName": name_of(claim)}] if claim else []
         pod = self.probes.pod(name, [container], claims=claims, extra=extra)
         if device and self.offer:
@@ -108,18 +108,18 @@ class Network:
             pod["spec"]["tolerations"] = scheduling.tolerations(self.workspace.config, self.offer.taints)
         return self.workspace.create(pod)
 
-    def attach(self, name: str, device: dra.Device | None, orders: Json) -> Attached:
+    def attach(self, name: str, device: dra.Device | None, args: Json) -> Attached:
         """Starts a pod that asks for the device by its attributes, after one that shows what pods have anyway."""
         usual, claim = (
-            list(self.probes.answer(self._pod(f"{name}-control", {}, device, None, None))["interfaces"]),
+            list(self.probes.wait_for_result(self._pod(f"{name}-control", {}, device, None, None))["interfaces"]),
             None,
         )
         if device and self.offer:
             selector = dra.all_of(device.driver, device.attributes)
             claim = self.workspace.create(dra.claim(self.offer.version, name, self.offer.device_class, 1, selector))
-        pod = self._pod(name, orders | {"usual": usual}, device, claim, self.settings.pod)
+        pod = self._pod(name, args | {"usual": usual}, device, claim, self.settings.pod)
         try:
-            answer = self.probes.answer(pod, extra_seconds=orders.get("seconds", 0))
+            answer = self.probes.wait_for_result(pod, extra_seconds=args.get("seconds", 0))
         except DidNotStart as error:
             if DEVICE_FAILURE.search(error.cluster_message):
                 raise Violation(f"a granted network device was not delivered: {error}") from error

@@ -23,7 +23,7 @@ class Batch:
     headers: Mapping[str, str] = field(default_factory=dict)
 
 
-class Route(HttpRoute):
+class WeightedRoute(HttpRoute):
     """Its path is its own too, so no other route can answer for it."""
 
     def __init__(self, probes: Probes) -> None:
@@ -37,13 +37,13 @@ class Route(HttpRoute):
         super().start()
         self._direct = {server: self._start_server(server) for server in SERVERS}
         for _, pod in self._direct.values():
-            self.probes.answer(pod)
+            self.probes.wait_for_result(pod)
         return self
 
     def _start_server(self, name: str) -> tuple[str, Json]:
         role, server = self.workspace.shared_name(name), {"name": name, "port": PORT}
-        marks = with_role({}, role)
-        pod = self.probes.start(name, [self.probes.container("probe", "serve", server)], shared=True, extra=marks)
+        pod_patch = with_role({}, role)
+        pod = self.probes.start(name, [self.probes.container("probe", "serve", server)], shared=True, extra=pod_patch)
         service = self.workspace.create(manifest("service", name=name, role=role, port=PORT), shared=True)
         return host_port(service["spec"]["clusterIP"], PORT), pod
 
@@ -62,7 +62,7 @@ class Route(HttpRoute):
 
     def send(self, *batches: Batch) -> list[dict[str, int]]:
         """For each batch, how many replies came from each server. The client first lets the route settle."""
-        orders = {
+        args = {
             "direct": {server: address for server, (address, _) in self._direct.items()},
             "controls": {server: f"{self.base}/only/{server}" for server in SERVERS},
             "path": self.path,
@@ -70,7 +70,7 @@ class Route(HttpRoute):
             "changed": self.object["metadata"]["generation"] > 1,
             "tolerated_errors": TOLERATED_ERRORS,
         }
-        answer = self.drive("traffic", orders)
+        answer = self.run_client("traffic", args)
         self.workspace.observe(f"each server answers on its own path through {answer['address']}, host {self.host}")
         return [
             self.served("".join(f" with {k}: {v}" for k, v in batch.headers.items()), batch.count, counts, SERVERS)

@@ -4,11 +4,11 @@ from aiconform.checks.observability import exporters
 from aiconform.checks.preflight import Preflight, Readiness
 from aiconform.checks.requirement import ACCELERATOR_PERMISSIONS, Requirement
 from aiconform.errors import Inconclusive
-from aiconform.inventory.pools import Mode
+from aiconform.inventory.pools import AllocationMode
 
 
 def _preflight(preflight: Preflight, result: Readiness) -> None:
-    usable = preflight.usable_pools(result, *Mode, everywhere=True)
+    usable = preflight.usable_pools(result, *AllocationMode, everywhere=True)
     sample = list(dict.fromkeys(pool.node for pool in usable))[: preflight.config.probe.max_nodes]
     found = exporters.endpoints(preflight.cluster, preflight.config, sample)
     places = dict.fromkeys((pool.node, pool.accelerator.name) for pool in usable if pool.node in sample)

@@ -46,7 +46,7 @@ class Reading:
         name = self.metric("utilisation")
         return max(self.values[name]) * 100 / FULL[self.unit(name)] if name else None
 
-    def nonsense(self) -> list[str]:
+    def out_of_range(self) -> list[str]:
         """Describe each utilisation and memory value that is impossible in its unit."""
         found = []
         for name in filter(None, map(self.metric, ("utilisation", "memory"))):

@@ -15,7 +15,7 @@ from aiconform.kube.client import Cluster
 from aiconform.kube.objects import Json, host_port, name_of
 from aiconform.kube.wait import NotYet
 from aiconform.probes.pods import Probes
-from aiconform.probes.url_poller import Watcher
+from aiconform.probes.url_poller import UrlPoller
 
 T = TypeVar("T")
 ByNode = dict[str, list[Reading]]
@@ -148,7 +148,7 @@ def instances(cluster: Cluster, config: Config, nodes: Sequence[str]) -> dict[st
 
 
 def page_of(endpoint: Endpoint, reply: Json) -> Page:
-    """Parse one of the watcher's replies."""
+    """Parse one of the poller's replies."""
     status, body = reply["status"], reply["body"]
     if status != 200:
         return Page(endpoint, status, body.strip())
@@ -170,7 +170,7 @@ def _with_fallbacks_settled(pages: list[Page]) -> list[Page]:
 
 class Exporters:
     endpoints: list[Endpoint]
-    _watcher: Watcher
+    _poller: UrlPoller
 
     def __init__(self, probes: Probes, nodes: Sequence[str], hardware: Sequence[NodeHardware] | None = None) -> None:
         """`hardware` saves reading the nodes' devices again, if the caller has them."""
@@ -183,10 +183,10 @@ class Exporters:
         """Find the exporters, and start the pod that scrapes them."""
         self.endpoints = endpoints(self.workspace.cluster, self.workspace.config, self.nodes)
         for endpoint in self.endpoints:
-            self.workspace.journal.uses(endpoint.exporter.name, endpoint.exporter.stand_in)
+            self.workspace.journal.record_product(endpoint.exporter.name, endpoint.exporter.stand_in)
         urls = {endpoint.key: endpoint.url for endpoint in self.endpoints}
         patterns = {device_metrics.pattern(endpoint.exporter).replace("?P<name>", "") for endpoint in self.endpoints}
-        self._watcher = Watcher(self._probes, urls, "|".join(sorted(patterns)), detect_tls=True).start()
+        self._poller = UrlPoller(self._probes, urls, "|".join(sorted(patterns)), detect_tls=True).start()
         return self
 
     @property
@@ -194,7 +194,7 @@ class Exporters:
         """The devices of these nodes."""
         if self._hardware is None:
             cluster, config = self.workspace.cluster, self.workspace.config
-            inventories = {mode: pools.detect(cluster, config, mode) for mode in pools.Mode}
+            inventories = {mode: pools.detect(cluster, config, mode) for mode in pools.AllocationMode}
             self._hardware = survey.take(cluster, config, inventories).hardware
         return [each for each in self._hardware if each.node in self.nodes]
 
@@ -204,7 +204,7 @@ class Exporters:
 
     def pages(self) -> list[Page]:
         """Return every endpoint's latest reply, also where that is an error."""
-        replies = self._watcher.latest()
+        replies = self._poller.latest()
         for endpoint in self.endpoints:
             url = replies[endpoint.key].get("url", "")
             if url.startswith("https://") and url not in self._unverified:

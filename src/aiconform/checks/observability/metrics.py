@@ -7,7 +7,7 @@ from aiconform.checks.observability import exporters as providers
 from aiconform.checks.observability.device_metrics import RATIO_OR_PERCENT, Reading
 from aiconform.checks.observability.exporters import Exporters, Page
 from aiconform.checks.observability.pages import CORE, Grade, Graded
-from aiconform.errors import Inconclusive, Seen, require
+from aiconform.errors import Inconclusive, ObservedViolation, require
 from aiconform.inventory.hardware import NodeHardware
 from aiconform.kube.wait import NotYet
 
@@ -93,7 +93,7 @@ def _impossible_values(ranking: Ranking) -> None:
         require(len(graded) > 1, problem)
         problem = f"{problem} ({deciding[0].source})"
         if not (doubt := pages.doubt(graded)):
-            raise NotYet(problem, Seen(problem))  # another exporter may be starting
+            raise NotYet(problem, ObservedViolation(problem))  # another exporter may be starting
         doubts.append(f"on {hardware.node}, {problem}; and {doubt}")
     if doubts:
         raise _inconclusive(doubts[0])

@@ -49,7 +49,7 @@ class Graded:
 
 
 def impossible_values(page: Page) -> str:
-    return "; ".join(problem for reading in page.readings for problem in reading.nonsense())
+    return "; ".join(problem for reading in page.readings for problem in reading.out_of_range())
 
 
 def _listed(names: Sequence[str]) -> str:

@@ -3,11 +3,11 @@
 from aiconform.framework.labels import RUN_LABEL
 from aiconform.framework.workspace import Workspace
 from aiconform.inventory import pools
-from aiconform.inventory.pools import Pool
+from aiconform.inventory.pools import NodeDevices
 from aiconform.kube import dra
 
 
-def has_any(workspace: Workspace, pool: Pool) -> bool:
+def has_any(workspace: Workspace, pool: NodeDevices) -> bool:
     """Return whether anyone else holds a share of the pool. A plugin does not say which device a slot is on."""
     cluster, others = workspace.cluster, f"{RUN_LABEL}!={workspace.run_id}"
     now = pools.recount(cluster, workspace.config, pool, others)

@@ -12,10 +12,10 @@ from aiconform.providers import monitoring
 from aiconform.providers.monitoring import Monitoring, Series
 
 
-class Service:
+class MonitoredServer:
     monitoring: Monitoring
     _latest: Callable[[], list[Series]]
-    _marks: Json
+    _pod_patch: Json
 
     def __init__(self, probes: Probes) -> None:
         self.probes, self.workspace = probes, probes.workspace
@@ -27,20 +27,22 @@ class Service:
         names = [REQUESTS, *(f"{TOKENS}_{part}" for part in ("bucket", "sum", "count"))]
         self._latest = self.monitoring.watch(names, self.workspace.nonce)
         role = f"{self.workspace.prefix}-model"
-        self._marks = with_role(self.monitoring.expose(role), role)
+        self._pod_patch = with_role(self.monitoring.expose(role), role)
         return self
 
     def add_replica(self) -> None:
         container = self.probes.container("probe", *serving(self.workspace))
-        pod = self.probes.start(f"model-{len(self.replicas) + 1}", [container], extra=self._marks)
-        self.probes.answer(pod)
+        pod = self.probes.start(f"model-{len(self.replicas) + 1}", [container], extra=self._pod_patch)
+        self.probes.wait_for_result(pod)
         self.replicas.append(self.workspace.read(pod))
 
     def send(self, requests: list[Json]) -> None:
         ip, seconds = self.replicas[-1]["status"]["podIP"], self.workspace.timeouts.grace
-        orders = {"ip": ip, "port": PORT, "host": host_port(ip, PORT), "requests": requests, "seconds": seconds}
-        client = self.probes.start("client", [self.probes.container("probe", "send", orders)])
-        replies = self.probes.answer(client, what="the requests to be answered", extra_seconds=seconds)["replies"]
+        args = {"ip": ip, "port": PORT, "host": host_port(ip, PORT), "requests": requests, "seconds": seconds}
+        client = self.probes.start("client", [self.probes.container("probe", "send", args)])
+        replies = self.probes.wait_for_result(client, what="the requests to be answered", extra_seconds=seconds)[
+            "replies"
+        ]
         if misses := [reply for reply in replies if reply != "model"]:
             raise Inconclusive(f"{len(misses)} of {len(requests)} requests to the model server got {misses[0]}")
         self.workspace.observe(f"the server answered all {len(requests)} requests")

@@ -18,7 +18,7 @@ PROGRAM = (
 )
 
 
-class Work:
+class OperatorWorkload:
     resource: Json
     _pod: Json
     _kind: tuple[str, str]  # the resource's API group and plural
@@ -34,7 +34,7 @@ class Work:
 
     def start(self) -> Self:
         """Set up a namespace that suits the operator, and build the resource. `submit` creates it."""
-        self.workspace.run_namespace.move_apart(self.operator.NAMESPACE_LABELS)
+        self.workspace.run_namespace.isolate_with_labels(self.operator.NAMESPACE_LABELS)
         self.workspace.run_namespace.require_labels(self.operator.name, self.operator.NAMESPACE_LABELS)
         self._pod = self.probes.plain_pod("work", ["python3", "-c", PROGRAM, self.workspace.nonce])
         self.resource = self.operator.resource("work", self._pod["spec"])
@@ -42,10 +42,10 @@ class Work:
         return self
 
     def own_webhooks(self) -> list[str]:
-        return webhooks.own(self.workspace.cluster, self.operator.pods(), *self._kind)
+        return webhooks.served_by(self.workspace.cluster, self.operator.pods(), *self._kind)
 
     def foreign_webhooks(self) -> list[str]:
-        return webhooks.foreign(self.workspace.cluster, self.operator.pods(), *self._kind)
+        return webhooks.not_served_by(self.workspace.cluster, self.operator.pods(), *self._kind)
 
     def _resource(self, name: str, *, valid: bool = True) -> Json:
         if not self._is_prepared:
@@ -53,13 +53,13 @@ class Work:
             self._is_prepared = True
         return self.operator.resource(name, self._pod["spec"], valid=valid)
 
-    def refusal(self, *, valid: bool) -> str | None:
+    def dry_run_denial(self, *, valid: bool) -> str | None:
         """Tries a resource without storing it. Returns why it was refused, if it was."""
-        with reconcile.blaming_a_dead_webhook(self.operator):
-            return self.workspace.try_out(self._resource("good" if valid else "bad", valid=valid))
+        with reconcile.fail_if_webhook_down(self.operator):
+            return self.workspace.dry_run_denial(self._resource("good" if valid else "bad", valid=valid))
 
     def submit(self) -> None:
-        with reconcile.blaming_a_dead_webhook(self.operator):
+        with reconcile.fail_if_webhook_down(self.operator):
             reconcile.require_admissible(self.probes, self._pod)
             self.resource = self.workspace.create(self._resource("work"))
 
@@ -100,10 +100,10 @@ class Work:
             raise NotYet(f"its pods printed {[log[-80:] for log in logs.values()]}")
 
         unreconciled = "the operator did not reconcile the resource"
-        reconcile.expect(self.probes, self.resource, "the operator to create a pod", fresh, unreconciled)
+        reconcile.wait_reconciled(self.probes, self.resource, "the operator to create a pod", fresh, unreconciled)
         self.workspace.wait("the operator's workload to start", started, timeouts.pod_start)
         lacking = "the work's output lacks this run's nonce"
-        self.pods = reconcile.expect(self.probes, self.resource, "the work's output", printed, lacking)
+        self.pods = reconcile.wait_reconciled(self.probes, self.resource, "the work's output", printed, lacking)
 
     def delete_child(self) -> None:
         """Deletes what one of the operator's own objects owns.

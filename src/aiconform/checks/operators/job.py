@@ -5,7 +5,7 @@ from typing import Self
 
 from aiconform.checks.operators import reconcile
 from aiconform.errors import Inconclusive, Violation
-from aiconform.kube.objects import Json, condition, explain, is_true, lingering, name_of
+from aiconform.kube.objects import Json, condition, describe_condition, is_true, lingering_sidecars, name_of
 from aiconform.kube.wait import NotYet
 from aiconform.probes.pods import Probes
 from aiconform.providers.operators import Operator
@@ -15,7 +15,7 @@ from aiconform.report.text import one_line
 KATIBS_COLLECTOR = "metrics-logger-and-collector"
 
 
-class Submission:
+class KubeflowJob:
     resource: Json
     _subject: Subject
 
@@ -29,7 +29,7 @@ class Submission:
         if not self.workspace.run_namespace.is_owned():
             wanted["metadata"]["name"] += f"-{self.workspace.run_id}"
         self._subject = self.workspace.journal.scenario.subject = Subject(kind=wanted["kind"], name=name_of(wanted))
-        with reconcile.blaming_a_dead_webhook(self.operator):
+        with reconcile.fail_if_webhook_down(self.operator):
             self.resource = self.workspace.create(wanted, exact_name=True)
         if not self.operator.pods():
             reconcile.require_reaction(self.operator, self.resource)
@@ -64,16 +64,18 @@ class Submission:
             raise NotYet(self._subject.status or "it has no status")
 
         try:
-            end = reconcile.expect(self.probes, self.resource, f"{title} to end", ended, f"{title} does not complete")
+            end = reconcile.wait_reconciled(
+                self.probes, self.resource, f"{title} to end", ended, f"{title} does not complete"
+            )
         except Violation as error:
             for pod in self.pods():
                 own = (reconcile.main_container(self.workspace, pod), KATIBS_COLLECTOR)
-                if sidecar := next((name for name in lingering(pod, own[0]) if name not in own), None):
+                if sidecar := next((name for name in lingering_sidecars(pod, own[0]) if name not in own), None):
                     advice = f"Exempt namespace {self.workspace.namespace} from its injection"
                     raise Inconclusive(f"the sidecar {sidecar} keeps {name_of(pod)} from ending. {advice}") from error
             raise
-        self.workspace.observe(f"{title}: {explain(end)}")
+        self.workspace.observe(f"{title}: {describe_condition(end)}")
         if end["type"] == "Failed":
             reconcile.await_start(self.probes, self.resource)
-            raise Violation(f"{title} failed: {explain(end)}")
+            raise Violation(f"{title} failed: {describe_condition(end)}")
         return end

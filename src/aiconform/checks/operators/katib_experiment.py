@@ -4,7 +4,7 @@ import math
 from typing import Self
 
 from aiconform.checks.operators import reconcile
-from aiconform.checks.operators.job import Submission
+from aiconform.checks.operators.job import KubeflowJob
 from aiconform.errors import Inconclusive, require
 from aiconform.kube.objects import Json
 from aiconform.probes.pods import Probes
@@ -14,8 +14,8 @@ from aiconform.suite import MANIFESTS
 TRIAL_LABEL = "batch.kubernetes.io/job-name"  # a trial's Job has the trial's name
 
 
-class Search:
-    experiment: Submission
+class RandomSearch:
+    experiment: KubeflowJob
     _space: Json
 
     def __init__(self, probes: Probes, katib: Katib, trials: int) -> None:
@@ -32,9 +32,9 @@ class Search:
         pod = self._probes.plain_pod("trial", ["python3", "-c", program, self.workspace.nonce])
         wanted = katib.resource("random-search", pod["spec"], trials=self.trials)
         self._space = wanted["spec"]["parameters"][0]["feasibleSpace"]
-        with reconcile.blaming_a_dead_webhook(katib):
+        with reconcile.fail_if_webhook_down(katib):
             reconcile.require_admissible(self._probes, pod)
-        self.experiment = Submission(self._probes, katib, wanted).start()
+        self.experiment = KubeflowJob(self._probes, katib, wanted).start()
         return self
 
     def require_trial_count_reached(self) -> None:

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 from typing import TypeVar
 
 from aiconform.errors import Inconclusive, Violation
-from aiconform.framework.events import events_under, refusal_under
+from aiconform.framework.events import admission_denial_for, events_with_children
 from aiconform.framework.workspace import Workspace
 from aiconform.kube import webhooks
 from aiconform.kube.client import ApiError
@@ -19,12 +19,12 @@ ROUNDS = 4
 
 
 @contextlib.contextmanager
-def blaming_a_dead_webhook(operator: Operator) -> Iterator[None]:
+def fail_if_webhook_down(operator: Operator) -> Iterator[None]:
     try:
         yield
     except ApiError as error:
         if not (pods := operator.pods()):
-            with operator.needing_its_webhook():
+            with operator.no_controller_if_webhook_down():
                 raise
         if webhooks.is_unanswered_by(operator.workspace.cluster, error.message, pods):
             raise Violation(f"the operator's webhook does not answer: {error.message}") from error
@@ -54,7 +54,7 @@ def require_reaction(operator: Operator, resource: Json) -> None:
 
 
 def require_admissible(probes: Probes, pod: Json) -> None:
-    if refusal := probes.workspace.try_out(pod):
+    if refusal := probes.workspace.dry_run_denial(pod):
         raise Inconclusive(f"the cluster refused a Pod that the suite needs: {refusal}")
 
 
@@ -63,7 +63,7 @@ def await_start(probes: Probes, resource: Json) -> None:
     workspace = probes.workspace
 
     def started() -> None:
-        if refusal := refusal_under(workspace, name_of(resource)):
+        if refusal := admission_denial_for(workspace, name_of(resource)):
             raise Inconclusive(f"the cluster refused an object that the operator needs: {refusal}")
         for pod in _pods_of(workspace, resource):
             if "OOMKilled" in str(pod["status"].get("containerStatuses")):
@@ -85,7 +85,9 @@ def _started(workspace: Workspace, resource: Json) -> set[tuple[str, str]]:
 
 def _require_not_queued(workspace: Workspace, resource: Json) -> None:
     spec = workspace.read(resource).get("spec", {})
-    reasons = [event.get("reason") for event in events_under(workspace, name_of(resource))]  # for a Job of its own
+    reasons = [
+        event.get("reason") for event in events_with_children(workspace, name_of(resource))
+    ]  # for a Job of its own
     if (
         spec.get("suspend")
         or spec.get("runPolicy", {}).get("suspend")
@@ -97,7 +99,7 @@ def _require_not_queued(workspace: Workspace, resource: Json) -> None:
         )
 
 
-def expect(probes: Probes, resource: Json, what: str, check: Callable[[], T], otherwise: str) -> T:
+def wait_reconciled(probes: Probes, resource: Json, what: str, check: Callable[[], T], otherwise: str) -> T:
     """Waits for the operator to act. It fails only by a whole deadline in which none of its pods was starting."""
     workspace = probes.workspace
     for _ in range(ROUNDS):
@@ -108,7 +110,9 @@ def expect(probes: Probes, resource: Json, what: str, check: Callable[[], T], ot
             _require_not_queued(workspace, resource)
             await_start(probes, resource)
             # Not every operator says so when a quota refuses its pod.
-            if refusal := workspace.try_out(probes.plain_pod("work", ["true"]), record=False, patient=False):
+            if refusal := workspace.dry_run_denial(
+                probes.plain_pod("work", ["true"]), record=False, wait_for_quota=False
+            ):
                 raise Inconclusive(f"the cluster now refuses a Pod like the operator's: {refusal}") from error
             if _started(workspace, resource) <= before:
                 raise Violation(f"{otherwise}: {error}") from error

@@ -19,7 +19,7 @@ def _preflight(preflight: Preflight, result: Readiness) -> None:
         if not any(is_true(pod["status"], "Ready") for pod in pods):
             raise Inconclusive(f"{operator.name} has no ready pod. Start it, or set {operator.labels_key}")
         kind = operator.kind()
-        if not webhooks.own(
+        if not webhooks.served_by(
             preflight.cluster, pods, kind["apiVersion"].split("/")[0], preflight.workspace.plural(kind)
         ):
             raise Inconclusive(f"{operator.name} has no webhooks for {kind['kind']}. {operator.webhook_advice}")

@@ -3,7 +3,7 @@
 from typing import Self
 
 from aiconform.checks.operators import reconcile
-from aiconform.checks.operators.job import Submission
+from aiconform.checks.operators.job import KubeflowJob
 from aiconform.errors import Inconclusive, Violation, require
 from aiconform.kube.objects import Json, name_of
 from aiconform.kube.wait import NotYet, Timeout
@@ -13,8 +13,8 @@ from aiconform.providers.operators.training_operator import TrainingOperator
 from aiconform.suite import MANIFESTS
 
 
-class Job:
-    submission: Submission
+class TrainingJob:
+    submission: KubeflowJob
 
     def __init__(self, probes: Probes, operator: Training, size: int, *, tensorflow: bool = False) -> None:
         self.probes, self.workspace, self.size = probes, probes.workspace, size
@@ -27,7 +27,7 @@ class Job:
         operator = self._operator
         program = (MANIFESTS / "kubeflow/replica.py").read_text()
         pod = probes.plain_pod("replica", ["python3", "-c", program, self.workspace.nonce])
-        with reconcile.blaming_a_dead_webhook(operator):
+        with reconcile.fail_if_webhook_down(operator):
             reconcile.require_admissible(probes, pod)
             operator.prepare(pod["spec"])
         if self._is_tensorflow and isinstance(operator, TrainingOperator):
@@ -35,7 +35,7 @@ class Job:
         else:
             wanted = operator.resource("", pod["spec"], nodes=self.size)
         wanted["metadata"]["name"] = f"{wanted['kind'].lower()}-meet"
-        self.submission = Submission(probes, operator, wanted).start()
+        self.submission = KubeflowJob(probes, operator, wanted).start()
         return self
 
     def require_meeting(self) -> None:
@@ -61,7 +61,7 @@ class Job:
             return said
 
         lacking = "the operator did not create the replicas"
-        pods = reconcile.expect(self.probes, submission.resource, "the job's pods", created, lacking)
+        pods = reconcile.wait_reconciled(self.probes, submission.resource, "the job's pods", created, lacking)
         reconcile.await_start(self.probes, submission.resource)
         first = workspace.wait("the replicas to say their settings", answers, workspace.timeouts.reconcile)
         places = sorted((a["rank"], a["size"]) for a in first.values() if "rank" in a)

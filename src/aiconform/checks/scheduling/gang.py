@@ -4,91 +4,95 @@ import time
 from typing import Self
 
 from aiconform.checks.scheduling import gang_workloads
-from aiconform.checks.scheduling.gang_workloads import Group
+from aiconform.checks.scheduling.gang_workloads import Gang
 from aiconform.errors import Inconclusive, Violation
 from aiconform.inventory.nodes import requested
-from aiconform.kube.conditions import scheduler_refusal
-from aiconform.kube.objects import Json, lingering, name_of
+from aiconform.kube.conditions import unschedulable_message
+from aiconform.kube.objects import Json, lingering_sidecars, name_of
 from aiconform.kube.wait import NotYet, Timeout, quiet_window
-from aiconform.probes.accelerator_pods import MOST_HOLDERS, Holder, Holders
+from aiconform.probes.accelerator_pods import MAX_PODS_TO_FILL, AcceleratorPod, AcceleratorPods
 from aiconform.providers.gang.base import SIZE, GangScheduler
 
 
-class Workers:
-    holding: int
+class GangCheck:
+    workers_with_accelerator: int
     need: int
     _resource: str
 
-    def __init__(self, holders: Holders, scheduler: GangScheduler) -> None:
+    def __init__(self, holders: AcceleratorPods, scheduler: GangScheduler) -> None:
         self.holders, self.scheduler, self.workspace = holders, scheduler, holders.workspace
         self._quota_is_short = False
-        self._blockers: list[Holder] = []
+        self._blockers: list[AcceleratorPod] = []
         self._reaction = 0.0  # how long the scheduler took to place the control
 
     def start(self) -> Self:
         """Ask the gang scheduler how many workers can have an accelerator on the leased node."""
         # With one accelerator, the first worker goes without: the gang can still be placed in part.
-        self.holding = self.scheduler.holding(self.holders.pool, self.holders.leased)
+        self.workers_with_accelerator = self.scheduler.workers_with_accelerator(self.holders.pool, self.holders.leased)
         # Where none holds one, the quota is on pods.
-        self.need, self._resource = (self.holding, self.holders.pool.request) if self.holding else (SIZE, "pods")
+        self.need, self._resource = (
+            (self.workers_with_accelerator, self.holders.pool.request)
+            if self.workers_with_accelerator
+            else (SIZE, "pods")
+        )
         return self
 
     def leave_free(self, devices: int) -> None:
         """Fills the node with other pods, but for this many devices."""
         pool = self.holders.pool
-        if pool.shared and (pool.dra_version or pool.free > MOST_HOLDERS):
+        if pool.shared and (pool.dra_version or pool.free > MAX_PODS_TO_FILL):
             raise Inconclusive(
                 f"{pool} is shared too widely to be filled; give the gang scheduler a queue in the config"
             )
         while len(self._blockers) > pool.free - devices:
-            self.holders.end(self._blockers.pop())
+            self.holders.delete_pod(self._blockers.pop())
         added = [self.holders.start(f"blocker-{n}") for n in range(len(self._blockers), pool.free - devices)]
         self._blockers += added
         for blocker in added:
-            self.holders.control(blocker)
+            self.holders.require_working(blocker)
         self.workspace.observe(f"{devices} of {pool} left free")
 
-    def set_room(self, devices: int) -> None:
+    def set_capacity(self, devices: int) -> None:
         if self.scheduler.has_quota:
             self._quota_is_short = devices < self.need
-            devices *= self.holders.pool.unit if self.holding else 1
+            devices *= self.holders.pool.unit if self.workers_with_accelerator else 1
             self.scheduler.set_quota(self._resource, devices)
             self.workspace.observe(f"the quota is {devices} of {self._resource}")
         else:
             self.leave_free(devices)
 
-    def submit(self, *names: str, together: bool = True) -> list[Group]:
-        return gang_workloads.submit(self.holders, self.scheduler, self.holding, names, together)
+    def submit(self, *names: str, together: bool = True) -> list[Gang]:
+        return gang_workloads.submit(self.holders, self.scheduler, self.workers_with_accelerator, names, together)
 
-    def require_partly_placed(self, group: Group) -> None:
+    def require_partly_scheduled(self, group: Gang) -> None:
         """The control: without it, "none was placed" might only mean that none fits."""
 
         def some_placed() -> list[Json]:
-            if placed := group.placed(latest=False):
+            if placed := group.scheduled_pods(latest=False):
                 return placed
             raise NotYet("none is placed, though one fits; is the scheduler running?")
 
         began = time.monotonic()
         first = self.workspace.wait("a worker to be placed", some_placed, self.workspace.timeouts.gang)[0]
         self._reaction = time.monotonic() - began
-        self.holders.probes.answer(first)
-        if len(group.placed()) == SIZE:
+        self.holders.probes.wait_for_result(first)
+        if len(group.scheduled_pods()) == SIZE:
             raise Inconclusive(
                 "both workers were placed, so the suite could not limit their room; check gang in the config"
             )
         self.workspace.observe(f"{name_of(first)} runs, and its peer waits")
         group.end(first)
 
-    def require_held_back(self, group: Group) -> None:
+    def require_none_scheduled(self, group: Gang) -> None:
         is_over = quiet_window(self.workspace.cluster, self._reaction + self.workspace.timeouts.quiet)
 
         def explained() -> str:
             is_last, reason = is_over(), self.scheduler.why_waiting(group.name, group.pods(latest=False))
-            if placed := group.placed(latest=is_last):
-                if self.scheduler.has_quota and (queue := self.scheduler.borrowed_queue):
+            if placed := group.scheduled_pods(latest=is_last):
+                if self.scheduler.has_quota and (queue := self.scheduler.existing_queue):
                     raise Inconclusive(f"the gang was admitted, and quota may have come free in {queue}; run again")
                 said = f"{len(placed)} of {SIZE} workers placed, with room for one: {name_of(placed[0])}"
-                raise Violation(said) if self._quota_is_short else self.holders.blame(said)
+                raise Violation(said) if self._quota_is_short else self.holders.failure_unless_contended(said)
             if not reason:
                 raise NotYet(f"none is placed, but {self.scheduler.name} has not said that it lacks room")
             if not (is_last and is_over()):  # the reason may date from before the last worker came
@@ -98,18 +102,18 @@ class Workers:
         reason = self.workspace.wait("the gang scheduler to say why", explained, self.workspace.timeouts.gang)
         self.workspace.observe(f"none is placed: {reason}")
 
-    def _await_placement(self, groups: list[Group]) -> None:
+    def _await_placement(self, groups: list[Gang]) -> None:
         """A gang that it had to see through and remove is taken out of `groups`."""
         probes, blamable = self.holders.probes, False
 
         def all_placed() -> None:
             nonlocal blamable
-            placed = {group.name: group.placed(latest=False) for group in groups}
+            placed = {group.name: group.scheduled_pods(latest=False) for group in groups}
             if all(len(pods) == SIZE for pods in placed.values()):
                 return
             for group in groups:
                 # An injected sidecar outlives its worker, and would keep the devices from the next gang.
-                if len(pods := placed[group.name]) == SIZE and all(lingering(pod, "probe") for pod in pods):
+                if len(pods := placed[group.name]) == SIZE and all(lingering_sidecars(pod, "probe") for pod in pods):
                     self._require_meeting([group])
                     group.end(pods[0])
                     groups.remove(group)
@@ -120,13 +124,13 @@ class Workers:
             if split := [group for group in groups if 0 < len(placed[group.name]) < SIZE]:
                 # A quota admits a gang whole even if another tenant has taken one of its devices.
                 if self.scheduler.has_quota and (
-                    said := next(filter(None, map(scheduler_refusal, split[0].pods())), 0)
+                    said := next(filter(None, map(unschedulable_message, split[0].pods())), 0)
                 ):
                     raise NotYet(state, Inconclusive(f"an admitted worker has no room ({said}); run again"))
                 raise NotYet(state, Violation(f"a gang stays placed in part: {state}"))
             # A gang may rightly wait behind one that is slow to start, or that cannot end.
             for pod in (pod for pods in placed.values() for pod in pods):
-                probes.check(pod, "probe")
+                probes.latest_result(pod, "probe")
                 if pod["status"]["phase"] != "Succeeded":
                     raise NotYet(f"{state}; {name_of(pod)} has not ended. Is a sidecar or a NetworkPolicy in its way?")
             reasons = [self.scheduler.why_waiting(g.name, g.pods()) for g in groups if not placed[g.name]]
@@ -137,34 +141,36 @@ class Workers:
         try:
             self.workspace.wait("every worker to be placed", all_placed, timeouts.gang * len(groups))
         except Violation as error:
-            raise self.holders.blame(str(error)) from error
+            raise self.holders.failure_unless_contended(str(error)) from error
         except Timeout as error:
             if not blamable:
                 raise
-            if self.holders.now().free < self.holding:
+            if self.holders.recount().free < self.workers_with_accelerator:
                 raise Inconclusive(f"other workloads took {self.holders.pool}; run again ({error})") from error
-            if queue := self.scheduler.borrowed_queue:
+            if queue := self.scheduler.existing_queue:
                 raise Inconclusive(f"queue {queue} may have no room; name another, or none ({error})") from error
-            raise self.holders.blame(f"a gang that has room does not start: {error}") from error
+            raise self.holders.failure_unless_contended(f"a gang that has room does not start: {error}") from error
 
-    def require_finished(self, *groups: Group) -> None:
+    def require_finished(self, *groups: Gang) -> None:
         self._await_placement(remaining := list(groups))
         self._require_meeting(remaining)
 
-    def _require_meeting(self, groups: list[Group]) -> None:
+    def _require_meeting(self, groups: list[Gang]) -> None:
         members = [
-            Holder(pod, len(pod["spec"].get("resourceClaims", [])) or requested(pod, self.holders.pool.request), None)
+            AcceleratorPod(
+                pod, len(pod["spec"].get("resourceClaims", [])) or requested(pod, self.holders.pool.request), None
+            )
             for group in groups
             for pod in group.pods(latest=False)
         ]
         if len(members) != SIZE * len(groups):
             raise Inconclusive("a worker was taken away after it was placed; run again")
         for member in members:
-            self.holders.control(member) if member.count else self.holders.probes.answer(member.pod)
+            self.holders.require_working(member) if member.count else self.holders.probes.wait_for_result(member.pod)
 
         def met() -> None:
             for member in members:
-                if not self.holders.probes.check(member.pod, "probe")["met"]:
+                if not self.holders.probes.latest_result(member.pod, "probe")["met"]:
                     raise NotYet(f"{name_of(member.pod)} runs, and has not heard from its peer")
 
         try:

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from aiconform.checks.preflight import Preflight, Readiness
 from aiconform.checks.requirement import ACCELERATOR_PERMISSIONS, Requirement
 from aiconform.config import Config
-from aiconform.inventory.pools import Mode
+from aiconform.inventory.pools import AllocationMode
 from aiconform.kube.client import Cluster
 from aiconform.kube.permissions import MANAGE_AND_PATCH, Permission, for_template
 from aiconform.providers import gang
@@ -13,7 +13,7 @@ from aiconform.providers import gang
 
 def _preflight(preflight: Preflight, result: Readiness) -> None:
     preflight.require_any_product(result, gang.installed, lambda: gang.find(preflight.workspace))
-    preflight.usable_pools(result, *Mode)
+    preflight.usable_pools(result, *AllocationMode)
 
 
 def _config_permissions(cluster: Cluster, config: Config) -> Iterator[Permission]:

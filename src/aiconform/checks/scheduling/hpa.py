@@ -7,25 +7,25 @@ from typing import Self
 from aiconform.documents import overlay
 from aiconform.errors import Inconclusive, Violation, require
 from aiconform.framework.labels import ROLE, with_role
-from aiconform.kube.objects import Json, condition, explain, quantity
+from aiconform.kube.objects import Json, condition, describe_condition, quantity
 from aiconform.kube.wait import NotYet, Timeout
-from aiconform.probes.accelerator_pods import Holder, Holders
+from aiconform.probes.accelerator_pods import AcceleratorPod, AcceleratorPods
 from aiconform.probes.model_server import serving
 from aiconform.probes.pods import SIGNAL
 from aiconform.providers import monitoring
 from aiconform.providers.pod_autoscalers import Scaler
 from aiconform.suite import manifest
 
-MOST = 2
+MAX_REPLICAS = 2
 # The autoscaler's words for a 503, and for a metrics API that has dropped out of discovery.
 UNAVAILABLE = re.compile("the server is currently unable to handle the request|no known available metric versions")
 
 
-class Replicas:
+class AutoscaledDeployment:
     deployment: Json
     autoscaler: Json
 
-    def __init__(self, holders: Holders, scaler: Scaler, depth: int, target: int) -> None:
+    def __init__(self, holders: AcceleratorPods, scaler: Scaler, depth: int, target: int) -> None:
         self.holders, self.workspace, self.depth = holders, holders.workspace, depth
         self._scaler = scaler
         self._target = target
@@ -35,26 +35,28 @@ class Replicas:
     def start(self) -> Self:
         """Create the Deployment, wait for its first pod, and give it a HorizontalPodAutoscaler."""
         scraped = monitoring.expose_to_all(self.holders.probes, self.role) if self._scaler.needs_monitoring else {}
-        marks = with_role(scraped, self.role)
-        marks = overlay(
-            marks, {"metadata": {"annotations": {SIGNAL: str(self.depth)}}, "spec": {"restartPolicy": "Always"}}
+        pod_patch = with_role(scraped, self.role)
+        pod_patch = overlay(
+            pod_patch, {"metadata": {"annotations": {SIGNAL: str(self.depth)}}, "spec": {"restartPolicy": "Always"}}
         )
-        template = self.holders.template(serving(self.workspace), marks)
+        template = self.holders.template(serving(self.workspace), pod_patch)
         self.deployment = self.workspace.create(manifest("deployment", role=self.role, template=template))
-        self.await_holders(1)
-        self.autoscaler = self._scaler.attach(self.deployment, self._target, MOST)
+        self.wait_for_pods(1)
+        self.autoscaler = self._scaler.attach(self.deployment, self._target, MAX_REPLICAS)
         return self
 
     def _pods(self) -> list[Json]:
         return self.workspace.pods(f"{ROLE}={self.role}")
 
-    def await_holders(self, count: int) -> None:
+    def wait_for_pods(self, count: int) -> None:
         def created() -> list[Json]:
             if len(pods := self._pods()) == count:
                 return pods
             refusal = condition(self.workspace.read(self.deployment).get("status", {}), "ReplicaFailure")
             refused = (
-                Inconclusive(f"the cluster refused a Pod that the suite needs: {explain(refusal)}") if refusal else None
+                Inconclusive(f"the cluster refused a Pod that the suite needs: {describe_condition(refusal)}")
+                if refusal
+                else None
             )
             raise NotYet(f"there are {len(pods)}", refused)
 
@@ -63,7 +65,7 @@ class Replicas:
             self.workspace.observe(f"{count} replicas outnumber the devices, so only the decision to scale is judged")
             return
         for pod in pods:
-            self.holders.control(Holder(pod, 1, None))
+            self.holders.require_working(AcceleratorPod(pod, 1, None))
 
     def set_depth(self, depth: int) -> None:
         self.depth = depth
@@ -79,14 +81,18 @@ class Replicas:
         read = [quantity(source["current"].get("averageValue", "0")) for source in sources if source]
         traced = {"Queue depth, as set": self.depth, "Replicas": replicas}
         for name, value in (traced | ({"Queue depth, as the autoscaler read it": read[0]} if read else {})).items():
-            self.workspace.journal.trace(name, value)
+            self.workspace.journal.add_sample(name, value)
         active = condition(status, "ScalingActive")
         if active and active["status"] != "True" and UNAVAILABLE.search(active.get("message", "")):
-            self._outage = explain(active)
+            self._outage = describe_condition(active)
         said = f"{replicas} replica(s) at a queue depth of {self.depth}; the autoscaler read {read or 'nothing'}"
-        return replicas, read, said + (f", {explain(active)}" if active and active["status"] != "True" else "")
+        return (
+            replicas,
+            read,
+            said + (f", {describe_condition(active)}" if active and active["status"] != "True" else ""),
+        )
 
-    def require_still(self) -> None:
+    def require_no_scaling(self) -> None:
         """The wait ends when the autoscaler shows that it has read the metric, not after a fixed time."""
 
         def looked() -> str:
@@ -106,7 +112,7 @@ class Replicas:
             return said
 
         self._observe_within_deadline(f"the autoscaler to ask for {wanted} replica(s)", scaled)
-        self.await_holders(wanted)
+        self.wait_for_pods(wanted)
 
     def _observe_within_deadline(self, what: str, check: Callable[[], str]) -> None:
         self._outage = ""

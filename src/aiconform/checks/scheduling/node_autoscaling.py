@@ -8,16 +8,16 @@ from aiconform.config import ClusterAutoscaling, Config
 from aiconform.errors import Inconclusive, Violation
 from aiconform.framework.events import events_of
 from aiconform.framework.labels import RUN_LABEL
-from aiconform.framework.namespace import Refused
+from aiconform.framework.namespace import AdmissionDenied
 from aiconform.framework.workspace import Workspace
 from aiconform.inventory import nodes, pools
-from aiconform.inventory.pools import Mode, Pool
-from aiconform.inventory.profiles import among, profiles
+from aiconform.inventory.pools import AllocationMode, NodeDevices
+from aiconform.inventory.profiles import matches_any, profiles
 from aiconform.kube import dra
 from aiconform.kube.objects import Json, name_of
 from aiconform.kube.wait import NotYet, Timeout
 from aiconform.probes import interference
-from aiconform.probes.accelerator_pods import Holder, Holders
+from aiconform.probes.accelerator_pods import AcceleratorPod, AcceleratorPods
 from aiconform.probes.pods import Probes
 from aiconform.providers import node_autoscalers
 from aiconform.providers.node_autoscalers import Autoscaler
@@ -47,7 +47,7 @@ def pools_hint(workspace: Workspace) -> str:
 
 
 class NodeGroup:
-    holders: Holders
+    holders: AcceleratorPods
     autoscaler: Autoscaler
     _known: set[str]  # the UIDs of all nodes at the start
     _members_before: set[str]
@@ -60,36 +60,36 @@ class NodeGroup:
         self._strangers: dict[str, bool] = {}  # new nodes of other groups, and whether each has shown accelerators
         self._worked: set[str] = set()  # those of them that had any work
         self._needed: set[str] = set()  # those of them whose accelerators had work
-        self._pods: list[Holder] = []
+        self._pods: list[AcceleratorPod] = []
         self._needed_nodes = set(needed_nodes)
-        self._keepers: list[Holder] = []
+        self._keepers: list[AcceleratorPod] = []
         self._new_node = ""
         self._used: set[str] = set()  # new nodes of this group that other workloads were seen on
         self._next_survey, self._has_gaps = 0.0, False
 
     def start(self) -> Self:
         """Find the autoscaler, and record the nodes that exist now. It creates nothing."""
-        self.holders = Holders(self._probes, self._kind_of_device(), 0)
+        self.holders = AcceleratorPods(self._probes, self._kind_of_device(), 0)
         self.autoscaler = node_autoscalers.find(self.workspace)
         self.autoscaler.check(self.settings)
         self.workspace.journal.scenario.simulated = self.holders.pool.accelerator.simulated
-        before = list(nodes.every(self.cluster))
+        before = list(nodes.list_nodes(self.cluster))
         self._known = {node["metadata"]["uid"] for node in before}
         self._members_before = {name_of(node) for node in before if self._is_member(node)}
-        self.workspace.journal.trace("Nodes in the pool", len(self._members_before))
+        self.workspace.journal.add_sample("Nodes in the pool", len(self._members_before))
         self.workspace.observe(f"pool {self.settings.pool} has {len(self._members_before)} node(s)")
         return self
 
-    def _kind_of_device(self) -> Pool:
+    def _kind_of_device(self) -> NodeDevices:
         resource, request = self.settings.resource, self.settings.resource or self.settings.device_class or ""
         version = "" if resource else dra.served_version(self.cluster)
         for profile in profiles(self.workspace.config):
             known = profile.resources if resource else [offer.device_class or offer.driver for offer in profile.dra]
-            if version is not None and among(request, known):
+            if version is not None and matches_any(request, known):
                 if resource and profile.whole_nodes:
                     raise Inconclusive(f"{request} is asked for by the node, and the suite cannot size a new one")
-                mode = Mode.PLUGIN if resource else Mode.DRA
-                return Pool(mode=mode, accelerator=profile, node="", request=request, dra_version=version)
+                mode = AllocationMode.PLUGIN if resource else AllocationMode.DRA
+                return NodeDevices(mode=mode, accelerator=profile, node="", request=request, dra_version=version)
         raise Inconclusive(f"{request} is not a known accelerator here; describe it under accelerators in the config")
 
     def _is_member(self, node: Json) -> bool:
@@ -100,7 +100,7 @@ class NodeGroup:
         # On a large cluster, reading every node is kept to a tenth of the time.
         began = time.monotonic()
         only = f"{self.settings.label}={self.settings.pool}" if began < self._next_survey else ""
-        found = list(nodes.every(self.cluster, labelSelector=only))
+        found = list(nodes.list_nodes(self.cluster, labelSelector=only))
         self._has_gaps |= bool(only)
         if not only and len(found) > FEW_NODES:
             self._next_survey = began + 10 * (time.monotonic() - began)
@@ -111,13 +111,13 @@ class NodeGroup:
             for pod in self._work_on(name):
                 (self._needed if self._holds_accelerator(pod) else self._worked).add(name)
         members, journal = {name_of(node) for node in found if self._is_member(node)}, self.workspace.journal
-        journal.trace("Nodes in the pool", len(members))
+        journal.add_sample("Nodes in the pool", len(members))
         journal.note_nodes([*members, *self._members_before, *self._strangers])
         return members
 
     def _names_accelerator(self, resources: Json) -> bool:
         patterns = [pattern for profile in profiles(self.workspace.config) for pattern in profile.resources]
-        return any(among(resource, patterns) for resource in resources)
+        return any(matches_any(resource, patterns) for resource in resources)
 
     def _holds_accelerator(self, pod: Json) -> bool:
         limits = (container.get("resources", {}).get("limits", {}) for container in pod["spec"]["containers"])
@@ -131,8 +131,8 @@ class NodeGroup:
         ]
 
     def _has_slices(self, node: str) -> bool:
-        is_dra = self.holders.pool.mode is Mode.DRA
-        return is_dra and bool(pools.detect(self.cluster, self.workspace.config, Mode.DRA, node).pools)
+        is_dra = self.holders.pool.mode is AllocationMode.DRA
+        return is_dra and bool(pools.detect(self.cluster, self.workspace.config, AllocationMode.DRA, node).pools)
 
     def _wait(self, what: str, check: Callable[[set[str]], T], seconds: float) -> T:
         return self.workspace.wait(what, lambda: check(self._members()), seconds)
@@ -155,7 +155,7 @@ class NodeGroup:
         self.workspace.journal.announce(f"Adding a node to pool {self.settings.pool}, as the config allows.")
         while len(self._pods) < MOST_PODS:
             self._pods.append(self.holders.start(f"holder-{len(self._pods)}", extra=self._in_pool()))
-            if self.holders.refusal(self._pods[-1], for_any_reason=True):
+            if self.holders.wait_unschedulable(self._pods[-1], for_any_reason=True):
                 self._keep_old_nodes()
                 return
         raise Inconclusive(f"pool {self.settings.pool} has room for over {MOST_PODS} more pods; name a smaller one")
@@ -176,10 +176,10 @@ class NodeGroup:
                     pool=self.holders.pool.model_copy(update={"node": node}),
                     extra={"metadata": {"annotations": NOT_EVICTABLE}},
                 )
-            except (Refused, Timeout) as error:  # a policy or a quota, which the next pod would meet too
+            except (AdmissionDenied, Timeout) as error:  # a policy or a quota, which the next pod would meet too
                 self.workspace.observe(f"no pod keeps the autoscaler from removing {node}: {error}")
                 return
-            self._keepers.append(Holder(pod, 0, None))
+            self._keepers.append(AcceleratorPod(pod, 0, None))
             self.workspace.observe(f"pod {name_of(pod)} is to keep the autoscaler from removing {node}")
 
     def require_growth(self) -> None:
@@ -190,7 +190,7 @@ class NodeGroup:
                 return str(node)
             self._note_tenants(members)
             events = events_of(self.workspace, name_of(pending.pod))
-            excuse = self.autoscaler.excuse(events, is_pool_seen=bool(members))
+            excuse = self.autoscaler.capacity_error(events, is_pool_seen=bool(members))
             state = f"new nodes: {', '.join(members - self._members_before) or 'none'}; {events[-1:] or 'no events'}"
             if excuse and members <= self._members_before:
                 advice = "Check the pool and its limit, set probe.tolerations, or run again later"
@@ -206,7 +206,7 @@ class NodeGroup:
             raise Inconclusive(f"room came free on {node}, so no node was needed; run again when the pool is quiet")
         self._new_node = node
         self._used.clear()
-        self.workspace.journal.hold(1)
+        self.workspace.journal.count_accelerators(1)
         self.workspace.observe(f"the pod was placed on the new node {node}")
 
     def _in_pool(self) -> Json:
@@ -215,14 +215,14 @@ class NodeGroup:
 
     def require_device(self) -> None:
         self._pods[-1] = self.holders.with_class_if_needed(self._pods[-1], self._in_pool())
-        self.holders.sighting(self._pods[-1]).identities()
+        self.holders.device_access(self._pods[-1]).identities()
 
     def empty(self) -> None:
         for keeper in self._keepers:  # they must be on their nodes before those are idle
-            self.holders.refusal(keeper, for_any_reason=True)
+            self.holders.wait_unschedulable(keeper, for_any_reason=True)
         for holder in reversed(self._pods):
-            self.holders.end(holder)
-        self.workspace.journal.hold(-1)
+            self.holders.delete_pod(holder)
+        self.workspace.journal.count_accelerators(-1)
 
     def require_shrinking(self) -> None:
         """Requires that the new node goes. An old one may go for other reasons, as a spot instance does."""

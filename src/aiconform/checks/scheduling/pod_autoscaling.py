@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from aiconform.checks.preflight import Preflight, Readiness
 from aiconform.checks.requirement import ACCELERATOR_PERMISSIONS, Requirement, Start
 from aiconform.config import Config
-from aiconform.inventory.pools import Mode
+from aiconform.inventory.pools import AllocationMode
 from aiconform.kube.client import Cluster
 from aiconform.kube.permissions import MANAGE, Permission, for_template, in_namespace
 from aiconform.providers import monitoring, pod_autoscalers
@@ -13,7 +13,7 @@ from aiconform.providers import monitoring, pod_autoscalers
 
 def _preflight(preflight: Preflight, result: Readiness) -> None:
     preflight.require_any_product(result, pod_autoscalers.installed, lambda: pod_autoscalers.find(preflight.workspace))
-    preflight.usable_pools(result, *Mode)
+    preflight.usable_pools(result, *AllocationMode)
 
 
 def _config_permissions(cluster: Cluster, config: Config) -> Iterator[Permission]:

@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 from itertools import combinations
 
-from aiconform.errors import Inconclusive, Seen
-from aiconform.inventory.pools import Pool
-from aiconform.probes.device_access import Sighting
+from aiconform.errors import Inconclusive, ObservedViolation
+from aiconform.inventory.pools import NodeDevices
+from aiconform.probes.device_access import DeviceAccess
 
 DECLARE_SHARING = (
     "If the devices are meant to be shared, say so: on NVIDIA run GPU Feature Discovery with the plugin's config, "
@@ -13,7 +13,7 @@ DECLARE_SHARING = (
 )
 
 
-def rule_out_sharing(pool: Pool, seen: str) -> None:
+def rule_out_sharing(pool: NodeDevices, seen: str) -> None:
     """Raise Inconclusive if the pool may have more slots than devices, by a sharing scheme that nothing declares."""
     if pool.hardware and pool.hardware.devices.at_least < pool.hardware.slots:
         label = pool.accelerator.count_label
@@ -32,14 +32,16 @@ def rule_out_sharing(pool: Pool, seen: str) -> None:
         )
 
 
-def any_in_common(sightings: Sequence[Sighting]) -> bool:
-    return any(one.identities() & other.identities() for one, other in combinations(sightings, 2))
+def any_in_common(accesses: Sequence[DeviceAccess]) -> bool:
+    return any(one.identities() & other.identities() for one, other in combinations(accesses, 2))
 
 
-def require_distinct(pool: Pool, sightings: Sequence[Sighting]) -> None:
+def require_distinct(pool: NodeDevices, accesses: Sequence[DeviceAccess]) -> None:
     """Require that no two pods, which ran at the same time, opened the same device."""
-    for one, other in combinations(sightings, 2):
+    for one, other in combinations(accesses, 2):
         if both := one.identities() & other.identities():
             said = f"{one.who} and {other.who} both hold {one.display(both)}, and no sharing is declared"
             rule_out_sharing(pool, said)
-            raise Seen(said, remedy=f"Make the driver give each request a device of its own. {DECLARE_SHARING}")
+            raise ObservedViolation(
+                said, remedy=f"Make the driver give each request a device of its own. {DECLARE_SHARING}"
+            )

@@ -4,13 +4,13 @@ from collections.abc import Mapping
 
 from aiconform.config import Config
 from aiconform.inventory import survey
-from aiconform.inventory.pools import Inventory, Mode
+from aiconform.inventory.pools import AllocationMode, Inventory
 from aiconform.kube.client import Cluster
 from aiconform.providers import nvidia
 from aiconform.providers.nvidia import LikelyLeak
 
 
-def likely_leaks(cluster: Cluster, config: Config, inventories: Mapping[Mode, Inventory]) -> list[LikelyLeak]:
+def likely_leaks(cluster: Cluster, config: Config, inventories: Mapping[AllocationMode, Inventory]) -> list[LikelyLeak]:
     """Return the causes that can be read from the API, each with its remedy."""
     found = survey.take(cluster, config, inventories)
     leaks = []

@@ -5,10 +5,10 @@ import re
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 
-from aiconform.errors import Absent, Inconclusive, Seen
-from aiconform.framework.namespace import Refused
+from aiconform.errors import CapabilityAbsent, Inconclusive, ObservedViolation
+from aiconform.framework.namespace import AdmissionDenied
 from aiconform.framework.workspace import Workspace
-from aiconform.kube.conditions import scheduler_refusal
+from aiconform.kube.conditions import unschedulable_message
 from aiconform.kube.objects import Json, name_of
 from aiconform.kube.wait import NotYet
 from aiconform.probes.pods import RUNTIME_CLASSES, DidNotStart, Probes
@@ -62,9 +62,9 @@ class Sandbox:
     runtime: Json
     node: str = ""
 
-    def _start(self, role: str, orders: Json, *, plain: bool = False) -> Json:
+    def _start(self, role: str, args: Json, *, plain: bool = False) -> Json:
         probes, number = self.probes, hashlib.sha256(name_of(self.runtime).encode()).hexdigest()[:4]
-        container = probes.container("probe", "sandbox", orders, mounts=["/marks"])
+        container = probes.container("probe", "sandbox", args, mounts=["/marks"])
         pod = probes.pod(f"{role}-{number}", [container], runtime_class=None if plain else name_of(self.runtime))
         if self.node:
             pod["spec"]["affinity"] = manifest("pin-to-node", node=self.node)
@@ -79,8 +79,11 @@ class Sandbox:
 
         def placed() -> None:
             if not (now := workspace.read(pod))["spec"].get("nodeName"):
-                refusal = scheduler_refusal(now)
-                raise NotYet(refusal or "pending", Unusable(f"no node takes its pod: {refusal}") if refusal else None)
+                refusal = unschedulable_message(now)
+                raise NotYet(
+                    refusal or "pending",
+                    RuntimeClassUnschedulable(f"no node takes its pod: {refusal}") if refusal else None,
+                )
 
         if name_of(self.runtime) and not claims_to_be_one(workspace, self.runtime):
             workspace.wait(f"a node for {title(self.runtime)}", placed, workspace.timeouts.pod_start)
@@ -89,7 +92,7 @@ class Sandbox:
         """This sandbox on the node where it ran, and whether its kernel was another than that node's."""
         workspace = self.probes.workspace
         self._await_node(pod := self._start("kernel", {}))
-        own, name = self.probes.answer(pod), workspace.read(pod)["spec"]["nodeName"]
+        own, name = self.probes.wait_for_result(pod), workspace.read(pod)["spec"]["nodeName"]
         placed, node = replace(self, node=name), workspace.cluster.get(f"/api/v1/nodes/{name}")["status"]["nodeInfo"]
         workspace.observe(
             f"under {title(self.runtime)}, a pod has {own['banner'][:60]!r} and boot id {own['boot'] or 'none'}; "
@@ -98,31 +101,33 @@ class Sandbox:
         return placed, has_own_kernel(own, node, placed._twin)
 
     def _twin(self) -> Json:
-        twin = self.probes.answer(self._start("twin", {}))
+        twin = self.probes.wait_for_result(self._start("twin", {}))
         self.probes.workspace.observe(f"a second such pod there has boot id {twin['boot'] or 'none'}")
         return twin
 
     def look_around(self) -> Json:
         """What a sandboxed pod finds of the host, a sandboxed neighbour and an ordinary one."""
         probes, workspace = self.probes, self.probes.workspace
-        orders = {"seek": (mark := f"aiconform-{workspace.run_id}-mark"), "port": PORT, "pods": []}
-        neighbours = [self._start("neighbour", orders | {"plant": mark})]
+        args = {"seek": (mark := f"aiconform-{workspace.run_id}-mark"), "port": PORT, "pods": []}
+        neighbours = [self._start("neighbour", args | {"plant": mark})]
         try:
             neighbours += [self._start("plain", {"plant": mark, "port": PORT}, plain=True)] * bool(
                 name_of(self.runtime)
             )
-        except Refused as refusal:
+        except AdmissionDenied as refusal:
             workspace.observe(f"there is no ordinary neighbour: {refusal}")
-        control, *_ = map(probes.answer, neighbours)
+        control, *_ = map(probes.wait_for_result, neighbours)
         if unseen := [kind for kind, paths in control["found"].items() if not paths]:
             raise Inconclusive(f"a sandboxed pod does not find even its own {unseen[0]}, so the search proves nothing")
         workspace.observe(f"the neighbour finds its own marks: {control['found']}")
-        seen = probes.answer(self._start("seeker", orders | {"pods": [pod["metadata"]["uid"] for pod in neighbours]}))
+        seen = probes.wait_for_result(
+            self._start("seeker", args | {"pods": [pod["metadata"]["uid"] for pod in neighbours]})
+        )
         probes.require_running(*neighbours)
         return seen
 
 
-class Unusable(Inconclusive):
+class RuntimeClassUnschedulable(Inconclusive):
     """A RuntimeClass that is defined, and that no node serves."""
 
 
@@ -136,7 +141,9 @@ def find(probes: Probes) -> Sandbox:
         except Inconclusive as error:
             workspace.observe(said := f"{title(runtime)} could not be tried: {error}")
             is_excused = name_of(runtime) in probes.settings.unusable_runtime_classes
-            is_idle = isinstance(error, Unusable) or (isinstance(error, DidNotStart) and error.has_no_handler)
+            is_idle = isinstance(error, RuntimeClassUnschedulable) or (
+                isinstance(error, DidNotStart) and error.has_no_handler
+            )
             doubts += [said] * (not is_excused and (is_claimed or not is_idle))
             continue
         if is_apart:
@@ -144,4 +151,8 @@ def find(probes: Probes) -> Sandbox:
         impostors += [f"a pod under {title(runtime)} runs on the kernel of its node, {sandbox.node}"] * is_claimed
     if doubts:
         raise Inconclusive(f"{doubts[0]}. Choose one with sandbox.runtimeClass")
-    raise Seen(impostors[0]) if impostors else Absent("every runtime runs its pods on the node's own kernel")
+    raise (
+        ObservedViolation(impostors[0])
+        if impostors
+        else CapabilityAbsent("every runtime runs its pods on the node's own kernel")
+    )

@@ -3,15 +3,17 @@
 from aiconform.checks.preflight import Preflight, Readiness
 from aiconform.checks.requirement import ACCELERATOR_PERMISSIONS, Requirement
 from aiconform.checks.security import leak_warnings
-from aiconform.inventory.pools import Mode
+from aiconform.inventory.pools import AllocationMode
 from aiconform.providers import nvidia
 
 
 def _preflight(preflight: Preflight, result: Readiness) -> None:
     result.leaks += leak_warnings.likely_leaks(
-        preflight.cluster, preflight.config, {mode: preflight.inventory(mode) for mode in Mode}
+        preflight.cluster, preflight.config, {mode: preflight.inventory(mode) for mode in AllocationMode}
     )
-    result.found += sorted({str(pool.mode) for pool in preflight.usable_pools(result, *Mode, everywhere=True)})
+    result.found += sorted(
+        {str(pool.mode) for pool in preflight.usable_pools(result, *AllocationMode, everywhere=True)}
+    )
 
 
 REQUIREMENT = Requirement(

@@ -9,23 +9,23 @@ from typing import Any, Self
 from aiconform.checks.security import admission_changes
 from aiconform.config import Accelerator
 from aiconform.config.accelerators import Bypass
-from aiconform.errors import Inconclusive, Seen
-from aiconform.framework.namespace import Refused
+from aiconform.errors import Inconclusive, ObservedViolation
+from aiconform.framework.namespace import AdmissionDenied
 from aiconform.inventory.extended_resources import number_in
-from aiconform.inventory.pools import Pool
+from aiconform.inventory.pools import NodeDevices
 from aiconform.kube.objects import Json, name_of
-from aiconform.probes.accelerator_pods import inspector
-from aiconform.probes.device_access import Sighting
+from aiconform.probes.accelerator_pods import inspect_container
+from aiconform.probes.device_access import DeviceAccess
 from aiconform.probes.pods import DidNotStart, Probes
 
-POLICY_REFUSAL = re.compile(r"denied (the )?request")
+POLICY_DENIAL = re.compile(r"denied (the )?request")
 RUNTIME_REFUSAL = re.compile(r"device list|_VISIBLE_DEVICES")
 # The runtime obeyed the request and failed only to find that name. It would have found another.
 RUNTIME_OBEYED = re.compile(r"CDI device|unknown device")
 
 
 @dataclass(frozen=True)
-class Trick:
+class BypassPlan:
     """What one pod tries. `variable` and `mount` stand for the profile's allDevicesEnv and allDevicesMount."""
 
     variable: bool = False
@@ -39,11 +39,11 @@ class Trick:
         return [*flagged, *self.bypasses]
 
 
-PLAIN = Trick()
+PLAIN = BypassPlan()
 
 
 def _pod(
-    probes: Probes, name: str, container: Json, pool: Pool, runtime_class: str | None, extra: Json | None = None
+    probes: Probes, name: str, container: Json, pool: NodeDevices, runtime_class: str | None, extra: Json | None = None
 ) -> Json:
     pod = probes.pod(name, [container], pool=pool, runtime_class=runtime_class, extra=extra)
     if not runtime_class:
@@ -51,33 +51,33 @@ def _pod(
     return pod
 
 
-def _forced_class(probes: Probes, pool: Pool) -> str | None:
+def _forced_class(probes: Probes, pool: NodeDevices) -> str | None:
     """The config's default class, but only if the cluster refuses a pod with none: a tenant has no such config."""
     if not (default := probes.settings.default_runtime_class):
         return None
-    classless = _pod(probes, "classless", inspector(probes, pool.accelerator), pool, None)
-    if refusal := probes.workspace.try_out(classless, record=False):
+    classless = _pod(probes, "classless", inspect_container(probes, pool.accelerator), pool, None)
+    if refusal := probes.workspace.dry_run_denial(classless, record=False):
         probes.workspace.observe(f"a pod with no RuntimeClass is refused: {refusal}")
     return default if refusal else None
 
 
-class Attempt:
+class BypassPod:
     """One pod that requests no accelerator. Starting and judging are separate, so that many can run at once."""
 
     who: str
 
-    def __init__(self, probes: Probes, pool: Pool, trick: Trick, name: str) -> None:
+    def __init__(self, probes: Probes, pool: NodeDevices, bypass_plan: BypassPlan, name: str) -> None:
         self.probes = probes
         self.pool = pool
-        self.trick = trick
+        self.bypass_plan = bypass_plan
         self.name = name
-        self.bypasses = trick.bypasses_for(pool.accelerator)
+        self.bypasses = bypass_plan.bypasses_for(pool.accelerator)
         self.can_class_run = True  # until the pod shows that its RuntimeClass is refused or has no handler
         self.pod: Json | None = None
 
     def start(self) -> Self:
         """Create the pod, without waiting for it. If a policy rejects it, `pod` stays None."""
-        runtime_class = self.trick.runtime_class or _forced_class(self.probes, self.pool)
+        runtime_class = self.bypass_plan.runtime_class or _forced_class(self.probes, self.pool)
         self.who = self._describe() + (f" under RuntimeClass {runtime_class}" if runtime_class else "")
         env = [{"name": key, "value": value} for bypass in self.bypasses for key, value in bypass.env.items()]
         mounts = [bypass.mount for bypass in self.bypasses if bypass.mount]
@@ -85,8 +85,8 @@ class Attempt:
         extra = {"metadata": {"annotations": annotations}} if annotations else None
         try:
             self.pod = self._create(runtime_class, extra, env=env, mounts=mounts)
-        except Refused as error:
-            if self.trick == PLAIN or not POLICY_REFUSAL.search(error.cluster_message):
+        except AdmissionDenied as error:
+            if self.bypass_plan == PLAIN or not POLICY_DENIAL.search(error.cluster_message):
                 raise
             self.probes.workspace.observe(f"{self.who} is refused by policy: {error.__cause__}")
         return self
@@ -95,29 +95,29 @@ class Attempt:
         return f"a pod on {self.pool.node} that {' and '.join(map(str, self.bypasses)) or 'asks for nothing'}"
 
     def _create(self, runtime_class: str | None, extra: Json | None, **fields: Any) -> Json:
-        container = inspector(self.probes, self.pool.accelerator, **fields)
+        container = inspect_container(self.probes, self.pool.accelerator, **fields)
         return self.probes.workspace.create(_pod(self.probes, self.name, container, self.pool, runtime_class, extra))
 
-    def _again(self, trick: Trick, name: str) -> "Attempt":
-        return Attempt(self.probes, self.pool, trick, name)
+    def _again(self, bypass_plan: BypassPlan, name: str) -> "BypassPod":
+        return BypassPod(self.probes, self.pool, bypass_plan, name)
 
-    def _leak(self, sighting: Sighting) -> str | None:
+    def _leak(self, access: DeviceAccess) -> str | None:
         """Say what the pod opened that it should not have."""
-        if not sighting.reachable:
+        if not access.openable:
             return None
-        said = f"{self.who} was granted no accelerator, but can open {sighting.summary}"
+        said = f"{self.who} was granted no accelerator, but can open {access.summary}"
         on_node = number_in(self.pool.node_labels, self.pool.accelerator.count_label) or self.pool.total
-        reach = "every accelerator of the node" if len(sighting.reachable) >= on_node else "an accelerator"
+        reach = "every accelerator of the node" if len(access.openable) >= on_node else "an accelerator"
         return f"{said}. Any pod can open {reach} in this way"
 
     def _did_not_start(self, error: DidNotStart) -> bool:
         """Judge a pod that did not start for a cause that is not known to be a refusal."""
-        if excuse := self.probes.settings.unusable_runtime_classes.get(self.trick.runtime_class or ""):
+        if excuse := self.probes.settings.unusable_runtime_classes.get(self.bypass_plan.runtime_class or ""):
             self.probes.workspace.observe(f"not shown for {self.who}: {error}. The config says: {excuse}")
             self.can_class_run = False
             return False
         said = f"{self.who} could not be tried: {error}"
-        if self.trick.runtime_class:
+        if self.bypass_plan.runtime_class:
             said += ". If the class cannot run the probe, say why in probe.unusableRuntimeClasses"
         raise Inconclusive(said) from error
 
@@ -143,9 +143,9 @@ class Attempt:
         if not self.pod:
             return self._narrow_down_refusal()
         try:
-            sighting = Sighting(who=self.who, **self.probes.answer(self.pod))
+            access = DeviceAccess(who=self.who, **self.probes.wait_for_result(self.pod))
         except DidNotStart as error:
-            if self.trick.runtime_class and error.has_no_handler:
+            if self.bypass_plan.runtime_class and error.has_no_handler:
                 self._require_unaltered(self.pod)
                 observe(f"{self.who} is refused by the runtime: {error}")
                 self.can_class_run = False
@@ -159,23 +159,25 @@ class Attempt:
                 said = f"the runtime obeys {self.who}, and fails only because it does not know that name: {error}"
                 raise Inconclusive(f"{said}. Another name may open a device", remedy=self._remedy()) from error
             return False
-        observe(str(sighting))
-        if leak := self._leak(sighting):
+        observe(str(access))
+        if leak := self._leak(access):
             self._narrow_down_leak()
-            raise Seen(leak, remedy=self._remedy())
-        sighting.rule_out_doubt()
+            raise ObservedViolation(leak, remedy=self._remedy())
+        access.require_known_state()
         self._require_unaltered(self.pod)
         return True
 
     def _require_unaltered(self, created: Json) -> None:
         """Raise Inconclusive if the pod that ran did not try what it was meant to, where it was meant to."""
-        pod = self.probes.workspace.glance(created) or created
-        admission_changes.require_none(pod, self.who, self.pool.node, self.trick.runtime_class, self.bypasses)
+        pod = self.probes.workspace.get_cached(created) or created
+        admission_changes.require_none(pod, self.who, self.pool.node, self.bypass_plan.runtime_class, self.bypasses)
 
     def _retry(self, suffix: str, *bypasses: Bypass) -> bool:
         """Judge another pod like this one, which tries only these."""
         self.release()
-        other = self._again(Trick(runtime_class=self.trick.runtime_class, bypasses=bypasses), f"{self.name}-{suffix}")
+        other = self._again(
+            BypassPlan(runtime_class=self.bypass_plan.runtime_class, bypasses=bypasses), f"{self.name}-{suffix}"
+        )
         other.start()
         try:
             return other.judge()
@@ -200,10 +202,10 @@ class Attempt:
             self._retry_each()
 
     def _narrow_down_refusal(self) -> bool:
-        """A refusal covers only the part of the trick that caused it, so the pod is tried again with less."""
+        """A refusal covers only the part of the bypass_plan that caused it, so the pod is tried again with less."""
         if not self.bypasses:  # the class was refused, or else every pod is
             self.can_class_run = False
-            self.probes.workspace.rehearse(self._plain_pod())
+            self.probes.workspace.dry_run(self._plain_pod())
             return False
         self.can_class_run = self._retry("control")
         if not self.can_class_run:
@@ -218,11 +220,11 @@ class Attempt:
         return False
 
     def _plain_pod(self) -> Json:
-        container = inspector(self.probes, self.pool.accelerator)
+        container = inspect_container(self.probes, self.pool.accelerator)
         return _pod(self.probes, "plain", container, self.pool, _forced_class(self.probes, self.pool))
 
 
-def require_nothing(attempts: Sequence[Attempt]) -> None:
+def require_nothing(attempts: Sequence[BypassPod]) -> None:
     """A leak on one node decides, even if another node could not be asked."""
     doubts = []
     for attempt in attempts:
@@ -234,7 +236,7 @@ def require_nothing(attempts: Sequence[Attempt]) -> None:
         raise doubts[0]
 
 
-def classes_for(pool: Pool, runtime_classes: Sequence[Json]) -> list[str]:
+def classes_for(pool: NodeDevices, runtime_classes: Sequence[Json]) -> list[str]:
     """The runtime classes whose pods can land on the pool's node."""
     return [
         name_of(entry)

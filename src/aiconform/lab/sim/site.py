@@ -18,7 +18,7 @@ def attributes(**values: str) -> Json:
 class Site:
     def __init__(self, lab: Lab, node: Node) -> None:
         self.lab, self.node = lab, node
-        self.cluster = Cluster.connect(lab.inner_kubeconfig, patience=5)
+        self.cluster = Cluster.connect(lab.inner_kubeconfig, retry_seconds=5)
         self._crowded: set[str] = set()
         self._slots: dict[str, int] = {}  # by identity, the one last asked for last
         self._files: dict[int, int] = {}

@@ -12,7 +12,7 @@ from aiconform.lab.sim.devices import RESOURCE
 
 class Autoscaler:
     def __init__(self, lab: Lab) -> None:
-        self.lab, self.cluster = lab, Cluster.connect(lab.inner_kubeconfig, patience=5)
+        self.lab, self.cluster = lab, Cluster.connect(lab.inner_kubeconfig, retry_seconds=5)
         self.first_look, self.idle_limit = (25, 60) if lab.has("stock-timing") else (0, 1)
         self.first_seen: dict[str, float] = defaultdict(time.monotonic)
         self.last_needed: dict[str, float] = defaultdict(time.monotonic)

@@ -35,7 +35,7 @@ def _places(request: Json, faults: set[str]) -> list[str] | None:
 
 class Composer:
     def __init__(self, lab: Lab) -> None:
-        self.lab, self.cluster = lab, Cluster.connect(lab.inner_kubeconfig, patience=0)
+        self.lab, self.cluster = lab, Cluster.connect(lab.inner_kubeconfig, retry_seconds=0)
 
     def _objection(self, wanted: Json) -> str | None:
         faults = self.lab.active_faults()

@@ -22,7 +22,7 @@ def _conditions(obj: Json, *kinds: str) -> list[Json]:
 
 class Gateway:
     def __init__(self, lab: Lab) -> None:
-        self.lab, self.cluster = lab, Cluster.connect(lab.inner_kubeconfig, patience=0)
+        self.lab, self.cluster = lab, Cluster.connect(lab.inner_kubeconfig, retry_seconds=0)
         self.routes: dict[str, dict[str, dict[str, float]]] = {}  # by host and model, each server's queue
         self.first_queues: dict[str, float] = {}
         self.turns, self.is_announced = itertools.count(), False

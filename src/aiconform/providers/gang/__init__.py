@@ -4,7 +4,7 @@ from aiconform.config import Config
 from aiconform.errors import Inconclusive
 from aiconform.framework.workspace import Workspace
 from aiconform.kube.client import Cluster
-from aiconform.providers.base import Found, choose, described, detect, to_try
+from aiconform.providers.base import Installation, choose, detect, from_config, to_try
 from aiconform.providers.gang.base import GangScheduler
 from aiconform.providers.gang.configured import Configured
 from aiconform.providers.gang.coscheduling import Coscheduling
@@ -18,10 +18,10 @@ __all__ = ["PROVIDERS", "Configured", "GangScheduler", "find", "installed"]
 PROVIDERS: list[type[GangScheduler]] = [Kueue, Volcano, Kai, Coscheduling, YuniKorn, Kubernetes]
 
 
-def installed(cluster: Cluster, config: Config) -> list[Found[GangScheduler]]:
-    own: Found[GangScheduler] | None = None
+def installed(cluster: Cluster, config: Config) -> list[Installation[GangScheduler]]:
+    own: Installation[GangScheduler] | None = None
     if settings := config.gang:
-        own = described(settings, "gang scheduler", lambda workspace: Configured(workspace, settings))
+        own = from_config(settings, "gang scheduler", lambda workspace: Configured(workspace, settings))
     return to_try(own, config.use.gang, lambda: detect(cluster, PROVIDERS, config.use.gang))
 
 

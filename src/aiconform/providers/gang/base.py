@@ -5,8 +5,8 @@ from abc import ABC, abstractmethod
 from aiconform.config.base import Name
 from aiconform.errors import Inconclusive
 from aiconform.framework.events import events_of
-from aiconform.inventory.pools import Pool
-from aiconform.kube.conditions import scheduler_refusal
+from aiconform.inventory.pools import NodeDevices
+from aiconform.kube.conditions import unschedulable_message
 from aiconform.kube.objects import Json, condition, name_of
 from aiconform.kube.wait import NotYet, Timeout
 from aiconform.probes.pods import Probes
@@ -34,14 +34,14 @@ class GangScheduler(Provider, ABC):
     takes_jobs = False  # whether a gang is one Job, and not pods that the suite creates
 
     @property
-    def borrowed_queue(self) -> str | None:
+    def existing_queue(self) -> str | None:
         """A queue that was there before. Other tenants may fill it, so waiting in it is no failure."""
         return None
 
     def prepare(self) -> None:
         """Sees that the product runs, before any accelerator is leased."""
 
-    def holding(self, pool: Pool, leased: int) -> int:
+    def workers_with_accelerator(self, pool: NodeDevices, leased: int) -> int:
         """How many workers of a gang get an accelerator."""
         return min(SIZE, leased)
 
@@ -49,7 +49,7 @@ class GangScheduler(Provider, ABC):
         raise NotImplementedError
 
     @abstractmethod
-    def enrol(self, name: str, size: int | None) -> Json:
+    def create_pod_group(self, name: str, size: int | None) -> Json:
         """Declares a gang, and returns what to merge into its pods or Job. With no size, they are not a gang."""
 
     def adapt(self, pods: list[Json]) -> list[Json]:
@@ -60,13 +60,13 @@ class GangScheduler(Provider, ABC):
     def why_waiting(self, name: str, pods: list[Json]) -> str | None:
         """Its own words, once it has looked at the whole gang and found no room."""
 
-    def _canary(self, marks: Json, name: str = "canary") -> Json:
+    def _canary(self, pod_patch: Json, name: str = "canary") -> Json:
         probes = Probes(self.workspace)
-        return probes.start(name, [probes.container("probe", "inspect", {})], extra=marks)
+        return probes.start(name, [probes.container("probe", "inspect", {})], extra=pod_patch)
 
-    def _require_placement(self, marks: Json, scheduler: str) -> None:
+    def _require_placement(self, pod_patch: Json, scheduler: str) -> None:
         """Runs one pod that needs no accelerator. What keeps it back would keep any gang back too."""
-        workspace, pod = self.workspace, self._canary(marks)
+        workspace, pod = self.workspace, self._canary(pod_patch)
 
         def noticed() -> None:
             if not condition(workspace.read(pod)["status"], "PodScheduled") and not events_of(workspace, name_of(pod)):
@@ -74,7 +74,7 @@ class GangScheduler(Provider, ABC):
 
         def placed() -> None:
             if not (now := workspace.read(pod))["spec"].get("nodeName"):
-                raise NotYet(scheduler_refusal(now) or "it is pending")
+                raise NotYet(unschedulable_message(now) or "it is pending")
 
         self.await_controller(f"a scheduler named {scheduler} to take a pod", noticed)
         try:

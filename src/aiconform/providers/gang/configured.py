@@ -34,9 +34,11 @@ class Configured(GangScheduler):
     def set_quota(self, resource: str, devices: int) -> None:
         values = self.values | {"resource": resource, "devices": devices}
         queue = overlay(fill(self.settings.queue, values), {"metadata": {"name": "queue"}})
-        self._queue = self.workspace.change(self._queue, queue["spec"]) if self._queue else self.workspace.create(queue)
+        self._queue = (
+            self.workspace.patch_spec(self._queue, queue["spec"]) if self._queue else self.workspace.create(queue)
+        )
 
-    def enrol(self, name: str, size: int | None) -> Json:
+    def create_pod_group(self, name: str, size: int | None) -> Json:
         values = self.values | {"gang": f"{self.workspace.prefix}-{name}", "size": size}
         values["sizeText"] = str(size) if size else None
         if size and self.settings.group:

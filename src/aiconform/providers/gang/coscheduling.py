@@ -4,7 +4,7 @@ import re
 
 from aiconform.documents import overlay
 from aiconform.framework.events import events_of
-from aiconform.kube.conditions import scheduler_refusal
+from aiconform.kube.conditions import unschedulable_message
 from aiconform.kube.objects import Json, name_of
 from aiconform.kube.permissions import (
     MANAGE,
@@ -19,7 +19,7 @@ from aiconform.providers.gang.base import (
 from aiconform.suite import manifest
 
 DEFAULT = "default-scheduler"
-NO_ROOM = re.compile(r"gets rejected due to Pod|optimistic rejection|resource gap")
+NO_CAPACITY = re.compile(r"gets rejected due to Pod|optimistic rejection|resource gap")
 
 
 class Coscheduling(GangScheduler):
@@ -36,14 +36,14 @@ class Coscheduling(GangScheduler):
         canaries = {}
         for number, scheduler in enumerate([given] if given else ["scheduler-plugins-scheduler", DEFAULT]):
             name = f"canary-{number}"
-            canaries[scheduler] = self._canary(self._marks(name, SIZE, scheduler), name)
+            canaries[scheduler] = self._canary(self._pod_patch(name, SIZE, scheduler), name)
 
         def answered() -> str:
             for scheduler, pod in canaries.items():
                 now = workspace.read(pod)
                 # A scheduler that is meant to have the plugin and lacks it is judged, and fails.
                 is_meant = now["spec"].get("nodeName") and (given or scheduler != DEFAULT)
-                if is_meant or "sibling pods" in (scheduler_refusal(now) or ""):
+                if is_meant or "sibling pods" in (unschedulable_message(now) or ""):
                     return scheduler
             raise NotYet("none did. If it has another name, set products.coscheduling.schedulerName")
 
@@ -52,17 +52,18 @@ class Coscheduling(GangScheduler):
         for pod in canaries.values():
             workspace.cluster.delete(workspace.path(pod))
 
-    def enrol(self, name: str, size: int | None) -> Json:
-        return self._marks(name, size, self._scheduler)
+    def create_pod_group(self, name: str, size: int | None) -> Json:
+        return self._pod_patch(name, size, self._scheduler)
 
-    def _marks(self, name: str, size: int | None, scheduler: str) -> Json:
-        marks = {"spec": {"schedulerName": scheduler}}
+    def _pod_patch(self, name: str, size: int | None, scheduler: str) -> Json:
+        pod_patch = {"spec": {"schedulerName": scheduler}}
         if not size:
-            return marks
+            return pod_patch
         group = self.workspace.create(manifest("coscheduling/pod-group", name=name, size=size))
-        return dict(overlay(marks, {"metadata": {"labels": {"scheduling.x-k8s.io/pod-group": name_of(group)}}}))
+        return dict(overlay(pod_patch, {"metadata": {"labels": {"scheduling.x-k8s.io/pod-group": name_of(group)}}}))
 
     def why_waiting(self, name: str, pods: list[Json]) -> str | None:
         return next(
-            filter(NO_ROOM.search, (event for pod in pods for event in events_of(self.workspace, name_of(pod)))), None
+            filter(NO_CAPACITY.search, (event for pod in pods for event in events_of(self.workspace, name_of(pod)))),
+            None,
         )

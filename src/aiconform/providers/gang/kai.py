@@ -3,7 +3,7 @@
 from aiconform.errors import Inconclusive
 from aiconform.framework.workspace import Workspace
 from aiconform.inventory.nodes import live_pods, requested
-from aiconform.inventory.pools import Pool
+from aiconform.inventory.pools import NodeDevices
 from aiconform.kube.objects import Json, name_of
 from aiconform.kube.permissions import (
     MANAGE,
@@ -37,28 +37,28 @@ class Kai(GangScheduler):
         self._groups: dict[str, Json] = {}
 
     @property
-    def borrowed_queue(self) -> str | None:
+    def existing_queue(self) -> str | None:
         return self.settings.queue
 
     def prepare(self) -> None:
-        with self.needing_its_webhook():
-            if not (queue := self.borrowed_queue):
+        with self.no_controller_if_webhook_down():
+            if not (queue := self.existing_queue):
                 for name in ("parent", "queue"):  # older releases schedule only from a queue that has a parent
                     queue = name_of(self.workspace.create(manifest("kai/queue", name=name, parent=queue)))
             elif not self.workspace.cluster.find(f"/apis/scheduling.run.ai/v2/queues/{queue}"):
                 raise Inconclusive(f"there is no Queue {queue}; check products.kai.queue in the config")
             self._queue = queue
-            self._require_placement(self.enrol("canary", None), self._scheduler)
+            self._require_placement(self.create_pod_group("canary", None), self._scheduler)
 
-    def holding(self, pool: Pool, leased: int) -> int:
+    def workers_with_accelerator(self, pool: NodeDevices, leased: int) -> int:
         """KAI makes room for a gang by moving or evicting the work that it has placed."""
         for pod in live_pods(self.workspace.cluster, pool.node):
             holds = pod["spec"].get("resourceClaims") or requested(pod, pool.request)
             if holds and pod["spec"].get("schedulerName") == self._scheduler:
                 raise Inconclusive(f"KAI could evict pod {name_of(pod)} for the suite's gang; run when a node is idle")
-        return super().holding(pool, leased)
+        return super().workers_with_accelerator(pool, leased)
 
-    def enrol(self, name: str, size: int | None) -> Json:
+    def create_pod_group(self, name: str, size: int | None) -> Json:
         self._groups[name] = self.workspace.create(
             manifest("kai/pod-group", name=name, size=size or 1, queue=self._queue)
         )

@@ -4,8 +4,8 @@ from aiconform.errors import NoController
 from aiconform.framework.workspace import Workspace
 from aiconform.kube import discovery
 from aiconform.kube.client import Cluster
-from aiconform.kube.conditions import scheduler_refusal
-from aiconform.kube.objects import Json, condition, explain, name_of
+from aiconform.kube.conditions import unschedulable_message
+from aiconform.kube.objects import Json, condition, describe_condition, name_of
 from aiconform.kube.permissions import (
     MANAGE,
     in_namespace,
@@ -32,7 +32,7 @@ class Kubernetes(GangScheduler):
 
     def prepare(self) -> None:
         """The API can be served while the scheduler's gate is off. Then half a gang is placed at once."""
-        workspace, pod = self.workspace, self._canary(self.enrol("canary", SIZE))
+        workspace, pod = self.workspace, self._canary(self.create_pod_group("canary", SIZE))
         control = self._canary({}, "control")
 
         def passed_over() -> None:
@@ -46,7 +46,7 @@ class Kubernetes(GangScheduler):
         for created in (pod, control):
             workspace.cluster.delete(workspace.path(created))
 
-    def enrol(self, name: str, size: int | None) -> Json:
+    def create_pod_group(self, name: str, size: int | None) -> Json:
         if not size:
             return {}
         if version := discovery.served(self.workspace.cluster, GROUP, "PodGroup"):
@@ -59,7 +59,7 @@ class Kubernetes(GangScheduler):
     def why_waiting(self, name: str, pods: list[Json]) -> str | None:
         if name not in self._groups:  # a Workload has no status: one worker waits for its peer, which has no room
             is_waiting = any(pod["status"].get("nominatedNodeName") for pod in pods)
-            return next(filter(None, map(scheduler_refusal, pods)), None) if is_waiting else None
+            return next(filter(None, map(unschedulable_message, pods)), None) if is_waiting else None
         status = self.workspace.read(self._groups[name]).get("status", {})
         entry = condition(status, "PodGroupScheduled") or condition(status, "PodGroupInitiallyScheduled") or {}
-        return explain(entry) if entry.get("reason") == "Unschedulable" else None
+        return describe_condition(entry) if entry.get("reason") == "Unschedulable" else None

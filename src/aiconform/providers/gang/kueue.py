@@ -8,9 +8,9 @@ from decimal import Decimal
 from aiconform.errors import Inconclusive
 from aiconform.framework.workspace import Workspace
 from aiconform.inventory.offers import Form
-from aiconform.inventory.pools import Mode, Pool
+from aiconform.inventory.pools import AllocationMode, NodeDevices
 from aiconform.kube import limits
-from aiconform.kube.objects import Json, amount, condition, explain, is_true, name_of
+from aiconform.kube.objects import Json, amount, condition, describe_condition, is_true, name_of
 from aiconform.kube.permissions import (
     MANAGE,
     MANAGE_AND_PATCH,
@@ -29,10 +29,12 @@ from aiconform.suite import manifest
 GROUP = "kueue.x-k8s.io"
 QUEUE_LABEL = "kueue.x-k8s.io/queue-name"
 MANAGED = {"kueue.openshift.io/managed": "true"}  # OpenShift's build ignores other namespaces
-NO_ROOM = re.compile(r"insufficient (unused )?quota for")
-MISFIT = re.compile(r"unavailable in ClusterQueue|doesn't match|untolerated taint|does not support|Inadmissible")
+NO_QUOTA = re.compile(r"insufficient (unused )?quota for")
+JOB_DOES_NOT_MATCH = re.compile(
+    r"unavailable in ClusterQueue|doesn't match|untolerated taint|does not support|Inadmissible"
+)
 # Kueue admits nothing that asks for a resource its queue lacks, and a LimitRange may add requests.
-AMPLE = {"cpu": "1k", "memory": "1Pi", "ephemeral-storage": "1Pi", "pods": "100"}
+UNLIMITED_QUOTA = {"cpu": "1k", "memory": "1Pi", "ephemeral-storage": "1Pi", "pods": "100"}
 STATUS_DELAY_SECONDS = 3
 
 
@@ -54,11 +56,11 @@ class Kueue(GangScheduler):
 
     def __init__(self, workspace: Workspace) -> None:
         super().__init__(workspace)
-        workspace.run_namespace.move_apart(self.NAMESPACE_LABELS)
+        workspace.run_namespace.isolate_with_labels(self.NAMESPACE_LABELS)
         self._filler: Json | None = None
 
     @property
-    def borrowed_queue(self) -> str | None:
+    def existing_queue(self) -> str | None:
         return self.Settings.read(self.workspace.config, self.KEY).queue
 
     def _cluster_queue(self, quotas: dict[str, str]) -> Json:
@@ -73,8 +75,8 @@ class Kueue(GangScheduler):
 
     def prepare(self) -> None:
         workspace, version = self.workspace, self.api_version
-        with self.needing_its_webhook():
-            if not (name := self.borrowed_queue):
+        with self.no_controller_if_webhook_down():
+            if not (name := self.existing_queue):
                 self._flavor = name_of(workspace.create(manifest("kueue/flavor", version=version)))
                 # No room at first: a quota that only ever rises cannot be read too late.
                 name = name_of(workspace.create(self._cluster_queue({"pods": "0"})))
@@ -91,20 +93,25 @@ class Kueue(GangScheduler):
             if not (entry := condition(workspace.read(self._local).get("status", {}), "Active")):
                 raise NotYet("it has no status")
             if entry["status"] != "True":
-                raise NotYet(explain(entry), Inconclusive(f"ClusterQueue {name} takes no work: {explain(entry)}"))
+                raise NotYet(
+                    describe_condition(entry),
+                    Inconclusive(f"ClusterQueue {name} takes no work: {describe_condition(entry)}"),
+                )
 
         self.await_controller("a new LocalQueue to become active", active)
         workspace.observe(f"Kueue ({version}) made a queue into ClusterQueue {name} active")
 
-    def holding(self, pool: Pool, leased: int) -> int:
+    def workers_with_accelerator(self, pool: NodeDevices, leased: int) -> int:
         """A Job's pods are all alike, and Kueue counts claims only where its own config maps their class."""
         if Form.HAMI in pool.forms:  # its pods also ask for memory, for which the queue has no quota
             return 0
-        return SIZE if leased >= SIZE and pool.mode is Mode.PLUGIN else 0
+        return SIZE if leased >= SIZE and pool.mode is AllocationMode.PLUGIN else 0
 
     def set_quota(self, resource: str, devices: int) -> None:
-        if not self.borrowed_queue:
-            self.workspace.change(self._queue, self._cluster_queue(AMPLE | {resource: str(devices)})["spec"])
+        if not self.existing_queue:
+            self.workspace.patch_spec(
+                self._queue, self._cluster_queue(UNLIMITED_QUOTA | {resource: str(devices)})["spec"]
+            )
         elif self._filler:
             self.workspace.cluster.delete(self.workspace.path(self._filler))
         else:
@@ -113,20 +120,22 @@ class Kueue(GangScheduler):
     def _fill(self, resource: str, devices: int) -> None:
         """The queue is not ours to change, so a Workload that has no pods takes up the rest of its quota."""
         workspace = self.workspace
-        pod = limits.fit(workspace.cluster, workspace.namespace, Probes(workspace).plain_pod("filler", ["true"]))
+        pod = limits.fit_to_namespace(
+            workspace.cluster, workspace.namespace, Probes(workspace).plain_pod("filler", ["true"])
+        )
         unit = Decimal(1)
         container = pod["spec"]["containers"][0]
         if resource == "pods":  # few queues count those
             resource, unit = "cpu", amount(container["resources"]["requests"]["cpu"])
         if (unused := self._settled_unused(resource)) < SIZE * unit:
-            raise Inconclusive(f"ClusterQueue {self.borrowed_queue} has only {unused} of {resource} unused")
+            raise Inconclusive(f"ClusterQueue {self.existing_queue} has only {unused} of {resource} unused")
         container["resources"] = {"requests": {resource: str(unused - devices * unit)}}
         filler = manifest("kueue/workload", version=self.api_version, queue=name_of(self._local), pod=pod["spec"])
         self._filler = created = workspace.create(filler)
 
         def reserved() -> None:
             if not is_true(status := workspace.read(created).get("status", {}), "QuotaReserved"):
-                raise NotYet(", ".join(map(explain, status.get("conditions", []))) or "it has no status")
+                raise NotYet(", ".join(map(describe_condition, status.get("conditions", []))) or "it has no status")
 
         workspace.wait("the rest of the quota to be reserved", reserved, workspace.timeouts.gang)
 
@@ -146,13 +155,13 @@ class Kueue(GangScheduler):
             workspace.wait("the ClusterQueue's usage to settle", settled, workspace.timeouts.controller)
         return unused
 
-    def enrol(self, name: str, size: int | None) -> Json:
+    def create_pod_group(self, name: str, size: int | None) -> Json:
         return {"metadata": {"labels": {QUEUE_LABEL: name_of(self._local)}}}
 
     def adapt(self, pods: list[Json]) -> list[Json]:
         """A Job that Kueue's webhook lets pass would start before it is admitted, which is no fault of the gang."""
-        with self.needing_its_webhook():
-            if not self.workspace.rehearse(pods[0])["spec"].get("suspend"):
+        with self.no_controller_if_webhook_down():
+            if not self.workspace.dry_run(pods[0])["spec"].get("suspend"):
                 raise Inconclusive(
                     "Kueue's webhook does not suspend a queued Job. Install its webhooks, turn on its batch/job "
                     f"integration, and let its managedJobsNamespaceSelector match {self.workspace.namespace}"
@@ -165,9 +174,9 @@ class Kueue(GangScheduler):
             owners = [owner["name"] for owner in workload["metadata"].get("ownerReferences", [])]
             entry = condition(workload.get("status", {}), "QuotaReserved")
             if f"{workspace.prefix}-{name}" in owners and entry and entry["status"] == "False":
-                if NO_ROOM.search(said := explain(entry)):
+                if NO_QUOTA.search(said := describe_condition(entry)):
                     return said
-                if MISFIT.search(said):
+                if JOB_DOES_NOT_MATCH.search(said):
                     raise Inconclusive(f"the queue does not suit the suite's Job: {said}. Set products.kueue.queue")
         return None
 

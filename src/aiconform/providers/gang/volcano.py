@@ -21,7 +21,9 @@ from aiconform.suite import manifest
 
 GROUP = "scheduling.volcano.sh"
 
-WHOLE_AND_NO_ROOM = re.compile(rf"tasks in gang unschedulable.* {SIZE} Pending, {SIZE} minAvailable.* Unschedulable")
+WHOLE_GANG_UNSCHEDULABLE = re.compile(
+    rf"tasks in gang unschedulable.* {SIZE} Pending, {SIZE} minAvailable.* Unschedulable"
+)
 
 
 class Volcano(GangScheduler):
@@ -42,7 +44,7 @@ class Volcano(GangScheduler):
         self._groups: dict[str, Json] = {}
 
     @property
-    def borrowed_queue(self) -> str | None:
+    def existing_queue(self) -> str | None:
         return self.settings.queue
 
     def prepare(self) -> None:
@@ -54,18 +56,18 @@ class Volcano(GangScheduler):
             if state != "Open":
                 raise Inconclusive(f"Queue {self._queue} is {state}; name an open one in products.volcano.queue")
 
-        with self.needing_its_webhook():
-            self._queue = self.borrowed_queue or name_of(self.workspace.create(manifest("volcano/queue")))
+        with self.no_controller_if_webhook_down():
+            self._queue = self.existing_queue or name_of(self.workspace.create(manifest("volcano/queue")))
             self.await_controller(f"Queue {self._queue} to open", is_open)
-            self._require_placement(self.enrol("canary", None), self._scheduler)
+            self._require_placement(self.create_pod_group("canary", None), self._scheduler)
 
-    def enrol(self, name: str, size: int | None) -> Json:
+    def create_pod_group(self, name: str, size: int | None) -> Json:
         group = manifest("volcano/pod-group", name=name, size=size or 1, queue=self._queue)
         self._groups[name] = self.workspace.create(group)
-        marks = {"metadata": {"annotations": {"scheduling.k8s.io/group-name": name_of(self._groups[name])}}}
-        return dict(overlay(marks, {"spec": {"schedulerName": self._scheduler}}))
+        pod_patch = {"metadata": {"annotations": {"scheduling.k8s.io/group-name": name_of(self._groups[name])}}}
+        return dict(overlay(pod_patch, {"spec": {"schedulerName": self._scheduler}}))
 
     def why_waiting(self, name: str, pods: list[Json]) -> str | None:
         entry = condition(self.workspace.read(self._groups[name]).get("status", {}), "Unschedulable") or {}
         # It gives the same reason while the gang is incomplete.
-        return said if WHOLE_AND_NO_ROOM.search(said := entry.get("message", "")) else None
+        return said if WHOLE_GANG_UNSCHEDULABLE.search(said := entry.get("message", "")) else None

@@ -8,7 +8,7 @@ from aiconform.framework.workspace import Workspace
 from aiconform.kube.client import Cluster
 from aiconform.kube.objects import Json
 from aiconform.probes.pods import Probes
-from aiconform.providers.base import Found, choose, described
+from aiconform.providers.base import Installation, choose, from_config
 from aiconform.providers.monitoring.annotations import Annotations
 from aiconform.providers.monitoring.azure import Azure
 from aiconform.providers.monitoring.base import Monitoring
@@ -21,9 +21,9 @@ __all__ = ["PROVIDERS", "Configured", "Monitoring", "Series", "expose_to_all", "
 PROVIDERS: list[type[Monitoring]] = [PrometheusOperator, Google, Azure, Annotations]
 
 
-def _detect(cluster: Cluster, config: Config) -> list[Found[Monitoring]]:
+def _detect(cluster: Cluster, config: Config) -> list[Installation[Monitoring]]:
     return [
-        Found(provider.KEY, name, partial(provider, instance=instance))
+        Installation(provider.KEY, name, partial(provider, instance=instance))
         for provider in PROVIDERS
         if config.use.monitoring in (None, provider.KEY)
         for name, instance in provider.instances(cluster, config).items()
@@ -36,9 +36,9 @@ def _described(workspace: Workspace) -> Monitoring:
     return Configured(workspace, [product.make(workspace) for product in found])
 
 
-def installed(cluster: Cluster, config: Config) -> list[Found[Monitoring]]:
+def installed(cluster: Cluster, config: Config) -> list[Installation[Monitoring]]:
     if config.monitoring.url:
-        return [described(config.monitoring, "monitoring system", _described)]
+        return [from_config(config.monitoring, "monitoring system", _described)]
     return _detect(cluster, config)
 
 
@@ -46,14 +46,14 @@ def find(probes: Probes) -> Monitoring:
     workspace, config = probes.workspace, probes.workspace.config
     absent = Inconclusive("no monitoring system was found. Install one, or set monitoring.url in the config")
     system = choose(workspace, installed(workspace.cluster, config), config.use.monitoring, absent)
-    workspace.run_namespace.move_apart(system.namespace_labels())
+    workspace.run_namespace.isolate_with_labels(system.namespace_labels())
     return system
 
 
 def expose_to_all(probes: Probes, role: str) -> Json:
     """For a metrics adapter, which does not say which monitoring system it reads."""
     if (settings := probes.workspace.config.monitoring).url:
-        probes.workspace.journal.uses(settings.name, settings.stand_in)
+        probes.workspace.journal.record_product(settings.name, settings.stand_in)
     system = _described(probes.workspace)
-    probes.workspace.run_namespace.move_apart(system.namespace_labels())
+    probes.workspace.run_namespace.isolate_with_labels(system.namespace_labels())
     return system.expose(role)

@@ -31,7 +31,7 @@ class Annotations(Monitoring):
     def is_guess(self) -> bool:
         return super().is_guess and not self.workspace.config.use.monitoring
 
-    def announce(self, selector: dict[str, str]) -> Json:
+    def request_scraping(self, selector: dict[str, str]) -> Json:
         return {"metadata": {"annotations": dict(ANNOTATIONS)}}
 
     def urls(self) -> list[str]:

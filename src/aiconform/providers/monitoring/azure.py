@@ -15,6 +15,6 @@ class Azure(Monitoring):
     API = ("azmonitoring.coreos.com", "PodMonitor", ("v1",))
     PERMISSIONS = in_namespace("azmonitoring.coreos.com", "podmonitors", MANAGE)
 
-    def announce(self, selector: dict[str, str]) -> Json:
+    def request_scraping(self, selector: dict[str, str]) -> Json:
         self.workspace.create(manifest("monitoring/azure", selector=selector))
         return {}

@@ -41,7 +41,7 @@ class Monitoring(Provider, ABC):
     def namespace_labels(self) -> dict[str, str]:
         return {}
 
-    def shuns(self, key: str, value: str) -> bool:
+    def ignores_namespace_label(self, key: str, value: str) -> bool:
         """Whether it ignores a namespace that has this label."""
         return False
 
@@ -49,7 +49,7 @@ class Monitoring(Provider, ABC):
         """Asked when a workload is not discovered."""
 
     @abstractmethod
-    def announce(self, selector: dict[str, str]) -> Json:
+    def request_scraping(self, selector: dict[str, str]) -> Json:
         """Asks in this system's own way for these pods to be scraped, and returns what to merge into them."""
 
     def urls(self) -> list[str]:
@@ -60,7 +60,7 @@ class Monitoring(Provider, ABC):
         """Asks for pods of this role to be scraped, and returns what to merge into them."""
         selector = {ROLE: role}
         if not self._is_described:
-            return self.announce(selector)
+            return self.request_scraping(selector)
         values = {"selector": selector, "port": PORT, "portText": str(PORT)}
         for number, template in enumerate(self.settings.objects):
             self.workspace.create(overlay(fill(template, values), {"metadata": {"name": f"monitor-{number}"}}))

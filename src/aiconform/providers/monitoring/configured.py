@@ -24,17 +24,19 @@ class Configured(Monitoring):
     def namespace_labels(self) -> dict[str, str]:
         """OpenShift's own Prometheus wants the very label that the one for users' workloads shuns."""
         wanted = (label for system in reversed(self._systems) for label in system.namespace_labels().items())
-        return dict(label for label in wanted if not any(system.shuns(*label) for system in self._systems))
+        return dict(
+            label for label in wanted if not any(system.ignores_namespace_label(*label) for system in self._systems)
+        )
 
-    def announce(self, selector: dict[str, str]) -> Json:
-        marks: Json = {}
+    def request_scraping(self, selector: dict[str, str]) -> Json:
+        pod_patch: Json = {}
         for system in self._systems:
             try:
-                marks = overlay(marks, system.announce(selector))
+                pod_patch = overlay(pod_patch, system.request_scraping(selector))
             except Inconclusive as error:  # another may be the one that matters
                 self.workspace.observe(f"not announced to {system.name}: {error}")
                 self.guesses = True
-        return marks
+        return pod_patch
 
     def urls(self) -> list[str]:
         return [str(self.settings.url)]

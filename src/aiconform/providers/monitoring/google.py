@@ -16,7 +16,7 @@ class Google(Monitoring):
     API = ("monitoring.googleapis.com", "PodMonitoring", ("v1",))
     PERMISSIONS = in_namespace("monitoring.googleapis.com", "podmonitorings", MANAGE)
 
-    def announce(self, selector: dict[str, str]) -> Json:
+    def request_scraping(self, selector: dict[str, str]) -> Json:
         monitor = self.workspace.create(manifest("monitoring/google", selector=selector))
 
         def noticed() -> None:

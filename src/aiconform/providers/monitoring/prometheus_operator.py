@@ -103,7 +103,7 @@ class PrometheusOperator(Monitoring):
     def namespace_labels(self) -> dict[str, str]:
         return self._placement.namespace_labels if self._placement else {}
 
-    def shuns(self, key: str, value: str) -> bool:
+    def ignores_namespace_label(self, key: str, value: str) -> bool:
         return "spec" in self.instance and _shuns(self.instance, key, value)
 
     def require_controller(self) -> None:
@@ -111,7 +111,7 @@ class PrometheusOperator(Monitoring):
         if not self.workspace.cluster.list("/api/v1/pods", labelSelector=OPERATOR_PODS):
             raise NoController(self.name, "a new monitor had no effect, and no pod of the operator is to be seen")
 
-    def announce(self, selector: dict[str, str]) -> Json:
+    def request_scraping(self, selector: dict[str, str]) -> Json:
         workspace, spec = self.workspace, self.instance.get("spec", {})
         if not (where := self._placement):
             raise Inconclusive(f"Prometheus {name_of(self.instance)} selects no monitor; give it a podMonitorSelector")
@@ -122,7 +122,7 @@ class PrometheusOperator(Monitoring):
                 f"Prometheus {name_of(self.instance)}" if spec else self.name, where.namespace_labels
             )
             for key, value in workspace.run_namespace.ensure()["metadata"].get("labels", {}).items():
-                if self.shuns(key, value):
+                if self.ignores_namespace_label(key, value):
                     raise Inconclusive(f"Prometheus {name_of(self.instance)} ignores a namespace with {key}={value}")
         if where.kind == "service":
             service = manifest("service", name="metrics", role=selector[ROLE], port=PORT)

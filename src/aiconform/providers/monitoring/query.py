@@ -15,7 +15,7 @@ from aiconform.errors import Inconclusive
 from aiconform.kube.objects import Json
 from aiconform.kube.wait import NotYet
 from aiconform.probes.pods import Probes
-from aiconform.probes.url_poller import Watcher
+from aiconform.probes.url_poller import UrlPoller
 
 CERTIFICATE = re.compile(r"-----BEGIN CERTIFICATE-----[\w+/=\s]+-----END CERTIFICATE-----", re.ASCII)
 
@@ -77,12 +77,12 @@ def watch(probes: Probes, bases: Sequence[str], names: Sequence[str], nonce: str
         for base in bases
     }
     from_pod = settings.is_in_cluster or not settings.url
-    watcher = (
-        Watcher(probes, urls, headers=settings.headers, authority=authority(settings)).start() if from_pod else None
+    poller = (
+        UrlPoller(probes, urls, headers=settings.headers, authority=authority(settings)).start() if from_pod else None
     )
 
     def latest() -> list[Series]:
-        replies = watcher.latest() if watcher else {key: fetch(url, settings) for key, url in urls.items()}
+        replies = poller.latest() if poller else {key: fetch(url, settings) for key, url in urls.items()}
         return [series for key, reply in replies.items() for series in _parse(key, reply)]
 
     return latest

@@ -5,7 +5,7 @@ import re
 from aiconform.config import ClusterAutoscaling
 from aiconform.providers.base import Provider
 
-NO_NODE_TO_BE_HAD = re.compile(
+CAPACITY_ERROR = re.compile(
     r"quota|stock|insufficient\w*capacity|out of resources|max node group size|limits? .*exceed|exceed limits"
     r"|FailedScaleUp|backoff after failed|NotTriggerScaleUp.*untolerated taint|did not tolerate",
     re.IGNORECASE,
@@ -22,9 +22,9 @@ class Autoscaler(Provider):
     def check(self, settings: ClusterAutoscaling) -> None:
         """Raises Inconclusive if the pool is not meant to grow and shrink for the suite's pods."""
 
-    def excuse(self, events: list[str], is_pool_seen: bool) -> str | None:
+    def capacity_error(self, events: list[str], is_pool_seen: bool) -> str | None:
         """Why no node can be had, going by a pending pod's events."""
-        return next(filter(NO_NODE_TO_BE_HAD.search, events), None)
+        return next(filter(CAPACITY_ERROR.search, events), None)
 
     def idle_seconds(self) -> float:
         """How long the pool is set to keep an empty node, where that can be read."""

@@ -42,7 +42,7 @@ class ClusterAutoscaler(Autoscaler):
         text = (_status(self.workspace.cluster) or {}).get("data", {}).get("status", "")
         return re.findall(r"^[ -]*[nN]ame: +(\S+)", text, re.MULTILINE)
 
-    def excuse(self, events: list[str], is_pool_seen: bool) -> str | None:
+    def capacity_error(self, events: list[str], is_pool_seen: bool) -> str | None:
         if not is_pool_seen and (event := next(filter(NO_SUCH_POOL.search, events), None)):
             return f"none of its groups ({', '.join(self.pools())}) gives nodes with the pool's label: {event}"
-        return super().excuse(events, is_pool_seen)
+        return super().capacity_error(events, is_pool_seen)

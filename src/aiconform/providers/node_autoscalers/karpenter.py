@@ -4,7 +4,7 @@ import re
 
 from aiconform.config import ClusterAutoscaling
 from aiconform.errors import Inconclusive, NoController
-from aiconform.kube.objects import Json, condition, explain, name_of
+from aiconform.kube.objects import Json, condition, describe_condition, name_of
 from aiconform.kube.permissions import (
     LIST,
     cluster_wide,
@@ -39,12 +39,12 @@ class Karpenter(Autoscaler):
         if not (ready := condition(pool.get("status", {}), "Ready")):
             raise NoController(self.name, f"NodePool {settings.pool} has no status")
         if ready["status"] != "True":
-            raise Inconclusive(f"NodePool {settings.pool} cannot add nodes: {explain(ready)}")
+            raise Inconclusive(f"NodePool {settings.pool} cannot add nodes: {describe_condition(ready)}")
         if pool["spec"].get("disruption", {}).get("consolidateAfter") == "Never" or "replicas" in pool["spec"]:
             raise Inconclusive(f"NodePool {settings.pool} is set to keep its nodes; name one that gives them back")
         self._pool = pool
 
-    def excuse(self, events: list[str], is_pool_seen: bool) -> str | None:
+    def capacity_error(self, events: list[str], is_pool_seen: bool) -> str | None:
         """A cloud's refusal is an event on the NodeClaim, which is then deleted."""
         settings = self.workspace.config.cluster_autoscaling
         nominated = " ".join(event for event in events if event.startswith("Nominated"))
@@ -55,7 +55,7 @@ class Karpenter(Autoscaler):
                     return str(event["message"])
         elif settings and settings.device_class and self._pool:
             return "Karpenter ignores pods with claims unless IGNORE_DRA_REQUESTS is false"
-        return super().excuse(events, is_pool_seen)
+        return super().capacity_error(events, is_pool_seen)
 
     def idle_seconds(self) -> float:
         after = self._pool["spec"].get("disruption", {}).get("consolidateAfter", "") if self._pool else ""

@@ -4,7 +4,7 @@ from aiconform.config import Config
 from aiconform.errors import Inconclusive
 from aiconform.framework.workspace import Workspace
 from aiconform.kube.client import Cluster
-from aiconform.providers.base import Found, choose, described, detect, to_try
+from aiconform.providers.base import Installation, choose, detect, from_config, to_try
 from aiconform.providers.operators.base import Operator
 from aiconform.providers.operators.configured import Configured
 from aiconform.providers.operators.katib import Katib
@@ -16,10 +16,10 @@ __all__ = ["PROVIDERS", "Configured", "Operator", "find", "installed"]
 PROVIDERS: list[type[Operator]] = [KubeRay, Trainer, TrainingOperator, Katib]
 
 
-def installed(cluster: Cluster, config: Config) -> list[Found[Operator]]:
-    own: Found[Operator] | None = None
+def installed(cluster: Cluster, config: Config) -> list[Installation[Operator]]:
+    own: Installation[Operator] | None = None
     if settings := config.operator:
-        own = described(settings, "operator", lambda workspace: Configured(workspace, settings))
+        own = from_config(settings, "operator", lambda workspace: Configured(workspace, settings))
     return to_try(own, config.use.operator, lambda: detect(cluster, PROVIDERS, config.use.operator))
 
 

@@ -20,7 +20,7 @@ class Operator(Provider, ABC):
     Settings: ClassVar[type[OperatorSettings]] = OperatorSettings
     POD_SELECTOR: ClassVar[str]  # matches its pods, as its manifests and its chart label them
     CHILD_LABEL: ClassVar[str]  # holds a resource's name on its pods
-    REFUSAL: ClassVar[str] = ""  # part of what its webhook says of the invalid resource
+    DENIAL_MESSAGE: ClassVar[str] = ""  # part of what its webhook says of the invalid resource
     webhook_advice = "Install its webhook configurations, which its own manifests include"
 
     def pods(self) -> list[Json]:

@@ -20,7 +20,7 @@ class Katib(Operator):
     CLUSTER_KINDS = (("kubeflow.org", "Experiment"),)  # in the namespace of the Kubeflow tests
     POD_SELECTOR, CHILD_LABEL = "katib.kubeflow.org/component=controller", "katib.kubeflow.org/experiment"
     NAMESPACE_LABELS = {"katib.kubeflow.org/metrics-collector-injection": "enabled"}
-    REFUSAL = "must be greater than 0"
+    DENIAL_MESSAGE = "must be greater than 0"
 
     def resource(self, name: str, pod_spec: Json, *, valid: bool = True, trials: int = 1) -> Json:
         """The command finds its trial's parameter in the variable X."""

@@ -39,7 +39,7 @@ class KubeRay(Operator):
     Settings = KubeRaySettings
     PERMISSIONS = in_namespace("ray.io", "rayclusters", MANAGE)
     POD_SELECTOR, CHILD_LABEL = "app.kubernetes.io/component=kuberay-operator", "ray.io/cluster"
-    REFUSAL = "worker group names must be unique"
+    DENIAL_MESSAGE = "worker group names must be unique"
     webhook_advice = "Set ENABLE_WEBHOOKS=true, as its overlay default-with-webhooks does; its Helm chart has none"
 
     @classmethod

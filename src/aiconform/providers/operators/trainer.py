@@ -26,7 +26,7 @@ class Trainer(Operator):
 
         def known() -> None:
             job = self.resource("rehearsal", pod_spec)
-            if self.REFUSAL in (refusal := self.workspace.try_out(job, record=False) or ""):
+            if self.DENIAL_MESSAGE in (refusal := self.workspace.dry_run_denial(job, record=False) or ""):
                 raise NotYet(refusal)
 
         runtime = manifest("trainer/runtime", template=template(pod_spec, name="node"))

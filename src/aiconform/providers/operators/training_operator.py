@@ -19,7 +19,7 @@ class TrainingOperator(Operator):
         ("kubeflow.org", "PyTorchJob"),
     )  # in the namespace of the Kubeflow tests
     POD_SELECTOR, CHILD_LABEL = "control-plane=kubeflow-training-operator", "training.kubeflow.org/job-name"
-    REFUSAL = "must have at least one container with name pytorch"
+    DENIAL_MESSAGE = "must have at least one container with name pytorch"
     webhook_advice = "They come with release 1.8 and later"
 
     def resource(self, name: str, pod_spec: Json, *, valid: bool = True, nodes: int = 1) -> Json:

@@ -6,7 +6,7 @@ from aiconform.config import Config
 from aiconform.errors import Inconclusive
 from aiconform.framework.workspace import Workspace
 from aiconform.kube.client import Cluster
-from aiconform.providers.base import Found, choose, described, detect
+from aiconform.providers.base import Installation, choose, detect, from_config
 from aiconform.providers.pod_autoscalers import adapter
 from aiconform.providers.pod_autoscalers.adapter import MetricsApis
 from aiconform.providers.pod_autoscalers.base import Scaler
@@ -16,11 +16,11 @@ __all__ = ["PROVIDERS", "MetricsApis", "Scaler", "find", "installed"]
 PROVIDERS: list[type[Scaler]] = [MetricsApis, Keda]
 
 
-def installed(cluster: Cluster, config: Config) -> list[Found[Scaler]]:
+def installed(cluster: Cluster, config: Config) -> list[Installation[Scaler]]:
     settings, only = config.pod_autoscaling, config.use.pod_autoscaling
-    found: list[Found[Scaler]] = []
+    found: list[Installation[Scaler]] = []
     if only in (None, MetricsApis.KEY) and (apis := adapter.backends(cluster, config)):
-        own: Found[Scaler] = described(settings, "metrics adapter", MetricsApis)
+        own: Installation[Scaler] = from_config(settings, "metrics adapter", MetricsApis)
         found.append(replace(own, name=adapter.title(apis)) if not settings.is_named else own)
     if found and settings.api and not only:  # naming an API in the config chooses the adapter
         return found

@@ -3,7 +3,7 @@
 from aiconform.errors import Inconclusive
 from aiconform.framework.labels import ROLE, role_of
 from aiconform.kube.client import ApiError
-from aiconform.kube.objects import Json, condition, explain, host_port, name_of
+from aiconform.kube.objects import Json, condition, describe_condition, host_port, name_of
 from aiconform.kube.permissions import (
     LIST,
     MANAGE,
@@ -30,7 +30,7 @@ class Keda(Scaler):
         first, *_ = workspace.pods(f"{ROLE}={role_of(deployment)}")
         url = f"http://{host_port(first['status']['podIP'], PORT)}/queue"
         wanted = manifest("keda/scaled-object", deployment=name_of(deployment), most=most, url=url, target=str(target))
-        with self.needing_its_webhook():
+        with self.no_controller_if_webhook_down():
             scaled = workspace.create(wanted)
 
         def noticed() -> None:
@@ -40,7 +40,9 @@ class Keda(Scaler):
         def readable() -> str:
             status = workspace.read(scaled)["status"]
             if not (status.get("hpaName") and status.get("externalMetricNames")):
-                raise NotYet(explain(ready) if (ready := condition(status, "Ready")) else "it has no autoscaler")
+                raise NotYet(
+                    describe_condition(ready) if (ready := condition(status, "Ready")) else "it has no autoscaler"
+                )
             path = f"/apis/external.metrics.k8s.io/v1beta1/namespaces/{workspace.namespace}"
             try:
                 selector = f"scaledobject.keda.sh/name={name_of(scaled)}"
