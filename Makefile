@@ -71,9 +71,7 @@ soak: .venv/.installed-dev
 	$(BIN)/python -m tests.bench.soak $(ARGS)
 
 docs: install
-	$(BIN)/aiconform list --format markdown > docs/scenarios.md
-	$(BIN)/aiconform schema > docs/config.schema.json
-	$(BIN)/aiconform schema report > docs/report.schema.json
+	$(BIN)/python scripts/generate_docs.py
 
 lint: .venv/.installed-dev
 	$(BIN)/ruff check .

@@ -189,4 +189,4 @@ def test_where_the_lab_cannot_run_it_points_to_make_run(monkeypatch, system, mac
 def test_the_scenarios_page_is_what_the_features_and_faults_give():
     page = aiconform("list", "--format", "markdown", check=True).stdout
     assert all(f"`{name}`" in page for name in FAULTS)
-    assert (ROOT / "docs/scenarios.md").read_text() == page, "run `make docs`"
+    assert (ROOT / "docs/reference/scenarios.md").read_text() == page, "run `make docs`"

@@ -143,7 +143,7 @@ def test_one_product_must_pass_whole_at_each_strictness(first, second, expected,
 
 
 def test_the_docs_give_the_source_of_every_baseline_scenario():
-    sources = (ROOT / "docs/strictness.md").read_text()
+    sources = (ROOT / "docs/reference/strictness.md").read_text()
     rows = re.findall(r"(?m)^\| `(\w+)` \| ([^|]+) \| \[KAR-\d{4}\][^|]+\|", sources)
     tagged = {
         (name, title)

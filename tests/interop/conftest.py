@@ -17,7 +17,7 @@ def lab(tmp_path_factory):
     if handle("status", check=False).returncode:
         if os.environ.get("AICONFORM_NVIDIA"):  # those tests start their own labs, and are enough for a run
             pytest.skip("no lab with other real products is up")
-        pytest.exit("the lab is not up; start it and install real products in it, as docs/compatibility.md says", 1)
+        pytest.exit("the lab is not up; start it and install real products in it, as docs/reference/lab.md says", 1)
     return handle
 
 

@@ -14,10 +14,10 @@ from tests.support import LabHandle
 @pytest.fixture(scope="session")
 def programs():
     if not (name := os.environ.get("AICONFORM_NVIDIA")):
-        pytest.skip("AICONFORM_NVIDIA does not name a folder of NVIDIA's programs; see docs/compatibility.md")
+        pytest.skip("AICONFORM_NVIDIA does not name a folder of NVIDIA's programs; see docs/reference/lab.md")
     folder = Path(name).resolve()
     if absent := [file for file in FILES if not (folder / file).is_file()]:
-        pytest.fail(f"AICONFORM_NVIDIA={name} lacks {', '.join(absent)}; see docs/compatibility.md", pytrace=False)
+        pytest.fail(f"AICONFORM_NVIDIA={name} lacks {', '.join(absent)}; see docs/reference/lab.md", pytrace=False)
     return folder
 
 

@@ -193,7 +193,7 @@ def test_time_slicing_is_inconclusive_until_it_is_labelled(stack):
 @pytest.fixture
 def nri_programs(programs):
     if not (programs / NRI_CONTAINERD).is_file():
-        pytest.skip(f"$AICONFORM_NVIDIA has no {NRI_CONTAINERD} for the NRI plugin; see docs/compatibility.md")
+        pytest.skip(f"$AICONFORM_NVIDIA has no {NRI_CONTAINERD} for the NRI plugin; see docs/reference/lab.md")
 
 
 @pytest.mark.parametrize("cure", ["policy", "disable"])
