@@ -10,7 +10,6 @@ from tests.support import ROOT
 
 PAGES = ["README.md", *sorted(str(path.relative_to(ROOT)) for path in (ROOT / "docs").rglob("*.md"))]
 PARTS = ["What it asks", "How we test it", "What to install", "How it usually fails, and the fix"]
-NOT_YET_REWRITTEN = {"docs/extend.md": pytest.mark.xfail(strict=True, reason="it links to the pages' old places")}
 
 
 def prose(path):
@@ -35,7 +34,7 @@ def test_the_generated_files_are_current():
     assert not stale, "run `make docs`"
 
 
-@pytest.mark.parametrize("page", [pytest.param(page, marks=NOT_YET_REWRITTEN.get(page, ())) for page in PAGES])
+@pytest.mark.parametrize("page", PAGES)
 def test_every_relative_link_and_anchor_resolves(page):
     broken = [
         f"{target}#{anchor}"
