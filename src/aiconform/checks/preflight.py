@@ -27,7 +27,7 @@ class Readiness:
     found: list[str] = field(default_factory=list)
     problems: list[str] = field(default_factory=list)
     advice: list[Advice] = field(default_factory=list)
-    leaks: list[LikelyLeak] = field(default_factory=list)  # they do not keep a run from judging
+    leaks: list[LikelyLeak] = field(default_factory=list)  # warnings, which do not keep a run from giving a verdict
     product_keys: list[str] = field(default_factory=list)  # of the products that were found
     choices: list[Advice] = field(default_factory=list)  # optional settings, shown only by --print-config
 
@@ -36,14 +36,19 @@ class Preflight:
     """A read-only view of the cluster, with the questions that several requirements ask of it."""
 
     def __init__(self, workspace: ReadOnlyWorkspace) -> None:
-        self.workspace, self.cluster, self.config = workspace, workspace.cluster, workspace.config
+        self.workspace = workspace
+        self.cluster = workspace.cluster
+        self.config = workspace.config
         self.inventory = functools.cache(functools.partial(pools.detect, self.cluster, self.config))
 
     def inventories(self) -> list[Inventory]:
         return list(map(self.inventory, AllocationMode))
 
     def usable_pools(self, result: Readiness, *modes: AllocationMode, everywhere: bool = False) -> list[NodeDevices]:
-        """With `everywhere`, a node that a taint keeps the suite off is in the way even if others are not."""
+        """Return the accelerators that are free, or raise Inconclusive and add advice.
+
+        With `everywhere`, one node with an untolerated taint is an obstacle, even if other nodes are free.
+        """
         found = list(map(self.inventory, modes))
         free = [pool for inventory in found for pool in inventory.pools if pool.free]
         unusable = list(dict.fromkeys(entry for inventory in found for entry in inventory.unusable_nodes))
@@ -58,13 +63,14 @@ class Preflight:
                 "Add an accelerator node and install its driver, or describe yours under accelerators in the config"
             )
         if not free:
-            raise Inconclusive("no accelerator is free: other workloads hold them. Free one")
+            raise Inconclusive("no accelerator is free, because other workloads use them all. Free at least one")
         return free
 
     def require_any_product(self, result: Readiness, installed: FindProducts, check: Callable[[], object]) -> None:
-        """`check` is run for each product, or once to say that there is none. One that is ready is enough."""
-        products, obstacles = installed(self.cluster, self.config), []
-        result.found += [product.name + " (stand-in)" * product.stand_in for product in products]
+        """Raise Inconclusive unless `check` passes for an installed product. With none, `check` runs once to say so."""
+        products = installed(self.cluster, self.config)
+        obstacles = []
+        result.found += [f"{product.name} (stand-in)" if product.stand_in else product.name for product in products]
         result.product_keys += [product.key for product in products]
         for name in [product.name for product in products] or [""]:
             self.workspace.journal.scenario.product = name

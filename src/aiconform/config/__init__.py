@@ -1,4 +1,4 @@
-"""What a config can say. It only overrides, and supplies what cannot be detected."""
+"""The model of the config file. A config only overrides what is detected, and supplies what cannot be."""
 
 from typing import Annotated, Any, Literal
 
@@ -82,6 +82,8 @@ class Timeouts(Section):
 
 
 class Toleration(Section):
+    """A toleration, as in a pod spec."""
+
     key: str | None = None
     """The taint's key."""
     operator: Literal["Exists", "Equal"] = "Equal"
@@ -93,6 +95,8 @@ class Toleration(Section):
 
 
 class Probe(Section):
+    """The settings of the pods that the suite starts."""
+
     image: Text = DEFAULT_IMAGE
     """The image of aiconform's pods: any Python 3.11 or later with glibc."""
     tolerations: list[Toleration] = []
@@ -115,6 +119,8 @@ class Probe(Section):
 
 
 class Images(Section):
+    """Where images are pulled from."""
+
     registry: Annotated[str, StringConstraints(pattern=r"^[\w.\[\]:-]+(/[\w.-]+)*/?$")] | None = None
     """A mirror, which is put before each default image's name."""
     pull_secrets: list[Annotated[str, StringConstraints(pattern=r"^([a-z0-9-]+/)?[a-z0-9][a-z0-9.-]*$")]] = []
@@ -123,11 +129,15 @@ class Images(Section):
 
 
 class InCluster(Section):
+    """The settings of the Job that runs the suite in the cluster."""
+
     image: Text | None = None
     """The image of the Job."""
 
 
 class Config(Section):
+    """The whole config file."""
+
     namespace: Namespace | None = None
     """An existing namespace to run in. By default, each run creates its own."""
     images: Images = Images()
@@ -177,7 +187,7 @@ class Config(Section):
     @model_validator(mode="before")
     @classmethod
     def _one_namespace(cls, data: Any) -> Any:
-        """Whoever provides a namespace may have rights in no other."""
+        """Run the Kubeflow tests in a user-provided namespace too: the user may have RBAC permissions in no other."""
         if isinstance(data, dict) and data.get("namespace"):
             return data | {"kubeflow": overlay({"namespace": data["namespace"]}, data.get("kubeflow"))}
         return data

@@ -20,6 +20,8 @@ def built_in_accelerators() -> dict[str, Any]:
 
 
 class DraOffer(Section):
+    """Devices that a DRA driver publishes, and the DeviceClass that selects them."""
+
     driver: Name
     """The DRA driver's name."""
     device_class: Name | None = None
@@ -33,7 +35,7 @@ class DraOffer(Section):
 
 
 class Fraction(Section):
-    """Offers that are less than a device. Those listed only here are not used for the other requirements."""
+    """Partitions, shares or virtual devices. Those that are listed only here serve no other requirement."""
 
     kind: Literal["partition", "shared", "virtual"]
     """What kind of fraction this is."""
@@ -52,7 +54,7 @@ PLACEHOLDERS = ("identity", "path", "container", "claimUid", "device")
 
 
 class Bypass(Section):
-    """A way to ask for a device without a grant: variables, a mount or pod annotations."""
+    """A way to ask for a device that was not allocated: variables, a mount or pod annotations."""
 
     env: dict[Text, str] = {}
     """Environment variables to set in the container."""
@@ -79,9 +81,11 @@ class Bypass(Section):
     @model_validator(mode="after")
     def _is_usable(self) -> Self:
         if sum(map(bool, (self.env, self.mount, self.annotations))) != 1:
-            raise ValueError("give one of env, mount and annotations")
+            raise ValueError("give one of env, mount and annotations, and only one")
         if unknown := sorted(self.placeholders - set(PLACEHOLDERS)):
-            raise ValueError(f"${unknown[0]} is none of ${', $'.join(PLACEHOLDERS)}. Write $$ for a dollar sign")
+            raise ValueError(
+                f"${unknown[0]} is none of the placeholders ${', $'.join(PLACEHOLDERS)}. Write $$ for a dollar sign"
+            )
         return self
 
     def filled(self, names: Mapping[str, str]) -> Self:
@@ -104,7 +108,7 @@ class Bypass(Section):
 
 
 class Remedies(Section):
-    """What closes each kind of leak."""
+    """The advice to give for each way in which a pod can open a device that was not allocated to it."""
 
     variable: Text = (
         "Make the vendor's container runtime ignore the variable in unprivileged containers, "
@@ -137,6 +141,8 @@ class Hami(Section):
 
 
 class VersionSource(Section):
+    """Where a node advertises one version, and where a container reads the real one."""
+
     attributes: list[Text] = []
     """DRA device attributes that advertise the version."""
     labels: list[Text] = []
@@ -148,6 +154,8 @@ class VersionSource(Section):
 
 
 class Versions(Section):
+    """Where the driver's and the runtime's versions are found."""
+
     driver: VersionSource | None = None
     """Where to find the driver's version."""
     runtime: VersionSource | None = None
@@ -160,6 +168,8 @@ def _paths_unless_built_in(schema: dict[str, Any]) -> None:
 
 
 class Accelerator(Section):
+    """The profile of one kind of accelerator: how it is requested, recognised and put under load."""
+
     model_config = ConfigDict(json_schema_extra=_paths_unless_built_in)
 
     name: Text
@@ -241,7 +251,7 @@ class Accelerator(Section):
     @model_validator(mode="before")
     @classmethod
     def _over_built_in(cls, data: Any) -> Any:
-        """Changing one key of a built-in profile must not switch off the checks that its other keys drive."""
+        """Merge the entry over the built-in profile of its name, so that changing one key switches no check off."""
         if isinstance(data, dict) and isinstance(data.get("name"), str):
             return overlay(built_in_accelerators().get(data["name"], {}), data)
         return data

@@ -1,4 +1,4 @@
-"""The sections for the add-ons that the MUST requirements rest on."""
+"""The config's sections for the add-ons that the MUST requirements need."""
 
 import functools
 import re
@@ -11,6 +11,7 @@ from pydantic import ConfigDict, Field, StringConstraints, model_validator
 from aiconform.config.base import DATA, Name, Namespace, Patch, Product, Section, Template, Text
 from aiconform.documents import overlay
 
+# Texts that any pending pod has, so they do not show that a gang scheduler has looked at it.
 SAID_OF_ANY_WAITING_POD = (
     *("", "Pending", "False", "PodScheduled", "Burstable", "Unschedulable", "SchedulingGated"),
     "Scheduling is blocked due to non-empty scheduling gates",
@@ -22,6 +23,8 @@ TENANT_HEADERS = ("x-scope-orgid", "thanos-tenant", "accountid", "projectid")
 
 
 class Gateway(Section):
+    """Which Gateway the tests use, or how they create one."""
+
     class_name: Name | None = None
     """The GatewayClass of the Gateway that aiconform creates. Default: an accepted class, preferably one that is in
     use."""
@@ -34,7 +37,7 @@ class Gateway(Section):
     """The `host:port` at which a pod reaches the Gateway. Default: its Service, or its published address."""
 
     @model_validator(mode="after")
-    def _one_way(self) -> Self:
+    def _class_or_existing(self) -> Self:
         if self.class_name and self.existing:
             raise ValueError("give className or existing, not both")
         if self.address and not 0 < int(self.address.rpartition(":")[2]) < 65536:
@@ -43,6 +46,8 @@ class Gateway(Section):
 
 
 class Gang(Product):
+    """A gang scheduler that is not built in, described by templates."""
+
     PLACEHOLDERS = ("gang", "size", "sizeText", "queue", "resource", "devices", "namespace")
     TEMPLATES = dict.fromkeys(("pod", "member", "group"), ("resource", "devices")) | {
         "queue": ("gang", "size", "sizeText")
@@ -62,7 +67,7 @@ class Gang(Product):
     pods. It must not match what Kubernetes says about any pending pod."""
 
     @model_validator(mode="after")
-    def _needs_words(self) -> Self:
+    def _is_specific(self) -> Self:
         if stock := [text for text in SAID_OF_ANY_WAITING_POD if self.no_room.search(text)]:
             raise ValueError(f"noRoom must match only the scheduler's own reason, and it matches {stock[0]!r}")
         if self.queue and "$devices" not in str(self.queue.get("spec")):
@@ -71,6 +76,8 @@ class Gang(Product):
 
 
 class ClusterAutoscaling(Product):
+    """The node pool that a run may grow by one node."""
+
     label: Text
     """The node label that has a pool's name."""
     pool: Text
@@ -88,6 +95,8 @@ class ClusterAutoscaling(Product):
 
 
 class PodAutoscaling(Product):
+    """The metrics adapter that feeds the HorizontalPodAutoscaler."""
+
     api: Literal["custom", "external"] | None = None
     """The metrics API to use. Default: whichever one gets the metric."""
     metric: Annotated[str, StringConstraints(pattern=r"^[\w:][\w.:|-]*$")] | None = None
@@ -95,6 +104,8 @@ class PodAutoscaling(Product):
 
 
 class Monitoring(Product):
+    """Where the monitoring system is queried, and how it discovers pods."""
+
     PLACEHOLDERS = ("selector", "port", "portText")
     TEMPLATES = dict.fromkeys(("pod", "objects"), ())
     url: (
@@ -121,11 +132,14 @@ class Monitoring(Product):
         return bool(re.match(r"https?://[^/:]+\.svc\b", self.url or ""))
 
     @model_validator(mode="after")
-    def _token_stays_here(self) -> Self:
+    def _keeps_credentials_out_of_pods(self) -> Self:
         if self.token_env and self.is_in_cluster:
-            raise ValueError("a token is never put in a pod, so tokenEnv needs a url that the runner reaches")
-        if self.is_in_cluster and (secret := next((h for h in self.headers if h.lower() not in TENANT_HEADERS), None)):
-            raise ValueError(f"a credential is never put in a pod, so {secret} needs a url that the runner reaches")
+            raise ValueError("a token is never put in a pod, so tokenEnv needs a url that is reachable from the runner")
+        credentials = [header for header in self.headers if header.lower() not in TENANT_HEADERS]
+        if self.is_in_cluster and credentials:
+            raise ValueError(
+                f"a credential is never put in a pod, so {credentials[0]} needs a url that is reachable from the runner"
+            )
         if not self.url and (self.ca_file or self.headers):
             raise ValueError("caFile and headers need a url")
         return self
@@ -144,6 +158,8 @@ def _required_unless_built_in(schema: dict[str, Any]) -> None:
 
 
 class Exporter(Product):
+    """An exporter of accelerator metrics: where it runs, and the names of its metrics."""
+
     model_config = ConfigDict(json_schema_extra=_required_unless_built_in)
 
     accelerator: Text | None = None
@@ -208,6 +224,8 @@ class Exporter(Product):
 
 
 class Operator(Product):
+    """An operator that is not built in, described by templates."""
+
     PLACEHOLDERS = ("podSpec", "image", "command")
     TEMPLATES = dict.fromkeys(("resource", "invalid"), ())
     namespace: Name
@@ -224,7 +242,7 @@ class Operator(Product):
     """What the report suggests if the operator has no webhook."""
 
     @model_validator(mode="after")
-    def _twins_differ(self) -> Self:
+    def _invalid_differs(self) -> Self:
         if overlay(self.resource, self.invalid).get("spec") == self.resource.get("spec"):
             raise ValueError("invalid must change a value in the resource's spec")
         return self
@@ -256,5 +274,7 @@ class Products(Section):
 
 
 class Kubeflow(Section):
+    """The settings of the Kubeflow tests."""
+
     namespace: Namespace = "kf-conformance"
     """The namespace of the Kubeflow tests. If only the top-level `namespace` is set, they use that."""

@@ -1,4 +1,4 @@
-"""What all sections of a config are made of."""
+"""The base classes and value types of the config's sections."""
 
 import difflib
 import re
@@ -13,13 +13,15 @@ from aiconform.config import placeholders
 DATA = Path(__file__).parent.with_name("data")  # the built-in accelerator and exporter profiles
 
 Text = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1)]
-# These go into request paths.
+# These go into request paths, so they are checked strictly.
 Name = Annotated[str, StringConstraints(pattern=r"^[a-z0-9]([a-z0-9.-]*[a-z0-9])?$")]
 Namespace = Annotated[str, StringConstraints(pattern=r"^[a-z0-9]([a-z0-9-]{0,61}[a-z0-9])?$")]
 Seconds = Annotated[float, Field(gt=0, le=86400, strict=True)]
 
 
 class UnknownKey(ValueError):
+    """A config key that does not exist. The message suggests the nearest one."""
+
     def __init__(self, key: object, known: list[str]) -> None:
         nearest = difflib.get_close_matches(str(key), known, 1)
         hint = f"did you mean {nearest[0]!r}?" if nearest else f"the keys here are {', '.join(known)}"
@@ -28,6 +30,8 @@ class UnknownKey(ValueError):
 
 
 class Section(BaseModel):
+    """A mapping in the config. Its keys are in camelCase, and an unknown one is an error."""
+
     model_config = ConfigDict(alias_generator=to_camel, extra="forbid", frozen=True)
 
     @model_validator(mode="before")
@@ -55,6 +59,8 @@ Template = Annotated[Patch, AfterValidator(_is_object)]
 
 
 class Product(Section):
+    """A section that describes one product, possibly with templates for its objects."""
+
     name: Text = UNNAMED
     """The name to show in reports."""
     stand_in: bool = False

@@ -13,11 +13,15 @@ Metric = Annotated[str, StringConstraints(pattern=r'^[A-Za-z_:][A-Za-z0-9_:]*(\{
 
 
 class Sandbox(Section):
+    """The settings of workload_sandboxing."""
+
     runtime_class: Name | None = None
     """The RuntimeClass to test. By default, every class and the default runtime are tried."""
 
 
 class Networking(Section):
+    """The settings of high_performance_networking."""
+
     driver: Name | None = None
     """The DRA driver. Default: `dra.net`, or `sriovnetwork.k8snetworkplumbingwg.io`."""
     device_class: Name | None = None
@@ -31,13 +35,15 @@ class Networking(Section):
     """Makes the reports say that the devices are not real."""
 
     @model_validator(mode="after")
-    def _one_way(self) -> Self:
+    def _pod_or_dra(self) -> Self:
         if self.pod and (self.driver or self.device_class or self.match):
             raise ValueError("give pod, or the keys for DRA (driver, deviceClass, match), not both")
         return self
 
 
 class InferenceIngress(Product):
+    """The settings of advanced_inference_ingress."""
+
     PLACEHOLDERS = ("pool", "picker", "namespace", "selector")
     TEMPLATES = dict.fromkeys(("picker",), ())
     gateway: Gateway | None = None
@@ -51,6 +57,8 @@ class InferenceIngress(Product):
 
 
 class Scalable(Section):
+    """A workload that has a scale subresource, such as a Deployment."""
+
     api_version: Annotated[str, StringConstraints(pattern=r"^[a-z0-9][a-z0-9.-]*/[a-z0-9]+$")] = "apps/v1"
     """The workload's API version."""
     kind: Text = "Deployment"
@@ -60,6 +68,8 @@ class Scalable(Section):
 
 
 class Phase(Section):
+    """The pods of one phase of inference: prefill or decode."""
+
     pod_labels: dict[Text, str] = Field(min_length=1)
     """The labels of this phase's pods."""
     port: Port = 8000
@@ -69,6 +79,8 @@ class Phase(Section):
 
 
 class DisaggregatedInference(Product):
+    """The user's own deployment with separate prefill and decode instances."""
+
     namespace: Namespace
     """The deployment's namespace."""
     url: Annotated[str, StringConstraints(pattern=r"^http://([\w.-]+|\[[0-9a-fA-F:]+\])(:\d{1,5})?(/[\w./~%-]*)?$")]
@@ -89,13 +101,15 @@ class DisaggregatedInference(Product):
     """Opts in to adding one replica to each phase for a while."""
 
     @model_validator(mode="after")
-    def _what_to_scale(self) -> Self:
+    def _has_workloads_to_scale(self) -> Self:
         if self.may_scale and not (self.prefill.workload and self.decode.workload):
             raise ValueError("mayScale needs a workload under both prefill and decode")
         return self
 
 
 class ComposableDevice(Section):
+    """One type and model of device that a ComposabilityRequest can attach."""
+
     type: Text
     """The device type in a ComposabilityRequest."""
     model: Text
@@ -105,6 +119,8 @@ class ComposableDevice(Section):
 
 
 class Composable(Product):
+    """The settings of composable_devices."""
+
     NOT_FILLED = ("devices",)
     attach: bool = False
     """Opts in to attaching and detaching hardware."""
@@ -116,7 +132,7 @@ class Composable(Product):
     """The name of the operator's own validating webhook."""
 
     @model_validator(mode="after")
-    def _what_to_attach(self) -> Self:
+    def _has_devices_to_attach(self) -> Self:
         if self.attach and not self.devices:
             raise ValueError("attach needs devices")
         return self

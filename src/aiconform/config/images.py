@@ -8,10 +8,12 @@ from aiconform.config import DEFAULT_IMAGE, Config
 
 @dataclass(frozen=True)
 class Image:
-    source: str
-    name: str  # the config's, the mirror's, or else the source
-    key: str
-    needed: str
+    """An image that a run can need."""
+
+    source: str  # its public name
+    name: str  # the name that pods use: the config's, the mirror's, or else the source
+    key: str  # the config key that overrides it
+    needed: str  # when a run needs it
 
     @property
     def qualified(self) -> str:
@@ -37,5 +39,5 @@ def runner(config: Config) -> Image:
 
 
 def pull_secrets(config: Config) -> list[tuple[str, str]]:
-    """The namespace that each is copied from, if any, and its name."""
+    """Return, for each pull secret, the namespace that it is copied from (or "") and its name."""
     return [entry.rpartition("/")[::2] for entry in config.images.pull_secrets]

@@ -22,7 +22,7 @@ SIMILARITY = 0.7  # two swapped letters in a word of four give 0.75
 
 
 def check(field: str, template: object, known: Sequence[str], unset: Sequence[str]) -> None:
-    """Raises ValueError at the first `$` that cannot work. `unset` are the known ones with no value in this field."""
+    """Raise ValueError at the first `$` that cannot work. `unset` are the known ones with no value in this field."""
     available = [name for name in known if name not in unset]
     for location, text, name in _unreplaced(field, template, known, unset):
         meant = _meant(name, known)
@@ -39,7 +39,7 @@ def check(field: str, template: object, known: Sequence[str], unset: Sequence[st
 
 
 def warnings(field: str, template: object, known: Sequence[str], unset: Sequence[str]) -> Iterator[str]:
-    """Yields a line for each text that may hold a placeholder. It leaves out the text, which may be a secret."""
+    """Yield a line for each text that may hold a placeholder. It leaves out the text, which may be a secret."""
     for location, text, name in _unreplaced(field, template, known, unset):
         if text == f"${name}" and name in unset:
             problem = f"${name} has no value in {field}, and is sent as it is"
@@ -53,7 +53,7 @@ def warnings(field: str, template: object, known: Sequence[str], unset: Sequence
 def _unreplaced(
     field: str, template: object, known: Sequence[str], unset: Sequence[str]
 ) -> Iterator[tuple[Location, str, str]]:
-    """Yields where each text that seems to hold one is, the text, and the placeholder's name."""
+    """Yield the location, the text and the placeholder's name, for each text that seems to hold a placeholder."""
     for location, text in _texts(template, (field,)):
         if text.startswith("$") and text[1:] in known:
             name = text[1:] if text[1:] in unset else None
@@ -72,7 +72,7 @@ def _hint(meant: str | None) -> str:
 
 
 def _texts(node: object, location: Location) -> Iterator[tuple[Location, str]]:
-    """Yields each key and each string in a template, with the keys that lead to it."""
+    """Yield each key and each string in a template, with the keys that lead to it."""
     if isinstance(node, str):
         yield location, node
     elif isinstance(node, list):

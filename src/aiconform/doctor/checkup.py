@@ -1,4 +1,4 @@
-"""Everything that `aiconform doctor` has to say of a cluster."""
+"""Gathers what `aiconform doctor` reports: accelerators, readiness, missing RBAC permissions and costs."""
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
@@ -24,47 +24,55 @@ from aiconform.runner.selection import Selected
 
 @dataclass(frozen=True)
 class Checkup:
+    """The doctor's result for one cluster."""
+
     accelerators: list[str]
     requirements: dict[Selected, Readiness]
-    missing: list[str]
+    missing: list[str]  # RBAC permissions
     costs: list[str]
     advice: list[Advice]
 
     @property
     def is_ready(self) -> bool:
-        """By the rule of a run's exit status: all that decides is ready, and something would be judged."""
+        """Whether a run could exit with 0: each deciding requirement is ready, and at least one would be tested."""
         deciding = [result for entry, result in self.requirements.items() if entry.deciding]
         judged = [result for entry, result in self.requirements.items() if not entry.waiver and not result.problems]
         return bool(deciding and judged) and not any(result.problems for result in deciding)
 
 
-def _accelerators(preflight: Preflight, mode: AllocationMode) -> Iterator[str]:
+def _accelerators(preflight: Preflight, mode: AllocationMode) -> list[str]:
+    """Describe what the cluster offers in one allocation mode."""
     try:
         inventory = preflight.inventory(mode)
     except Inconclusive as error:
-        yield f"{mode}: unknown ({error})"
-        return
-    kinds: dict[tuple[str, str], list[NodeDevices]] = defaultdict(list)
+        return [f"unknown ({error})"]
+    by_kind: dict[str, list[NodeDevices]] = defaultdict(list)
     for pool in inventory.pools:
-        kinds[pool.request, pool.accelerator.name + ", simulated" * pool.accelerator.simulated].append(pool)
-    for (request, name), same in kinds.items():
-        free, total = sum(pool.free for pool in same), sum(pool.total for pool in same)
-        yield f"{mode}: {request} ({name}), {free} of {total} free on {len(same)} node(s)"
-    notes = [f"{len(inventory.uncounted)} more node(s)"] * bool(inventory.uncounted) + inventory.unusable[:3]
-    notes += [f"not a known accelerator: {name}" for name in sorted(set(inventory.unknown))]
-    yield from (f"{mode}: {note}" for note in notes or ["none"] * (not kinds))
+        profile = f"{pool.accelerator.name}, simulated" if pool.accelerator.simulated else pool.accelerator.name
+        by_kind[f"{pool.request} ({profile})"].append(pool)
+    lines = []
+    for kind, pools in by_kind.items():
+        free = sum(pool.free for pool in pools)
+        total = sum(pool.total for pool in pools)
+        lines.append(f"{kind}, {free} of {total} free on {len(pools)} node(s)")
+    if inventory.uncounted:
+        lines.append(f"{len(inventory.uncounted)} more node(s) were not counted, because of probe.maxNodes")
+    lines += inventory.unusable[:3]
+    lines += [f"not a known accelerator: {name}" for name in sorted(inventory.unknown)]
+    return lines or ["none"]
 
 
 def _costs(config: Config, tried: dict[str, Readiness], permissions: Sequence[Permission]) -> Iterator[str]:
+    """Yield what a run would do to the cluster, as endings of the sentence "A run will"."""
     requirements = [REQUIREMENTS[name] for name in tried]
     if any(requirement.uses_run_namespace for requirement in requirements):
-        own = "create the namespace aiconform-<run id>, and one more for each product that needs labels on its own"
+        own = "create the namespace aiconform-<run id>, and one more for each product that needs namespace labels"
         yield f"create its objects in the namespace {config.namespace}" if config.namespace else own
     if any(requirement.holds_accelerators for requirement in requirements):
-        yield "hold some of the free accelerators above, and at times all of a node's"
+        yield "allocate some of the free accelerators above, and at times all of those on one node"
     yield from dict.fromkeys(cost for requirement in requirements for cost in requirement.costs(config))
-    if outside := [r.title for r in permissions if "create" in r.verbs and not r.in_namespace and r.group]:
-        yield f"create, where it needs them, outside its namespace: {', '.join(outside)}"
+    if outside := [p.title for p in permissions if "create" in p.verbs and not p.in_namespace and p.group]:
+        yield f"create these outside its namespace, if it needs them: {', '.join(outside)}"
     pulled = [images.probe(config)]
     for requirement in requirements:
         found = (provider for provider in requirement.providers if provider.KEY in tried[requirement.id].product_keys)
@@ -72,54 +80,73 @@ def _costs(config: Config, tried: dict[str, Readiness], permissions: Sequence[Pe
     yield f"pull {' and '.join(dict.fromkeys(image.name for image in pulled))}"
 
 
-def _lacking(cluster: Cluster, config: Config, permissions: Sequence[Permission]) -> dict[Permission, str]:
+def _missing_permissions(cluster: Cluster, config: Config, needed: Sequence[Permission]) -> dict[Permission, str]:
+    """Return each permission that the user lacks, with a text such as "create, delete pods in namespace a"."""
     verbs: dict[Permission, list[str]] = defaultdict(list)
-    for verb, permission in missing(cluster, permissions, config.namespace):
+    for verb, permission in missing(cluster, needed, config.namespace):
         verbs[permission].append(verb)
-    homes = {permission: config.namespace if permission.in_namespace else permission.home for permission in verbs}
-    places = {permission: f"in namespace {home}" if home else "cluster-wide" for permission, home in homes.items()}
-    return {
-        permission: f"{', '.join(lacked)} {permission.title} {places[permission]}"
-        for permission, lacked in verbs.items()
-    }
+    described = {}
+    for permission, lacked in verbs.items():
+        namespace = config.namespace if permission.in_namespace else permission.home
+        scope = f"in namespace {namespace}" if namespace else "cluster-wide"
+        described[permission] = f"{', '.join(lacked)} {permission.title} {scope}"
+    return described
 
 
-def _common_problems(preflight: Preflight) -> Iterator[str]:
-    """Those of the config that keep every pod from starting."""
-    cluster, config = preflight.cluster, preflight.config
-    named = {f"the namespace {config.namespace}": f"/api/v1/namespaces/{config.namespace}"} if config.namespace else {}
+def _permission_problems(requirement: str, lacking: dict[Permission, str]) -> list[str]:
+    """Return one line if a missing permission keeps the requirement from being tested, and otherwise none."""
+    blocking = [
+        text
+        for permission, text in lacking.items()
+        if not permission.optional and (requirement in permission.requirements or not permission.requirements)
+    ]
+    if not blocking:
+        return []
+    more = f" (and {len(blocking) - 1} more, listed under Missing permissions)" if len(blocking) > 1 else ""
+    return [f"you have no RBAC permission to {blocking[0]}{more}"]
+
+
+def _missing_objects(preflight: Preflight) -> Iterator[str]:
+    """Yield a problem for each object that the config names, that every pod needs, and that does not exist."""
+    config = preflight.config
+    paths = {}
+    if config.namespace:
+        paths[f"the namespace {config.namespace}"] = f"/api/v1/namespaces/{config.namespace}"
     for name in filter(None, (config.probe.runtime_class, config.probe.default_runtime_class)):
-        named[f"the RuntimeClass {name}"] = f"{RUNTIME_CLASSES}/{name}"
-    for home, name in (entry for entry in images.pull_secrets(config) if entry[0]):
-        named[f"the Secret {home}/{name}"] = f"/api/v1/namespaces/{home}/secrets/{name}"
-    for title, path in named.items():
+        paths[f"the RuntimeClass {name}"] = f"{RUNTIME_CLASSES}/{name}"
+    for namespace, name in images.pull_secrets(config):
+        if namespace:
+            paths[f"the Secret {namespace}/{name}"] = f"/api/v1/namespaces/{namespace}/secrets/{name}"
+    for title, path in paths.items():
         try:
-            if not cluster.find(path):
-                yield f"the config names {title}, and there is none. Create it"
+            if not preflight.cluster.find(path):
+                yield f"the config names {title}, and it does not exist. Create it, or correct the config"
         except Inconclusive as error:
             yield str(error)
 
 
 def take(cluster: Cluster, config: Config, selected: Sequence[Selected], scratch: Path) -> Checkup:
+    """Examine the cluster for the selected requirements. It changes nothing there."""
     journal = Journal(scratch / "journal", Scenario(name="doctor"))
     journal.begin_step("look")
     preflight = Preflight(ReadOnlyWorkspace(cluster, config, "doctor", "doctor", journal))
     wanted = {entry.id for entry in selected if not entry.waiver}
-    permissions = [r for r in rbac.needed(cluster, config) if wanted & set(r.requirements or wanted)]
-    lacking, common = _lacking(cluster, config, permissions), list(_common_problems(preflight))
+    permissions = [each for each in rbac.needed(cluster, config) if wanted & set(each.requirements or wanted)]
+    lacking = _missing_permissions(cluster, config, permissions)
+    missing_objects = list(_missing_objects(preflight))
 
     results = {entry: Readiness() if entry.waiver else readiness(preflight, entry.id) for entry in selected}
     for entry, result in results.items():
         if entry.id in wanted:
-            own = [text for r, text in lacking.items() if not r.optional and entry.id in (r.requirements or wanted)]
-            more = f" (and {len(own) - 1} more, under missing permissions)" * (len(own) > 1)
-            result.problems += common + [f"you may not {text}{more}" for text in own[:1]]
+            result.problems += missing_objects + _permission_problems(entry.id, lacking)
     tried = {entry.id: result for entry, result in results.items() if result.found}  # ready or not
+    fixes = [entry for result in results.values() for entry in result.advice]
     choices = [choice for result in tried.values() for choice in result.choices]
+    listed = (f"{text} (optional)" if permission.optional else text for permission, text in lacking.items())
     return Checkup(
-        accelerators=[line for mode in AllocationMode for line in _accelerators(preflight, mode)],
+        accelerators=[f"{mode}: {line}" for mode in AllocationMode for line in _accelerators(preflight, mode)],
         requirements=results,
-        missing=list(dict.fromkeys(text + " (optional)" * permission.optional for permission, text in lacking.items())),
+        missing=list(dict.fromkeys(listed)),
         costs=list(_costs(config, tried, permissions)) if tried else [],
-        advice=[*(entry for result in results.values() for entry in result.advice), *choices, NAMESPACE, MIRROR],
+        advice=[*fixes, *choices, NAMESPACE, MIRROR],
     )

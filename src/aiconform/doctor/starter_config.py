@@ -7,15 +7,17 @@ from aiconform.checks.advice import Advice
 from aiconform.documents import overlay
 from aiconform.report.text import one_line
 
-NAMESPACE = Advice("A namespace of yours to run in. By default each run makes its own.", {"namespace": "my-namespace"})
+NAMESPACE = Advice(
+    "An existing namespace to run in. By default, each run creates its own.", {"namespace": "my-namespace"}
+)
 MIRROR = Advice(
-    "A mirror of what `aiconform images` lists, and Secrets to pull from it, as namespace/name.",
+    "A registry that mirrors the images in `aiconform images`, and its pull Secrets, as namespace/name.",
     {"images": {"registry": "mirror.example/library", "pullSecrets": ["default/mirror"]}},
 )
 
 
 def commented(heading: Sequence[str], advice: Sequence[Advice]) -> Iterator[str]:
-    """A valid config that sets nothing. Any of its blocks can be uncommented, since no two have the same key."""
+    """Yield the lines of a config that sets nothing. Any block can be uncommented, since no two have the same key."""
     yield from (f"## {one_line(line)}" for line in heading)
     yield "## Lines with one # are settings: remove the # from those that you want."
     for key in dict.fromkeys(key for entry in advice for key in entry.lines):

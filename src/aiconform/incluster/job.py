@@ -23,16 +23,21 @@ A_WEEK = 7 * 86400
 
 
 class Job:
+    """The Kubernetes Job of one in-cluster run."""
+
     def __init__(self, cluster: Cluster, config: Config, run_id: str) -> None:
-        self.cluster, self.config, self.id = cluster, setup.for_job(config), run_id
-        self.namespace, self.name = str(self.config.namespace), f"aiconform-{run_id}"
+        self.cluster = cluster
+        self.config = setup.for_job(config)
+        self.id = run_id
+        self.namespace = str(self.config.namespace)
+        self.name = f"aiconform-{run_id}"
         self._core = f"/api/v1/namespaces/{self.namespace}"
         self._jobs = f"/apis/batch/v1/namespaces/{self.namespace}/jobs"
         self.path = f"{self._jobs}/{self.name}"
 
     @classmethod
     def every(cls, cluster: Cluster, config: Config) -> "list[Job]":
-        """The oldest first."""
+        """Return the Job of each in-cluster run that has been started, the oldest first."""
         records = f"{cls(cluster, config, '')._core}/configmaps"
         found = [record["metadata"] for record in cluster.list(records, labelSelector=JOB_LABEL)]
         ids = (entry["labels"][JOB_LABEL] for entry in sorted(found, key=lambda entry: entry["creationTimestamp"]))
@@ -47,13 +52,13 @@ class Job:
         return next((status["state"] for status in statuses if status["name"] == CONTAINER), {})
 
     def is_going(self) -> bool:
-        """Its container says, since an injected sidecar keeps the Job itself from ending."""
+        """Return whether the run is going. Its container decides: an injected sidecar keeps a Job from ending."""
         job = self.cluster.find(self.path)
         has_ended = not job or any(is_true(job.get("status", {}), kind) for kind in ("Complete", "Failed"))
         return not has_ended and "terminated" not in self._state(self._pod())
 
     def _files(self) -> dict[str, str]:
-        """A Secret, since the config's headers and the monitoring token are credentials."""
+        """Return the files to mount. They go in a Secret, since the config's headers and the token are credentials."""
         settings = self.config.model_dump(mode="json", by_alias=True, exclude_unset=True)
         monitoring = self.config.monitoring
         if monitoring.ca_file:
@@ -62,7 +67,10 @@ class Job:
         return {"config.yaml": yaml.safe_dump(settings)} | {name: text for name, text in files.items() if text}
 
     def start(self, arguments: Sequence[str]) -> None:
-        config, cluster, files = self.config, self.cluster, self._files()
+        """Create the Job, with these options for `aiconform run`."""
+        config = self.config
+        cluster = self.cluster
+        files = self._files()
         if not cluster.find(f"{self._core}/serviceaccounts/aiconform"):
             raise UsageError(f"the namespace {self.namespace} is not set up; run `make setup`, or `aiconform setup`")
         if other := next((job for job in self.every(cluster, config) if job.is_going()), None):
@@ -90,7 +98,7 @@ class Job:
                 # The kubelet expands $(NAME) in arguments, and turns $$ into $.
                 *(argument.replace("$", "$$") for argument in arguments),
             ],
-            env=[token] * ("token" in files),
+            env=[token] if "token" in files else [],
             nodeSelector={"kubernetes.io/os": "linux"} | config.probe.node_selector,
             affinity=affinity,
             tolerations=scheduling.tolerations(config, taints),
@@ -98,7 +106,7 @@ class Job:
             pullSecrets=[{"name": name} for name in config.images.pull_secrets],
             user=scheduling.user(config, cluster.get(self._core)),
         )
-        # It outlives the Job, so that a run with no report is never taken for the one before it.
+        # This ConfigMap outlives the Job, so that a run with no report is never taken for the one before it.
         cluster.create(f"{self._core}/configmaps", {"metadata": {"name": self.name, "labels": labels}})
         secret = f"{self._core}/secrets/{self.name}"
         cluster.create(
@@ -120,22 +128,22 @@ class Job:
             events = self.cluster.list(
                 f"{self._core}/events", fieldSelector=f"involvedObject.name={self.name},type=Warning"
             )
-            said = str(events[-1]["message"]) if events else "it has no pod"
-            raise NotYet(said, Inconclusive(said) if events else None)
+            state = str(events[-1]["message"]) if events else "the Job has no pod"
+            raise NotYet(state, Inconclusive(state) if events else None)
         waiting = self._state(pod).get("waiting", {})
-        said = unschedulable_message(pod) or f"{waiting.get('reason', 'pending')} {waiting.get('message', '')}".strip()
+        state = unschedulable_message(pod) or f"{waiting.get('reason', 'pending')} {waiting.get('message', '')}".strip()
         if waiting.get("reason") in PULL_FAILURES:
             advice = "Build it with `make image`, push it, and name it with IMAGE=, --image or inCluster.image"
             raise NotYet(
-                said, Inconclusive(f"the image {pod['spec']['containers'][0]['image']} will not pull. {advice}")
+                state, Inconclusive(f"the image {pod['spec']['containers'][0]['image']} will not pull. {advice}")
             )
-        raise NotYet(said, Inconclusive(said) if waiting.get("reason") in START_FAILURES else None)
+        raise NotYet(state, Inconclusive(state) if waiting.get("reason") in START_FAILURES else None)
 
     def await_start(self) -> None:
-        """A Job that cannot start is removed, or it would start unwatched once the cause has gone."""
+        """Wait until the Job's pod runs. If it cannot, delete the Job, or it would start later with nobody watching."""
         timeouts = self.config.timeouts
         try:
-            wait_for("its pod to start", self._started, timeouts.pod_start, grace=timeouts.grace)
+            wait_for("the Job's pod to start", self._started, timeouts.pod_start, grace=timeouts.grace)
         except ApiError:
             raise
         except Inconclusive as error:
@@ -143,33 +151,36 @@ class Job:
             raise UsageError(f"the Job did not start, and was removed: {error}") from error
 
     def follow(self, say: Callable[[str], None]) -> str:
-        """Passes on its output until it ends. Returns how it ended."""
+        """Pass each line of the Job's log to `say` until the Job ends. Return how it ended."""
         shown = 0
 
         def ended() -> str:
             nonlocal shown
-            is_going, pod = self.is_going(), self._pod()
+            is_going = self.is_going()
+            pod = self._pod()
             if pod and self._state(pod).keys() & {"running", "terminated"}:
                 try:
                     lines = self.cluster.text(f"{self._core}/pods/{name_of(pod)}/log", container=CONTAINER).split("\n")
                 except ApiError as error:  # its node may be gone, and the report does not depend on it
-                    lines = [*[""] * shown, *[f"Its output cannot be read: {error.message}"] * (not is_going), ""]
-                for line in lines[shown:-1]:
-                    say(line)
-                shown = max(shown, len(lines) - 1)
+                    if not is_going:
+                        say(f"The Job's log cannot be read: {error.message}")
+                else:
+                    for line in lines[shown:-1]:  # the last is not complete yet
+                        say(line)
+                    shown = max(shown, len(lines) - 1)
             if is_going:
-                raise NotYet("it is running")
+                raise NotYet("the Job is running")
             end = self._state(pod).get("terminated")
             return f"ended with status {end['exitCode']} ({end.get('reason')})" if end else "lost its pod"
 
         return wait_for("the run to end", ended, A_WEEK)
 
     def stop(self) -> None:
-        """It gets SIGTERM, so it stores a report and removes its objects."""
+        """Delete the Job and wait for it. The run gets SIGTERM, so it stores a report and cleans up."""
 
         def gone() -> None:
             if self.cluster.find(self.path):
-                raise NotYet("it is stopping")
+                raise NotYet("the Job is terminating")
 
         self.cluster.delete(self.path, children_first=True)
         wait_for(f"run {self.id} to stop", gone, 2 * self.config.timeouts.sweep)

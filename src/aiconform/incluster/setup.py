@@ -1,4 +1,4 @@
-"""The namespace and the permissions that the Job runs with. It creates no namespace itself, so it needs few."""
+"""The namespace and the permissions that the Job runs with. The Job creates no namespace, so it needs few."""
 
 from collections import defaultdict
 from collections.abc import Sequence
@@ -26,12 +26,14 @@ IN_A_NAMESPACE = (
 
 
 def for_job(config: Config) -> Config:
-    """The config as the Job sees it: its namespace is provided, and the pull secrets are already there."""
+    """Return the config as the Job sees it: its namespace is provided, and the pull secrets are already there."""
     namespace = config.namespace or DEFAULT_NAMESPACE
     names = [name if home in ("", namespace) else f"{home}-{name}" for home, name in images.pull_secrets(config)]
     changes = {
         "namespace": namespace,
-        "kubeflow": config.kubeflow.model_copy(update={"namespace": config.kubeflow.namespace}),  # now given outright
+        "kubeflow": config.kubeflow.model_copy(
+            update={"namespace": config.kubeflow.namespace}
+        ),  # so that it is written out
         "images": config.images.model_copy(update={"pull_secrets": names}),
     }
     return config.model_copy(update=changes)
@@ -49,9 +51,10 @@ def _rules(permissions: Sequence[Permission]) -> list[Json]:
 
 
 def wanted(cluster: Cluster, config: Config) -> list[Json]:
-    """A namespace that is someone else's is used as it is."""
+    """Return the objects that `setup` applies. A namespace that it did not create is used as it is."""
     inside = for_job(config)
-    namespace, permissions = str(inside.namespace), rbac.needed(cluster, inside)
+    namespace = str(inside.namespace)
+    permissions = rbac.needed(cluster, inside)
     workplaces = {namespace: registry.setup_labels(cluster, config)}
     if kubeflow.tuners(cluster, config) or kubeflow.trainers(cluster, config):
         workplaces.setdefault(config.kubeflow.namespace, dict(kubeflow.NAMESPACE_LABELS))
@@ -64,12 +67,12 @@ def wanted(cluster: Cluster, config: Config) -> list[Json]:
     }
 
     def grants(home: str) -> list[Json]:
-        held = [
+        granted = [
             permission
             for permission in permissions
             if permission.home == home or (permission.in_namespace and home in workplaces)
         ]
-        return deployment("rbac", workplace=home, rules=_rules(held), **values)
+        return deployment("rbac", workplace=home, rules=_rules(granted), **values)
 
     objects: list[Json] = []
     for workplace, labels in workplaces.items():
@@ -82,7 +85,8 @@ def wanted(cluster: Cluster, config: Config) -> list[Json]:
         for name, copy in scheduling.pull_secrets(cluster, config, namespace):
             if not copy and workplace != namespace:
                 copy = scheduling.copy_secret(cluster, namespace, name, name)
-            objects += [copy | {"metadata": copy["metadata"] | {"namespace": workplace}}] if copy else []
+            if copy:
+                objects.append(copy | {"metadata": copy["metadata"] | {"namespace": workplace}})
     objects += [obj for home in sorted({permission.home for permission in permissions} - {""}) for obj in grants(home)]
     for obj in objects:
         obj["metadata"].setdefault("labels", {})[SETUP_LABEL] = namespace
@@ -94,10 +98,13 @@ def _is_ours(obj: Json) -> bool:
 
 
 def apply(cluster: Cluster, objects: Sequence[Json]) -> None:
+    """Apply the objects, unless one would replace something that `setup` did not create."""
     for obj in objects:
         existing = cluster.find(path_of(obj))
         if existing and not _is_ours(existing):
-            raise UsageError(f"there is a {obj['kind']} {name_of(obj)} that `aiconform setup` did not make; rename it")
+            raise UsageError(
+                f"there is a {obj['kind']} {name_of(obj)} that `aiconform setup` did not create. Rename or delete it"
+            )
         if existing and "deletionTimestamp" in existing["metadata"]:
             raise UsageError(f"the {obj['kind']} {name_of(obj)} is still being deleted; try again in a moment")
     for obj in objects:
@@ -105,15 +112,16 @@ def apply(cluster: Cluster, objects: Sequence[Json]) -> None:
 
 
 def workplaces(cluster: Cluster, namespace: str | None) -> dict[str, str]:
-    """Each namespace that a setup gave permissions in, with its Job's namespace. With None, those of every setup."""
+    """Map each namespace that a setup granted permissions in to its Job's namespace. None means every setup."""
     selector = f"{SETUP_LABEL}={namespace}" if namespace else SETUP_LABEL
     found = cluster.list(f"/apis/{RBAC}/roles", labelSelector=selector)
     return {role["metadata"]["namespace"]: role["metadata"]["labels"][SETUP_LABEL] for role in found}
 
 
 def made(cluster: Cluster, namespace: str | None) -> tuple[list[str], list[LeftoverObject], list[ApiError]]:
-    """The namespaces and other objects of one setup or of all, with the Jobs and reports, and where it may not look."""
-    selector, errors = f"{SETUP_LABEL}={namespace}" if namespace else SETUP_LABEL, []
+    """Return the namespaces and other objects of one setup or of all, with Jobs and reports, and any RBAC errors."""
+    selector = f"{SETUP_LABEL}={namespace}" if namespace else SETUP_LABEL
+    errors = []
 
     def listed(path: str) -> list[Json]:
         try:

@@ -17,7 +17,10 @@ from aiconform.runner.session import Progress
 
 
 def _item(requirement: Requirement) -> Json:
-    """Sonobuoy has no word for inconclusive, and any word of ours would turn its verdict into a tally."""
+    """Return a requirement's entry in the summary.
+
+    Sonobuoy has no status for inconclusive, and with a status that it does not know it prints counts and no verdict.
+    """
     if requirement.verdict is Verdict.PASSED:
         status = "passed"
     else:
@@ -34,25 +37,31 @@ def _item(requirement: Requirement) -> Json:
 
 
 def summary(report: Report | None, error: str = "") -> Json:
-    """It passes only if the run's exit status is 0. Sonobuoy alone would pass a run in which all was skipped."""
-    status = "passed" if report and not report.exit_code and not error else "failed"
-    said = (
-        one_line(" ".join([*report.caveats(), *overview(report).lines()])) if report and not error else one_line(error)
-    )
-    run = {"name": f"exit status {report.exit_code if report and not error else 2}", "status": status}
-    items = [*map(_item, report.requirements if report else []), run | {"details": {"reason": said}}]
+    """Return Sonobuoy's results, which pass only for exit status 0. Sonobuoy itself would pass an all-skipped run."""
+    exit_code = 2
+    reason = error
+    if report and not error:
+        exit_code = report.exit_code
+        reason = " ".join([*report.caveats(), *overview(report).lines()])
+    status = "failed" if exit_code else "passed"
+    items = [_item(requirement) for requirement in report.requirements] if report else []
+    items.append({"name": f"exit status {exit_code}", "status": status, "details": {"reason": one_line(reason)}})
     return {"name": "aiconform", "status": status, "items": items}
 
 
 class Plugin:
+    """The suite's side of Sonobuoy's protocol, during one run."""
+
     def __init__(self) -> None:
         if not (results := os.environ.get("SONOBUOY_RESULTS_DIR")):
             raise UsageError("--sonobuoy is for Sonobuoy's pod, which sets SONOBUOY_RESULTS_DIR")
-        self._done, self.folder = Path(results, "done"), Path(results, "aiconform").absolute()
-        self._told: Json = {}
+        self._done = Path(results, "done")
+        self.folder = Path(results, "aiconform").absolute()
+        self._last_update: Json = {}
         self.strictness = Strictness.FULL
 
     def tell(self, progress: Progress) -> None:
+        """Post the progress to Sonobuoy's sidecar, if it has changed."""
         ended = {"/".join(key): entry.scenario for key, entry in progress.items() if entry and entry.finished}
         # Sonobuoy shows `completed` as passed, and has no count for what was skipped or is only a finding.
         passed = [name for name, scenario in ended.items() if scenario.outcome is Outcome.PASSED]
@@ -60,15 +69,18 @@ class Plugin:
         bad = [name for name, s in counting.items() if s.outcome not in (Outcome.PASSED, Outcome.SKIPPED)]
         update = {"msg": f"{len(ended)} of {len(progress)} scenarios done", "completed": len(passed), "failures": bad}
         update["total"] = len(passed) + len(bad) + len(progress) - len(ended)
-        if update != self._told:
+        if update != self._last_update:
             link = http.client.HTTPConnection("127.0.0.1", int(os.environ.get("SONOBUOY_PROGRESS_PORT", 8099)), 2)
-            with contextlib.suppress(OSError, http.client.HTTPException), contextlib.closing(link):  # only a courtesy
+            with (
+                contextlib.suppress(OSError, http.client.HTTPException),
+                contextlib.closing(link),
+            ):  # progress is optional
                 link.request("POST", "/progress", json.dumps(update), {"Content-Type": "application/json"})
                 link.getresponse()
-                self._told = update
+                self._last_update = update
 
     def finish(self, error: str = "") -> None:
-        """Last of all, since Sonobuoy may end the pod once it has the results."""
+        """Write the results and the done file. Call it last: Sonobuoy may end the pod once it has them."""
         stored = self.folder / "report.json"
         report = Report.model_validate_json(stored.read_bytes()) if stored.exists() else None
         self.folder.mkdir(parents=True, exist_ok=True)

@@ -9,7 +9,9 @@ from aiconform.errors import UsageError
 from aiconform.incluster.setup import SETUP_LABEL
 from aiconform.kube.client import Cluster
 
-JOB_LABEL = "aiconform.io/job"  # its value is the run's id; not the run's own label, which the run sweeps
+JOB_LABEL = (
+    "aiconform.io/job"  # its value is the run's id; not the run's own label, since the run cleans up what has that
+)
 PART_BYTES = 700_000  # a ConfigMap holds 1 MiB
 
 
@@ -18,6 +20,7 @@ def labels(namespace: str, run_id: str) -> dict[str, str]:
 
 
 def put(cluster: Cluster, namespace: str, run_id: str, folder: Path) -> None:
+    """Zip a report folder, and store it in as many ConfigMaps as it needs."""
     with zipfile.ZipFile(packed := io.BytesIO(), "w", zipfile.ZIP_DEFLATED) as archive:
         for path in sorted(folder.rglob("*")):
             archive.write(path, path.relative_to(folder))
@@ -33,7 +36,7 @@ def put(cluster: Cluster, namespace: str, run_id: str, folder: Path) -> None:
 
 
 def get(cluster: Cluster, namespace: str, run_id: str) -> zipfile.ZipFile | None:
-    """None unless all of it is there."""
+    """Return a run's stored report, or None if any part of it is missing."""
     found = cluster.list(f"/api/v1/namespaces/{namespace}/configmaps", labelSelector=f"{JOB_LABEL}={run_id}")
     try:
         parts = sorted(
