@@ -22,7 +22,7 @@ def sequence(*states):
 
 
 def test_a_missed_deadline_gives_the_last_state():
-    with pytest.raises(Timeout, match=r"waited 0\.3 s for rain; last seen: cloud"):
+    with pytest.raises(Timeout, match=r"timed out after 0\.3 s waiting for rain; last state: cloud"):
         wait_for("rain", sequence(NotYet("sun"), NotYet("cloud")), 0.3)
 
 

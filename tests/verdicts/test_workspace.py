@@ -131,7 +131,7 @@ def test_a_provided_namespace_that_is_missing_is_not_created(fake):
 
 def test_a_state_that_never_comes_fails(fake):
     verdict = fake.judge(lambda workspace: workspace.expect("rain", lambda: "sun", lambda sky: sky, 10))
-    verdict.assert_failed("waited 10 s for rain; last seen: sun")
+    verdict.assert_failed("timed out after 10 s waiting for rain; last state: sun")
 
 
 def test_a_state_that_could_not_be_read_at_the_deadline_is_inconclusive(fake):
@@ -141,7 +141,7 @@ def test_a_state_that_could_not_be_read_at_the_deadline_is_inconclusive(fake):
         return "sun"
 
     verdict = fake.judge(lambda workspace: workspace.expect("rain", read, lambda sky: sky, 10))
-    verdict.assert_inconclusive("last seen: the probe does not answer")
+    verdict.assert_inconclusive("last state: the probe does not answer")
 
 
 def remove_node(fake):

@@ -77,7 +77,7 @@ def wait_for(
         if then and now >= min(max(state_since, since) + grace, deadline):
             raise then
         if now >= deadline:
-            raise Timeout(f"waited {seconds:g} s for {what}; last seen: {last}") from None
+            raise Timeout(f"timed out after {seconds:g} s waiting for {what}; last state: {last}") from None
         # Quick while an answer is likely soon, then gentle on the API server.
         pause(min(0.4 + (now - began) / 15, 3, deadline - now))
 

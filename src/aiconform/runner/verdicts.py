@@ -43,7 +43,7 @@ def _decide(selected: Selected, required: Sequence[Scenario], not_run: Sequence[
     if not having[Outcome.PASSED]:
         return Verdict.INCONCLUSIVE, f"every scenario was skipped. {_first(having[Outcome.SKIPPED])}"
     skipped = f", {len(having[Outcome.SKIPPED])} skipped" if having[Outcome.SKIPPED] else ""
-    return Verdict.PASSED, f"{len(having[Outcome.PASSED])} of {len(required)} scenarios held{skipped}"
+    return Verdict.PASSED, f"{len(having[Outcome.PASSED])} of {len(required)} scenarios passed{skipped}"
 
 
 def _at(
