@@ -2,6 +2,7 @@
 
 import json
 import re
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
@@ -9,7 +10,10 @@ from typing import Any
 import typer
 from typer.testing import CliRunner
 
+from aiconform import rbac
 from aiconform.cli import app
+from aiconform.config import Config
+from aiconform.kube.permissions import Permission
 
 DOCS = Path(__file__).parents[1] / "docs"
 GENERATED = "`make docs` generates this page."
@@ -117,6 +121,58 @@ def config_keys_page(schema: Schema) -> str:
     return page("# Config keys", intro, *ConfigKeys(schema).tables(schema, ""))
 
 
+def condition_of(permission: Permission) -> str:
+    """Return the limits on when a permission is needed, or an empty string if it always is."""
+    conditions = []
+    if permission.optional:
+        conditions.append("Optional.")
+    if permission.only_with:
+        conditions.append(f"Only if `{permission.only_with}` is served.")
+    if permission.name:
+        conditions.append(f"Only the object named `{permission.name}`.")
+    if permission.home:
+        conditions.append(f"Only in the namespace `{permission.home}`.")
+    return " ".join(conditions)
+
+
+def permissions_table(permissions: Iterable[Permission]) -> str:
+    """Return a table in which resources that differ in nothing else share a row, as in an RBAC rule."""
+    resources = defaultdict(list)
+    for permission in permissions:
+        group = f"`{permission.group}`" if permission.group else "core"
+        resources[group, ", ".join(permission.verbs), condition_of(permission)].append(f"`{permission.resource}`")
+    rows = [(group, ", ".join(names), verbs, condition) for (group, verbs, condition), names in resources.items()]
+    return table(("API group", "Resources", "Verbs", "Notes"), rows)
+
+
+def permissions_sections(permissions: Iterable[Permission]) -> Iterator[str]:
+    """Yield a sentence and a table for each set of requirements that need the same permissions."""
+    by_requirements = defaultdict(list)
+    for permission in permissions:
+        by_requirements[permission.requirements].append(permission)
+    for requirements, shared in by_requirements.items():
+        names = ", ".join(f"`{name}`" for name in requirements)
+        yield f"For {names or 'every run'}:"
+        yield permissions_table(shared)
+
+
+def permissions_page() -> str:
+    declared = rbac.declared(Config())
+    return page(
+        "# RBAC permissions",
+        "These are the RBAC permissions that `aiconform run` uses. You need only those whose API your cluster serves. "
+        "`aiconform doctor` lists the ones that you lack, including any for the objects and pull secrets that your "
+        f"config names. {GENERATED}",
+        "Unless you [provide a namespace](platforms.md#a-user-provided-namespace), a run creates its own. You then "
+        "also need get, list, create and delete on `namespaces`, and the permissions of the next section in all "
+        "namespaces. `deletecollection` on `pods` is optional, and makes cleanup faster.",
+        "## In the run's namespace",
+        *permissions_sections(permission for permission in declared if permission.in_namespace),
+        "## Across the cluster",
+        *permissions_sections(permission for permission in declared if not permission.in_namespace),
+    )
+
+
 def levels_table() -> str:
     requirements = json.loads(output_of("list", "--format", "json"))["requirements"]
     releases = sorted({release for entry in requirements for release in entry["levels"]})
@@ -136,6 +192,7 @@ def generated() -> dict[Path, str]:
         DOCS / "report.schema.json": output_of("schema", "report"),
         DOCS / "reference/commands.md": commands_page(),
         DOCS / "reference/config-keys.md": config_keys_page(json.loads(config_schema)),
+        DOCS / "reference/permissions.md": permissions_page(),
         DOCS / "reference/scenarios.md": output_of("list", "--format", "markdown"),
         requirements: LEVELS_TABLE.sub(lambda _: levels_table(), requirements.read_text()),
     }

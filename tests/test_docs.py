@@ -4,7 +4,9 @@ import re
 
 import pytest
 
+from aiconform import rbac
 from aiconform.checklist import CATEGORY_OF
+from aiconform.config import Config
 from scripts import generate_docs
 from tests.support import ROOT
 
@@ -53,3 +55,12 @@ def test_every_requirement_has_a_section_with_the_same_four_parts():
     sections = re.findall(r"(?ms)^### `(\w+)`$(.*?)(?=^#|\Z)", prose(ROOT / "docs/requirements.md"))
     parts = {name: re.findall(r"(?m)^\*\*(.+?)\.\*\*", text) for name, text in sections}
     assert parts == dict.fromkeys(CATEGORY_OF, PARTS)
+
+
+def test_the_permissions_page_has_every_declared_permission_in_its_scope():
+    in_namespace, _, cluster_wide = generate_docs.permissions_page().partition("## Across the cluster")
+    for permission in rbac.declared(Config()):
+        group = f"`{permission.group}`" if permission.group else "core"
+        verbs = ", ".join(permission.verbs)
+        row = rf"\| {re.escape(group)} \|[^|]*`{re.escape(permission.resource)}`[^|]*\| {verbs} \|"
+        assert re.search(row, in_namespace if permission.in_namespace else cluster_wide), permission
