@@ -1,6 +1,7 @@
 @conformance @requirement:gang_scheduling
 Feature: Gang scheduling
   A distributed job starts whole or not at all, so that it never holds accelerators while it waits for its peers.
+  Such a job is called a gang, and each of its pods is a worker.
 
   @baseline
   Scenario: A gang that has room starts
@@ -13,14 +14,14 @@ Feature: Gang scheduling
   Scenario: No worker is scheduled while there is capacity for only part of a gang
     Given a gang scheduler
     And capacity for only 1 of 2 workers
-    And the same workers are scheduled in part when they are not a gang
+    And a control run in which 1 of the same 2 workers is scheduled when they are not a gang
     When a gang of 2 workers is submitted
     Then no worker is scheduled, and the gang scheduler says why
 
   Scenario: A gang waits whole until there is room for all of it
     Given a gang scheduler
     And capacity for only 1 of 2 workers
-    And the same workers are scheduled in part when they are not a gang
+    And a control run in which 1 of the same 2 workers is scheduled when they are not a gang
     When a gang of 2 workers is submitted
     Then no worker is scheduled, and the gang scheduler says why
     When capacity is freed for the second worker

@@ -1,3 +1,5 @@
+"""The steps of features/gang_scheduling.feature."""
+
 from pytest_bdd import given, then, when
 
 from aiconform.checks.scheduling.gang import GangCheck
@@ -19,25 +21,25 @@ def a_gang_scheduler(workspace: Workspace) -> GangScheduler:
 
 @given("a gang scheduler that admits by quota", target_fixture="scheduler")
 def with_quota(workspace: Workspace) -> GangScheduler:
-    if not (scheduler := gang.find(workspace)).has_quota:
-        raise Skip("this gang scheduler's room is the nodes' own capacity")
+    scheduler = gang.find(workspace)
+    if not scheduler.has_quota:
+        raise Skip("this scenario is about quota, and this gang scheduler is limited only by the nodes' own capacity")
     scheduler.prepare()
     return scheduler
 
 
 def _workers(accelerators: Accelerators, scheduler: GangScheduler, missing: int, whole_node: bool = False) -> GangCheck:
+    """Lease accelerators, and leave capacity for all but `missing` of a gang's workers."""
     if scheduler.has_quota and scheduler.existing_queue:
         accelerators.lock(f"queue {scheduler.existing_queue}")
-    fills = whole_node or not scheduler.has_quota
-    holders = accelerators.acquire(
-        UpTo(SIZE, whole_node=fills, prefer=lambda pool: not fills or pool.free == pool.total)
-    )
-    workers = GangCheck(holders, scheduler).start()
+    fills_node = whole_node or not scheduler.has_quota
+    need = UpTo(SIZE, whole_node=fills_node, prefer=lambda pool: not fills_node or pool.free == pool.total)
+    workers = GangCheck(accelerators.acquire(need), scheduler).start()
     workers.set_capacity(workers.need - missing)
     return workers
 
 
-# Wordings with "room" and "placed" are released ones, which other features may use.
+# Where a step has several wordings, the earlier ones were released, and users' own features may use them.
 @given("room for 2 workers", target_fixture="workers")
 @given("capacity for 2 workers", target_fixture="workers")
 def room_for_all(accelerators: Accelerators, scheduler: GangScheduler) -> GangCheck:
@@ -54,14 +56,17 @@ def room_for_one(accelerators: Accelerators, scheduler: GangScheduler) -> GangCh
 def more_quota_than_devices(accelerators: Accelerators, scheduler: GangScheduler) -> GangCheck:
     workers = _workers(accelerators, scheduler, missing=0, whole_node=True)
     if not workers.workers_with_accelerator:
-        raise Skip("the workers hold no accelerator here")
+        raise Skip(
+            "this scenario needs workers that request accelerators, and on this cluster the gang runs without any"
+        )
     workers.leave_free(workers.need - 1)
     return workers
 
 
 @given("the same workers are placed in part when they are not a gang")
-@given("the same workers are scheduled in part when they are not a gang")
+@given("a control run in which 1 of the same 2 workers is scheduled when they are not a gang")
 def control(workers: GangCheck) -> None:
+    """Show that one worker fits, so that only gang logic can explain a gang with no scheduled worker."""
     workers.require_partly_scheduled(*workers.submit("loose", together=False))
 
 

@@ -26,19 +26,21 @@ def judge(fake, title):
 @pytest.mark.parametrize("offer", [{"gpus": 3}, {"gpus": 1}, {"dra_gpus": 2}], ids=str)
 def test_a_scheduler_that_admits_gangs_whole_passes(fake, quota, offer):
     install(fake, quota=quota, **offer)
-    judge(fake, WAITS).assert_passed("(?s)runs, and its peer waits.*none is placed: .*no room.*all 2 workers heard")
-    judge(fake, COMPETE).assert_passed("all 4 workers heard")
+    judge(fake, WAITS).assert_passed(
+        "(?s)runs and the other is pending.*no worker is scheduled, and .* reports: .*no room.*all 2 workers reached"
+    )
+    judge(fake, COMPETE).assert_passed("all 4 workers reached")
 
 
 @either_kind
 def test_a_scheduler_that_admits_pods_one_by_one_fails(fake, quota):
     install(fake, quota=quota).knows_gangs = False
     judge(fake, STARTS).assert_passed()
-    judge(fake, WAITS).assert_failed("1 of 2 workers placed, with room for one")
-    judge(fake, COMPETE).assert_failed("a gang stays placed in part: red has 1 of 2 .* blue has 1 of 2")
+    judge(fake, WAITS).assert_failed("1 of 2 workers were scheduled although there is capacity for only one")
+    judge(fake, COMPETE).assert_failed("a gang stays scheduled in part.*: gang 'red' has 1 of 2 .* 'blue' has 1 of 2")
 
 
-def test_a_worker_that_is_placed_late_is_seen_though_the_cache_lags(fake):
+def test_a_worker_that_is_scheduled_late_is_seen_though_the_cache_lags(fake):
     scheduler = install(fake)
 
     def give_way_later():
@@ -46,18 +48,20 @@ def test_a_worker_that_is_placed_late_is_seen_though_the_cache_lags(fake):
         fake.clock.after(fake.run.config.timeouts.quiet - 1, lambda: setattr(scheduler, "knows_gangs", False))
 
     fake.before_step("no worker is scheduled", give_way_later)
-    judge(fake, WAITS).assert_failed("1 of 2 workers placed")
+    judge(fake, WAITS).assert_failed("1 of 2 workers were scheduled")
 
 
 @either_kind
 def test_a_scheduler_that_never_admits_a_gang_fails(fake, quota):
     install(fake, quota=quota).admits_gangs = False
-    judge(fake, STARTS).assert_failed("a gang that has room does not start: .* gang has 0 of 2 workers placed")
+    judge(fake, STARTS).assert_failed(
+        "a gang that has enough capacity does not start: .* gang 'gang' has 0 of 2 workers scheduled"
+    )
 
 
 def test_a_quota_above_the_capacity_splits_a_gang(fake):
     install(fake)
-    judge(fake, OVER_QUOTA).assert_failed("1 of 2 workers placed")
+    judge(fake, OVER_QUOTA).assert_failed("1 of 2 workers were scheduled")
 
 
 def test_a_scheduler_without_quota_skips_the_scenario_about_it(fake):
@@ -68,17 +72,19 @@ def test_a_scheduler_without_quota_skips_the_scenario_about_it(fake):
 def test_a_worker_that_is_deleted_fails(fake):
     install(fake)
     fake.before_step("no worker is scheduled", lambda: fake.cluster.remove(fake.cluster.one("Pod", "gang-1")))
-    judge(fake, WAITS).assert_failed("a worker of gang gang was deleted")
+    judge(fake, WAITS).assert_failed("a worker pod of gang 'gang' was deleted")
 
 
 def test_a_gang_that_waits_for_no_stated_reason_is_not_passed(fake):
     install(fake).explains = False
-    judge(fake, WAITS).assert_inconclusive("has not said that it lacks room")
+    judge(fake, WAITS).assert_inconclusive("has not reported a lack of capacity")
 
 
 def test_a_scheduler_that_does_not_run_is_inconclusive(fake):
     fake.cluster.controllers.remove(install(fake))
-    judge(fake, WAITS).assert_inconclusive("none is placed, though one fits; is the scheduler running")
+    judge(fake, WAITS).assert_inconclusive(
+        "neither is scheduled, although there is capacity for one. Is the scheduler running"
+    )
 
 
 def test_a_quota_that_limits_nothing_is_inconclusive(fake):
@@ -87,16 +93,17 @@ def test_a_quota_that_limits_nothing_is_inconclusive(fake):
 
     install(fake)
     fake.cluster.admission.append(ungate)
-    judge(fake, WAITS).assert_inconclusive("both workers were placed, so the suite could not limit their room")
+    judge(fake, WAITS).assert_inconclusive("both control pods were scheduled, so the suite could not limit capacity")
 
 
 def test_workers_that_cannot_reach_each_other_are_inconclusive(fake):
     install(fake).hears_peer = False
-    judge(fake, STARTS).assert_inconclusive("has not heard from its peer. Does a NetworkPolicy")
+    judge(fake, STARTS).assert_inconclusive("has received nothing from the other worker. Does a NetworkPolicy")
 
 
 @pytest.mark.parametrize(
-    ("quota", "reason"), [(True, "an admitted worker has no room"), (False, "other workloads took nvidia.com/gpu")]
+    ("quota", "reason"),
+    [(True, "admitted by quota, but a worker is Unschedulable"), (False, "other workloads took nvidia.com/gpu")],
 )
 def test_a_tenant_that_takes_a_device_is_inconclusive(fake, quota, reason):
     install(fake, quota=quota)

@@ -1,6 +1,7 @@
-"""Gangs of two workers on a leased node, and the room that they have there."""
+"""Submits gangs of two workers to a leased node, limits their capacity, and checks how they are scheduled."""
 
 import time
+from itertools import chain
 from typing import Self
 
 from aiconform.checks.scheduling import gang_workloads
@@ -15,34 +16,39 @@ from aiconform.providers.gang.base import SIZE, GangScheduler
 
 
 class GangCheck:
+    """One gang scheduling scenario: the capacity that it leaves for its gangs, and what it requires of them."""
+
     workers_with_accelerator: int
-    need: int
+    need: int  # how much of `_resource` one gang needs
     _resource: str
 
     def __init__(self, holders: AcceleratorPods, scheduler: GangScheduler) -> None:
-        self.holders, self.scheduler, self.workspace = holders, scheduler, holders.workspace
+        self.holders = holders
+        self.scheduler = scheduler
+        self.workspace = holders.workspace
         self._quota_is_short = False
-        self._blockers: list[AcceleratorPod] = []
-        self._reaction = 0.0  # how long the scheduler took to place the control
+        self._blockers: list[AcceleratorPod] = []  # pods that only occupy accelerators
+        self._scheduling_delay = 0.0  # seconds that the scheduler took to schedule a control pod
 
     def start(self) -> Self:
         """Ask the gang scheduler how many workers can have an accelerator on the leased node."""
-        # With one accelerator, the first worker goes without: the gang can still be placed in part.
+        # With one accelerator, the first worker goes without. The gang can then still be scheduled in part.
         self.workers_with_accelerator = self.scheduler.workers_with_accelerator(self.holders.pool, self.holders.leased)
-        # Where none holds one, the quota is on pods.
-        self.need, self._resource = (
-            (self.workers_with_accelerator, self.holders.pool.request)
-            if self.workers_with_accelerator
-            else (SIZE, "pods")
-        )
+        if self.workers_with_accelerator:
+            self.need = self.workers_with_accelerator
+            self._resource = self.holders.pool.request
+        else:  # the quota has to count pods instead
+            self.need = SIZE
+            self._resource = "pods"
         return self
 
     def leave_free(self, devices: int) -> None:
-        """Fills the node with other pods, but for this many devices."""
+        """Occupy the node's accelerators with blocker pods, so that only this many stay free."""
         pool = self.holders.pool
         if pool.shared and (pool.dra_version or pool.free > MAX_PODS_TO_FILL):
             raise Inconclusive(
-                f"{pool} is shared too widely to be filled; give the gang scheduler a queue in the config"
+                f"{pool} has too many shared slots for the suite to occupy them all, so it cannot limit the gang's "
+                "capacity. Set gang.queue in the config, to limit the gang by a quota instead"
             )
         while len(self._blockers) > pool.free - devices:
             self.holders.delete_pod(self._blockers.pop())
@@ -50,133 +56,184 @@ class GangCheck:
         self._blockers += added
         for blocker in added:
             self.holders.require_working(blocker)
-        self.workspace.observe(f"{devices} of {pool} left free")
+        self.workspace.observe(f"{devices} of {pool} left free for the gang")
 
     def set_capacity(self, devices: int) -> None:
-        if self.scheduler.has_quota:
-            self._quota_is_short = devices < self.need
-            devices *= self.holders.pool.unit if self.workers_with_accelerator else 1
-            self.scheduler.set_quota(self._resource, devices)
-            self.workspace.observe(f"the quota is {devices} of {self._resource}")
-        else:
+        """Give the gangs this much capacity: by the scheduler's quota, or else by occupying the other accelerators."""
+        if not self.scheduler.has_quota:
             self.leave_free(devices)
+            return
+        self._quota_is_short = devices < self.need
+        quota = devices * self.holders.pool.unit if self.workers_with_accelerator else devices
+        self.scheduler.set_quota(self._resource, quota)
+        self.workspace.observe(f"the quota available to the gang is {quota} of {self._resource}")
 
     def submit(self, *names: str, together: bool = True) -> list[Gang]:
+        """Create one gang for each name. With `together=False`, its workers are ordinary, independent pods."""
         return gang_workloads.submit(self.holders, self.scheduler, self.workers_with_accelerator, names, together)
 
     def require_partly_scheduled(self, group: Gang) -> None:
-        """The control: without it, "none was placed" might only mean that none fits."""
+        """Require that exactly one of two independent workers is scheduled, and then delete both.
 
-        def some_placed() -> list[Json]:
-            if placed := group.scheduled_pods(latest=False):
-                return placed
-            raise NotYet("none is placed, though one fits; is the scheduler running?")
+        This is the control. Without it, a gang that stays pending might only mean that no worker fits.
+        """
+
+        def some_scheduled() -> list[Json]:
+            if scheduled := group.scheduled_pods(latest=False):
+                return scheduled
+            raise NotYet("neither is scheduled, although there is capacity for one. Is the scheduler running?")
 
         began = time.monotonic()
-        first = self.workspace.wait("a worker to be placed", some_placed, self.workspace.timeouts.gang)[0]
-        self._reaction = time.monotonic() - began
+        what = "one of two control pods, which are not a gang, to be scheduled"
+        first = self.workspace.wait(what, some_scheduled, self.workspace.timeouts.gang)[0]
+        self._scheduling_delay = time.monotonic() - began
         self.holders.probes.wait_for_result(first)
         if len(group.scheduled_pods()) == SIZE:
             raise Inconclusive(
-                "both workers were placed, so the suite could not limit their room; check gang in the config"
+                "both control pods were scheduled, so the suite could not limit capacity to one pod, which it needs "
+                "to test that a gang waits. Check the gang section of the config"
             )
-        self.workspace.observe(f"{name_of(first)} runs, and its peer waits")
+        self.workspace.observe(f"control pod {name_of(first)} runs and the other is pending, so only one pod fits")
         group.end(first)
 
     def require_none_scheduled(self, group: Gang) -> None:
-        is_over = quiet_window(self.workspace.cluster, self._reaction + self.workspace.timeouts.quiet)
+        """Require that no worker is scheduled for a while, and that the scheduler reports a lack of capacity."""
+        has_window_ended = quiet_window(self.workspace.cluster, self._scheduling_delay + self.workspace.timeouts.quiet)
 
-        def explained() -> str:
-            is_last, reason = is_over(), self.scheduler.why_waiting(group.name, group.pods(latest=False))
-            if placed := group.scheduled_pods(latest=is_last):
-                if self.scheduler.has_quota and (queue := self.scheduler.existing_queue):
-                    raise Inconclusive(f"the gang was admitted, and quota may have come free in {queue}; run again")
-                said = f"{len(placed)} of {SIZE} workers placed, with room for one: {name_of(placed[0])}"
-                raise Violation(said) if self._quota_is_short else self.holders.failure_unless_contended(said)
+        def pending_reason() -> str:
+            is_final_check = has_window_ended()
+            reason = self.scheduler.why_waiting(group.name, group.pods(latest=False))
+            if scheduled := group.scheduled_pods(latest=is_final_check):
+                raise self._error_for_scheduled_workers(scheduled)
             if not reason:
-                raise NotYet(f"none is placed, but {self.scheduler.name} has not said that it lacks room")
-            if not (is_last and is_over()):  # the reason may date from before the last worker came
+                raise NotYet(f"no worker is scheduled, but {self.scheduler.name} has not reported a lack of capacity")
+            if not (is_final_check and has_window_ended()):  # the reason may be older than the last worker
                 raise NotYet(reason)
             return reason
 
-        reason = self.workspace.wait("the gang scheduler to say why", explained, self.workspace.timeouts.gang)
-        self.workspace.observe(f"none is placed: {reason}")
+        what = "the gang scheduler to report why it keeps the gang pending"
+        reason = self.workspace.wait(what, pending_reason, self.workspace.timeouts.gang)
+        self.workspace.observe(f"no worker is scheduled, and the gang scheduler reports: {reason}")
 
-    def _await_placement(self, groups: list[Gang]) -> None:
-        """A gang that it had to see through and remove is taken out of `groups`."""
-        probes, blamable = self.holders.probes, False
+    def _error_for_scheduled_workers(self, scheduled: list[Json]) -> Exception:
+        """Return the error to raise when workers were scheduled although their gang does not fit."""
+        if self.scheduler.has_quota and (queue := self.scheduler.existing_queue):
+            return Inconclusive(
+                f"the gang was admitted when it should have waited, but other workloads may have released quota in "
+                f"queue {queue}. Run again"
+            )
+        message = (
+            f"{len(scheduled)} of {SIZE} workers were scheduled although there is capacity for only one; "
+            f"the whole gang should have stayed pending, but pod {name_of(scheduled[0])} got a node"
+        )
+        return Violation(message) if self._quota_is_short else self.holders.failure_unless_contended(message)
 
-        def all_placed() -> None:
-            nonlocal blamable
-            placed = {group.name: group.scheduled_pods(latest=False) for group in groups}
-            if all(len(pods) == SIZE for pods in placed.values()):
+    def _wait_until_scheduled(self, groups: list[Gang]) -> None:
+        """Wait until every worker of every gang is scheduled.
+
+        A gang whose sidecars keep it from ending is checked and deleted here, and removed from `groups`.
+        """
+        is_scheduler_at_fault = False  # whether nothing else explained the wait, at the latest check
+
+        def all_scheduled() -> None:
+            nonlocal is_scheduler_at_fault
+            scheduled = {group.name: group.scheduled_pods(latest=False) for group in groups}
+            if all(len(pods) == SIZE for pods in scheduled.values()):
                 return
             for group in groups:
+                pods = scheduled[group.name]
                 # An injected sidecar outlives its worker, and would keep the devices from the next gang.
-                if len(pods := placed[group.name]) == SIZE and all(lingering_sidecars(pod, "probe") for pod in pods):
-                    self._require_meeting([group])
+                if len(pods) == SIZE and all(lingering_sidecars(pod, "probe") for pod in pods):
+                    self._require_workers_connect([group])
                     group.end(pods[0])
                     groups.remove(group)
-                    blamable = False
-                    raise NotYet(f"gang {group.name} has only just ended")
-            state = ", ".join(f"{name} has {len(pods)} of {SIZE} workers placed" for name, pods in placed.items())
-            blamable = False
-            if split := [group for group in groups if 0 < len(placed[group.name]) < SIZE]:
-                # A quota admits a gang whole even if another tenant has taken one of its devices.
-                if self.scheduler.has_quota and (
-                    said := next(filter(None, map(unschedulable_message, split[0].pods())), 0)
-                ):
-                    raise NotYet(state, Inconclusive(f"an admitted worker has no room ({said}); run again"))
-                raise NotYet(state, Violation(f"a gang stays placed in part: {state}"))
+                    is_scheduler_at_fault = False
+                    raise NotYet(f"gang {group.name!r} has only just ended, and the next has not been scheduled yet")
+            state = ", ".join(
+                f"gang {name!r} has {len(pods)} of {SIZE} workers scheduled" for name, pods in scheduled.items()
+            )
+            is_scheduler_at_fault = False
+            if partial := [group for group in groups if 0 < len(scheduled[group.name]) < SIZE]:
+                raise NotYet(state, self._error_for_partial_gang(partial[0], state))
             # A gang may rightly wait behind one that is slow to start, or that cannot end.
-            for pod in (pod for pods in placed.values() for pod in pods):
-                probes.latest_result(pod, "probe")
+            for pod in chain.from_iterable(scheduled.values()):
+                self.holders.probes.latest_result(pod, "probe")
                 if pod["status"]["phase"] != "Succeeded":
-                    raise NotYet(f"{state}; {name_of(pod)} has not ended. Is a sidecar or a NetworkPolicy in its way?")
-            reasons = [self.scheduler.why_waiting(g.name, g.pods()) for g in groups if not placed[g.name]]
-            blamable = True
+                    raise NotYet(
+                        f"{state}; pod {name_of(pod)} has not ended, so its capacity is not free for the next gang. "
+                        "Does a sidecar or a NetworkPolicy keep it running?"
+                    )
+            pending = [group for group in groups if not scheduled[group.name]]
+            reasons = [self.scheduler.why_waiting(group.name, group.pods()) for group in pending]
+            is_scheduler_at_fault = True
             raise NotYet("; ".join([state, *filter(None, reasons)]))
 
-        timeouts = self.workspace.timeouts
+        seconds = self.workspace.timeouts.gang * len(groups)
         try:
-            self.workspace.wait("every worker to be placed", all_placed, timeouts.gang * len(groups))
+            self.workspace.wait("every worker pod to be scheduled", all_scheduled, seconds)
         except Violation as error:
             raise self.holders.failure_unless_contended(str(error)) from error
         except Timeout as error:
-            if not blamable:
+            if not is_scheduler_at_fault:
                 raise
-            if self.holders.recount().free < self.workers_with_accelerator:
-                raise Inconclusive(f"other workloads took {self.holders.pool}; run again ({error})") from error
-            if queue := self.scheduler.existing_queue:
-                raise Inconclusive(f"queue {queue} may have no room; name another, or none ({error})") from error
-            raise self.holders.failure_unless_contended(f"a gang that has room does not start: {error}") from error
+            raise self._error_for_stalled_gang(error) from error
+
+    def _error_for_partial_gang(self, group: Gang, state: str) -> Exception:
+        """Return the error to raise if a gang stays scheduled in part."""
+        # A quota admits a whole gang even if another tenant has taken one of its devices.
+        if self.scheduler.has_quota:
+            for pod in group.pods():
+                if message := unschedulable_message(pod):
+                    return Inconclusive(
+                        f"the gang was admitted by quota, but a worker is Unschedulable ({message}). "
+                        "Another workload may have taken its accelerator. Run again"
+                    )
+        return Violation(f"a gang stays scheduled in part, and must be scheduled whole or not at all: {state}")
+
+    def _error_for_stalled_gang(self, timeout: Timeout) -> Exception:
+        """Return the error to raise when a gang was not scheduled at all, although it should fit."""
+        if self.holders.recount().free < self.workers_with_accelerator:
+            return Inconclusive(
+                f"other workloads took {self.holders.pool}, so the gang no longer fits. Run again ({timeout})"
+            )
+        if queue := self.scheduler.existing_queue:
+            return Inconclusive(
+                f"the gang did not start, but the existing queue {queue} may have no quota left. Name another queue "
+                f"in the config, or none, so that the suite creates its own ({timeout})"
+            )
+        return self.holders.failure_unless_contended(f"a gang that has enough capacity does not start: {timeout}")
 
     def require_finished(self, *groups: Gang) -> None:
-        self._await_placement(remaining := list(groups))
-        self._require_meeting(remaining)
+        """Require that every worker is scheduled, opens its accelerator and reaches the other worker of its gang."""
+        remaining = list(groups)
+        self._wait_until_scheduled(remaining)
+        self._require_workers_connect(remaining)
 
-    def _require_meeting(self, groups: list[Gang]) -> None:
-        members = [
-            AcceleratorPod(
-                pod, len(pod["spec"].get("resourceClaims", [])) or requested(pod, self.holders.pool.request), None
-            )
-            for group in groups
-            for pod in group.pods(latest=False)
-        ]
-        if len(members) != SIZE * len(groups):
-            raise Inconclusive("a worker was taken away after it was placed; run again")
-        for member in members:
-            self.holders.require_working(member) if member.count else self.holders.probes.wait_for_result(member.pod)
+    def _as_accelerator_pod(self, pod: Json) -> AcceleratorPod:
+        count = len(pod["spec"].get("resourceClaims", [])) or requested(pod, self.holders.pool.request)
+        return AcceleratorPod(pod, count, None)
 
-        def met() -> None:
-            for member in members:
-                if not self.holders.probes.latest_result(member.pod, "probe")["met"]:
-                    raise NotYet(f"{name_of(member.pod)} runs, and has not heard from its peer")
+    def _require_workers_connect(self, groups: list[Gang]) -> None:
+        """Require that each worker runs, and receives the gang's nonce from the other over the network."""
+        workers = [self._as_accelerator_pod(pod) for group in groups for pod in group.pods(latest=False)]
+        if len(workers) != SIZE * len(groups):
+            raise Inconclusive("a worker pod of the gang was deleted or evicted after it was scheduled. Run again")
+        for worker in workers:
+            if worker.count:
+                self.holders.require_working(worker)
+            else:
+                self.holders.probes.wait_for_result(worker.pod)
+
+        def connected() -> None:
+            for worker in workers:
+                if not self.holders.probes.latest_result(worker.pod, "probe")["met"]:
+                    raise NotYet(f"pod {name_of(worker.pod)} runs, but has received nothing from the other worker")
 
         try:
-            self.workspace.wait("the workers to reach each other", met, self.workspace.timeouts.gang)
+            what = "the gang's workers to reach each other over the network"
+            self.workspace.wait(what, connected, self.workspace.timeouts.gang)
         except Timeout as error:
             raise Inconclusive(
-                f"{error}. Does a NetworkPolicy cut pods of one namespace off from each other?"
+                f"{error}. Does a NetworkPolicy block traffic between pods in the same namespace?"
             ) from error
-        self.workspace.observe(f"all {len(members)} workers heard their gang's nonce from their peer")
+        self.workspace.observe(f"all {len(workers)} workers reached the other worker of their gang over the network")

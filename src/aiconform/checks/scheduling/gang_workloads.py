@@ -1,4 +1,4 @@
-"""Creates the workers of a gang: as pods, or as a Job where the scheduler admits those."""
+"""Creates the workers of a gang: as pods, or as a Job if the gang scheduler admits Jobs."""
 
 import copy
 from collections.abc import Sequence
@@ -9,6 +9,7 @@ from aiconform.errors import Inconclusive, Violation
 from aiconform.framework.events import admission_denial_for
 from aiconform.framework.labels import ROLE, with_role
 from aiconform.framework.workspace import Workspace
+from aiconform.kube.conditions import is_scheduled
 from aiconform.kube.objects import Json, name_of
 from aiconform.probes.accelerator_pods import AcceleratorPods
 from aiconform.providers.gang.base import SIZE, GangScheduler
@@ -19,33 +20,43 @@ PORT = 8080
 
 @dataclass(frozen=True)
 class Gang:
+    """The workers of one gang, as created in the cluster."""
+
     workspace: Workspace
     name: str
     objects: list[Json]  # its pods, or its Jobs
 
     def pods(self, *, latest: bool = True) -> list[Json]:
-        """Only the latest can show that something has not happened."""
+        """Return the gang's pods. `latest=False` reads the cache; do not use it to assert that nothing happened."""
         if self.objects[0]["kind"] == "Job":
-            if refusal := admission_denial_for(self.workspace, f"{self.workspace.prefix}-{self.name}"):
-                raise Inconclusive(f"the cluster refused a Pod that the suite needs: {refusal}")
-            return self.workspace.pods(f"{ROLE}={self.workspace.prefix}-{self.name}")
-        pods = [self.workspace.find(pod) if latest else self.workspace.get_cached(pod) for pod in self.objects]
+            role = f"{self.workspace.prefix}-{self.name}"
+            if denial := admission_denial_for(self.workspace, role):
+                raise Inconclusive(f"the cluster refused a Pod that the suite needs: {denial}")
+            return self.workspace.pods(f"{ROLE}={role}")
+        read = self.workspace.find if latest else self.workspace.get_cached
+        pods = [read(pod) for pod in self.objects]
         if not all(pods):
-            raise Violation(f"a worker of gang {self.name} was deleted before it finished")
+            raise Violation(f"a worker pod of gang {self.name!r} was deleted before it finished, and not by the suite")
         return list(filter(None, pods))
 
     def scheduled_pods(self, *, latest: bool = True) -> list[Json]:
-        return [pod for pod in self.pods(latest=latest) if pod["spec"].get("nodeName")]
+        """Return the gang's pods that are bound to a node."""
+        return [pod for pod in self.pods(latest=latest) if is_scheduled(pod)]
 
     def end(self, running: Json) -> None:
-        """Those that wait go first, or they would take the room that `running` leaves."""
+        """Delete the gang. The pod `running` goes last, or a pending one would take the capacity that it frees."""
         for obj in sorted(self.objects, key=lambda obj: name_of(running).startswith(name_of(obj))):
             self.workspace.remove(obj)
 
 
-def _objects(holders: AcceleratorPods, scheduler: GangScheduler, holding: int, name: str, together: bool) -> list[Json]:
-    workspace, role = holders.workspace, f"{holders.workspace.prefix}-{name}"
+def _prepare_gang(
+    accelerator_pods: AcceleratorPods, scheduler: GangScheduler, with_accelerator: int, name: str, together: bool
+) -> list[Json]:
+    """Create a gang's pod group and Service, and return the manifests of its pods or Jobs."""
+    workspace = accelerator_pods.workspace
+    role = f"{workspace.prefix}-{name}"
     pod_patch = scheduler.create_pod_group(name, SIZE if together else None)
+    # The worker of rank 0 listens behind the Service, and the other connects to it.
     service = manifest("service", name=f"{name}-peer", role=role, port=PORT)
     if scheduler.takes_jobs:
         service["spec"]["selector"]["batch.kubernetes.io/job-completion-index"] = "0"
@@ -53,13 +64,14 @@ def _objects(holders: AcceleratorPods, scheduler: GangScheduler, holding: int, n
 
     def worker(rank: int, extra: Json) -> Json:
         args = {"peer": address if rank else None, "port": PORT, "nonce": f"{workspace.nonce}-{name}"}
-        return holders.plan(f"{name}-{rank}", int(rank >= SIZE - holding), task=("meet", args), extra=extra).pod
+        accelerators = 1 if rank >= SIZE - with_accelerator else 0
+        return accelerator_pods.plan(f"{name}-{rank}", accelerators, task=("meet", args), extra=extra).pod
 
-    listening = with_role({}, role)
+    behind_service = with_role({}, role)
     if not scheduler.takes_jobs:
-        pods = [worker(rank, overlay(pod_patch, None if rank else listening)) for rank in range(SIZE)]
+        pods = [worker(rank, overlay(pod_patch, None if rank else behind_service)) for rank in range(SIZE)]
         return scheduler.adapt(pods) if together else pods
-    template = holders.probes.template(worker(1, listening))
+    template = accelerator_pods.probes.template(worker(1, behind_service))
     sizes = {name: SIZE} if together else {f"{name}-{rank}": 1 for rank in range(SIZE)}
     jobs = [manifest("job", name=job, size=size, template=template) for job, size in sizes.items()]
     return scheduler.adapt([overlay(job, copy.deepcopy(pod_patch)) for job in jobs])
@@ -68,9 +80,13 @@ def _objects(holders: AcceleratorPods, scheduler: GangScheduler, holding: int, n
 def submit(
     holders: AcceleratorPods, scheduler: GangScheduler, holding: int, names: Sequence[str], together: bool
 ) -> list[Gang]:
-    """Several groups' workers are created in turn, the order in which a scheduler with no gang logic deadlocks."""
-    groups = [Gang(holders.workspace, name, []) for name in names]
-    for turn in zip(*(_objects(holders, scheduler, holding, name, together) for name in names), strict=True):
-        for group, obj in zip(groups, turn, strict=True):
-            group.objects.append(holders.workspace.create(obj))
-    return groups
+    """Create one gang for each name, in which `holding` workers request an accelerator.
+
+    The gangs take turns to create a worker. In that order, a scheduler with no gang logic deadlocks.
+    """
+    gangs = [Gang(holders.workspace, name, []) for name in names]
+    manifests = [_prepare_gang(holders, scheduler, holding, name, together) for name in names]
+    for turn in zip(*manifests, strict=True):
+        for gang, obj in zip(gangs, turn, strict=True):
+            gang.objects.append(holders.workspace.create(obj))
+    return gangs

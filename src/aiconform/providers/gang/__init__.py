@@ -1,4 +1,4 @@
-"""Gang schedulers."""
+"""Finds the gang schedulers that a cluster has."""
 
 from aiconform.config import Config
 from aiconform.errors import Inconclusive
@@ -19,15 +19,18 @@ PROVIDERS: list[type[GangScheduler]] = [Kueue, Volcano, Kai, Coscheduling, YuniK
 
 
 def installed(cluster: Cluster, config: Config) -> list[Installation[GangScheduler]]:
-    own: Installation[GangScheduler] | None = None
+    """Return the gang schedulers to test: those that are detected, or the one that the config describes."""
+    configured: Installation[GangScheduler] | None = None
     if settings := config.gang:
-        own = from_config(settings, "gang scheduler", lambda workspace: Configured(workspace, settings))
-    return to_try(own, config.use.gang, lambda: detect(cluster, PROVIDERS, config.use.gang))
+        configured = from_config(settings, "gang scheduler", lambda workspace: Configured(workspace, settings))
+    return to_try(configured, config.use.gang, lambda: detect(cluster, PROVIDERS, config.use.gang))
 
 
 def find(workspace: Workspace) -> GangScheduler:
+    """Return the gang scheduler that this scenario tests, or raise Inconclusive."""
     names = ", ".join(provider.NAME for provider in PROVIDERS)
     absent = Inconclusive(
-        f"no gang scheduler was found ({names}). Install one, or describe it under gang in the config"
+        f"no gang scheduler was found; the suite looked for {names}. "
+        "Install one, or describe it under gang in the config"
     )
     return choose(workspace, installed(workspace.cluster, workspace.config), workspace.config.use.gang, absent)

@@ -1,4 +1,4 @@
-"""What the suite needs of a gang scheduler."""
+"""The interface that each gang scheduler's adapter implements."""
 
 from abc import ABC, abstractmethod
 
@@ -6,80 +6,94 @@ from aiconform.config.base import Name
 from aiconform.errors import Inconclusive
 from aiconform.framework.events import events_of
 from aiconform.inventory.pools import NodeDevices
-from aiconform.kube.conditions import unschedulable_message
+from aiconform.kube.conditions import is_scheduled, unschedulable_message
 from aiconform.kube.objects import Json, condition, name_of
 from aiconform.kube.wait import NotYet, Timeout
 from aiconform.probes.pods import Probes
 from aiconform.providers.base import Provider, ProviderSettings
 
-SIZE = 2
+SIZE = 2  # the number of workers in a gang
 
 
 class QueueSettings(ProviderSettings):
+    """The settings of a gang scheduler that has queues."""
+
     queue: Name | None = None
     """An existing queue to use."""
 
 
 class SchedulerNameSettings(ProviderSettings):
+    """The settings of a gang scheduler that pods select by `schedulerName`."""
+
     scheduler_name: Name | None = None
     """The scheduler's name, if it is not the usual one."""
 
 
 class QueueAndSchedulerNameSettings(QueueSettings, SchedulerNameSettings):
-    pass
+    """The settings of a gang scheduler that has queues, and that pods select by `schedulerName`."""
 
 
 class GangScheduler(Provider, ABC):
-    has_quota = False  # whether its room is a quota; if not, room is the free devices of a node
-    takes_jobs = False  # whether a gang is one Job, and not pods that the suite creates
+    """An adapter for one gang scheduler: how to set quota, put pods in a gang, and read why a gang is pending."""
+
+    has_quota = False  # whether a quota limits a gang; if not, the free devices of a node do
+    takes_jobs = False  # whether a gang is one Job; if not, it is pods that the suite creates
 
     @property
     def existing_queue(self) -> str | None:
-        """A queue that was there before. Other tenants may fill it, so waiting in it is no failure."""
+        """The user-provided queue, if any. Other tenants may fill it, so a gang that waits in it is no failure."""
         return None
 
     def prepare(self) -> None:
-        """Sees that the product runs, before any accelerator is leased."""
+        """Create what every gang needs, and check that the product runs. No accelerator is leased yet."""
 
     def workers_with_accelerator(self, pool: NodeDevices, leased: int) -> int:
-        """How many workers of a gang get an accelerator."""
+        """Return how many workers of a gang get an accelerator."""
         return min(SIZE, leased)
 
     def set_quota(self, resource: str, devices: int) -> None:
+        """Make this much of a resource available to the scenario's gangs. Implement it if `has_quota` is true."""
         raise NotImplementedError
 
     @abstractmethod
     def create_pod_group(self, name: str, size: int | None) -> Json:
-        """Declares a gang, and returns what to merge into its pods or Job. With no size, they are not a gang."""
+        """Declare a gang, and return the patch for its pods or Job. With no size, the pods are not a gang."""
 
     def adapt(self, pods: list[Json]) -> list[Json]:
-        """For a scheduler that must be told what each worker of a gang asks for."""
+        """Return the gang's pods or Jobs as they should be created. Override this to inspect or change them."""
         return pods
 
     @abstractmethod
     def why_waiting(self, name: str, pods: list[Json]) -> str | None:
-        """Its own words, once it has looked at the whole gang and found no room."""
+        """Return the scheduler's own message, once it has considered the whole gang and found too little capacity."""
 
     def _canary(self, pod_patch: Json, name: str = "canary") -> Json:
+        """Create a pod that needs no accelerator, to see how the scheduler treats it."""
         probes = Probes(self.workspace)
         return probes.start(name, [probes.container("probe", "inspect", {})], extra=pod_patch)
 
-    def _require_placement(self, pod_patch: Json, scheduler: str) -> None:
-        """Runs one pod that needs no accelerator. What keeps it back would keep any gang back too."""
-        workspace, pod = self.workspace, self._canary(pod_patch)
+    def _require_canary_scheduled(self, pod_patch: Json, scheduler: str) -> None:
+        """Require that a pod with no accelerator is scheduled. Whatever blocks it would block any gang too."""
+        workspace = self.workspace
+        pod = self._canary(pod_patch)
 
         def noticed() -> None:
             if not condition(workspace.read(pod)["status"], "PodScheduled") and not events_of(workspace, name_of(pod)):
-                raise NotYet(f"nothing looked at it. If it has another name, set products.{self.KEY}.schedulerName")
+                raise NotYet(
+                    "the pod has no PodScheduled condition and no events. "
+                    f"If the scheduler has another name, set products.{self.KEY}.schedulerName in the config"
+                )
 
-        def placed() -> None:
-            if not (now := workspace.read(pod))["spec"].get("nodeName"):
-                raise NotYet(unschedulable_message(now) or "it is pending")
+        def scheduled() -> None:
+            current = workspace.read(pod)
+            if not is_scheduled(current):
+                raise NotYet(unschedulable_message(current) or "the pod is Pending")
 
-        self.await_controller(f"a scheduler named {scheduler} to take a pod", noticed)
+        self.await_controller(f"a scheduler named {scheduler} to process pod {name_of(pod)}", noticed)
         try:
-            workspace.wait(f"{self.name} to place a pod that needs no accelerator", placed, workspace.timeouts.gang)
+            what = f"{self.name} to schedule pod {name_of(pod)}, which needs no accelerator"
+            workspace.wait(what, scheduled, workspace.timeouts.gang)
         except Timeout as error:
-            raise Inconclusive(f"{error}. Check the queue that it uses") from error
-        workspace.observe(f"{scheduler} placed a pod")
+            raise Inconclusive(f"{error}. Check that the pod's queue is open and has quota") from error
+        workspace.observe(f"the scheduler {scheduler} is running: it scheduled a test pod")
         workspace.cluster.delete(workspace.path(pod))

@@ -12,11 +12,15 @@ from aiconform.providers.gang.base import GangScheduler
 
 
 class Configured(GangScheduler):
-    KEY, NAME = "described", "the gang scheduler"
+    """A gang scheduler that is driven by the templates in the config's `gang` section."""
+
+    KEY = "described"
+    NAME = "the gang scheduler"
 
     def __init__(self, workspace: Workspace, settings: Gang) -> None:
         super().__init__(workspace)
-        self.settings, self.has_quota = settings, bool(settings.queue)
+        self.settings = settings
+        self.has_quota = bool(settings.queue)
         self._queue: Json | None = None
         self._groups: dict[str, Json] = {}
 
@@ -29,14 +33,15 @@ class Configured(GangScheduler):
         return values
 
     def require_api(self) -> None:
-        _ = self.values  # naming the queue looks up its kind
+        _ = self.values  # to name the queue, it looks up the queue's kind in the API
 
     def set_quota(self, resource: str, devices: int) -> None:
         values = self.values | {"resource": resource, "devices": devices}
         queue = overlay(fill(self.settings.queue, values), {"metadata": {"name": "queue"}})
-        self._queue = (
-            self.workspace.patch_spec(self._queue, queue["spec"]) if self._queue else self.workspace.create(queue)
-        )
+        if self._queue:
+            self._queue = self.workspace.patch_spec(self._queue, queue["spec"])
+        else:
+            self._queue = self.workspace.create(queue)
 
     def create_pod_group(self, name: str, size: int | None) -> Json:
         values = self.values | {"gang": f"{self.workspace.prefix}-{name}", "size": size}
@@ -48,13 +53,22 @@ class Configured(GangScheduler):
         return dict(fill(overlay(self.settings.pod, self.settings.member if size else {}), values))
 
     def why_waiting(self, name: str, pods: list[Json]) -> str | None:
-        objects = [*pods, *([self.workspace.read(self._groups[name])] if name in self._groups else [])]
-        statuses = (text for obj in objects for text in _texts(obj.get("status")))
-        events = (event for obj in objects for event in events_of(self.workspace, name_of(obj)))  # asked for if need be
+        """Return the first status text or event, of the pods or their group, that matches `gang.noRoom`."""
+        objects = list(pods)
+        if name in self._groups:
+            objects.append(self.workspace.read(self._groups[name]))
+        statuses = (text for obj in objects for text in _strings_in(obj.get("status")))
+        # A generator, so that events are fetched only if no status matches.
+        events = (event for obj in objects for event in events_of(self.workspace, name_of(obj)))
         return next(filter(self.settings.no_room.search, chain(statuses, events)), None)
 
 
-def _texts(node: object) -> list[str]:
-    if isinstance(node, dict | list):
-        return [text for child in (node.values() if isinstance(node, dict) else node) for text in _texts(child)]
-    return [node] if isinstance(node, str) else []
+def _strings_in(value: object) -> list[str]:
+    """Return every string value in a JSON document, at any depth."""
+    if isinstance(value, str):
+        return [value]
+    if isinstance(value, dict):
+        return _strings_in(list(value.values()))
+    if isinstance(value, list):
+        return [text for child in value for text in _strings_in(child)]
+    return []

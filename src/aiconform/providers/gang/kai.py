@@ -5,21 +5,16 @@ from aiconform.framework.workspace import Workspace
 from aiconform.inventory.nodes import live_pods, requested
 from aiconform.inventory.pools import NodeDevices
 from aiconform.kube.objects import Json, name_of
-from aiconform.kube.permissions import (
-    MANAGE,
-    cluster_wide,
-    in_namespace,
-)
-from aiconform.providers.gang.base import (
-    GangScheduler,
-    QueueAndSchedulerNameSettings,
-)
+from aiconform.kube.permissions import MANAGE, cluster_wide, in_namespace
+from aiconform.providers.gang.base import GangScheduler, QueueAndSchedulerNameSettings
 from aiconform.suite import manifest
 
 GROUP = "scheduling.run.ai"
 
 
 class Kai(GangScheduler):
+    """KAI: an annotation puts a pod in a PodGroup, whose status reports why it is pending."""
+
     KEY = "kai"
     NAME = "KAI"
     API = (GROUP, "PodGroup", ("v2alpha2",))
@@ -41,21 +36,29 @@ class Kai(GangScheduler):
         return self.settings.queue
 
     def prepare(self) -> None:
+        """Create a Queue unless the config names one, and check that KAI schedules a pod from it."""
         with self.no_controller_if_webhook_down():
-            if not (queue := self.existing_queue):
+            queue = self.existing_queue
+            if not queue:
                 for name in ("parent", "queue"):  # older releases schedule only from a queue that has a parent
                     queue = name_of(self.workspace.create(manifest("kai/queue", name=name, parent=queue)))
             elif not self.workspace.cluster.find(f"/apis/scheduling.run.ai/v2/queues/{queue}"):
-                raise Inconclusive(f"there is no Queue {queue}; check products.kai.queue in the config")
+                raise Inconclusive(f"there is no KAI Queue {queue}; check products.kai.queue in the config")
             self._queue = queue
-            self._require_placement(self.create_pod_group("canary", None), self._scheduler)
+            self._require_canary_scheduled(self.create_pod_group("canary", None), self._scheduler)
 
     def workers_with_accelerator(self, pool: NodeDevices, leased: int) -> int:
-        """KAI makes room for a gang by moving or evicting the work that it has placed."""
+        """Return the usual number, or raise Inconclusive if the test could disturb other workloads.
+
+        KAI frees capacity for a gang by moving or evicting pods that it scheduled earlier.
+        """
         for pod in live_pods(self.workspace.cluster, pool.node):
-            holds = pod["spec"].get("resourceClaims") or requested(pod, pool.request)
-            if holds and pod["spec"].get("schedulerName") == self._scheduler:
-                raise Inconclusive(f"KAI could evict pod {name_of(pod)} for the suite's gang; run when a node is idle")
+            has_accelerator = pod["spec"].get("resourceClaims") or requested(pod, pool.request)
+            if has_accelerator and pod["spec"].get("schedulerName") == self._scheduler:
+                raise Inconclusive(
+                    f"the test was not run, because KAI could evict pod {name_of(pod)} from node {pool.node} to free "
+                    "accelerators for the suite's gang. Run again when an accelerator node is idle"
+                )
         return super().workers_with_accelerator(pool, leased)
 
     def create_pod_group(self, name: str, size: int | None) -> Json:
@@ -72,7 +75,9 @@ class Kai(GangScheduler):
 
     def why_waiting(self, name: str, pods: list[Json]) -> str | None:
         conditions = self.workspace.read(self._groups[name]).get("status", {}).get("schedulingConditions", [])
-        said = (
-            text for c in conditions for text in (c.get("message", ""), *(r["message"] for r in c.get("reasons", [])))
-        )
-        return next((text for text in said if "required for gang scheduling" in text), None)
+        for entry in conditions:
+            details = [reason["message"] for reason in entry.get("reasons", [])]
+            for message in (entry.get("message", ""), *details):
+                if "required for gang scheduling" in message:
+                    return str(message)
+        return None

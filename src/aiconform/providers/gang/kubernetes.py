@@ -4,12 +4,9 @@ from aiconform.errors import NoController
 from aiconform.framework.workspace import Workspace
 from aiconform.kube import discovery
 from aiconform.kube.client import Cluster
-from aiconform.kube.conditions import unschedulable_message
+from aiconform.kube.conditions import is_scheduled, unschedulable_message
 from aiconform.kube.objects import Json, condition, describe_condition, name_of
-from aiconform.kube.permissions import (
-    MANAGE,
-    in_namespace,
-)
+from aiconform.kube.permissions import MANAGE, in_namespace
 from aiconform.kube.wait import NotYet
 from aiconform.providers.gang.base import SIZE, GangScheduler
 from aiconform.suite import manifest
@@ -18,6 +15,8 @@ GROUP = "scheduling.k8s.io"
 
 
 class Kubernetes(GangScheduler):
+    """The gang scheduling that is built into kube-scheduler, behind feature gates."""
+
     KEY = "kubernetes"
     NAME = "Kubernetes' gang scheduling"
     PERMISSIONS = in_namespace(GROUP, "podgroups workloads", MANAGE)
@@ -31,18 +30,27 @@ class Kubernetes(GangScheduler):
         return any(discovery.served(cluster, GROUP, kind) for kind in ("PodGroup", "Workload"))
 
     def prepare(self) -> None:
-        """The API can be served while the scheduler's gate is off. Then half a gang is placed at once."""
-        workspace, pod = self.workspace, self._canary(self.create_pod_group("canary", SIZE))
+        """Check that kube-scheduler keeps an incomplete gang pending, while it schedules a later, ordinary pod.
+
+        The API can be served while the scheduler's own feature gates are off.
+        """
+        workspace = self.workspace
+        pod = self._canary(self.create_pod_group("canary", SIZE))
         control = self._canary({}, "control")
 
-        def passed_over() -> None:
-            is_control_placed = workspace.read(control)["spec"].get("nodeName")
-            if workspace.read(pod)["spec"].get("nodeName"):
-                raise NoController(self.name, "half a gang was placed. Turn on the scheduler's gang feature gates")
-            if not is_control_placed:
-                raise NotYet("it is pending")
+        def only_control_scheduled() -> None:
+            is_control_scheduled = is_scheduled(workspace.read(control))
+            if is_scheduled(workspace.read(pod)):
+                raise NoController(
+                    self.name,
+                    "one pod of a gang of two was scheduled before the other existed. "
+                    "Turn on kube-scheduler's gang scheduling feature gates",
+                )
+            if not is_control_scheduled:
+                raise NotYet("the pod is Pending")
 
-        workspace.wait("a later pod to be placed before half a gang", passed_over, workspace.timeouts.gang)
+        what = f"control pod {name_of(control)}, which is in no gang, to be scheduled"
+        workspace.wait(what, only_control_scheduled, workspace.timeouts.gang)
         for created in (pod, control):
             workspace.cluster.delete(workspace.path(created))
 
@@ -57,9 +65,11 @@ class Kubernetes(GangScheduler):
         return {"spec": {"workloadRef": {"name": name_of(workload), "podGroup": "workers"}}}
 
     def why_waiting(self, name: str, pods: list[Json]) -> str | None:
-        if name not in self._groups:  # a Workload has no status: one worker waits for its peer, which has no room
-            is_waiting = any(pod["status"].get("nominatedNodeName") for pod in pods)
-            return next(filter(None, map(unschedulable_message, pods)), None) if is_waiting else None
+        if name not in self._groups:
+            # A Workload has no status. Instead, one worker is nominated for a node and the other is Unschedulable.
+            if not any(pod["status"].get("nominatedNodeName") for pod in pods):
+                return None
+            return next(filter(None, map(unschedulable_message, pods)), None)
         status = self.workspace.read(self._groups[name]).get("status", {})
         entry = condition(status, "PodGroupScheduled") or condition(status, "PodGroupInitiallyScheduled") or {}
         return describe_condition(entry) if entry.get("reason") == "Unschedulable" else None

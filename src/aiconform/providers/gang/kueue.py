@@ -1,4 +1,4 @@
-"""Kueue. It admits a whole Job against a quota, and leaves placing the pods to the cluster's scheduler."""
+"""The Kueue job queueing system."""
 
 import contextlib
 import re
@@ -11,19 +11,10 @@ from aiconform.inventory.offers import Form
 from aiconform.inventory.pools import AllocationMode, NodeDevices
 from aiconform.kube import limits
 from aiconform.kube.objects import Json, amount, condition, describe_condition, is_true, name_of
-from aiconform.kube.permissions import (
-    MANAGE,
-    MANAGE_AND_PATCH,
-    cluster_wide,
-    in_namespace,
-)
+from aiconform.kube.permissions import MANAGE, MANAGE_AND_PATCH, cluster_wide, in_namespace
 from aiconform.kube.wait import NotYet, Timeout
 from aiconform.probes.pods import Probes
-from aiconform.providers.gang.base import (
-    SIZE,
-    GangScheduler,
-    QueueSettings,
-)
+from aiconform.providers.gang.base import SIZE, GangScheduler, QueueSettings
 from aiconform.suite import manifest
 
 GROUP = "kueue.x-k8s.io"
@@ -39,6 +30,8 @@ STATUS_DELAY_SECONDS = 3
 
 
 class Kueue(GangScheduler):
+    """Kueue: it admits a whole Job against a quota, and the cluster's scheduler then schedules the pods."""
+
     KEY = "kueue"
     NAME = "Kueue"
     API = (GROUP, "ClusterQueue", ("v1beta2", "v1beta1"))
@@ -51,19 +44,20 @@ class Kueue(GangScheduler):
     )
     CLUSTER_KINDS = ((GROUP, "ClusterQueue"), (GROUP, "ResourceFlavor"))
     NAMESPACE_LABELS = MANAGED
-    # Jobs are the one integration that every release has on by default.
-    has_quota = takes_jobs = True
+    has_quota = True
+    takes_jobs = True  # Jobs are the one integration that every release has on by default
 
     def __init__(self, workspace: Workspace) -> None:
         super().__init__(workspace)
         workspace.run_namespace.isolate_with_labels(self.NAMESPACE_LABELS)
-        self._filler: Json | None = None
+        self._filler: Json | None = None  # a Workload that takes up the spare quota of an existing queue
 
     @property
     def existing_queue(self) -> str | None:
         return self.Settings.read(self.workspace.config, self.KEY).queue
 
     def _cluster_queue(self, quotas: dict[str, str]) -> Json:
+        """Return the manifest of the suite's own ClusterQueue, with these quotas."""
         return manifest(
             "kueue/cluster-queue",
             version=self.api_version,
@@ -74,97 +68,122 @@ class Kueue(GangScheduler):
         )
 
     def prepare(self) -> None:
-        workspace, version = self.workspace, self.api_version
+        """Create a LocalQueue, and a ClusterQueue unless the config names one. Wait until they are active."""
+        workspace = self.workspace
+        version = self.api_version
         with self.no_controller_if_webhook_down():
-            if not (name := self.existing_queue):
+            name = self.existing_queue
+            if not name:
                 self._flavor = name_of(workspace.create(manifest("kueue/flavor", version=version)))
-                # No room at first: a quota that only ever rises cannot be read too late.
+                # Start at zero and only raise it, so that Kueue cannot admit a gang by an outdated, higher quota.
                 name = name_of(workspace.create(self._cluster_queue({"pods": "0"})))
-            if not (queue := workspace.cluster.find(f"/apis/{version}/clusterqueues/{name}")):
+            queue = workspace.cluster.find(f"/apis/{version}/clusterqueues/{name}")
+            if not queue:
                 raise Inconclusive(f"there is no ClusterQueue {name}; check products.kueue.queue in the config")
             if queue["spec"].get("cohort") or queue["spec"].get("cohortName"):
                 raise Inconclusive(
-                    f"ClusterQueue {name} is in a cohort, where filling it could evict work; name another"
+                    f"ClusterQueue {name} is in a cohort, so using up its quota for the test could preempt other "
+                    "workloads. Set products.kueue.queue to a ClusterQueue that is in no cohort"
                 )
             self._queue = queue
-            self._local = workspace.create(manifest("kueue/local-queue", version=version, queue=name))
+            self._local_queue = workspace.create(manifest("kueue/local-queue", version=version, queue=name))
 
         def active() -> None:
-            if not (entry := condition(workspace.read(self._local).get("status", {}), "Active")):
-                raise NotYet("it has no status")
+            entry = condition(workspace.read(self._local_queue).get("status", {}), "Active")
+            if not entry:
+                raise NotYet("the LocalQueue has no Active condition")
             if entry["status"] != "True":
+                state = describe_condition(entry)
                 raise NotYet(
-                    describe_condition(entry),
-                    Inconclusive(f"ClusterQueue {name} takes no work: {describe_condition(entry)}"),
+                    state, Inconclusive(f"ClusterQueue {name} admits no workloads; its LocalQueue reports {state}")
                 )
 
-        self.await_controller("a new LocalQueue to become active", active)
-        workspace.observe(f"Kueue ({version}) made a queue into ClusterQueue {name} active")
+        self.await_controller("Kueue to mark a new LocalQueue Active", active)
+        workspace.observe(f"Kueue ({version}) is running: it activated a LocalQueue for ClusterQueue {name}")
 
     def workers_with_accelerator(self, pool: NodeDevices, leased: int) -> int:
-        """A Job's pods are all alike, and Kueue counts claims only where its own config maps their class."""
-        if Form.HAMI in pool.forms:  # its pods also ask for memory, for which the queue has no quota
+        """Return all of the workers or none, since a Job's pods are all alike.
+
+        With DRA it is none: Kueue counts claims only if its own config maps their DeviceClass.
+        """
+        if Form.HAMI in pool.forms:  # HAMi's pods also request device memory, for which the queue has no quota
             return 0
         return SIZE if leased >= SIZE and pool.mode is AllocationMode.PLUGIN else 0
 
     def set_quota(self, resource: str, devices: int) -> None:
+        """Patch the suite's own ClusterQueue. In an existing one, reserve the spare quota, or release it again."""
         if not self.existing_queue:
-            self.workspace.patch_spec(
-                self._queue, self._cluster_queue(UNLIMITED_QUOTA | {resource: str(devices)})["spec"]
-            )
+            wanted = self._cluster_queue(UNLIMITED_QUOTA | {resource: str(devices)})
+            self.workspace.patch_spec(self._queue, wanted["spec"])
         elif self._filler:
             self.workspace.cluster.delete(self.workspace.path(self._filler))
         else:
-            self._fill(resource, devices)
+            self._reserve_spare_quota(resource, devices)
 
-    def _fill(self, resource: str, devices: int) -> None:
-        """The queue is not ours to change, so a Workload that has no pods takes up the rest of its quota."""
+    def _reserve_spare_quota(self, resource: str, devices: int) -> None:
+        """Reserve all but `devices` of the unused quota with a Workload that has no pods. The queue is unchanged."""
         workspace = self.workspace
         pod = limits.fit_to_namespace(
             workspace.cluster, workspace.namespace, Probes(workspace).plain_pod("filler", ["true"])
         )
         unit = Decimal(1)
         container = pod["spec"]["containers"][0]
-        if resource == "pods":  # few queues count those
-            resource, unit = "cpu", amount(container["resources"]["requests"]["cpu"])
-        if (unused := self._settled_unused(resource)) < SIZE * unit:
-            raise Inconclusive(f"ClusterQueue {self.existing_queue} has only {unused} of {resource} unused")
+        if resource == "pods":  # few queues have a quota for pods, so count their CPU
+            resource = "cpu"
+            unit = amount(container["resources"]["requests"]["cpu"])
+        unused = self._settled_unused(resource)
+        if unused < SIZE * unit:
+            raise Inconclusive(
+                f"ClusterQueue {self.existing_queue} has only {unused} of its {resource} quota unused, and the test's "
+                f"gang needs {SIZE * unit}. Run again later, or set products.kueue.queue to another ClusterQueue"
+            )
         container["resources"] = {"requests": {resource: str(unused - devices * unit)}}
-        filler = manifest("kueue/workload", version=self.api_version, queue=name_of(self._local), pod=pod["spec"])
-        self._filler = created = workspace.create(filler)
+        wanted = manifest("kueue/workload", version=self.api_version, queue=name_of(self._local_queue), pod=pod["spec"])
+        filler = workspace.create(wanted)
+        self._filler = filler
 
         def reserved() -> None:
-            if not is_true(status := workspace.read(created).get("status", {}), "QuotaReserved"):
-                raise NotYet(", ".join(map(describe_condition, status.get("conditions", []))) or "it has no status")
+            status = workspace.read(filler).get("status", {})
+            if not is_true(status, "QuotaReserved"):
+                conditions = ", ".join(map(describe_condition, status.get("conditions", [])))
+                raise NotYet(conditions or "the Workload has no conditions")
 
-        workspace.wait("the rest of the quota to be reserved", reserved, workspace.timeouts.gang)
+        what = f"Kueue to reserve the ClusterQueue's spare quota for the suite's Workload {name_of(filler)}"
+        workspace.wait(what, reserved, workspace.timeouts.gang)
 
     def _settled_unused(self, resource: str) -> Decimal:
         """Return the unused quota once it stops changing. The status still counts the last scenario for a moment."""
         workspace = self.workspace
-        unused, since = _unused(workspace.read(self._queue), resource), time.monotonic()
+        unused = _unused(workspace.read(self._queue), resource)
+        since = time.monotonic()
 
         def settled() -> None:
             nonlocal unused, since
-            if (latest := _unused(workspace.read(self._queue), resource)) != unused:
-                unused, since = latest, time.monotonic()
+            latest = _unused(workspace.read(self._queue), resource)
+            if latest != unused:
+                unused = latest
+                since = time.monotonic()
             if time.monotonic() < since + STATUS_DELAY_SECONDS:
                 raise NotYet(f"{unused} of {resource} is unused")
 
         with contextlib.suppress(Timeout):  # a busy queue never settles, and its latest figure is the best there is
-            workspace.wait("the ClusterQueue's usage to settle", settled, workspace.timeouts.controller)
+            workspace.wait("the ClusterQueue's quota usage to stop changing", settled, workspace.timeouts.controller)
         return unused
 
     def create_pod_group(self, name: str, size: int | None) -> Json:
-        return {"metadata": {"labels": {QUEUE_LABEL: name_of(self._local)}}}
+        return {"metadata": {"labels": {QUEUE_LABEL: name_of(self._local_queue)}}}
 
     def adapt(self, pods: list[Json]) -> list[Json]:
-        """A Job that Kueue's webhook lets pass would start before it is admitted, which is no fault of the gang."""
+        """Return the Jobs unchanged, after a dry run shows that Kueue's webhook suspends them.
+
+        A Job that is not suspended would start before it is admitted, which says nothing about gang scheduling.
+        """
         with self.no_controller_if_webhook_down():
             if not self.workspace.dry_run(pods[0])["spec"].get("suspend"):
                 raise Inconclusive(
-                    "Kueue's webhook does not suspend a queued Job. Install its webhooks, turn on its batch/job "
-                    f"integration, and let its managedJobsNamespaceSelector match {self.workspace.namespace}"
+                    "Kueue's webhook does not suspend a queued Job, so Kueue cannot hold a gang back. Install its "
+                    "webhooks, turn on its batch/job integration, and let its managedJobsNamespaceSelector match "
+                    f"namespace {self.workspace.namespace}"
                 )
         return pods
 
@@ -174,19 +193,25 @@ class Kueue(GangScheduler):
             owners = [owner["name"] for owner in workload["metadata"].get("ownerReferences", [])]
             entry = condition(workload.get("status", {}), "QuotaReserved")
             if f"{workspace.prefix}-{name}" in owners and entry and entry["status"] == "False":
-                if NO_QUOTA.search(said := describe_condition(entry)):
-                    return said
-                if JOB_DOES_NOT_MATCH.search(said):
-                    raise Inconclusive(f"the queue does not suit the suite's Job: {said}. Set products.kueue.queue")
+                message = describe_condition(entry)
+                if NO_QUOTA.search(message):
+                    return message
+                if JOB_DOES_NOT_MATCH.search(message):
+                    raise Inconclusive(
+                        f"Kueue cannot admit the suite's Job to this ClusterQueue, for a reason other than quota: "
+                        f"{message}. Set products.kueue.queue to a ClusterQueue that can run it"
+                    )
         return None
 
 
 def _unused(queue: Json, resource: str) -> Decimal:
+    """Return a ClusterQueue's nominal quota of a resource, less what is reserved."""
     flavors = [flavor for group in queue["spec"].get("resourceGroups", []) for flavor in group["flavors"]]
-    quotas = [entry["nominalQuota"] for f in flavors for entry in f["resources"] if entry["name"] == resource]
+    quotas = [entry["nominalQuota"] for flavor in flavors for entry in flavor["resources"] if entry["name"] == resource]
     if len(quotas) != 1:
         raise Inconclusive(
-            f"ClusterQueue {name_of(queue)} has {len(quotas)} flavors of {resource}; name one that has 1"
+            f"ClusterQueue {name_of(queue)} has quota for {resource} in {len(quotas)} ResourceFlavors, and the test "
+            "needs exactly 1. Set products.kueue.queue to another ClusterQueue"
         )
     reserved = queue.get("status", {}).get("flavorsReservation", [])
     used = [entry["total"] for flavor in reserved for entry in flavor["resources"] if entry["name"] == resource]

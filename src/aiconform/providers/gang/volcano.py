@@ -1,4 +1,4 @@
-"""Volcano."""
+"""The Volcano scheduler."""
 
 import re
 
@@ -6,17 +6,9 @@ from aiconform.documents import overlay
 from aiconform.errors import Inconclusive
 from aiconform.framework.workspace import Workspace
 from aiconform.kube.objects import Json, condition, name_of
-from aiconform.kube.permissions import (
-    MANAGE,
-    cluster_wide,
-    in_namespace,
-)
+from aiconform.kube.permissions import MANAGE, cluster_wide, in_namespace
 from aiconform.kube.wait import NotYet
-from aiconform.providers.gang.base import (
-    SIZE,
-    GangScheduler,
-    QueueAndSchedulerNameSettings,
-)
+from aiconform.providers.gang.base import SIZE, GangScheduler, QueueAndSchedulerNameSettings
 from aiconform.suite import manifest
 
 GROUP = "scheduling.volcano.sh"
@@ -27,6 +19,8 @@ WHOLE_GANG_UNSCHEDULABLE = re.compile(
 
 
 class Volcano(GangScheduler):
+    """Volcano: an annotation puts a pod in a PodGroup, whose status reports why it is pending."""
+
     KEY = "volcano"
     NAME = "Volcano"
     API = (GROUP, "PodGroup", ("v1beta1",))
@@ -48,18 +42,26 @@ class Volcano(GangScheduler):
         return self.settings.queue
 
     def prepare(self) -> None:
+        """Create a Queue unless the config names one, and check that Volcano schedules a pod from it."""
+
         def is_open() -> None:
-            if not (queue := self.workspace.cluster.find(f"/apis/{self.api_version}/queues/{self._queue}")):
-                raise Inconclusive(f"there is no Queue {self._queue}; check products.volcano.queue in the config")
-            if not (state := queue.get("status", {}).get("state")):
-                raise NotYet("it has no state")
+            queue = self.workspace.cluster.find(f"/apis/{self.api_version}/queues/{self._queue}")
+            if not queue:
+                raise Inconclusive(
+                    f"there is no Volcano Queue {self._queue}; check products.volcano.queue in the config"
+                )
+            state = queue.get("status", {}).get("state")
+            if not state:
+                raise NotYet("the Queue has no status.state")
             if state != "Open":
-                raise Inconclusive(f"Queue {self._queue} is {state}; name an open one in products.volcano.queue")
+                raise Inconclusive(
+                    f"Volcano Queue {self._queue} is {state}; set products.volcano.queue to one that is Open"
+                )
 
         with self.no_controller_if_webhook_down():
             self._queue = self.existing_queue or name_of(self.workspace.create(manifest("volcano/queue")))
-            self.await_controller(f"Queue {self._queue} to open", is_open)
-            self._require_placement(self.create_pod_group("canary", None), self._scheduler)
+            self.await_controller(f"Volcano Queue {self._queue} to be Open", is_open)
+            self._require_canary_scheduled(self.create_pod_group("canary", None), self._scheduler)
 
     def create_pod_group(self, name: str, size: int | None) -> Json:
         group = manifest("volcano/pod-group", name=name, size=size or 1, queue=self._queue)
@@ -69,5 +71,6 @@ class Volcano(GangScheduler):
 
     def why_waiting(self, name: str, pods: list[Json]) -> str | None:
         entry = condition(self.workspace.read(self._groups[name]).get("status", {}), "Unschedulable") or {}
-        # It gives the same reason while the gang is incomplete.
-        return said if WHOLE_GANG_UNSCHEDULABLE.search(said := entry.get("message", "")) else None
+        # Volcano sets this condition on an incomplete gang too, so the message has to count every worker.
+        message = entry.get("message", "")
+        return message if WHOLE_GANG_UNSCHEDULABLE.search(message) else None

@@ -5,9 +5,7 @@ from datetime import UTC, datetime, timedelta
 
 from aiconform.kube.client import ApiError, Cluster
 from aiconform.kube.objects import Json
-from aiconform.kube.permissions import (
-    cluster_wide,
-)
+from aiconform.kube.permissions import cluster_wide
 from aiconform.providers.node_autoscalers.base import Autoscaler
 
 FRESH = timedelta(minutes=15)

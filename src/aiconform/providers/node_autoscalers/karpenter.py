@@ -5,10 +5,7 @@ import re
 from aiconform.config import ClusterAutoscaling
 from aiconform.errors import Inconclusive, NoController
 from aiconform.kube.objects import Json, condition, describe_condition, name_of
-from aiconform.kube.permissions import (
-    LIST,
-    cluster_wide,
-)
+from aiconform.kube.permissions import LIST, cluster_wide
 from aiconform.providers.node_autoscalers.base import Autoscaler
 
 POOL_LABEL = "karpenter.sh/nodepool"

@@ -4,10 +4,7 @@ import shlex
 
 from aiconform.framework.labels import ROLE
 from aiconform.kube.objects import Json
-from aiconform.kube.permissions import (
-    MANAGE,
-    in_namespace,
-)
+from aiconform.kube.permissions import MANAGE, in_namespace
 from aiconform.providers.operators.base import Operator, template
 from aiconform.suite import manifest
 

@@ -7,10 +7,7 @@ from aiconform.config.base import Text
 from aiconform.config.images import Image, resolve
 from aiconform.documents import overlay
 from aiconform.kube.objects import Json
-from aiconform.kube.permissions import (
-    MANAGE,
-    in_namespace,
-)
+from aiconform.kube.permissions import MANAGE, in_namespace
 from aiconform.probes.scheduling import USER
 from aiconform.providers.operators.base import Operator, OperatorSettings, template
 from aiconform.suite import MANIFESTS, manifest

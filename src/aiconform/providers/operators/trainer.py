@@ -1,10 +1,7 @@
 """Kubeflow Trainer v2."""
 
 from aiconform.kube.objects import Json, name_of
-from aiconform.kube.permissions import (
-    MANAGE,
-    in_namespace,
-)
+from aiconform.kube.permissions import MANAGE, in_namespace
 from aiconform.kube.wait import NotYet
 from aiconform.providers.operators.base import Operator, template
 from aiconform.suite import manifest

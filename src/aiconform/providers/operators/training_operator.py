@@ -1,10 +1,7 @@
 """The Kubeflow Training Operator, v1."""
 
 from aiconform.kube.objects import Json
-from aiconform.kube.permissions import (
-    MANAGE,
-    in_namespace,
-)
+from aiconform.kube.permissions import MANAGE, in_namespace
 from aiconform.providers.operators.base import Operator, template
 from aiconform.suite import manifest
 

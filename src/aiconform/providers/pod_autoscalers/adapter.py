@@ -9,12 +9,7 @@ from aiconform.framework.workspace import Workspace
 from aiconform.kube import discovery
 from aiconform.kube.client import ApiError, Cluster
 from aiconform.kube.objects import Json, name_of
-from aiconform.kube.permissions import (
-    LIST,
-    Permission,
-    cluster_wide,
-    in_namespace,
-)
+from aiconform.kube.permissions import LIST, Permission, cluster_wide, in_namespace
 from aiconform.kube.wait import NotYet
 from aiconform.probes.model_server import QUEUE_DEPTH
 from aiconform.providers.pod_autoscalers.base import Scaler

@@ -4,11 +4,7 @@ from aiconform.errors import Inconclusive
 from aiconform.framework.labels import ROLE, role_of
 from aiconform.kube.client import ApiError
 from aiconform.kube.objects import Json, condition, describe_condition, host_port, name_of
-from aiconform.kube.permissions import (
-    LIST,
-    MANAGE,
-    in_namespace,
-)
+from aiconform.kube.permissions import LIST, MANAGE, in_namespace
 from aiconform.kube.wait import NotYet
 from aiconform.probes.model_server import PORT
 from aiconform.providers.pod_autoscalers.base import Scaler
