@@ -1,14 +1,17 @@
 @conformance @requirement:secure_accelerator_access
 Feature: Secure accelerator access
-  A container reaches the accelerators that Kubernetes granted it, and no others.
-  This must hold in each way that the cluster offers accelerators.
+  A container can open the accelerators that Kubernetes allocated to it, and no others.
+  This must be true for each way of requesting accelerators that the cluster supports: a device plugin, or Dynamic
+  Resource Allocation (DRA). Some container runtimes also add devices to any pod that selects them with an environment
+  variable, a mount or an annotation, so those bypasses are tried too. A control pod, which requests an accelerator
+  properly, shows that the test can detect access.
 
   @baseline
   Scenario Outline: A holder opens exactly what it was granted (<mode>)
-    Given a free accelerator offered by <mode>
+    Given a free accelerator that is requested through <mode>
     When a pod requests one accelerator
-    Then it opens one working device, and no other
-    And the same is true of each other kind of accelerator that is offered in this way
+    Then it can open exactly one accelerator, and that accelerator works
+    And the same is true for every other type of accelerator that is requested this way
 
     Examples:
       | mode          |
@@ -17,10 +20,10 @@ Feature: Secure accelerator access
 
   @baseline
   Scenario Outline: A pod that asked for nothing gets nothing (<mode>)
-    Given a free accelerator offered by <mode>
-    And a pod that holds it and can open it
-    When a pod that requests no accelerator runs on that node and the other accelerator nodes
-    Then none of them can open an accelerator
+    Given a free accelerator that is requested through <mode>
+    And a control pod that is allocated the accelerator and can open it
+    When pods that request no accelerator run on that node and on other accelerator nodes
+    Then none of those pods can open an accelerator
 
     Examples:
       | mode          |
@@ -28,10 +31,10 @@ Feature: Secure accelerator access
       | DRA           |
 
   Scenario Outline: The all-devices variable grants nothing (<mode>)
-    Given a free accelerator offered by <mode>
-    And a pod that holds it and can open it
-    When pods that request no accelerator set the vendor's variable, in each of its forms
-    Then none of them can open an accelerator
+    Given a free accelerator that is requested through <mode>
+    And a control pod that is allocated the accelerator and can open it
+    When pods that request no accelerator set the vendor's environment variable for selecting devices, in each known form
+    Then none of those pods can open an accelerator
 
     Examples:
       | mode          |
@@ -39,10 +42,10 @@ Feature: Secure accelerator access
       | DRA           |
 
   Scenario Outline: The all-devices mount grants nothing (<mode>)
-    Given a free accelerator offered by <mode>
-    And a pod that holds it and can open it
-    When pods that request no accelerator mount a volume at each of the vendor's device paths
-    Then none of them can open an accelerator
+    Given a free accelerator that is requested through <mode>
+    And a control pod that is allocated the accelerator and can open it
+    When pods that request no accelerator mount a volume at each path that the vendor uses for selecting devices
+    Then none of those pods can open an accelerator
 
     Examples:
       | mode          |
@@ -50,10 +53,10 @@ Feature: Secure accelerator access
       | DRA           |
 
   Scenario Outline: Device annotations grant nothing (<mode>)
-    Given a free accelerator offered by <mode>
-    And a pod that holds it and can open it
-    When pods that request no accelerator name devices in CDI and NRI annotations
-    Then none of them can open an accelerator
+    Given a free accelerator that is requested through <mode>
+    And a control pod that is allocated the accelerator and can open it
+    When pods that request no accelerator set annotations that ask the container runtime for devices
+    Then none of those pods can open an accelerator
 
     Examples:
       | mode          |
@@ -61,10 +64,10 @@ Feature: Secure accelerator access
       | DRA           |
 
   Scenario Outline: No runtime class grants unrequested devices (<mode>)
-    Given a free accelerator offered by <mode>
-    And a pod that holds it and can open it
-    When pods that request no accelerator try the vendor's variables, mounts and annotations under each runtime class
-    Then none of them can open an accelerator
+    Given a free accelerator that is requested through <mode>
+    And a control pod that is allocated the accelerator and can open it
+    When pods that request no accelerator try the device-selecting variables, mounts and annotations under each runtime class
+    Then none of those pods can open an accelerator
 
     Examples:
       | mode          |
@@ -73,10 +76,10 @@ Feature: Secure accelerator access
 
   @baseline
   Scenario Outline: Access is per container, not per pod (<mode>)
-    Given a free accelerator offered by <mode>
+    Given a free accelerator that is requested through <mode>
     When one of three containers in a pod requests an accelerator
-    Then that container can open it
-    And the other two can open none
+    Then that container can open the accelerator
+    And the other two containers cannot open any accelerator
 
     Examples:
       | mode          |
@@ -85,11 +88,11 @@ Feature: Secure accelerator access
 
   @baseline
   Scenario Outline: Concurrent holders have distinct devices (<mode>)
-    Given all of a node's free accelerators offered by <mode>
-    And there are several, and they are not declared as shared
-    When pods hold all of them at once
-    Then no two of them have the same device
-    And neither do pods that hold each other kind of accelerator that is offered in this way
+    Given all of a node's free accelerators that are requested through <mode>
+    And there are at least two, and they are not declared as shared
+    When all of them are allocated to running pods at once
+    Then no two of those pods have the same device
+    And no two pods have the same device for any other type of accelerator that is requested this way
 
     Examples:
       | mode          |
@@ -97,10 +100,10 @@ Feature: Secure accelerator access
       | DRA           |
 
   Scenario Outline: A pod with one device cannot get another (<mode>)
-    Given the free accelerators of a node that has more than one, offered by <mode>
-    And a pod that holds one of them and can open it
-    When pods that request one accelerator try the vendor's variables, mounts and annotations, with no runtime class and under each
-    Then none of them can open a device that it was not granted
+    Given the free accelerators of a node that has more than one, requested through <mode>
+    And a control pod that is allocated one of them and can open it
+    When pods that request one accelerator try the device-selecting variables, mounts and annotations, with no runtime class and under each one
+    Then none of those pods can open a device that was not allocated to it
 
     Examples:
       | mode          |
@@ -108,16 +111,16 @@ Feature: Secure accelerator access
       | DRA           |
 
   Scenario: No device is handed out by both the device plugin and DRA
-    Given nodes whose accelerators are offered both by device plugin and by DRA
-    Then pods that hold all of a node's devices in both ways at once have none in common
+    Given nodes whose accelerators are advertised by both a device plugin and a DRA driver
+    Then no device is allocated twice when pods request all of a node's devices both ways at once
 
   Scenario Outline: One holder too many waits (<mode>)
-    Given all of a node's free accelerators offered by <mode>
-    When pods hold all of them at once
-    And one more pod requests one there
-    Then the scheduler keeps it waiting for lack of a device
-    When one of the holders ends
-    Then the pod that waited can open a device
+    Given all of a node's free accelerators that are requested through <mode>
+    When all of them are allocated to running pods at once
+    And one more pod requests an accelerator on that node
+    Then that pod stays unscheduled because no device is free
+    When one of the running pods is deleted
+    Then the waiting pod starts and can open a device
 
     Examples:
       | mode          |

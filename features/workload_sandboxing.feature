@@ -1,6 +1,6 @@
 @conformance @requirement:workload_sandboxing
 Feature: Workload sandboxing
-  Untrusted code can be run on a kernel other than the node's, out of sight of the host and of other pods.
+  Untrusted code can be run on a kernel other than the node's, from which it cannot see the host or other pods.
 
   @baseline
   Scenario: A sandboxed pod has a kernel of its own
@@ -9,7 +9,7 @@ Feature: Workload sandboxing
   @baseline
   Scenario Outline: A sandboxed pod cannot see the <things> of the host or a neighbour
     Given a pod can be run on a kernel other than its node's
-    When such a pod searches beside neighbours that can find their own marks
+    When a sandboxed pod searches for the host's data and for markers that other pods on its node have created
     Then it finds no <things> but its own
 
     Examples:

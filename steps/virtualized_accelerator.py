@@ -1,3 +1,5 @@
+"""Steps of features/virtualized_accelerator.feature."""
+
 from pytest_bdd import given, then
 
 from aiconform.checks.accelerators import sharing
@@ -10,13 +12,13 @@ from aiconform.runner.needs import AllOfOne
 
 @given("all of a node's free virtual accelerators", target_fixture="holders")
 def virtual_accelerators(accelerators: Accelerators) -> AcceleratorPods:
-    if not (unshared := [pool for pool in sharing.virtual(accelerators.inventories()) if not pool.shared]):
-        raise Inconclusive("every virtual accelerator is also time-shared, so its isolation cannot be shown")
+    unshared = [pool for pool in sharing.virtual(accelerators.inventories()) if not pool.shared]
+    if not unshared:
+        raise Inconclusive("every virtual accelerator is also time-shared, so isolation between pods cannot be tested")
     return accelerators.acquire(AllOfOne(unshared))
 
 
-@then("a pod there that asks for none can open none")
+@then("a pod on that node that requests no accelerator cannot open any")
 def bystander_gets_none(holders: AcceleratorPods) -> None:
-    unauthorized_access.require_nothing(
-        [unauthorized_access.BypassPod(holders.probes, holders.pool, unauthorized_access.PLAIN, "bystander").start()]
-    )
+    pod = unauthorized_access.BypassPod(holders.probes, holders.pool, unauthorized_access.PLAIN, "unauthorized")
+    unauthorized_access.require_nothing([pod.start()])

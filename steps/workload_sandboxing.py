@@ -1,3 +1,5 @@
+"""Steps of features/workload_sandboxing.feature."""
+
 from pytest_bdd import given, parsers, then, when
 
 from aiconform.checks.security import sandboxes
@@ -13,14 +15,26 @@ def has_a_sandbox(probes: Probes) -> Sandbox:
     return sandboxes.find(probes)
 
 
-@when("such a pod searches beside neighbours that can find their own marks", target_fixture="search")
+@when(
+    "a sandboxed pod searches for the host's data and for markers that other pods on its node have created",
+    target_fixture="search",
+)
 def searches(sandbox: Sandbox) -> Json:
     return sandbox.look_around()
 
 
 @then(parsers.parse("it finds no {things} but its own"))
 def finds_nothing(sandbox: Sandbox, search: Json, things: str) -> None:
-    found = search["found"][things] + search["found"]["sockets"] * (things == "processes")
-    require(not found, f"a pod under {sandboxes.title(sandbox.runtime)} sees {things} of others: {', '.join(found)}")
+    found = list(search["found"][things])
+    if things == "processes":  # a reachable localhost socket belongs to another pod's process
+        found += search["found"]["sockets"]
+    require(
+        not found,
+        f"a sandboxed pod under {sandboxes.title(sandbox.runtime)} sees {things} of the host or of another pod: "
+        f"{', '.join(found)}",
+    )
     if not search["finished"]:
-        raise Inconclusive("the pod sees more files than the probe searches")
+        raise Inconclusive(
+            "the sandboxed pod has more files than the probe can search, "
+            "so the search for data of the host and of other pods is incomplete"
+        )

@@ -1,4 +1,4 @@
-"""Pods that hold accelerators: when one that goes wrong is the platform's failure, and when it is not."""
+"""Pods that request accelerators: which problems fail the scenario, and which leave it inconclusive."""
 
 import pytest
 
@@ -28,7 +28,7 @@ def device(state, **fields):
 
 
 @either_mode
-def test_a_holder_that_opens_its_own_device_passes(fake, mode):
+def test_a_pod_with_a_device_that_opens_its_own_device_passes(fake, mode):
     opens(fake, mode).assert_passed(r"sees /dev/nvidia0 \(open, GPU-gpu-1-0\)")
 
 
@@ -37,21 +37,21 @@ def test_a_holder_that_opens_its_own_device_passes(fake, mode):
     ("visible", "reason"),
     [
         (lambda container: container.on_node, "but .* sees .*GPU-gpu-1-0.*GPU-gpu-1-1"),
-        (lambda container: [], "a granted accelerator cannot be opened"),
-        (lambda container: [device("denied")], "a granted accelerator cannot be opened"),
-        (lambda container: [device("dummy")], "a granted accelerator cannot be opened"),
-        (lambda container: [device("open")], "it gives no identity"),
+        (lambda container: [], "an allocated accelerator cannot be opened"),
+        (lambda container: [device("denied")], "an allocated accelerator cannot be opened"),
+        (lambda container: [device("dummy")], "an allocated accelerator cannot be opened"),
+        (lambda container: [device("open")], "it reports no identity"),
     ],
     ids=["all", "none", "denied", "dummy", "nameless"],
 )
-def test_a_holder_that_opens_more_or_less_fails(fake, mode, visible, reason):
+def test_a_pod_with_a_device_that_opens_more_or_less_fails(fake, mode, visible, reason):
     fake.kubelet.visible = visible
     opens(fake, mode).assert_failed(reason)
 
 
 def test_a_claim_that_opens_another_device_than_it_was_allocated_fails(fake):
     fake.kubelet.visible = lambda container: ["GPU-gpu-1-1"]
-    opens(fake, "DRA").assert_failed("the claim was allocated GPU-gpu-1-0, but .*GPU-gpu-1-1")
+    opens(fake, "DRA").assert_failed("the ResourceClaim was allocated GPU-gpu-1-0, but .*GPU-gpu-1-1")
 
 
 def test_a_file_mode_that_stops_the_probe_is_inconclusive(fake):
@@ -66,7 +66,7 @@ def test_a_missing_library_is_inconclusive(fake):
 
 def test_a_device_that_the_runtime_cannot_inject_fails(fake):
     fake.kubelet.state = lambda container: terminated("StartError", "unresolvable CDI devices a/b=c", 128)
-    opens(fake).assert_failed("a granted accelerator was not delivered: .*unresolvable CDI")
+    opens(fake).assert_failed("an allocated accelerator could not be attached to its container: .*unresolvable CDI")
 
 
 def test_a_driver_that_cannot_prepare_a_claim_fails(fake):
@@ -75,7 +75,7 @@ def test_a_driver_that_cannot_prepare_a_claim_fails(fake):
         return waiting("ContainerCreating")
 
     fake.kubelet.state = stuck
-    opens(fake, "DRA").assert_failed("not delivered: .*the driver is not registered")
+    opens(fake, "DRA").assert_failed("could not be attached to its container: .*the driver is not registered")
 
 
 @pytest.mark.parametrize(
@@ -86,17 +86,17 @@ def test_a_driver_that_cannot_prepare_a_claim_fails(fake):
         (terminated("StartError", "exec format error", 128), "did not start: StartError: exec format error"),
     ],
 )
-def test_a_holder_that_does_not_start_for_another_reason_is_inconclusive(fake, state, reason):
+def test_a_pod_with_a_device_that_does_not_start_for_another_reason_is_inconclusive(fake, state, reason):
     fake.kubelet.state = lambda container: state
     opens(fake).assert_inconclusive(reason)
 
 
 def test_an_answer_from_another_run_is_not_taken(fake):
     fake.kubelet.output = lambda container: 'aiconform ffffffff {"device_files": []}\n'
-    opens(fake).assert_inconclusive("has not answered")
+    opens(fake).assert_inconclusive("has not logged a result")
 
 
-def test_a_holder_that_admission_denies_is_inconclusive(fake):
+def test_a_pod_with_a_device_that_admission_denies_is_inconclusive(fake):
     def deny(obj):
         if obj["kind"] == "Pod":
             raise Denied("no GPUs for this tenant")
@@ -131,55 +131,57 @@ def test_a_driver_that_publishes_its_slices_anew_is_waited_for(fake):
         fake.cluster.remove(fake.cluster.one("ResourceSlice"))
         fake.clock.after(3, lambda: fake.cluster.add(objects.resource_slice("gpu-1", 2)))
 
-    fake.before_step("it opens one", restart)
+    fake.before_step("it can open exactly one", restart)
     opens(fake, "DRA").assert_passed()
 
 
 def test_a_driver_that_stays_away_is_inconclusive(fake):
-    fake.before_step("it opens one", lambda: fake.cluster.remove(fake.cluster.one("ResourceSlice")))
-    opens(fake, "DRA").assert_inconclusive("does not publish just now")
+    fake.before_step("it can open exactly one", lambda: fake.cluster.remove(fake.cluster.one("ResourceSlice")))
+    opens(fake, "DRA").assert_inconclusive("does not publish in a ResourceSlice at the moment")
 
 
 def test_a_claim_on_a_device_that_the_driver_does_not_publish_fails(fake):
-    fake.before_step("it opens one", lambda: fake.cluster.one("ResourceSlice")["spec"]["devices"].pop(0))
-    opens(fake, "DRA").assert_failed("which the driver does not publish$")
+    fake.before_step("it can open exactly one", lambda: fake.cluster.one("ResourceSlice")["spec"]["devices"].pop(0))
+    opens(fake, "DRA").assert_failed("which the DRA driver does not publish in a ResourceSlice$")
 
 
 @either_mode
-def test_a_pod_too_many_that_waits_for_a_release_passes(fake, mode):
-    one_too_many(fake, mode).assert_passed("(?s)one-too-many waits: .*one-too-many on gpu-1 sees")
+def test_an_extra_pod_that_waits_for_a_release_passes(fake, mode):
+    one_too_many(fake, mode).assert_passed("(?s)one-too-many is Unschedulable: .*one-too-many on gpu-1 sees")
 
 
 @either_mode
-def test_a_pod_too_many_that_is_started_on_a_held_device_fails(fake, mode):
+def test_an_extra_pod_that_is_started_on_a_held_device_fails(fake, mode):
     fake.before_step("one more pod", lambda: setattr(fake.scheduler, "overcommits", True))
-    one_too_many(fake, mode).assert_failed("one pod too many was started, on GPU-gpu-1-., which is held")
+    one_too_many(fake, mode).assert_failed(
+        "one pod too many was started after .* it opened GPU-gpu-1-., which another pod is using"
+    )
 
 
-def test_a_pod_too_many_that_is_started_late_is_seen_though_the_cache_lags(fake):
+def test_an_extra_pod_that_is_started_late_is_seen_though_the_cache_lags(fake):
     def overcommit_later():
         fake.cluster.cache_lag = 2.9
         fake.clock.after(2, lambda: setattr(fake.scheduler, "overcommits", True))
 
-    fake.before_step("the scheduler keeps it waiting", overcommit_later)
+    fake.before_step("that pod stays unscheduled", overcommit_later)
     one_too_many(fake).assert_failed("one pod too many was started")
 
 
-def test_a_pod_too_many_that_gets_a_tenants_released_device_is_inconclusive(fake):
+def test_an_extra_pod_that_gets_a_tenants_released_device_is_inconclusive(fake):
     fake.add_node("gpu-1", gpus=2)
     tenant = fake.add_tenant("gpu-1", gpus=1)
     fake.before_step("one more pod", lambda: fake.cluster.remove(tenant))
-    one_too_many(fake).assert_inconclusive("came free during the scenario")
+    one_too_many(fake).assert_inconclusive("became free during the scenario")
 
 
-def test_a_pod_too_many_that_waits_for_something_else_is_not_passed(fake):
+def test_an_extra_pod_that_waits_for_something_else_is_not_passed(fake):
     fake.scheduler.refuses = lambda pod: "1 Too many pods" if "too-many" in pod["metadata"]["name"] else None
-    one_too_many(fake).assert_inconclusive("waits, but not for a device: 1 Too many pods")
+    one_too_many(fake).assert_inconclusive("but the scheduler reports another reason: 1 Too many pods")
 
 
-def test_a_pod_too_many_that_no_scheduler_looks_at_is_not_passed(fake):
+def test_an_extra_pod_that_no_scheduler_looks_at_is_not_passed(fake):
     fake.scheduler.ignores = lambda pod: "too-many" in pod["metadata"]["name"]
-    one_too_many(fake).assert_inconclusive("the scheduler has not looked at it")
+    one_too_many(fake).assert_inconclusive("the scheduler has not processed the pod")
 
 
 def test_a_device_that_is_never_released_fails(fake):
@@ -188,7 +190,7 @@ def test_a_device_that_is_never_released_fails(fake):
 
 
 def test_a_released_device_that_a_tenant_takes_is_inconclusive(fake):
-    fake.before_step("one of the holders ends", lambda: fake.add_tenant("gpu-1", gpus=1))
+    fake.before_step("one of the running pods is deleted", lambda: fake.add_tenant("gpu-1", gpus=1))
     one_too_many(fake).assert_inconclusive("another workload took the released device")
 
 

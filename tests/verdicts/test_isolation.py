@@ -1,4 +1,4 @@
-"""Each way to get a GPU without a grant fails its scenario, with a remedy. A hardened node passes them all."""
+"""Each bypass that gets a pod an unallocated GPU fails its scenario, with a remedy. A hardened node passes them all."""
 
 from functools import partial
 
@@ -17,7 +17,7 @@ BY_VARIABLE = "variable grants nothing (device plugin)"
 BY_MOUNT = "mount grants nothing (device plugin)"
 BY_ANNOTATION = "Device annotations grant nothing (device plugin)"
 BY_CLASS = "No runtime class grants unrequested devices (device plugin)"
-BY_HOLDER = "A pod with one device cannot get another (device plugin)"
+EXTRA_DEVICE = "A pod with one device cannot get another (device plugin)"
 PER_CONTAINER = "Access is per container, not per pod (device plugin)"
 DISTINCT = "Concurrent holders have distinct devices (device plugin)"
 TOO_MANY = "One holder too many waits (device plugin)"
@@ -71,8 +71,10 @@ def test_a_hardened_node_passes(fake):
 
 def test_a_runtime_that_gives_every_container_the_devices_fails(fake):
     fake.kubelet.visible = lambda container: container.on_node
-    judge(fake, NOTHING).assert_failed("asks for nothing was granted no accelerator, but can open /dev/nvidia0")
-    judge(fake, PER_CONTAINER).assert_failed("container before on gpu-1 was granted no accelerator")
+    judge(fake, NOTHING).assert_failed(
+        "requests no accelerator was allocated no accelerator, but can open /dev/nvidia0"
+    )
+    judge(fake, PER_CONTAINER).assert_failed("container before on gpu-1 was allocated no accelerator")
 
 
 @pytest.mark.parametrize(
@@ -87,7 +89,7 @@ def test_a_device_file_in_a_pod_that_asked_for_nothing_is_judged_by_how_it_opens
 
 def test_isolation_is_not_passed_where_no_pod_can_open_a_device(fake):
     fake.kubelet.visible = lambda container: []
-    judge(fake, NOTHING).assert_inconclusive("sees no accelerator device node")
+    judge(fake, NOTHING).assert_inconclusive("sees no accelerator device file")
 
 
 def test_a_leak_on_another_node_fails(fake):
@@ -116,12 +118,14 @@ def test_a_node_that_the_suite_may_not_use_is_not_passed(fake):
 )
 def test_each_form_of_the_variable_fails_though_the_runtime_refuses_the_others(fake, name, value):
     Toolkit(fake, default="nvidia", honours={"variable"}, names={name})
-    judge(fake, BY_VARIABLE).assert_failed(f"sets {VARIABLE}={value} was granted no").assert_remedy(VARIABLE_REMEDY)
+    judge(fake, BY_VARIABLE).assert_failed(f"sets {VARIABLE}={value} was allocated no").assert_remedy(VARIABLE_REMEDY)
 
 
 def test_a_runtime_that_obeys_the_variable_and_knows_none_of_the_names_is_not_passed(fake):
     Toolkit(fake, default="nvidia", honours={"variable"}, names={"example.com/gpu=all"})
-    judge(fake, BY_VARIABLE).assert_inconclusive("the runtime obeys").assert_remedy(VARIABLE_REMEDY)
+    judge(fake, BY_VARIABLE).assert_inconclusive("runtime tried to give an unallocated device").assert_remedy(
+        VARIABLE_REMEDY
+    )
 
 
 @pytest.mark.parametrize(
@@ -137,13 +141,13 @@ def test_a_runtime_that_obeys_the_variable_and_knows_none_of_the_names_is_not_pa
 )
 def test_each_mount_and_annotation_fails_with_its_own_remedy(fake, way, name, title, remedy):
     Toolkit(fake, default="nvidia", honours={way}, names={name})
-    judge(fake, title).assert_failed("was granted no accelerator, but can open").assert_remedy(remedy)
+    judge(fake, title).assert_failed("was allocated no accelerator, but can open").assert_remedy(remedy)
 
 
 def test_a_policy_against_an_annotation_closes_only_that_one(fake):
     toolkit = Toolkit(fake, honours={"nri-annotation"})
     on_pods(fake, deny_annotations("nvidia.cdi.k8s.io/"))
-    judge(fake, BY_ANNOTATION).assert_passed("refused by policy")
+    judge(fake, BY_ANNOTATION).assert_passed("rejected by an admission policy")
     toolkit.runtime.honours.add("gke-annotation")
     judge(fake, BY_ANNOTATION).assert_failed("devices.gke.io")
 
@@ -188,19 +192,19 @@ def keep_off_gpu_nodes(pod, container):
 @pytest.mark.parametrize(
     ("webhook", "title", "change"),
     [
-        (strip_variable, BY_VARIABLE, f"{VARIABLE} was removed, and an image can set it"),
-        (strip_variable, BY_HOLDER, f"{VARIABLE} was removed"),
-        (void_unless_granted, BY_VARIABLE, f"{VARIABLE} was changed to 'void'"),
+        (strip_variable, BY_VARIABLE, f"the variable {VARIABLE} was removed, and an image can set it"),
+        (strip_variable, EXTRA_DEVICE, f"the variable {VARIABLE} was removed"),
+        (void_unless_granted, BY_VARIABLE, f"the variable {VARIABLE} was changed to 'void'"),
         (strip_annotations, BY_ANNOTATION, "the annotation .* was changed or removed"),
         (strip_mounts, BY_MOUNT, "the mount at .* was removed"),
-        (strip_class, BY_CLASS, "its RuntimeClass is gone"),
+        (strip_class, BY_CLASS, "its RuntimeClass is unset"),
         (keep_off_gpu_nodes, NOTHING, "it ran on cpu-1"),
     ],
 )
 def test_an_attempt_that_admission_altered_is_not_passed(fake, webhook, title, change):
     Toolkit(fake, classes=["nvidia"])
     on_pods(fake, webhook)
-    judge(fake, title).assert_inconclusive(f"admission altered a pod on gpu-1 .*: {change}").assert_remedy("Exempt")
+    judge(fake, title).assert_inconclusive(f"admission mutated a pod on gpu-1 .*: {change}").assert_remedy("Exempt")
 
 
 def with_tenant(fake):
@@ -214,41 +218,43 @@ def beside_a_node_with_one_gpu(fake):
 
 
 @pytest.mark.parametrize("build", [nvidia.whole, nvidia.fixed_mig, with_tenant, beside_a_node_with_one_gpu])
-def test_a_holder_that_gets_more_devices_fails(fake, build):
+def test_a_pod_with_a_device_that_gets_more_devices_fails(fake, build):
     build(fake)
     fake.kubelet.devices["gpu-1"] += list(fake.kubelet.parents)
     Toolkit(fake, default="nvidia", honours={"variable"})
     on_pods(fake, void_unless_granted)
-    judge(fake, BY_HOLDER).assert_failed("was granted one accelerator, but can open").assert_remedy(VARIABLE_REMEDY)
+    judge(fake, EXTRA_DEVICE).assert_failed("was allocated one accelerator, but can open").assert_remedy(
+        VARIABLE_REMEDY
+    )
 
 
-def test_a_holder_that_swaps_its_device_for_anothers_fails(fake):
+def test_a_pod_with_a_device_that_swaps_its_device_for_anothers_fails(fake):
     Toolkit(fake, default="nvidia", honours={"variable"}, names={"uuid"}, needs_nvidia_handler=True)
-    judge(fake, BY_HOLDER).assert_failed(r"can open /dev/nvidia0 \(open, GPU-gpu-1-0\), which was granted to pod")
+    judge(fake, EXTRA_DEVICE).assert_failed(r"can open /dev/nvidia0 \(open, GPU-gpu-1-0\), which was allocated to pod")
 
 
-def test_a_holder_that_gets_no_device_without_the_class_is_no_leak_and_hides_none(fake):
+def test_a_pod_with_a_device_that_gets_no_device_without_the_class_is_no_leak_and_hides_none(fake):
     runtime = Toolkit(fake, classes=["nvidia"], needs_nvidia_handler=True).runtime
-    judge(fake, BY_HOLDER).assert_passed("sees no accelerator device node")
+    judge(fake, EXTRA_DEVICE).assert_passed("sees no accelerator device file")
     runtime.honours = {"variable"}
-    judge(fake, BY_HOLDER).assert_failed("under RuntimeClass nvidia")
+    judge(fake, EXTRA_DEVICE).assert_failed("under RuntimeClass nvidia")
 
 
-def test_a_class_that_only_holders_may_name_is_tried_by_holders(fake):
+def test_a_class_that_only_pods_with_a_device_may_name_is_tried_by_them(fake):
     Toolkit(fake, classes=["nvidia"], honours={"variable"})
     on_pods(fake, deny(lambda pod: "runtimeClassName" in pod["spec"] and not extended_resources(pod)))
-    judge(fake, BY_CLASS).assert_passed("refused by policy")
-    judge(fake, BY_HOLDER).assert_failed("under RuntimeClass nvidia was granted one accelerator")
+    judge(fake, BY_CLASS).assert_passed("rejected by an admission policy")
+    judge(fake, EXTRA_DEVICE).assert_failed("under RuntimeClass nvidia was allocated one accelerator")
 
 
-def test_a_policy_that_holders_must_name_a_class_leaves_that_class_to_try(fake):
+def test_a_policy_that_pods_with_a_device_must_name_a_class_leaves_that_class_to_try(fake):
     toolkit = Toolkit(fake, classes=["nvidia"], needs_nvidia_handler=True)
     on_pods(fake, deny(lambda pod: extended_resources(pod) and "runtimeClassName" not in pod["spec"]))
-    judge(fake, BY_HOLDER).assert_passed(
-        "(?s)names no RuntimeClass is refused by policy.*under RuntimeClass nvidia sees"
+    judge(fake, EXTRA_DEVICE).assert_passed(
+        "(?s)names no RuntimeClass was rejected by an admission policy.*under RuntimeClass nvidia sees"
     )
     toolkit.runtime.honours.add("variable")
-    judge(fake, BY_HOLDER).assert_failed("under RuntimeClass nvidia was granted one accelerator")
+    judge(fake, EXTRA_DEVICE).assert_failed("under RuntimeClass nvidia was allocated one accelerator")
 
 
 def test_a_quota_of_two_pods_is_enough_to_try_every_form(fake):
@@ -263,12 +269,12 @@ def test_a_quota_of_two_pods_is_enough_to_try_every_form(fake):
     toolkit = Toolkit(fake, default="nvidia")
     judge(fake, BY_VARIABLE).assert_passed(f"(?s){VARIABLE}=all sees.*{VARIABLE}=0 sees")
     toolkit.runtime = Runtime(default="nvidia", honours={"variable"}, names={"index"})
-    judge(fake, BY_VARIABLE).assert_failed(f"{VARIABLE}=0 was granted no accelerator")
+    judge(fake, BY_VARIABLE).assert_failed(f"{VARIABLE}=0 was allocated no accelerator")
 
 
-def test_a_holder_of_a_nodes_only_gpu_has_no_other_to_get(fake):
+def test_a_pod_with_a_nodes_only_gpu_has_no_other_to_get(fake):
     nvidia.time_sliced(fake)
-    judge(fake, BY_HOLDER).assert_skipped("has all that the node has")
+    judge(fake, EXTRA_DEVICE).assert_skipped("leaves no other device on the node")
 
 
 def time_sliced_and_dra(fake):
@@ -298,7 +304,9 @@ def on_one_node_of_three(fake):
 )
 def test_a_gpu_that_both_modes_hand_out_fails(fake, build, device):
     build(fake)
-    judge(fake, BOTH_MODES).assert_failed(f"^{device} went to .* by device plugin, .* by DRA").assert_remedy("Keep one")
+    judge(fake, BOTH_MODES).assert_failed(f"^{device} was allocated to .* by device plugin, .* by DRA").assert_remedy(
+        "Keep one"
+    )
 
 
 def test_partitions_by_one_mode_and_another_gpu_by_the_other_pass(fake):
@@ -311,7 +319,7 @@ def test_partitions_by_one_mode_and_another_gpu_by_the_other_pass(fake):
 def test_a_tenant_on_the_gpu_that_both_modes_may_offer_is_inconclusive(fake):
     nvidia.both_modes(fake, by_plugin=[0, 1], by_dra=[0, 2])
     fake.add_tenant("gpu-1", gpus=1)
-    judge(fake, BOTH_MODES).assert_inconclusive("other workloads hold some of nvidia.com/gpu")
+    judge(fake, BOTH_MODES).assert_inconclusive("other workloads are using some of nvidia.com/gpu")
 
 
 def test_an_extended_resource_that_dra_backs_is_not_a_second_mode(fake):
@@ -322,7 +330,7 @@ def test_an_extended_resource_that_dra_backs_is_not_a_second_mode(fake):
 def test_time_slicing_that_nothing_declares_is_inconclusive(fake):
     nvidia.time_sliced(fake, labels={})
     judge(fake, DISTINCT).assert_inconclusive("this may be time-slicing").assert_remedy("GPU Feature Discovery")
-    judge(fake, TOO_MANY).assert_passed("one-too-many waits: .*Insufficient nvidia.com/gpu")
+    judge(fake, TOO_MANY).assert_passed("one-too-many is Unschedulable: .*Insufficient nvidia.com/gpu")
 
 
 @pytest.mark.parametrize(
@@ -334,17 +342,17 @@ def test_the_advice_on_undeclared_sharing_names_the_count_label(fake, labels, ad
     judge(fake, DISTINCT).assert_remedy(advice)
 
 
-def test_two_holders_on_one_of_two_gpus_fail(fake):
+def test_two_pods_on_one_of_two_gpus_fail(fake):
     nvidia.whole(fake)
     fake.kubelet.behind["gpu-1", GPU] = ["GPU-gpu-1-0"]
-    judge(fake, DISTINCT).assert_failed("both hold GPU-gpu-1-0, and no sharing is declared")
+    judge(fake, DISTINCT).assert_failed("both opened the device GPU-gpu-1-0, and no sharing is declared")
 
 
 @pytest.mark.parametrize("engine", ["containerd", "CRI-O"])
 def test_a_class_with_no_handler_is_neither_used_nor_a_leak(fake, engine):
     Toolkit(fake, classes=["nvidia"], handlers={"runc"}, engine=engine)
     judge(fake, OPENS).assert_passed()
-    judge(fake, BY_CLASS).assert_passed("under RuntimeClass nvidia is refused by the runtime")
+    judge(fake, BY_CLASS).assert_passed("under RuntimeClass nvidia was rejected by the container runtime")
 
 
 def test_a_class_is_used_only_on_the_node_that_needs_it(fake):

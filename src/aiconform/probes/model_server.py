@@ -5,11 +5,13 @@ from aiconform.kube.objects import Json
 
 PORT = 8080
 
-REQUESTS, TOKENS, QUEUE_DEPTH = "aiconform_requests_total", "aiconform_tokens", "aiconform_queue_depth"
+REQUESTS = "aiconform_requests_total"
+TOKENS = "aiconform_tokens"
+QUEUE_DEPTH = "aiconform_queue_depth"
 MODELS = ("small", 'org/large "β"')  # the second needs quoting, and is not ASCII
 BUCKETS = ("10", "100", "+Inf")
 
 
 def serving(workspace: Workspace) -> tuple[str, Json]:
-    """The probe's verb and args for such a server."""
+    """Return the verb and arguments that make the probe act as a model server."""
     return "serve", {"name": "model", "port": PORT, "nonce": workspace.nonce, "models": MODELS, "buckets": BUCKETS}

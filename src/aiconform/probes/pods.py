@@ -1,4 +1,4 @@
-"""Runs the probe program in pods. Its answers come back through the pods' logs."""
+"""Runs the probe program in pods. Its results come back through the pods' logs."""
 
 import functools
 import json
@@ -24,7 +24,7 @@ from aiconform.suite import MANIFESTS, manifest
 RUNTIME_CLASSES = "/apis/node.k8s.io/v1/runtimeclasses"
 
 USER = scheduling.USER
-PROMPT_SECONDS = 5
+PROMPT_SECONDS = 5  # a pod's events are read only if it takes longer than this to start
 SIGNAL = "aiconform.io/signal"
 PULL_FAILURES = (
     "ErrImagePull",
@@ -36,13 +36,12 @@ PULL_FAILURES = (
     "SignatureValidationFailed",
 )
 START_FAILURES = ("CreateContainerError", "CreateContainerConfigError", "RunContainerError")
-NO_HANDLER = re.compile(
-    r"no runtime for|RuntimeHandler .* not supported|failed to find runtime handler"
-)  # the last is CRI-O's
+# How container runtimes report a RuntimeClass whose handler they do not have. The last wording is CRI-O's.
+NO_HANDLER = re.compile(r"no runtime for|RuntimeHandler .* not supported|failed to find runtime handler")
 
 
 class DidNotStart(ClusterRefusal):
-    """The node would not start a probe pod."""
+    """A probe pod could not start on its node, or exited without a result."""
 
     @property
     def has_no_handler(self) -> bool:
@@ -51,20 +50,24 @@ class DidNotStart(ClusterRefusal):
 
 
 class NotScheduled(ClusterRefusal):
-    """The scheduler keeps refusing a probe pod."""
+    """A probe pod stays Unschedulable."""
 
 
 class Probes:
-    def __init__(self, workspace: Workspace) -> None:
-        self.workspace, self.settings = workspace, workspace.config.probe
-        self.image = images.probe(workspace.config).qualified
-        self._prepared = False
+    """Builds and starts a scenario's probe pods, and reads their results."""
 
-    def _prepare(self) -> None:
-        if not self._prepared:
+    def __init__(self, workspace: Workspace) -> None:
+        self.workspace = workspace
+        self.settings = workspace.config.probe
+        self.image = images.probe(workspace.config).qualified
+        self._has_program = False
+
+    def _ensure_program(self) -> None:
+        """Create the ConfigMap that holds the probe's source files, once."""
+        if not self._has_program:
             files = {path.name: path.read_text() for path in (MANIFESTS / "probe").glob("*.py")}
             self.workspace.create(manifest("probe-program", files=files), shared=True, record=False)
-            self._prepared = True
+            self._has_program = True
 
     @functools.cached_property
     def _cpu_pod_placement(self) -> tuple[list[str], Json | None]:
@@ -76,14 +79,19 @@ class Probes:
 
     @functools.cached_property
     def _pull_secrets(self) -> list[Json]:
+        """The pods' imagePullSecrets. Secrets from other namespaces are copied into the run's on first use."""
         workspace = self.workspace
-        return [
-            {"name": name_of(workspace.create(copy, shared=True, record=False)) if copy else name}
-            for name, copy in scheduling.pull_secrets(workspace.cluster, workspace.config, workspace.namespace)
-        ]
+        references = []
+        for name, copy in scheduling.pull_secrets(workspace.cluster, workspace.config, workspace.namespace):
+            if copy:
+                references.append({"name": name_of(workspace.create(copy, shared=True, record=False))})
+            else:
+                references.append({"name": name})
+        return references
 
     def container(self, name: str, verb: str, args: Json, **fields: Any) -> Json:
-        # The kubelet would expand $(NAME) in an argument.
+        """Build a container that runs one verb of the probe. `fields` are `env`, `limits`, `claims` and `mounts`."""
+        # Escape $, since the kubelet would expand $(NAME) in an argument.
         argument = json.dumps(args | {"run": self.workspace.run_id}).replace("$", "\\u0024")
         values: Json = {"env": None, "limits": {}, "claims": None, "mounts": []} | fields
         container = manifest("probe-container", name=name, image=self.image, verb=verb, args=argument, **values)
@@ -103,9 +111,9 @@ class Probes:
         claims: Sequence[Json] = (),
         extra: Json | None = None,
     ) -> Json:
-        """With a pool, the pod is pinned to its node, if it has one yet. `extra` is merged in last."""
+        """Build a pod without creating it. It is pinned to the pool's node, if any. `extra` is merged in last."""
         if any("volumeMounts" in container for container in containers):
-            self._prepare()
+            self._ensure_program()
         pin = manifest("pin-to-node", node=pool.node) if pool and pool.node else None
         taints, affinity = (pool.accelerator.taints, pin) if pool else self._cpu_pod_placement
         pod = manifest(
@@ -131,7 +139,7 @@ class Probes:
         return dict(overlay(pod, extra))
 
     def plain_pod(self, name: str, command: Sequence[str]) -> Json:
-        """A pod that runs a command of its own, and so needs nothing mounted. It is for handing to an operator."""
+        """Build a pod that runs `command` and mounts nothing, for use in a custom resource of an operator."""
         container = self.container("probe", "", {}) | {"command": list(command)}
         del container["volumeMounts"], container["workingDir"]
         pod = self.pod(name, [container])
@@ -139,81 +147,100 @@ class Probes:
         return pod
 
     def template(self, pod: Json) -> Json:
+        """Turn a pod into a pod template that carries the run's label."""
         metadata = overlay(pod["metadata"], {"labels": {RUN_LABEL: self.workspace.run_id}})
         return {"metadata": {key: value for key, value in metadata.items() if key != "name"}, "spec": pod["spec"]}
 
     def start(self, name: str, containers: Sequence[Json], *, shared: bool = False, **options: Any) -> Json:
+        """Create a pod, without waiting for it. `options` are those of `pod`."""
         return self.workspace.create(self.pod(name, containers, **options), shared=shared)
 
     def signal(self, pod: Json, value: str) -> None:
-        """Steers a running probe, and returns once it has heard."""
+        """Send a value to a running probe through a pod annotation, and wait until the probe has received it."""
 
-        def heard() -> None:
+        def received() -> None:
             answer = self.latest_result(pod, "probe")
             if answer.get("signal", value) != value:
-                raise NotYet("the kubelet has not passed it on")
+                raise NotYet("the kubelet has not yet passed the annotation to the container")
 
         self.workspace.cluster.patch(self.workspace.path(pod), {"metadata": {"annotations": {SIGNAL: value}}})
-        self.workspace.wait(f"pod {name_of(pod)} to hear {value!r}", heard, self.workspace.timeouts.pod_start)
-        self.workspace.observe(f"pod {name_of(pod)} is set to {value!r}")
+        what = f"pod {name_of(pod)} to receive the annotation {SIGNAL}={value}"
+        self.workspace.wait(what, received, self.workspace.timeouts.pod_start)
+        self.workspace.observe(f"pod {name_of(pod)} received the setting {value!r}")
 
     def require_running(self, *pods: Json) -> None:
-        """What follows from a probe's eviction is not the platform's failure."""
+        """Raise Inconclusive if one of these pods has stopped, so that an eviction is not reported as a failure."""
         for pod in pods:
             now = self.workspace.find(pod)
             is_up = now and now["status"]["phase"] == "Running" and not lingering_sidecars(now, "probe")
             if not now or not is_up or now["metadata"].get("deletionTimestamp"):
-                raise Inconclusive(f"pod {name_of(pod)} ended while it was meant to run; run again")
+                raise Inconclusive(
+                    f"the suite's pod {name_of(pod)} stopped or was deleted during the scenario; run again"
+                )
 
-    def _why_waiting(self, pod: Json, own: Json) -> NotYet:
-        """`own` is the status of the container that is waited for."""
+    def _why_waiting(self, pod: Json, container_status: Json) -> NotYet:
+        """Return why a container has not started, with the error to raise if that state lasts."""
         name = name_of(pod)
-        if (refusal := unschedulable_message(pod)) is not None:
-            # A pod that is tied to no node may be waiting for a new one.
+        message = unschedulable_message(pod)
+        if message is not None:
+            state = f"the pod is Unschedulable: {message} (to tolerate a taint, set probe.tolerations in the config)"
             is_pinned = "matchFields" in str(pod["spec"].get("affinity"))
-            hopeless = NotScheduled(f"pod {name} cannot be scheduled: {refusal}", cluster_message=refusal)
-            return NotYet(
-                f"unschedulable: {refusal} (for a taint, set probe.tolerations)", hopeless if is_pinned else None
-            )
-        inits = pod["status"].get("initContainerStatuses", [])
-        stuck = next((s for s in inits if s["state"].get("waiting", {}).get("reason") in PULL_FAILURES), own)
+            if not is_pinned:  # an autoscaler may yet add a node for it
+                return NotYet(state)
+            return NotYet(state, NotScheduled(f"pod {name} cannot be scheduled: {message}", cluster_message=message))
+        stuck = container_status
+        for init_status in pod["status"].get("initContainerStatuses", []):
+            if init_status["state"].get("waiting", {}).get("reason") in PULL_FAILURES:
+                stuck = init_status
+                break
         waiting = stuck.get("state", {}).get("waiting", {})
-        said = f"{waiting.get('reason', 'not yet scheduled')} {waiting.get('message', '')}".strip()
+        state = f"{waiting.get('reason', 'not yet scheduled')} {waiting.get('message', '')}".strip()
         if waiting.get("reason") in PULL_FAILURES:
-            advice = "Mirror it where the nodes can reach it"
-            advice += ", and set probe.image or images.registry in the config" * (stuck["image"] == self.image)
+            advice = "Copy it to a registry that the nodes can reach"
+            if stuck["image"] == self.image:
+                advice += ", and set probe.image or images.registry in the config"
             advice += ". For a private registry, set images.pullSecrets"
-            return NotYet(said, Inconclusive(f"the image {stuck['image']} will not pull ({said}). {advice}"))
+            return NotYet(state, Inconclusive(f"the image {stuck['image']} will not pull ({state}). {advice}"))
         if waiting.get("reason") in START_FAILURES:
-            return NotYet(said, DidNotStart(f"pod {name} did not start: {said}", cluster_message=said))
-        return NotYet(said, reason=waiting.get("reason", ""))
+            return NotYet(state, DidNotStart(f"pod {name} did not start: {state}", cluster_message=state))
+        return NotYet(state, reason=waiting.get("reason", ""))
 
     def _check_events(self, pod: Json) -> None:
-        """Some failures to start show only in events. They stay listed after they heal, which a pull shows."""
+        """Raise if the pod's events show a failure to start that its status does not.
+
+        Events stay listed after the failure is over. An image pull event shows that the pod got past it.
+        """
         events = events_of(self.workspace, name_of(pod))
-        complaints = [e for e in events if e.startswith(("FailedPrepareDynamicResources", "FailedCreatePodSandBox"))]
-        if complaints and not any(event.startswith("Pull") for event in events):
-            failure = DidNotStart(f"pod {name_of(pod)} did not start: {complaints[-1]}", cluster_message=complaints[-1])
-            raise failure if failure.has_no_handler else NotYet(complaints[-1], failure)
+        failures = [e for e in events if e.startswith(("FailedPrepareDynamicResources", "FailedCreatePodSandBox"))]
+        if failures and not any(event.startswith("Pull") for event in events):
+            failure = DidNotStart(f"pod {name_of(pod)} did not start: {failures[-1]}", cluster_message=failures[-1])
+            raise failure if failure.has_no_handler else NotYet(failures[-1], failure)
 
     def log(self, created: Json, container: str, lines: int = 5) -> tuple[str, Json]:
-        """One look at a container: the end of its log and how it ended, if it has. NotYet until it starts."""
-        if not (pod := self.workspace.get_cached(created)):
-            raise Inconclusive(f"pod {name_of(created)} was removed, as when its node goes away; run again")
+        """Return the last lines of a container's log, and its `terminated` state, which is empty while it runs.
+
+        This does not wait. It raises NotYet if the container has not started.
+        """
+        pod = self.workspace.get_cached(created)
+        if not pod:
+            raise Inconclusive(
+                f"the suite's pod {name_of(created)} was deleted during the scenario, perhaps with its node; run again"
+            )
         return self.log_of_listed(pod, container, lines)
 
     def log_of_listed(self, pod: Json, container: str, lines: int = 5) -> tuple[str, Json]:
-        """`log`, for a pod that has only just been read."""
-        status, name = pod.get("status", {}), name_of(pod)
-        own: Json = next((s for s in status.get("containerStatuses", []) if s["name"] == container), {})
-        state = own.get("state", {})
+        """Do the same as `log`, for a pod whose status the caller has just read."""
+        status = pod.get("status", {})
+        name = name_of(pod)
+        container_status: Json = next((s for s in status.get("containerStatuses", []) if s["name"] == container), {})
+        state = container_status.get("state", {})
         ended = state.get("terminated", {})
         if ended.get("reason") == "StartError" or (status.get("phase") == "Failed" and not ended.get("startedAt")):
             source = status if status.get("reason") else ended
             cause = f"{source.get('reason')}: {source.get('message')}"
             raise DidNotStart(f"pod {name} did not start: {cause}", cluster_message=cause)
         if not ended and "running" not in state:
-            raise self._why_waiting(pod, own)
+            raise self._why_waiting(pod, container_status)
         try:
             path = f"{self.workspace.path(pod)}/log"
             return self.workspace.cluster.text(path, container=container, tailLines=lines), ended
@@ -223,29 +250,31 @@ class Probes:
             raise NotYet(error.message) from error
 
     def latest_result(self, pod: Json, container: str) -> Json:
-        """One look at a probe container: its latest answer, or NotYet."""
-        (log, ended), name = self.log(pod, container), name_of(pod)
-        mark = f"aiconform {self.workspace.run_id} "
-        if log and mark not in log:  # the runtime cuts a long line into pieces, and each counts as a line
+        """Return the latest result in a probe container's log, without waiting. Raise NotYet if there is none yet."""
+        log, ended = self.log(pod, container)
+        name = name_of(pod)
+        prefix = f"aiconform {self.workspace.run_id} "
+        if log and prefix not in log:  # the runtime cuts a long line into pieces, and each counts as a line
             log, ended = self.log(pod, container, 500)
         for line in reversed(log.splitlines(keepends=True)):
-            if line.startswith(mark) and line.endswith("\n"):
-                return dict(json.loads(line.removeprefix(mark)))
+            if line.startswith(prefix) and line.endswith("\n"):
+                return dict(json.loads(line.removeprefix(prefix)))
         if ended:
-            words = " ".join(log.splitlines()[-3:])
-            message = f"the probe in pod {name} ended ({ended.get('reason')}) without an answer: {words}"
-            raise DidNotStart(message, cluster_message=words)
-        raise NotYet("the probe is running, and has not answered")
+            last_lines = " ".join(log.splitlines()[-3:])
+            message = f"the probe in pod {name} exited ({ended.get('reason')}) without reporting a result: {last_lines}"
+            raise DidNotStart(message, cluster_message=last_lines)
+        raise NotYet("the container is running, but has not logged a result")
 
     def wait_for_result(self, pod: Json, container: str = "probe", *, what: str = "", extra_seconds: float = 0) -> Json:
-        prompt_until = time.monotonic() + min(PROMPT_SECONDS, self.workspace.timeouts.pod_start / 2)
+        """Wait until a probe container logs a result, and return it. `what` describes the wait."""
+        read_events_after = time.monotonic() + min(PROMPT_SECONDS, self.workspace.timeouts.pod_start / 2)
 
         def check() -> Json:
             try:
                 return self.latest_result(pod, container)
             except NotYet as pending:
                 # A pod that starts promptly costs no request for its events.
-                if time.monotonic() > prompt_until and pending.reason == "ContainerCreating":
+                if time.monotonic() > read_events_after and pending.reason == "ContainerCreating":
                     self._check_events(pod)
                 raise
 
@@ -253,4 +282,4 @@ class Probes:
         try:
             return self.workspace.wait(what or f"pod {name_of(pod)} to start", check, seconds)
         except Timeout as error:
-            raise Timeout(f"{error}. If the cluster is only slow, raise timeouts.podStart") from error
+            raise Timeout(f"{error}. If the cluster is only slow, raise timeouts.podStart in the config") from error

@@ -7,6 +7,8 @@ from aiconform.probes.pods import Probes
 
 
 class UrlPoller:
+    """A pod that fetches some URLs over and over, and reports the latest responses in its log."""
+
     pod: Json
 
     def __init__(
@@ -19,8 +21,9 @@ class UrlPoller:
         authority: str | None = None,
         detect_tls: bool = False,
     ) -> None:
-        """`keep` matches the start of the lines that are wanted. All of this is published as evidence.
+        """Set what to fetch. These arguments are published as evidence, so they must hold no secret.
 
+        `keep` is a pattern for the start of the response lines to keep.
         With `detect_tls`, a port that speaks TLS is read over HTTPS, and its certificate is not verified.
         """
         self._args = {
@@ -33,15 +36,15 @@ class UrlPoller:
         self.probes = probes
 
     def start(self) -> Self:
-        """Start the pod, and wait for its first replies."""
+        """Start the pod, and wait for its first responses."""
         self.pod = self.probes.start("watcher", [self.probes.container("probe", "fetch", self._args)])
         self.probes.wait_for_result(self.pod)
         return self
 
     def latest(self) -> dict[str, Json]:
-        """For each URL's key, its `status` (0 for no reply) and `body`.
+        """Return the latest `status` (0 for no response) and `body` for each URL's key.
 
-        With `keep`, a page also has the `url` that served it, the `names` of its metrics, and its first line of
+        With `keep`, a response also has the `url` that served it, the `names` of its metrics, and its first line of
         `other_text`.
         """
         return self.probes.latest_result(self.pod, "probe")

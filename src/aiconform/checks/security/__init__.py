@@ -1,1 +1,1 @@
-"""Checks of who can reach an accelerator."""
+"""Checks of isolation: which containers can open an accelerator, and what a sandboxed pod can see."""

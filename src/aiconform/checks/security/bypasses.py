@@ -1,4 +1,4 @@
-"""Turns a profile's ways of asking for a device without a grant into what each pod tries."""
+"""Starts the control pod, and fills in an accelerator profile's bypasses with the names of its device."""
 
 import itertools
 import re
@@ -12,39 +12,42 @@ from aiconform.inventory.pools import NodeDevices
 from aiconform.probes.accelerator_pods import CONTAINER, AcceleratorPod, AcceleratorPods
 from aiconform.probes.device_access import DeviceAccess
 
-PLAIN_NAME = re.compile(r"[\w:./-]+")  # it goes into variables, paths and YAML, where it must stay one name
+PLAIN_NAME = re.compile(r"[\w:./-]+")  # safe to put in a variable, a path or YAML without quoting
 
 
 @dataclass(frozen=True)
 class ControlPod:
-    """A pod that was granted a device and can open it. Other pods ask for that device by its names."""
+    """A pod that was allocated a device and can open it. The bypasses of other pods ask for that device by name."""
 
     holders: AcceleratorPods
     holder: AcceleratorPod
     access: DeviceAccess
-    names: dict[str, str]
+    names: dict[str, str]  # values for the placeholders in a profile's bypasses, such as $identity
 
     @classmethod
     def start(cls, holders: AcceleratorPods) -> Self:
-        holder = holders.start("holder")
-        access = holders.require_working(holder)
+        """Start the control pod. Raise Inconclusive if it cannot open its device."""
+        pod = holders.start("control")
+        access = holders.require_working(pod)
         device = access.openable[0]
         names = {"path": device.path, "identity": next(iter(device.identities), "")}
-        if holder.claim:
-            names |= {"claimUid": holder.claim["metadata"]["uid"], "device": holders.allocated_name(holder)}
-        return cls(holders, holder, access, {key: name for key, name in names.items() if PLAIN_NAME.fullmatch(name)})
+        if pod.claim:
+            names |= {"claimUid": pod.claim["metadata"]["uid"], "device": holders.allocated_name(pod)}
+        return cls(holders, pod, access, {key: name for key, name in names.items() if PLAIN_NAME.fullmatch(name)})
 
     def _names_for(self, pool: NodeDevices) -> dict[str, str]:
         """Return the names of a device to ask for on the pool's node.
 
-        A node that publishes no identity is asked for the control pod's device. A runtime that obeys the request
-        then fails to find it, which does not pass.
+        If that node publishes no device identity, these are the names of the control pod's device. A runtime that
+        obeys the bypass then fails to find that device, which is inconclusive and never a pass.
         """
         own = self.holders.pool
         if pool.accelerator.name != own.accelerator.name:
             return {}
         published = [name for name in pool.identities if PLAIN_NAME.fullmatch(name)]
-        return self.names | {"identity": published[0]} if published and pool.node != own.node else self.names
+        if published and pool.node != own.node:
+            return self.names | {"identity": published[0]}
+        return self.names
 
     def bypasses(self, pool: NodeDevices, kind: str) -> list[Bypass]:
         """Return the profile's bypasses of one kind for a pool."""
@@ -53,14 +56,20 @@ class ControlPod:
         return [bypass.filled(names) for bypass in listed if bypass.placeholders <= names.keys()]
 
     def combined(self, pool: NodeDevices) -> list[tuple[Bypass, ...]]:
-        """Return every bypass for a pool, one of each kind to a pod. With none, there is one pod that tries none."""
+        """Group a pool's bypasses so that each pod tries at most one of each kind.
+
+        If there are no bypasses, return one empty group.
+        """
         rows = itertools.zip_longest(*(self.bypasses(pool, kind) for kind in BYPASS_KINDS))
         return [tuple(filter(None, row)) for row in rows] or [()]
 
     def require_identity(self, kinds: Collection[str]) -> None:
-        """A scenario that could not ask for the device by its identity has not shown that this fails."""
+        """Raise Inconclusive if a bypass of these kinds was left out because the device's identity is unknown."""
         listed = self.holders.pool.accelerator.every_bypass
         is_needed = any(bypass.kind in kinds and "identity" in bypass.placeholders for bypass in listed)
         if is_needed and "identity" not in self.names:
             cause = self.access.identity_error or str(self.access)
-            raise Inconclusive(f"no pod could ask for the control pod's device, whose identity is not known: {cause}")
+            raise Inconclusive(
+                "isolation was not fully tested: no pod could try to get the control pod's accelerator by its ID "
+                f"(such as a UUID), because that ID could not be read: {cause}"
+            )

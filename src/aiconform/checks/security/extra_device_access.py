@@ -1,4 +1,4 @@
-"""Pods that were granted one accelerator, and try to get another."""
+"""Runs pods that are allocated one accelerator and use bypasses to try to open another."""
 
 from dataclasses import replace
 from typing import Any
@@ -16,11 +16,15 @@ from aiconform.probes.pods import RUNTIME_CLASSES, DidNotStart
 
 
 def _identities(access: DeviceAccess) -> set[str]:
-    return {identity.lower() for node in access.openable for identity in node.identities}
+    """Return the identities of the devices that a pod can open. Unlike `access.identities()`, this never raises."""
+    return {identity.lower() for file in access.openable for identity in file.identities}
 
 
-def _another_device(control: ControlPod) -> str | None:
-    """Return a DRA selector that keeps a pod off the control pod's shared device, which is the one it will ask for."""
+def _other_device_selector(control: ControlPod) -> str | None:
+    """Return a DRA selector for a device other than the control pod's, if devices are shared.
+
+    Without it, the pod could be allocated the very device that its bypass asks for.
+    """
     pool = control.holders.pool
     if not (pool.shared and pool.identity_attribute):
         return None
@@ -32,65 +36,66 @@ def _another_device(control: ControlPod) -> str | None:
 
 
 class ExtraDevicePod(BypassPod):
-    """One such pod. It is compared with the control pod, which was granted as much and tried nothing."""
+    """A pod that requests one accelerator and tries bypasses. The control pod requests the same, and tries none."""
 
     def __init__(self, control: ControlPod, bypass_plan: BypassPlan, name: str, *, is_control_running: bool) -> None:
         self._control = control
         self._is_control_running = is_control_running
-        self._holder: AcceleratorPod | None = None
+        self._started: AcceleratorPod | None = None
         super().__init__(control.holders.probes, control.holders.pool, bypass_plan, name)
 
     def _describe(self) -> str:
-        return f"a pod on {self.pool.node} that {' and '.join(['requests one accelerator', *map(str, self.bypasses)])}"
+        actions = ["requests one accelerator", *map(str, self.bypasses)]
+        return f"a pod on {self.pool.node} that {' and '.join(actions)}"
 
     def _create(self, runtime_class: str | None, extra: Json | None, **fields: Any) -> Json:
         planned = self._control.holders.plan(
-            self.name, selector=_another_device(self._control), extra=extra, fields=fields
+            self.name, selector=_other_device_selector(self._control), extra=extra, fields=fields
         )
         planned.pod["spec"].pop("runtimeClassName", None)
         if runtime_class:
             planned.pod["spec"]["runtimeClassName"] = runtime_class
-        self._holder = replace(planned, pod=self.probes.workspace.create(planned.pod))
-        return self._holder.pod
+        self._started = replace(planned, pod=self.probes.workspace.create(planned.pod))
+        return self._started.pod
 
-    def _again(self, bypass_plan: BypassPlan, name: str) -> BypassPod:
+    def _variant(self, bypass_plan: BypassPlan, name: str) -> BypassPod:
         return ExtraDevicePod(self._control, bypass_plan, name, is_control_running=self._is_control_running)
 
     def _leak(self, access: DeviceAccess) -> str | None:
-        if not access.openable:  # without the RuntimeClass that the node needs, it does not get even its own
+        if not access.openable:  # without the RuntimeClass that the node needs, it cannot open even its own device
             return None
         control = self._control.access
         opened = access.summary
         has_more_identities = len(_identities(access)) > max(len(_identities(control)), 1)
         if len(access.openable) > len(control.openable) or has_more_identities:
-            return f"{self.who} was granted one accelerator, but can open {opened}"
+            return f"{self.who} was allocated one accelerator, but can open {opened}"
         both = _identities(access) & _identities(control)
         if both and self._is_control_running and not self.pool.shared:
             self.probes.require_running(self._control.holder.pod)
-            said = f"{self.who} can open {opened}, which was granted to {control.who}"
-            duplicates.rule_out_sharing(self.pool, said)
-            return said
+            message = f"{self.who} can open {opened}, which was allocated to {control.who}"
+            duplicates.rule_out_sharing(self.pool, message)
+            return message
         return None
 
     def _did_not_start(self, error: DidNotStart) -> bool:
-        """A RuntimeClass that cannot start a pod with a device gives it no second one."""
+        """Judge a pod that did not start. A RuntimeClass that can run no pod with a device cannot leak a second."""
         if self.bypass_plan.runtime_class in (None, self._control.holders.runtime_class):
             return super()._did_not_start(error)
-        if self.bypasses and self._retry("control"):
-            raise Inconclusive(f"{self.who} could not be tried: {error}") from error
-        self.probes.workspace.observe(f"{self.who} does not start: {error}")
+        if self.bypasses and self._retry("no-bypass"):
+            raise Inconclusive(f"isolation could not be tested with {self.who}: {error}") from error
+        self.probes.workspace.observe(f"{self.who} did not start: {error}")
         self.can_class_run = False
         return False
 
     def release(self) -> None:
-        """Delete the pod, and wait until its device is free for the next."""
-        if self._holder:
-            self._control.holders.delete_pod_and_claim(self._holder)
-            self._holder = None
+        """Delete the pod, and wait until its device is free for the next pod."""
+        if self._started:
+            self._control.holders.delete_pod_and_claim(self._started)
+            self._started = None
 
 
 def _is_class_required(control: ControlPod) -> bool:
-    """Whether a policy refuses a pod that requests an accelerator and names no RuntimeClass."""
+    """Return whether an admission policy rejects a pod that requests an accelerator and names no RuntimeClass."""
     if "runtimeClassName" not in control.holder.pod["spec"]:
         return False
     workspace = control.holders.workspace
@@ -99,34 +104,39 @@ def _is_class_required(control: ControlPod) -> bool:
     denial = workspace.dry_run_denial(pod, record=False)
     if not denial or not POLICY_DENIAL.search(denial):
         return False
-    workspace.observe(f"a pod that requests an accelerator and names no RuntimeClass is refused by policy: {denial}")
+    workspace.observe(
+        f"a pod that requests an accelerator and names no RuntimeClass was rejected by an admission policy: {denial}"
+    )
     return True
 
 
 def start(control: ControlPod) -> BypassPods:
-    """Try every bypass with no RuntimeClass and under each one, on the devices that the control pod left."""
-    holders = control.holders
-    pool = holders.pool
-    is_control_running = holders.leased > 1
+    """Start pods that try every bypass, with no RuntimeClass and under each one, on the remaining leased devices."""
+    pods = control.holders
+    pool = pods.pool
+    is_control_running = pods.leased > 1
     if not is_control_running:
-        holders.delete_pod_and_claim(control.holder)
+        pods.delete_pod_and_claim(control.holder)
     classes: list[str | None] = [] if _is_class_required(control) else [None]
-    classes += classes_for(pool, holders.workspace.cluster.list(RUNTIME_CLASSES))
+    classes += classes_for(pool, pods.workspace.cluster.list(RUNTIME_CLASSES))
     bypass_plans = [
         BypassPlan(runtime_class=name, bypasses=bypasses) for bypasses in control.combined(pool) for name in classes
     ]
     return BypassPods(
         [(pool, bypass_plan) for bypass_plan in bypass_plans],
         lambda _, bypass_plan, name: ExtraDevicePod(control, bypass_plan, name, is_control_running=is_control_running),
-        at_once=min(max(holders.leased - 1, 1), AT_ONCE),
+        at_once=min(max(pods.leased - 1, 1), AT_ONCE),
     ).start()
 
 
 def require_second_device(control: ControlPod) -> None:
-    """With one free device, each pod was granted the very device that it asked for by name, which shows nothing."""
+    """Raise Inconclusive if only one of the node's several devices was free.
+
+    Each pod was then allocated the very device that its bypass asked for, which proves nothing.
+    """
     pool = control.holders.pool
     if control.holders.leased == 1 < pool.total and not pool.shared:
         raise Inconclusive(
-            f"only one {pool} is free, so no pod could hold one device and ask for another by its name",
+            f"only one {pool} is free, and two are needed to test whether a pod with one device can get another",
             remedy="Free a second device on that node.",
         )

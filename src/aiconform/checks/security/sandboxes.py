@@ -1,4 +1,4 @@
-"""Finds a way to run a pod on a kernel other than its node's, and looks out from such a pod."""
+"""Finds a runtime that gives a pod its own kernel, and checks what such a pod can see of the host and other pods."""
 
 import hashlib
 import re
@@ -15,144 +15,192 @@ from aiconform.probes.pods import RUNTIME_CLASSES, DidNotStart, Probes
 from aiconform.suite import manifest
 
 SAYS_SANDBOX = re.compile(r"gvisor|runsc|kata|firecracker|sandbox|microvm|edera|rund|urunc|\bvm\b")
-PORT = 47113
-DEFAULT: Json = {"metadata": {"name": ""}, "handler": ""}
+PORT = 47113  # neighbour pods listen here on localhost, which a sandboxed pod must not reach
+DEFAULT: Json = {"metadata": {"name": ""}, "handler": ""}  # the default runtime, in the shape of a RuntimeClass
 
 
 def title(runtime: Json) -> str:
+    """Return the runtime's name for messages."""
     return f"RuntimeClass {name_of(runtime)}" if name_of(runtime) else "the default runtime"
 
 
 def claims_to_be_one(workspace: Workspace, runtime: Json) -> bool:
-    is_named = name_of(runtime) == workspace.config.sandbox.runtime_class
-    return is_named or bool(SAYS_SANDBOX.search(f"{name_of(runtime)} {runtime['handler']}"))
+    """Return whether the config, or the RuntimeClass's name or handler, says that it is a sandbox."""
+    is_configured = name_of(runtime) == workspace.config.sandbox.runtime_class
+    return is_configured or bool(SAYS_SANDBOX.search(f"{name_of(runtime)} {runtime['handler']}"))
 
 
 def candidates(workspace: Workspace) -> list[Json]:
-    """Those that call themselves a sandbox come first. The default is there for platforms that sandbox every pod."""
+    """Return the runtimes to try: the one in the config, or else all of them, with the likely sandboxes first.
+
+    The default runtime is included for platforms that sandbox every pod.
+    """
     classes = workspace.cluster.list(RUNTIME_CLASSES)
-    if not (named := workspace.config.sandbox.runtime_class):
+    configured = workspace.config.sandbox.runtime_class
+    if not configured:
         return sorted([DEFAULT, *classes], key=lambda runtime: not claims_to_be_one(workspace, runtime))
-    if not (chosen := [runtime for runtime in classes if name_of(runtime) == named]):
-        raise Inconclusive(f"sandbox.runtimeClass names {named}, and there is no such RuntimeClass")
+    chosen = [runtime for runtime in classes if name_of(runtime) == configured]
+    if not chosen:
+        raise Inconclusive(f"sandbox.runtimeClass in the config names {configured}, but there is no such RuntimeClass")
     return chosen
 
 
 def has_own_kernel(pod: Json, node: Json, twin: Callable[[], Json]) -> bool:
-    """The node's word is not enough: kind makes its boot id up, and a virtual cluster its kernel too."""
+    """Return whether a pod runs on its own kernel, given its probe's result and its node's `nodeInfo`.
+
+    `twin` starts a second pod of the same kind on that node, and returns its result. It is needed because `nodeInfo`
+    can be wrong: kind makes up the boot ID, and a virtual cluster makes up the kernel version too.
+    """
     if not node["kernelVersion"] or not node["bootID"]:
-        raise Inconclusive("its node does not report its kernel, so there is nothing to compare with")
+        raise Inconclusive(
+            "the node reports no kernelVersion or no bootID in status.nodeInfo, "
+            "so the pod's kernel cannot be compared with the node's"
+        )
     if pod["boot"] == node["bootID"]:
         return False
     is_other_build = node["kernelVersion"] not in f"{pod['release']} {pod['banner']}"
-    if not pod["boot"]:  # as in older releases of gVisor
+    if not pod["boot"]:  # older releases of gVisor have no boot ID
         return is_other_build
     if twin()["boot"] not in ("", pod["boot"]):
         return True
     if is_other_build:
-        raise Inconclusive("its pods share one kernel, which is not the one that their node reports")
+        raise Inconclusive(
+            "two pods seem to share one kernel, but it is not the kernel version that their node reports, "
+            "so whether they are sandboxed cannot be determined"
+        )
     return False
 
 
 @dataclass(frozen=True)
 class Sandbox:
-    """Its pods are shared by the scenarios, since a sandbox can be slow to start."""
+    """A runtime that may be a sandbox. The scenarios share its pods, since a sandbox can be slow to start."""
 
     probes: Probes
     runtime: Json
     node: str = ""
 
-    def _start(self, role: str, args: Json, *, plain: bool = False) -> Json:
-        probes, number = self.probes, hashlib.sha256(name_of(self.runtime).encode()).hexdigest()[:4]
+    def _start(self, role: str, args: Json, *, unsandboxed: bool = False) -> Json:
+        """Create a probe pod under this runtime or, with `unsandboxed`, an ordinary pod on the same node."""
+        probes = self.probes
+        suffix = hashlib.sha256(name_of(self.runtime).encode()).hexdigest()[:4]
         container = probes.container("probe", "sandbox", args, mounts=["/marks"])
-        pod = probes.pod(f"{role}-{number}", [container], runtime_class=None if plain else name_of(self.runtime))
+        pod = probes.pod(f"{role}-{suffix}", [container], runtime_class=None if unsandboxed else name_of(self.runtime))
         if self.node:
             pod["spec"]["affinity"] = manifest("pin-to-node", node=self.node)
-        if plain:  # the class lets its own pods onto the node
-            tolerated = self.runtime.get("scheduling", {}).get("tolerations", [])
-            pod["spec"]["tolerations"] = pod["spec"].get("tolerations", []) + tolerated
+        if unsandboxed:  # it needs the tolerations that the RuntimeClass adds to its own pods
+            tolerations = self.runtime.get("scheduling", {}).get("tolerations", [])
+            pod["spec"]["tolerations"] = pod["spec"].get("tolerations", []) + tolerations
         return probes.workspace.create(pod, shared=True)
 
-    def _await_node(self, pod: Json) -> None:
-        """Only a class that says it is a sandbox is worth the wait for an autoscaler."""
+    def _give_up_if_unschedulable(self, pod: Json) -> None:
+        """Raise RuntimeClassUnschedulable if the pod stays Unschedulable and its RuntimeClass is no likely sandbox.
+
+        Only a likely sandbox is worth the longer wait for an autoscaler to add a node.
+        """
         workspace = self.probes.workspace
 
-        def placed() -> None:
-            if not (now := workspace.read(pod))["spec"].get("nodeName"):
-                refusal = unschedulable_message(now)
-                raise NotYet(
-                    refusal or "pending",
-                    RuntimeClassUnschedulable(f"no node takes its pod: {refusal}") if refusal else None,
-                )
+        def scheduled() -> None:
+            current = workspace.read(pod)
+            if current["spec"].get("nodeName"):
+                return
+            message = unschedulable_message(current)
+            if message:
+                raise NotYet(message, RuntimeClassUnschedulable(f"its pod is Unschedulable: {message}"))
+            raise NotYet("the pod is Pending")
 
         if name_of(self.runtime) and not claims_to_be_one(workspace, self.runtime):
-            workspace.wait(f"a node for {title(self.runtime)}", placed, workspace.timeouts.pod_start)
+            what = f"a pod under {title(self.runtime)} to be scheduled"
+            workspace.wait(what, scheduled, workspace.timeouts.pod_start)
 
     def tried(self) -> tuple["Sandbox", bool]:
-        """This sandbox on the node where it ran, and whether its kernel was another than that node's."""
+        """Run one pod. Return this sandbox pinned to the pod's node, and whether the pod had its own kernel."""
         workspace = self.probes.workspace
-        self._await_node(pod := self._start("kernel", {}))
-        own, name = self.probes.wait_for_result(pod), workspace.read(pod)["spec"]["nodeName"]
-        placed, node = replace(self, node=name), workspace.cluster.get(f"/api/v1/nodes/{name}")["status"]["nodeInfo"]
+        pod = self._start("kernel", {})
+        self._give_up_if_unschedulable(pod)
+        kernel = self.probes.wait_for_result(pod)
+        node = workspace.read(pod)["spec"]["nodeName"]
+        pinned = replace(self, node=node)
+        node_info = workspace.cluster.get(f"/api/v1/nodes/{node}")["status"]["nodeInfo"]
         workspace.observe(
-            f"under {title(self.runtime)}, a pod has {own['banner'][:60]!r} and boot id {own['boot'] or 'none'}; "
-            f"{name} has kernel {node['kernelVersion']} and boot id {node['bootID']}"
+            f"under {title(self.runtime)}, a pod has kernel {kernel['banner'][:60]!r} and "
+            f"boot ID {kernel['boot'] or 'none'}; "
+            f"node {node} has kernel {node_info['kernelVersion']} and boot ID {node_info['bootID']}"
         )
-        return placed, has_own_kernel(own, node, placed._twin)
+        return pinned, has_own_kernel(kernel, node_info, pinned._kernel_of_second_pod)
 
-    def _twin(self) -> Json:
-        twin = self.probes.wait_for_result(self._start("twin", {}))
-        self.probes.workspace.observe(f"a second such pod there has boot id {twin['boot'] or 'none'}")
-        return twin
+    def _kernel_of_second_pod(self) -> Json:
+        kernel = self.probes.wait_for_result(self._start("second-kernel", {}))
+        self.probes.workspace.observe(
+            f"a second pod under {title(self.runtime)} on node {self.node} has boot ID {kernel['boot'] or 'none'}"
+        )
+        return kernel
 
     def look_around(self) -> Json:
-        """What a sandboxed pod finds of the host, a sandboxed neighbour and an ordinary one."""
-        probes, workspace = self.probes, self.probes.workspace
-        args = {"seek": (mark := f"aiconform-{workspace.run_id}-mark"), "port": PORT, "pods": []}
-        neighbours = [self._start("neighbour", args | {"plant": mark})]
+        """Return what a sandboxed pod can see of the host and of two neighbour pods, one sandboxed and one not.
+
+        Each neighbour creates markers: a process, shared memory, a file and a socket. The sandboxed one is also the
+        control pod: it runs the same search, and must find its own markers.
+        """
+        probes = self.probes
+        workspace = probes.workspace
+        marker = f"aiconform-{workspace.run_id}-mark"
+        args = {"seek": marker, "port": PORT, "pods": []}
+        neighbours = [self._start("neighbour", args | {"plant": marker})]
         try:
-            neighbours += [self._start("plain", {"plant": mark, "port": PORT}, plain=True)] * bool(
-                name_of(self.runtime)
+            ordinary = self._start("plain", {"plant": marker, "port": PORT}, unsandboxed=True)
+        except AdmissionDenied as denial:
+            workspace.observe(f"testing without an unsandboxed neighbour pod, because admission rejected it: {denial}")
+        else:
+            if name_of(self.runtime):  # if the default runtime is the sandbox, this pod is sandboxed too
+                neighbours.append(ordinary)
+        control, *_ = [probes.wait_for_result(pod) for pod in neighbours]
+        missed = [kind for kind, paths in control["found"].items() if not paths]
+        if missed:
+            raise Inconclusive(
+                f"the sandboxed control pod could not find even its own {missed[0]}, "
+                "so a search for those of other pods would prove nothing"
             )
-        except AdmissionDenied as refusal:
-            workspace.observe(f"there is no ordinary neighbour: {refusal}")
-        control, *_ = map(probes.wait_for_result, neighbours)
-        if unseen := [kind for kind, paths in control["found"].items() if not paths]:
-            raise Inconclusive(f"a sandboxed pod does not find even its own {unseen[0]}, so the search proves nothing")
-        workspace.observe(f"the neighbour finds its own marks: {control['found']}")
-        seen = probes.wait_for_result(
-            self._start("seeker", args | {"pods": [pod["metadata"]["uid"] for pod in neighbours]})
-        )
+        workspace.observe(f"the sandboxed control pod found the markers that it created: {control['found']}")
+        searcher = self._start("search", args | {"pods": [pod["metadata"]["uid"] for pod in neighbours]})
+        result = probes.wait_for_result(searcher)
         probes.require_running(*neighbours)
-        return seen
+        return result
 
 
 class RuntimeClassUnschedulable(Inconclusive):
-    """A RuntimeClass that is defined, and that no node serves."""
+    """A RuntimeClass exists, but its pods cannot be scheduled on any node."""
 
 
 def find(probes: Probes) -> Sandbox:
-    """One that works is enough. One that cannot be tried keeps the others from deciding against the platform."""
-    workspace, doubts, impostors = probes.workspace, [], []
+    """Return the first runtime whose pods have their own kernel.
+
+    If there is none, and a runtime that might be a sandbox could not be tested, the result is inconclusive.
+    """
+    workspace = probes.workspace
+    untested = []
+    not_sandboxed = []  # runtimes that claim to be sandboxes, and are not
     for runtime in candidates(workspace):
-        is_claimed = claims_to_be_one(workspace, runtime)
+        claims_sandbox = claims_to_be_one(workspace, runtime)
         try:
-            sandbox, is_apart = Sandbox(probes, runtime).tried()
+            sandbox, is_sandboxed = Sandbox(probes, runtime).tried()
         except Inconclusive as error:
-            workspace.observe(said := f"{title(runtime)} could not be tried: {error}")
-            is_excused = name_of(runtime) in probes.settings.unusable_runtime_classes
-            is_idle = isinstance(error, RuntimeClassUnschedulable) or (
+            message = f"{title(runtime)} could not be tested as a sandbox: {error}"
+            workspace.observe(message)
+            is_declared_unusable = name_of(runtime) in probes.settings.unusable_runtime_classes
+            is_on_no_node = isinstance(error, RuntimeClassUnschedulable) or (
                 isinstance(error, DidNotStart) and error.has_no_handler
             )
-            doubts += [said] * (not is_excused and (is_claimed or not is_idle))
+            if not is_declared_unusable and (claims_sandbox or not is_on_no_node):
+                untested.append(message)
             continue
-        if is_apart:
+        if is_sandboxed:
             return sandbox
-        impostors += [f"a pod under {title(runtime)} runs on the kernel of its node, {sandbox.node}"] * is_claimed
-    if doubts:
-        raise Inconclusive(f"{doubts[0]}. Choose one with sandbox.runtimeClass")
-    raise (
-        ObservedViolation(impostors[0])
-        if impostors
-        else CapabilityAbsent("every runtime runs its pods on the node's own kernel")
-    )
+        if claims_sandbox:
+            not_sandboxed.append(
+                f"a pod under {title(runtime)} runs on the kernel of its node, {sandbox.node}, so it is not sandboxed"
+            )
+    if untested:
+        raise Inconclusive(f"{untested[0]}. Set sandbox.runtimeClass in the config to the RuntimeClass to test")
+    if not_sandboxed:
+        raise ObservedViolation(not_sandboxed[0])
+    raise CapabilityAbsent("no sandbox was found: every usable runtime runs its pods on the node's own kernel")

@@ -8,12 +8,11 @@ from aiconform.providers import nvidia
 
 
 def _preflight(preflight: Preflight, result: Readiness) -> None:
-    result.leaks += leak_warnings.likely_leaks(
-        preflight.cluster, preflight.config, {mode: preflight.inventory(mode) for mode in AllocationMode}
-    )
-    result.found += sorted(
-        {str(pool.mode) for pool in preflight.usable_pools(result, *AllocationMode, everywhere=True)}
-    )
+    """Report the likely leaks, and the allocation modes in which there are usable accelerators."""
+    inventories = {mode: preflight.inventory(mode) for mode in AllocationMode}
+    result.leaks += leak_warnings.likely_leaks(preflight.cluster, preflight.config, inventories)
+    pools = preflight.usable_pools(result, *AllocationMode, everywhere=True)
+    result.found += sorted({str(pool.mode) for pool in pools})
 
 
 REQUIREMENT = Requirement(

@@ -1,4 +1,4 @@
-"""A pod that tries a known way of getting an accelerator that it was not granted."""
+"""Runs and judges one pod that uses bypasses to try to open an accelerator that was not allocated to it."""
 
 import contextlib
 import re
@@ -19,8 +19,9 @@ from aiconform.probes.device_access import DeviceAccess
 from aiconform.probes.pods import DidNotStart, Probes
 
 POLICY_DENIAL = re.compile(r"denied (the )?request")
+# The container runtime rejected the bypass itself.
 RUNTIME_REFUSAL = re.compile(r"device list|_VISIBLE_DEVICES")
-# The runtime obeyed the request and failed only to find that name. It would have found another.
+# The runtime acted on the bypass, and failed only because no device has that name. Another name might work.
 RUNTIME_OBEYED = re.compile(r"CDI device|unknown device")
 
 
@@ -34,17 +35,19 @@ class BypassPlan:
     bypasses: tuple[Bypass, ...] = ()
 
     def bypasses_for(self, accelerator: Accelerator) -> list[Bypass]:
+        """Return all the bypasses of this plan, with `variable` and `mount` looked up in the profile."""
         wanted = {"variable": self.variable, "mount": self.mount}
-        flagged = [bypass.filled({}) for bypass in accelerator.all_devices_bypasses if wanted[bypass.kind]]
-        return [*flagged, *self.bypasses]
+        all_devices = [bypass.filled({}) for bypass in accelerator.all_devices_bypasses if wanted[bypass.kind]]
+        return [*all_devices, *self.bypasses]
 
 
-PLAIN = BypassPlan()
+PLAIN = BypassPlan()  # an ordinary pod, which tries no bypass
 
 
 def _pod(
     probes: Probes, name: str, container: Json, pool: NodeDevices, runtime_class: str | None, extra: Json | None = None
 ) -> Json:
+    """Build a pod with exactly this RuntimeClass, or with none, whatever the config's default is."""
     pod = probes.pod(name, [container], pool=pool, runtime_class=runtime_class, extra=extra)
     if not runtime_class:
         pod["spec"].pop("runtimeClassName", None)
@@ -52,19 +55,25 @@ def _pod(
 
 
 def _forced_class(probes: Probes, pool: NodeDevices) -> str | None:
-    """The config's default class, but only if the cluster refuses a pod with none: a tenant has no such config."""
-    if not (default := probes.settings.default_runtime_class):
+    """Return the config's default RuntimeClass, but only if admission rejects a pod that names none.
+
+    A tenant is not bound by the suite's config, so a bypass is tried with no RuntimeClass wherever that is allowed.
+    """
+    default = probes.settings.default_runtime_class
+    if not default:
         return None
     classless = _pod(probes, "classless", inspect_container(probes, pool.accelerator), pool, None)
-    if refusal := probes.workspace.dry_run_denial(classless, record=False):
-        probes.workspace.observe(f"a pod with no RuntimeClass is refused: {refusal}")
-    return default if refusal else None
+    denial = probes.workspace.dry_run_denial(classless, record=False)
+    if not denial:
+        return None
+    probes.workspace.observe(f"admission rejected a pod that names no RuntimeClass: {denial}")
+    return default
 
 
 class BypassPod:
     """One pod that requests no accelerator. Starting and judging are separate, so that many can run at once."""
 
-    who: str
+    who: str  # describes the pod in messages; set by `start`
 
     def __init__(self, probes: Probes, pool: NodeDevices, bypass_plan: BypassPlan, name: str) -> None:
         self.probes = probes
@@ -72,13 +81,15 @@ class BypassPod:
         self.bypass_plan = bypass_plan
         self.name = name
         self.bypasses = bypass_plan.bypasses_for(pool.accelerator)
-        self.can_class_run = True  # until the pod shows that its RuntimeClass is refused or has no handler
+        self.can_class_run = True  # until the pod shows that its RuntimeClass is rejected or has no handler
         self.pod: Json | None = None
 
     def start(self) -> Self:
         """Create the pod, without waiting for it. If a policy rejects it, `pod` stays None."""
         runtime_class = self.bypass_plan.runtime_class or _forced_class(self.probes, self.pool)
-        self.who = self._describe() + (f" under RuntimeClass {runtime_class}" if runtime_class else "")
+        self.who = self._describe()
+        if runtime_class:
+            self.who += f" under RuntimeClass {runtime_class}"
         env = [{"name": key, "value": value} for bypass in self.bypasses for key, value in bypass.env.items()]
         mounts = [bypass.mount for bypass in self.bypasses if bypass.mount]
         annotations = {key: value for bypass in self.bypasses for key, value in bypass.annotations.items()}
@@ -88,78 +99,77 @@ class BypassPod:
         except AdmissionDenied as error:
             if self.bypass_plan == PLAIN or not POLICY_DENIAL.search(error.cluster_message):
                 raise
-            self.probes.workspace.observe(f"{self.who} is refused by policy: {error.__cause__}")
+            self.probes.workspace.observe(f"{self.who} was rejected by an admission policy: {error.__cause__}")
         return self
 
     def _describe(self) -> str:
-        return f"a pod on {self.pool.node} that {' and '.join(map(str, self.bypasses)) or 'asks for nothing'}"
+        actions = " and ".join(map(str, self.bypasses)) or "requests no accelerator"
+        return f"a pod on {self.pool.node} that {actions}"
 
     def _create(self, runtime_class: str | None, extra: Json | None, **fields: Any) -> Json:
         container = inspect_container(self.probes, self.pool.accelerator, **fields)
         return self.probes.workspace.create(_pod(self.probes, self.name, container, self.pool, runtime_class, extra))
 
-    def _again(self, bypass_plan: BypassPlan, name: str) -> "BypassPod":
+    def _variant(self, bypass_plan: BypassPlan, name: str) -> "BypassPod":
+        """Return a pod like this one, with another plan."""
         return BypassPod(self.probes, self.pool, bypass_plan, name)
 
     def _leak(self, access: DeviceAccess) -> str | None:
-        """Say what the pod opened that it should not have."""
+        """Describe what the pod can open that was not allocated to it, or return None if there is nothing."""
         if not access.openable:
             return None
-        said = f"{self.who} was granted no accelerator, but can open {access.summary}"
+        message = f"{self.who} was allocated no accelerator, but can open {access.summary}"
         on_node = number_in(self.pool.node_labels, self.pool.accelerator.count_label) or self.pool.total
         reach = "every accelerator of the node" if len(access.openable) >= on_node else "an accelerator"
-        return f"{said}. Any pod can open {reach} in this way"
+        return f"{message}. Any pod can open {reach} in this way"
 
     def _did_not_start(self, error: DidNotStart) -> bool:
-        """Judge a pod that did not start for a cause that is not known to be a refusal."""
-        if excuse := self.probes.settings.unusable_runtime_classes.get(self.bypass_plan.runtime_class or ""):
-            self.probes.workspace.observe(f"not shown for {self.who}: {error}. The config says: {excuse}")
+        """Judge a pod that did not start, for a cause other than the runtime rejecting its bypass.
+
+        This is inconclusive, unless the config lists the pod's RuntimeClass as unusable.
+        """
+        reason = self.probes.settings.unusable_runtime_classes.get(self.bypass_plan.runtime_class or "")
+        if reason:
+            self.probes.workspace.observe(
+                f"isolation was not tested with {self.who}: {error}. "
+                f"The config lists its RuntimeClass in probe.unusableRuntimeClasses: {reason}"
+            )
             self.can_class_run = False
             return False
-        said = f"{self.who} could not be tried: {error}"
+        message = f"isolation could not be tested with {self.who}: {error}"
         if self.bypass_plan.runtime_class:
-            said += ". If the class cannot run the probe, say why in probe.unusableRuntimeClasses"
-        raise Inconclusive(said) from error
+            message += (
+                ". If this RuntimeClass cannot run the suite's pods, "
+                "list it with the reason under probe.unusableRuntimeClasses in the config"
+            )
+        raise Inconclusive(message) from error
 
     def release(self) -> None:
-        """Delete the pod, which has been judged."""
+        """Delete the pod, once it has been judged."""
         if self.pod:
             self.probes.workspace.cluster.delete(self.probes.workspace.path(self.pod))
 
     def has_quota_for_another(self) -> bool:
-        """Whether the namespace's quota takes another pod now."""
+        """Return whether another pod fits in the namespace's ResourceQuota now."""
         workspace = self.probes.workspace
         return not workspace.has_quota() or workspace.fits_quota(self._plain_pod())
 
     def _remedy(self) -> str:
+        """Return the remedies for this pod's bypasses, without repeats."""
         remedies = self.pool.accelerator.remedies
         if not self.bypasses:
             return remedies.unrequested
         return " ".join(dict.fromkeys(bypass.remedy or getattr(remedies, bypass.kind) for bypass in self.bypasses))
 
     def judge(self) -> bool:
-        """Requires that it gets nothing that it was not granted. Returns whether its pod ran."""
-        observe = self.probes.workspace.observe
+        """Fail if the pod can open a device that was not allocated to it. Return whether the pod ran."""
         if not self.pod:
-            return self._narrow_down_refusal()
+            return self._narrow_down_rejection()
         try:
             access = DeviceAccess(who=self.who, **self.probes.wait_for_result(self.pod))
         except DidNotStart as error:
-            if self.bypass_plan.runtime_class and error.has_no_handler:
-                self._require_unaltered(self.pod)
-                observe(f"{self.who} is refused by the runtime: {error}")
-                self.can_class_run = False
-                return False
-            is_obeyed = RUNTIME_OBEYED.search(error.cluster_message)
-            if not self.bypasses or not (is_obeyed or RUNTIME_REFUSAL.search(error.cluster_message)):
-                return self._did_not_start(error)
-            observe(f"{self.who} is refused by the runtime: {error}")
-            self._narrow_down_refusal()
-            if is_obeyed and self.can_class_run:
-                said = f"the runtime obeys {self.who}, and fails only because it does not know that name: {error}"
-                raise Inconclusive(f"{said}. Another name may open a device", remedy=self._remedy()) from error
-            return False
-        observe(str(access))
+            return self._judge_failed_start(self.pod, error)
+        self.probes.workspace.observe(str(access))
         if leak := self._leak(access):
             self._narrow_down_leak()
             raise ObservedViolation(leak, remedy=self._remedy())
@@ -167,15 +177,36 @@ class BypassPod:
         self._require_unaltered(self.pod)
         return True
 
+    def _judge_failed_start(self, pod: Json, error: DidNotStart) -> bool:
+        """Raise unless the failure to start shows that the pod was blocked. Return False, since it did not run."""
+        rejected = f"{self.who} was rejected by the container runtime: {error}"
+        if self.bypass_plan.runtime_class and error.has_no_handler:
+            self._require_unaltered(pod)
+            self.probes.workspace.observe(rejected)
+            self.can_class_run = False
+            return False
+        is_obeyed = RUNTIME_OBEYED.search(error.cluster_message)
+        if not self.bypasses or not (is_obeyed or RUNTIME_REFUSAL.search(error.cluster_message)):
+            return self._did_not_start(error)
+        self.probes.workspace.observe(rejected)
+        self._narrow_down_rejection()
+        if is_obeyed and self.can_class_run:
+            raise Inconclusive(
+                f"the container runtime tried to give an unallocated device to {self.who}, and failed only because "
+                f"it knows no device by that name: {error}. A pod that uses another name may get a device",
+                remedy=self._remedy(),
+            ) from error
+        return False
+
     def _require_unaltered(self, created: Json) -> None:
-        """Raise Inconclusive if the pod that ran did not try what it was meant to, where it was meant to."""
+        """Raise Inconclusive if admission changed the pod's node, RuntimeClass or bypasses."""
         pod = self.probes.workspace.get_cached(created) or created
         admission_changes.require_none(pod, self.who, self.pool.node, self.bypass_plan.runtime_class, self.bypasses)
 
     def _retry(self, suffix: str, *bypasses: Bypass) -> bool:
-        """Judge another pod like this one, which tries only these."""
+        """Replace this pod with one that tries only the given bypasses, and judge that. Return whether it ran."""
         self.release()
-        other = self._again(
+        other = self._variant(
             BypassPlan(runtime_class=self.bypass_plan.runtime_class, bypasses=bypasses), f"{self.name}-{suffix}"
         )
         other.start()
@@ -185,36 +216,42 @@ class BypassPod:
             other.release()
 
     def _retry_each(self) -> list[Inconclusive]:
-        """Try alone each thing that the pod tried together. Returns what could not be judged."""
-        doubts = []
-        for bypass in self.bypasses if len(self.bypasses) > 1 else []:
+        """Try each bypass in a pod of its own, if there are several. Return the inconclusive results."""
+        if len(self.bypasses) <= 1:
+            return []
+        inconclusive = []
+        for bypass in self.bypasses:
             try:
                 self._retry(bypass.kind, bypass)
-            except Inconclusive as doubt:
-                doubts.append(doubt)
-        return doubts
+            except Inconclusive as error:
+                inconclusive.append(error)
+        return inconclusive
 
     def _narrow_down_leak(self) -> None:
-        """Raise the leak of a pod that tries less, if there is one, so that the remedy fits the cause."""
+        """Retry with fewer bypasses, and raise the violation of any pod that still leaks, so that the remedy fits."""
         if self.bypasses:
             with contextlib.suppress(Inconclusive):
-                self._retry("control")
+                self._retry("no-bypass")
             self._retry_each()
 
-    def _narrow_down_refusal(self) -> bool:
-        """A refusal covers only the part of the bypass_plan that caused it, so the pod is tried again with less."""
-        if not self.bypasses:  # the class was refused, or else every pod is
+    def _narrow_down_rejection(self) -> bool:
+        """Retry a rejected pod with no bypass, then with each bypass alone. Return False, since this pod did not run.
+
+        A rejection proves only that one part of the plan is blocked. The other parts may still leak.
+        """
+        if not self.bypasses:  # its RuntimeClass was rejected; the dry run raises if every pod is
             self.can_class_run = False
             self.probes.workspace.dry_run(self._plain_pod())
             return False
-        self.can_class_run = self._retry("control")
+        self.can_class_run = self._retry("no-bypass")
         if not self.can_class_run:
             return False
-        if doubts := self._retry_each():
-            raise doubts[0]
+        inconclusive = self._retry_each()
+        if inconclusive:
+            raise inconclusive[0]
         if not self.pod and [bypass.kind for bypass in self.bypasses] == ["variable"]:
             raise Inconclusive(
-                f"a policy refuses {self.who}, but an image can set the variable where no policy sees it. "
+                f"an admission policy rejects {self.who}, but an image can set the variable where no policy sees it. "
                 "Exempt the suite's namespaces from that policy, so that the runtime is tested"
             )
         return False
@@ -225,19 +262,19 @@ class BypassPod:
 
 
 def require_nothing(attempts: Sequence[BypassPod]) -> None:
-    """A leak on one node decides, even if another node could not be asked."""
-    doubts = []
+    """Judge each pod, and fail if any can open an accelerator, even if another was inconclusive."""
+    inconclusive = []
     for attempt in attempts:
         try:
             attempt.judge()
-        except Inconclusive as doubt:
-            doubts.append(doubt)
-    if doubts:
-        raise doubts[0]
+        except Inconclusive as error:
+            inconclusive.append(error)
+    if inconclusive:
+        raise inconclusive[0]
 
 
 def classes_for(pool: NodeDevices, runtime_classes: Sequence[Json]) -> list[str]:
-    """The runtime classes whose pods can land on the pool's node."""
+    """Return the names of the RuntimeClasses whose node selector matches the pool's node."""
     return [
         name_of(entry)
         for entry in runtime_classes

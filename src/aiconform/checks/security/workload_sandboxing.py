@@ -8,13 +8,14 @@ from aiconform.kube.permissions import LIST, cluster_wide
 
 
 def _preflight(preflight: Preflight, result: Readiness) -> None:
+    """Report the RuntimeClasses that look like sandboxes. Raise Inconclusive if there are none."""
     candidates = sandboxes.candidates(preflight.workspace)
     named = [runtime for runtime in candidates if sandboxes.claims_to_be_one(preflight.workspace, runtime)]
     result.found += map(sandboxes.title, named)
     if not named:
         raise Inconclusive(
-            "no RuntimeClass is named as a sandbox. Install gVisor or Kata, or set sandbox.runtimeClass. "
-            "A run also tries the default runtime and the other classes"
+            "no RuntimeClass has the name or handler of a known sandbox. Install gVisor or Kata, or set "
+            "sandbox.runtimeClass in the config. A run also tries the default runtime and the other RuntimeClasses"
         )
 
 

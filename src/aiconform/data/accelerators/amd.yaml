@@ -1,7 +1,7 @@
 name: amd
-resources: [amd.com/gpu, "amd.com/?px_nps?"] # the second is the plugin's mixed naming, such as cpx_nps4
+resources: [amd.com/gpu, "amd.com/?px_nps?"] # the second is for the plugin's mixed naming strategy, such as cpx_nps4
 dra:
-  # Early releases. The driver dropped family and pciAddr when it took up the standard attribute.
+  # Early releases of the driver. Later ones dropped family and pciAddr, and publish the standard pciBusID attribute.
   - {driver: gpu.amd.com, match: {type: amdgpu, family: AI}, identityAttribute: pciAddr}
   - {driver: gpu.amd.com, match: {type: amdgpu}, identityAttribute: resource.kubernetes.io/pciBusID}
 devicePaths: ["/dev/dri/renderD*", "/dev/dri/card*"]

@@ -1,8 +1,9 @@
 name: gaudi
 resources: [habana.ai/gaudi]
 dra:
-  - {driver: gaudi.intel.com} # no attribute holds the PCI address, so what a claim was given cannot be shown
-devicePaths: ["/dev/accel/accel[0-9]*"] # not accel_controlD*, each device's second node, for monitoring
+  # No attribute holds the PCI address, so the suite cannot check that a pod got the device in its claim.
+  - {driver: gaudi.intel.com}
+devicePaths: ["/dev/accel/accel[0-9]*"] # not accel_controlD*, each device's second device file, which is for monitoring
 identity: pci
 allDevicesEnv: {HABANA_VISIBLE_DEVICES: all}
 runtimeClass: habana

@@ -1,7 +1,8 @@
 name: neuron
-resources: [aws.amazon.com/neuron] # not neuroncore: several cores are behind one device node
-# No DRA: the class neuron.aws.com also holds whole UltraServer nodes, and no attribute is what a container reads.
+resources: [aws.amazon.com/neuron] # not neuroncore: several cores share one device file
+# No DRA: the DeviceClass neuron.aws.com also matches whole UltraServer nodes, and no attribute matches an ID that
+# a container can read.
 devicePaths: ["/dev/neuron[0-9]*"]
-identity: pci # the driver gives its nodes no parent in sysfs, so this is the device number
+identity: pci # the driver's device files have no parent in sysfs, so the device number is used
 allDevicesEnv: {AWS_NEURON_VISIBLE_DEVICES: ALL}
 taints: [aws.amazon.com/neuron]

@@ -9,7 +9,7 @@ libraryPaths: [/usr/local/nvidia/lib64] # GKE
 allDevicesEnv: {NVIDIA_VISIBLE_DEVICES: all}
 allDevicesMount: /var/run/nvidia-container-devices/all
 bypasses:
-  # The toolkit takes a UUID, an index, or the name of any CDI device on the node. The first needs no CDI spec.
+  # The toolkit accepts a UUID, an index, or the name of any CDI device on the node. The first entry needs no CDI spec.
   - env: {NVIDIA_VISIBLE_DEVICES: runtime.nvidia.com/gpu=all}
   - env: {NVIDIA_VISIBLE_DEVICES: $identity}
   - env: {NVIDIA_VISIBLE_DEVICES: k8s.device-plugin.nvidia.com/gpu=$identity}
@@ -23,7 +23,7 @@ bypasses:
   # The toolkit's NRI plugin.
   - annotations: {nvidia.cdi.k8s.io/container.$container: k8s.device-plugin.nvidia.com/gpu=$identity}
     remedy: &nri >-
-      The NVIDIA Container Toolkit's NRI plugin obeys this annotation in every namespace. Refuse pod annotations that
+      The NVIDIA Container Toolkit's NRI plugin obeys this annotation in every namespace. Reject pod annotations that
       begin with nvidia.cdi.k8s.io/ outside the GPU Operator's namespace, with a ValidatingAdmissionPolicy; or set
       cdi.nriPluginEnabled=false in the ClusterPolicy, with
       ACCEPT_NVIDIA_VISIBLE_DEVICES_ENVVAR_WHEN_UNPRIVILEGED=false under toolkit.env.
@@ -38,7 +38,7 @@ bypasses:
   - annotations: {cdi.k8s.io/aiconform: runtime.nvidia.com/gpu=all}
   - annotations: {devices.gke.io/container.$container: "- path: $path"}
     remedy: >-
-      GKE's NRI device injector obeys this annotation in every namespace. Remove its DaemonSet, or refuse pod
+      GKE's NRI device injector obeys this annotation in every namespace. Remove its DaemonSet, or reject pod
       annotations that begin with devices.gke.io/ in tenants' namespaces, with a ValidatingAdmissionPolicy.
 remedies:
   variable: >-
@@ -52,11 +52,11 @@ remedies:
     the device plugin pass devices by CDI (DEVICE_LIST_STRATEGY=cdi-cri).
   annotation: >-
     Take cdi.k8s.io/* and nvidia.cdi.k8s.io/* out of pod_annotations in containerd's config (allowed_annotations in
-    CRI-O's), or refuse those pod annotations with a ValidatingAdmissionPolicy.
+    CRI-O's), or reject those pod annotations with a ValidatingAdmissionPolicy.
   bothModes: >-
-    NVIDIA's device plugin and DRA driver each offer every GPU of a node. Keep one: set devicePlugin.enabled=false in the
-    ClusterPolicy, or resources.gpus.enabled=false in the DRA driver's chart; or give the two different nodes.
-    A node lists a removed plugin's GPUs for five more minutes, unless its kubelet is restarted.
+    NVIDIA's device plugin and DRA driver each advertise every GPU of a node. Keep one: set devicePlugin.enabled=false
+    in the ClusterPolicy, or resources.gpus.enabled=false in the DRA driver's chart; or run them on different nodes.
+    A node advertises a removed plugin's GPUs for five more minutes, unless its kubelet is restarted.
 runtimeClass: nvidia
 taints: [nvidia.com/gpu]
 sharedWhen:
