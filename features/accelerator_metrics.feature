@@ -1,26 +1,27 @@
 @conformance @requirement:accelerator_metrics
 Feature: Accelerator metrics
-  Each accelerator's utilisation and memory use can be read from a standard endpoint, and they tell the truth.
+  The utilisation and memory use of each accelerator can be read from a standard metrics endpoint, and are accurate.
+  An exporter is the program that serves that endpoint. Low utilisation means 20% or less, and high means 50% or more.
 
   @baseline
   Scenario: Every device has utilisation and memory series
-    Given an accelerator exporter
-    Then the exporter on each node reports utilisation and memory for each of its devices
+    Given an exporter of accelerator metrics
+    Then the exporter on each node reports utilisation and memory for each of the node's accelerators
 
   Scenario: Values are sane for their units
-    Given an accelerator exporter
-    Then every utilisation and memory value is possible in its unit
+    Given an exporter of accelerator metrics
+    Then every utilisation and memory value is within the possible range for its unit
 
   @baseline
   Scenario: Load on a device moves that device's series
-    Given a pod that holds a known device and can load it
-    Then that device's utilisation is low
-    When the pod loads the device
-    Then that device's utilisation is high
+    Given a pod that is allocated an accelerator and can put load on it
+    Then the reported utilisation of that accelerator is low
+    When the pod puts load on the accelerator
+    Then the reported utilisation of that accelerator is high
     When the load stops
-    Then that device's utilisation is low
+    Then the reported utilisation of that accelerator is low
 
   @advisory
   Scenario: Temperature, power and interconnect are reported
-    Given an accelerator exporter
-    Then each device reports its temperature, power and interconnect traffic
+    Given an exporter of accelerator metrics
+    Then the exporter reports temperature, power and interconnect traffic for each accelerator

@@ -1,21 +1,21 @@
 @conformance @requirement:ai_service_metrics
 Feature: AI service metrics
-  The platform's own monitoring finds a new workload, and collects its metrics as the workload gave them.
+  The platform's monitoring system discovers a new workload, and collects its metrics without losing or changing any.
 
   Background:
-    Given a new model server that the platform's monitoring discovers
+    Given a new model server that the platform's monitoring system has discovered
 
   @baseline
   Scenario: A counter rises by exactly the requests served
-    Given its request counter stands at 0
-    When it serves 37 requests
-    Then its request counter stands at 37
+    Given the monitoring system reports that the server has served 0 requests
+    When the server serves 37 requests
+    Then the monitoring system reports that the server has served 37 requests
 
   Scenario: Histograms and labels survive
-    When it serves 37 requests
-    Then the requests are counted under each model's exact name
-    And the histogram of their sizes has every bucket, its sum and its count
+    When the server serves 37 requests
+    Then the monitoring system reports each model's request count under that model's exact name
+    And it reports the histogram of request sizes with the correct buckets, sum and count
 
   Scenario: A second replica is discovered too
-    When a second replica starts
-    Then monitoring has both of them
+    When a second replica of the server starts
+    Then the monitoring system collects metrics from both replicas

@@ -1,3 +1,5 @@
+"""Steps for features/accelerator_metrics.feature."""
+
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -13,15 +15,19 @@ from aiconform.probes.accelerator_pods import AcceleratorPod, AcceleratorPods
 from aiconform.runner.leases import Accelerators
 from aiconform.runner.needs import UpTo
 
-NOT_SHOWN = "that load moves the metrics was not shown"
-NO_MIG_UUID = "exporters do not give a MIG device's own UUID"
-OTHERS_SHARE = "others share the device. Run again when a node is idle"
-LOW, HIGH = utilisation.LOW, utilisation.HIGH
-CORE, EXTRAS = pages.CORE, metrics.EXTRAS
+NOT_SHOWN = "whether the utilisation metric follows load was not tested"
+NO_MIG_UUID = "exporters do not label metrics with a MIG device's UUID, so the pod's device cannot be found in them"
+OTHERS_SHARE = "other workloads share the accelerator. Run again when an accelerator node is idle"
+LOW = utilisation.LOW
+HIGH = utilisation.HIGH
+CORE = pages.CORE
+EXTRAS = metrics.EXTRAS
 
 
 @dataclass(frozen=True)
 class Loader:
+    """A pod that can put load on its accelerator, with that device's ID and the exporters on its node."""
+
     holders: AcceleratorPods
     holder: AcceleratorPod
     identity: str
@@ -29,101 +35,109 @@ class Loader:
 
     @cached_property
     def utilisation(self) -> Utilisation:
-        pool, every = self.holders.pool, self.exporters.hardware
-        own = next(each for each in every if (each.node, each.accelerator.name) == (pool.node, pool.accelerator.name))
-        return Utilisation(self.exporters, own, every, self.identity)
+        """The tracker of this device's utilisation, which all steps of the scenario share."""
+        pool = self.holders.pool
+        all_hardware = self.exporters.hardware
+        hardware = next(
+            each for each in all_hardware if each.node == pool.node and each.accelerator.name == pool.accelerator.name
+        )
+        return Utilisation(self.exporters, hardware, all_hardware, self.identity)
 
     def signal(self, value: str) -> None:
+        """Turn the load "on" or "off"."""
         self.holders.probes.signal(self.holder.pod, value)
         self.require_able()
 
     def require_able(self) -> None:
+        """Raise if the pod reports that it cannot generate load, or is no longer running."""
         if reason := self.holders.probes.latest_result(self.holder.pod, "probe").get("cannot"):
-            advice = "If none can be made here, set the accelerator's load to none in the config"
-            # A share may have too little memory for the load, which is not the exporter's fault.
+            advice = "If that is not possible on this platform, set load: none under accelerators in the config"
+            # A share of a device may have too little memory for the load, which is not the exporter's fault.
             error = SkipWithFinding if self.holders.pool.shared else Inconclusive
-            raise error(f"{NOT_SHOWN}: no load could be made ({reason}). {advice}")
-        self.holders.probes.require_running(self.holder.pod)  # a low memory limit kills a load
+            raise error(f"{NOT_SHOWN}: the test pod could not put load on its accelerator ({reason}). {advice}")
+        self.holders.probes.require_running(self.holder.pod)  # the load can get the pod OOM-killed
 
 
-def _pools(accelerators: Accelerators) -> list[NodeDevices]:
+def _sampled_pools(accelerators: Accelerators) -> list[NodeDevices]:
+    """Return the pools on the first `probe.maxNodes` accelerator nodes."""
     pools = accelerators.every_pool()
     nodes = list(dict.fromkeys(pool.node for pool in pools))[: accelerators.run.config.probe.max_nodes]
     return [pool for pool in pools if pool.node in nodes]
 
 
-@given("an accelerator exporter", target_fixture="exporters")
+@given("an exporter of accelerator metrics", target_fixture="exporters")
 def an_exporter(accelerators: Accelerators) -> Exporters:
-    pools = _pools(accelerators)
+    pools = _sampled_pools(accelerators)
     accelerators.probes.workspace.journal.scenario.simulated = any(pool.accelerator.simulated for pool in pools)
-    return Exporters(
-        accelerators.probes, list(dict.fromkeys(pool.node for pool in pools)), accelerators.hardware()
-    ).start()
+    nodes = list(dict.fromkeys(pool.node for pool in pools))
+    return Exporters(accelerators.probes, nodes, accelerators.hardware()).start()
 
 
-def _is_partition(identity: str) -> bool:
+def _is_mig_device(identity: str) -> bool:
     return identity.lower().startswith("mig-")
 
 
-@then("the exporter on each node reports utilisation and memory for each of its devices")
+@then("the exporter on each node reports utilisation and memory for each of the node's accelerators")
 def every_device(accelerators: Accelerators, exporters: Exporters) -> None:
     metrics.require_every_device(exporters, exporters.hardware)
-    known = {pool.node for pool in accelerators.every_pool()}.union(
-        *(accelerators.inventory(m).uncounted for m in AllocationMode)
-    )
-    exporters.workspace.observe(f"looked at {len(exporters.nodes)} of {len(known)} usable accelerator nodes")
+    all_nodes = {pool.node for pool in accelerators.every_pool()}
+    for mode in AllocationMode:
+        all_nodes.update(accelerators.inventory(mode).uncounted)
+    exporters.workspace.observe(f"checked {len(exporters.nodes)} of {len(all_nodes)} usable accelerator nodes")
     for mode in AllocationMode:
         accelerators.require_all_nodes_testable(mode)
 
 
-@then("every utilisation and memory value is possible in its unit")
+@then("every utilisation and memory value is within the possible range for its unit")
 def sane(exporters: Exporters) -> None:
     metrics.require_possible_values(exporters, exporters.hardware)
 
 
-@then("each device reports its temperature, power and interconnect traffic")
+@then("the exporter reports temperature, power and interconnect traffic for each accelerator")
 def extras(exporters: Exporters) -> None:
     metrics.require_extras(exporters, exporters.hardware)
 
 
 def _cannot_load(pool: NodeDevices) -> str | None:
+    """Return why the load test cannot run on this pool, or None if it can."""
     if pool.accelerator.load == "none":
-        return f"the suite has no way to load a {pool.accelerator.name} device"
+        return f"aiconform has no way to put load on {pool.accelerator.name} devices"
     if pool.is_partition and pool.accelerator.identity == "nvml":
         return NO_MIG_UUID
     return None
 
 
 def _lease_for_load(accelerators: Accelerators) -> AcceleratorPods:
-    """Prefer a device that is the pod's alone, and then a shared one that nobody else holds."""
+    """Lease one device. Prefer an unshared one, and then a shared one that no other workload is using."""
     workspace = accelerators.probes.workspace
     loadable = [pool for pool in accelerators.every_pool() if pool.free and not _cannot_load(pool)]
     unshared = [pool for pool in loadable if not pool.shared]
-    best = unshared or [pool for pool in loadable if not shared_device.has_any(workspace, pool)]
-    return accelerators.acquire(UpTo(1, prefer=best.__contains__))
+    preferred = unshared or [pool for pool in loadable if not shared_device.has_any(workspace, pool)]
+    return accelerators.acquire(UpTo(1, prefer=preferred.__contains__))
 
 
-@given("a pod that holds a known device and can load it", target_fixture="loader")
+@given("a pod that is allocated an accelerator and can put load on it", target_fixture="loader")
 def a_loader(accelerators: Accelerators) -> Loader:
-    holders = _lease_for_load(accelerators)
-    pool = holders.pool
+    """Start a pod with an accelerator, and find that device's ID. Skip the scenario if load cannot be tested."""
+    pods = _lease_for_load(accelerators)
+    pool = pods.pool
     if reason := _cannot_load(pool):
         raise SkipWithFinding(f"{NOT_SHOWN}: {reason}")
-    if pool.shared and shared_device.has_any(holders.workspace, pool):  # the load would slow their work
+    if pool.shared and shared_device.has_any(pods.workspace, pool):  # the load would slow the other workloads
         raise SkipWithFinding(f"{NOT_SHOWN}: {OTHERS_SHARE}")
-    exporters = Exporters(holders.probes, [pool.node], accelerators.hardware()).start()
+    exporters = Exporters(pods.probes, [pool.node], accelerators.hardware()).start()
     require_one_for(pool.accelerator.name, [pool.node], exporters.endpoints)
-    holder = holders.start("loader", task=("load", {"load": pool.accelerator.load}))
-    access = holders.require_working(holder)
+    pod = pods.start("loader", task=("load", {"load": pool.accelerator.load}))
+    access = pods.require_working(pod)
     identity = access.display([min(access.identities())])
-    if _is_partition(identity):
+    if _is_mig_device(identity):
         raise SkipWithFinding(f"{NOT_SHOWN}: {NO_MIG_UUID}")
-    loader = Loader(holders, holder, identity, exporters)
+    loader = Loader(pods, pod, identity, exporters)
     loader.require_able()
     return loader
 
 
-@when("the pod loads the device")
+@when("the pod puts load on the accelerator")
 def load(loader: Loader) -> None:
     loader.signal("on")
 
@@ -134,18 +148,19 @@ def unload(loader: Loader) -> None:
 
 
 def _excuse_shared(loader: Loader, level: str, error: Violation) -> None:
-    """Raise NotShown if sharing explains why the level was not reached. Nothing explains a series that stays flat."""
+    """Raise SkipWithFinding if sharing explains why the level was not reached. It never explains a flat series."""
     pool = loader.holders.pool
     if level == "low" and shared_device.has_any(loader.holders.workspace, pool):
         raise SkipWithFinding(f"{NOT_SHOWN}: {OTHERS_SHARE}") from error
     # Time-slicing gives a lone pod all of the device. Other ways of sharing can cap it.
     if level == "high" and loader.utilisation.has_risen and Form.TIME_SLICED not in pool.forms:
         raise SkipWithFinding(
-            f"{NOT_SHOWN} in full: the series rose, but the pod's share may be capped ({error})"
+            f"{NOT_SHOWN} in full: it rose but stayed below {HIGH}%, "
+            f"perhaps because the pod's share of the accelerator is capped ({error})"
         ) from error
 
 
-@then(parsers.re("that device's utilisation is (?P<level>low|high)"))
+@then(parsers.re("the reported utilisation of that accelerator is (?P<level>low|high)"))
 def utilisation_is(loader: Loader, level: str) -> None:
     pool = loader.holders.pool
     try:
@@ -154,9 +169,11 @@ def utilisation_is(loader: Loader, level: str) -> None:
         if pool.shared:
             _excuse_shared(loader, level, error)
             raise
-        # A plugin can share devices without saying so, and then the load may be a tenant's.
+        # A device plugin can share devices without declaring it, and then the load may be another workload's.
         may_be_shared = pool.hardware and pool.hardware.devices.at_least < pool.total
         if level == "low" and may_be_shared and pool.free < pool.total:
-            doubt = f"Other workloads hold some of {pool}, which may be slots of this device"
-            raise Inconclusive(f"{error}. {doubt}. Run again when the node is idle") from error
+            raise Inconclusive(
+                f"{error}. Other workloads are allocated some of {pool}, and may be sharing this device. "
+                "Run again when the node is idle"
+            ) from error
         raise

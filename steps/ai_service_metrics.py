@@ -1,3 +1,5 @@
+"""Steps for features/ai_service_metrics.feature."""
+
 from pytest_bdd import given, parsers, then, when
 
 from aiconform.checks.observability.workload_metrics import MonitoredServer
@@ -8,16 +10,22 @@ from aiconform.providers.monitoring import Series
 
 
 def _requests(count: int) -> list[Json]:
-    return [{"model": MODELS[n % 3 == 0], "max_tokens": n * 4} for n in range(count)]
+    """Return requests of increasing size. Every third is for the second model, so the models' counts differ."""
+    return [{"model": MODELS[1] if n % 3 == 0 else MODELS[0], "max_tokens": n * 4} for n in range(count)]
 
 
-def _differs(series: list[Series], what: str, wanted: float) -> str | None:
-    """A pod may be scraped by several collectors. Then each copy must be right."""
+def _mismatch(series: list[Series], what: str, wanted: float) -> str | None:
+    """Describe how the series differ from the wanted value, or return None if they all have it.
+
+    Several collectors may scrape the same pod, and then each collector's copy must be correct.
+    """
     values = {entry.value for entry in series}
-    return None if values == {wanted} else f"{what} should be {wanted}, and is {sorted(values) or 'missing'}"
+    if values == {wanted}:
+        return None
+    return f"{what} should be {wanted}, but is {sorted(values) or 'missing'}"
 
 
-@given("a new model server that the platform's monitoring discovers", target_fixture="service")
+@given("a new model server that the platform's monitoring system has discovered", target_fixture="service")
 def discovered_server(probes: Probes) -> MonitoredServer:
     service = MonitoredServer(probes).start()
     service.add_replica()
@@ -25,59 +33,66 @@ def discovered_server(probes: Probes) -> MonitoredServer:
     return service
 
 
-@given(parsers.parse("its request counter stands at {count:d}"))
-@then(parsers.parse("its request counter stands at {count:d}"))
+@given(parsers.parse("the monitoring system reports that the server has served {count:d} requests"))
+@then(parsers.parse("the monitoring system reports that the server has served {count:d} requests"))
 def counter_is(service: MonitoredServer, count: int) -> None:
-    def wrong(series: list[Series]) -> str | None:
-        totals: dict[str, float] = {}  # per collector: the models' series differ in no other label
-        for entry in (entry for entry in series if entry.name == REQUESTS):
-            copy = str(sorted((key, value) for key, value in entry.labels.items() if key != "model"))
-            totals[copy] = totals.get(copy, 0) + entry.value
-        return _differs([Series(REQUESTS, {}, total) for total in totals.values()], "the counter", count)
+    def problem(series: list[Series]) -> str | None:
+        totals: dict[str, float] = {}  # by collector: one collector's series differ only in their model label
+        for entry in series:
+            if entry.name == REQUESTS:
+                collector = str(sorted((key, value) for key, value in entry.labels.items() if key != "model"))
+                totals[collector] = totals.get(collector, 0) + entry.value
+        return _mismatch([Series(REQUESTS, {}, total) for total in totals.values()], "the request counter", count)
 
-    service.expect(f"the counter to be {count}", wrong, service.workspace.timeouts.metric)
+    what = f"the monitoring system to report that the test model server has served {count} requests"
+    service.expect(what, problem, service.workspace.timeouts.metric)
 
 
-@when(parsers.parse("it serves {count:d} requests"), target_fixture="sent")
+@when(parsers.parse("the server serves {count:d} requests"), target_fixture="sent")
 def serves(service: MonitoredServer, count: int) -> list[Json]:
     service.send(_requests(count))
     return _requests(count)
 
 
-@then("the requests are counted under each model's exact name")
+@then("the monitoring system reports each model's request count under that model's exact name")
 def labels_survive(service: MonitoredServer, sent: list[Json]) -> None:
-    def wrong(series: list[Series]) -> str | None:
+    def problem(series: list[Series]) -> str | None:
         for model in MODELS:
-            own = [entry for entry in series if entry.name == REQUESTS and entry.labels.get("model") == model]
-            if problem := _differs(own, f"the count for model {model}", sum(r["model"] == model for r in sent)):
-                return problem
+            matching = [entry for entry in series if entry.name == REQUESTS and entry.labels.get("model") == model]
+            expected = sum(request["model"] == model for request in sent)
+            if mismatch := _mismatch(matching, f"the request count for model {model}", expected):
+                return mismatch
         return None
 
-    service.expect("each model's count", wrong, service.workspace.timeouts.metric)
+    what = "the monitoring system to report the test model server's request count for each model"
+    service.expect(what, problem, service.workspace.timeouts.metric)
 
 
-@then("the histogram of their sizes has every bucket, its sum and its count")
+@then("it reports the histogram of request sizes with the correct buckets, sum and count")
 def histogram_survives(service: MonitoredServer, sent: list[Json]) -> None:
     sizes = [request["max_tokens"] for request in sent]
     # Bounds are compared as numbers, since Prometheus 3 rewrites le="10" as "10.0".
     wanted = {("bucket", float(le)): sum(size <= float(le) for size in sizes) for le in BUCKETS}
     wanted |= {("sum", 0): sum(sizes), ("count", 0): len(sizes)}
 
-    def wrong(series: list[Series]) -> str | None:
+    def problem(series: list[Series]) -> str | None:
         for (part, bound), value in wanted.items():
-            own = [s for s in series if s.name == f"{TOKENS}_{part}" and float(s.labels.get("le", 0)) == bound]
-            if problem := _differs(own, f"the bucket up to {bound:g}" if bound else f"the {part}", value):
-                return problem
+            name = f"{TOKENS}_{part}"
+            matching = [entry for entry in series if entry.name == name and float(entry.labels.get("le", 0)) == bound]
+            description = f"the histogram bucket le={bound:g}" if bound else f"the histogram's {part}"
+            if mismatch := _mismatch(matching, description, value):
+                return mismatch
         return None
 
-    service.expect("the histogram", wrong, service.workspace.timeouts.metric)
+    what = f"the monitoring system to report the test model server's histogram {TOKENS}"
+    service.expect(what, problem, service.workspace.timeouts.metric)
 
 
-@when("a second replica starts")
+@when("a second replica of the server starts")
 def second_replica(service: MonitoredServer) -> None:
     service.add_replica()
 
 
-@then("monitoring has both of them")
+@then("the monitoring system collects metrics from both replicas")
 def discovered_too(service: MonitoredServer) -> None:
     service.await_discovery()

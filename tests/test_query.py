@@ -58,12 +58,12 @@ def test_all_four_together(tmp_path, url, monkeypatch):
 @pytest.mark.parametrize(
     ("change", "words"),
     [
-        ({"tokenEnv": None}, "the query is forbidden"),
+        ({"tokenEnv": None}, "denied access to its query API"),
         ({"tokenEnv": "UNSET_VARIABLE"}, "UNSET_VARIABLE, which is not set"),
         ({"caFile": None}, "Set monitoring.caFile"),
         ({"caFile": "key"}, "holds no PEM certificate"),
         ({"caFile": "absent"}, "cannot read .*absent: No such file"),
-        ({"headers": {}}, "answered 404"),
+        ({"headers": {}}, "returned HTTP 404"),
     ],
 )
 def test_each_is_needed_and_its_lack_is_named(tmp_path, url, monkeypatch, change, words):

@@ -1,4 +1,4 @@
-"""Real exporters' pages and real drivers' slices, from other projects' published files."""
+"""Scrapes of real exporters and ResourceSlices of real drivers, from other projects' published files."""
 
 import csv
 
@@ -50,7 +50,7 @@ def test_utilisation_is_read_in_its_unit(exporter, line, percent):
 @pytest.mark.parametrize("value", ["NaN", "+Inf", "-1", "9223372036854775794"])
 def test_impossible_values_are_named(value):
     (reading,) = device_metrics.parse(EXPORTERS["dcgm"], f'DCGM_FI_DEV_GPU_UTIL{{UUID="a"}} {value}')
-    assert "cannot be in percent" in reading.out_of_range()[0]
+    assert "outside the possible range for its unit (percent)" in reading.out_of_range()[0]
 
 
 def test_a_comment_or_a_series_of_no_device_is_no_reading():

@@ -1,14 +1,25 @@
-"""Exporters on the fake cluster. Their pages go through the probe's own filter."""
+"""Exporters on the fake cluster, and helpers for the accelerator_metrics tests.
 
+Each exporter's output goes through the probe's own filter.
+"""
+
+from aiconform.checks.preflight import Preflight
+from aiconform.checks.registry import readiness
+from aiconform.framework.workspace import ReadOnlyWorkspace
 from aiconform.kube.objects import host_port
 from aiconform.probes.pods import SIGNAL
 from manifests.probe import fetch
 from tests.fake_cluster import objects
 
+REQUIREMENT = "accelerator_metrics"
 REFUSED = {"status": 0, "body": "<urlopen error [Errno 111] Connection refused>"}
 BLOCKED = {"status": 0, "body": "<urlopen error timed out>"}
 OLD = {"DCGM_FI_DEV_GPU_UTIL": 0, "DCGM_FI_DEV_FB_USED": 512}
 NEW = {"DCGM_FI_DEV_GPU_UTIL_RATIO": 0.04, "DCGM_FI_DEV_FB_USED_BYTES": 2**29}
+ACME = {"acme_busy": 3, "acme_memory": 512}
+UTIL = "DCGM_FI_DEV_GPU_UTIL"
+RATIO = "DCGM_FI_DEV_GPU_UTIL_RATIO"
+MEMORY = "DCGM_FI_DEV_FB_USED"
 
 
 def series(values, **labels):
@@ -21,7 +32,7 @@ def page(values=OLD, gpus=(0, 1), node="gpu-1", label="UUID"):
 
 
 class Network:
-    """What answers at each address: a page, a whole reply, or a function that gives either."""
+    """What each URL serves: metrics text, a whole response, or a function that returns either."""
 
     def __init__(self, fake):
         self.fake = fake
@@ -63,7 +74,7 @@ class Network:
         return any(_signal(pod) == "on" for pod in self.fake.cluster.all("Pod", "loader"))
 
     def following(self, idle, busy, name="DCGM_FI_DEV_GPU_UTIL", *, lag=0, gpus=(0, 1), memory=512):
-        """Return a page on which GPU 0 follows the suite's load, `lag` seconds late."""
+        """Return a function that serves metrics in which GPU 0 follows the suite's load, `lag` seconds late."""
         history = []
 
         def served():
@@ -78,3 +89,34 @@ class Network:
 
 def _signal(pod):
     return pod["metadata"].get("annotations", {}).get(SIGNAL, "")
+
+
+def devices(fake):
+    return fake.scenario(REQUIREMENT, "Every device")
+
+
+def values(fake):
+    return fake.scenario(REQUIREMENT, "Values are sane")
+
+
+def load(fake):
+    return fake.scenario(REQUIREMENT, "Load on a device")
+
+
+def extras(fake):
+    return fake.scenario(REQUIREMENT, "Temperature")
+
+
+def findings(verdict):
+    return "\n".join(verdict.journal.scenario.findings)
+
+
+def doctor(fake):
+    found = []
+
+    def examine(workspace):
+        onlooker = ReadOnlyWorkspace(workspace.cluster, workspace.config, "doctor", "doctor", workspace.journal)
+        found.append(readiness(Preflight(onlooker), REQUIREMENT))
+
+    fake.judge(examine)
+    return found[0]

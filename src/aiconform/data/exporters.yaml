@@ -1,5 +1,6 @@
-# Accelerator metrics exporters. `pod` is searched for in "namespace/name" of each pod on an accelerator node.
-# In each list, the first metric that a device has is the one that counts.
+# The built-in accelerator metrics exporters. The keys are those of an entry under `exporters` in the config.
+# `pod` is a regex, searched for in the "namespace/name" of each pod on an accelerator node.
+# Where several metrics are listed, the first one that a device reports is used.
 - name: dcgm
   accelerator: nvidia
   pod: dcgm-exporter
@@ -7,10 +8,10 @@
   nodeLabels: {kubernetes.azure.com/dcgm-exporter: enabled} # a systemd service on AKS's managed GPU pools
   hostPort: 19400
   identity: [UUID, GPU_I_ID] # MIG devices share their GPU's UUID
-  # Each name is followed by the one that dcgm-exporter 4.9 has for it. A counters file can keep the old names.
+  # Each old name is followed by its new name in dcgm-exporter 4.9. A custom counters file can keep the old names.
   utilisation:
     DCGM_FI_DEV_GPU_UTIL: percent
-    DCGM_FI_DEV_GPU_UTIL_RATIO: ratioOrPercent # before DCGM 4.7, another name for the percentage
+    DCGM_FI_DEV_GPU_UTIL_RATIO: ratioOrPercent # before DCGM 4.7, this was an alias of the percentage
     DCGM_FI_PROF_GR_ENGINE_ACTIVE: ratio
     DCGM_FI_PROF_GR_ENGINE_UTIL_RATIO: ratio
   memory: {DCGM_FI_DEV_FB_USED: MiB, DCGM_FI_DEV_FB_USED_BYTES: bytes}
@@ -34,7 +35,7 @@
   accelerator: amd
   pod: '^(?!kube-amd-network/).*amd.*metrics-exporter' # the exporter for AMD's network cards has the same name
   port: 5000
-  prefix: '(\w+_)?' # the installer's choice
+  prefix: '(\w+_)?' # the prefix is chosen at installation
   identity: [gpu_id, gpu_partition_id, GPU_UUID]
   # Only a GPU's first partition has gpu_gfx_activity.
   utilisation: {gpu_gfx_activity: percent, gpu_gfx_busy_instantaneous: percent, gpu_usage: percent}

@@ -3,22 +3,33 @@
 from aiconform.checks.observability import exporters
 from aiconform.checks.preflight import Preflight, Readiness
 from aiconform.checks.requirement import ACCELERATOR_PERMISSIONS, Requirement
+from aiconform.config import Exporter
 from aiconform.errors import Inconclusive
 from aiconform.inventory.pools import AllocationMode
 
 
+def _display_name(exporter: Exporter) -> str:
+    return f"{exporter.name} (stand-in)" if exporter.stand_in else exporter.name
+
+
 def _preflight(preflight: Preflight, result: Readiness) -> None:
+    """Check that each sampled accelerator node runs an exporter for its kind of accelerator."""
     usable = preflight.usable_pools(result, *AllocationMode, everywhere=True)
-    sample = list(dict.fromkeys(pool.node for pool in usable))[: preflight.config.probe.max_nodes]
-    found = exporters.endpoints(preflight.cluster, preflight.config, sample)
-    places = dict.fromkeys((pool.node, pool.accelerator.name) for pool in usable if pool.node in sample)
-    result.found += sorted({each.exporter.name + " (stand-in)" * each.exporter.stand_in for each in found})
-    for accelerator in dict.fromkeys(name for _, name in places):
-        its_nodes = [node for node, name in places if name == accelerator]
-        exporters.require_one_for(accelerator, its_nodes, found)
-        served = {each.node for each in found if each.serves(accelerator)}
-        if bare := [node for node in its_nodes if node not in served]:
-            raise Inconclusive(f"no exporter runs on {', '.join(bare)}. Let it tolerate that node's taints")
+    sampled_nodes = list(dict.fromkeys(pool.node for pool in usable))[: preflight.config.probe.max_nodes]
+    endpoints = exporters.endpoints(preflight.cluster, preflight.config, sampled_nodes)
+    result.found += sorted({_display_name(endpoint.exporter) for endpoint in endpoints})
+
+    sampled_pools = [pool for pool in usable if pool.node in sampled_nodes]
+    for accelerator in dict.fromkeys(pool.accelerator.name for pool in sampled_pools):
+        nodes = list(dict.fromkeys(pool.node for pool in sampled_pools if pool.accelerator.name == accelerator))
+        exporters.require_one_for(accelerator, nodes, endpoints)
+        with_exporter = {endpoint.node for endpoint in endpoints if endpoint.serves(accelerator)}
+        without_exporter = [node for node in nodes if node not in with_exporter]
+        if without_exporter:
+            raise Inconclusive(
+                f"no metrics exporter for {accelerator} devices runs on {', '.join(without_exporter)}, though one "
+                "runs on other nodes. Give the exporter's pods tolerations for the taints of every accelerator node"
+            )
 
 
 REQUIREMENT = Requirement(

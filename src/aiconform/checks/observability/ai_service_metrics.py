@@ -14,6 +14,8 @@ from aiconform.providers import monitoring
 
 
 def _preflight(preflight: Preflight, result: Readiness) -> None:
+    """Check that a monitoring system has a query URL, and that the configured CA file and token can be read."""
+
     def check() -> None:
         monitoring.find(Probes(preflight.workspace)).urls()
         monitoring.query.authority(preflight.config.monitoring)
@@ -22,11 +24,13 @@ def _preflight(preflight: Preflight, result: Readiness) -> None:
     try:
         preflight.require_any_product(result, monitoring.installed, check)
     except Inconclusive:
-        result.advice += [advice.MONITORING] * (not preflight.config.monitoring.url)
+        if not preflight.config.monitoring.url:
+            result.advice.append(advice.MONITORING)
         raise
 
 
 def _config_permissions(cluster: Cluster, config: Config) -> Iterator[Permission]:
+    """Yield the RBAC permissions needed to create the objects listed in `monitoring.objects`."""
     for template in config.monitoring.objects:
         yield from for_template(cluster, template)
 

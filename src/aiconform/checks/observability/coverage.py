@@ -1,4 +1,4 @@
-"""Compares the devices that an exporter reports with those that its node offers."""
+"""Compares the devices that an exporter reports with those that its node advertises."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -7,94 +7,117 @@ from aiconform.checks.observability.device_metrics import Reading
 from aiconform.inventory.hardware import NodeHardware
 from aiconform.inventory.offers import Route
 
+_ONLY_PARENTS = "The exporter may be reporting only the physical devices, and not their partitions"
+
 
 @dataclass(frozen=True)
 class Gap:
-    """Devices that an exporter does not report. One that is not certain must not fail the platform."""
+    """A description of devices that an exporter does not report. An uncertain gap must not fail the platform."""
 
     text: str
     is_certain: bool
 
 
-def _reports(count: int, noun: str) -> str:
+def _exporter_reports(count: int, noun: str) -> str:
     return f"the exporter reports {count} {noun}" + ("" if count == 1 else "s")
 
 
 def _how_to_state_the_count(hardware: NodeHardware) -> list[str]:
-    """Advise a label, unless the node has it."""
+    """Return advice to label the node with its device count, or nothing if it has that label."""
     label = hardware.accelerator.count_label
     if not label:
-        return ["Label the node with its number of physical devices, and set the accelerator's countLabel to that key"]
+        return [
+            "Label the node with its number of physical devices, "
+            "and set countLabel under accelerators in the config to that label's key"
+        ]
     if label in hardware.node_labels:
         return []
-    return [f"Set the node's label {label} to its number of physical devices (on NVIDIA, GPU Feature Discovery does)"]
+    return [f"Set the node's label {label} to its number of physical devices (NVIDIA's GPU Feature Discovery sets it)"]
+
+
+def _is_reported(identity: str, readings: Sequence[Reading]) -> bool:
+    return any(reading.is_device(identity) for reading in readings)
 
 
 def not_offered(hardware: NodeHardware, readings: Sequence[Reading]) -> list[Reading]:
-    """List the readings of devices that no pod can get, such as a display adapter.
+    """Return the readings of devices that the node does not advertise, such as a display adapter.
 
-    That is known only if the node names every device that it offers, and the exporter uses those names.
+    That is known only if the node publishes an ID for every device that it advertises, and the exporter uses those IDs.
     """
-    names = hardware.identities
-    if not hardware.names_every_device or not all(any(each.is_device(name) for each in readings) for name in names):
+    identities = hardware.identities
+    if not hardware.names_every_device:
         return []
-    return [reading for reading in readings if not any(map(reading.is_device, names))]
+    if not all(_is_reported(identity, readings) for identity in identities):
+        return []
+    return [reading for reading in readings if not any(map(reading.is_device, identities))]
 
 
 def _missing_partitions(hardware: NodeHardware, readings: Sequence[Reading]) -> Gap | None:
-    """Count partitions apart, so that a whole device cannot stand in for one."""
-    offered = hardware.partitions.at_least
+    """Return the gap in partitions alone, so that a whole device cannot make up for a missing partition."""
+    advertised = hardware.partitions.at_least
     reported = sum(reading.is_partition for reading in readings)
-    # With one label for identity, a page does not show which of its devices are partitions.
-    if reported >= offered or not any(len(reading.exporter.identity) > 1 for reading in readings):
+    # An exporter that identifies devices by a single label does not show which of them are partitions.
+    if reported >= advertised or not any(len(reading.exporter.identity) > 1 for reading in readings):
         return None
-    shortfall = f"{_reports(reported, 'partition')}, and the node has at least {offered}"
+    shortfall = f"{_exporter_reports(reported, 'partition')}, but the node has at least {advertised}"
     if not reported:
-        return Gap(f"{shortfall}. It may report only their parents", is_certain=False)
+        return Gap(f"{shortfall}. {_ONLY_PARENTS}", is_certain=False)
     return Gap(shortfall, is_certain=True)
 
 
 def compare(hardware: NodeHardware, readings: Sequence[Reading]) -> Gap | None:
-    """Return what is missing from one exporter's readings of one node."""
+    """Return what is missing from one exporter's readings of one node, or None if nothing is."""
     existing = hardware.existing
     reported = len(readings)
     # A partition's identity is its parent's, then a slash and its own number.
     parents = {reading.identity.partition("/")[0] for reading in readings}
     if reported < existing.at_least:
-        shortfall = f"{_reports(reported, 'device')}, and the node has at least {existing.at_least}"
+        shortfall = f"{_exporter_reports(reported, 'device')}, but the node has at least {existing.at_least}"
         reports_partitions = any(reading.is_partition for reading in readings)
         if hardware.has_partitions and not reports_partitions and reported >= hardware.at_least:
-            return Gap(f"{shortfall}, counting partitions. It may report only their parents", is_certain=False)
+            return Gap(f"{shortfall}, counting partitions. {_ONLY_PARENTS}", is_certain=False)
         return Gap(shortfall, is_certain=True)
-    if len(parents) < (physical := hardware.physical_offered.at_least):
-        shortfall = f"{_reports(len(parents), 'physical device')}, and the node has at least {physical}"
+    physical = hardware.physical_offered.at_least
+    if len(parents) < physical:
+        shortfall = f"{_exporter_reports(len(parents), 'physical device')}, but the node has at least {physical}"
         return Gap(shortfall, is_certain=True)
-    if hardware.accelerator.identity != "pci":  # not every exporter gives PCI addresses
+    if hardware.accelerator.identity != "pci":  # not every exporter reports PCI addresses
         for identity in hardware.identities:
-            if not any(reading.is_device(identity) for reading in readings):
-                return Gap(f"the exporter does not report {identity}", is_certain=True)
+            if not _is_reported(identity, readings):
+                return Gap(
+                    f"the node advertises device {identity}, but the exporter does not report it", is_certain=True
+                )
     if gap := _missing_partitions(hardware, readings):
         return gap
     if reported < existing.expected:
         offers = "; ".join(map(str, hardware.offers))
-        doubt = f"{_reports(reported, 'device')}, and the physical count cannot be known from {offers}"
+        problem = (
+            f"{_exporter_reports(reported, 'device')}, which may be too few: the number of physical devices "
+            f"cannot be determined from what the node advertises, which is {offers}"
+        )
         advice = _how_to_state_the_count(hardware)
         if any(offer.route is Route.PLUGIN and not offer.is_shared for offer in hardware.offers):
-            advice.append("If the node's plugin shares devices, set shared for the accelerator in the config")
-        advice.append("Check whether the exporter misses a device")
-        return Gap(". ".join([doubt, *advice]), is_certain=False)
+            advice.append("If the device plugin shares devices, set shared: true under accelerators in the config")
+        advice.append("Check whether the exporter leaves out a device")
+        return Gap(". ".join([problem, *advice]), is_certain=False)
     if len(parents) < min(hardware.count or 0, hardware.physical_offered.at_most):
-        return Gap(f"{_reports(len(parents), 'physical device')}, and {hardware}", is_certain=False)
+        return Gap(f"{_exporter_reports(len(parents), 'physical device')}, but {hardware}", is_certain=False)
     return None
 
 
 def caveat(hardware: NodeHardware) -> str:
-    """Return a finding if an exporter could miss a device of this node unnoticed, and otherwise nothing."""
+    """Return a finding if an exporter could leave out one of this node's devices unnoticed, or else an empty string."""
     if hardware.existing.expected == hardware.existing.at_most:
         return ""
     if hardware.count is None:
-        doubt = f"the physical count cannot be known, so the exporter may have missed a device: {hardware}"
-        return ". ".join([doubt, *_how_to_state_the_count(hardware)])
+        finding = (
+            "the node's number of physical devices cannot be determined, "
+            f"so the metrics exporter may have left one out unnoticed: {hardware}"
+        )
+        return ". ".join([finding, *_how_to_state_the_count(hardware)])
     if hardware.has_partitions:
-        return f"the number of partitions cannot be known, so the exporter may have missed one: {hardware}"
+        return (
+            "the node's number of device partitions cannot be determined, "
+            f"so the metrics exporter may have left one out unnoticed: {hardware}"
+        )
     return ""

@@ -19,7 +19,7 @@ from aiconform.probes.url_poller import UrlPoller
 
 T = TypeVar("T")
 ByNode = dict[str, list[Reading]]
-INSTALL = "Install the vendor's, or describe yours under exporters in the config"
+INSTALL = "Install the accelerator vendor's exporter, or describe yours under exporters in the config"
 NODE_ADDRESS_TYPES = ("InternalIP", "ExternalIP", "InternalDNS", "Hostname")
 
 
@@ -28,42 +28,47 @@ class Endpoint:
     """A port at which an exporter may serve a node's metrics."""
 
     exporter: Exporter = field(compare=False)
-    owner: Json = field(compare=False)  # the pod, or the node for a service of the host
+    owner: Json = field(compare=False)  # the exporter's pod, or the node if it runs on the host
     node: str
-    source: str  # the owner, for messages
+    source: str  # how messages name the owner
     url: str
     key: str  # unique among a scenario's endpoints
-    fallback_for: str = ""  # the key of the configured port, which wins if it reports any device
+    fallback_for: str = ""  # the key of the configured port's endpoint, which is preferred if it reports any device
 
     def serves(self, accelerator: str) -> bool:
-        """Return whether it can report this profile's devices. A profile of the user's may be for any vendor."""
-        return self.exporter.accelerator in (None, accelerator) or (
-            accelerator not in built_in_accelerators() and self.exporter.accelerator in built_in_accelerators()
-        )
+        """Return whether this exporter can report the devices of the named accelerator profile."""
+        if self.exporter.accelerator in (None, accelerator):
+            return True
+        # A user-defined profile may be for any vendor, so the exporters of all built-in profiles are tried for it.
+        return accelerator not in built_in_accelerators() and self.exporter.accelerator in built_in_accelerators()
 
 
 @dataclass(frozen=True)
 class Page:
-    """An endpoint's latest reply."""
+    """The result of the latest scrape of one metrics endpoint."""
 
     endpoint: Endpoint
-    status: int  # 0 for no reply
+    status: int  # the HTTP status, or 0 if there was no response
     body: str  # the lines that the suite reads, or the error
     readings: list[Reading] = field(default_factory=list)
-    names: list[str] = field(default_factory=list)  # of all its metrics
-    other_text: str = ""  # its first line that is no metric
+    names: list[str] = field(default_factory=list)  # of every metric in the response
+    other_text: str = ""  # the first line of the response that is not a metric
     syntax_error: str = ""
 
     @property
     def syntax_problem(self) -> str:
-        return f"the page of {self.endpoint.source} is not in the Prometheus format: {self.syntax_error}"
+        """The message for a response that cannot be parsed."""
+        return f"the metrics output of {self.endpoint.source} is not in the Prometheus format: {self.syntax_error}"
 
     @property
     def answer(self) -> str:
-        return f"{self.endpoint.source} at {self.endpoint.url} answered {self.status or 'nothing'}: {self.body[:200]}"
+        """The endpoint, its HTTP status and the start of its response, for messages."""
+        outcome = f"returned HTTP {self.status}" if self.status else "did not respond"
+        return f"{self.endpoint.source} at {self.endpoint.url} {outcome}: {self.body[:200]}"
 
 
 def known(config: Config) -> list[Exporter]:
+    """Return the exporters described in the config, followed by the built-in ones."""
     return [*config.exporters, *map(Exporter.model_validate, built_in_exporters().values())]
 
 
@@ -72,13 +77,17 @@ def _declared_ports(pod: Json) -> list[Json]:
 
 
 def _runs_in(exporter: Exporter, pod: Json, name: str) -> bool:
+    """Return whether the pod runs this exporter, judging by `name`, which is its namespace/name."""
     has_port = any(port["containerPort"] == exporter.port for port in _declared_ports(pod))
     patterns = [exporter.pod, exporter.pod_with_port if has_port else None]
     return any(pattern.search(name) for pattern in patterns if pattern)
 
 
 def _likely_ports(exporter: Exporter, pod: Json) -> list[int]:
-    """List where an exporter may listen: its installer can move it, and a sidecar has metrics too."""
+    """Return the ports on which the exporter may listen.
+
+    Its installer can change the port, and a port named "metrics" may belong to a sidecar instead.
+    """
     named = [port["containerPort"] for port in _declared_ports(pod) if "metrics" in port.get("name", "")]
     return [exporter.port] if exporter.port in named else [*named, exporter.port]
 
@@ -89,22 +98,26 @@ def _endpoint(exporter: Exporter, owner: Json, node: str, source: str, address: 
 
 
 def _in_pod(pod: Json, node: str, config: Config, built_in: list[Exporter]) -> Iterator[Endpoint]:
-    """What the config says of a pod replaces what is built in, so that its port wins."""
+    """Yield the metrics endpoints of a pod. An exporter in the config that matches it overrides the built-in ones."""
     name = f"{pod['metadata']['namespace']}/{name_of(pod)}"
-    if not (address := pod["status"].get("podIP")):
+    address = pod["status"].get("podIP")
+    if not address:
         return
     configured = [exporter for exporter in config.exporters if _runs_in(exporter, pod, name)]
     for exporter in configured or [exporter for exporter in built_in if _runs_in(exporter, pod, name)]:
         ports = _likely_ports(exporter, pod)
-        at = {port: _endpoint(exporter, pod, node, f"pod {name}", address, port) for port in ports}
+        by_port = {port: _endpoint(exporter, pod, node, f"pod {name}", address, port) for port in ports}
         if configured:
-            yield (own := at.pop(exporter.port))
-            yield from (replace(other, fallback_for=own.key) for other in at.values())
+            preferred = by_port.pop(exporter.port)
+            yield preferred
+            for other in by_port.values():
+                yield replace(other, fallback_for=preferred.key)
         else:
-            yield from at.values()
+            yield from by_port.values()
 
 
 def _on_host(node: Json, config: Config, built_in: list[Exporter]) -> Iterator[Endpoint]:
+    """Yield the metrics endpoints of exporters that run on the node itself, which are found by node labels."""
     labels = node["metadata"].get("labels", {})
 
     def selected(exporters: list[Exporter]) -> list[Exporter]:
@@ -120,7 +133,7 @@ def _on_host(node: Json, config: Config, built_in: list[Exporter]) -> Iterator[E
 
 
 def endpoints(cluster: Cluster, config: Config, nodes: Sequence[str]) -> list[Endpoint]:
-    """Find every exporter on these nodes, in a pod or on the host. It raises if there is none at all."""
+    """Find every exporter on these nodes, in a pod or on the host. Raise Inconclusive if there is none."""
     built_in = known(config)[len(config.exporters) :]
     found: list[Endpoint] = []
     for name in nodes:
@@ -129,18 +142,18 @@ def endpoints(cluster: Cluster, config: Config, nodes: Sequence[str]) -> list[En
         if node := cluster.find(f"/api/v1/nodes/{name}"):
             found += _on_host(node, config, built_in)
     if not found:
-        raise Inconclusive(f"no known accelerator exporter runs on {', '.join(nodes)}. {INSTALL}")
+        raise Inconclusive(f"no known accelerator metrics exporter runs on {', '.join(nodes)}. {INSTALL}")
     return found
 
 
 def require_one_for(accelerator: str, nodes: Sequence[str], found: Sequence[Endpoint]) -> None:
-    """Raise unless one of the nodes has an exporter for this profile's devices."""
+    """Raise Inconclusive unless at least one of the nodes has an exporter for this accelerator profile."""
     if not any(endpoint.node in nodes and endpoint.serves(accelerator) for endpoint in found):
-        raise Inconclusive(f"no known exporter for {accelerator} devices runs on {', '.join(nodes)}. {INSTALL}")
+        raise Inconclusive(f"no known metrics exporter for {accelerator} devices runs on {', '.join(nodes)}. {INSTALL}")
 
 
 def instances(cluster: Cluster, config: Config, nodes: Sequence[str]) -> dict[str, tuple[Exporter, Json]]:
-    """By node, the first of its `endpoints`: the exporter, and its pod or else the node."""
+    """Return each node's first exporter, with its pod (or the node, if it runs on the host)."""
     by_node: dict[str, tuple[Exporter, Json]] = {}
     for endpoint in endpoints(cluster, config, nodes):
         by_node.setdefault(endpoint.node, (endpoint.exporter, endpoint.owner))
@@ -148,36 +161,41 @@ def instances(cluster: Cluster, config: Config, nodes: Sequence[str]) -> dict[st
 
 
 def page_of(endpoint: Endpoint, reply: Json) -> Page:
-    """Parse one of the poller's replies."""
-    status, body = reply["status"], reply["body"]
+    """Parse the response that the scraping pod got from an endpoint."""
+    status = reply["status"]
+    body = reply["body"]
     if status != 200:
         return Page(endpoint, status, body.strip())
     try:
-        found = device_metrics.parse(endpoint.exporter, body)
+        readings = device_metrics.parse(endpoint.exporter, body)
     except ValueError as error:
         return Page(endpoint, status, body, syntax_error=str(error) or "a line cannot be parsed")
-    return Page(endpoint, status, body, found, reply.get("names", []), reply.get("other_text", ""))
+    return Page(endpoint, status, body, readings, reply.get("names", []), reply.get("other_text", ""))
 
 
-def _with_fallbacks_settled(pages: list[Page]) -> list[Page]:
-    """Let a named port replace the configured one only if it reports devices and that one reports none."""
+def _resolve_fallbacks(pages: list[Page]) -> list[Page]:
+    """Use a fallback port in place of the configured port only if it reports devices and that port does not."""
     with_devices = {page.endpoint.key for page in pages if page.readings}
     fallbacks = [page for page in pages if page.endpoint.fallback_for]
     used = [page for page in fallbacks if page.readings and page.endpoint.fallback_for not in with_devices]
     replaced = {page.endpoint.fallback_for for page in used}
-    return [page for page in pages if not page.endpoint.fallback_for and page.endpoint.key not in replaced] + used
+    kept = [page for page in pages if not page.endpoint.fallback_for and page.endpoint.key not in replaced]
+    return kept + used
 
 
 class Exporters:
+    """The accelerator exporters on a set of nodes, and a pod that scrapes them continually."""
+
     endpoints: list[Endpoint]
     _poller: UrlPoller
 
     def __init__(self, probes: Probes, nodes: Sequence[str], hardware: Sequence[NodeHardware] | None = None) -> None:
-        """`hardware` saves reading the nodes' devices again, if the caller has them."""
-        self.workspace, self.nodes = probes.workspace, nodes
+        """Prepare to scrape these nodes. Pass `hardware`, if it is known, to avoid reading their devices again."""
+        self.workspace = probes.workspace
+        self.nodes = nodes
         self._hardware = hardware
         self._probes = probes
-        self._unverified: set[str] = set()
+        self._unverified_urls: set[str] = set()
 
     def start(self) -> Self:
         """Find the exporters, and start the pod that scrapes them."""
@@ -193,55 +211,69 @@ class Exporters:
     def hardware(self) -> list[NodeHardware]:
         """The devices of these nodes."""
         if self._hardware is None:
-            cluster, config = self.workspace.cluster, self.workspace.config
+            cluster = self.workspace.cluster
+            config = self.workspace.config
             inventories = {mode: pools.detect(cluster, config, mode) for mode in pools.AllocationMode}
             self._hardware = survey.take(cluster, config, inventories).hardware
         return [each for each in self._hardware if each.node in self.nodes]
 
     @property
     def only_in_use(self) -> bool:
+        """Whether any of the exporters reports only the devices that are in use."""
         return any(endpoint.exporter.only_in_use for endpoint in self.endpoints)
 
     def pages(self) -> list[Page]:
-        """Return every endpoint's latest reply, also where that is an error."""
+        """Return the latest scrape of every endpoint, including the scrapes that failed."""
         replies = self._poller.latest()
         for endpoint in self.endpoints:
             url = replies[endpoint.key].get("url", "")
-            if url.startswith("https://") and url not in self._unverified:
-                self._unverified.add(url)
-                self.workspace.observe(f"{endpoint.source} was read at {url}; its certificate was not verified")
-        return _with_fallbacks_settled([page_of(endpoint, replies[endpoint.key]) for endpoint in self.endpoints])
+            if url.startswith("https://") and url not in self._unverified_urls:
+                self._unverified_urls.add(url)
+                self.workspace.observe(f"{endpoint.source} was scraped at {url}; its certificate was not verified")
+        return _resolve_fallbacks([page_of(endpoint, replies[endpoint.key]) for endpoint in self.endpoints])
 
     def read(self) -> ByNode:
-        """By node, the readings of its exporter that reports the most devices. A node with no exporter has none."""
+        """Return each node's readings, from the exporter that reports the most devices there.
+
+        A node with no exporter has an empty list.
+        """
         pages = self.pages()
         by_node: ByNode = {}
         for node in self.nodes:
-            own = [page for page in pages if page.endpoint.node == node]
-            if own and all(page.status != 200 for page in own):
-                raise NotYet(own[0].answer, Inconclusive(f"the exporter cannot be read: {own[0].answer}"))
-            by_node[node] = max((page.readings for page in own), key=len, default=[])
-            if not by_node[node] and (malformed := next((page for page in own if page.syntax_error), None)):
-                raise Violation(malformed.syntax_problem)
+            node_pages = [page for page in pages if page.endpoint.node == node]
+            if node_pages and all(page.status != 200 for page in node_pages):
+                answer = node_pages[0].answer
+                raise NotYet(answer, Inconclusive(f"the metrics exporter cannot be scraped: {answer}"))
+            by_node[node] = max((page.readings for page in node_pages), key=len, default=[])
+            malformed = [page for page in node_pages if page.syntax_error]
+            if malformed and not by_node[node]:
+                raise Violation(malformed[0].syntax_problem)
         return by_node
 
     def expect(self, what: str, problem: Callable[[ByNode], str | None], seconds: float) -> ByNode:
-        """Waits until `problem` finds none in what `read` gives."""
+        """Wait until `problem` finds nothing wrong with the result of `read`, and return that result."""
         return self._expect(what, self.read, problem, seconds)
 
     def expect_pages(self, what: str, problem: Callable[[list[Page]], str | None]) -> list[Page]:
-        """Wait until `problem` finds none, since exporters refresh only now and then."""
+        """Wait until `problem` finds nothing wrong with the scrapes, and return them. Exporters refresh slowly."""
         return self._expect(what, self.pages, problem, self.workspace.timeouts.metric)
 
     def _expect(self, what: str, read: Callable[[], T], problem: Callable[[T], str | None], seconds: float) -> T:
+        """Wait as `Workspace.expect` does, but make a failure inconclusive if a node or an exporter has changed."""
         cluster = self.workspace.cluster
         try:
             return self.workspace.expect(what, read, problem, seconds)
         except Violation as error:
-            if gone := [node for node in self.nodes if not cluster.find(f"/api/v1/nodes/{node}")]:
-                raise Inconclusive(f"{gone[0]} left the cluster during the run; run again") from error
-            before = {endpoint.owner["metadata"]["uid"] for endpoint in self.endpoints}
-            now = endpoints(cluster, self.workspace.config, self.nodes)
-            if any(endpoint.owner["metadata"]["uid"] not in before for endpoint in now):
-                raise Inconclusive(f"an exporter was started during the scenario; run again ({error})") from error
+            removed = [node for node in self.nodes if not cluster.find(f"/api/v1/nodes/{node}")]
+            if removed:
+                raise Inconclusive(
+                    f"node {removed[0]} left the cluster while its accelerator metrics were being checked. Run again"
+                ) from error
+            original_uids = {endpoint.owner["metadata"]["uid"] for endpoint in self.endpoints}
+            current = endpoints(cluster, self.workspace.config, self.nodes)
+            if any(endpoint.owner["metadata"]["uid"] not in original_uids for endpoint in current):
+                raise Inconclusive(
+                    "a new metrics exporter started during the scenario and was not scraped, "
+                    f"so this failure may be out of date. Run again. The failure was: {error}"
+                ) from error
             raise

@@ -1,4 +1,4 @@
-"""Tells whether another workload may be on the shared device that the suite would load."""
+"""Detects other workloads on a shared device before the suite puts load on it."""
 
 from aiconform.framework.labels import RUN_LABEL
 from aiconform.framework.workspace import Workspace
@@ -8,15 +8,19 @@ from aiconform.kube import dra
 
 
 def has_any(workspace: Workspace, pool: NodeDevices) -> bool:
-    """Return whether anyone else holds a share of the pool. A plugin does not say which device a slot is on."""
-    cluster, others = workspace.cluster, f"{RUN_LABEL}!={workspace.run_id}"
-    now = pools.recount(cluster, workspace.config, pool, others)
-    if now.free < now.total:
+    """Return whether a workload from outside this run is allocated a share of any of the pool's devices.
+
+    The whole pool is checked because a device plugin does not report which device a share is on.
+    """
+    cluster = workspace.cluster
+    not_this_run = f"{RUN_LABEL}!={workspace.run_id}"
+    current = pools.recount(cluster, workspace.config, pool, not_this_run)
+    if current.free < current.total:
         return True
     if not pool.dra_version:
         return False
-    # A shareable DRA device counts as free for as long as it has room.
+    # A shareable DRA device counts as free while it has capacity left, so check the allocations too.
     drivers = {offer.driver for offer in pool.accelerator.dra}
-    held = dra.allocations(cluster, pool.dra_version, others)
+    allocated = dra.allocations(cluster, pool.dra_version, not_this_run)
     devices = dra.published(cluster, pool.dra_version, pool.node)
-    return any(device.key in held for device in devices if device.node == pool.node and device.driver in drivers)
+    return any(device.key in allocated for device in devices if device.node == pool.node and device.driver in drivers)

@@ -1,4 +1,4 @@
-"""Follows one device's utilisation while a load comes and goes. One exporter must show every change by itself."""
+"""Checks that one device's utilisation follows a load. A single exporter must report every change."""
 
 from collections.abc import Callable, Sequence
 
@@ -17,7 +17,10 @@ WORDS = {"low": f"{LOW}% or less", "high": f"{HIGH}% or more"}
 
 
 class Utilisation:
-    """Exporters are known here by their endpoint's key."""
+    """One device's utilisation, followed through the levels low, high and low again.
+
+    Exporters are identified here by their endpoint's key.
+    """
 
     def __init__(
         self, exporters: Exporters, hardware: NodeHardware, every: Sequence[NodeHardware], identity: str
@@ -26,19 +29,21 @@ class Utilisation:
         self.hardware = hardware
         self.every = every
         self.identity = identity
-        self._levels: list[str] = []  # those that have been shown
-        self._following: set[str] = set()  # the exporters that have shown each of them
-        self._doubt = ""
+        self._levels: list[str] = []  # the levels reached so far
+        self._following: set[str] = set()  # the exporters that reported every one of those levels
+        self._unknown_exporter = ""  # why an exporter that may be correct cannot be judged
         self._idle: dict[str, float] = {}  # each exporter's percentage before the load
-        self.has_risen = False  # above that, if not as far as HIGH
+        self.has_risen = False  # whether a reading was above its idle value but below HIGH
         # A metric that is a ratio in one release and a percentage in another reads 1 for both 100% and 1%.
-        self._in_percent: set[str] = set()
-        self._at_one: set[str] = set()
+        self._in_percent: set[str] = set()  # the exporters taken to report a percentage
+        self._at_one: set[str] = set()  # the exporters whose latest value is that ambiguous 1
 
     def _percent(self, page: Page) -> float | None:
+        """Return the device's utilisation in this scrape, in percent, or None if it is not reported."""
         key = page.endpoint.key
         reading = next((each for each in page.readings if each.is_device(self.identity)), None)
-        if not reading or not (name := reading.metric("utilisation")):
+        name = reading.metric("utilisation") if reading else None
+        if not reading or not name:
             return None
         if reading.exporter.utilisation[name] == RATIO_OR_PERCENT:
             value = max(reading.values[name])
@@ -50,72 +55,78 @@ class Utilisation:
                 self._at_one.add(key)
         return reading.busy_percent()
 
-    def _candidates(self, found: list[Page]) -> list[Graded]:
-        """Return the pages that may still pass, or raise NotYet if none of them can be read."""
-        graded = pages.ranked(self.hardware, found, self.every)
+    def _candidates(self, scrapes: list[Page]) -> list[Graded]:
+        """Return the scrapes that may still pass. Raise NotYet if none is readable, or it is unclear which counts."""
+        graded = pages.ranked(self.hardware, scrapes, self.every)
         if self._levels:
             graded = [each for each in graded if each.page.endpoint.key in self._following]
-            self._doubt = self._doubt or pages.doubt(graded)
+            self._unknown_exporter = self._unknown_exporter or pages.doubt(graded)
             candidates = [each for each in graded if each.page.readings]
         else:
-            self._doubt = pages.doubt(graded)
+            self._unknown_exporter = pages.doubt(graded)
             candidates = pages.deciding(graded)
-        is_unread = graded and not candidates and graded[0].grade is not Grade.INCOMPLETE
-        has_rivals = not self._levels and len(candidates) > 1 and not graded[0].is_complete
-        if is_unread or has_rivals:
+        is_unreadable = graded and not candidates and graded[0].grade is not Grade.INCOMPLETE
+        is_ambiguous = not self._levels and len(candidates) > 1 and not graded[0].is_complete
+        if is_unreadable or is_ambiguous:
             reason = f"on {self.hardware.node}, {pages.summary(graded)}"
             raise NotYet(reason, Inconclusive(reason))
         return candidates
 
     def expect(self, level: str, require_load_works: Callable[[], None]) -> None:
-        """Wait until an exporter that has shown each earlier level shows this one, which is "low" or "high".
+        """Wait until an exporter that reported every earlier level reports this one, which is "low" or "high".
 
-        Exporters refresh at different times. Until the last level the slower ones are waited for too, since the
-        quickest may be the one that is stuck.
+        Exporters refresh at different times. Except at the last level, wait for the slower ones too, because the
+        first to report a level may simply be stuck at it.
         """
-        least, most = RANGES[level]
+        minimum, maximum = RANGES[level]
         is_last = "high" in self._levels
-        reached: dict[str, str] = {}  # what to observe, by exporter
+        reached: dict[str, str] = {}  # the line of evidence for each exporter that reached the level
 
-        def problem(found: list[Page]) -> str | None:
+        def problem(scrapes: list[Page]) -> str | None:
             require_load_works()
-            candidates = self._candidates(found)
-            if not self._levels:  # a page that a better one has outranked no longer counts
+            candidates = self._candidates(scrapes)
+            if not self._levels:  # forget any exporter that a better one has since outranked
                 for key in reached.keys() - {each.page.endpoint.key for each in candidates}:
                     del reached[key]
             self._at_one.clear()
-            behind = []
+            not_reached = []
             for each in candidates:
                 key = each.page.endpoint.key
-                if key in reached or (percent := self._percent(each.page)) is None:
+                if key in reached:
+                    continue
+                percent = self._percent(each.page)
+                if percent is None:
                     continue
                 if not self._levels:
                     self._idle[key] = percent
                 elif self._idle[key] < percent < HIGH:
                     self.has_risen = True
-                if least <= percent <= most:
-                    reached[key] = f"{self.identity} is {percent:g}% busy, says {each.source}"
+                if minimum <= percent <= maximum:
+                    reached[key] = f"device {self.identity} is {percent:g}% busy, according to {each.source}"
                 else:
-                    behind.append(f"{percent:g}%" if len(candidates) == 1 else f"{percent:g}% by {each.source}")
-            if reached and (is_last or not behind):
+                    reporter = "the exporter" if len(candidates) == 1 else each.source
+                    not_reached.append(f"{reporter} reports {percent:g}%")
+            if reached and (is_last or not not_reached):
                 return None
-            if behind:
-                return f"it is {', and '.join(behind)}"
-            return f"no utilisation series has the label value {self.identity}"
+            if not_reached:
+                return ", and ".join(not_reached)
+            return f"the exporter has no utilisation metric with a label that identifies device {self.identity}"
 
+        state = "loaded" if level == "high" else "idle"
+        what = f"the reported utilisation of the {state} device {self.identity} to be {WORDS[level]}"
         try:
-            self.exporters.expect_pages(f"the utilisation of {self.identity} to be {WORDS[level]}", problem)
+            self.exporters.expect_pages(what, problem)
         except Violation as error:
             if not self._levels:
-                # It stayed at 1 on an idle device. If that meant 100%, the load will not take it to 50.
+                # Read a steady 1 on an idle device as 1%. If it meant 100%, it will never reach 50 and fails later.
                 for key in self._at_one - self._in_percent - reached.keys():
                     self._in_percent.add(key)
-                    reached[key] = f"{self.identity} stayed at 1 while idle, which is taken for 1%"
-            if not reached and self._doubt:
-                raise Inconclusive(f"{error}. Another exporter may do better, but {self._doubt}") from error
+                    reached[key] = f"the utilisation of idle device {self.identity} stayed at 1, which is read as 1%"
+            if not reached and self._unknown_exporter:
+                raise Inconclusive(f"{error}. Another exporter may be correct, but {self._unknown_exporter}") from error
             if not reached:
                 raise
-        for said in reached.values():
-            self.exporters.workspace.observe(said)
+        for evidence in reached.values():
+            self.exporters.workspace.observe(evidence)
         self._levels.append(level)
         self._following = set(reached)

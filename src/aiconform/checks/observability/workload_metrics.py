@@ -1,4 +1,4 @@
-"""A model server that has metrics, and what the platform's monitoring has collected from it."""
+"""Runs a model server that exposes metrics, and reads them back from the platform's monitoring system."""
 
 from collections.abc import Callable
 from typing import Self
@@ -12,13 +12,22 @@ from aiconform.providers import monitoring
 from aiconform.providers.monitoring import Monitoring, Series
 
 
+def _describe(series: Series) -> str:
+    """Format a series for the evidence, with its model or its histogram bucket in brackets."""
+    qualifier = series.labels.get("model") or series.labels.get("le", "")
+    return f"{series.name}[{qualifier}]={series.value:g}"
+
+
 class MonitoredServer:
+    """The replicas of a test model server, and the monitoring system that should scrape them."""
+
     monitoring: Monitoring
     _latest: Callable[[], list[Series]]
     _pod_patch: Json
 
     def __init__(self, probes: Probes) -> None:
-        self.probes, self.workspace = probes, probes.workspace
+        self.probes = probes
+        self.workspace = probes.workspace
         self.replicas: list[Json] = []
 
     def start(self) -> Self:
@@ -31,24 +40,30 @@ class MonitoredServer:
         return self
 
     def add_replica(self) -> None:
+        """Start one more model server pod, and wait until it is serving."""
         container = self.probes.container("probe", *serving(self.workspace))
         pod = self.probes.start(f"model-{len(self.replicas) + 1}", [container], extra=self._pod_patch)
         self.probes.wait_for_result(pod)
         self.replicas.append(self.workspace.read(pod))
 
     def send(self, requests: list[Json]) -> None:
-        ip, seconds = self.replicas[-1]["status"]["podIP"], self.workspace.timeouts.grace
+        """Send requests to the newest replica from a client pod. Raise Inconclusive unless it answers them all."""
+        ip = self.replicas[-1]["status"]["podIP"]
+        seconds = self.workspace.timeouts.grace
         args = {"ip": ip, "port": PORT, "host": host_port(ip, PORT), "requests": requests, "seconds": seconds}
         client = self.probes.start("client", [self.probes.container("probe", "send", args)])
-        replies = self.probes.wait_for_result(client, what="the requests to be answered", extra_seconds=seconds)[
-            "replies"
-        ]
-        if misses := [reply for reply in replies if reply != "model"]:
-            raise Inconclusive(f"{len(misses)} of {len(requests)} requests to the model server got {misses[0]}")
-        self.workspace.observe(f"the server answered all {len(requests)} requests")
+        what = f"pod {name_of(client)} to finish sending requests to the test model server"
+        replies = self.probes.wait_for_result(client, what=what, extra_seconds=seconds)["replies"]
+        failures = [reply for reply in replies if reply != "model"]
+        if failures:
+            raise Inconclusive(
+                f"{len(failures)} of {len(requests)} requests to the test model server failed, "
+                f"so its metrics cannot be checked. The first failure was: {failures[0]}"
+            )
+        self.workspace.observe(f"the model server answered all {len(requests)} requests")
 
     def expect(self, what: str, problem: Callable[[list[Series]], str | None], seconds: float) -> None:
-        """Waits until `problem` finds none in the replicas' series."""
+        """Wait until `problem` finds nothing wrong with the replicas' series, and record them as evidence."""
         servers = list(map(name_of, self.replicas))
 
         def read() -> list[Series]:
@@ -60,21 +75,26 @@ class MonitoredServer:
             self.probes.require_running(*self.replicas)
             raise
         for server in servers:
-            own = (s for s in series if s.labels["server"] == server)
-            shown = sorted({f"{s.name}[{s.labels.get('model') or s.labels.get('le', '')}]={s.value:g}" for s in own})
-            self.workspace.observe(f"{server}: {', '.join(shown)}")
+            values = sorted({_describe(entry) for entry in series if entry.labels["server"] == server})
+            self.workspace.observe(f"metrics collected from pod {server}: {', '.join(values)}")
 
     def await_discovery(self) -> None:
+        """Wait until the monitoring system has the request counter of every replica."""
+
         def undiscovered(series: list[Series]) -> str | None:
             found = {entry.labels["server"] for entry in series if entry.name == REQUESTS}
             missing = [name for name in map(name_of, self.replicas) if name not in found]
-            return f"it has no counter of pod {missing[0]}" if missing else None
+            return f"the monitoring system has no request counter from pod {missing[0]}" if missing else None
 
+        what = "the monitoring system to discover and scrape the test model server"
         try:
-            self.expect("monitoring to discover the server", undiscovered, self.workspace.timeouts.discovery)
+            self.expect(what, undiscovered, self.workspace.timeouts.discovery)
         except Violation as error:
             self.monitoring.require_controller()
             if self.monitoring.is_guess and len(self.replicas) == 1:
-                advice = "The suite had to guess how it finds workloads: set use.monitoring, monitoring.objects or .pod"
+                advice = (
+                    "aiconform had to guess how this monitoring system discovers pods. "
+                    "Set use.monitoring, monitoring.objects or monitoring.pod in the config"
+                )
                 raise Inconclusive(f"{error}. {advice}") from error
             raise

@@ -1,4 +1,4 @@
-"""Monitoring systems."""
+"""Finds the cluster's monitoring systems, asks them to scrape pods, and queries them."""
 
 from functools import partial
 
@@ -22,6 +22,7 @@ PROVIDERS: list[type[Monitoring]] = [PrometheusOperator, Google, Azure, Annotati
 
 
 def _detect(cluster: Cluster, config: Config) -> list[Installation[Monitoring]]:
+    """Return every installation found in the cluster, or only those of the product that `use.monitoring` names."""
     return [
         Installation(provider.KEY, name, partial(provider, instance=instance))
         for provider in PROVIDERS
@@ -30,30 +31,41 @@ def _detect(cluster: Cluster, config: Config) -> list[Installation[Monitoring]]:
     ]
 
 
-def _described(workspace: Workspace) -> Monitoring:
+def _configured(workspace: Workspace) -> Monitoring:
+    """Build the system that the config describes. Detect products only if it does not say how pods are scraped."""
     settings = workspace.config.monitoring
     found = [] if settings.pod or settings.objects else _detect(workspace.cluster, workspace.config)
     return Configured(workspace, [product.make(workspace) for product in found])
 
 
 def installed(cluster: Cluster, config: Config) -> list[Installation[Monitoring]]:
+    """Return the system at `monitoring.url` if that is set, or else the installations found in the cluster."""
     if config.monitoring.url:
-        return [from_config(config.monitoring, "monitoring system", _described)]
+        return [from_config(config.monitoring, "monitoring system", _configured)]
     return _detect(cluster, config)
 
 
 def find(probes: Probes) -> Monitoring:
-    workspace, config = probes.workspace, probes.workspace.config
-    absent = Inconclusive("no monitoring system was found. Install one, or set monitoring.url in the config")
+    """Choose the monitoring system to test, and give the test namespace the labels that it needs."""
+    workspace = probes.workspace
+    config = workspace.config
+    absent = Inconclusive(
+        "no monitoring system was found in the cluster. Install one, such as Prometheus, "
+        "or set monitoring.url in the config to a Prometheus-compatible query API"
+    )
     system = choose(workspace, installed(workspace.cluster, config), config.use.monitoring, absent)
     workspace.run_namespace.isolate_with_labels(system.namespace_labels())
     return system
 
 
 def expose_to_all(probes: Probes, role: str) -> Json:
-    """For a metrics adapter, which does not say which monitoring system it reads."""
-    if (settings := probes.workspace.config.monitoring).url:
+    """Ask every monitoring system to scrape the pods of this role, and return the patch for those pods.
+
+    This is for a metrics adapter, which does not reveal which monitoring system it reads.
+    """
+    settings = probes.workspace.config.monitoring
+    if settings.url:
         probes.workspace.journal.record_product(settings.name, settings.stand_in)
-    system = _described(probes.workspace)
+    system = _configured(probes.workspace)
     probes.workspace.run_namespace.isolate_with_labels(system.namespace_labels())
     return system.expose(role)

@@ -1,4 +1,4 @@
-"""A Prometheus with a config of its own, which by convention scrapes annotated pods."""
+"""Support for a Prometheus that runs without the Prometheus Operator."""
 
 from aiconform.config import Config
 from aiconform.kube.client import Cluster
@@ -15,17 +15,23 @@ SERVICES = (
 
 
 class Annotations(Monitoring):
-    KEY, NAME = "annotations", "Prometheus"
+    """A Prometheus that is assumed to follow the convention of scraping pods with prometheus.io annotations."""
+
+    KEY = "annotations"
+    NAME = "Prometheus"
     guesses = True
 
     @classmethod
     def instances(cls, cluster: Cluster, config: Config) -> dict[str, Json]:
+        """Return each Service that looks like a Prometheus server, by display name."""
         if config.monitoring.url:  # annotations need nothing installed
             return {cls.NAME: {}} if config.use.monitoring else {}
-        services = (
-            s for query in SERVICES for s in cluster.list("/api/v1/services", **query) if s["spec"].get("ports")
-        )
-        return {f"Prometheus at {s['metadata']['namespace']}/{name_of(s)}": s for s in services}
+        found = {}
+        for query in SERVICES:
+            for service in cluster.list("/api/v1/services", **query):
+                if service["spec"].get("ports"):
+                    found[f"Prometheus at {service['metadata']['namespace']}/{name_of(service)}"] = service
+        return found
 
     @property
     def is_guess(self) -> bool:
@@ -35,6 +41,7 @@ class Annotations(Monitoring):
         return {"metadata": {"annotations": dict(ANNOTATIONS)}}
 
     def urls(self) -> list[str]:
+        """Return the Service's URL, at the port for Prometheus' default 9090 or else at its first port."""
         ports = self.instance["spec"]["ports"]
-        port = next((p for p in ports if 9090 in (p["port"], p.get("targetPort"))), ports[0])["port"]
+        port = next((each for each in ports if 9090 in (each["port"], each.get("targetPort"))), ports[0])["port"]
         return [f"http://{name_of(self.instance)}.{self.instance['metadata']['namespace']}.svc:{port}"]

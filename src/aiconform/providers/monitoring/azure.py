@@ -1,15 +1,14 @@
-"""Azure Monitor's managed Prometheus. It has the Prometheus Operator's monitors, in a group of its own."""
+"""Support for Azure Monitor's managed Prometheus."""
 
 from aiconform.kube.objects import Json
-from aiconform.kube.permissions import (
-    MANAGE,
-    in_namespace,
-)
+from aiconform.kube.permissions import MANAGE, in_namespace
 from aiconform.providers.monitoring.base import Monitoring
 from aiconform.suite import manifest
 
 
 class Azure(Monitoring):
+    """Azure's managed Prometheus, which uses the Prometheus Operator's PodMonitor in an API group of its own."""
+
     KEY = "azure"
     NAME = "Azure's managed Prometheus"
     API = ("azmonitoring.coreos.com", "PodMonitor", ("v1",))

@@ -1,4 +1,4 @@
-"""What the suite needs of a monitoring system."""
+"""The interface that every monitoring provider implements."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
@@ -18,46 +18,54 @@ from aiconform.providers.monitoring.query import Series
 
 
 class Monitoring(Provider, ABC):
-    guesses = False  # whether the suite only assumes how it discovers workloads
+    """A monitoring system that can be asked to scrape pods, and queried for the result."""
+
+    guesses = False  # whether the suite has to guess how this system discovers pods
 
     def __init__(self, workspace: Workspace, instance: Json | None = None) -> None:
         super().__init__(workspace)
-        self.settings, self.instance = workspace.config.monitoring, instance or {}
+        self.settings = workspace.config.monitoring
+        self.instance = instance or {}
 
     @classmethod
     def instances(cls, cluster: Cluster, config: Config) -> dict[str, Json]:
-        """Each installation by its name, with the object that it was found by."""
+        """Return each installation's display name, with the Kubernetes object by which it was found."""
         return {cls.NAME: {}} if cls.is_installed(cluster) else {}
 
     @property
     def _is_described(self) -> bool:
+        """Whether the config says how to get pods scraped."""
         return bool(self.settings.pod or self.settings.objects)
 
     @property
     def is_guess(self) -> bool:
-        """If so, a workload that is not discovered is not the platform's failure."""
+        """Whether the way to get pods scraped is a guess. If so, an undiscovered pod does not fail the platform."""
         return self.guesses and not self._is_described
 
     def namespace_labels(self) -> dict[str, str]:
+        """Return the labels that a namespace needs for this system to scrape its pods."""
         return {}
 
     def ignores_namespace_label(self, key: str, value: str) -> bool:
-        """Whether it ignores a namespace that has this label."""
+        """Return whether this system ignores a namespace that has this label."""
         return False
 
     def require_controller(self) -> None:
-        """Asked when a workload is not discovered."""
+        """Raise NoController if this system's controller is not running. Called when a pod is not discovered."""
 
     @abstractmethod
     def request_scraping(self, selector: dict[str, str]) -> Json:
-        """Asks in this system's own way for these pods to be scraped, and returns what to merge into them."""
+        """Ask this system, in its own way, to scrape the selected pods. Return the patch that those pods need."""
 
     def urls(self) -> list[str]:
-        """Its query APIs, as a pod reaches them. Together they have all of its series."""
-        raise Inconclusive(f"{self.name} is queried outside the cluster: set monitoring.url and monitoring.tokenEnv")
+        """Return the URLs at which a pod can query this system. Together they cover all of its series."""
+        raise Inconclusive(
+            f"no query API for {self.name} was found inside the cluster. In the config, set monitoring.url to its "
+            "query URL, and monitoring.tokenEnv to the environment variable that holds a bearer token"
+        )
 
     def expose(self, role: str) -> Json:
-        """Asks for pods of this role to be scraped, and returns what to merge into them."""
+        """Get the pods of this role scraped, as the config says or else in this system's way. Return their patch."""
         selector = {ROLE: role}
         if not self._is_described:
             return self.request_scraping(selector)
@@ -67,5 +75,5 @@ class Monitoring(Provider, ABC):
         return dict(fill(self.settings.pod, values))
 
     def watch(self, names: Sequence[str], nonce: str) -> Callable[[], list[Series]]:
-        """Returns a function that gives these metrics' present series under the nonce."""
+        """Return a function that queries the current series of these metrics that are labelled with the nonce."""
         return query.watch(Probes(self.workspace), self.urls(), names, nonce)

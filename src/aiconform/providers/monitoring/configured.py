@@ -1,4 +1,4 @@
-"""The query URL in the config. Unless the config says how it finds workloads, every way that is installed is used."""
+"""Support for a monitoring system that the user describes in the config."""
 
 from collections.abc import Sequence
 
@@ -11,30 +11,45 @@ from aiconform.providers.monitoring.base import Monitoring
 
 
 class Configured(Monitoring):
-    KEY, NAME = "described", "the monitoring system"
+    """The monitoring system at `monitoring.url`.
+
+    Unless the config says how it discovers pods, every installed product is asked to scrape them.
+    """
+
+    KEY = "described"
+    NAME = "the monitoring system"
 
     def __init__(self, workspace: Workspace, systems: Sequence[Monitoring]) -> None:
         super().__init__(workspace)
-        only = workspace.config.use.monitoring
-        if only and not systems and not self._is_described:
-            raise Inconclusive(f"the config names {only} under use, and it is not installed")
-        # Only the user can say that the URL belongs to a system that was found.
-        self._systems, self.guesses = [*systems, *[Annotations(workspace)] * (not only)], not only
+        chosen = workspace.config.use.monitoring
+        if chosen and not systems and not self._is_described:
+            raise Inconclusive(f"the config sets use.monitoring to {chosen}, but that product is not installed")
+        self._systems = list(systems)
+        if not chosen:
+            self._systems.append(Annotations(workspace))
+        # Only the user can confirm, with use.monitoring, that the URL belongs to a product that was detected.
+        self.guesses = not chosen
 
     def namespace_labels(self) -> dict[str, str]:
-        """OpenShift's own Prometheus wants the very label that the one for users' workloads shuns."""
-        wanted = (label for system in reversed(self._systems) for label in system.namespace_labels().items())
-        return dict(
-            label for label in wanted if not any(system.ignores_namespace_label(*label) for system in self._systems)
-        )
+        """Return the namespace labels that some system needs and that make no system ignore the namespace.
+
+        On OpenShift, the platform's Prometheus needs a label that the Prometheus for user workloads excludes.
+        """
+        labels = {}
+        for system in reversed(self._systems):  # so that the first system's value wins
+            for key, value in system.namespace_labels().items():
+                if not any(other.ignores_namespace_label(key, value) for other in self._systems):
+                    labels[key] = value
+        return labels
 
     def request_scraping(self, selector: dict[str, str]) -> Json:
+        """Ask every system to scrape the selected pods, and return their combined pod patch."""
         pod_patch: Json = {}
         for system in self._systems:
             try:
                 pod_patch = overlay(pod_patch, system.request_scraping(selector))
-            except Inconclusive as error:  # another may be the one that matters
-                self.workspace.observe(f"not announced to {system.name}: {error}")
+            except Inconclusive as error:  # the URL may belong to one of the other systems
+                self.workspace.observe(f"{system.name} could not be asked to scrape the test pods: {error}")
                 self.guesses = True
         return pod_patch
 

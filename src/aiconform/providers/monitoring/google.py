@@ -1,33 +1,33 @@
-"""Google Cloud's managed Prometheus."""
+"""Support for Google Cloud's managed Prometheus."""
 
-from aiconform.kube.objects import Json, host_port, is_true
-from aiconform.kube.permissions import (
-    MANAGE,
-    in_namespace,
-)
+from aiconform.kube.objects import Json, host_port, is_true, name_of
+from aiconform.kube.permissions import MANAGE, in_namespace
 from aiconform.kube.wait import NotYet
 from aiconform.providers.monitoring.base import Monitoring
 from aiconform.suite import manifest
 
 
 class Google(Monitoring):
+    """Google Cloud Managed Service for Prometheus, which scrapes the pods that a PodMonitoring selects."""
+
     KEY = "google"
     NAME = "Google's managed Prometheus"
     API = ("monitoring.googleapis.com", "PodMonitoring", ("v1",))
     PERMISSIONS = in_namespace("monitoring.googleapis.com", "podmonitorings", MANAGE)
 
     def request_scraping(self, selector: dict[str, str]) -> Json:
+        """Create a PodMonitoring, and wait until the controller reports a status for it."""
         monitor = self.workspace.create(manifest("monitoring/google", selector=selector))
 
-        def noticed() -> None:
+        def has_status() -> None:
             if not self.workspace.read(monitor).get("status", {}).get("conditions"):
-                raise NotYet("it has no status")
+                raise NotYet("the PodMonitoring has no status conditions")
 
-        self.await_controller("a PodMonitoring to be configured", noticed)
+        self.await_controller(f"the controller to set the status of PodMonitoring {name_of(monitor)}", has_status)
         return {}
 
     def urls(self) -> list[str]:
-        """Its optional frontend adds Google's credentials to a query."""
+        """Return the URL of the optional frontend pod, which adds Google's credentials to each query."""
         for pod in self.workspace.cluster.list("/api/v1/pods", labelSelector="app=frontend"):
             if (
                 is_true(pod["status"], "Ready")

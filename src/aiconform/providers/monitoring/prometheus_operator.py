@@ -1,4 +1,7 @@
-"""The Prometheus Operator. A monitor is silently ignored unless it meets a Prometheus object's selectors."""
+"""Support for the Prometheus Operator.
+
+A monitor (a PodMonitor or a ServiceMonitor) is silently ignored unless it matches a Prometheus object's selectors.
+"""
 
 import hashlib
 from dataclasses import dataclass
@@ -9,29 +12,28 @@ from aiconform.framework.labels import ROLE
 from aiconform.kube import discovery
 from aiconform.kube.client import ApiError, Cluster
 from aiconform.kube.objects import Json, host_port, is_true, name_of
-from aiconform.kube.permissions import (
-    LIST,
-    MANAGE,
-    cluster_wide,
-)
+from aiconform.kube.permissions import LIST, MANAGE, cluster_wide
 from aiconform.probes.model_server import PORT
 from aiconform.providers.monitoring.base import Monitoring
 from aiconform.suite import manifest
 
-GROUP, NAME_LABEL = "monitoring.coreos.com", "kubernetes.io/metadata.name"
+GROUP = "monitoring.coreos.com"
+NAME_LABEL = "kubernetes.io/metadata.name"
 OPERATOR_PODS = "app.kubernetes.io/name in (prometheus-operator,kube-prometheus-stack-prometheus-operator)"
 
 
 @dataclass(frozen=True)
 class Placement:
-    kind: str
+    """The kind, labels and namespace that a monitor needs for a Prometheus to select it."""
+
+    kind: str  # "pod" or "service"
     labels: dict[str, str]
-    namespace: str | None  # None for the suite's own, which then needs the labels below
+    namespace: str | None  # None for the test namespace, which then needs the labels below
     namespace_labels: dict[str, str]
 
 
 def labels_for(selector: Json) -> dict[str, str]:
-    """The fewest labels that meet a selector."""
+    """Return the fewest labels that match a label selector."""
     labels = dict(selector.get("matchLabels") or {})
     for term in selector.get("matchExpressions") or []:
         if term["operator"] in ("In", "Exists"):
@@ -40,32 +42,54 @@ def labels_for(selector: Json) -> dict[str, str]:
 
 
 def placement(prometheus: Json) -> Placement | None:
-    """A selector that is left out matches no monitor, and a namespace selector only the Prometheus' own namespace."""
+    """Return where to create a monitor for this Prometheus, or None if it selects no monitors.
+
+    The test namespace is preferred. An omitted monitor selector matches nothing, and an omitted namespace selector
+    matches only the Prometheus' own namespace.
+    """
     options = []
     for kind in ("pod", "service"):
-        selector, namespaces = (prometheus["spec"].get(f"{kind}Monitor{part}Selector") for part in ("", "Namespace"))
-        if selector is not None:
-            needed = labels_for(namespaces or {})
-            home = prometheus["metadata"]["namespace"] if namespaces is None else needed.get(NAME_LABEL)
-            options.append(Placement(kind, labels_for(selector), home, {} if home else needed))
+        selector = prometheus["spec"].get(f"{kind}MonitorSelector")
+        if selector is None:
+            continue
+        namespace_selector = prometheus["spec"].get(f"{kind}MonitorNamespaceSelector")
+        namespace_labels = labels_for(namespace_selector or {})
+        if namespace_selector is None:
+            namespace = prometheus["metadata"]["namespace"]
+        else:
+            namespace = namespace_labels.get(NAME_LABEL)
+        options.append(Placement(kind, labels_for(selector), namespace, {} if namespace else namespace_labels))
     return min(options, key=lambda option: option.namespace is not None, default=None)
 
 
-def _shuns(prometheus: Json, key: str, value: str) -> bool:
+def _excludes_label(prometheus: Json, key: str, value: str) -> bool:
+    """Return whether this Prometheus' namespace selector excludes namespaces that have the label."""
     where = placement(prometheus)
-    selector = (prometheus["spec"].get(f"{where.kind}MonitorNamespaceSelector") if where else None) or {}
-    terms = (term for term in selector.get("matchExpressions") or [] if term["key"] == key)
-    return any(t["operator"] == "DoesNotExist" or (t["operator"] == "NotIn" and value in t["values"]) for t in terms)
+    if not where:
+        return False
+    selector = prometheus["spec"].get(f"{where.kind}MonitorNamespaceSelector") or {}
+    for term in selector.get("matchExpressions") or []:
+        if term["key"] != key:
+            continue
+        if term["operator"] == "DoesNotExist" or (term["operator"] == "NotIn" and value in term["values"]):
+            return True
+    return False
 
 
 def labels_for_all(cluster: Cluster, config: Config) -> dict[str, str]:
-    """For one namespace that every Prometheus is to read: the labels that one wants and none shuns."""
-    found = [obj for obj in PrometheusOperator.instances(cluster, config).values() if "spec" in obj]
-    wanted = (label for where in filter(None, map(placement, found)) for label in where.namespace_labels.items())
-    return dict(label for label in wanted if not any(_shuns(prometheus, *label) for prometheus in found))
+    """Return the namespace labels that some Prometheus needs and none excludes, for a namespace that all scrape."""
+    prometheuses = [obj for obj in PrometheusOperator.instances(cluster, config).values() if "spec" in obj]
+    labels = {}
+    for where in filter(None, map(placement, prometheuses)):
+        for key, value in where.namespace_labels.items():
+            if not any(_excludes_label(prometheus, key, value) for prometheus in prometheuses):
+                labels[key] = value
+    return labels
 
 
 class PrometheusOperator(Monitoring):
+    """One Prometheus or PrometheusAgent that the Prometheus Operator manages."""
+
     KEY = "prometheusOperator"
     NAME = "Prometheus Operator"
     API = (GROUP, "PodMonitor", ("v1",))
@@ -81,6 +105,10 @@ class PrometheusOperator(Monitoring):
 
     @classmethod
     def instances(cls, cluster: Cluster, config: Config) -> dict[str, Json]:
+        """Return each Prometheus and PrometheusAgent object, by display name.
+
+        If there is none, the only entry is empty. If listing them is Forbidden, it holds just the error.
+        """
         if not cls.is_installed(cluster):
             return {}
         found: list[Json] = []
@@ -93,67 +121,99 @@ class PrometheusOperator(Monitoring):
             if error.status != 403:
                 raise
             return {cls.NAME: {"error": str(error)}}
-        return {f"{cls.NAME} ({p['metadata']['namespace']}/{name_of(p)})": p for p in found} or {cls.NAME: {}}
+        if not found:
+            return {cls.NAME: {}}
+        return {f"{cls.NAME} ({obj['metadata']['namespace']}/{name_of(obj)})": obj for obj in found}
 
     @property
     def _placement(self) -> Placement | None:
-        """Other collectors, such as VictoriaMetrics' and Alloy, read monitors too."""
+        """Where to create the monitor.
+
+        Without a Prometheus object it is a plain PodMonitor, which collectors such as VictoriaMetrics and Alloy read.
+        """
         return placement(self.instance) if "spec" in self.instance else Placement("pod", {}, None, {})
 
     def namespace_labels(self) -> dict[str, str]:
         return self._placement.namespace_labels if self._placement else {}
 
     def ignores_namespace_label(self, key: str, value: str) -> bool:
-        return "spec" in self.instance and _shuns(self.instance, key, value)
+        return "spec" in self.instance and _excludes_label(self.instance, key, value)
 
     def require_controller(self) -> None:
-        """A Prometheus outlives its operator, and then never hears of a new monitor."""
+        """Raise NoController if the operator has no pod. Prometheus runs on without it, but misses new monitors."""
         if not self.workspace.cluster.list("/api/v1/pods", labelSelector=OPERATOR_PODS):
-            raise NoController(self.name, "a new monitor had no effect, and no pod of the operator is to be seen")
+            raise NoController(
+                self.name, "a new PodMonitor or ServiceMonitor had no effect, and no operator pod was found"
+            )
 
     def request_scraping(self, selector: dict[str, str]) -> Json:
-        workspace, spec = self.workspace, self.instance.get("spec", {})
-        if not (where := self._placement):
-            raise Inconclusive(f"Prometheus {name_of(self.instance)} selects no monitor; give it a podMonitorSelector")
+        """Create a PodMonitor, or a Service and a ServiceMonitor, that this Prometheus selects."""
+        workspace = self.workspace
+        spec = self.instance.get("spec", {})
+        where = self._placement
+        if not where:
+            raise Inconclusive(
+                f"Prometheus {name_of(self.instance)} selects no PodMonitor or ServiceMonitor, "
+                "so it cannot be asked to scrape the test pods. Set its spec.podMonitorSelector"
+            )
         if where.namespace and spec.get("ignoreNamespaceSelectors"):
-            raise Inconclusive(f"Prometheus {name_of(self.instance)} scrapes only pods in namespace {where.namespace}")
+            raise Inconclusive(
+                f"Prometheus {name_of(self.instance)} cannot scrape the test pods: it sets ignoreNamespaceSelectors, "
+                f"so it scrapes only pods in namespace {where.namespace}"
+            )
         if workspace.config.namespace and not where.namespace:
             workspace.run_namespace.require_labels(
                 f"Prometheus {name_of(self.instance)}" if spec else self.name, where.namespace_labels
             )
             for key, value in workspace.run_namespace.ensure()["metadata"].get("labels", {}).items():
                 if self.ignores_namespace_label(key, value):
-                    raise Inconclusive(f"Prometheus {name_of(self.instance)} ignores a namespace with {key}={value}")
+                    raise Inconclusive(
+                        f"Prometheus {name_of(self.instance)} ignores namespaces with the label {key}={value}, which "
+                        f"the test namespace {workspace.run_namespace.name} has. Remove it, or use another namespace"
+                    )
         if where.kind == "service":
             service = manifest("service", name="metrics", role=selector[ROLE], port=PORT)
             service["metadata"]["labels"] = dict(selector)
             workspace.create(service)
-        # Prometheuses with the same selectors share a monitor, or each would scrape the pods twice.
+        # Prometheuses with the same selectors share one monitor. With one each, they would all scrape the pods twice.
         name = f"monitor-{hashlib.sha256(str(where).encode()).hexdigest()[:4]}"
         values = {"labels": dict(where.labels), "home": where.namespace, "namespace": workspace.namespace}
         workspace.create(manifest(f"monitoring/{where.kind}-monitor", name=name, selector=selector, **values))
         return {}
 
     def urls(self) -> list[str]:
+        """Return the URL of one ready pod of each of this Prometheus' shards."""
         prometheus = self.instance
         if "error" in prometheus:
-            raise Inconclusive(f"{prometheus['error']}. Allow that, or set monitoring.url")
+            raise Inconclusive(
+                f"Prometheus objects cannot be listed: {prometheus['error']}. "
+                "Grant the RBAC permission to list them, or set monitoring.url in the config"
+            )
         if not prometheus:
-            raise NoController(self.name, "there is no Prometheus object. For another collector, set monitoring.url")
-        spec, namespace = prometheus["spec"], prometheus["metadata"]["namespace"]
+            raise NoController(
+                self.name,
+                "there is no Prometheus object. If you use another collector, set monitoring.url in the config",
+            )
+        spec = prometheus["spec"]
+        namespace = prometheus["metadata"]["namespace"]
         if prometheus["kind"] != "Prometheus" or spec.get("listenLocal") or spec.get("web", {}).get("tlsConfig"):
-            raise Inconclusive(f"{name_of(prometheus)} takes no plain queries from pods; set monitoring.url")
+            raise Inconclusive(
+                f"{prometheus['kind']} {name_of(prometheus)} cannot be queried from a pod over plain HTTP, because it "
+                "is an agent, listens only on localhost or uses TLS. Set monitoring.url in the config to a query URL"
+            )
         selector = f"app.kubernetes.io/name=prometheus,operator.prometheus.io/name={name_of(prometheus)}"
-        if not (pods := self.workspace.cluster.list(f"/api/v1/namespaces/{namespace}/pods", labelSelector=selector)):
+        pods = self.workspace.cluster.list(f"/api/v1/namespaces/{namespace}/pods", labelSelector=selector)
+        if not pods:
             raise NoController(self.name, f"Prometheus {name_of(prometheus)} has no pods")
-        # By pod, since the operator's Service is shared by every Prometheus and shard of the namespace.
-        ready = {
-            p["metadata"]["labels"].get("operator.prometheus.io/shard"): p
-            for p in pods
-            if is_true(p["status"], "Ready")
+        # Query the pods directly: the operator's Service is shared by every Prometheus and shard in the namespace.
+        ready_by_shard = {
+            pod["metadata"]["labels"].get("operator.prometheus.io/shard"): pod
+            for pod in pods
+            if is_true(pod["status"], "Ready")
         }
-        if len(ready) < spec.get("shards", 1):
-            raise Inconclusive(f"Prometheus {name_of(prometheus)} is not ready; run again when it is")
-        return [
-            f"http://{host_port(pod['status']['podIP'], 9090)}{spec.get('routePrefix', '')}" for pod in ready.values()
-        ]
+        if len(ready_by_shard) < spec.get("shards", 1):
+            raise Inconclusive(
+                f"Prometheus {name_of(prometheus)} does not have a Ready pod for every shard. Run again when it does"
+            )
+        prefix = spec.get("routePrefix", "")
+        return [f"http://{host_port(pod['status']['podIP'], 9090)}{prefix}" for pod in ready_by_shard.values()]
