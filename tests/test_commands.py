@@ -59,7 +59,7 @@ def assert_refused(folder, expected, *arguments):
         (["run", "--config", "bad.yaml"], "unknown key 'timeout'"),
         (["run", "--kubeconfig", "broken"], "is not valid YAML"),
         (["run", "--kubeconfig", "bad.yaml"], "has no current context"),
-        (["run", "--lab", "--context", "x"], "--lab brings its own kubeconfig"),
+        (["run", "--lab", "--context", "x"], "--lab uses the lab's own kubeconfig"),
         (["run", "--in-cluster"], "no kubeconfig at"),
         (["run", "--image", "x"], "--image is for --in-cluster"),
         (["run", "--sonobuoy"], "SONOBUOY_RESULTS_DIR"),

@@ -275,7 +275,7 @@ def test_a_report_from_before_strictness_opens_as_it_was_judged(tmp_path, strict
 def test_contradictions_are_refused():
     with pytest.raises(ValueError, match="strict is True, but strictness is baseline"):
         Report.model_validate(report_of(BASELINE).model_dump() | {"strict": True})
-    assert "cannot go with" in str(CliRunner().invoke(app, ["run", "--strict", "--strictness=full"]).exception)
+    assert "conflicts with" in str(CliRunner().invoke(app, ["run", "--strict", "--strictness=full"]).exception)
     assert CliRunner().invoke(app, ["run", "--strictness=lax"]).exit_code == 2
 
 

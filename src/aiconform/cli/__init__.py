@@ -1,4 +1,4 @@
-"""The `aiconform` command. Commands import what they need when run, so that `--help` is quick."""
+"""The `aiconform` command. Each subcommand imports its modules only when it runs, so that `--help` is fast."""
 
 import io
 import signal
@@ -12,7 +12,7 @@ from aiconform.errors import Inconclusive, UsageError
 from aiconform.report.text import clean
 
 app = typer.Typer(
-    help="Tells whether a live Kubernetes cluster meets each CNCF AI Conformance requirement.",
+    help="Test whether a live Kubernetes cluster meets each CNCF AI Conformance requirement.",
     no_args_is_help=True,
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
@@ -43,16 +43,17 @@ def _print_version(wanted: bool) -> None:
 @app.callback()
 def _options(
     _: Annotated[
-        bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Show the version.")
+        bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Print aiconform's version.")
     ] = False,
 ) -> None:
     pass
 
 
 def main() -> None:
-    signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that it too unwinds and cleans up
+    """Run the command line. An expected error is printed without a traceback, and exits with 2."""
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # SIGTERM then cleans up, as Ctrl-C does
     if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(errors="backslashreplace")  # a cluster's text may not fit the locale
+        sys.stdout.reconfigure(errors="backslashreplace")  # the locale may not encode a cluster's text
     try:
         app()
     except (UsageError, Inconclusive, OSError) as error:

@@ -1,4 +1,4 @@
-"""`aiconform cleanup`."""
+"""`aiconform cleanup`: deletes the objects that runs left in the cluster."""
 
 import os
 from pathlib import Path
@@ -15,66 +15,83 @@ if TYPE_CHECKING:
     from aiconform.kube.client import Cluster
 
 
-def _settings(given: Path | None, everything: bool) -> "Config":
+def _load_config(given: Path | None, everything: bool) -> "Config":
+    """Load the config. If $AICONFORM_CONFIG names a broken one, use the defaults, so that cleanup still works."""
     from aiconform.config import loader
 
+    from_environment = os.environ.get("AICONFORM_CONFIG")
+    default = Path(from_environment) if from_environment else None
     try:
-        return loader.load(given or (Path(name) if (name := os.environ.get("AICONFORM_CONFIG")) else None))
+        return loader.load(given or default)
     except UsageError as error:
-        if given or everything:  # without its namespace, --all would mean every setup
+        if given or everything:  # without the config's namespace, --all would delete every user's setup
             raise
-        typer.echo(one_line(f"Going on without the {error}"), err=True)  # nothing should keep a run's objects alive
+        typer.echo(
+            one_line(f"Continuing with the default config, because $AICONFORM_CONFIG is unusable: {error}"), err=True
+        )
         return loader.load(None)
 
 
 def _stop_jobs(cluster: "Cluster", settings: "Config", run: str | None, dry_run: bool) -> tuple[list[str], bool]:
-    """Returns the namespaces that Jobs run scenarios in, and whether any Job was going."""
+    """Stop the Jobs of in-cluster runs. Return the namespaces that Jobs use, and whether any Job was running."""
     from aiconform.incluster import setup
     from aiconform.incluster.job import Job
     from aiconform.kube.client import ApiError
 
+    running: list[Job] = []
     try:
-        workplaces = setup.workplaces(cluster, settings.namespace)
-        configs = [settings.model_copy(update={"namespace": name}) for name in set(workplaces.values())]
-        going = [job for one in configs for job in Job.every(cluster, one) if run in (None, job.id) and job.is_going()]
+        namespaces = setup.workplaces(cluster, settings.namespace)
+        for namespace in set(namespaces.values()):
+            config = settings.model_copy(update={"namespace": namespace})
+            running += [job for job in Job.every(cluster, config) if run in (None, job.id) and job.is_going()]
     except ApiError as error:
-        if error.status != 403:  # whoever may not see a setup has made none
+        if error.status != 403:  # a user who is forbidden to read the setup cannot have created one
             raise
         return [], False
-    for job in going:
+    for job in running:
         typer.echo(f"{'Would stop' if dry_run else 'Stopping'} Job {job.name}")
         if not dry_run:
             job.stop()
-    return list(workplaces), bool(going)
+    return list(namespaces), bool(running)
 
 
 def command(
     kubeconfig: options.Kubeconfig = None,
     context: options.Context = None,
-    config: Annotated[Path | None, typer.Option(metavar="FILE", help="For runs in a namespace that it names.")] = None,
-    run: Annotated[str | None, typer.Option(metavar="ID", help="Only what this run made.")] = None,
-    everything: Annotated[bool, typer.Option("--all", help="Also what `setup` made, and stored reports.")] = False,
-    dry_run: Annotated[bool, typer.Option("--dry-run", help="List it, and remove nothing.")] = False,
+    config: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="The runs' config. Needed if it sets `namespace`.")
+    ] = None,
+    run: Annotated[
+        str | None, typer.Option(metavar="ID", help="Delete only the objects of the run with this id.")
+    ] = None,
+    everything: Annotated[
+        bool, typer.Option("--all", help="Also delete what `aiconform setup` created, and stored reports.")
+    ] = False,
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="List the objects, and delete nothing.")] = False,
 ) -> None:
-    """Remove what runs have left in the cluster. This includes a run that is still going."""
+    """Delete the objects that runs left in the cluster. This includes runs that are still in progress."""
     from aiconform.incluster import setup
     from aiconform.runner import cleanup
 
     if run and everything:
-        raise UsageError("give --run or --all, not both")
-    settings = _settings(config, everything)
+        raise UsageError("`aiconform cleanup` takes --run (one run) or --all (everything), not both")
+    settings = _load_config(config, everything)
     cluster = target.connect(kubeconfig, context, settings)
-    workplaces, stopped = _stop_jobs(cluster, settings, run, dry_run)
-    namespaces, others, errors = cleanup.find_leftovers(cluster, settings, run, workplaces)
+    job_namespaces, stopped = _stop_jobs(cluster, settings, run, dry_run)
+    namespaces, others, errors = cleanup.find_leftovers(cluster, settings, run, job_namespaces)
     if everything:
-        more_namespaces, more, unseen = setup.made(cluster, settings.namespace)
-        errors += unseen
-        namespaces, others = namespaces + more_namespaces, others + more
-    titles = [*(f"namespace {name} and all in it" for name in namespaces), *(stray.title for stray in others)]
+        setup_namespaces, setup_objects, setup_errors = setup.made(cluster, settings.namespace)
+        errors += setup_errors
+        namespaces = namespaces + setup_namespaces
+        others = others + setup_objects
+    titles = [
+        *(f"namespace {name} and everything in it" for name in namespaces),
+        *(leftover.title for leftover in others),
+    ]
     for title in titles:
         typer.echo(f"{'Would remove' if dry_run else 'Removing'} {title}")
     for error in errors:
-        typer.echo(one_line(f"Could not look everywhere: {error}"), err=True)
+        typer.echo(one_line(f"Could not list some objects, so leftovers may remain: {error}"), err=True)
     if not titles and not stopped:
         typer.echo(f"Nothing to remove in context {cluster.context}")
     elif not dry_run:

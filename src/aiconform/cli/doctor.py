@@ -1,4 +1,4 @@
-"""`aiconform doctor`."""
+"""`aiconform doctor`: prints whether a cluster is ready for a run."""
 
 from collections import defaultdict
 from typing import TYPE_CHECKING, Annotated
@@ -9,11 +9,24 @@ from aiconform.cli import options, target
 from aiconform.report.text import one_line
 
 if TYPE_CHECKING:
+    from aiconform.checks.preflight import Readiness
     from aiconform.config import Config
     from aiconform.doctor.checkup import Checkup
 
 
+def _fix_lines(result: "Readiness") -> tuple[str, ...]:
+    """Return a requirement's problems, followed by the config that would fix them."""
+    lines = [one_line(problem) for problem in result.problems]
+    if result.advice:
+        lines.append("In the config:")
+    for advice in result.advice:
+        lines.append(f"  # {one_line(advice.why)}")
+        lines += [f"  {line}" for line in advice.text]
+    return tuple(lines)
+
+
 def _show(heading: list[str], checkup: "Checkup", config: "Config") -> None:
+    """Print the checkup: accelerators, each requirement's state, fixes, missing permissions and costs."""
     from rich.table import Table
     from rich.text import Text
 
@@ -30,16 +43,15 @@ def _show(heading: list[str], checkup: "Checkup", config: "Config") -> None:
     section("Accelerators", list(map(one_line, checkup.accelerators)))
     table = Table("Requirement", "Level", "State", box=None, pad_edge=False)
     table.add_column("Found", overflow="fold")
-    blocked: dict[tuple[str, ...], list[str]] = defaultdict(list)
+    requirements_by_fix: dict[tuple[str, ...], list[str]] = defaultdict(list)
     for entry, result in checkup.requirements.items():
         state = Text("not ready", "yellow") if result.problems else Text("ready", "green")
         found = one_line(entry.waiver or ", ".join(result.found) or "-")
         table.add_row(entry.id, entry.level, Text("not-applicable", "dim") if entry.waiver else state, Text(found))
         if result.problems:
-            lines = [f"  {line}" for one in result.advice for line in (f"# {one_line(one.why)}", *one.text)]
-            blocked[(*map(one_line, result.problems), *["In the config:"] * bool(lines), *lines)].append(entry.id)
+            requirements_by_fix[_fix_lines(result)].append(entry.id)
     out.print("", table, sep="\n")
-    for fix, names in blocked.items():
+    for fix, names in requirements_by_fix.items():
         section(f"To fix {', '.join(names)}", list(fix))
     for entry, result in checkup.requirements.items():
         for leak in result.leaks:
@@ -49,7 +61,10 @@ def _show(heading: list[str], checkup: "Checkup", config: "Config") -> None:
     section("Missing permissions", checkup.missing or ["none"])
     if checkup.costs:
         section("A run will", [*map(one_line, checkup.costs), "remove all that it created"])
-    out.print("\nReady to run." if checkup.is_ready else "\nNot ready: a run would not exit with 0.")
+    if checkup.is_ready:
+        out.print("\nReady to run.")
+    else:
+        out.print("\nNot ready: `aiconform run` could not pass on this cluster yet. See the requirements above.")
 
 
 def command(
@@ -61,10 +76,12 @@ def command(
     config: options.Config = None,
     kubeconfig: options.Kubeconfig = None,
     context: options.Context = None,
-    use_lab: Annotated[bool, typer.Option("--lab", help="Look at the running lab.")] = False,
-    print_config: Annotated[bool, typer.Option("--print-config", help="Print a commented config instead.")] = False,
+    use_lab: Annotated[bool, typer.Option("--lab", help="Check the running lab (`aiconform lab up`).")] = False,
+    print_config: Annotated[
+        bool, typer.Option("--print-config", help="Print a commented starter config for this cluster instead.")
+    ] = False,
 ) -> None:
-    """Say whether a cluster is ready for a run, and what would fix it. It changes nothing."""
+    """Check whether a cluster is ready for a run, and print what to fix. Changes nothing in the cluster."""
     from aiconform.config import loader
     from aiconform.doctor import checkup
     from aiconform.doctor.starter_config import commented
@@ -74,8 +91,9 @@ def command(
     settings = loader.load(config, lab.config if lab else None)
     request = Request(requirement or [], skip or [], checklist, everything, profile, settings.not_applicable)
     cluster = target.connect(lab.kubeconfig if lab else kubeconfig, context, settings)
-    release = request.checklist_for(version := cluster.version())
-    cluster.retry_seconds = 0  # a broken API is something to report, not to wait for
+    version = cluster.version()
+    release = request.checklist_for(version)
+    cluster.retry_seconds = 0  # report a failing API at once, without retrying
     with target.scratch() as scratch:
         found = checkup.take(cluster, settings, request.select(release), scratch)
     heading = [f"Context {cluster.context} ({cluster.server})", f"Kubernetes {version}, checklist {release}"]

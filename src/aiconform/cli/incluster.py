@@ -1,4 +1,4 @@
-"""`aiconform setup` and `aiconform download`, and the side of `run --in-cluster` that stays here."""
+"""`aiconform setup`, `aiconform download`, and the part of `run --in-cluster` that runs on the user's machine."""
 
 import secrets
 from collections.abc import Sequence
@@ -16,16 +16,16 @@ if TYPE_CHECKING:
     from aiconform.incluster.job import Job
     from aiconform.kube.client import Cluster
 
-GOES_ON = "The run goes on in the cluster: `make report` follows it again, and `make cleanup` stops it"
+GOES_ON = "The run continues in the cluster: `make report` reattaches to it, and `make cleanup` stops it"
 
 
 def setup(
     config: options.Config = None,
     kubeconfig: options.Kubeconfig = None,
     context: options.Context = None,
-    dry_run: Annotated[bool, typer.Option("--dry-run", help="Print the objects, and create nothing.")] = False,
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Print the objects as YAML; create nothing.")] = False,
 ) -> None:
-    """Create the namespace and the rights for `run --in-cluster`. Repeat it after installing a product."""
+    """Create the namespace and RBAC permissions for `run --in-cluster`. Repeat it after installing a product."""
     import yaml
 
     from aiconform.config import loader
@@ -46,16 +46,19 @@ def setup(
     typer.echo(one_line(f"Context {cluster.context} is set up for `make run IN_CLUSTER=1`."))
 
 
-def _clear(folder: Path | None, run_id: str) -> None:
-    """Up front: CI uploads the folder even if this run leaves no report, and must not find an earlier pass there."""
+def _move_earlier_report(folder: Path | None, run_id: str) -> None:
+    """Move any earlier report out of the folder before the run starts.
+
+    CI uploads the folder even if this run leaves no report, and must not find an earlier pass there.
+    """
     from aiconform.cli import output
 
     if folder:
         output.prepare(folder, run_id)
 
 
-def _collect(job: "Job", chosen_folder: Path | None) -> int:
-    """Follows a Job to its end, downloads its report, and returns the run's exit status."""
+def _follow_and_download(job: "Job", chosen_folder: Path | None) -> int:
+    """Follow a Job's log to its end, download its report, and return the run's exit status."""
     from aiconform.cli import output
     from aiconform.incluster import store
     from aiconform.kube.client import ApiError
@@ -71,13 +74,15 @@ def _collect(job: "Job", chosen_folder: Path | None) -> int:
     except ApiError as error:
         raise UsageError(f"{error}. {GOES_ON}") from error
     if not archive:
-        raise UsageError(f"run {job.id} {ending}, and left no report. `aiconform cleanup` removes what it created")
+        raise UsageError(f"run {job.id} {ending}, and left no report. Run `aiconform cleanup` to delete its objects")
     try:
         status = Report.model_validate_json(archive.read("report.json")).exit_code
     except ValueError as error:
-        raise UsageError(f"the report of run {job.id} is not one that this release reads") from error
+        raise UsageError(
+            f"cannot parse the report of run {job.id}. Check that the Job's image has this version of aiconform"
+        ) from error
     folder = output.prepare(chosen_folder, job.id)
-    archive.extractall(folder)  # it keeps every name inside the folder
+    archive.extractall(folder)  # zipfile never extracts to a path outside the folder
     if not chosen_folder:
         output.point_latest_at(folder)
     typer.echo(f"Reports are in {folder}")
@@ -85,34 +90,37 @@ def _collect(job: "Job", chosen_folder: Path | None) -> int:
 
 
 def launch(cluster: "Cluster", settings: "Config", arguments: Sequence[str], folder: Path | None) -> int:
+    """Start a run as a Job, wait for it, download its report, and return its exit status."""
     from aiconform.incluster.job import Job
 
     job = Job(cluster, settings, secrets.token_hex(4))
-    _clear(folder, job.id)
+    _move_earlier_report(folder, job.id)
     job.start(arguments)
     started = f"Started Job {job.name} in namespace {job.namespace} of context {cluster.context}."
-    typer.echo(one_line(f"{started} If you leave, it goes on, and `make report` fetches its report."))
-    return _collect(job, folder)
+    typer.echo(one_line(f"{started} It keeps running if you disconnect; `make report` downloads its report."))
+    return _follow_and_download(job, folder)
 
 
 def download(
-    run: Annotated[str | None, typer.Option(metavar="ID", help="Default: the newest run.")] = None,
+    run: Annotated[str | None, typer.Option(metavar="ID", help="The run's id. Default: the newest run.")] = None,
     folder: options.Output = None,
     config: options.Config = None,
     kubeconfig: options.Kubeconfig = None,
     context: options.Context = None,
 ) -> None:
-    """Download the report of an in-cluster run, waiting for it if it is still going. Exits as the run did."""
+    """Download the report of an in-cluster run, waiting for the run to end. Exits with the run's exit status."""
     from aiconform.config import loader
     from aiconform.incluster import setup
     from aiconform.incluster.job import Job
 
     settings = loader.load(config)
     jobs = Job.every(target.connect(kubeconfig, context, settings), settings)
-    if not (chosen := [job for job in jobs if run in (None, job.id)]):
-        others = f"it has {', '.join(job.id for job in jobs)}" if jobs else "start one with `make run IN_CLUSTER=1`"
-        raise UsageError(
-            f"there is no {'such ' * bool(jobs)}run in namespace {setup.for_job(settings).namespace}; {others}"
-        )
-    _clear(folder, chosen[-1].id)
-    raise typer.Exit(_collect(chosen[-1], folder))
+    chosen = [job for job in jobs if run in (None, job.id)]
+    if not chosen:
+        namespace = setup.for_job(settings).namespace
+        if jobs:
+            known = ", ".join(job.id for job in jobs)
+            raise UsageError(f"there is no run {run} in namespace {namespace}. The runs there are: {known}")
+        raise UsageError(f"there is no run in namespace {namespace}; start one with `make run IN_CLUSTER=1`")
+    _move_earlier_report(folder, chosen[-1].id)
+    raise typer.Exit(_follow_and_download(chosen[-1], folder))

@@ -1,4 +1,4 @@
-"""Judges a cluster from this process: runs the scenarios, writes the reports, and sweeps."""
+"""Tests a cluster from this process: runs the scenarios, writes the reports, and cleans up."""
 
 import contextlib
 from collections.abc import Callable
@@ -17,24 +17,29 @@ from aiconform.runner.context import Run
 from aiconform.runner.selection import Request
 from aiconform.runner.signals import Stop, in_background
 
-STOP_SECONDS = 26  # from a signal to giving up on the sweep, since CI systems commonly kill after 30
-STORE_SECONDS = 12
+STOP_SECONDS = 26  # how long cleanup may take after a signal; CI systems commonly kill the process after 30 s
+STORE_SECONDS = 12  # how long storing the report in the cluster may take after a signal
 
 
-def _point_out_others(out: Console, cluster: Cluster, run: Run) -> None:
+def _mention_other_runs(out: Console, cluster: Cluster, run: Run) -> None:
+    """Print the objects that other runs have in the cluster, and how to delete them."""
     for other, titles in cleanup.of_other_runs(cluster, run.config, run.id).items():
-        more = f" and {len(titles) - 3} more" * (len(titles) > 3)
-        advice = f"If that run has ended, `aiconform cleanup --run {other}` removes what it left"
-        out.print(one_line(f"Run {other} has {', '.join(titles[:3])}{more} here. {advice}."), soft_wrap=True)
+        listed = ", ".join(titles[:3])
+        if len(titles) > 3:
+            listed += f" and {len(titles) - 3} more"
+        advice = f"If that run has ended, delete them with `aiconform cleanup --run {other}`"
+        out.print(one_line(f"Another run, {other}, has objects in this cluster: {listed}. {advice}."), soft_wrap=True)
 
 
-def _sweep(out: Console, run: Run, stop: Stop) -> None:
+def _clean_up(out: Console, run: Run, stop: Stop) -> None:
+    """Delete the run's objects. If that fails, print how to do it later."""
+
     def work() -> None:
-        cluster = run.connect()  # with its whole retry_seconds, whatever became of earlier requests
+        cluster = run.connect()  # a new client, so that earlier outages have not used up its retry timeout
         try:
             run.undo(cluster)
         finally:
-            # A create that was under way when its worker was killed can land after the first look.
+            # After a signal, clean up twice: a create request of a killed worker can finish after the first pass.
             for _ in range(2 if stop else 1):
                 cleanup.clean_up_run(cluster, run.id, run.config.timeouts.sweep, run.config)
 
@@ -42,7 +47,10 @@ def _sweep(out: Console, run: Run, stop: Stop) -> None:
         with out.status("Removing the run's objects"):
             stop.bounded(work, STOP_SECONDS)
     except (Inconclusive, UsageError) as error:
-        out.print(one_line(f"Could not clean up: {error}. Try `aiconform cleanup --run {run.id}`."), soft_wrap=True)
+        out.print(
+            one_line(f"Could not clean up: {error}. Try `aiconform cleanup --run {run.id}`."),
+            soft_wrap=True,
+        )
 
 
 def judge(
@@ -55,9 +63,14 @@ def judge(
     as_job: bool = False,
     tell: Callable[[session.Progress], None] | None = None,
 ) -> int:
-    cluster, namespace = run.connect(), str(run.config.namespace)
+    """Run the selected scenarios, write and print the report, clean up, and return the exit status.
+
+    `as_job` also stores the report in the cluster. `tell` is called with each progress update.
+    """
+    cluster = run.connect()
+    namespace = str(run.config.namespace)
     target = model.Cluster(context=cluster.context, server=cluster.server, version=stop.bounded(cluster.version, 5))
-    with contextlib.suppress(Inconclusive):  # only merging needs it
+    with contextlib.suppress(Inconclusive):  # the uid is needed only to merge reports
         target.uid = stop.bounded(lambda: cluster.get("/api/v1/namespaces/kube-system"), 1)["metadata"]["uid"]
     checklist = request.checklist_for(target.version)
     selected = request.select(checklist)
@@ -68,11 +81,11 @@ def judge(
     )
     out.print(one_line(about), soft_wrap=True)
     terminal.warn_of_config(out, run.config)
-    others = in_background(lambda: _point_out_others(out, cluster, run))
+    others = in_background(lambda: _mention_other_runs(out, cluster, run))
 
-    def keep(report: model.Report) -> Path:
+    def save(report: model.Report) -> Path:
         written = output.write(report, folder)
-        if as_job:  # before the sweep, which a pod that is being stopped may not see the end of
+        if as_job:  # store it before cleanup, because a terminating pod may be killed before cleanup ends
             with contextlib.suppress(Inconclusive):
                 stop.bounded(lambda: store.put(cluster, namespace, run.id, written), STORE_SECONDS)
         if not chosen_folder and written == folder:
@@ -87,16 +100,17 @@ def judge(
                     listener(progress)
 
             report = session.execute(run, target, checklist, selected, jobs, watch, stop, request.scenarios)
-        written = keep(report)
+        written = save(report)
     finally:
-        _sweep(out, run, stop)
+        _clean_up(out, run, stop)
     with contextlib.suppress(TimeoutError):
         others.exception(1)
     if stop and not report.interrupted:
         status = verdicts.exit_code(report.requirements, interrupted=True)
-        written = keep(report := report.model_copy(update={"interrupted": True, "exit_code": status}))
+        report = report.model_copy(update={"interrupted": True, "exit_code": status})
+        written = save(report)
     terminal.summary(out, report, None if as_job else written)
-    # The sweep may have freed a quota.
+    # If the report could not be stored, try again: cleanup may have freed the quota that prevented it.
     if as_job and not stop.bounded(lambda: store.get(cluster, namespace, run.id), STOP_SECONDS + 2):
         stop.bounded(lambda: store.put(cluster, namespace, run.id, written), STOP_SECONDS + 2)
     if written != folder:

@@ -1,4 +1,4 @@
-"""`aiconform lab`. The lab's modules are imported only once the machine is known to suit them."""
+"""`aiconform lab`. The lab's modules are imported only after checking that this machine can run the lab."""
 
 from enum import StrEnum
 from pathlib import Path
@@ -12,19 +12,23 @@ from aiconform.lab import host
 from aiconform.lab.faults import FAULTS
 from aiconform.lab.layout import NODES, Lab
 
-app = typer.Typer(help="A real local cluster with simulated accelerators, for trying and testing the suite.")
+app = typer.Typer(help="Manage the lab: a local Kubernetes cluster with simulated accelerators, for trying aiconform.")
 
 
 class Switch(StrEnum):
+    """Whether to turn a fault on or off."""
+
     ON = "on"
     OFF = "off"
 
 
 def say(line: str) -> None:
+    """Print a progress message to stderr."""
     typer.echo(line, err=True)
 
 
 def this_lab(*, running: bool = False) -> Lab:
+    """Return the lab, after checking that this machine can run it and, with `running`, that it is up."""
     host.check()
     from aiconform.lab import lifecycle
 
@@ -36,11 +40,17 @@ def this_lab(*, running: bool = False) -> Lab:
 
 @app.command()
 def up(
-    stock_timing: Annotated[bool, typer.Option("--stock-timing", help="Be as slow as a stock cloud cluster.")] = False,
-    one_accelerator: Annotated[bool, typer.Option("--one-accelerator", help="Have a single device, by DRA.")] = False,
-    bare: Annotated[bool, typer.Option("--bare", help="Have no accelerator and no add-on, like new kind.")] = False,
+    stock_timing: Annotated[
+        bool, typer.Option("--stock-timing", help="Use the slower timings of a typical cloud cluster.")
+    ] = False,
+    one_accelerator: Annotated[
+        bool, typer.Option("--one-accelerator", help="Start with a single accelerator, allocated by DRA.")
+    ] = False,
+    bare: Annotated[
+        bool, typer.Option("--bare", help="Start with no accelerators or add-ons, like a new kind cluster.")
+    ] = False,
 ) -> None:
-    """Start the lab, downloading its programs the first time."""
+    """Start the lab. The first start downloads its programs."""
     lab = this_lab()
     from aiconform.lab import lifecycle
 
@@ -52,7 +62,7 @@ def up(
 
 @app.command()
 def down() -> None:
-    """Stop the lab and remove all that it made. Downloads stay cached."""
+    """Stop the lab and delete its cluster and files. Downloads stay cached."""
     lab = this_lab()
     from aiconform.lab import lifecycle
 
@@ -62,7 +72,7 @@ def down() -> None:
 
 @app.command()
 def status() -> None:
-    """Show whether the lab runs, its files and its faults. Exits with 1 when it is down."""
+    """Show whether the lab is up, its nodes, active faults and file paths. Exits with 1 if it is down."""
     lab = this_lab()
     from aiconform.lab import lifecycle
 
@@ -83,28 +93,30 @@ def kubeconfig() -> None:
 
 @app.command()
 def faults() -> None:
-    """List the faults: name, the requirement it breaks, what it does."""
+    """List the faults that can break the lab on purpose: name, affected requirement, and effect."""
     for entry in FAULTS.values():
         typer.echo(f"{entry.name:<32} {entry.requirement:<28} {entry.does}")
 
 
 @app.command()
 def fault(switch: Switch, names: Annotated[list[str], typer.Argument(metavar="NAME...")]) -> None:
-    """Turn faults on or off."""
+    """Turn faults on or off. A fault breaks the lab on purpose, to show that a scenario notices."""
     if unknown := [name for name in names if name not in FAULTS]:
         raise UsageError(f"unknown fault {unknown[0]!r}; `aiconform lab faults` lists them")
     lab = this_lab(running=True)
     from aiconform.lab.switch import turn
 
     if lab.has("bare"):
-        raise UsageError("a lab that was started with --bare has nothing to break")
+        raise UsageError(
+            "faults need accelerators and add-ons, and this lab was started with --bare. Restart it without --bare"
+        )
     turn(lab, names, switch is Switch.ON)
     say(f"Turned {switch}: {', '.join(names)}")
 
 
 @app.command()
 def load(image: Annotated[Path, typer.Argument(metavar="IMAGE.tar", exists=True, dir_okay=False)]) -> None:
-    """Load an image archive, as `docker save` writes it, into every node."""
+    """Load a container image archive, as written by `docker save`, into every lab node."""
     lab = this_lab(running=True)
     from aiconform.lab import lifecycle
 
@@ -114,12 +126,16 @@ def load(image: Annotated[Path, typer.Argument(metavar="IMAGE.tar", exists=True,
 
 @app.command()
 def addons(
-    image: Annotated[str, typer.Option(metavar="NAME", help="Built from the Dockerfile with EXTRAS=[lab].")],
-    write_config: Annotated[Path, typer.Option(metavar="FILE", help="Where to describe them for `run --config`.")],
+    image: Annotated[
+        str, typer.Option(metavar="NAME", help="The add-ons' image: the Dockerfile built with EXTRAS=[lab].")
+    ],
+    write_config: Annotated[
+        Path, typer.Option(metavar="FILE", help="Where to write the config for `aiconform run --config`.")
+    ],
     kubeconfig: options.Kubeconfig = None,
     context: options.Context = None,
 ) -> None:
-    """Put the simulated accelerator and the stand-ins on a kind cluster."""
+    """Install the simulated accelerator and the lab's stand-in products on a kind cluster."""
     host.check_extra("cryptography")
     from aiconform.kube.client import Cluster
     from aiconform.lab import kind
@@ -128,20 +144,20 @@ def addons(
     if not context and not cluster.context.startswith("kind-"):
         raise UsageError(
             f"{cluster.context} is not a kind context, and these add-ons are privileged and replace the Gateway API. "
-            "If that cluster is disposable, name it with --context"
+            "To install them anyway, on a disposable cluster, name the context with --context"
         )
     if write_config.exists() and write_config.read_text(errors="replace") != kind.settings():
-        raise UsageError(f"{write_config} is there, with other contents; move it away or name another file")
+        raise UsageError(f"{write_config} already exists with other contents. Move it, or change --write-config")
     cluster.version()
     write_config.write_text(kind.settings())
     say(f"Installing the add-ons in context {cluster.context}")
     kind.install(cluster, image)
-    say(f"They are ready. Test them with `aiconform run --config {write_config}`.")
+    say(f"The add-ons are ready. Test them with `aiconform run --config {write_config}`.")
 
 
 @app.command("exec", context_settings={"allow_interspersed_args": False})
 def execute(command: Annotated[list[str], typer.Argument(metavar="-- CMD...")]) -> None:
-    """Run a command in the API server's network, with kubectl and KUBECONFIG set."""
+    """Run a command in the network namespace of the lab's API server, with kubectl and KUBECONFIG set up."""
     lab = this_lab(running=True)
     from aiconform.lab import lifecycle
 

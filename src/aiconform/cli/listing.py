@@ -1,4 +1,4 @@
-"""`aiconform list`."""
+"""`aiconform list`: prints the requirements and their scenarios."""
 
 import json
 from collections.abc import Iterator
@@ -14,6 +14,8 @@ if TYPE_CHECKING:
 
 
 class Format(StrEnum):
+    """The output formats of `aiconform list`."""
+
     TABLE = "table"
     YAML = "yaml"
     JSON = "json"
@@ -21,25 +23,30 @@ class Format(StrEnum):
 
 
 def _page(features: "dict[str, Feature]") -> Iterator[str]:
+    """Yield the paragraphs of the Markdown page that lists every scenario."""
     yield "# Scenarios"
     yield "What each scenario proves, and the lab faults that it catches. `make docs` generates this page."
     for requirement, feature in features.items():
         faults = [fault for fault in FAULTS.values() if fault.requirement == requirement]
         yield f"## `{requirement}`"
-        yield feature.description + " It has no stand-in: `make interop` breaks the real product." * (not faults)
+        if faults:
+            yield feature.description
+        else:
+            yield f"{feature.description} The lab has no stand-in for it: `make interop` breaks the real product."
         for scenario in feature.scenarios:
             yield f"### {scenario.name}{' (advisory)' if scenario.advisory else ''}"
             if scenario.baseline:
                 yield "It is in the [baseline](strictness.md)."
             yield "\n".join(["```gherkin", *(f"{kind.title()} {text}" for kind, text in scenario.steps), "```"])
             yield "\n".join(f"- Catches `{f.name}`: {f.does}." for f in faults if scenario.name in f.breaks)
-        if unjudged := [fault for fault in faults if not fault.breaks]:
+        inconclusive = [fault for fault in faults if not fault.breaks]
+        if inconclusive:
             yield f"### Faults that leave `{requirement}` inconclusive"
-            yield "\n".join(f"- `{fault.name}`: {fault.does}." for fault in unjudged)
+            yield "\n".join(f"- `{fault.name}`: {fault.does}." for fault in inconclusive)
 
 
-def command(output: Annotated[Format, typer.Option("--format")] = Format.TABLE) -> None:
-    """List the requirements, their level in each checklist, and the scenarios that judge them."""
+def command(output: Annotated[Format, typer.Option("--format", help="The output format.")] = Format.TABLE) -> None:
+    """List the requirements, their level (MUST or SHOULD) in each checklist, and their scenarios."""
     import yaml
     from rich.table import Table
 

@@ -6,37 +6,60 @@ from typing import Annotated, Literal
 import typer
 
 
-def _requirements() -> list[str]:
+def _requirement_ids() -> list[str]:
     from aiconform.checklist import CATEGORY_OF
 
     return list(CATEGORY_OF)
 
 
-Kubeconfig = Annotated[Path | None, typer.Option(metavar="FILE", help="Default: $KUBECONFIG, or ~/.kube/config.")]
-Context = Annotated[str | None, typer.Option(metavar="NAME", help="Default: the kubeconfig's current context.")]
-Config = Annotated[Path | None, typer.Option(metavar="FILE", envvar="AICONFORM_CONFIG", help="A YAML config.")]
+Kubeconfig = Annotated[
+    Path | None, typer.Option(metavar="FILE", help="The kubeconfig. Default: $KUBECONFIG, or ~/.kube/config.")
+]
+Context = Annotated[
+    str | None, typer.Option(metavar="NAME", help="The kubeconfig context. Default: the current context.")
+]
+Config = Annotated[
+    Path | None, typer.Option(metavar="FILE", envvar="AICONFORM_CONFIG", help="aiconform's YAML config file.")
+]
 Output = Annotated[
-    Path | None, typer.Option("-o", "--output", metavar="DIR", help="Default: a new folder in reports/.")
+    Path | None,
+    typer.Option("-o", "--output", metavar="DIR", help="The folder for the reports. Default: a new one in reports/."),
 ]
 
 Requirements = Annotated[
     list[str] | None,
-    typer.Option("-r", "--requirement", metavar="ID", help="Take this id; repeatable.", autocompletion=_requirements),
+    typer.Option(
+        "-r",
+        "--requirement",
+        metavar="ID",
+        help="Select only this requirement (see `aiconform list`). Repeatable.",
+        autocompletion=_requirement_ids,
+    ),
 ]
 Skip = Annotated[
-    list[str] | None, typer.Option(metavar="ID", help="Leave this id out; repeatable.", autocompletion=_requirements)
+    list[str] | None,
+    typer.Option(metavar="ID", help="Skip this requirement. Repeatable.", autocompletion=_requirement_ids),
 ]
 Scenarios = Annotated[
     list[str] | None,
-    typer.Option("--scenario", metavar="TEXT", help="Take the scenarios whose <id>/<name> has this text; repeatable."),
+    typer.Option(
+        "--scenario",
+        metavar="TEXT",
+        help="Run only the scenarios whose <requirement>/<title> contains this text. Repeatable.",
+    ),
 ]
 Strictness = Annotated[
     Literal["baseline", "full", "strict"] | None,
     typer.Option(
-        help="Which scenarios count: those of the CNCF's test plans, also those of the requirements' text, "
-        "or also the advisory ones. Default: full."
+        help="Which scenarios count towards a verdict. baseline: those in the CNCF's test plans. "
+        "full (the default): also those that test the rest of each requirement's text. strict: also the advisory ones."
     ),
 ]
-Checklist = Annotated[str | None, typer.Option(metavar="1.37", help="Default: the server's minor version.")]
-Everything = Annotated[bool, typer.Option("--all", help="Take every known id, on the checklist or not.")]
-Profile = Annotated[str | None, typer.Option(metavar="NAME", help="Take one category, such as kubeflow.")]
+Checklist = Annotated[
+    str | None,
+    typer.Option(metavar="1.37", help="The Kubernetes version whose CNCF checklist to use. Default: the cluster's."),
+]
+Everything = Annotated[bool, typer.Option("--all", help="Select every requirement, even those not on the checklist.")]
+Profile = Annotated[
+    str | None, typer.Option(metavar="NAME", help="Select one category of requirements, such as kubeflow.")
+]

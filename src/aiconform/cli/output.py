@@ -1,4 +1,4 @@
-"""Chooses, readies and fills the folder for a run's reports."""
+"""Chooses and prepares the folder for a run's reports, and writes them there."""
 
 import contextlib
 import os
@@ -14,16 +14,19 @@ from aiconform.report.kubeflow import FILES
 from aiconform.report.model import Report
 
 REPORTS = Path("reports")
-ROOM = 8 * 2**20  # several times what a whole run writes
+ROOM = 8 * 2**20  # bytes of free space to check for: several times what a full run writes
 
 
 def prepare(chosen: Path | None, run_id: str) -> Path:
-    """Called before the run, so that a folder that cannot be written costs no accelerator time."""
+    """Create the report folder, check that it has enough free space, and return it.
+
+    Call it before the run, so that an unwritable folder wastes no accelerator time.
+    """
     folder = chosen or REPORTS / f"{datetime.now(UTC):%Y%m%d-%H%M%S}-{run_id}"
     try:
         folder.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryFile(dir=folder) as trial:
-            trial.write(os.urandom(ROOM))  # zeros would take no room where files are compressed
+            trial.write(os.urandom(ROOM))  # random, because a compressing file system stores zeros in no space
         _set_aside_earlier_run(folder, run_id)
     except OSError as error:
         raise UsageError(f"cannot write reports to {folder}: {error.strerror}") from error
@@ -31,9 +34,14 @@ def prepare(chosen: Path | None, run_id: str) -> Path:
 
 
 def _set_aside_earlier_run(folder: Path, run_id: str) -> None:
-    """An earlier run's pass must not sit among this run's results, and must not be lost either."""
-    ours = (f"{name}/{file}" for name in CATEGORY_OF for file in ("junit.xml", "evidence.md", *FILES.values()))
-    if found := [name for name in ("report.json", "junit.xml", "report.html", *ours) if (folder / name).is_file()]:
+    """Move an earlier run's report to a sibling folder, so that it is neither lost nor mistaken for this run's."""
+    per_requirement = (
+        f"{name}/{file}" for name in CATEGORY_OF for file in ("junit.xml", "evidence.md", *FILES.values())
+    )
+    found = [
+        name for name in ("report.json", "junit.xml", "report.html", *per_requirement) if (folder / name).is_file()
+    ]
+    if found:
         aside = folder.resolve().with_name(f"{folder.resolve().name}.before-{run_id}")
         for name in found:
             (aside / name).parent.mkdir(parents=True, exist_ok=True)
@@ -44,18 +52,19 @@ def _set_aside_earlier_run(folder: Path, run_id: str) -> None:
 
 
 def write(report: Report, folder: Path) -> Path:
-    """Returns where it went: a folder that filled up during the run must not lose the run."""
+    """Write the report and return its folder, which is a temporary one if writing to `folder` fails."""
     try:
         report_folder.write(report, folder)
     except OSError as error:
-        print(f"Writing to {folder} failed: {error.strerror}")
+        print(f"Writing the reports to {folder} failed: {error.strerror}")
         folder = Path(tempfile.mkdtemp(prefix=f"aiconform-report-{report.run_id}-"))
         report_folder.write(report, folder)
     return folder
 
 
 def point_latest_at(folder: Path) -> None:
+    """Point the symbolic link reports/latest at the folder."""
     link = REPORTS / f".latest-{folder.name}"
-    with contextlib.suppress(OSError):  # a convenience, on file systems that have links
+    with contextlib.suppress(OSError):  # the link is optional, and some file systems have no symbolic links
         link.symlink_to(folder.name)
         link.replace(REPORTS / "latest")

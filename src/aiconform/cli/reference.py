@@ -10,12 +10,16 @@ from aiconform.cli import options
 
 
 class Format(StrEnum):
+    """The output formats of `aiconform images`."""
+
     NAMES = "names"
     PAIRS = "pairs"
     TABLE = "table"
 
 
 class Described(StrEnum):
+    """The files that `aiconform schema` has a JSON Schema for."""
+
     CONFIG = "config"
     REPORT = "report"
 
@@ -23,10 +27,11 @@ class Described(StrEnum):
 def images(
     config: options.Config = None,
     output: Annotated[
-        Format, typer.Option("--format", help="pairs: each source, and where to copy it.")
+        Format,
+        typer.Option("--format", help="pairs: each image's source and its name in your registry, for mirroring."),
     ] = Format.NAMES,
 ) -> None:
-    """List the images that a run can need, as pods will ask for them."""
+    """List the container images that a run may pull, with the config's registry and overrides applied."""
     from rich.table import Table
 
     from aiconform.cli.terminal import console

@@ -11,15 +11,24 @@ from aiconform.report.text import one_line
 
 
 def report(
-    folders: Annotated[list[Path], typer.Argument(metavar="DIR...", help="Runs of one cluster.")],
+    folders: Annotated[list[Path], typer.Argument(metavar="DIR...", help="Report folders, all from the same cluster.")],
     chosen: Annotated[
         Path | None,
-        typer.Option("-o", "--output", metavar="DIR", help="Default: DIR; for several, a new one in reports/."),
+        typer.Option(
+            "-o",
+            "--output",
+            metavar="DIR",
+            help="Where to write. Default: the report's own folder or, when merging, a new one in reports/.",
+        ),
     ] = None,
-    summary: Annotated[Path | None, typer.Option(metavar="FILE", help="Append a Markdown summary to this.")] = None,
-    check: Annotated[bool, typer.Option("--check", help="Exit as a run with these verdicts does.")] = False,
+    summary: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Append a Markdown summary to this file.")
+    ] = None,
+    check: Annotated[
+        bool, typer.Option("--check", help="Exit with the status that `aiconform run` gives for these verdicts.")
+    ] = False,
 ) -> None:
-    """Rebuild every format from report.json. Several runs of one cluster are merged."""
+    """Rebuild the HTML, JUnit and evidence files from report.json, or merge several runs of one cluster."""
     from aiconform.cli import output, terminal
     from aiconform.report import folder as report_folder
     from aiconform.report.summary import markdown
@@ -28,15 +37,19 @@ def report(
     reports = list(map(report_folder.read, folders))
     merged = merge(reports) if len(reports) > 1 else reports[0]
     source = folders[0] / "report.json" if folders[0].is_dir() else folders[0]
-    if len(folders) == 1:  # its report.json stays as it is, with any key that a later release added
+    if len(folders) == 1:  # copy report.json unchanged, to keep any key that a newer release added
         if not chosen and source.name != "report.json":
-            raise UsageError(f"give -o: the folder of {source} may be another report's")
-        if ((folder := chosen or source.parent) / "report.json").resolve() != source.resolve():
+            raise UsageError(
+                f"{source} is not named report.json, so its folder may hold another report. Choose a folder with -o"
+            )
+        folder = chosen or source.parent
+        if (folder / "report.json").resolve() != source.resolve():
             data = source.read_bytes()
             (output.prepare(folder, secrets.token_hex(4)) / "report.json").write_bytes(data)
         report_folder.rebuild(merged, folder)
     else:
-        report_folder.write(merged, folder := output.prepare(chosen, secrets.token_hex(4)))
+        folder = output.prepare(chosen, secrets.token_hex(4))
+        report_folder.write(merged, folder)
         if not chosen:
             output.point_latest_at(folder)
     if summary:
@@ -48,7 +61,7 @@ def report(
 
 def diff(
     before: Annotated[Path, typer.Argument(metavar="A", help="The earlier report's folder.")],
-    after: Annotated[Path, typer.Argument(metavar="B", help="The later one.")],
+    after: Annotated[Path, typer.Argument(metavar="B", help="The later report's folder.")],
 ) -> None:
     """Show what changed between two reports. Exits with 1 on a regression."""
     from aiconform.report import folder
@@ -57,7 +70,8 @@ def diff(
     found = list(changes(folder.read(before), folder.read(after)))
     width = max(len(change.subject) for change in found)
     for change in found:
-        typer.echo(f"{change.subject:<{width}}  {'REGRESSION ' * change.is_regression}{one_line(change.text)}")
+        label = "REGRESSION " if change.is_regression else ""
+        typer.echo(f"{change.subject:<{width}}  {label}{one_line(change.text)}")
     regressions = [change.subject for change in found if change.is_regression]
     typer.echo(f"Regressed: {', '.join(regressions)}" if regressions else "No regression.")
     raise typer.Exit(1 if regressions else 0)

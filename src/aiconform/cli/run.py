@@ -1,4 +1,4 @@
-"""`aiconform run`."""
+"""`aiconform run`: tests a cluster from this process, from a Job, or as a Sonobuoy plugin."""
 
 import contextlib
 import platform
@@ -22,7 +22,8 @@ if TYPE_CHECKING:
 
 
 @contextlib.contextmanager
-def _borrowed(lab: Lab) -> Iterator[None]:
+def _running_lab(lab: Lab) -> Iterator[None]:
+    """Start the lab unless it is up, and stop it afterwards only if it was started here."""
     from aiconform.lab import lifecycle
 
     started = lifecycle.up(lab, lab_command.say)
@@ -35,10 +36,11 @@ def _borrowed(lab: Lab) -> Iterator[None]:
 
 @contextlib.contextmanager
 def _as_plugin() -> Iterator["Plugin"]:
-    """Whatever happens, Sonobuoy gets results and exit status 0. Otherwise it would wait for hours."""
+    """Run as a Sonobuoy plugin: always write results and exit with 0, or Sonobuoy would wait for hours."""
     from aiconform.incluster.sonobuoy import Plugin
 
-    plugin, problem = Plugin(), ""
+    plugin = Plugin()
+    problem = ""
     try:
         yield plugin
     except typer.Exit:
@@ -57,23 +59,37 @@ def command(
     profile: options.Profile = None,
     strict: Annotated[bool, typer.Option("--strict", help="The same as --strictness strict.")] = False,
     folder: options.Output = None,
-    jobs: Annotated[int, typer.Option("-j", "--jobs", metavar="N", min=1, help="Scenarios at a time.")] = 8,
+    jobs: Annotated[
+        int, typer.Option("-j", "--jobs", metavar="N", min=1, help="How many scenarios run in parallel.")
+    ] = 8,
     config: options.Config = None,
     kubeconfig: options.Kubeconfig = None,
     context: options.Context = None,
-    use_lab: Annotated[bool, typer.Option("--lab", help="Use the running lab, or start one for this run.")] = False,
-    in_cluster: Annotated[bool, typer.Option("--in-cluster", help="Run as a Job, after `aiconform setup`.")] = False,
-    image: Annotated[str | None, typer.Option(metavar="NAME", help="The Job's image.")] = None,
-    sonobuoy: Annotated[bool, typer.Option("--sonobuoy", help="Be the plugin in Sonobuoy's pod.")] = False,
-    as_job: Annotated[str, typer.Option(hidden=True)] = "",  # the run's id, in the Job's own pod
+    use_lab: Annotated[
+        bool,
+        typer.Option(
+            "--lab", help="Test the lab, a local cluster with simulated accelerators. Starts it if it is down."
+        ),
+    ] = False,
+    in_cluster: Annotated[
+        bool, typer.Option("--in-cluster", help="Run as a Job in the cluster. Needs `aiconform setup` first.")
+    ] = False,
+    image: Annotated[
+        str | None, typer.Option(metavar="NAME", help="The aiconform image for the Job of --in-cluster.")
+    ] = None,
+    sonobuoy: Annotated[
+        bool, typer.Option("--sonobuoy", help="Run as a Sonobuoy plugin (see deploy/sonobuoy.yaml).")
+    ] = False,
+    as_job: Annotated[str, typer.Option(hidden=True)] = "",  # the run's id; set only inside the Job's pod
     scenario: options.Scenarios = None,
     strictness: options.Strictness = None,
 ) -> None:
-    """Judge a cluster, and write JUnit and evidence for each requirement."""
-    if platform.system() == "Windows" and not in_cluster:  # scenarios run in forks
+    """Test a cluster against each requirement, and write HTML, JUnit and evidence reports."""
+    if platform.system() == "Windows" and not in_cluster:  # scenarios run in forked processes
         raise UsageError("`run` does not work on Windows; use Linux, such as WSL 2 or the container image")
     with contextlib.ExitStack() as stack:
-        # Before the slow imports, so that a signal at any moment gives reports. Starting a lab is simply cut short.
+        # Handle signals before the slow imports, so that a run stopped at any moment still writes reports.
+        # A signal that arrives while the lab is starting just aborts the start.
         stop = Stop()
         if not in_cluster and (not use_lab or Lab.from_env().ready.exists()):
             stack.enter_context(stop.on_signal())
@@ -87,9 +103,11 @@ def command(
 
         plugin = stack.enter_context(_as_plugin()) if sonobuoy else None
         if image and not in_cluster:
-            raise UsageError("--image is for --in-cluster. The image of the probe pods is probe.image in the config")
+            raise UsageError(
+                "--image is for --in-cluster only. To change the test pods' image, set probe.image in the config"
+            )
         if strict and strictness not in (None, Strictness.STRICT):
-            raise UsageError(f"--strict means --strictness strict, so it cannot go with --strictness {strictness}")
+            raise UsageError(f"--strict means --strictness strict, so it conflicts with --strictness {strictness}")
         level = Strictness(strictness) if strictness else Strictness.of(strict)
         if plugin:
             plugin.strictness = level
@@ -109,24 +127,28 @@ def command(
                 product_names(given),
             )
 
-        # Checked before a lab is started for nothing, and again with the config that the lab then has.
-        labs_own = lab.config if lab and lab.ready.exists() else MANIFESTS / "aiconform.yaml"
-        settings, request = configure(labs_own if lab else None)
+        # Validate the options before the slow start of a lab, and again with the started lab's config.
+        lab_config = lab.config if lab and lab.ready.exists() else MANIFESTS / "aiconform.yaml"
+        settings, request = configure(lab_config if lab else None)
         scratch = stack.enter_context(target.scratch())
         if lab:
-            stack.enter_context(_borrowed(lab))
-            (settings, request), kubeconfig = configure(lab.config), lab.kubeconfig
+            stack.enter_context(_running_lab(lab))
+            settings, request = configure(lab.config)
+            kubeconfig = lab.kubeconfig
         if in_cluster:
             cluster = target.connect(kubeconfig, context, settings)
             request.select(request.checklist_for(cluster.version()))
             settings = settings.model_copy(update={"in_cluster": InCluster(image=image)} if image else {})
-            # An image of an earlier release knows only --strict.
+            # The image may hold an earlier release, which has --strict but not --strictness.
             flags = {Strictness.BASELINE: ["--strictness=baseline"], Strictness.STRICT: ["--strict"]}
             arguments = [*request.arguments(), f"--jobs={jobs}", *flags.get(level, [])]
             raise typer.Exit(incluster.launch(cluster, settings, arguments, folder))
         if (as_job or plugin) and not kubeconfig:
             kubeconfig = of_this_pod(scratch)
         run = Run.begin(scratch, settings, kubeconfig, context, level, as_job)
-        folder, tell = (plugin.folder, plugin.tell) if plugin else (folder, None)
+        tell = None
+        if plugin:
+            folder = plugin.folder
+            tell = plugin.tell
         stack.enter_context(stop.on_signal())
         raise typer.Exit(judging.judge(run, request, folder, jobs, stop, as_job=bool(as_job), tell=tell))

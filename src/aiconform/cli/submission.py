@@ -21,25 +21,39 @@ def _say(line: str) -> None:
 
 
 def _is_accepted(path: Path, *, check_links: bool = False, members: Collection[str] | None = None) -> bool:
+    """Print the problems of a PRODUCT.yaml, and return whether the CNCF's validator would accept it."""
     from aiconform.submission import rules
 
     problems = rules.check(path, check_links=check_links, members=members)
     for problem in problems:
         _say(f"{path}:{problem.line}: {'error' if problem.is_error else 'warning'}: {problem.text}. {problem.fix}.")
     errors = sum(problem.is_error for problem in problems)
-    unchecked = " and ".join(["links"] * (not check_links) + ["membership"] * (members is None))
-    verdict = f"would {'reject' if errors else 'accept'} it: {errors} error(s), {len(problems) - errors} warning(s)"
-    _say(f"{path}: the CNCF's validator {verdict}.{f' Not checked: {unchecked}.' * bool(unchecked)}")
+    decision = "reject" if errors else "accept"
+    line = f"{path}: the CNCF's validator would {decision} it: {errors} error(s), {len(problems) - errors} warning(s)."
+    unchecked = []
+    if not check_links:
+        unchecked.append("links")
+    if members is None:
+        unchecked.append("membership")
+    if unchecked:
+        line += f" Not checked: {' and '.join(unchecked)}."
+    _say(line)
     return not errors
 
 
 def validate(
     paths: Annotated[list[Path], typer.Argument(metavar="PRODUCT.yaml...")],
-    check_links: Annotated[bool, typer.Option("--check-links", help="Fetch every URL in it.")] = False,
-    check_membership: Annotated[bool, typer.Option("--check-membership", help="Look the vendor up online.")] = False,
-    landscape: Annotated[str | None, typer.Option(metavar="FILE", help="Look it up in this landscape.yml.")] = None,
+    check_links: Annotated[
+        bool, typer.Option("--check-links", help="Also check that every URL in the file can be fetched.")
+    ] = False,
+    check_membership: Annotated[
+        bool, typer.Option("--check-membership", help="Also check, online, that the vendor is a CNCF member.")
+    ] = False,
+    landscape: Annotated[
+        str | None, typer.Option(metavar="FILE", help="Check CNCF membership in this copy of landscape.yml.")
+    ] = None,
 ) -> None:
-    """Check a submission by the rules of the CNCF's validator. Exits with 1 if that would reject it."""
+    """Check a PRODUCT.yaml by the rules of the CNCF's validator. Exits with 1 if the validator would reject it."""
     from aiconform.submission import online
 
     members = online.members(landscape or online.LANDSCAPE) if check_membership or landscape else None
@@ -48,89 +62,113 @@ def validate(
     raise typer.Exit(0 if all(accepted) else 1)
 
 
-def _complete(template: "Template", release: str, settings: list[str]) -> dict[str, str]:
-    """Fills in the metadata from the options, and then from the user. Returns all of it."""
+def _complete_metadata(template: "Template", release: str, settings: list[str]) -> dict[str, str]:
+    """Fill in the template's metadata from --set, and then by prompting at a terminal. Return every field."""
     from aiconform.submission.metadata import FIELDS, OPTIONAL, flaw, is_placeholder
     from aiconform.submission.product import Value
     from aiconform.submission.rules import minor_of
 
     written = {field: (template.given(field) or Value()).text for field in FIELDS}
     values = written | {field: "" for field, text in written.items() if is_placeholder(text)}
-    stale: set[str] = set()
+    stale: set[str] = set()  # fields that may still describe the template's older Kubernetes version
     if minor_of(values["kubernetesVersion"]) != release:
-        values["kubernetesVersion"], stale = f"v{release}", {"platformVersion", "k8sConformanceUrl"}
-    for field, equals, text in (setting.partition("=") for setting in settings):
+        values["kubernetesVersion"] = f"v{release}"
+        stale = {"platformVersion", "k8sConformanceUrl"}
+    for setting in settings:
+        field, equals, text = setting.partition("=")
         if field not in FIELDS or not equals:
             nearest = difflib.get_close_matches(field, FIELDS, 1) or FIELDS
-            raise UsageError(f"--set takes FIELD=TEXT, and {field!r} is not that; try {', '.join(nearest)}")
-        values[field], stale = text.strip(), stale - {field}
-    for field in (field for field in FIELDS if sys.stdin.isatty() and field not in OPTIONAL):
+            raise UsageError(
+                f"--set takes FIELD=TEXT with a metadata field, but got {field!r}; try the field {', '.join(nearest)}"
+            )
+        values[field] = text.strip()
+        stale.discard(field)
+    for field in FIELDS:
+        if not sys.stdin.isatty() or field in OPTIONAL:
+            continue
         while flaw(field, Value(values[field])) or field in stale:
             values[field] = typer.prompt(f"{field}, {FIELDS[field]}", one_line(values[field]) or None).strip()
             stale.discard(field)
-    if flaws := {field: said for field in FIELDS if (said := flaw(field, Value(values[field])))}:
-        lines = [f"  {field} {said}: {FIELDS[field]}" for field, said in flaws.items()]
-        raise UsageError("\n".join(["metadata is needed. Put it in the template, or give --set FIELD=TEXT:", *lines]))
+    flaws = {field: flaw(field, Value(values[field])) for field in FIELDS}
+    lines = [f"  {field} {problem}: {FIELDS[field]}" for field, problem in flaws.items() if problem]
+    if lines:
+        heading = "the submission's metadata is incomplete. Put these in the template, or pass --set FIELD=TEXT:"
+        raise UsageError("\n".join([heading, *lines]))
     for field, text in values.items():
         if text != written[field] or not (template.given(field) or Value()).is_text:
             template.set(field, text)
     if stale:
-        _say(f"The template is of another release: check {' and '.join(sorted(stale))}.")
+        _say(f"The template is not for Kubernetes {release}: check {' and '.join(sorted(stale))} in PRODUCT.yaml.")
     return values
 
 
 def _destination(root: Path, release: str, name: str) -> Path:
+    """Return the submission's folder, `root`/vX.Y/`name`, after checking that it is new or empty."""
     if not re.fullmatch(r"\w[\w.-]*", name):
-        raise UsageError(f"{name!r} cannot name a folder; give --name, such as my-platform")
+        raise UsageError(f"{name!r} is not a valid folder name; choose one with --name, such as my-platform")
     folder = root if root.resolve().parent.name == f"v{release}" else root / f"v{release}" / name
     if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
-        raise UsageError(
-            f"{folder} is there already, and nothing is overwritten; move it away, or choose another with -o"
-        )
+        raise UsageError(f"{folder} already exists, and `aiconform submit` never overwrites. Move it, or change -o")
     return folder
 
 
 def submit(
-    source: Annotated[Path, typer.Argument(metavar="DIR", help="A report's folder.")],
+    source: Annotated[Path, typer.Argument(metavar="DIR", help="The folder of a run's report.")],
     template: Annotated[
         Path, typer.Option(metavar="FILE", help="The CNCF's blank template, or your last PRODUCT.yaml.")
     ],
-    root: Annotated[Path, typer.Option("-o", "--output", metavar="DIR", help="It gets vX.Y/NAME/.")] = Path(
-        "submission"
-    ),
+    root: Annotated[
+        Path, typer.Option("-o", "--output", metavar="DIR", help="The folder in which to create vX.Y/NAME/.")
+    ] = Path("submission"),
     name: Annotated[
-        str | None, typer.Option(metavar="NAME", help="Default: as last time, or from platformName.")
+        str | None,
+        typer.Option(
+            metavar="NAME",
+            help="The product's folder name. Default: that of your last submission, or made from platformName.",
+        ),
     ] = None,
     settings: Annotated[
-        list[str] | None, typer.Option("--set", metavar="FIELD=TEXT", help="Metadata; repeatable.")
+        list[str] | None,
+        typer.Option("--set", metavar="FIELD=TEXT", help="Set a metadata field of PRODUCT.yaml. Repeatable."),
     ] = None,
     blank: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="This release's template, for descriptions.")
+        Path | None,
+        typer.Option(
+            metavar="FILE", help="The CNCF's blank template for this Kubernetes version, to copy the descriptions from."
+        ),
     ] = None,
-    mask: Annotated[bool, typer.Option("--mask", help="Replace node names and addresses.")] = False,
+    mask: Annotated[
+        bool, typer.Option("--mask", help="Replace node names, IP addresses, hosts and the context with placeholders.")
+    ] = False,
 ) -> None:
-    """Write the folder for a pull request to the CNCF, from a report."""
+    """Turn a run's report into a conformance submission: the folder for a pull request to the CNCF."""
     from aiconform.report import folder as report_folder
     from aiconform.submission import filling, privacy
     from aiconform.submission.template import Template
 
     report = privacy.without_credentials(report_folder.read(source))
-    if reasons := filling.refusals(report):
+    reasons = filling.refusals(report)
+    if reasons:
         typer.echo("\n  ".join(["aiconform: this run cannot be submitted.", *map(one_line, reasons)]), err=True)
         raise typer.Exit(1)
-    product, wording = Template(template), Template(blank) if blank else None
-    values, home = _complete(product, report.checklist, settings or []), template.resolve().parent
-    made_up = re.sub(r"[^a-z0-9]+", "-", values["platformName"].lower()).strip("-")
-    usual = home.name if re.fullmatch(r"v\d+\.\d+", home.parent.name) else made_up
-    folder = _destination(root, report.checklist, name or usual)
+    product = Template(template)
+    descriptions = Template(blank) if blank else None
+    values = _complete_metadata(product, report.checklist, settings or [])
+    home = template.resolve().parent
+    from_platform_name = re.sub(r"[^a-z0-9]+", "-", values["platformName"].lower()).strip("-")
+    default_name = home.name if re.fullmatch(r"v\d+\.\d+", home.parent.name) else from_platform_name
+    folder = _destination(root, report.checklist, name or default_name)
 
     names = privacy.exposed(report, filling.published_text(report))
-    _say("These will be masked:" if mask else "These will be published, unless you give --mask:")
+    if mask:
+        _say("These names from your cluster will be masked in the submission:")
+    else:
+        _say("These names from your cluster will be published in the submission, unless you pass --mask:")
     for kind, listed in (names or {"nothing": []}).items():
         typer.echo(f"  {kind}: {one_line(', '.join(listed))}")
     if mask or (names and sys.stdin.isatty() and typer.confirm("Mask them?")):
         report = privacy.masked(report, names)
-    submission = filling.fill(product, report, wording)
+    submission = filling.fill(product, report, descriptions)
     filling.write(submission, folder)
     for line in (f"Wrote {folder}", *dict.fromkeys(submission.notices)):
         _say(line)

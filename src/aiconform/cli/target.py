@@ -1,4 +1,4 @@
-"""The cluster and the config that a command's options name."""
+"""Connects to the cluster, or finds the lab, that a command's options name."""
 
 import contextlib
 import tempfile
@@ -17,11 +17,13 @@ if TYPE_CHECKING:
 
 @contextlib.contextmanager
 def scratch() -> Iterator[Path]:
+    """Provide a temporary folder, and delete it afterwards."""
     with tempfile.TemporaryDirectory(prefix="aiconform-") as folder:
         yield Path(folder)
 
 
 def connect(kubeconfig: Path | None, context: str | None, config: "Config") -> "Cluster":
+    """Return a client for the cluster, after checking that its API server answers."""
     from aiconform.kube.client import Cluster
 
     cluster = Cluster.connect(kubeconfig, context, retry_seconds=config.timeouts.api)
@@ -30,6 +32,7 @@ def connect(kubeconfig: Path | None, context: str | None, config: "Config") -> "
 
 
 def lab_if(wanted: bool, kubeconfig: Path | None, context: str | None, *, running: bool) -> Lab | None:
+    """Return the lab if --lab was given, and otherwise None."""
     if wanted and (kubeconfig or context):
-        raise UsageError("--lab brings its own kubeconfig; leave out --kubeconfig and --context")
+        raise UsageError("--lab uses the lab's own kubeconfig, so it cannot be combined with --kubeconfig or --context")
     return lab_command.this_lab(running=running) if wanted else None

@@ -1,4 +1,4 @@
-"""What a run shows: a live table at a terminal, plain lines anywhere else, then the verdicts."""
+"""Prints a run's progress (a live table at a terminal, plain lines elsewhere) and then its verdicts."""
 
 import contextlib
 import os
@@ -23,9 +23,9 @@ if TYPE_CHECKING:
 
 COLOURS = {"passed": "green", "failed": "bold red", "inconclusive": "yellow", "finding": "magenta", "earlier": "yellow"}
 MEANINGS = {
-    0: "every deciding requirement passed or does not apply",
-    1: "a deciding requirement failed",
-    3: "nothing that decides failed, but not all of it was shown to hold",
+    0: "every deciding requirement (a MUST, or one that you selected) passed or does not apply",
+    1: "a deciding requirement (a MUST, or one that you selected) failed",
+    3: "no deciding requirement (a MUST, or one that you selected) failed, but the run is inconclusive or incomplete",
 }
 
 
@@ -33,8 +33,11 @@ def _is_interactive() -> bool:
     return sys.stdout.isatty() and os.environ.get("CI", "").lower() in ("", "0", "false")
 
 
-class _Forgiving:
-    """Ctrl-C also ends the `tee` that a run prints to. That must not cost the reports or the sweep."""
+class _ErrorIgnoringStream:
+    """A stream that ignores write errors.
+
+    Ctrl-C also kills a `tee` that the run prints to. The run must still write its reports and clean up.
+    """
 
     def __init__(self, stream: TextIO) -> None:
         self._stream = stream
@@ -51,62 +54,71 @@ class _Forgiving:
 
 
 def console() -> Console:
-    plain, file = not _is_interactive(), cast(TextIO, _Forgiving(sys.stdout))
+    """Return a console for stdout. It prints plain text in CI, and when stdout is not a terminal."""
+    plain = not _is_interactive()
+    file = cast(TextIO, _ErrorIgnoringStream(sys.stdout))
     width = 120 if plain else None
     return Console(file=file, markup=False, highlight=False, emoji=False, force_terminal=not plain, width=width)
 
 
 def warn_of_config(out: Console, config: "Config") -> None:
+    """Print the warnings of each product's section of the config."""
     from aiconform.config.base import Product
 
     for name, field in type(config).model_fields.items():
-        if isinstance(section := getattr(config, name), Product):
+        section = getattr(config, name)
+        if isinstance(section, Product):
             for warning in section.warnings():
                 out.print(one_line(f"Warning: in the config, {field.alias}.{warning}."), soft_wrap=True)
 
 
-def _word(word: str) -> Text:
+def _coloured(word: str) -> Text:
+    """Return a status word in its colour."""
     return Text(word, COLOURS.get(word, "dim"))
 
 
-class _Lines:
-    """Prints each result and notice once. With `waits`, also a wait that lasts: after 5 s, then every 30 s."""
+class _ProgressLines:
+    """Prints each result and notice once. With `waits`, it also prints a long wait: after 5 s, then every 30 s."""
 
     def __init__(self, out: Console, waits: bool, strictness: Strictness) -> None:
         self.out = out
         self.waits = waits
         self.strictness = strictness
         self.began = time.monotonic()
-        self.said: set[object] = set()
+        self.printed: set[object] = set()
 
-    def _say(self, key: object, word: str, text: str) -> None:
-        if key not in self.said:
-            self.said.add(key)
-            label = _word(word)
+    def _print_once(self, key: object, word: str, text: str) -> None:
+        if key not in self.printed:
+            self.printed.add(key)
+            label = _coloured(word)
             label.pad_right(13 - len(word))
             self.out.print(
                 Text.assemble(f"{time.monotonic() - self.began:4.0f} s  ", label, one_line(text)), soft_wrap=True
             )
 
     def show(self, progress: "Progress") -> None:
+        """Print what is new since the last call."""
         for (requirement, name), entry in progress.items():
             if not entry:
                 continue
             for notice in entry.notices:
-                self._say(notice, "note", notice)
-            scenario, title = entry.scenario, f"{requirement}/{name}"
+                self._print_once(notice, "note", notice)
+            scenario = entry.scenario
+            title = f"{requirement}/{name}"
             waited = time.time() - entry.waiting_since
             if entry.finished:
                 is_finding = scenario.outcome is Outcome.FAILED and not scenario.counts_at(self.strictness)
                 word = "finding" if is_finding else str(scenario.outcome)
                 word = "absent" if scenario.absent else word
-                self._say(title, word, f"{title} ({scenario.seconds:.1f} s){scenario.reason and ': '}{scenario.reason}")
+                reason = f": {scenario.reason}" if scenario.reason else ""
+                self._print_once(title, word, f"{title} ({scenario.seconds:.1f} s){reason}")
             elif self.waits and entry.waiting_for and waited >= 5:
                 key = (title, entry.waiting_since, waited // 30)
-                self._say(key, "waiting", f"{title}: {waited:.0f} s for {entry.waiting_for}")
+                self._print_once(key, "waiting", f"{title}: {waited:.0f} s for {entry.waiting_for}")
 
 
-def _waits(progress: "Progress") -> Table:
+def _live_table(progress: "Progress") -> Table:
+    """Return the live table of running scenarios and what each is waiting for."""
     done = sum(bool(entry and entry.finished) for entry in progress.values())
     table = Table(box=None, pad_edge=False, expand=True, caption_justify="left")
     table.caption = f"{done} of {len(progress)} scenarios done"
@@ -122,7 +134,8 @@ def _waits(progress: "Progress") -> Table:
 
 @contextlib.contextmanager
 def watching(out: Console, strictness: Strictness = Strictness.FULL) -> Iterator[Callable[["Progress"], None]]:
-    lines = _Lines(out, waits=not out.is_terminal, strictness=strictness)
+    """Provide a function that displays the run's progress each time it is called."""
+    lines = _ProgressLines(out, waits=not out.is_terminal, strictness=strictness)
     if not out.is_terminal:
         yield lines.show
         return
@@ -130,7 +143,7 @@ def watching(out: Console, strictness: Strictness = Strictness.FULL) -> Iterator
 
         def show(progress: "Progress") -> None:
             lines.show(progress)
-            live.update(_waits(progress), refresh=True)
+            live.update(_live_table(progress), refresh=True)
 
         yield show
 
@@ -143,6 +156,7 @@ def _print_problems(out: Console, title: str, problems: list[Problem]) -> None:
 
 
 def summary(out: Console, report: Report, folder: Path | None, *, status: bool = True) -> None:
+    """Print the overview, the table of verdicts, the remedies, the caveats and, with `status`, the exit status."""
     top = overview(report)
     _print_problems(out, top.plans, top.beyond_plans)
     if top.gate:
@@ -154,18 +168,24 @@ def summary(out: Console, report: Report, folder: Path | None, *, status: bool =
     table.add_column("Reason", overflow="fold")
     for requirement in report.requirements:
         reason = Text(one_line(requirement.reason))
-        table.add_row(requirement.id, one_line(requirement.level), _word(str(requirement.verdict)), reason)
+        table.add_row(requirement.id, one_line(requirement.level), _coloured(str(requirement.verdict)), reason)
         if len(requirement.products) > 1:
-            table.add_row("", "", _word("tried"), Text(one_line(", ".join(map(str, requirement.products)))))
+            table.add_row("", "", _coloured("tried"), Text(one_line(", ".join(map(str, requirement.products)))))
         for setback in requirement.setbacks:
-            table.add_row("", "", _word("earlier"), Text(one_line(setback)))
+            table.add_row("", "", _coloured("earlier"), Text(one_line(setback)))
         for finding in requirement.findings:
-            table.add_row("", "", _word("finding"), Text(one_line(finding)))
+            table.add_row("", "", _coloured("finding"), Text(one_line(finding)))
     out.print("", table, "", sep="\n")
-    for name, remedy in remedies:  # outside the table, which would fold a setting that is to be copied
+    for name, remedy in remedies:  # not in the table, which would wrap a setting that the user needs to copy
         out.print(one_line(f"Remedy for {name}: {remedy}"), soft_wrap=True)
-    ending = [f"Exit status {report.exit_code}: {MEANINGS.get(report.exit_code)}."] if status else []
-    held = report.accelerator_seconds
-    cost = [f"It took {report.seconds:.0f} s, and held {held:.0f} accelerator-seconds."] if held else []
-    for line in (*report.caveats(), *cost, *[f"Reports are in {folder}"] * bool(folder), *ending):
+    lines = report.caveats()
+    if report.accelerator_seconds:
+        lines.append(
+            f"The run took {report.seconds:.0f} s, and reserved {report.accelerator_seconds:.0f} accelerator-seconds."
+        )
+    if folder:
+        lines.append(f"Reports are in {folder}")
+    if status:
+        lines.append(f"Exit status {report.exit_code}: {MEANINGS.get(report.exit_code)}.")
+    for line in lines:
         out.print(clean(line).replace("\n", " "), soft_wrap=True)
