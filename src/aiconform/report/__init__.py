@@ -1,1 +1,1 @@
-"""Pure functions from the result model to files that people and programs read."""
+"""Renders a run's results as HTML, Markdown, JUnit and JSON files."""

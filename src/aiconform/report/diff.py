@@ -1,4 +1,4 @@
-"""What changed from one report to another."""
+"""Compares two reports, and finds regressions."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -10,6 +10,8 @@ BROKEN = (Outcome.FAILED, Outcome.INCONCLUSIVE)
 
 @dataclass(frozen=True)
 class Change:
+    """One difference between two reports. Its subject is a requirement's id, or "run"."""
+
     subject: str
     text: str
     is_regression: bool = False
@@ -19,16 +21,28 @@ def _times(old: float, new: float) -> str:
     return f"{old:.0f} s -> {new:.0f} s"
 
 
+def _findings_by_scenario(requirement: Requirement) -> dict[str, str]:
+    """Key the findings by scenario, because their text has names and counts that differ in every run."""
+    return {finding.partition(": ")[0]: finding for finding in requirement.findings}
+
+
+def _broken_scenarios(requirement: Requirement) -> set[tuple[str, Outcome]]:
+    """Return the name and outcome of each failed or inconclusive scenario."""
+    return {(scenario.name, scenario.outcome) for scenario in requirement.scenarios if scenario.outcome in BROKEN}
+
+
 def _details(old: Requirement, new: Requirement) -> Iterator[str]:
     # By scenario, since a finding's words hold names and counts that differ in every run.
-    before, after = ({finding.partition(": ")[0]: finding for finding in r.findings} for r in (old, new))
-    # A scenario that broke in both is a finding in only one if it counted in the other.
-    broken = [{(s.name, s.outcome) for s in r.scenarios if s.outcome in BROKEN} for r in (old, new)]
-    for name, _ in broken[0] & broken[1]:
+    """Yield the changes in a requirement's findings, products, scenario outcomes and duration."""
+    before = _findings_by_scenario(old)
+    after = _findings_by_scenario(new)
+    # A scenario with the same bad outcome in both reports has not changed, even if their strictness differs
+    # and so only one of them lists it as a finding.
+    for name, _ in _broken_scenarios(old) & _broken_scenarios(new):
         before.pop(name.partition(": ")[0], None)
         after.pop(name.partition(": ")[0], None)
     yield from (f"new finding: {after[key]}" for key in after if key not in before)
-    if new.not_run:  # what was not looked for has not gone
+    if new.not_run:  # a finding is not gone just because its scenario did not run
         yield f"it ran in part: {len(new.not_run)} of its scenarios did not run"
     else:
         yield from (f"finding gone: {before[key]}" for key in before if key not in after)
@@ -39,47 +53,59 @@ def _details(old: Requirement, new: Requirement) -> Iterator[str]:
     for scenario in new.scenarios:
         if outcomes.get(scenario.name, scenario.outcome) is not scenario.outcome:
             yield f"{scenario.name}: {outcomes[scenario.name]} -> {scenario.outcome}"
-    first, second = (sum(scenario.seconds for scenario in r.scenarios) for r in (old, new))
-    if abs(second - first) > max(2, first / 5) and not (old.not_run or new.not_run):
-        yield f"time of its scenarios: {_times(first, second)}"
+    old_seconds = sum(scenario.seconds for scenario in old.scenarios)
+    new_seconds = sum(scenario.seconds for scenario in new.scenarios)
+    if abs(new_seconds - old_seconds) > max(2, old_seconds / 5) and not (old.not_run or new.not_run):
+        yield f"time of its scenarios: {_times(old_seconds, new_seconds)}"
 
 
 def _stricter_first(a: Report, b: Report) -> list[Strictness]:
+    """Return the strictness levels of the two reports, the stricter first."""
     return [strictness for strictness in reversed(Strictness) if strictness in (a.strictness, b.strictness)]
 
 
 def _verdict_at(report: Report, requirement: Requirement, strictness: Strictness) -> Verdict | None:
-    """Return None for an older report, which has only the verdict at its own strictness."""
+    """Return the verdict at a strictness, or None if the report is too old to have recorded that one."""
     if strictness is report.strictness:
         return requirement.verdict
     return requirement.verdicts.at(strictness) if requirement.verdicts else None
 
 
 def _comparable(a: Report, old: Requirement, b: Report, new: Requirement) -> tuple[Strictness, Verdict, Verdict]:
-    """Return the stricter level that both have, and both verdicts at it. A laxer option must not hide a new failure."""
+    """Return the stricter level at which both reports have a verdict, and the two verdicts.
+
+    Using the stricter one keeps a more lenient --strictness from hiding a new failure.
+    """
     for strictness in _stricter_first(a, b):
-        if (was := _verdict_at(a, old, strictness)) and (now := _verdict_at(b, new, strictness)):
+        was = _verdict_at(a, old, strictness)
+        now = _verdict_at(b, new, strictness)
+        if was and now:
             return strictness, was, now
     return b.strictness, old.verdict, new.verdict
 
 
 def _verdict_changes(a: Report, old: Requirement, b: Report, new: Requirement) -> Iterator[Change]:
+    """Yield the change in a requirement's verdict, and any different change at another strictness."""
     strictness, was, now = _comparable(a, old, b, new)
     if was is not now:
-        is_doubt = was is Verdict.NOT_APPLICABLE and new.deciding and now is Verdict.INCONCLUSIVE
+        became_inconclusive = was is Verdict.NOT_APPLICABLE and new.deciding and now is Verdict.INCONCLUSIVE
         where = "" if a.strictness is b.strictness else f"at {strictness}: "
         reason = f": {new.reason}" if now is new.verdict else ""
-        is_regression = was is Verdict.PASSED or is_doubt or now is Verdict.FAILED
+        is_regression = was is Verdict.PASSED or became_inconclusive or now is Verdict.FAILED
         yield Change(new.id, f"{where}{was} -> {now}{reason}", is_regression)
     if old.verdicts and new.verdicts:
         for other in Strictness:
-            before, after = old.verdicts.at(other), new.verdicts.at(other)
+            before = old.verdicts.at(other)
+            after = new.verdicts.at(other)
             if before is not after and (before, after) != (was, now):
                 yield Change(new.id, f"at {other}: {before} -> {after}")
 
 
 def changes(a: Report, b: Report) -> Iterator[Change]:
-    """A regression is a pass that is lost, a new failure, or a deciding requirement that can no longer be judged."""
+    """Yield every difference from report `a` to report `b`.
+
+    A regression is a lost pass, a new failure, or a deciding requirement that went from not-applicable to inconclusive.
+    """
     facts = {
         "Kubernetes": (a.cluster.version, b.cluster.version),
         "checklist": (a.checklist, b.checklist),
@@ -91,10 +117,12 @@ def changes(a: Report, b: Report) -> Iterator[Change]:
     }
     yield from (Change("run", f"{name}: {was} -> {now}") for name, (was, now) in facts.items() if was != now)
     yield Change("run", f"time: {_times(a.seconds, b.seconds)}")
-    before, after = ({requirement.id: requirement for requirement in report.requirements} for report in (a, b))
+    before = {requirement.id: requirement for requirement in a.requirements}
+    after = {requirement.id: requirement for requirement in b.requirements}
     stricter = _stricter_first(a, b)[0]
     for name in before | after:
-        old, new = before.get(name), after.get(name)
+        old = before.get(name)
+        new = after.get(name)
         if old and not new:
             verdict = _verdict_at(a, old, stricter) or old.verdict
             yield Change(name, f"{verdict} -> not run", verdict is Verdict.PASSED and name in b.left_out)
@@ -105,6 +133,7 @@ def changes(a: Report, b: Report) -> Iterator[Change]:
         elif old and new:
             yield from _verdict_changes(a, old, b, new)
         if new:
-            yield from (Change(name, f"it was {text}") for text in new.setbacks if not old or text not in old.setbacks)
+            added = [text for text in new.setbacks if not old or text not in old.setbacks]
+            yield from (Change(name, f"another attempt: {text}") for text in added)
         if old and new:
             yield from (Change(name, text) for text in _details(old, new))

@@ -1,4 +1,4 @@
-"""A requirement's evidence page: each step, what was applied and what was observed."""
+"""Renders a requirement's evidence.md: each step, the objects it applied and what it observed."""
 
 import html
 from collections.abc import Iterator
@@ -12,28 +12,32 @@ from aiconform.report.text import one_line
 
 
 class _Dumper(yaml.CSafeDumper):
+    """A YAML dumper that writes no anchors or aliases."""
+
     def ignore_aliases(self, data: object) -> bool:
-        """So that the page is the same when it is rebuilt from report.json."""
+        """Return True, so that the page is identical when it is rebuilt from report.json."""
         return True
 
 
 def title_of(applied: dict[str, Any]) -> str:
+    """Return the kind and name of an applied object."""
     metadata = applied.get("metadata")
     return f"{applied.get('kind')} {metadata.get('name') if isinstance(metadata, dict) else ''}"
 
 
 def as_yaml(applied: dict[str, Any]) -> str:
+    """Return an applied object as YAML, with its keys in their original order."""
     return yaml.dump(applied, Dumper=_Dumper, sort_keys=False, allow_unicode=True, width=1000)
 
 
 def _scenario(scenario: Scenario, note: str = "") -> Iterator[str]:
+    """Yield the Markdown paragraphs for one scenario. `note` is appended to its heading."""
     yield f"## {inline(scenario.name + note)}"
     kind = " (advisory)" if scenario.advisory else ""
     if scenario.baseline:
         kind = " (baseline)"
-    yield f"**{scenario.outcome}**{kind} in {scenario.seconds:.1f} s" + (
-        f": {inline(scenario.reason)}" if scenario.reason else "."
-    )
+    ending = f": {inline(scenario.reason)}" if scenario.reason else "."
+    yield f"**{scenario.outcome}**{kind} in {scenario.seconds:.1f} s{ending}"
     if scenario.remedy:
         yield f"**Remedy:** {inline(scenario.remedy)}"
     for step in scenario.steps:
@@ -42,7 +46,7 @@ def _scenario(scenario: Scenario, note: str = "") -> Iterator[str]:
         if step.observed:
             yield block("\n".join(step.observed))
         for applied in step.applied:
-            # Inside a tag it is HTML, where a backslash escapes nothing.
+            # Text inside a tag is HTML, where Markdown's backslash escapes do not work.
             yield f"<details><summary>Applied {html.escape(one_line(title_of(applied)))}</summary>"
             yield block(as_yaml(applied), "yaml")
             yield "</details>"
@@ -52,6 +56,7 @@ def _scenario(scenario: Scenario, note: str = "") -> Iterator[str]:
 
 
 def render(report: Report, requirement: Requirement) -> str:
+    """Return the requirement's evidence page as Markdown."""
     run = report.source_of(requirement)
     facts = {
         "Level": f"{requirement.level} in checklist {report.checklist}",
@@ -60,13 +65,14 @@ def render(report: Report, requirement: Requirement) -> str:
     }
     facts["Strictness"] = f"{report.strictness} ({requirement.verdicts})" if requirement.verdicts else report.strictness
     if requirement.accelerator_seconds:
-        facts["Accelerator-seconds held"] = f"{requirement.accelerator_seconds:.0f}"
+        facts["Accelerator-seconds reserved"] = f"{requirement.accelerator_seconds:.0f}"
     if requirement.products:
         facts["Products tried"] = ", ".join(map(str, requirement.products))
-    others = [
-        (scenario, f" ({p.name}, which did not decide)") for p in requirement.products for scenario in p.scenarios
-    ]
-    others += [(s, f" (in the {a.run_title})") for a in requirement.earlier for s in a.scenarios if s.reason]
+    others: list[tuple[Scenario, str]] = []  # scenarios that the verdict is not based on, each with a note
+    for product in requirement.products:
+        others += [(scenario, f" ({product.name}, not used for the verdict)") for scenario in product.scenarios]
+    for attempt in requirement.earlier:
+        others += [(scenario, f" (in the {attempt.run_title})") for scenario in attempt.scenarios if scenario.reason]
     parts = [
         f"# {requirement.id}: {requirement.verdict}",
         *(f"> **{inline(caveat)}**" for caveat in report.caveats()),
@@ -75,7 +81,7 @@ def render(report: Report, requirement: Requirement) -> str:
             [f"- {name}: {inline(value)}" for name, value in facts.items()]
             + [f"- Finding: {inline(finding)}" for finding in requirement.findings]
             + [f"- Remedy: {inline(remedy)}" for remedy in requirement.remedies]
-            + [f"- It was {inline(setback)}" for setback in requirement.setbacks]
+            + [f"- Another attempt: {inline(setback)}" for setback in requirement.setbacks]
         ),
         *(part for scenario in requirement.scenarios for part in _scenario(scenario)),
         *(part for other in others for part in _scenario(*other)),

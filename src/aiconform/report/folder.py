@@ -11,6 +11,7 @@ from aiconform.report.model import Report, Requirement
 
 
 def write_requirement(report: Report, requirement: Requirement, folder: Path) -> None:
+    """Write a requirement's own subfolder: JUnit, evidence and, for Kubeflow, its text report."""
     (folder / requirement.id).mkdir(parents=True, exist_ok=True)
     (folder / requirement.id / "junit.xml").write_bytes(junit.render(report, [requirement]))
     (folder / requirement.id / "evidence.md").write_text(evidence.render(report, requirement), "utf-8")
@@ -19,7 +20,7 @@ def write_requirement(report: Report, requirement: Requirement, folder: Path) ->
 
 
 def rebuild(report: Report, folder: Path) -> None:
-    """Writes all that is made from report.json."""
+    """Write every file that is derived from report.json."""
     for requirement in report.requirements:
         write_requirement(report, requirement, folder)
     (folder / "junit.xml").write_bytes(junit.render(report, report.requirements))
@@ -27,32 +28,36 @@ def rebuild(report: Report, folder: Path) -> None:
 
 
 def write(report: Report, folder: Path) -> None:
+    """Write report.json, and then every other file. They can be rebuilt from it, so it goes first."""
     folder.mkdir(parents=True, exist_ok=True)
-    (folder / "report.json").write_text(
-        report.model_dump_json(indent=2) + "\n", "utf-8"
-    )  # first: the rest is made from it
+    (folder / "report.json").write_text(report.model_dump_json(indent=2) + "\n", "utf-8")
     rebuild(report, folder)
 
 
 def read(given: Path) -> Report:
-    """Takes a report's folder, or its report.json."""
+    """Load a report from its folder, or from the path of its report.json."""
     path = given / "report.json" if given.is_dir() else given
     try:
         data = json.loads(path.read_bytes())
         if isinstance(data, dict) and data.get("schemaVersion", 1) != 1:
-            raise UsageError(f"{path} has schemaVersion {data['schemaVersion']}, which needs a later aiconform")
+            raise UsageError(
+                f"{path} has schemaVersion {data['schemaVersion']}, which needs a newer version of aiconform"
+            )
         report = Report.model_validate_json(json.dumps(data))
     except OSError as error:
         raise UsageError(f"cannot read the report {path}: {error.strerror}") from error
     except ValidationError as invalid:
         first = invalid.errors()[0]
-        raise UsageError(f"{path} is not a report: {'.'.join(map(str, first['loc']))}: {first['msg']}") from None
+        raise UsageError(
+            f"{path} is not a valid aiconform report: {'.'.join(map(str, first['loc']))}: {first['msg']}"
+        ) from None
     except (ValueError, RecursionError) as error:
         raise UsageError(f"{path} is not JSON: {error}") from None
     if len({requirement.id for requirement in report.requirements}) < len(report.requirements):
-        raise UsageError(f"{path} is not a report: it has a requirement twice")
+        raise UsageError(f"{path} is not a valid aiconform report: it lists a requirement twice")
     return report
 
 
 def schema() -> dict[str, object]:
+    """Return the JSON Schema of report.json."""
     return {"$schema": "https://json-schema.org/draft/2020-12/schema", **Report.model_json_schema(mode="serialization")}

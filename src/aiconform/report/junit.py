@@ -1,4 +1,4 @@
-"""JUnit XML: one suite per requirement, one case per scenario."""
+"""Renders JUnit XML, with one test suite per requirement and one test case per scenario."""
 
 from xml.etree import ElementTree
 
@@ -9,7 +9,11 @@ from aiconform.report.text import clean, one_line
 
 
 def _case(report: Report, requirement: Requirement, scenario: Scenario) -> TestCase:
-    steps = [line for s in scenario.steps for line in (f"{s.text} [{s.outcome}]", *(f"    {o}" for o in s.observed))]
+    """Return a scenario's test case. It is a failure or an error only if the scenario counts towards the verdict."""
+    steps = []
+    for step in scenario.steps:
+        steps.append(f"{step.text} [{step.outcome}]")
+        steps += [f"    {line}" for line in step.observed]
     steps += [f"Finding: {finding}" for finding in scenario.findings]
     case = TestCase(
         f"{requirement.id}/{one_line(scenario.name)}", requirement.id, scenario.seconds, clean("\n".join(steps)) or None
@@ -35,9 +39,10 @@ def _case(report: Report, requirement: Requirement, scenario: Scenario) -> TestC
 
 
 def _suite(report: Report, requirement: Requirement) -> ElementTree.Element:
+    """Return a requirement's <testsuite> element."""
     cases = [_case(report, requirement, scenario) for scenario in requirement.scenarios]
     if requirement.verdict is not Verdict.PASSED and not any(case.is_failure() or case.is_error() for case in cases):
-        # Without this, the cases alone could read as a pass.
+        # Add a case for the verdict itself. Otherwise the suite could look like a pass.
         outcome = Outcome.INCONCLUSIVE if requirement.verdict is Verdict.INCONCLUSIVE else Outcome.SKIPPED
         reason = (
             requirement.reason if outcome is Outcome.INCONCLUSIVE else f"{requirement.verdict}: {requirement.reason}"
@@ -70,7 +75,7 @@ def _suite(report: Report, requirement: Requirement) -> ElementTree.Element:
     element: ElementTree.Element = TestSuite(
         requirement.id, cases, timestamp=timestamp, properties=properties
     ).build_xml_doc()
-    # Jenkins' schema allows neither this attribute nor more decimals.
+    # Jenkins' schema allows neither this attribute nor more than three decimals.
     del element.attrib["disabled"]
     for timed in (element, *element.iter("testcase")):
         timed.set("time", f"{float(timed.get('time', 0)):.3f}")
@@ -78,6 +83,7 @@ def _suite(report: Report, requirement: Requirement) -> ElementTree.Element:
 
 
 def render(report: Report, requirements: list[Requirement]) -> bytes:
+    """Return the JUnit XML document for the requirements."""
     root = ElementTree.Element("testsuites", name="aiconform")
     root.extend([_suite(report, requirement) for requirement in requirements])
     for count in ("tests", "failures", "errors"):

@@ -1,14 +1,14 @@
-"""The text report that Kubeflow's conformance design specifies."""
+"""Renders the text report that Kubeflow's conformance design specifies."""
 
 from aiconform.report.model import Outcome, Requirement, Scenario, Verdict
 from aiconform.report.text import one_line
 
-# Named as Kubeflow's own scripts name them.
+# The same file names as Kubeflow's own conformance scripts use.
 FILES = {"kubeflow_katib": "katib-conformance.log", "kubeflow_training": "training-operator-conformance.log"}
 
 
 def _tests(requirement: Requirement) -> list[Scenario]:
-    """Return what to list. The format has no verdict, so the tests all pass only if the requirement did."""
+    """Return the tests to list. The format has no verdict, so they may all pass only if the requirement passed."""
     tests = [scenario for scenario in requirement.scenarios if scenario.outcome is not Outcome.SKIPPED]
     tests += [Scenario(name=name, reason=f"--scenario left out: {name}") for name in requirement.not_run]
     if tests and requirement.verdict is not Verdict.PASSED and all(test.outcome is Outcome.PASSED for test in tests):
@@ -17,6 +17,7 @@ def _tests(requirement: Requirement) -> list[Scenario]:
 
 
 def render(requirement: Requirement) -> str:
+    """Return the text report for a Kubeflow requirement."""
     parts = []
     for number, scenario in enumerate(_tests(requirement), 1):
         lines = [f"Test {number} - {scenario.outcome}."]

@@ -1,4 +1,4 @@
-"""What a run found. This is `report.json`."""
+"""The results of a run. These models define `report.json`."""
 
 import re
 from collections.abc import Sequence
@@ -11,6 +11,8 @@ from pydantic.alias_generators import to_camel
 
 
 class Verdict(StrEnum):
+    """The result of a requirement."""
+
     PASSED = "passed"
     FAILED = "failed"
     INCONCLUSIVE = "inconclusive"
@@ -19,6 +21,8 @@ class Verdict(StrEnum):
 
 
 class Outcome(StrEnum):
+    """The result of a scenario or a step."""
+
     PASSED = "passed"
     FAILED = "failed"
     INCONCLUSIVE = "inconclusive"
@@ -26,7 +30,11 @@ class Outcome(StrEnum):
 
 
 class Strictness(StrEnum):
-    """Which scenarios count: those of the CNCF's test plan, also those of the requirement's text, or all."""
+    """Which scenarios count towards a verdict.
+
+    baseline: those in the CNCF's test plan. full: also those that test the rest of the requirement's text.
+    strict: also the advisory ones.
+    """
 
     BASELINE = "baseline"
     FULL = "full"
@@ -34,13 +42,15 @@ class Strictness(StrEnum):
 
     @classmethod
     def of(cls, strict: "bool | Strictness") -> "Strictness":
-        """Return the strictness that was named, or the one that the flag --strict stands for."""
+        """Return a strictness unchanged, or convert the value of the --strict flag into one."""
         if isinstance(strict, Strictness):
             return strict
         return cls.STRICT if strict else cls.FULL
 
 
 class Model(BaseModel):
+    """The base of the report's models. Their JSON keys are camelCase."""
+
     model_config = ConfigDict(alias_generator=to_camel, validate_by_name=True, serialize_by_alias=True)
 
 
@@ -54,6 +64,8 @@ class Share(Model):
 
 
 class Step(Model):
+    """One Gherkin step, with what it observed and the Kubernetes objects that it applied."""
+
     text: str
     outcome: Outcome = Outcome.INCONCLUSIVE
     seconds: float = 0
@@ -63,7 +75,7 @@ class Step(Model):
 
 
 class Subject(Model):
-    """The object that a scenario is about, as it last was."""
+    """The Kubernetes object that a scenario tests, with its last known status."""
 
     kind: str
     name: str
@@ -71,42 +83,50 @@ class Subject(Model):
 
 
 class Scenario(Model):
+    """One test of a requirement: its outcome and its evidence."""
+
     name: str
     product: str = ""
     outcome: Outcome = Outcome.INCONCLUSIVE
     reason: str = ""
-    remedy: str = ""  # the setting or action that cures it, where the cause is known
-    findings: list[str] = []  # what it noticed besides its outcome
+    remedy: str = ""  # the setting or action that fixes the failure, if the cause is known
+    findings: list[str] = []  # problems that do not change its outcome
     baseline: bool = False  # it counts at every strictness
     advisory: bool = False  # it counts only at strict
-    absent: bool = False  # it failed because the capability is not there at all
-    not_shown: bool = False  # it was skipped for want of a means to show it
-    no_controller: bool = False  # the product's API is served, and nothing acts on it
+    absent: bool = False  # it failed because the cluster does not offer the capability at all
+    not_shown: bool = False  # it was skipped because there was no way to test it
+    no_controller: bool = False  # the product's API is served, but no controller reconciles it
     subject: Subject | None = None
     simulated: bool = False
     stand_ins: list[str] = []
     started: datetime | None = None
     seconds: float = 0
-    accelerator_seconds: float = 0  # the devices that it reserved, times how long
+    accelerator_seconds: float = 0  # the number of devices it reserved, times how long
     steps: list[Step] = []
-    traces: dict[str, list[tuple[float, float]]] = {}  # each change of a value: seconds into the scenario, and to what
-    nodes: list[str] = []  # those that it leased, or saw come or go
+    traces: dict[str, list[tuple[float, float]]] = {}  # named time series of (seconds into the scenario, new value)
+    nodes: list[str] = []  # the nodes that it reserved devices on, or saw added or removed
     diagnostics: list[str] = []
 
     def counts_at(self, strictness: Strictness) -> bool:
+        """Return whether this scenario counts towards the verdict at that strictness."""
         if strictness is Strictness.BASELINE:
             return self.baseline
         return strictness is Strictness.STRICT or not self.advisory
 
 
 def uncounted_problems(scenarios: Sequence[Scenario], strictness: Strictness) -> list[Scenario]:
-    """Return the scenarios that do not count, and yet failed or left a part of the requirement's text unjudged.
+    """Return the scenarios that do not count, and either failed or were inconclusive without being advisory.
 
-    One that only repeats the ending of a scenario that counts, such as that nothing is installed, is left out.
+    One with the same outcome and reason as a scenario that counts, such as "nothing is installed", is left out.
     """
-    endings = {(s.outcome, s.reason) for s in scenarios if s.counts_at(strictness)}
-    others = [s for s in scenarios if not s.counts_at(strictness) and (s.outcome, s.reason) not in endings]
-    return [s for s in others if s.outcome is Outcome.FAILED or (s.outcome is Outcome.INCONCLUSIVE and not s.advisory)]
+    counted = {(scenario.outcome, scenario.reason) for scenario in scenarios if scenario.counts_at(strictness)}
+    problems = []
+    for scenario in scenarios:
+        if scenario.counts_at(strictness) or (scenario.outcome, scenario.reason) in counted:
+            continue
+        if scenario.outcome is Outcome.FAILED or (scenario.outcome is Outcome.INCONCLUSIVE and not scenario.advisory):
+            problems.append(scenario)
+    return problems
 
 
 class Verdicts(Model):
@@ -124,7 +144,7 @@ class Verdicts(Model):
 
 
 class Attempt(Model):
-    """How one product did. The scenarios of the one that decided are the requirement's own."""
+    """The result for one product. If the verdict is based on it, its scenarios are listed on the requirement."""
 
     name: str
     verdict: Verdict
@@ -133,46 +153,49 @@ class Attempt(Model):
     scenarios: list[Scenario] = []
 
     def __str__(self) -> str:
-        return f"{self.name} ({self.verdict}{', decided' * self.decided})"
+        suffix = ", decided" if self.decided else ""
+        return f"{self.name} ({self.verdict}{suffix})"
 
 
 class Requirement(Model):
-    id: str = Field(pattern=r"^[A-Za-z0-9_]+$")  # it names a folder
+    """One CNCF requirement: its verdict, and the scenarios behind it."""
+
+    id: str = Field(pattern=r"^[A-Za-z0-9_]+$")  # restricted, because it is used as a folder name
     category: str
     level: str  # MUST, SHOULD, or OPTIONAL for an id that is not on the run's checklist
-    deciding: bool
+    deciding: bool  # it affects the exit status: it is a MUST, or the user selected it
     verdict: Verdict  # at the report's strictness
     verdicts: Verdicts | None = None  # None if they were not recorded
-    has_test_plan: bool = False  # without one from the CNCF, the same scenarios count at baseline as at full
+    has_test_plan: bool = False  # the CNCF published a test plan for it; if not, baseline is the same as full
     reason: str
     findings: list[str] = []
     products: list[Attempt] = []
     scenarios: list[Scenario] = []
-    not_run: list[str] = []  # the scenarios that --scenario left out. With any, it ran in part and cannot pass
-    run_id: str = ""  # in a merged report: the run that this is from, and what earlier ones found, oldest first
-    earlier: "list[Requirement]" = []
+    not_run: list[str] = []  # the scenarios that --scenario left out. If there are any, it cannot pass
+    run_id: str = ""  # in a merged report: the run that this result is from
+    earlier: "list[Requirement]" = []  # in a merged report: the superseded attempts, oldest first
 
     @property
     def setbacks(self) -> list[str]:
-        """The earlier attempts that did not pass, and their findings. Every format shows them."""
-        said = []
+        """A line for each other attempt that did not pass, and for each of their findings. Every format shows them."""
+        lines = []
         for attempt in self.earlier:
             if attempt.verdict not in (Verdict.PASSED, Verdict.NOT_APPLICABLE):
-                said.append(f"{attempt.verdict} in the {attempt.run_title}: {attempt.reason}")
+                lines.append(f"{attempt.verdict} in the {attempt.run_title}: {attempt.reason}")
             where = attempt.run_title
             if attempt.fails_only_at_full:
                 where += ", which failed at full strictness"
-            said += [f"found in the {where}: {text}" for text in attempt.findings if text not in self.findings]
-        return said
+            lines += [f"found in the {where}: {text}" for text in attempt.findings if text not in self.findings]
+        return lines
 
     @property
     def fails_only_at_full(self) -> bool:
-        """Whether it did not fail at the run's strictness, and would at the default."""
+        """Whether it fails at the default strictness, full, but not at the run's."""
         return self.verdict is not Verdict.FAILED and self.verdicts is not None and self.verdicts.full is Verdict.FAILED
 
     @property
     def is_of_earlier_release(self) -> bool:
-        """Whether it was judged before there were three verdicts. The version number does not tell."""
+        """Whether a release from before --strictness judged it. The version number does not show this."""
         return self.verdicts is None
 
     @property
@@ -182,7 +205,7 @@ class Requirement(Model):
 
     @property
     def run_title(self) -> str:
-        """Name the run of an attempt that does not count. A partial one may be later than the one that does."""
+        """The name of a superseded attempt's run. A partial run may be newer than the attempt that counts."""
         return f"{'partial' if self.not_run else 'earlier'} run {self.run_id}"
 
     @property
@@ -191,6 +214,7 @@ class Requirement(Model):
 
     @property
     def accelerator_seconds(self) -> float:
+        """The accelerator time of all its scenarios, including those of other products and attempts."""
         tried = [*self.scenarios, *(scenario for product in self.products for scenario in product.scenarios)]
         return sum(s.accelerator_seconds for s in tried) + sum(a.accelerator_seconds for a in self.earlier)
 
@@ -200,11 +224,13 @@ class Requirement(Model):
 
 
 class Cluster(Model):
+    """The cluster that was tested."""
+
     context: str
     server: str
     version: str
     uid: str = ""  # of the namespace kube-system, which lasts as long as the cluster
-    nodes: list[str] = []  # those that the report names
+    nodes: list[str] = []  # the nodes that the report mentions
 
 
 class Source(Model):
@@ -217,6 +243,8 @@ class Source(Model):
 
 
 class Report(Model):
+    """The results of one run, or of several merged runs of one cluster."""
+
     schema_version: Literal[1] = 1
     suite_version: str
     run_id: str
@@ -245,37 +273,50 @@ class Report(Model):
 
     @property
     def is_for_its_release(self) -> bool:
+        """Whether the checklist matches the cluster's Kubernetes version."""
         return bool(re.match(rf"v?{re.escape(self.checklist)}(?!\d)", self.cluster.version))
 
     def source_of(self, requirement: Requirement) -> Source:
+        """Return the run that produced a requirement's result."""
         own = Source(run_id=self.run_id, started=self.started, seconds=self.seconds, interrupted=self.interrupted)
         return next((run for run in self.runs if run.run_id == requirement.run_id), own)
 
     def from_interrupted_runs(self) -> list[str]:
-        """Return the ids whose scenarios that count are from an interrupted run."""
+        """Return the ids of the requirements whose results come from an interrupted run."""
         return [r.id for r in self.requirements if r.scenarios and self.source_of(r).interrupted]
 
     def caveats(self) -> list[str]:
-        """What a reader must know before trusting the verdicts."""
-        failed = [r.id for r in self.requirements if any(a.verdict is Verdict.FAILED for a in r.earlier)]
-        in_part = [r.id for r in self.requirements if r.not_run]
-        is_baseline = self.strictness is Strictness.BASELINE
-        lenient = [r.id for r in self.requirements if r.fails_only_at_full]
-        was_lenient = [r.id for r in self.requirements if any(a.fails_only_at_full for a in r.earlier)]
-        outdated = [r.id for r in self.requirements if self.runs and r.scenarios and r.is_of_earlier_release]
-        notes = {
-            "At --strictness baseline, only the scenarios of the CNCF's test plans count.": is_baseline,
-            f"These would fail at the default, --strictness full: {', '.join(lenient)}.": is_baseline and lenient,
-            "The accelerators were simulated: this run says nothing about real hardware.": self.simulated,
-            f"These were stand-ins, not real products: {', '.join(self.stand_ins)}.": self.stand_ins,
-            f"This run is partial. It leaves out these MUSTs: {', '.join(self.left_out)}.": self.left_out,
-            f"These ran in part, with --scenario, and so cannot pass: {', '.join(in_part)}.": in_part,
-            f"Checklist {self.checklist} is not for Kubernetes {self.cluster.version}.": not self.is_for_its_release,
-            "The run was interrupted.": self.interrupted,
-            f"This merges {len(self.runs)} runs, and gives each requirement's last attempt.": self.runs,
-            f"These failed in an earlier attempt: {', '.join(failed)}.": failed,
-            f"These failed at --strictness full in an earlier attempt: {', '.join(was_lenient)}.": was_lenient,
-            "These are from an earlier release of aiconform, which lacks the scenarios added since, "
-            f"so run them again: {', '.join(outdated)}.": outdated,
-        }
-        return [note for note, applies in notes.items() if applies]
+        """Return what a reader must know before trusting the verdicts."""
+        notes = []
+        if self.strictness is Strictness.BASELINE:
+            notes.append("At --strictness baseline, only the scenarios of the CNCF's test plans count.")
+            if names := [r.id for r in self.requirements if r.fails_only_at_full]:
+                notes.append(f"These requirements would fail at the default, --strictness full: {', '.join(names)}.")
+        if self.simulated:
+            notes.append("The accelerators were simulated: this run says nothing about real hardware.")
+        if self.stand_ins:
+            notes.append(f"The run used test stand-ins, not real products: {', '.join(self.stand_ins)}.")
+        if self.left_out:
+            notes.append(f"This run is partial. It leaves out these MUST requirements: {', '.join(self.left_out)}.")
+        if names := [r.id for r in self.requirements if r.not_run]:
+            notes.append(
+                f"These requirements ran in part, because of --scenario, and so cannot pass: {', '.join(names)}."
+            )
+        if not self.is_for_its_release:
+            notes.append(
+                f"The run used checklist {self.checklist}, but the cluster runs Kubernetes {self.cluster.version}."
+            )
+        if self.interrupted:
+            notes.append("The run was interrupted.")
+        if self.runs:
+            notes.append(f"This report merges {len(self.runs)} runs, and shows each requirement's last attempt.")
+        if names := [r.id for r in self.requirements if any(a.verdict is Verdict.FAILED for a in r.earlier)]:
+            notes.append(f"These requirements failed in an earlier attempt: {', '.join(names)}.")
+        if names := [r.id for r in self.requirements if any(a.fails_only_at_full for a in r.earlier)]:
+            notes.append(f"These requirements failed at --strictness full in an earlier attempt: {', '.join(names)}.")
+        if names := [r.id for r in self.requirements if self.runs and r.scenarios and r.is_of_earlier_release]:
+            notes.append(
+                "These requirements were tested by an earlier release of aiconform, which had fewer scenarios, "
+                f"so run them again: {', '.join(names)}."
+            )
+        return notes

@@ -1,11 +1,14 @@
-"""What goes at the top of every report: how the cluster stands against the CNCF's test plans, and the findings."""
+"""Builds the top of every report: which of the CNCF's test plans the cluster meets, and the findings."""
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 from aiconform.report.model import Outcome, Report, Requirement, Scenario, Verdict, uncounted_problems
 
-GATE = "To gate on the CNCF's test plans alone, run with --strictness baseline. Such failures are then findings."
+GATE = (
+    "To count only the scenarios in the CNCF's test plans, run with --strictness baseline. "
+    "Other failures are then reported as findings, which do not change a verdict."
+)
 
 
 @dataclass(frozen=True)
@@ -17,6 +20,7 @@ class Problem:
     remedy: str
 
     def lines(self) -> Iterator[str]:
+        """Yield a line for each scenario, and then the remedy."""
         for scenario in self.scenarios:
             yield f"{self.requirement}/{scenario.name} ({scenario.outcome}): {scenario.reason}"
         if self.remedy:
@@ -25,17 +29,20 @@ class Problem:
 
 @dataclass(frozen=True)
 class Overview:
-    plans: str  # which test plans are met, where something else fails; or empty
-    beyond_plans: list[Problem]  # the failures that count, and that no test plan asks about
+    """The text and the problems that come before the table of verdicts."""
+
+    plans: str  # which test plans are met; empty unless a requirement fails only beyond its plan
+    beyond_plans: list[Problem]  # the failures that count, but are in no test plan
     findings_title: str
-    findings: list[Problem]  # what broke and does not count
+    findings: list[Problem]  # the problems that do not count towards a verdict
 
     @property
     def gate(self) -> str:
+        """The hint about --strictness baseline, if a failure goes beyond the test plans; otherwise empty."""
         return GATE if self.beyond_plans else ""
 
     def lines(self) -> Iterator[str]:
-        """Yield all of it as plain text."""
+        """Yield the whole overview as plain text."""
         if self.beyond_plans:
             yield self.plans
             yield from (line for problem in self.beyond_plans for line in problem.lines())
@@ -46,6 +53,7 @@ class Overview:
 
 
 def _problems(requirement: Requirement, scenarios: Iterable[Scenario]) -> list[Problem]:
+    """Group scenarios by their remedy."""
     by_remedy: dict[str, list[Scenario]] = {}
     for scenario in scenarios:
         by_remedy.setdefault(scenario.remedy, []).append(scenario)
@@ -53,7 +61,7 @@ def _problems(requirement: Requirement, scenarios: Iterable[Scenario]) -> list[P
 
 
 def _unsettled_failures(report: Report, requirement: Requirement) -> Iterator[Scenario]:
-    """Yield what broke in another attempt without counting, and has neither passed nor failed since."""
+    """Yield the scenarios that failed without counting in another attempt, and have not passed or failed since."""
     latest: dict[str, tuple[Requirement, Scenario]] = {}
     for attempt in (*requirement.earlier, requirement):
         latest |= {s.name: (attempt, s) for s in attempt.scenarios if s.outcome in (Outcome.PASSED, Outcome.FAILED)}
@@ -64,13 +72,13 @@ def _unsettled_failures(report: Report, requirement: Requirement) -> Iterator[Sc
 
 
 def findings_of(report: Report, requirement: Requirement) -> list[Problem]:
-    """Return a requirement's scenarios that broke and do not count."""
+    """Return a requirement's failed or inconclusive scenarios that do not count towards its verdict."""
     own = uncounted_problems(requirement.scenarios, report.strictness)
     return _problems(requirement, [*own, *_unsettled_failures(report, requirement)])
 
 
 def fails_only_beyond_plan(requirement: Requirement) -> bool:
-    """Say whether a requirement failed, and yet passed all that the CNCF's test plan for it asks."""
+    """Return whether a requirement failed, although it passed every scenario of the CNCF's test plan."""
     passed_baseline = requirement.verdicts is not None and requirement.verdicts.baseline is Verdict.PASSED
     return requirement.verdict is Verdict.FAILED and requirement.has_test_plan and passed_baseline
 
@@ -80,22 +88,23 @@ def _at_baseline(requirement: Requirement) -> Verdict:
 
 
 def _plans(report: Report, beyond: list[Requirement]) -> str:
-    """Say which plans are met. All of them are claimed only by a whole run that settled every MUST's."""
+    """Describe which test plans are met. Only a complete run that met the plan of every MUST may claim them all."""
     musts = [requirement for requirement in report.requirements if requirement.level == "MUST"]
     unmet = [r for r in musts if _at_baseline(r) not in (Verdict.PASSED, Verdict.NOT_APPLICABLE)]
-    is_whole = bool(musts) and not (report.partial or report.left_out or report.interrupted)
-    if is_whole and report.is_for_its_release and not unmet:
-        said = f"This cluster meets the CNCF's test plans for every MUST of checklist {report.checklist}"
+    is_complete = bool(musts) and not (report.partial or report.left_out or report.interrupted)
+    if is_complete and report.is_for_its_release and not unmet:
+        text = f"This cluster meets the CNCF's test plans for every MUST of checklist {report.checklist}"
         if report.simulated or report.stand_ins:
-            said += ", though with simulated accelerators or stand-ins"
-        if doubts := [f"{r.id} is inconclusive" for r in musts if r.verdict is Verdict.INCONCLUSIVE]:
-            said += f". Beyond the plans, {', '.join(doubts)}"
-        return f"{said}. It fails these checks, which go beyond the plans:"
+            text += ", though with simulated accelerators or stand-ins"
+        inconclusive = [f"{r.id} is inconclusive" for r in musts if r.verdict is Verdict.INCONCLUSIVE]
+        if inconclusive:
+            text += f". Beyond the plans, {', '.join(inconclusive)}"
+        return f"{text}. It fails these checks, which go beyond the plans:"
     limits = [f"{r.id} is {_at_baseline(r)}" for r in unmet]
-    if not is_whole:
-        limits.append("the run is not whole")
+    if not is_complete:
+        limits.append("the run was partial or interrupted")
     if not report.is_for_its_release:
-        limits.append("the checklist is another release's")
+        limits.append("the checklist is for another Kubernetes version")
     names = ", ".join(requirement.id for requirement in beyond)
     return (
         f"The test plans are met for {len(musts) - len(unmet)} of the {len(musts) + len(report.left_out)} MUSTs "
@@ -105,6 +114,7 @@ def _plans(report: Report, beyond: list[Requirement]) -> str:
 
 
 def overview(report: Report) -> Overview:
+    """Return the overview of a report."""
     beyond = [requirement for requirement in report.requirements if fails_only_beyond_plan(requirement)]
     failures = []
     for requirement in beyond:
@@ -113,6 +123,6 @@ def overview(report: Report) -> Overview:
     return Overview(
         plans=_plans(report, beyond) if beyond else "",
         beyond_plans=failures,
-        findings_title=f"Findings, which do not count at --strictness {report.strictness}",
+        findings_title=f"Findings, which do not change a verdict at --strictness {report.strictness}",
         findings=[problem for requirement in report.requirements for problem in findings_of(report, requirement)],
     )

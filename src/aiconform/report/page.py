@@ -1,4 +1,4 @@
-"""report.html: one file with no script, and nothing to fetch."""
+"""Renders report.html, a single file with no scripts and no external resources."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -14,7 +14,7 @@ from aiconform.report.text import clean
 
 @dataclass(frozen=True)
 class Span:
-    """A scenario on its run's timeline, in percent of the run."""
+    """A scenario's bar on its run's timeline. `left` and `width` are percentages of the run's duration."""
 
     requirement: Requirement
     number: int
@@ -24,36 +24,39 @@ class Span:
 
 
 def _timelines(report: Report) -> dict[str, tuple[float, list[Span]]]:
-    """By run: its length and its scenarios. A report from before scenarios had a start has none."""
-    lines: dict[str, tuple[float, list[Span]]] = {}
+    """Return each run's duration and bars, by run id. Old reports have no scenario start times, and so no bars."""
+    timelines: dict[str, tuple[float, list[Span]]] = {}
     for requirement in report.requirements:
         run = report.source_of(requirement)
         for number, scenario in enumerate(requirement.scenarios):
             if scenario.started and run.seconds > 0:
-                left = min(max(100 * (scenario.started.timestamp() - run.started.timestamp()) / run.seconds, 0), 100)
-                span = Span(requirement, number, scenario, left, min(100 * scenario.seconds / run.seconds, 100 - left))
-                lines.setdefault(run.run_id, (run.seconds, []))[1].append(span)
-    return lines
+                offset = scenario.started.timestamp() - run.started.timestamp()
+                left = min(max(100 * offset / run.seconds, 0), 100)
+                width = min(100 * scenario.seconds / run.seconds, 100 - left)
+                _, spans = timelines.setdefault(run.run_id, (run.seconds, []))
+                spans.append(Span(requirement, number, scenario, left, width))
+    return timelines
 
 
 def _stairs(points: Sequence[tuple[float, float]], seconds: float, top: float) -> str:
-    """An SVG path in a box of 100 by 100. A value holds until the next one."""
+    """Return the SVG path of a step plot, scaled to a box of 100 by 100."""
     moves = [f"H{100 * at / seconds:.2f}V{100 - 100 * value / top:.2f}" for at, value in points]
     return f"M{100 * points[0][0] / seconds:.2f},{100 - 100 * points[0][1] / top:.2f}{''.join(moves[1:])}H100"
 
 
 def _duration(seconds: float) -> str:
-    return f"{seconds:.1f} s" if not seconds >= 120 else f"{seconds // 60:.0f} min {seconds % 60:.0f} s"
+    return f"{seconds // 60:.0f} min {seconds % 60:.0f} s" if seconds >= 120 else f"{seconds:.1f} s"
 
 
 def render(report: Report) -> str:
+    """Return the HTML page for a report."""
     templates = jinja2.Environment(
         loader=jinja2.FileSystemLoader(Path(__file__).with_name("templates")),
         autoescape=True,
         undefined=jinja2.StrictUndefined,
         trim_blocks=True,
         lstrip_blocks=True,
-        finalize=lambda value: clean(value) if type(value) is str else value,  # not markup, which is ours
+        finalize=lambda value: clean(value) if type(value) is str else value,  # leave our own Markup objects alone
     )
     templates.filters |= {
         "duration": _duration,

@@ -1,4 +1,4 @@
-"""What a report comes to: whether the platform conforms, and what blocks it."""
+"""Summarises a report: whether the platform conforms, and which requirements block it."""
 
 from dataclasses import dataclass
 
@@ -11,49 +11,58 @@ MET = (Verdict.PASSED, Verdict.NOT_APPLICABLE)
 
 @dataclass(frozen=True)
 class Standing:
+    """A report's headline, the verdict that gives it its colour, and the MUSTs that block conformance."""
+
     tone: Verdict
     headline: str
     blockers: list[Requirement]
 
 
 def is_rehearsal(report: Report) -> bool:
-    """Whether it rests on simulated devices or stand-ins."""
+    """Return whether the run used simulated accelerators or stand-ins."""
     return bool(report.simulated or report.stand_ins or any(r.simulated or r.stand_ins for r in report.requirements))
 
 
 def standing(report: Report) -> Standing:
+    """Return the report's headline. Only a complete run on a real platform is said to conform."""
     musts = [requirement for requirement in report.requirements if requirement.level == "MUST"]
-    blockers = sorted((r for r in musts if r.verdict not in MET), key=lambda r: r.verdict is not Verdict.FAILED)
-    if failed := sum(requirement.verdict is Verdict.FAILED for requirement in blockers):
-        return Standing(Verdict.FAILED, f"Does not conform: {failed} MUST{'s' * (failed > 1)} failed", blockers)
-    if unshown := len(blockers) + len(report.left_out):
-        said = f"Conformance is not shown: {unshown} MUST{'s were' if unshown > 1 else ' was'} not judged"
-        return Standing(Verdict.INCONCLUSIVE, said, blockers)
+    blockers = [requirement for requirement in musts if requirement.verdict not in MET]
+    blockers.sort(key=lambda requirement: requirement.verdict is not Verdict.FAILED)  # failures first
+    failed = sum(requirement.verdict is Verdict.FAILED for requirement in blockers)
+    if failed:
+        noun = "MUSTs" if failed > 1 else "MUST"
+        return Standing(Verdict.FAILED, f"Does not conform: {failed} {noun} failed", blockers)
+    unproven = len(blockers) + len(report.left_out)
+    if unproven:
+        subject = "MUSTs were" if unproven > 1 else "MUST was"
+        headline = f"Conformance is not shown: {unproven} {subject} inconclusive or not tested"
+        return Standing(Verdict.INCONCLUSIVE, headline, blockers)
     if report.interrupted or report.partial or not musts:
-        return Standing(Verdict.INCONCLUSIVE, "Conformance is not shown: the run is not whole", [])
+        return Standing(Verdict.INCONCLUSIVE, "Conformance is not shown: the run was partial or interrupted", [])
     if not report.is_for_its_release:
-        return Standing(Verdict.INCONCLUSIVE, "Conformance is not shown: the checklist is another release's", [])
+        headline = "Conformance is not shown: the checklist is for another Kubernetes version"
+        return Standing(Verdict.INCONCLUSIVE, headline, [])
     is_baseline = report.strictness is Strictness.BASELINE
     if is_rehearsal(report) and is_baseline:
         return Standing(Verdict.INCONCLUSIVE, "Every MUST's test plan is met, but not by a real platform", [])
     if is_rehearsal(report):
         return Standing(Verdict.INCONCLUSIVE, "Every MUST is met, but not by a real platform", [])
     if is_baseline:
-        said = f"Meets the CNCF's test plans for every MUST of checklist {report.checklist}"
+        headline = f"Meets the CNCF's test plans for every MUST of checklist {report.checklist}"
         if any(findings_of(report, requirement) for requirement in musts):
-            return Standing(Verdict.INCONCLUSIVE, f"{said}, with findings", [])
-        return Standing(Verdict.PASSED, said, [])
+            return Standing(Verdict.INCONCLUSIVE, f"{headline}, with findings", [])
+        return Standing(Verdict.PASSED, headline, [])
     return Standing(Verdict.PASSED, f"Conforms: every MUST of checklist {report.checklist} is met", [])
 
 
 def markdown(report: Report) -> str:
-    """For a CI job's page."""
+    """Return a Markdown summary of the report, for a CI job's page."""
     rows = ["| Requirement | Level | Verdict | Reason |", "|---|---|---|---|"]
     notes = []
     for r in report.requirements:
         verdict = str(r.verdict) if r.verdict in MET else f"**{r.verdict}**"
         rows.append(f"| `{r.id}` | {inline(r.level)} | {verdict} | {inline(r.reason[:500])} |")
-        notes += [f"- `{r.id}` was {inline(setback[:500])}" for setback in r.setbacks]
+        notes += [f"- `{r.id}`, another attempt: {inline(setback[:500])}" for setback in r.setbacks]
         notes += [f"- `{r.id}` has a finding: {inline(finding[:500])}" for finding in r.findings]
         notes += [f"- `{r.id}` has a remedy: {inline(remedy)}" for remedy in r.remedies]
     about = f"Kubernetes {report.cluster.version}, checklist {report.checklist}, run {report.run_id}"

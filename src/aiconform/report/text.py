@@ -7,10 +7,11 @@ LIMIT = 20_000
 
 
 def clean(text: str) -> str:
-    """Drops terminal codes and what XML cannot hold, and cuts what is too long to read."""
+    """Remove terminal escape codes and characters that XML forbids, and truncate the text at LIMIT."""
     text = _UNPRINTABLE.sub("", text)
     return text if len(text) <= LIMIT else f"{text[:LIMIT]} [cut]"
 
 
 def one_line(text: str) -> str:
+    """Clean the text, and collapse all white space into single spaces."""
     return " ".join(clean(text).split())
