@@ -92,7 +92,7 @@ def test_from_the_last_releases_submission(submit, tmp_path):
     assert (now[GANG]["evidence"][2:], now[GANG]["notes"]) == (["own/gang.md", "https://acme.example/gang"], "Ours.")
     assert files(folder)["own/gang.md"] == b"mine"
     assert (now["gpu_sharing"], now["workload_sandboxing"]["description"]) == (listed["gpu_sharing"], "d")
-    assert "stay on your word: gpu_sharing (Implemented)" in done.stdout
+    assert "keep the status from your template: gpu_sharing (Implemented)" in done.stdout
     assert "otherwise: cluster_autoscaling (not-applicable), virtualized_accelerator (failed).\n" in done.stdout
     assert [now[name]["status"] for name in ("virtualized_accelerator", "cluster_autoscaling")] == [
         "Not Implemented",
@@ -103,7 +103,7 @@ def test_from_the_last_releases_submission(submit, tmp_path):
 
 def test_its_own_output_is_a_template_and_is_never_overwritten(submit, tmp_path):
     first = files(folder := submit(run())[1])
-    assert "nothing is overwritten" in submit(run(2), folder / "PRODUCT.yaml")[0].stderr
+    assert "never overwrites" in submit(run(2), folder / "PRODUCT.yaml")[0].stderr
     assert submit(run(), folder / "PRODUCT.yaml", "-o", "again")[0].returncode == 0
     assert files(tmp_path / "again/v1.37/acme") == files(folder) == first
 
@@ -114,10 +114,10 @@ def test_its_own_output_is_a_template_and_is_never_overwritten(submit, tmp_path)
         (run(gang_scheduling="failed").model_copy(update={"simulated": True}), "used simulated accelerators"),
         (run(only=[GANG]).model_copy(update={"stand_ins": ["a toy"]}), "used stand-ins (a toy)"),
         (run(release="1.36").model_copy(update={"checklist": "1.37"}), "they must match"),
-        (run(gang_scheduling="failed"), "gang_scheduling is a MUST, and is failed"),
-        (run(gang_scheduling="inconclusive"), "gang_scheduling is a MUST, and is inconclusive"),
-        (run(gang_scheduling="not-applicable"), "gang_scheduling is a MUST, and is not-applicable"),
-        (run(only=[GANG]), "ai_inference is a MUST, and was not run"),
+        (run(gang_scheduling="failed"), "gang_scheduling is a MUST, but its verdict is failed"),
+        (run(gang_scheduling="inconclusive"), "gang_scheduling is a MUST, but its verdict is inconclusive"),
+        (run(gang_scheduling="not-applicable"), "gang_scheduling is a MUST, but its verdict is not-applicable"),
+        (run(only=[GANG]), "ai_inference is a MUST, but was not run"),
     ],
 )
 def test_what_is_refused_and_the_first_cause_given(submit, tmp_path, report, first):

@@ -55,12 +55,12 @@ def test_it_agrees_with_the_validator_on_merged_submissions(upstream):
         ("evidence: []", "evidence: text", "must be a list"),
         ("notes: ''", "notes: [a]", "must be text"),
         ("notes: ''", "notes: 2026-13-45", None),
-        ("https://acme.example/docs", "see the docs", "is not there"),
+        ("https://acme.example/docs", "see the docs", "is not in the submission's folder"),
         ("https://acme.example/docs", "x" * 300, None),
         ("https://acme.example/docs", "file://v1.37/acme/PRODUCT.yaml#top", None),
         ("https://acme.example/docs", "/absent/../PRODUCT.yaml", None),
         ("https://acme.example/docs", "v1.36/acme/PRODUCT.yaml", "another product's"),
-        ("https://acme.example/docs", "../../../../../../../../etc/hostname", "leaves"),
+        ("https://acme.example/docs", "../../../../../../../../etc/hostname", "points outside"),
         ("https://acme.example/docs", "file://", "names no file"),
         ("spec:", "---\nspec:", "is missing"),
     ],
@@ -133,7 +133,7 @@ def test_hostile_xml_is_refused_quickly(tmp_path, content, error):
 def test_ours_is_stricter_about_a_symbolic_link_that_leads_out(tmp_path):
     path = written(GOOD.replace("https://acme.example/docs", "out", 1), tmp_path)
     path.with_name("out").symlink_to(tmp_path)
-    assert "leaves the submission's folder" in errors(path)[0].text
+    assert "points outside the submission's folder" in errors(path)[0].text
 
 
 def test_every_problem_has_its_file_line_and_fix_and_warnings_do_not_reject(tmp_path):

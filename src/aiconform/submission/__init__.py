@@ -1,1 +1,1 @@
-"""A submission to the CNCF: writing one from a report, and checking one by the rules of the CNCF's validator."""
+"""Writes a CNCF conformance submission from a report, and checks one by the rules of the CNCF's validator."""

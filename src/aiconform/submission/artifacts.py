@@ -1,4 +1,4 @@
-"""Reads the three kinds of test result that the CNCF's validator looks inside."""
+"""Parses the three kinds of test result file that the CNCF's validator reads: junit.xml, results.json and e2e.log."""
 
 import contextlib
 import json
@@ -13,26 +13,33 @@ Results = dict[str, str]  # by test: pass, fail or skip
 
 
 class BadArtifact(Exception):
+    """A test result file that the validator cannot parse."""
+
     pass
 
 
 class _RootEnded(Exception):
-    """The validator reads no further."""
+    """Stops parsing at the end of the root element, as the validator does."""
 
 
 def _junit(data: bytes) -> Iterator[tuple[str, str]]:
+    """Yield the name and outcome of each test case in JUnit XML."""
     cases: list[tuple[str, set[str]]] = []
     kinds: list[str] = []  # of the open elements: suite, case or other
 
     def start(name: str, attributes: dict[str, str]) -> None:
-        name, parent = name.rpartition(":")[2], kinds[-1] if kinds else None
+        name = name.rpartition(":")[2]
+        parent = kinds[-1] if kinds else None
         if len(kinds) > MAX_DEPTH:
-            raise BadArtifact("it is nested too deeply")
+            raise BadArtifact("its XML is nested too deeply")
         if parent == "case":
             cases[-1][1].add(name)
-        kinds.append({"testsuite": "suite", "testcase": "case"}.get(name, "other") if parent == "suite" else "other")
         if not parent:
-            kinds[-1] = "suite"  # whatever its name
+            kinds.append("suite")  # the root element, whatever its name
+        elif parent == "suite":
+            kinds.append({"testsuite": "suite", "testcase": "case"}.get(name, "other"))
+        else:
+            kinds.append("other")
         if kinds[-1] == "case":
             cases.append((attributes.get("name", ""), set()))
 
@@ -41,16 +48,19 @@ def _junit(data: bytes) -> Iterator[tuple[str, str]]:
         if not kinds:
             raise _RootEnded
 
-    def declared(_version: str, encoding: str | None, _standalone: int) -> None:
+    def check_encoding(_version: str, encoding: str | None, _standalone: int) -> None:
         if encoding and encoding.lower() != "utf-8":
-            raise BadArtifact(f"it says that it is {encoding}, and must be UTF-8")
+            raise BadArtifact(f"it declares the encoding {encoding}, but must be UTF-8")
 
-    def entity(*_: object) -> None:
+    def reject_entity(*_: object) -> None:
         raise BadArtifact("it declares XML entities")
 
     parser = expat.ParserCreate()
-    parser.StartElementHandler, parser.EndElementHandler = start, end
-    parser.XmlDeclHandler, parser.EntityDeclHandler, parser.SkippedEntityHandler = declared, entity, entity
+    parser.StartElementHandler = start
+    parser.EndElementHandler = end
+    parser.XmlDeclHandler = check_encoding
+    parser.EntityDeclHandler = reject_entity
+    parser.SkippedEntityHandler = reject_entity
     try:
         with contextlib.suppress(_RootEnded):
             data.decode()
@@ -58,14 +68,21 @@ def _junit(data: bytes) -> Iterator[tuple[str, str]]:
     except (expat.ExpatError, UnicodeDecodeError) as error:
         raise BadArtifact(f"it is not XML in UTF-8 ({error})") from error
     for name, children in cases:
-        yield name, "fail" if children & {"failure", "error"} else "skip" if "skipped" in children else "pass"
+        if children & {"failure", "error"}:
+            yield name, "fail"
+        elif "skipped" in children:
+            yield name, "skip"
+        else:
+            yield name, "pass"
 
 
 def _go_json(data: bytes) -> Iterator[tuple[str, str]]:
+    """Yield the name and outcome of each test in the output of `go test -json`."""
     for number, line in enumerate(data.decode(errors="replace").split("\n"), 1):
         try:
             event = json.loads(line.strip() or "null")
             fields = {} if event is None else {key.lower(): value for key, value in event.items()}
+            # Adding to "" raises TypeError for a value that is not a string.
             action, package, test = ("" + (fields.get(key) or "") for key in ("action", "package", "test"))
         except (ValueError, AttributeError, TypeError, RecursionError):
             raise BadArtifact(f"line {number} is not an event of `go test -json`") from None
@@ -74,6 +91,7 @@ def _go_json(data: bytes) -> Iterator[tuple[str, str]]:
 
 
 def _go_log(data: bytes) -> Iterator[tuple[str, str]]:
+    """Yield the name and outcome of each test in the output of `go test -v`."""
     for outcome, name in re.findall(rb"(?m)^[ \t\r\f]*--- (PASS|FAIL|SKIP): (\S+)", data):
         yield name.decode(errors="replace"), outcome.decode().lower()
 
@@ -86,6 +104,7 @@ READERS: dict[str, Callable[[bytes], Iterator[tuple[str, str]]]] = {
 
 
 def read(path: Path) -> Results:
+    """Return each test's outcome, with the parser for the file's name. A test that ever failed counts as failed."""
     if not path.is_file():
         raise BadArtifact("it is not a file")
     if path.stat().st_size > MAX_BYTES:
@@ -94,11 +113,11 @@ def read(path: Path) -> Results:
     for name, outcome in READERS[path.name.lower()](path.read_bytes()):
         results[name] = "fail" if results.get(name) == "fail" else outcome
     if not results:
-        raise BadArtifact("it holds no test result in the form that its name calls for")
+        raise BadArtifact("it holds no test results in the format that its file name implies")
     return results
 
 
 def outcome_of(results: Results, name: str) -> str | None:
-    """Of the test with that name, or else of those under it."""
+    """Return the outcome of the named test or, if there is none, the combined outcome of its subtests."""
     found = {results[name]} if name in results else {results[test] for test in results if test.startswith(f"{name}/")}
     return next((outcome for outcome in ("fail", "pass", "skip") if outcome in found), None)

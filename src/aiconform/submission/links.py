@@ -1,4 +1,4 @@
-"""An entry of `evidence`: a URL, or a file in the submission's folder."""
+"""Resolves the entries of `evidence` in a PRODUCT.yaml. Each is a URL, or a file in the submission's folder."""
 
 import posixpath
 import re
@@ -9,11 +9,15 @@ PRODUCT_FOLDER = re.compile(r"v\d+\.\d+/[^/]+/")
 
 
 class BadLink(Exception):
+    """An evidence link that cannot be a file of this submission."""
+
     pass
 
 
 @dataclass(frozen=True)
 class Local:
+    """A link to a file of the submission, and the text after its #."""
+
     name: str  # relative to the folder
     fragment: str
 
@@ -23,14 +27,18 @@ def is_url(link: str) -> bool:
 
 
 def resolve(folder: Path, link: str) -> Local:
-    """`folder` is absolute. Unlike the validator, this also refuses a symbolic link that leads out."""
+    """Return the file that a link names inside `folder`, which must be absolute.
+
+    Unlike the CNCF's validator, this also rejects a symbolic link that points outside the folder.
+    """
     name, _, fragment = link.strip().removeprefix("file://").partition("#")
-    name, own = name.strip().removeprefix("/"), f"{folder.parent.name}/{folder.name}/"
+    name = name.strip().removeprefix("/")
+    own = f"{folder.parent.name}/{folder.name}/"
     if PRODUCT_FOLDER.match(name) and not name.startswith(own):
-        raise BadLink("is in another product's or release's folder")
+        raise BadLink("is in another product's or Kubernetes version's folder")
     name = posixpath.relpath(posixpath.normpath(f"{folder.as_posix()}/{name.removeprefix(own)}"), folder.as_posix())
     if name == "." or "\0" in name:
         raise BadLink("names no file")
     if name.partition("/")[0] == ".." or not Path(posixpath.realpath(folder / name)).is_relative_to(folder.resolve()):
-        raise BadLink("leaves the submission's folder")
+        raise BadLink("points outside the submission's folder")
     return Local(name, fragment)

@@ -11,12 +11,15 @@ FIELDS = {
     "platformVersion": "the product's own version",
     "vendorName": "the organisation, exactly as the CNCF lists it as a member",
     "websiteUrl": "the product's web page",
-    "repoUrl": "its source repository",
-    "documentationUrl": "its documentation",
-    "productLogoUrl": "its logo, which the validator demands though the instructions call it optional",
-    "description": "one sentence about it",
-    "contactEmailAddress": "an address for questions about the submission",
-    "k8sConformanceUrl": "its Kubernetes conformance, as https://github.com/cncf/k8s-conformance/tree/master/vX.Y/NAME",
+    "repoUrl": "the URL of the product's source repository",
+    "documentationUrl": "the URL of the product's documentation",
+    "productLogoUrl": "the URL of the product's logo (required by the CNCF's validator, though documented as optional)",
+    "description": "one sentence about the product",
+    "contactEmailAddress": "an email address for questions about the submission",
+    "k8sConformanceUrl": (
+        "the URL of the product's Kubernetes conformance results, "
+        "as https://github.com/cncf/k8s-conformance/tree/master/vX.Y/NAME"
+    ),
 }
 OPTIONAL = {"repoUrl"}
 CONFORMANCE_URL = re.compile(
@@ -25,7 +28,7 @@ CONFORMANCE_URL = re.compile(
 
 
 def key_for(field: str, present: Collection[str]) -> str:
-    """The spelling that a file uses."""
+    """Return the key that a file uses for a field: camelCase, unless it has only the snake_case one."""
     snake = re.sub("[A-Z]", lambda capital: f"_{capital[0].lower()}", field)
     return snake if field not in present and snake in present else field
 
@@ -35,11 +38,15 @@ def is_placeholder(text: str) -> bool:
 
 
 def flaw(field: str, value: Value | None) -> str | None:
-    """Why the validator would reject it."""
+    """Return why the validator would reject a field's value, or None if it would accept it."""
     if value and not value.is_text:
-        return "is not text to the validator; put it in quotes"
+        return "is not a YAML string; put it in quotes"
     if not value or not value.text:
-        return None if field in OPTIONAL else "is missing" if not value else "is empty"
+        if field in OPTIONAL:
+            return None
+        return "is empty" if value else "is missing"
     if is_placeholder(value.text):
         return "is still a placeholder"
-    return "has the wrong form" if field == "k8sConformanceUrl" and not CONFORMANCE_URL.fullmatch(value.text) else None
+    if field == "k8sConformanceUrl" and not CONFORMANCE_URL.fullmatch(value.text):
+        return "has the wrong form"
+    return None

@@ -1,4 +1,4 @@
-"""The two checks that need a network."""
+"""The two checks that need the network: whether a link can be fetched, and whether a vendor is a CNCF member."""
 
 import http.client
 import urllib.request
@@ -18,18 +18,21 @@ def _request(url: str, method: str = "GET") -> urllib.request.Request:
 
 
 def why_unreachable(url: str) -> str | None:
-    said = "it is not an http or https URL"
-    for method in ("HEAD", "GET") if is_url(url) else ():
+    """Return why a URL cannot be fetched, or None if it can."""
+    if not is_url(url):
+        return "it is not an http or https URL"
+    reason = ""
+    for method in ("HEAD", "GET"):
         try:
             urllib.request.urlopen(_request(url, method), timeout=30).close()
             return None
         except FAILURES as error:
-            said = str(error)
-    return said
+            reason = str(error)
+    return reason
 
 
 def members(source: str) -> set[str]:
-    """The names of the CNCF's members, from the landscape's URL or a copy of the file."""
+    """Return the names of the CNCF's members. `source` is the URL or the path of landscape.yml."""
     try:
         with (
             urllib.request.urlopen(_request(source), timeout=60)

@@ -1,4 +1,4 @@
-"""Reads a PRODUCT.yaml into what the CNCF's validator would see, which is Go's reading of YAML, with line numbers."""
+"""Parses a PRODUCT.yaml as the CNCF's validator does (by Go's YAML rules), keeping line numbers."""
 
 import re
 from dataclasses import dataclass
@@ -19,14 +19,18 @@ _NOT_TEXT = re.compile(
 
 @dataclass(frozen=True)
 class Value:
+    """A YAML value and its line number."""
+
     text: str = ""
     line: int = 1
-    is_text: bool = True  # and not a number, a date or a list
+    is_text: bool = True  # False for a number, a boolean, a date, a list or a mapping
     is_null: bool = False
 
 
 @dataclass(frozen=True)
 class Answer:
+    """The vendor's entry for one requirement."""
+
     line: int
     id: Value
     description: Value
@@ -38,6 +42,8 @@ class Answer:
 
 @dataclass(frozen=True)
 class Product:
+    """A parsed PRODUCT.yaml. A section that is missing is None."""
+
     metadata: dict[str, Value] | None
     spec: dict[str, list[Answer]] | None
     lines: dict[str, int]  # of `metadata`, `spec` and each category
@@ -48,6 +54,7 @@ def _is_null(node: yaml.Node | None) -> bool:
 
 
 def _value(node: yaml.Node) -> Value:
+    """Convert a node into a Value, deciding as Go's YAML parser does whether it is a string."""
     line = node.start_mark.line + 1
     if not isinstance(node, yaml.ScalarNode):
         return Value("", line, is_text=False)
@@ -57,8 +64,11 @@ def _value(node: yaml.Node) -> Value:
 
 
 class _Reader:
+    """Converts YAML nodes, checks their types, and records the first line on which each key was found."""
+
     def __init__(self, path: Path) -> None:
-        self.path, self.lines = path, dict[str, int]()
+        self.path = path
+        self.lines: dict[str, int] = {}
 
     def _require(self, node: yaml.Node, kind: type[yaml.Node], problem: str) -> None:
         if not isinstance(node, kind):
@@ -67,12 +77,12 @@ class _Reader:
     def mapping(self, node: yaml.Node | None, what: str) -> dict[str, yaml.Node] | None:
         if node is None or _is_null(node):
             return None
-        self._require(node, yaml.MappingNode, f"{what} must be keys and values")
+        self._require(node, yaml.MappingNode, f"{what} must be a mapping of keys to values")
         assert isinstance(node, yaml.MappingNode)
         try:
             yaml.SafeLoader("").flatten_mapping(node)
         except yaml.YAMLError:
-            raise Unreadable("file", self.path, "<< must be given keys and values", node.start_mark.line + 1) from None
+            raise Unreadable("file", self.path, "the merge key << needs a mapping", node.start_mark.line + 1) from None
         self.lines = {str(key.value): key.start_mark.line + 1 for key, _ in node.value} | self.lines
         return {str(key.value): value for key, value in node.value}
 
@@ -87,7 +97,8 @@ class _Reader:
         return _value(node)
 
     def answer(self, node: yaml.Node) -> Answer:
-        fields, line = self.mapping(node, "a requirement") or {}, node.start_mark.line + 1
+        fields = self.mapping(node, "a requirement") or {}
+        line = node.start_mark.line + 1
         keys = ("id", "description", "level", "status", "notes")
         texts = {key: self.text(fields[key], key) if key in fields else Value(line=line) for key in keys}
         links = [self.text(item, "an entry of evidence") for item in self.items(fields.get("evidence"), "evidence")]
@@ -95,14 +106,15 @@ class _Reader:
 
 
 def read(path: Path) -> Product:
-    """Like the validator, it reads only the first document."""
+    """Parse a PRODUCT.yaml. Like the validator, read only its first YAML document."""
     reader = _Reader(path)
     top = reader.mapping(next(iter(yaml_file.compose(path, "file", MAX_BYTES)), None), "the file") or {}
-    spec, metadata = reader.mapping(top.get("spec"), "spec"), reader.mapping(top.get("metadata"), "metadata")
-    return Product(
-        None if metadata is None else {key: _value(node) for key, node in metadata.items()},
-        None
-        if spec is None
-        else {key: list(map(reader.answer, reader.items(node, key))) for key, node in spec.items()},
-        reader.lines,
-    )
+    spec_nodes = reader.mapping(top.get("spec"), "spec")
+    metadata_nodes = reader.mapping(top.get("metadata"), "metadata")
+    metadata = None
+    if metadata_nodes is not None:
+        metadata = {key: _value(node) for key, node in metadata_nodes.items()}
+    spec = None
+    if spec_nodes is not None:
+        spec = {key: list(map(reader.answer, reader.items(node, key))) for key, node in spec_nodes.items()}
+    return Product(metadata, spec, reader.lines)
