@@ -7,7 +7,7 @@ IMAGE ?=
 BUILDER ?= docker
 KIND ?= kind
 KIND_NAME ?= aiconform
-# The tests that need no cluster run side by side. The others share one lab, so they take turns.
+# The tests that need no cluster run in parallel. The others share one lab, so they run one at a time.
 TEST_WITHOUT_LAB := $(BIN)/pytest -m 'not lab' --numprocesses auto --maxprocesses 4 --dist worksteal
 
 .PHONY: install demo doctor run setup report cleanup image kind-addons check test test-install test-stock-timing test-one-accelerator interop bench soak docs lint
@@ -32,13 +32,13 @@ cleanup: install
 image: install
 	$(BUILDER) build --tag $(or $(IMAGE),$$($(BIN)/aiconform images | tail -n 1)) $(ARGS) .
 
-# The simulated accelerator and the stand-ins, on the cluster of deploy/kind/cluster.yaml.
+# Install the simulated accelerator and the stand-in products on the kind cluster of deploy/kind/cluster.yaml.
 kind-addons: install
 	$(BUILDER) build --tag aiconform-sim:1 --build-arg 'EXTRAS=[lab]' .
 	$(KIND) load docker-image aiconform-sim:1 --name $(KIND_NAME)
 	$(BIN)/aiconform lab addons --context kind-$(KIND_NAME) --image aiconform-sim:1 --write-config reports/kind.yaml
 
-# Lint, and the tests that need no cluster.
+# Run the linters, and the tests that need no cluster.
 check: lint
 	$(TEST_WITHOUT_LAB) $(ARGS)
 
@@ -50,23 +50,23 @@ else
 	$(BIN)/pytest $(ARGS)
 endif
 
-# The wheel, the image with its in-cluster Job, and starting and stopping the lab. CI runs this after `make test`.
+# Test the wheel, the image and its in-cluster Job, and starting and stopping the lab. CI runs this after `make test`.
 test-install: .venv/.installed-dev
 	$(BIN)/pytest -m install $(ARGS)
 
-# The healthy lab and its faults in two other shapes. They take too long for CI.
+# Run the demo and fault tests on a lab started with --stock-timing or --one-accelerator. Too slow for CI.
 test-stock-timing test-one-accelerator: .venv/.installed-dev
 	AICONFORM_TEST_LAB_OPTIONS=--$(@:test-%=%) $(BIN)/pytest tests/lab/test_demo.py tests/lab/test_faults.py $(ARGS)
 
-# Real products, healthy and broken: whichever of them are in the running lab.
+# Test the real products that are installed in the running lab, first healthy and then broken on purpose.
 interop: .venv/.installed-dev
 	$(BIN)/pytest -v -rf tests/interop $(ARGS)
 
-# Figures beside their targets. ARGS chooses among speed, shapes and large.
+# Run the benchmarks, and print each result beside its target. ARGS selects any of: speed, shapes, large.
 bench: .venv/.installed-dev
 	$(BIN)/python -m tests.bench $(ARGS)
 
-# The healthy lab 30 times, or ARGS times.
+# Look for flaky scenarios: test the healthy lab 30 times, or ARGS times.
 soak: .venv/.installed-dev
 	$(BIN)/python -m tests.bench.soak $(ARGS)
 

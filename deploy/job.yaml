@@ -1,20 +1,20 @@
-# What `aiconform run --in-cluster` creates. The Secret of the same name holds its config.
+# The Job that `aiconform run --in-cluster` creates. The Secret of the same name holds its config.
 apiVersion: batch/v1
 kind: Job
 metadata: {name: $name, namespace: $namespace, labels: $labels}
 spec:
-  backoffLimit: 0 # a second try would hold the accelerators again, unasked
+  backoffLimit: 0 # a retry would allocate the accelerators again without the user asking
   template:
     metadata:
       labels: {aiconform.io/job: $id, sidecar.istio.io/inject: "false"}
       annotations:
-        # The run makes an autoscaler look for nodes to remove.
+        # The run triggers a scale-down, which must not evict this pod.
         cluster-autoscaler.kubernetes.io/safe-to-evict: "false"
         karpenter.sh/do-not-disrupt: "true"
     spec:
       restartPolicy: Never
       serviceAccountName: aiconform
-      terminationGracePeriodSeconds: 180 # when stopped, it stores its report and removes its objects
+      terminationGracePeriodSeconds: 180 # time to store the report and delete the run's objects
       enableServiceLinks: false
       nodeSelector: $nodeSelector
       affinity: $affinity

@@ -1,4 +1,4 @@
-# What `aiconform setup` applies, with the rules that a run needs. `aiconform setup --dry-run` prints the result.
+# `aiconform setup` fills in the RBAC rules that a run needs, and applies this. `--dry-run` prints the result.
 apiVersion: v1
 kind: ServiceAccount
 metadata: {name: aiconform, namespace: $namespace}
@@ -14,7 +14,7 @@ metadata: {name: $name}
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: $name}
 subjects: [{kind: ServiceAccount, name: aiconform, namespace: $namespace}]
 ---
-# These two go into each namespace that scenarios run in.
+# The Role and RoleBinding are created in each namespace that scenarios run in.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
 metadata: {name: $name, namespace: $workplace}

@@ -19,8 +19,8 @@ extra-volumes:
   - {name: tmp, emptyDir: {}}
 spec:
   name: plugin
-  image: aiconform:0.1.0 # where you pushed what `make image` builds
-  args: [run, --sonobuoy, --config, /tmp/sonobuoy/config/aiconform.yaml] # and any options of `aiconform run`
+  image: aiconform:0.1.0 # change this to where you pushed the image that `make image` builds
+  args: [run, --sonobuoy, --config, /tmp/sonobuoy/config/aiconform.yaml] # add any options of `aiconform run`
   securityContext:
     runAsNonRoot: true
     allowPrivilegeEscalation: false

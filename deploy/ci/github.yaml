@@ -11,7 +11,7 @@ jobs:
     runs-on: ubuntu-latest
     timeout-minutes: 120
     env:
-      AICONFORM_CONFIG: aiconform.yaml # commit yours there
+      AICONFORM_CONFIG: aiconform.yaml # commit your config at this path
     steps:
       - uses: actions/checkout@v5
       - uses: actions/setup-python@v6
@@ -37,7 +37,7 @@ jobs:
           name: aiconform # junit.xml, and the evidence
           path: reports/ci
 
-  kind: # it needs no cluster of yours, and its accelerator is simulated
+  kind: # this job creates its own kind cluster, with simulated accelerators
     runs-on: ubuntu-latest
     timeout-minutes: 30
     steps:

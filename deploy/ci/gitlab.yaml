@@ -4,7 +4,7 @@ aiconform:
   timeout: 2h
   resource_group: aiconform # two runs would compete for the accelerators
   variables:
-    AICONFORM_CONFIG: aiconform.yaml # commit yours there
+    AICONFORM_CONFIG: aiconform.yaml # commit your config at this path
   script:
     - pip install --quiet .
     - aiconform doctor

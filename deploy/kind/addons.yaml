@@ -1,4 +1,5 @@
-# What the lab runs outside its cluster, as pods. `make kind-addons` applies these with the lab's own stand-ins.
+# The simulated driver, Prometheus and Traefik as pods; the lab runs them outside its cluster.
+# `make kind-addons` applies these together with the lab's stand-in products.
 apiVersion: apps/v1
 kind: DaemonSet
 metadata: {name: sim-driver, namespace: lab-system}
@@ -13,7 +14,7 @@ spec:
           image: $image
           command: [python3, -m, aiconform.lab.sim.pod]
           env: [{name: NODE, valueFrom: {fieldRef: {fieldPath: spec.nodeName}}}]
-          securityContext: {privileged: true, runAsUser: 0} # it makes loop devices
+          securityContext: {privileged: true, runAsUser: 0} # needed to create loop devices
           volumeMounts:
             - {name: devices, mountPath: /run/sim}
             - {name: cdi, mountPath: /run/cdi}
