@@ -1,13 +1,14 @@
 @conformance @requirement:cluster_autoscaling
 Feature: Cluster autoscaling
-  A pod that waits for a type of accelerator brings a node of that type, and the node goes when it is no longer needed.
+  When a pod is pending for lack of an accelerator, the cluster adds a node with that type of accelerator.
+  It removes the node when it is no longer needed.
 
   @baseline
   Scenario: A pending pod brings a node of its accelerator type, which goes afterwards
-    Given a node pool that the suite may grow
-    When pods ask for its accelerator type until one has to wait
-    Then a new node of that pool takes the pod
-    And the pod opens an accelerator there
-    When those pods end
-    Then the pool shrinks to its size before
-    And no other accelerator pool grew
+    Given an accelerator node pool that the config allows to grow
+    When pods request the pool's accelerators until one cannot be scheduled
+    Then a new node joins the pool, and the pending pod is scheduled on it
+    And that pod can open its accelerator
+    When those pods are deleted
+    Then the pool shrinks to its original size
+    And no other accelerator node pool has grown

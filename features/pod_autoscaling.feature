@@ -1,13 +1,14 @@
 @conformance @requirement:pod_autoscaling
 Feature: Pod autoscaling
-  Pods that hold accelerators are scaled, in both directions, on a metric of the workload's own.
+  Pods that use accelerators are scaled up and down on a custom metric.
+  Here the metric is a model server's queue depth, which is the number of requests that are waiting.
 
-  # The low depth is far under the target, since an adapter adds up the copies of a pod that is scraped several times.
+  # The low depth is far below the target, because a pod that is scraped several times is counted several times.
   @baseline
   Scenario: Replicas that hold accelerators follow a custom metric up and down
     Given an autoscaled model server on an accelerator, with a queue depth of 1 and a target of 10
-    Then it stays at 1 replica
+    Then the model server stays at 1 replica
     When the queue depth becomes 47
-    Then it scales to 2 replicas
+    Then the model server scales to 2 replicas
     When the queue depth becomes 1
-    Then it scales to 1 replica
+    Then the model server scales to 1 replica

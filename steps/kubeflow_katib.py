@@ -1,3 +1,5 @@
+"""The steps of features/kubeflow_katib.feature."""
+
 from pytest_bdd import given, parsers, then, when
 
 from aiconform.checks.operators.katib_experiment import RandomSearch

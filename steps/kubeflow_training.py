@@ -1,3 +1,5 @@
+"""The steps of features/kubeflow_training.feature."""
+
 from pytest_bdd import given, parsers, then, when
 
 from aiconform.checks.operators.training_job import TrainingJob

@@ -1,3 +1,5 @@
+"""The steps of features/pod_autoscaling.feature."""
+
 from pytest_bdd import given, parsers, then, when
 
 from aiconform.checks.scheduling.hpa import MAX_REPLICAS, AutoscaledDeployment
@@ -20,7 +22,7 @@ def autoscaled_server(
     return AutoscaledDeployment(accelerators.acquire(UpTo(MAX_REPLICAS)), scaler, depth, target).start()
 
 
-@then("it stays at 1 replica")
+@then("the model server stays at 1 replica")
 def stays(replicas: AutoscaledDeployment) -> None:
     replicas.require_no_scaling()
 
@@ -30,6 +32,6 @@ def set_depth(replicas: AutoscaledDeployment, depth: int) -> None:
     replicas.set_depth(depth)
 
 
-@then(parsers.re(r"it scales to (?P<count>\d+) replicas?"), converters={"count": int})
+@then(parsers.re(r"the model server scales to (?P<count>\d+) replicas?"), converters={"count": int})
 def scales(replicas: AutoscaledDeployment, count: int) -> None:
     replicas.require_scaled(count)

@@ -1,3 +1,5 @@
+"""The steps of features/robust_controller.feature."""
+
 from datetime import UTC, datetime, timedelta
 
 from pytest_bdd import given, then, when

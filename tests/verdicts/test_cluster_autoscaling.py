@@ -67,29 +67,35 @@ def test_a_policy_against_pods_that_cannot_be_evicted_does_not_stop_the_scenario
     autoscaler.shrinks = False
     fake.cluster.admission.append(policy)
     fake.before_step("the pool shrinks", lambda: remove_node(fake, "new"))
-    judge(fake).assert_passed("no pod keeps the autoscaler from removing old-1: .* must be evictable")
+    judge(fake).assert_passed(
+        "could not create a pod to keep .* from removing the existing node old-1: .* must be evictable"
+    )
 
 
 def test_an_old_node_that_is_lost_does_not_pass_a_pool_that_never_shrinks(fake):
     NodeAutoscaler(fake, nodes=1).shrinks = False
     fake.before_step("the pool shrinks", lambda: remove_node(fake, "old-1"))
-    judge(fake).assert_inconclusive("old-1 left the pool and new-2 stayed")
+    judge(fake).assert_inconclusive("old-1 left the pool and the new .* new-2 stayed")
 
 
 def test_an_autoscaler_that_removes_the_old_node_instead_is_not_failed(fake):
     NodeAutoscaler(fake, nodes=1).evicts = True
-    judge(fake).assert_inconclusive("old-1 left the pool and new-2 stayed, so the pool may be at its minimum size")
+    judge(fake).assert_inconclusive(
+        "old-1 left the pool and the new .* new-2 stayed, so the pool may be at its minimum size"
+    )
 
 
 def test_a_pool_that_does_not_grow_fails(fake):
     NodeAutoscaler(fake, nodes=1).grows = False
-    judge(fake).assert_failed("the pool example.com/pool=gpus did not grow for a pending pod: .* new nodes: none")
+    judge(fake).assert_failed("the node pool example.com/pool=gpus did not grow for a pending pod: .* new nodes: none")
 
 
 @pytest.mark.parametrize("nodes", [0, 1])
 def test_a_pool_that_does_not_shrink_fails(fake, nodes):
     NodeAutoscaler(fake, nodes=nodes).shrinks = False
-    judge(fake).assert_failed(rf"did not shrink after its pods ended: .* it has {nodes + 1} node\(s\), and had {nodes}")
+    judge(fake).assert_failed(
+        rf"did not shrink after its pods ended: .* pool has {nodes + 1} node\(s\), and had {nodes}"
+    )
 
 
 def test_a_new_node_whose_device_cannot_be_opened_fails(fake):
@@ -101,19 +107,19 @@ def test_a_new_node_whose_device_cannot_be_opened_fails(fake):
 def test_a_cloud_that_is_out_of_stock_is_inconclusive(fake):
     NodeAutoscaler(fake).grows = False
     fake.before_step("a new node", lambda: fake.cluster.event(fake.cluster.one("Pod"), "FailedScaleUp", "out of stock"))
-    judge(fake).assert_inconclusive("no node can be had now: FailedScaleUp: out of stock")
+    judge(fake).assert_inconclusive("the autoscaler cannot add a node: FailedScaleUp: out of stock")
 
 
 def test_a_device_that_comes_free_on_an_old_node_shows_no_growth(fake):
     NodeAutoscaler(fake, nodes=1).grows = False
     tenant = fake.add_tenant("old-1", gpus=1)
     fake.before_step("a new node", lambda: fake.cluster.remove(tenant))
-    judge(fake).assert_inconclusive("room came free on old-1")
+    judge(fake).assert_inconclusive("capacity became free on the existing node old-1")
 
 
 def test_a_tenant_that_keeps_the_new_node_is_inconclusive(fake):
     NodeAutoscaler(fake)
-    fake.before_step("those pods end", lambda: fake.add_tenant("new-1"))
+    fake.before_step("those pods are deleted", lambda: fake.add_tenant("new-1"))
     judge(fake).assert_inconclusive("other workloads moved onto new-1")
 
 
@@ -122,13 +128,13 @@ def test_a_daemon_on_the_new_node_is_no_excuse(fake):
         fake.add_tenant("new-1")["metadata"]["ownerReferences"] = [{"kind": "DaemonSet", "uid": "agent"}]
 
     NodeAutoscaler(fake).shrinks = False
-    fake.before_step("those pods end", add_daemon)
+    fake.before_step("those pods are deleted", add_daemon)
     judge(fake).assert_failed("did not shrink")
 
 
 def test_another_accelerator_pool_that_grows_for_nothing_fails(fake):
     NodeAutoscaler(fake).on_growth = lambda name: fake.add_node("other-1", gpus=1)
-    judge(fake).assert_failed("another accelerator group grew, with nothing to run: other-1")
+    judge(fake).assert_failed("another accelerator pool added nodes that had nothing to run: other-1")
 
 
 def test_another_accelerator_pool_may_grow_for_a_tenant(fake):
@@ -142,7 +148,7 @@ def test_another_accelerator_pool_may_grow_for_a_tenant(fake):
 
 def test_a_new_node_of_unknown_purpose_is_inconclusive(fake):
     NodeAutoscaler(fake).on_growth = lambda name: fake.add_node("other-1")
-    judge(fake).assert_inconclusive("other-1 joined another group")
+    judge(fake).assert_inconclusive("other-1 joined another node pool")
 
 
 def test_no_node_is_added_unless_the_config_names_a_pool(fake):

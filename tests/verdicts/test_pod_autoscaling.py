@@ -34,10 +34,10 @@ def test_with_one_device_only_the_decision_is_judged(fake):
     [
         (
             lambda wanted, current: 1,
-            r"does not follow the metric: .* ask for 2 .* 1 replica\(s\) at a queue depth of 47",
+            r"does not follow the custom metric: .* scaled to 2 .* 1 replica\(s\) at a queue depth of 47",
         ),
-        (max, r"does not follow the metric: .* ask for 1 .* 2 replica\(s\) at a queue depth of 1"),
-        (lambda wanted, current: 2, "it scaled up under a low metric"),
+        (max, r"does not follow the custom metric: .* scaled to 1 .* 2 replica\(s\) at a queue depth of 1"),
+        (lambda wanted, current: 2, "was scaled while its metric was below the target"),
     ],
     ids=["never up", "never down", "always up"],
 )
@@ -48,7 +48,7 @@ def test_replicas_that_do_not_follow_the_metric_fail(fake, autoscaler, decide, r
 
 def test_an_autoscaler_that_cannot_read_a_served_metric_fails(fake, autoscaler):
     autoscaler.error = "no metrics returned from custom metrics API"
-    judge(fake).assert_failed("read nothing, ScalingActive=False .*no metrics returned")
+    judge(fake).assert_failed("read nothing for that metric, and reports ScalingActive=False .*no metrics returned")
 
 
 def test_a_metrics_api_that_is_down_is_inconclusive(fake, autoscaler):
@@ -59,7 +59,7 @@ def test_a_metrics_api_that_is_down_is_inconclusive(fake, autoscaler):
 
 def test_a_metric_that_no_adapter_exposes_is_inconclusive(fake, autoscaler):
     autoscaler.has_metric = False
-    judge(fake).assert_inconclusive("no API has it. Have monitoring scrape the pods")
+    judge(fake).assert_inconclusive("the metric is not served. Check that the monitoring system scrapes")
 
 
 def test_a_second_replica_that_opens_no_device_is_not_passed(fake, autoscaler):
@@ -82,7 +82,9 @@ def test_a_node_that_stops_being_ready_excuses_the_autoscaler(fake, autoscaler):
 
     autoscaler.decide = lambda wanted, current: 1
     fake.before_step("scales to 2", fail_node)
-    judge(fake).assert_inconclusive("node gpu-1 was cordoned or stopped being Ready, which may be why the autoscaler")
+    judge(fake).assert_inconclusive(
+        "node gpu-1 was cordoned or stopped being Ready, which may be why the HorizontalPodAutoscaler"
+    )
 
 
 def test_a_cluster_with_no_metrics_api_is_inconclusive(fake):

@@ -23,7 +23,7 @@ def _preflight(preflight: Preflight, result: Readiness) -> None:
 
 def _costs(config: Config) -> Iterator[str]:
     if settings := config.cluster_autoscaling:
-        yield f"fill the pool {settings.pool} and add a node to it, until its autoscaler removes one"
+        yield f"fill the node pool {settings.pool} with pods and so add a node to it, until its autoscaler removes it"
 
 
 REQUIREMENT = Requirement(

@@ -1,4 +1,4 @@
-"""A node autoscaler that does not show itself, as on managed clouds. The known ones add to this."""
+"""The generic node autoscaler, which the adapters for known ones extend."""
 
 import re
 
@@ -13,19 +13,25 @@ CAPACITY_ERROR = re.compile(
 
 
 class Autoscaler(Provider):
-    KEY, NAME = "unseen", "an autoscaler that does not show itself"
+    """A node autoscaler that cannot be detected from inside the cluster, as on managed clouds."""
+
+    KEY = "unseen"
+    NAME = "an autoscaler that does not show itself"
 
     def pools(self) -> list[str]:
-        """The names that it knows its pools by."""
+        """Return the autoscaler's own names for its node pools."""
         return []
 
     def check(self, settings: ClusterAutoscaling) -> None:
-        """Raises Inconclusive if the pool is not meant to grow and shrink for the suite's pods."""
+        """Raise Inconclusive if the pool is not set up to grow and shrink for the suite's pods."""
 
     def capacity_error(self, events: list[str], is_pool_seen: bool) -> str | None:
-        """Why no node can be had, going by a pending pod's events."""
+        """Return why the autoscaler cannot add a node, if a pending pod's events report it.
+
+        `is_pool_seen` is whether any node has the pool's label.
+        """
         return next(filter(CAPACITY_ERROR.search, events), None)
 
     def idle_seconds(self) -> float:
-        """How long the pool is set to keep an empty node, where that can be read."""
+        """Return how long the pool is set to keep an empty node, or 0 if that cannot be read."""
         return 0

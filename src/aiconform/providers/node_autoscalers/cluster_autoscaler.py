@@ -1,4 +1,4 @@
-"""Cluster Autoscaler, known by its status ConfigMap."""
+"""Cluster Autoscaler, which is detected by its status ConfigMap."""
 
 import re
 from datetime import UTC, datetime, timedelta
@@ -13,34 +13,41 @@ NO_SUCH_POOL = re.compile(r"NotTriggerScaleUp: [^:]*: \d+ node\(s\) didn't match
 
 
 def _status(cluster: Cluster) -> Json | None:
+    """Return the status ConfigMap, or None if it is missing or reading it is Forbidden."""
     try:
         return cluster.find("/api/v1/namespaces/kube-system/configmaps/cluster-autoscaler-status")
     except ApiError as error:
-        if error.status != 403:  # it is then judged like one that does not show itself
+        if error.status != 403:  # without permission, it is tested as a generic autoscaler
             raise
         return None
 
 
 class ClusterAutoscaler(Autoscaler):
+    """The Kubernetes Cluster Autoscaler."""
+
     KEY = "clusterAutoscaler"
     NAME = "Cluster Autoscaler"
     PERMISSIONS = cluster_wide("", "configmaps", ["get"], name="cluster-autoscaler-status", optional=True)
 
     @classmethod
     def is_installed(cls, cluster: Cluster) -> bool:
-        """The ConfigMap outlives the program, so only a fresh one counts."""
+        """Return whether the status ConfigMap was updated recently. It stays after the autoscaler is removed."""
         annotations = (_status(cluster) or {}).get("metadata", {}).get("annotations", {})
-        found = re.match(
-            r"(\S+ [\d:]+)\S* ([+-]\d{4})", annotations.get("cluster-autoscaler.kubernetes.io/last-updated", "")
-        )
-        return bool(found and datetime.now(UTC) - datetime.fromisoformat(found[1] + found[2]) < FRESH)
+        last_updated = annotations.get("cluster-autoscaler.kubernetes.io/last-updated", "")
+        match = re.match(r"(?P<time>\S+ [\d:]+)\S* (?P<zone>[+-]\d{4})", last_updated)
+        if not match:
+            return False
+        return datetime.now(UTC) - datetime.fromisoformat(match["time"] + match["zone"]) < FRESH
 
     def pools(self) -> list[str]:
-        """The status is YAML from 1.30, and free text before."""
+        """Return the node groups in the status, which is YAML from release 1.30, and free text before."""
         text = (_status(self.workspace.cluster) or {}).get("data", {}).get("status", "")
         return re.findall(r"^[ -]*[nN]ame: +(\S+)", text, re.MULTILINE)
 
     def capacity_error(self, events: list[str], is_pool_seen: bool) -> str | None:
         if not is_pool_seen and (event := next(filter(NO_SUCH_POOL.search, events), None)):
-            return f"none of its groups ({', '.join(self.pools())}) gives nodes with the pool's label: {event}"
+            return (
+                f"none of Cluster Autoscaler's node groups ({', '.join(self.pools())}) creates nodes with the label "
+                f"that clusterAutoscaling in the config names: {event}"
+            )
         return super().capacity_error(events, is_pool_seen)

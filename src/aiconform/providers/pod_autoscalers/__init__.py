@@ -1,4 +1,4 @@
-"""Ways of feeding a metric to the HorizontalPodAutoscaler."""
+"""Finds the products that can serve a custom metric to a HorizontalPodAutoscaler."""
 
 from dataclasses import replace
 
@@ -17,17 +17,20 @@ PROVIDERS: list[type[Scaler]] = [MetricsApis, Keda]
 
 
 def installed(cluster: Cluster, config: Config) -> list[Installation[Scaler]]:
-    settings, only = config.pod_autoscaling, config.use.pod_autoscaling
+    """Return the products to test: the metrics adapter, KEDA, or both."""
+    settings = config.pod_autoscaling
+    only = config.use.pod_autoscaling
     found: list[Installation[Scaler]] = []
     if only in (None, MetricsApis.KEY) and (apis := adapter.backends(cluster, config)):
-        own: Installation[Scaler] = from_config(settings, "metrics adapter", MetricsApis)
-        found.append(replace(own, name=adapter.title(apis)) if not settings.is_named else own)
+        configured: Installation[Scaler] = from_config(settings, "metrics adapter", MetricsApis)
+        found.append(configured if settings.is_named else replace(configured, name=adapter.title(apis)))
     if found and settings.api and not only:  # naming an API in the config chooses the adapter
         return found
     return found + detect(cluster, [provider for provider in PROVIDERS if provider is not MetricsApis], only)
 
 
 def find(workspace: Workspace) -> Scaler:
+    """Return the product that this scenario tests, or raise Inconclusive."""
     absent = Inconclusive(
         "no custom or external metrics API is served. Install an adapter, such as prometheus-adapter, or KEDA"
     )

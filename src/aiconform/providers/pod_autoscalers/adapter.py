@@ -19,26 +19,35 @@ VERSIONS = {"custom": ("v1beta2", "v1beta1"), "external": ("v1beta1",)}
 
 
 def backends(cluster: Cluster, config: Config) -> dict[str, str]:
-    """By apiVersion, the Service behind each metrics API. KEDA's serves only its own objects, and is left out."""
+    """Return the name of the Service behind each metrics API, by apiVersion.
+
+    KEDA's is left out, because it serves metrics only for its own ScaledObjects.
+    """
     found = {}
     for api in [config.pod_autoscaling.api] if config.pod_autoscaling.api else VERSIONS:
         group = f"{api}.metrics.k8s.io"
-        if version := next((v for v in VERSIONS[api] if v in discovery.groups(cluster).get(group, [])), None):
-            try:
-                spec = cluster.get(f"/apis/apiregistration.k8s.io/v1/apiservices/{version}.{group}")["spec"]
-            except ApiError:  # only the name is lost
-                spec = {}
-            if "keda" not in (service := (spec.get("service") or {}).get("name", "")):
-                found[f"{group}/{version}"] = service
+        version = next((each for each in VERSIONS[api] if each in discovery.groups(cluster).get(group, [])), None)
+        if not version:
+            continue
+        try:
+            spec = cluster.get(f"/apis/apiregistration.k8s.io/v1/apiservices/{version}.{group}")["spec"]
+        except ApiError:  # the API can still be used without the name of its Service
+            spec = {}
+        service = (spec.get("service") or {}).get("name", "")
+        if "keda" not in service:
+            found[f"{group}/{version}"] = service
     return found
 
 
 def title(services: dict[str, str]) -> str:
-    return "prometheus-adapter" if any("prometheus-adapter" in s for s in services.values()) else MetricsApis.NAME
+    """Return the adapter's name for reports, given the result of `backends`."""
+    if any("prometheus-adapter" in service for service in services.values()):
+        return "prometheus-adapter"
+    return MetricsApis.NAME
 
 
 class MetricsApis(Scaler):
-    """Whichever of the custom and the external metrics API comes to have the workload's metric."""
+    """A metrics adapter. The test uses the custom or the external metrics API, whichever serves the metric first."""
 
     KEY = "adapter"
     NAME = "the metrics adapter"
@@ -67,44 +76,52 @@ class MetricsApis(Scaler):
             try:
                 cluster.get(f"/apis/{version}")
                 served[version.partition(".")[0]] = f"/apis/{version}"
-            except ApiError as error:  # the other one may still do
+            except ApiError as error:  # the other API may still answer
                 errors.append(error)
-        if not served:
-            raise NoController(title(services), str(errors[0])) if errors[0].status == 503 else errors[0]
-        return served
+        if served:
+            return served
+        if errors[0].status == 503:
+            raise NoController(title(services), str(errors[0]))
+        raise errors[0]
 
     def require_api(self) -> None:
         _ = self.served
 
     def _api_with_metric(self, role: str) -> str:
-        reads = {
+        """Return "custom" or "external", for the API that serves the metric. Raise NotYet if neither does."""
+        queries = {
             "custom": (f"pods/*/{self.metric}", f"{ROLE}={role}"),
             "external": (self.metric, f"nonce={self.workspace.nonce}"),
         }
         errors = []
         for api, base in self.served.items():
-            path, selector = reads[api]
+            path, selector = queries[api]
             try:
-                if self.workspace.cluster.get(
-                    f"{base}/namespaces/{self.workspace.namespace}/{path}", labelSelector=selector
-                ).get("items"):
+                url = f"{base}/namespaces/{self.workspace.namespace}/{path}"
+                if self.workspace.cluster.get(url, labelSelector=selector).get("items"):
                     return api
             except ApiError as error:
-                errors += [error] * (error.status != 404)
+                if error.status != 404:  # 404 only means that the metric is not there yet
+                    errors.append(error)
         if len(errors) == len(self.served):
             raise errors[0]
-        raise NotYet(f"no API has it. Have monitoring scrape the pods, and the adapter expose {self.metric}")
+        raise NotYet(
+            "the metric is not served. Check that the monitoring system scrapes the suite's pods, "
+            f"and that the metrics adapter has a rule that exposes {self.metric}"
+        )
 
     def attach(self, deployment: Json, target: int, most: int) -> Json:
         role = role_of(deployment)
-        what = f"{self.metric} in the {' or '.join(self.served)} metrics API"
+        what = f"the metric {self.metric} to appear in the {' or '.join(self.served)} metrics API"
         api = self.workspace.wait(what, lambda: self._api_with_metric(role), self.workspace.timeouts.discovery)
-        self.workspace.observe(f"the {api} metrics API has {self.metric}")
+        self.workspace.observe(f"the {api} metrics API serves {self.metric}")
         source: Json = {
             "metric": {"name": self.metric},
             "target": {"type": "AverageValue", "averageValue": str(target)},
         }
         if api == "external":
             source["metric"]["selector"] = {"matchLabels": {"nonce": self.workspace.nonce}}
-        metric = {"type": "External", "external": source} if api == "external" else {"type": "Pods", "pods": source}
+            metric = {"type": "External", "external": source}
+        else:
+            metric = {"type": "Pods", "pods": source}
         return self.workspace.create(manifest("autoscaler", deployment=name_of(deployment), most=most, metric=metric))

@@ -1,4 +1,4 @@
-"""What the suite needs of whatever feeds the HorizontalPodAutoscaler."""
+"""The interface for products that serve a custom metric to a HorizontalPodAutoscaler."""
 
 from abc import ABC, abstractmethod
 
@@ -7,8 +7,13 @@ from aiconform.providers.base import Provider
 
 
 class Scaler(Provider, ABC):
-    needs_monitoring = True  # whether the metric comes by way of the platform's monitoring
+    """An adapter for one product that scales a Deployment on its queue depth metric."""
+
+    needs_monitoring = True  # whether it gets the metric from the platform's monitoring system
 
     @abstractmethod
     def attach(self, deployment: Json, target: int, most: int) -> Json:
-        """Has the deployment scaled to `target` of the metric per pod. Returns the HorizontalPodAutoscaler."""
+        """Autoscale the Deployment, and return its HorizontalPodAutoscaler.
+
+        `target` is the metric's target value for each pod, and `most` is the maximum number of replicas.
+        """

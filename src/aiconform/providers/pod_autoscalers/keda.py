@@ -1,4 +1,4 @@
-"""KEDA. It reads the metric from the workload itself, so it needs no monitoring system and no credentials."""
+"""The KEDA autoscaler."""
 
 from aiconform.errors import Inconclusive
 from aiconform.framework.labels import ROLE, role_of
@@ -12,6 +12,8 @@ from aiconform.suite import manifest
 
 
 class Keda(Scaler):
+    """KEDA: it reads the metric from the pod itself, so it needs no monitoring system and no credentials."""
+
     KEY = "keda"
     NAME = "KEDA"
     API = ("keda.sh", "ScaledObject", ("v1alpha1",))
@@ -22,33 +24,37 @@ class Keda(Scaler):
     needs_monitoring = False
 
     def attach(self, deployment: Json, target: int, most: int) -> Json:
+        """Create a ScaledObject, and return the HorizontalPodAutoscaler that KEDA creates for it."""
         workspace = self.workspace
         first, *_ = workspace.pods(f"{ROLE}={role_of(deployment)}")
         url = f"http://{host_port(first['status']['podIP'], PORT)}/queue"
         wanted = manifest("keda/scaled-object", deployment=name_of(deployment), most=most, url=url, target=str(target))
         with self.no_controller_if_webhook_down():
-            scaled = workspace.create(wanted)
+            scaled_object = workspace.create(wanted)
 
-        def noticed() -> None:
-            if not workspace.read(scaled).get("status"):
-                raise NotYet("it has no status")
+        def has_status() -> None:
+            if not workspace.read(scaled_object).get("status"):
+                raise NotYet("the ScaledObject has no status")
 
-        def readable() -> str:
-            status = workspace.read(scaled)["status"]
+        def serves_metric() -> str:
+            status = workspace.read(scaled_object)["status"]
             if not (status.get("hpaName") and status.get("externalMetricNames")):
-                raise NotYet(
-                    describe_condition(ready) if (ready := condition(status, "Ready")) else "it has no autoscaler"
-                )
+                if ready := condition(status, "Ready"):
+                    raise NotYet(describe_condition(ready))
+                raise NotYet("the ScaledObject's status names no HorizontalPodAutoscaler or no metric")
             path = f"/apis/external.metrics.k8s.io/v1beta1/namespaces/{workspace.namespace}"
             try:
-                selector = f"scaledobject.keda.sh/name={name_of(scaled)}"
+                selector = f"scaledobject.keda.sh/name={name_of(scaled_object)}"
                 workspace.cluster.get(f"{path}/{status['externalMetricNames'][0]}", labelSelector=selector)
             except ApiError as error:
-                advice = "Check that KEDA's metrics server owns that API, and that its operator can reach the pod"
+                advice = (
+                    "Check that KEDA's metrics server is behind external.metrics.k8s.io, "
+                    "and that KEDA's operator can reach the suite's pod"
+                )
                 raise NotYet(str(error), Inconclusive(f"KEDA does not serve the metric: {error}. {advice}")) from error
             return str(status["hpaName"])
 
-        self.await_controller("a ScaledObject to get a status", noticed)
-        name = workspace.wait("KEDA to serve the metric", readable, workspace.timeouts.metric)
-        workspace.observe(f"KEDA serves the metric, to its autoscaler {name}")
+        self.await_controller(f"KEDA to write a status to ScaledObject {name_of(scaled_object)}", has_status)
+        name = workspace.wait("KEDA to serve the queue depth metric", serves_metric, workspace.timeouts.metric)
+        workspace.observe(f"KEDA serves the metric to HorizontalPodAutoscaler {name}")
         return {"apiVersion": "autoscaling/v2", "kind": "HorizontalPodAutoscaler", "metadata": {"name": name}}
