@@ -69,9 +69,9 @@ def test_in_the_old_layout_a_set_belongs_to_its_slice():
 
 def test_a_missing_slice_and_a_missing_counter_are_named():
     parts = apart()
-    assert next(table_of(parts[:-1], 3).problems()) == "pool n has 2 of its 3 slices"
+    assert next(table_of(parts[:-1], 3).problems()) == "DRA pool n has 2 of its 3 ResourceSlices (resourceSliceCount)"
     del parts[-1]["sharedCounters"][1]["counters"]["ofa-engines"]
-    assert "d/n/gpu-1-whole-0 consumes the counter ofa-engines of gpu-1" in next(table_of(parts).problems())
+    assert "d/n/gpu-1-whole-0 consumes the counter ofa-engines of counter set gpu-1" in next(table_of(parts).problems())
 
 
 @pytest.mark.parametrize("hidden", [[], ["uuid"]], ids=["each has an identity", "only a profile and a parent"])

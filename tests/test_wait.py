@@ -42,29 +42,29 @@ def test_a_bad_state_may_heal_within_the_grace_period():
     assert wait_for("x", sequence(NotYet("back-off", Inconclusive("no")), "done"), 60, grace=30) == "done"
 
 
-def troubled(times):
-    """A server that comes back from trouble during each of the first looks."""
-    cluster, looks = SimpleNamespace(outages=Outages(), retry_seconds=0), []
+def with_outages(times):
+    """A server that recovers from an outage during each of the first checks."""
+    cluster, checks = SimpleNamespace(outages=Outages(), retry_seconds=0), []
 
     def check():
-        if len(looks) < times:
+        if len(checks) < times:
             time.sleep(0.1)
             cluster.outages.record("HTTP 429", time.monotonic() - 0.01, is_general=True)
-        looks.append(time.monotonic())
+        checks.append(time.monotonic())
         raise NotYet("nothing")
 
-    return cluster, check, looks
+    return cluster, check, checks
 
 
-def test_a_deadline_starts_again_after_trouble_with_the_server():
-    cluster, check, looks = troubled(1)
+def test_a_deadline_starts_again_after_an_outage():
+    cluster, check, checks = with_outages(1)
     with pytest.raises(Timeout):
         wait_for("x", check, 0.08, cluster=cluster)
-    assert looks[-1] - cluster.outages.last().ended >= 0.08
+    assert checks[-1] - cluster.outages.last().ended >= 0.08
 
 
-def test_trouble_without_end_is_no_missed_deadline():
-    cluster, check, _ = troubled(100)
+def test_an_endless_outage_is_not_a_timeout():
+    cluster, check, _ = with_outages(100)
     with pytest.raises(Inconclusive, match=r"the API server kept failing .* HTTP 429") as raised:
         wait_for("x", check, 0.05, cluster=cluster)
     assert not isinstance(raised.value, Timeout)
@@ -79,6 +79,6 @@ def test_a_quiet_window_outlasts_the_back_off_after_an_outage_that_another_worke
 
 
 def test_a_later_blip_does_not_cut_the_back_off_short():
-    (troubles := Outages()).record("refused", time.monotonic() - 5, is_general=True)
-    troubles.record("HTTP 429", time.monotonic(), is_general=True)
-    assert troubles.last().settled > time.monotonic() + 15
+    (outages := Outages()).record("refused", time.monotonic() - 5, is_general=True)
+    outages.record("HTTP 429", time.monotonic(), is_general=True)
+    assert outages.last().settled > time.monotonic() + 15

@@ -6,7 +6,7 @@ class UsageError(Exception):
 
 
 class Remediable(Exception):
-    """An ending that can name its `remedy`: the setting or action that cures a known cause."""
+    """An error that can carry a `remedy`: the setting or action that fixes a known cause."""
 
     def __init__(self, *message: object, remedy: str = "") -> None:
         super().__init__(*message)
@@ -18,11 +18,11 @@ class Violation(Remediable, AssertionError):
 
 
 class ObservedViolation(Violation):
-    """It was seen outright, so nothing that went wrong around the scenario excuses it."""
+    """A violation that was observed directly, so an API outage or a lost node cannot explain it."""
 
 
 class CapabilityAbsent(Violation):
-    """The capability is not there: `failed` for a MUST, otherwise `not-offered`."""
+    """The cluster lacks the capability: `failed` for a MUST, otherwise `not-offered`."""
 
 
 class Inconclusive(Remediable):
@@ -30,7 +30,7 @@ class Inconclusive(Remediable):
 
 
 class ClusterRefusal(Inconclusive):
-    """A part of the cluster would not do something for the suite, and said why.
+    """A cluster component rejected a request from aiconform, and gave a reason.
 
     Code that looks for a known cause searches `cluster_message`. The exception's own text is only for people.
     """
@@ -41,7 +41,7 @@ class ClusterRefusal(Inconclusive):
 
 
 class NoController(Inconclusive):
-    """A product's API is served, and nothing acts on it. Such a product never outweighs one that runs."""
+    """A product's API is served, but no controller acts on it. A product that does run decides the verdict instead."""
 
     def __init__(self, product: str, sign: str, *, remedy: str = "") -> None:
         super().__init__(f"the API of {product} is installed, but no controller is behind it: {sign}", remedy=remedy)
@@ -52,10 +52,11 @@ class Skip(Exception):
 
 
 class SkipWithFinding(Skip):
-    """The suite has no means to show this here. The scenario is skipped, and the report says so as a finding."""
+    """aiconform cannot test this on this cluster. The scenario is skipped, and the report has a finding for it."""
 
 
 def require(holds: object, otherwise: str, *, remedy: str = "") -> None:
+    """Raise ObservedViolation with the message `otherwise`, unless `holds` is true."""
     if not holds:
         raise ObservedViolation(otherwise, remedy=remedy)
 

@@ -46,12 +46,15 @@ def _merged(by_requirement: Iterable[tuple[str, Permission]]) -> list[Permission
 def declared(config: Config) -> list[Permission]:
     """Return every built-in permission, whether or not a cluster serves its API. Those in the namespace come first."""
     own = _merged(
-        (each.id, permission) for each in REQUIREMENTS.values() for permission in each.all_permissions(config)
+        (requirement.id, permission)
+        for requirement in REQUIREMENTS.values()
+        for permission in requirement.all_permissions(config)
     )
     return sorted([*EVERY_RUN, *own], key=lambda permission: not permission.in_namespace)
 
 
 def _from_config(cluster: Cluster, config: Config) -> list[Permission]:
+    """Return the permissions that are needed because of what the config says."""
     requirements = REQUIREMENTS.values()
     return _merged((each.id, found) for each in requirements for found in each.config_permissions(cluster, config))
 
@@ -62,6 +65,7 @@ def described(cluster: Cluster, config: Config) -> Iterator[Permission]:
 
 
 def _applies(cluster: Cluster, permission: Permission) -> bool:
+    """Return whether a permission is needed here: the cluster serves its resource, and any API it depends on."""
     if permission.only_with and permission.only_with not in discovery.groups(cluster):
         return False
     return is_served(cluster, permission.group, permission.resource)
@@ -72,6 +76,7 @@ def needed(cluster: Cluster, config: Config) -> list[Permission]:
     permissions = [] if config.namespace else cluster_wide("", "namespaces", MANAGE)
     permissions += [permission for permission in declared(config) if _applies(cluster, permission)]
     permissions += _from_config(cluster, config)
+    # Image pull secrets in other namespaces are copied into the run's.
     copied = [(home, name) for home, name in images.pull_secrets(config) if home not in ("", config.namespace)]
     for home, name in copied:
         permissions += cluster_wide("", "secrets", ["get"], name=name, home=home)

@@ -22,8 +22,10 @@ def _template(file: str) -> Any:
 
 
 def manifest(file: str, /, **values: Any) -> dict[str, Any]:
+    """Return the object in manifests/<file>.yaml, with each `$name` replaced by its value."""
     return dict(fill(_template(file), values))
 
 
 def deployment(file: str, /, **values: Any) -> list[dict[str, Any]]:
+    """Return the objects in deploy/<file>.yaml, with each `$name` replaced by its value."""
     return [fill(document, values) for document in yaml.safe_load_all((DEPLOY / f"{file}.yaml").read_text())]

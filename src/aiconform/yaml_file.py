@@ -14,7 +14,10 @@ MAX_VALUES = 100_000
 
 
 class _Loader(yaml.composer.Composer, yaml.CSafeLoader):
-    """libyaml reads tabs as Go's tools do. Its own composer would overflow the stack on a deeply nested file."""
+    """Parses with libyaml, which accepts tabs as Go's tools do, and composes in Python.
+
+    libyaml's own composer would overflow the stack on a deeply nested file.
+    """
 
     def __init__(self, stream: bytes) -> None:
         yaml.CSafeLoader.__init__(self, stream)
@@ -23,12 +26,15 @@ class _Loader(yaml.composer.Composer, yaml.CSafeLoader):
 
 @dataclass(frozen=True)
 class Document:
+    """A parsed YAML document, with the nodes that give each value's line."""
+
     data: Any
     root: yaml.Node | None
 
     def _trail(self, location: Sequence[object]) -> list[tuple[yaml.Node, yaml.Node]]:
-        """The key and the value at each step of a location, for as far as the file has it."""
-        trail, node = [], self.root
+        """Return the key node and value node for each part of a location, for as many parts as the file has."""
+        trail = []
+        node = self.root
         for part in location:
             children: dict[str, tuple[yaml.Node, yaml.Node]] = {}
             if isinstance(node, yaml.MappingNode):
@@ -42,26 +48,38 @@ class Document:
         return trail
 
     def node_at(self, location: Sequence[object]) -> yaml.Node | None:
+        """Return the node at a location such as ("probe", "image"), or None if the file lacks it."""
         trail = self._trail(location)
         return trail[-1][1] if trail and len(trail) == len(location) else None
 
     def line_of(self, location: Sequence[object]) -> int | None:
+        """Return the line of a location, or of its nearest parent that the file has."""
         trail = self._trail(location)
         return trail[-1][0].start_mark.line + 1 if trail else None
 
 
+def _reject_duplicate_keys(mapping: yaml.MappingNode) -> None:
+    """Raise an error for a duplicate key, which would otherwise silently replace the first."""
+    seen = set()
+    for key, _ in mapping.value:
+        if not isinstance(key, yaml.ScalarNode):
+            continue
+        if key.value in seen:
+            raise yaml.MarkedYAMLError(None, None, f"the key {key.value!r} is there twice", key.start_mark)
+        seen.add(key.value)
+
+
 def _size(node: yaml.Node, sizes: dict[int, int]) -> int:
-    """Counts values as if aliases were written out, without doing so. It also refuses a key that is there twice."""
+    """Count values as if aliases were expanded, without expanding them. Reject too many, and duplicate keys."""
     if id(node) not in sizes:
-        sizes[id(node)] = MAX_VALUES  # until it is known, for an alias inside its own anchor
+        sizes[id(node)] = MAX_VALUES  # until it is known, so that an alias inside its own anchor is rejected
         children = node.value if isinstance(node, yaml.SequenceNode) else []
         if isinstance(node, yaml.MappingNode):
-            children, seen = [part for pair in node.value for part in pair], set()
-            for key in (key for key, _ in node.value if isinstance(key, yaml.ScalarNode)):
-                if key.value in seen:  # the second would silently replace the first
-                    raise yaml.MarkedYAMLError(None, None, f"the key {key.value!r} is there twice", key.start_mark)
-                seen.add(key.value)
-        own = 1 + (len(node.value) // 100 if isinstance(node, yaml.ScalarNode) else 0)
+            _reject_duplicate_keys(node)
+            children = [part for pair in node.value for part in pair]
+        own = 1
+        if isinstance(node, yaml.ScalarNode):
+            own += len(node.value) // 100
         sizes[id(node)] = own + sum(_size(child, sizes) for child in children)
     if sizes[id(node)] >= MAX_VALUES:
         problem = f"with its aliases written out, it has over {MAX_VALUES:,} values"
@@ -70,15 +88,18 @@ def _size(node: yaml.Node, sizes: dict[int, int]) -> int:
 
 
 class Unreadable(UsageError):
-    """The file is there, and is not YAML that can be used."""
+    """The file exists, but is not usable YAML."""
 
     def __init__(self, what: str, path: Path, problem: str, line: int | None = None) -> None:
-        super().__init__(f"{what} {path}{f', line {line}' if line else ''}: {problem}")
-        self.problem, self.line = problem, line
+        where = f"{path}, line {line}" if line else str(path)
+        super().__init__(f"{what} {where}: {problem}")
+        self.problem = problem
+        self.line = line
 
 
 @contextlib.contextmanager
-def _explaining(path: Path, what: str) -> Iterator[None]:
+def _as_usage_error(path: Path, what: str) -> Iterator[None]:
+    """Turn an error from reading or parsing a file into a one-line UsageError."""
     try:
         yield
     except OSError as error:
@@ -96,8 +117,8 @@ def _explaining(path: Path, what: str) -> Iterator[None]:
 
 
 def compose(path: Path, what: str, max_bytes: int) -> list[yaml.Node]:
-    """Each document's nodes."""
-    with _explaining(path, what):
+    """Return the root node of each document in a file. `what` names the file in errors, as in "config"."""
+    with _as_usage_error(path, what):
         with path.open("rb") as stream:
             data = stream.read(max_bytes + 1)
         if len(data) > max_bytes:
@@ -109,8 +130,11 @@ def compose(path: Path, what: str, max_bytes: int) -> list[yaml.Node]:
 
 
 def read(path: Path, what: str, max_bytes: int) -> Document:
+    """Read a file that has at most one YAML document. `what` names the file in errors, as in "config"."""
     roots = [root for root in compose(path, what, max_bytes) if not root.tag.endswith(":null")]
     if len(roots) > 1:
         raise Unreadable(what, path, f"it holds {len(roots)} YAML documents, and must hold one")
-    with _explaining(path, what):
-        return Document(yaml.SafeLoader("").construct_document(roots[0]), roots[0]) if roots else Document({}, None)
+    with _as_usage_error(path, what):
+        if not roots:
+            return Document({}, None)
+        return Document(yaml.SafeLoader("").construct_document(roots[0]), roots[0])

@@ -64,7 +64,9 @@ def test_a_kind_that_the_suite_may_not_touch_does_not_keep_its_pods(fake):
         workspace.create(objects.new("batch/v1", "Job", "job"))
 
     fake.cluster.fail("*", "/jobs", 403, "forbidden")
-    verdict = fake.judge(scenario).assert_inconclusive("refused a Job that the suite needs: forbidden")
+    verdict = fake.judge(scenario).assert_inconclusive(
+        r"failed to create Job \S+: the API server rejected it: forbidden"
+    )
     assert (names(fake, "Pod"), verdict.journal.entry.notices) == ([], [])
 
 
@@ -90,7 +92,7 @@ def test_a_pod_that_stays_terminating_does_not_keep_objects_outside_the_namespac
     fake.cluster.termination_seconds = 1000
     verdict = fake.judge(scenario).assert_passed()
     assert names(fake, "Queue") == []
-    assert "A deleted object has not gone" in verdict.journal.entry.notices[0]
+    assert "A deleted object still exists" in verdict.journal.entry.notices[0]
 
 
 def test_an_object_whose_reply_was_lost_is_deleted(fake):
@@ -125,7 +127,7 @@ def test_a_quota_that_stays_full_is_inconclusive(fake):
 
 def test_a_provided_namespace_that_is_missing_is_not_created(fake):
     fake.configure(namespace="mine")
-    fake.judge(start_pods).assert_inconclusive("the config names the namespace mine, and there is none")
+    fake.judge(start_pods).assert_inconclusive("the config names the namespace mine, but it does not exist")
     assert names(fake, "Namespace") == []
 
 
@@ -179,15 +181,17 @@ def fail_after(fake, disturb, error):
         (restart_api_server, "the API server was failing"),
     ],
 )
-def test_a_disturbance_excuses_what_did_not_happen(fake, disturb, cause):
-    fail_after(fake, disturb, Violation("it did not rain")).assert_inconclusive(f"{cause}.* may be why it did not rain")
+def test_a_disruption_excuses_what_did_not_happen(fake, disturb, cause):
+    fail_after(fake, disturb, Violation("it did not rain")).assert_inconclusive(
+        f"{cause}.* may have caused this failure: it did not rain"
+    )
 
 
-def test_a_disturbance_does_not_excuse_what_was_seen(fake):
+def test_a_disruption_does_not_excuse_what_was_seen(fake):
     fail_after(fake, remove_node, ObservedViolation("it leaked")).assert_failed("^it leaked$")
 
 
-def test_a_disturbance_of_another_node_excuses_nothing(fake):
+def test_a_disruption_of_another_node_excuses_nothing(fake):
     def remove_other(fake):
         fake.cluster.remove(fake.cluster.one("Node", "cpu-1"))
 

@@ -1,4 +1,4 @@
-"""A scenario's running record. It is saved at every change, so an interrupted run keeps its evidence."""
+"""Records a scenario as it runs. The record is saved at every change, so an interrupted run keeps its evidence."""
 
 import contextlib
 import os
@@ -15,46 +15,56 @@ from aiconform.report.text import clean
 
 
 class Entry(Model):
+    """The contents of a journal file: a scenario's result so far, and what cleanup needs to know about it."""
+
     scenario: Scenario
     requirement: str = ""
     finished: bool = False
     waiting_for: str = ""
     waiting_since: float = 0
     notices: list[str] = Field(default_factory=list)
-    # For whoever has to clear up after a worker that died.
-    worker: int = 0
-    made: list[str] = Field(default_factory=list)
-    undo: dict[str, dict[str, Any]] = Field(default_factory=dict)  # patches that restore what is not ours, by path
-    holding: int = 0  # accelerators
+    # The rest is for cleaning up after a worker that died.
+    worker: int = 0  # its process id
+    made: list[str] = Field(default_factory=list)  # the paths of the objects that it created
+    undo: dict[str, dict[str, Any]] = Field(default_factory=dict)  # by path, patches that restore the user's objects
+    holding: int = 0  # how many accelerators it has leased
     saved: float = 0
 
     def save(self, path: Path) -> None:
+        """Write the file atomically."""
         path.with_suffix(".tmp").write_text(self.model_dump_json(), "utf-8")
         path.with_suffix(".tmp").replace(path)
 
     def as_of_now(self, reason: str) -> Scenario:
-        """For a scenario that was cut off."""
-        since = max(time.time() - self.saved, 0) if self.saved else 0
-        held = self.scenario.accelerator_seconds + self.holding * since
-        times = {"seconds": round(self.scenario.seconds + since, 3), "accelerator_seconds": round(held, 3)}
+        """Return the result of a scenario that was cut off, with its times counted up to now."""
+        unsaved_seconds = max(time.time() - self.saved, 0) if self.saved else 0
+        used = self.scenario.accelerator_seconds + self.holding * unsaved_seconds
+        times = {"seconds": round(self.scenario.seconds + unsaved_seconds, 3), "accelerator_seconds": round(used, 3)}
         return self.scenario.model_copy(update=times | {"reason": clean(reason)})
 
 
 class Journal:
+    """Writes one scenario's steps, observations and outcome to its journal file."""
+
     def __init__(self, path: Path, scenario: Scenario, requirement: str = "") -> None:
         self.path = path
         self.entry = Entry(scenario=scenario, requirement=requirement, worker=os.getpid())
         self.scenario = self.entry.scenario
         self.scenario.started = datetime.now(UTC)
-        self._began = self._step_began = self._counted = time.monotonic()
+        self._began = time.monotonic()
+        self._step_began = self._began
+        self._counted = self._began
 
-    def _count(self) -> None:
-        before, self._counted, self.entry.saved = self._counted, time.monotonic(), time.time()
-        held = self.scenario.accelerator_seconds + self.entry.holding * (self._counted - before)
-        self.scenario.accelerator_seconds = round(held, 3)
+    def _add_accelerator_seconds(self) -> None:
+        """Add the accelerator-seconds used since the last call."""
+        before = self._counted
+        self._counted = time.monotonic()
+        self.entry.saved = time.time()
+        used = self.scenario.accelerator_seconds + self.entry.holding * (self._counted - before)
+        self.scenario.accelerator_seconds = round(used, 3)
 
     def _save(self) -> None:
-        self._count()
+        self._add_accelerator_seconds()
         if not self.entry.finished:
             self.scenario.seconds = round(time.monotonic() - self._began, 3)
         self.entry.save(self.path)
@@ -69,6 +79,7 @@ class Journal:
         self.scenario.steps[-1].seconds = round(time.monotonic() - self._step_began, 3)
 
     def observe(self, text: str) -> None:
+        """Add a line of evidence to the current step."""
         self.scenario.steps[-1].observed.append(clean(text))
 
     def add_finding(self, text: str) -> None:
@@ -78,11 +89,12 @@ class Journal:
             self._save()
 
     def record_applied(self, obj: dict[str, Any]) -> None:
+        """Add an object that was sent to the API server to the current step's evidence."""
         self.scenario.steps[-1].applied.append(obj)
 
     def count_accelerators(self, accelerators: int) -> None:
-        """Counts this many more as held from now on. A negative number gives them up."""
-        self._count()
+        """Count this many more accelerators as leased from now on. A negative number releases them."""
+        self._add_accelerator_seconds()
         self.entry.holding += accelerators
         self._save()
 
@@ -91,12 +103,13 @@ class Journal:
         self.scenario.nodes = sorted({*self.scenario.nodes, *names})
 
     def record_path(self, path: str) -> None:
+        """Record an object's path, so that the object can be deleted if this worker dies."""
         self.entry.made.append(path)
         self._save()
 
     @contextlib.contextmanager
     def undo_if_interrupted(self, path: str, patch: dict[str, Any]) -> Iterator[None]:
-        """Unless the block ends well, the run applies the patch when it cleans up."""
+        """Have the run's cleanup apply `patch` to `path`, unless the block ends without an error."""
         self.entry.undo[path] = patch
         self._save()
         yield
@@ -110,18 +123,21 @@ class Journal:
             points.append((round(time.monotonic() - self._began, 1), value))
 
     def record_product(self, product: str, stand_in: bool) -> None:
+        """Note in the evidence that a product is a stand-in, if it is one."""
         if stand_in and product not in self.scenario.stand_ins:
             self.scenario.stand_ins.append(product)
             self.observe(f"{product} is a stand-in, not a real product")
 
     def announce(self, text: str) -> None:
-        """For what the user should hear of while it happens."""
+        """Show a notice in the terminal while the scenario runs."""
         self.entry.notices.append(clean(text))
         self._save()
 
     @contextlib.contextmanager
     def waiting(self, what: str) -> Iterator[None]:
-        self.entry.waiting_for, self.entry.waiting_since = clean(what), time.time()
+        """Show in the terminal what the scenario is waiting for, until the block ends."""
+        self.entry.waiting_for = clean(what)
+        self.entry.waiting_since = time.time()
         self._save()
         try:
             yield

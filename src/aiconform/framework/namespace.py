@@ -18,22 +18,23 @@ DENIAL_STATUSES = (400, 403, 422)
 
 
 class AdmissionDenied(ClusterRefusal):
-    """The cluster would not take one of our objects."""
+    """The API server rejected an object, in validation, RBAC or admission."""
 
 
 def assigned_user(namespace: Json) -> int | None:
-    """The first UID of the range that OpenShift gives a namespace."""
+    """Return the first UID of the range that OpenShift assigned to a namespace, or None."""
     found = re.match(r"\d+", namespace["metadata"].get("annotations", {}).get("openshift.io/sa.scc.uid-range", ""))
     return int(found[0]) if found else None
 
 
 def post(cluster: Cluster, collection: str, obj: Json, *, dry_run: bool = False) -> Json:
-    """Create an object. If validation, RBAC or admission rejects it, raise Refused."""
+    """Create an object. If validation, RBAC or admission rejects it, raise AdmissionDenied."""
     try:
         return cluster.create(collection, obj, dry_run=dry_run)
     except ApiError as error:
         if error.status in DENIAL_STATUSES:
-            message = f"the cluster refused a {obj['kind']} that the suite needs: {error.message}"
+            name = obj["metadata"].get("name") or obj["metadata"].get("generateName", "")
+            message = f"failed to create {obj['kind']} {name}: the API server rejected it: {error.message}"
             raise AdmissionDenied(message, cluster_message=error.message) from error
         raise
 
@@ -54,7 +55,7 @@ class RunNamespace:
         self._object: Json | None = None
 
     def switch_to(self, name: str, labels: Mapping[str, str]) -> None:
-        """Choose another namespace, before anything is created. It gets the labels only if the suite makes it."""
+        """Choose another namespace, before anything is created. It gets the labels only if aiconform creates it."""
         assert not self._object
         self.name = name
         self._labels = dict(labels)
@@ -66,28 +67,30 @@ class RunNamespace:
             self.switch_to(f"aiconform-{self._run_id}-{digest}", labels)
 
     def require_labels(self, product: str, labels: Mapping[str, str]) -> None:
-        """Raise Inconclusive if the namespace lacks a label. One that was there before is not the suite's to change."""
+        """Raise Inconclusive if the namespace lacks a label. aiconform never labels an existing namespace."""
         for key, value in labels.items() - self.ensure()["metadata"].get("labels", {}).items():
             command = f"kubectl label namespace {self.name} {key}={value}"
             raise Inconclusive(
-                f"{product} needs a label on the namespace, which is not the suite's to change: {command}"
+                f"{product} needs a label on namespace {self.name}, and aiconform does not change an existing "
+                f"namespace. Add it with: {command}"
             )
 
     def _create_and_check(self) -> Json:
+        """Create the namespace if it is missing. Return it, or raise NotYet until it can take pods."""
         path = f"/api/v1/namespaces/{self.name}"
         if not (namespace := self._cluster.find(path)):
             if self.name == self._provided:
-                raise Inconclusive(f"the config names the namespace {self.name}, and there is none; create it")
+                raise Inconclusive(f"the config names the namespace {self.name}, but it does not exist; create it")
             labels = self._labels | {RUN_LABEL: self._run_id}
             wanted = overlay(manifest("namespace", name=self.name), {"metadata": {"labels": labels}})
             namespace = post(self._cluster, "/api/v1/namespaces", wanted)
         if "deletionTimestamp" in namespace["metadata"]:
-            raise NotYet("it is being deleted")
-        if not self._cluster.find(f"{path}/serviceaccounts/default"):  # pods are refused until it is there
-            raise NotYet("it has no default ServiceAccount")
+            raise NotYet("the namespace is terminating")
+        if not self._cluster.find(f"{path}/serviceaccounts/default"):  # pods are rejected until it exists
+            raise NotYet("the namespace has no default ServiceAccount yet")
         namespace = self._cluster.get(path)  # controllers annotate it after it is made
         if "security.openshift.io" in discovery.groups(self._cluster) and not assigned_user(namespace):
-            raise NotYet("OpenShift has not given it a UID range")
+            raise NotYet("OpenShift has not assigned the namespace a UID range yet")
         return namespace
 
     def ensure(self) -> Json:

@@ -1,1 +1,1 @@
-"""The only code that speaks HTTP to the cluster."""
+"""The Kubernetes API client and its helpers. No other package sends requests to the API server."""

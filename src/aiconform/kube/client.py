@@ -1,4 +1,4 @@
-"""Requests to the API server, as plain dicts. All retries are here."""
+"""Sends requests to the API server, with objects as plain dicts. All retries are here."""
 
 import builtins
 import json
@@ -20,25 +20,31 @@ from aiconform.kube.outages import Outages
 
 READ_SECONDS = 30
 WATCH_SECONDS = 240
-WARM_UP_SECONDS = 5
-_BROKEN = (urllib3.exceptions.HTTPError, client.ApiException, OSError)
+WARM_UP_SECONDS = 5  # how long after a restart an API server may answer 401 or 403 to valid credentials
+_CONNECTION_ERRORS = (urllib3.exceptions.HTTPError, client.ApiException, OSError)
 
 
 class ApiError(Inconclusive):
-    """A request that was refused or not answered (status 0). It says nothing about a requirement."""
+    """A request that got an error status, or no response (status 0). It says nothing about a requirement."""
 
     def __init__(self, request: str, status: int, message: str) -> None:
-        super().__init__(f"{request} failed: {message}" + (f" (HTTP {status})" if status else ""))
-        self.status, self.message, self.at = status, message, time.monotonic()
+        suffix = f" (HTTP {status})" if status else ""
+        super().__init__(f"{request} failed: {message}{suffix}")
+        self.status = status
+        self.message = message
+        self.at = time.monotonic()
 
 
 def _cause(error: BaseException) -> str:
+    """Return the text of the innermost error, such as "Connection refused"."""
     while error.__cause__ or error.__context__:
         error = error.__cause__ or error.__context__ or error
     return getattr(error, "strerror", None) or str(error) or type(error).__name__
 
 
 class Cluster:
+    """A client for one cluster's API server. It retries transient errors, and records outages for the waits."""
+
     def __init__(
         self, settings: kubeconfig.Access, context: str, retry_seconds: float, scratch: Path | None = None
     ) -> None:
@@ -47,18 +53,22 @@ class Cluster:
         self.context = context
         self.server = self._connection.url.url
         self.outages = Outages(scratch)
-        self._away_at = -math.inf
-        self._outage: ApiError | None = None
+        self._away_at = -math.inf  # when a connection last failed
+        self._outage: ApiError | None = None  # the first error of an outage that has outlasted the retry timeout
 
     @classmethod
     def connect(
         cls, path: Path | None, context: str | None = None, *, retry_seconds: float, scratch: Path | None = None
     ) -> "Cluster":
-        """`retry_seconds` is for how many seconds a request is repeated while the server is away or busy."""
+        """Return a client for a kubeconfig's context.
+
+        `retry_seconds` is how long a request is retried while the server is unreachable or overloaded.
+        `scratch` is a folder in which the processes of one run share the kubeconfig, credentials and outages.
+        """
         return cls(*kubeconfig.load(path, context, scratch), retry_seconds, scratch)
 
     def version(self) -> str:
-        """The first request of a command: quick to give up, and needs the credentials to be accepted."""
+        """Return the server's version. As a command's first request, it checks the credentials and does not retry."""
         try:
             self._send_once("GET", "/api", read_seconds=CONNECT_SECONDS)
             return str(json.loads(self._send_once("GET", "/version", read_seconds=CONNECT_SECONDS))["gitVersion"])
@@ -77,14 +87,15 @@ class Cluster:
         content_type: str = "application/json",
         read_seconds: float = READ_SECONDS,
     ) -> bytes:
+        """Send one request without retrying, and return the response's body."""
         try:
             response = self._connection.send(method, path, query, body, content_type, read_seconds)
             data: bytes = response.data
-        except _BROKEN as error:
+        except _CONNECTION_ERRORS as error:
             self._away_at = time.monotonic()
             raise ApiError(f"{method} {path}", 0, _cause(error)) from error
-        except ValueError:  # its text quotes the header
-            raise ApiError(f"{method} {path}", 401, "the token holds a character that HTTP forbids") from None
+        except ValueError:  # its text quotes the Authorization header, so it must not be shown
+            raise ApiError(f"{method} {path}", 401, "the bearer token has a character that HTTP forbids") from None
         if response.status >= 300:
             try:
                 message = str(json.loads(data)["message"])
@@ -94,31 +105,35 @@ class Cluster:
         return data
 
     def _is_transient(self, error: BaseException) -> bool:
+        """Return whether a request that failed in this way is worth retrying."""
         if not isinstance(error, ApiError):
             return False
-        # A server that has just started refuses everyone until it has read its accounts and roles.
+        # A server that has just started rejects everyone until it has loaded its ServiceAccounts and RBAC roles.
         is_warming_up = error.status in (401, 403) and time.monotonic() < self._away_at + WARM_UP_SECONDS
         return error.status in (0, 429) or error.status >= 500 or is_warming_up
 
     def _send(self, method: str, path: str, *rest: Any) -> bytes:
-        first: ApiError | None = None
+        """Send a request, retrying transient errors. When the server responds again, record the outage."""
+        first_error: ApiError | None = None
 
         def attempt() -> bytes:
-            nonlocal first
+            nonlocal first_error
             try:
                 return self._send_once(method, path, *rest)
             except ApiError as error:
-                # One slow webhook or kubelet is not the server in trouble.
+                # One slow webhook or kubelet is not an outage of the API server.
                 is_local = path.endswith("/log") or (error.status == 500 and "webhook" in error.message)
-                first = first or (error if self._is_transient(error) and not is_local else None)
+                if not first_error and self._is_transient(error) and not is_local:
+                    first_error = error
                 raise
 
         def is_general(error: ApiError) -> bool:
-            return error.status == 0 or path.startswith("/api/")  # not an add-on's API
+            """Return whether the error concerns the whole API server, and not only an add-on's API."""
+            return error.status == 0 or path.startswith("/api/")
 
         retrying = tenacity.Retrying(
             retry=tenacity.retry_if_exception(self._is_transient),
-            # Once it has stayed away, waiting as long again for each request would only hold up the report.
+            # Once an outage has outlasted the retry timeout, retrying each later request would only delay the report.
             stop=tenacity.stop_before_delay(0 if self._outage else self.retry_seconds),
             wait=tenacity.wait_exponential(0.2, 3) + tenacity.wait_random(0, 0.3),
             reraise=True,
@@ -128,11 +143,12 @@ class Cluster:
             return retrying(attempt)
         except ApiError as error:
             is_answered = not self._is_transient(error)
-            if not is_answered and first and is_general(error):
-                self._outage = self._outage or first
+            if not is_answered and first_error and is_general(error):
+                self._outage = self._outage or first_error
             raise
         finally:
-            if is_answered and (ended := self._outage or first):
+            ended = self._outage or first_error
+            if is_answered and ended:
                 self.outages.record(str(ended), ended.at, is_general=bool(self._outage) or is_general(ended))
                 self._outage = None
 
@@ -140,17 +156,18 @@ class Cluster:
         return dict(json.loads(self._send(*request)))
 
     def text(self, path: str, **query: str | int) -> str:
+        """Return a response that is not JSON, such as a pod's log."""
         return self._send("GET", path, query).decode(errors="replace")
 
     def text_once(self, path: str, **query: str | int) -> str:
-        """For where an error is itself an answer."""
+        """Return a response as text, without retrying. Use it where an error is itself the answer."""
         return self._send_once("GET", path, query, read_seconds=2 * CONNECT_SECONDS).decode(errors="replace")
 
     def get(self, path: str, **query: str) -> Json:
         return self._json("GET", path, query)
 
     def find(self, path: str) -> Json | None:
-        """None only when the server says that it does not exist. Any other error is raised."""
+        """Return an object, or None if the server answers 404. Any other error is raised."""
         try:
             return self.get(path)
         except ApiError as error:
@@ -162,50 +179,66 @@ class Cluster:
         return builtins.list(self.each(path, **query))
 
     def each(self, path: str, **query: str) -> Iterator[Json]:
-        """For a list that grows with the cluster: only one page is in memory."""
-        rest: Json = {}
+        """Yield the objects of a list, keeping one page in memory. Use it for lists that grow with the cluster."""
+        next_page: Json = {}
         while True:
-            page = self._json("GET", path, query | {"limit": 500} | rest)
+            page = self._json("GET", path, query | {"limit": 500} | next_page)
             yield from page["items"] or []
-            if not (token := page["metadata"].get("continue")):
+            token = page["metadata"].get("continue")
+            if not token:
                 return
-            rest = {"continue": token}
+            next_page = {"continue": token}
 
     def watch(self, path: str, **query: str) -> Iterator[Json]:
-        """The events of one watch, which begins with what exists. It is not retried, and may end at any time."""
+        """Yield the events of one watch, starting with the existing objects. It may end at any time, with no retry."""
         options = query | {"watch": "true", "resourceVersion": "0", "timeoutSeconds": WATCH_SECONDS}
         try:
             with self._connection.send("GET", path, options, None, "application/json", WATCH_SECONDS + 10) as response:
                 if response.status >= 300:
                     raise ApiError(f"WATCH {path}", response.status, str(response.reason))
                 yield from map(json.loads, response)
-        except (*_BROKEN, ValueError) as error:
+        except (*_CONNECTION_ERRORS, ValueError) as error:
             raise ApiError(f"WATCH {path}", 0, type(error).__name__) from None
 
     def create(self, collection: str, obj: Json, *, dry_run: bool = False) -> Json:
-        """Names are unique to a run, so an object that exists is ours: a reply was lost, or another worker made it."""
-        query = {"fieldValidation": "Strict"} | ({"dryRun": "All"} if dry_run else {})
-        began, name = time.monotonic(), obj["metadata"].get("name")
+        """Create an object and return it. If it already exists, return the existing one.
+
+        Names are unique to a run, so an existing object is ours: a response was lost, or another worker created it.
+        """
+        query = {"fieldValidation": "Strict"}
+        if dry_run:
+            query["dryRun"] = "All"
+        began = time.monotonic()
+        name = obj["metadata"].get("name")
         try:
             return self._json("POST", collection, query, obj)
         except ApiError as error:
-            # Admission comes first, so a quota that the lost create used up answers 403.
+            # Admission runs before the name check, so if the lost create used up a quota, the retry gets 403.
             may_exist = error.status == 409 or (error.status == 403 and self.outages.last().ended > began)
             if may_exist and name and (existing := self.find(f"{collection}/{name}")):
                 return existing
             raise
 
     def patch(self, path: str, changes: Json) -> Json:
+        """Apply a JSON merge patch, and return the object."""
         return self._json("PATCH", path, {"fieldValidation": "Strict"}, changes, "application/merge-patch+json")
 
     def apply(self, path: str, obj: Json) -> Json:
-        query, body = {"fieldManager": "aiconform", "force": True}, json.dumps(obj, ensure_ascii=False).encode()
+        """Create or update an object by server-side apply, and return it."""
+        query = {"fieldManager": "aiconform", "force": True}
+        body = json.dumps(obj, ensure_ascii=False).encode()
         return self._json("PATCH", path, query, body, "application/apply-patch+yaml")
 
     def delete(self, path: str, *, children_first: bool = False, at_once: bool = False) -> None:
+        """Request an object's deletion, without waiting for it.
+
+        `children_first` asks for foreground deletion, and `at_once` for a grace period of zero.
+        """
         options: Json = {"propagationPolicy": "Foreground" if children_first else "Background"}
+        if at_once:
+            options["gracePeriodSeconds"] = 0
         try:
-            self._send("DELETE", path, None, options | ({"gracePeriodSeconds": 0} if at_once else {}))
+            self._send("DELETE", path, None, options)
         except ApiError as error:
-            if error.status not in (404, 409):  # gone, or already going
+            if error.status not in (404, 409):  # already deleted, or being deleted
                 raise

@@ -1,4 +1,4 @@
-"""A user's credentials as they are now: from the kubeconfig, a token file, a credential plugin or an OIDC provider."""
+"""Gets a user's current credentials from the kubeconfig, a token file, a credential plugin or an OIDC provider."""
 
 import base64
 import contextlib
@@ -20,12 +20,13 @@ from pydantic import AwareDatetime, BaseModel, Field
 from aiconform.errors import UsageError
 from aiconform.kube.kubeconfig import Access, Plugin
 
-PLUGIN_SECONDS, LOGIN_SECONDS = 120, 600
+PLUGIN_SECONDS = 120  # the timeout of a credential plugin
+LOGIN_SECONDS = 600  # the same on a terminal, where a person may have to log in
 LIKE_A_TOKEN = re.compile(r"(?=[\w.+/=~-]*\d)[\w.+/=~-]{20,}")
 
 
 class Credential(BaseModel):
-    """Has the keys of an ExecCredential's status."""
+    """A token or a client certificate, with the keys of an ExecCredential's status."""
 
     token: str = ""
     certificate: str = Field(default="", alias="clientCertificateData")
@@ -38,15 +39,22 @@ class Credential(BaseModel):
 
 
 def contents(inline: bytes | None, path: Path | None) -> str:
+    """Return a kubeconfig value that is given either inline or as a file, or "" if it is not given."""
     try:
-        return (inline or (path.read_bytes() if path else b"")).decode("latin-1")
+        if inline:
+            return inline.decode("latin-1")
+        return path.read_bytes().decode("latin-1") if path else ""
     except OSError as error:
         raise UsageError(f"cannot read {path}, which the kubeconfig names: {error.strerror}") from error
 
 
 class Credentials:
+    """The source of one kubeconfig user's credentials, which renews them when they expire."""
+
     def __init__(self, access: Access) -> None:
-        self._access, self._user, self._context = access, access.user, access.context
+        self._access = access
+        self._user = access.user
+        self._context = access.context
         self._issued: Credential | None = None
         self._provider: Any = None
 
@@ -55,12 +63,18 @@ class Credentials:
 
     @property
     def basic(self) -> str | None:
+        """The encoded username and password for HTTP basic authentication, if the user has them."""
         user = self._user
         return base64.b64encode(f"{user.username}:{user.password}".encode()).decode() if user.username else None
 
     def current(self, refused: Credential | None = None) -> Credential:
-        """Files are read every time, since they are rotated. A plugin is asked again once `refused` is its answer."""
-        user, token = self._user, self._user.token or ""
+        """Return the credential to send now.
+
+        Files are read every time, since they are rotated. A plugin is run again when its credential has expired, or
+        is `refused`: the one that the server has just rejected.
+        """
+        user = self._user
+        token = user.token or ""
         if user.token_file and (user.token_file.exists() or not token):
             token = contents(None, user.token_file).strip()
         if user.auth_provider and not token:
@@ -70,40 +84,51 @@ class Credentials:
             key = contents(user.client_key_data, user.client_key)
             return Credential(token=token, clientCertificateData=certificate, clientKeyData=key)
         if not user.plugin:
-            raise self._failure("its user has no token, certificate or credential plugin")
+            raise self._failure("its kubeconfig user has no token, client certificate or credential plugin")
         if not self._issued or not self._issued.is_fresh or self._issued == refused:
-            self._issued = self._shared(user.plugin, refused)
+            self._issued = self._from_cache_or_plugin(user.plugin, refused)
         return self._issued
 
-    def _shared(self, plugin: Plugin, refused: Credential | None) -> Credential:
-        """The workers of a run have no terminal, and a login should be asked for once."""
+    def _from_cache_or_plugin(self, plugin: Plugin, rejected: Credential | None) -> Credential:
+        """Return the credential that a run's processes share, running the plugin only if there is no valid one.
+
+        Workers have no terminal, and the user should have to log in only once.
+        """
         if not self._access.scratch:
-            return self._ask(plugin)
+            return self._run_plugin(plugin)
         path = self._access.scratch / "credential"
         with FileLock(path.with_suffix(".lock")):
             with contextlib.suppress(OSError, ValueError):
-                if (kept := Credential.model_validate_json(path.read_bytes())).is_fresh and kept != refused:
-                    return kept
-            issued = self._ask(plugin)
+                cached = Credential.model_validate_json(path.read_bytes())
+                if cached.is_fresh and cached != rejected:
+                    return cached
+            issued = self._run_plugin(plugin)
             path.touch(0o600)
             path.write_text(issued.model_dump_json(by_alias=True))
             return issued
 
     def _cluster_info(self) -> dict[str, Any]:
+        """Return an ExecCredential's spec.cluster, for a plugin that sets provideClusterInfo."""
         server = self._access.server
         authority = contents(server.certificate_authority_data, server.certificate_authority).encode("latin-1")
-        own = (e.get("extension") for e in server.extensions if e.get("name") == "client.authentication.k8s.io/exec")
-        told = server.model_dump(by_alias=True, include={"server", "tls_server_name", "proxy_url"})
-        told |= {"insecure-skip-tls-verify": server.insecure_skip_tls_verify, "config": next(own, None)}
-        told["certificate-authority-data"] = base64.b64encode(authority).decode()
-        return {key: value for key, value in told.items() if value}
+        configs = (
+            e.get("extension") for e in server.extensions if e.get("name") == "client.authentication.k8s.io/exec"
+        )
+        info = server.model_dump(by_alias=True, include={"server", "tls_server_name", "proxy_url"})
+        info |= {"insecure-skip-tls-verify": server.insecure_skip_tls_verify, "config": next(configs, None)}
+        info["certificate-authority-data"] = base64.b64encode(authority).decode()
+        return {key: value for key, value in info.items() if value}
 
-    def _ask(self, plugin: Plugin) -> Credential:
-        name, has_terminal = plugin.command, os.isatty(0) and os.isatty(2)
+    def _run_plugin(self, plugin: Plugin) -> Credential:
+        """Run an exec credential plugin, and return the credential that it prints."""
+        name = plugin.command
+        has_terminal = os.isatty(0) and os.isatty(2)
         if plugin.interactive_mode == "Always" and not has_terminal:
             raise self._failure(f"the plugin {name} needs a terminal (interactiveMode: Always)")
         interactive = has_terminal and plugin.interactive_mode != "Never"
-        spec = {"interactive": interactive} | ({"cluster": self._cluster_info()} if plugin.provide_cluster_info else {})
+        spec: dict[str, Any] = {"interactive": interactive}
+        if plugin.provide_cluster_info:
+            spec["cluster"] = self._cluster_info()
         info = json.dumps({"apiVersion": plugin.api_version, "kind": "ExecCredential", "spec": spec}, default=str)
         try:
             done = subprocess.run(
@@ -122,10 +147,12 @@ class Credentials:
         except OSError as error:
             hint = " ".join(plugin.install_hint.split())
             raise self._failure(f"cannot run the plugin {name}: {error.strerror}. {hint}".strip()) from None
-        except subprocess.TimeoutExpired as error:  # its text has the arguments
-            raise self._failure(f"the plugin {name} gave no answer in {error.timeout:.0f} s") from None
+        except subprocess.TimeoutExpired as error:  # its text has the arguments, which may be secret
+            raise self._failure(f"the plugin {name} timed out after {error.timeout:.0f} s") from None
         if done.returncode:
-            raise self._failure(f"the plugin {name} exited with {done.returncode}{_last_words(plugin, done)}")
+            raise self._failure(
+                f"the plugin {name} exited with status {done.returncode}{_redacted_stderr(plugin, done)}"
+            )
         try:
             reply = json.loads(done.stdout)
             issued = Credential.model_validate({key: value for key, value in reply["status"].items() if value})
@@ -134,11 +161,15 @@ class Credentials:
         except (ValueError, KeyError, TypeError, AttributeError):  # their text may quote a token
             pass
         raise self._failure(
-            f"the plugin {name} printed no ExecCredential of {plugin.api_version} with a token or a key"
+            f"the plugin {name} printed no ExecCredential of {plugin.api_version} "
+            "with a token, or with a client certificate and key"
         )
 
     def _from_provider(self) -> str:
-        """The client library renews an OIDC token. Given no authority, it would not verify the issuer."""
+        """Return the token of an OIDC auth-provider, which the client library renews.
+
+        Without a CA bundle the library would not verify the issuer, so certifi's is the default.
+        """
         try:
             if not self._provider:
                 provider = copy.deepcopy(self._user.auth_provider or {})
@@ -153,13 +184,16 @@ class Credentials:
             config.kube_config.KubeConfigLoader(self._provider).load_and_set(settings)  # it renews in place
             return str(settings.api_key["BearerToken"]).removeprefix("Bearer ")
         except Exception as error:  # its text can hold a credential
-            raise self._failure(f"its auth-provider gave no token ({type(error).__name__}); log in again") from None
+            raise self._failure(f"its auth-provider returned no token ({type(error).__name__}); log in again") from None
 
 
-def _last_words(plugin: Plugin, done: "subprocess.CompletedProcess[str]") -> str:
-    """What it complained of, without anything that could be a secret: this can end up in a report."""
-    said = " ".join((done.stderr or "").strip().splitlines()[-3:])
-    given = [*(variable.value for variable in plugin.env), *(argument.split("=")[-1] for argument in plugin.args)]
-    for secret in sorted({*given, *re.findall(r'[^\s"]+', done.stdout)}, key=len, reverse=True):
-        said = said.replace(secret, "[hidden]") if len(secret) >= 6 else said
-    return f": {LIKE_A_TOKEN.sub('[hidden]', said)[:400]}" if said else ""
+def _redacted_stderr(plugin: Plugin, done: "subprocess.CompletedProcess[str]") -> str:
+    """Return the end of a plugin's stderr with anything secret hidden, since it can end up in a report."""
+    text = " ".join((done.stderr or "").strip().splitlines()[-3:])
+    secrets = {variable.value for variable in plugin.env}
+    secrets.update(argument.split("=")[-1] for argument in plugin.args)
+    secrets.update(re.findall(r'[^\s"]+', done.stdout))
+    for secret in sorted(secrets, key=len, reverse=True):
+        if len(secret) >= 6:
+            text = text.replace(secret, "[hidden]")
+    return f": {LIKE_A_TOKEN.sub('[hidden]', text)[:400]}" if text else ""

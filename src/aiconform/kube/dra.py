@@ -1,4 +1,4 @@
-"""The Dynamic Resource Allocation API, in each of its served versions."""
+"""Reads and builds Dynamic Resource Allocation (DRA) objects, in each version of the API."""
 
 import itertools
 import json
@@ -12,6 +12,7 @@ from aiconform.kube import dra_capacity
 from aiconform.kube.client import Cluster
 from aiconform.kube.dra_capacity import Capacity
 from aiconform.kube.objects import Json
+from aiconform.kube.resource import Resource
 from aiconform.suite import manifest
 
 T = TypeVar("T")
@@ -21,6 +22,8 @@ VERSIONS = ("v1", "v1beta2", "v1beta1")
 
 @dataclass(slots=True)  # there can be 40,000
 class Device:
+    """One device of a ResourceSlice."""
+
     driver: str
     pool: str
     name: str
@@ -29,7 +32,7 @@ class Device:
     shareable: bool
     tainted: bool
     counter_sets: list[str]
-    is_partial: bool = False  # some slices of its pool are missing, as while a driver publishes anew
+    is_partial: bool = False  # some slices of its pool are missing, as while a driver republishes them
     capacities: dict[str, Capacity] | None = None  # of a shareable device
     has_capacity_left: bool = False  # claims share it, and another would fit
 
@@ -39,16 +42,19 @@ class Device:
 
 
 def served_version(cluster: Cluster) -> str | None:
+    """Return the newest version of the DRA API that the cluster serves, or None."""
     return next((version for version in VERSIONS if cluster.find(f"/apis/{GROUP}/{version}")), None)
 
 
 def _attributes(driver: str, raw: Json) -> dict[str, str | int | bool]:
+    """Return a device's attributes as plain values, without the driver's own domain in their names."""
     # Versions and lists are left out: a selector cannot compare them with ==.
     values = {name: value[kind] for name, value in raw.items() for kind in ("string", "int", "bool") if kind in value}
     return {sys.intern(name.removeprefix(f"{driver}/")): value for name, value in values.items()}
 
 
 def device_of(spec: Json, entry: Json) -> Device:
+    """Parse one entry of `devices` in a ResourceSlice's spec."""
     fields = entry.get("basic", entry)
     return Device(
         driver=spec["driver"],
@@ -64,37 +70,47 @@ def device_of(spec: Json, entry: Json) -> Device:
 
 
 def newest_slices(slices: Iterable[Json], parse: Callable[[Json], T]) -> Iterator[tuple[int, list[T]]]:
-    """For each pool, how many slices it should have, and those of its newest generation. No slice is kept whole."""
-    pools: dict[tuple[str, str], tuple[Json, list[T]]] = {}
-    for spec in (entry["spec"] for entry in slices):
-        pool, key = spec["pool"], (spec["driver"], spec["pool"]["name"])
-        if key not in pools or pool["generation"] > pools[key][0]["generation"]:
-            pools[key] = pool, []
-        if pool["generation"] == pools[key][0]["generation"]:
-            pools[key][1].append(parse(spec))
-    return ((pool.get("resourceSliceCount", 0), parts) for pool, parts in pools.values())
+    """Return, for each pool, its resourceSliceCount and the slices of its newest generation.
+
+    To save memory, only what `parse` returns for a slice's spec is kept.
+    """
+    newest: dict[tuple[str, str], tuple[Json, list[T]]] = {}
+    for resource_slice in slices:
+        spec = resource_slice["spec"]
+        pool = spec["pool"]
+        key = (spec["driver"], pool["name"])
+        if key not in newest or pool["generation"] > newest[key][0]["generation"]:
+            newest[key] = (pool, [])
+        newest_pool, parsed = newest[key]
+        if pool["generation"] == newest_pool["generation"]:
+            parsed.append(parse(spec))
+    return ((pool.get("resourceSliceCount", 0), parsed) for pool, parsed in newest.values())
 
 
 def devices_in(slices: Iterable[Json]) -> Iterator[Device]:
-    for expected, parts in newest_slices(
-        slices, lambda spec: [device_of(spec, entry) for entry in spec.get("devices") or []]
-    ):
-        for device in itertools.chain(*parts):
-            device.is_partial = len(parts) < expected
+    """Yield the devices in the newest generation of each pool."""
+
+    def parse(spec: Json) -> list[Device]:
+        return [device_of(spec, entry) for entry in spec.get("devices") or []]
+
+    for expected, devices_by_slice in newest_slices(slices, parse):
+        for device in itertools.chain(*devices_by_slice):
+            device.is_partial = len(devices_by_slice) < expected
             yield device
 
 
 def each(cluster: Cluster, version: str, plural: str, **selectors: str) -> Iterator[Json]:
-    return cluster.each(f"/apis/{GROUP}/{version}/{plural}", **selectors)
+    """Yield the objects of a DRA resource, from all namespaces."""
+    return cluster.each(Resource(GROUP, version, plural).collection(), **selectors)
 
 
 def allocated_devices(cluster: Cluster, version: str, counted: str = "") -> set[str]:
-    """The keys of the devices in use, by the claims that the label selector `counted` matches."""
+    """Return the keys of the devices allocated to the claims that the label selector `counted` matches."""
     return set(allocations(cluster, version, counted))
 
 
 def allocations(cluster: Cluster, version: str, counted: str = "") -> dict[str, list[Json]]:
-    """Return, by device key, the shares held by the claims that the label selector `counted` matches."""
+    """Return, by device key, the shares allocated to the claims that the label selector `counted` matches."""
     found: dict[str, list[Json]] = defaultdict(list)
     for claim in each(cluster, version, "resourceclaims", labelSelector=counted):
         for key, result in _results(claim):
@@ -103,8 +119,8 @@ def allocations(cluster: Cluster, version: str, counted: str = "") -> dict[str, 
 
 
 def published(cluster: Cluster, version: str, node: str | None = None) -> list[Device]:
-    """With a node, it may leave out those of other nodes."""
-    path = f"/apis/{GROUP}/{version}/resourceslices"
+    """Return the devices in the cluster's ResourceSlices. Given a node, those of other nodes may be left out."""
+    path = Resource(GROUP, version, "resourceslices").collection()
     if node:
         own = list(devices_in(cluster.each(path, fieldSelector=f"spec.nodeName={node}")))
         if not any(device.is_partial for device in own):  # else a pool spans nodes
@@ -113,28 +129,35 @@ def published(cluster: Cluster, version: str, node: str | None = None) -> list[D
 
 
 def _results(claim: Json) -> list[tuple[str, Json]]:
-    """Administrative access takes a device from nobody, so it is left out."""
-    results = ((claim.get("status") or {}).get("allocation") or {}).get("devices", {}).get("results", [])
-    return [(f"{r['driver']}/{r['pool']}/{r['device']}", r) for r in results if not r.get("adminAccess")]
+    """Return a claim's allocation results with their device keys. Admin access reserves no device, so is left out."""
+    allocation = (claim.get("status") or {}).get("allocation") or {}
+    results = allocation.get("devices", {}).get("results", [])
+    return [
+        (f"{result['driver']}/{result['pool']}/{result['device']}", result)
+        for result in results
+        if not result.get("adminAccess")
+    ]
 
 
 def allocated_to(claim: Json) -> list[str]:
-    """Return the keys of the devices that a claim holds."""
+    """Return the keys of the devices allocated to a claim."""
     return [key for key, _ in _results(claim)]
 
 
 def selector(driver: str, attribute: str, value: str | int | bool, *, equal: bool = True) -> str:
-    """A CEL expression. It tests for the attribute first, because reading a missing one aborts scheduling."""
+    """Return a CEL expression that compares a device attribute with a value.
+
+    It first tests that the attribute exists, because reading a missing one aborts scheduling.
+    """
     domain, _, name = attribute.rpartition("/")
-    attributes, key, literal = (
-        f"device.attributes[{json.dumps(domain or driver)}]",
-        json.dumps(name),
-        json.dumps(value, ensure_ascii=False),
-    )
+    attributes = f"device.attributes[{json.dumps(domain or driver)}]"
+    key = json.dumps(name)
+    literal = json.dumps(value, ensure_ascii=False)
     return f"{key} in {attributes} && {attributes}[{key}] {'==' if equal else '!='} {literal}"
 
 
 def all_of(driver: str, attributes: Mapping[str, str | int | bool]) -> str | None:
+    """Return a CEL expression that matches all of these attributes, or None if there are none."""
     return " && ".join(selector(driver, *pair) for pair in attributes.items()) or None
 
 
@@ -160,5 +183,5 @@ def claim(
 
 
 def blocks_scheduling(taint: Json) -> bool:
-    """The API says to treat an unknown effect as None."""
+    """Return whether a device taint keeps claims away. The API says to treat an unknown effect as None."""
     return taint.get("effect") in ("NoSchedule", "NoExecute")

@@ -17,6 +17,7 @@ class Capacity:
 
 
 def _smallest(entry: Json) -> int:
+    """Return the smallest amount that a capacity's request policy allows, or 1% of it if there is no minimum."""
     policy = entry.get("requestPolicy") or {}
     allowed = policy.get("validValues") or [policy.get("validRange", {}).get("min", "0")]
     return math.ceil(min(map(amount, allowed)) or amount(entry["value"]) / 100)
@@ -29,7 +30,7 @@ def of_device(fields: Json) -> dict[str, Capacity]:
 
 
 def has_capacity_left(capacities: Mapping[str, Capacity], results: Sequence[Json]) -> bool:
-    """Whether a small claim fits beside the allocation results that already name the device."""
+    """Return whether a small claim fits beside the allocation results that already name the device."""
     for name, capacity in capacities.items():
         used = sum(amount(result.get("consumedCapacity", {}).get(name, "0")) for result in results)
         if used + capacity.smallest > capacity.total:

@@ -1,4 +1,4 @@
-"""Pools of devices that draw on shared counters, in the layout of Kubernetes 1.34 and in the split one of 1.35."""
+"""Reads DRA pools whose devices consume shared counters, in the slice layouts of Kubernetes 1.34 and 1.35."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
@@ -14,70 +14,107 @@ Amounts = dict[Counter, Decimal]
 
 @dataclass(frozen=True, eq=False)
 class Partition:
+    """A device that consumes shared counters, and how much of each."""
+
     device: dra.Device
     consumes: Amounts
 
     @property
     def sets(self) -> set[tuple[int | None, str]]:
+        """The counter sets that it consumes from."""
         return {counter[:2] for counter in self.consumes}
 
 
 @dataclass(frozen=True)
 class CounterPool:
+    """A DRA pool with shared counters: their capacity, and the partitions that consume them."""
+
     driver: str
     name: str
-    slices: int
-    expected: int
+    slices: int  # how many ResourceSlices are published
+    expected: int  # the pool's resourceSliceCount
     capacity: Amounts
     parts: list[Partition]
 
     def __str__(self) -> str:
         sets = len({counter[:2] for counter in self.capacity})
         return (
-            f"pool {self.name} of {self.driver}: {self.slices} slice(s), {len(self.parts)} devices, "
+            f"DRA pool {self.name} of driver {self.driver}: {self.slices} ResourceSlice(s), {len(self.parts)} devices, "
             f"{sets} counter set(s), {len(self.capacity)} counters"
         )
 
     def problems(self) -> Iterator[str]:
+        """Yield a message if slices are missing, and for each consumed counter that is not published."""
         if self.slices != self.expected:
-            yield f"pool {self.name} has {self.slices} of its {self.expected} slices"
+            yield f"DRA pool {self.name} has {self.slices} of its {self.expected} ResourceSlices (resourceSliceCount)"
         for part in self.parts:
-            for _, group, name in part.consumes.keys() - self.capacity.keys():
-                yield f"{part.device.key} consumes the counter {name} of {group}, which does not exist"
+            for _, counter_set, name in part.consumes.keys() - self.capacity.keys():
+                yield (
+                    f"device {part.device.key} consumes the counter {name} of counter set {counter_set}, "
+                    "but its pool does not publish that counter"
+                )
 
     def overdrawn(self, parts: Iterable[Partition]) -> list[str]:
-        drawn: Amounts = defaultdict(Decimal)
-        for counter, used in (entry for part in parts for entry in part.consumes.items()):
-            drawn[counter] += used
-        over = (counter for counter in drawn if drawn[counter] > self.capacity.get(counter, 0))
-        return [f"{c[2]} of {c[1]} ({drawn[c]:f} of {self.capacity.get(c, 0):f})" for c in over]
+        """Describe each counter whose capacity these partitions would exceed together."""
+        consumed: Amounts = defaultdict(Decimal)
+        for part in parts:
+            for counter, used in part.consumes.items():
+                consumed[counter] += used
+        exceeded = []
+        for counter, used in consumed.items():
+            _, counter_set, name = counter
+            capacity = self.capacity.get(counter, 0)
+            if used > capacity:
+                exceeded.append(f"{name} of {counter_set} ({used:f} of {capacity:f})")
+        return exceeded
 
     def share(self, part: Partition) -> Decimal:
-        """A measure of its size."""
+        """Return a partition's size: the sum of the fractions that it consumes of each counter."""
         return sum((used / self.capacity[c] for c, used in part.consumes.items() if self.capacity.get(c)), Decimal())
 
 
-def _amounts(scope: int | None, group: str, counters: Json) -> Amounts:
-    return {(scope, group, name): amount(entry["value"]) for name, entry in counters.items()}
+@dataclass(frozen=True)
+class _Slice:
+    """The counters that one ResourceSlice publishes and consumes."""
+
+    driver: str
+    pool: str
+    counter_sets: list[Json]
+    has_devices: bool
+    consumers: list[tuple[dra.Device, list[Json]]]  # each device that has consumesCounters, with that list
 
 
-def _parse(spec: Json) -> tuple[str, str, list[Json], bool, list[tuple[dra.Device, list[Json]]]]:
-    listed = [(entry, entry.get("basic", entry).get("consumesCounters")) for entry in spec.get("devices") or []]
-    consumers = [(dra.device_of(spec, entry), draws) for entry, draws in listed if draws]
-    return spec["driver"], spec["pool"]["name"], spec.get("sharedCounters") or [], bool(listed), consumers
+def _amounts(scope: int | None, counter_set: str, counters: Json) -> Amounts:
+    return {(scope, counter_set, name): amount(entry["value"]) for name, entry in counters.items()}
+
+
+def _parse(spec: Json) -> _Slice:
+    entries = spec.get("devices") or []
+    consumers = []
+    for entry in entries:
+        if consumption := entry.get("basic", entry).get("consumesCounters"):
+            consumers.append((dra.device_of(spec, entry), consumption))
+    return _Slice(spec["driver"], spec["pool"]["name"], spec.get("sharedCounters") or [], bool(entries), consumers)
 
 
 def pools_in(slices: Iterable[Json]) -> Iterator[CounterPool]:
-    """Counters that share a slice with devices are that slice's alone. The others are the whole pool's."""
+    """Yield each pool that publishes or consumes counters.
+
+    Counters in a slice that also has devices (1.34) are local to that slice. The others (1.35) are the whole pool's.
+    """
     for expected, parsed in dra.newest_slices(slices, _parse):
         capacity: Amounts = {}
-        parts = []
-        for number, (_, _, groups, has_devices, consumers) in enumerate(parsed):
-            scopes = {group["name"]: number if has_devices else None for group in groups}
-            for group in groups:
-                capacity |= _amounts(scopes[group["name"]], group["name"], group["counters"])
-            for device, draws in consumers:
-                each = (_amounts(scopes.get(d["counterSet"]), d["counterSet"], d["counters"]) for d in draws)
-                parts.append(Partition(device, {counter: used for one in each for counter, used in one.items()}))
-        if parts or capacity:
-            yield CounterPool(*parsed[0][:2], len(parsed), expected, capacity, parts)
+        partitions = []
+        for number, one in enumerate(parsed):
+            scopes = {}
+            for counter_set in one.counter_sets:
+                name = counter_set["name"]
+                scopes[name] = number if one.has_devices else None
+                capacity |= _amounts(scopes[name], name, counter_set["counters"])
+            for device, consumption in one.consumers:
+                consumes: Amounts = {}
+                for entry in consumption:
+                    consumes |= _amounts(scopes.get(entry["counterSet"]), entry["counterSet"], entry["counters"])
+                partitions.append(Partition(device, consumes))
+        if partitions or capacity:
+            yield CounterPool(parsed[0].driver, parsed[0].pool, len(parsed), expected, capacity, partitions)

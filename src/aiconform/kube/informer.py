@@ -1,4 +1,4 @@
-"""Follows a collection by watch, so that waiting for one of its objects takes few requests and ends at once."""
+"""Watches a collection, so that a wait for one of its objects takes few requests and ends promptly."""
 
 import threading
 import time
@@ -9,74 +9,85 @@ from aiconform.errors import UsageError
 from aiconform.kube.client import ApiError, Cluster
 from aiconform.kube.objects import Json, name_of
 
-# A watch can hang with no sign of it, so what it has said is trusted for no longer than a slow poll's interval.
+# A watch can hang silently, so a cached object is trusted only for as long as the slowest polling interval.
 TRUSTED_SECONDS = 3
 
 
 @dataclass(frozen=True)
-class _Known:
+class _CacheEntry:
+    """The last known state of one object, and when it was stored."""
+
     obj: Json
     is_gone: bool
     at: float
 
 
 def _version(obj: Json) -> int:
-    return int(text) if (text := obj["metadata"].get("resourceVersion", "")).isdigit() else 0
+    """Return an object's resourceVersion as a number, or 0 if it is not one."""
+    text = obj["metadata"].get("resourceVersion", "")
+    return int(text) if text.isdigit() else 0
 
 
 class Informer:
-    """It may lag, so it can show that something has happened, and never that something has not."""
+    """A cache that a watch keeps up to date. It may lag, so never use it to show that something has not happened."""
 
     def __init__(self, cluster: Cluster, collection: str, selector: str) -> None:
         self._cluster = cluster
         self._collection = collection
         self._selector = selector
-        self._known: dict[str, _Known] = {}  # by UID, since names are used again
-        self._wanted: set[str] = set()
-        self._lock, self._news, self._is_live = threading.Lock(), threading.Event(), False
+        self._cache: dict[str, _CacheEntry] = {}  # by UID, since names are used again
+        self._wanted: set[str] = set()  # the UIDs whose changes end `wait_for_change`
+        self._lock = threading.Lock()
+        self._changed = threading.Event()
+        self._is_live = False
 
     def start(self) -> Self:
         """Begin to watch, in a background thread."""
-        threading.Thread(target=self._follow, daemon=True).start()
+        threading.Thread(target=self._watch_forever, daemon=True).start()
         return self
 
-    def _follow(self) -> None:
+    def _watch_forever(self) -> None:
         while True:
             try:
                 for event in self._cluster.watch(self._collection, labelSelector=self._selector):
                     if event["type"] in ("ADDED", "MODIFIED", "DELETED"):  # after an ERROR, the server ends it
                         self._is_live = True
-                        if self.store(event["object"], is_gone=event["type"] == "DELETED") in self._wanted:
-                            self._news.set()
+                        uid = self.store(event["object"], is_gone=event["type"] == "DELETED")
+                        if uid in self._wanted:
+                            self._changed.set()
             except ApiError as error:
-                if error.status == 403:  # the right to watch is optional
+                if error.status == 403:  # the RBAC permission to watch is optional
                     return
-            except UsageError:  # the credentials, of which the next request will tell
+            except UsageError:  # the credentials failed, which the next ordinary request will report
                 pass
             finally:
                 self._is_live = False
             time.sleep(2)
 
     def store(self, obj: Json, *, is_gone: bool = False) -> str:
-        """Keeps it, unless a later version is known. Returns its UID."""
+        """Cache an object, unless a later version is cached. Return its UID."""
         uid = str(obj["metadata"]["uid"])
         with self._lock:
-            if uid not in self._known or _version(obj) >= _version(self._known[uid].obj):
-                self._known[uid] = _Known(obj, is_gone, time.monotonic())
+            if uid not in self._cache or _version(obj) >= _version(self._cache[uid].obj):
+                self._cache[uid] = _CacheEntry(obj, is_gone, time.monotonic())
         return uid
 
     def find(self, obj: Json) -> Json | None:
-        """An object as it lately was, or None once it is gone."""
-        self._wanted.add(uid := obj["metadata"]["uid"])
-        known = self._known.get(uid)
-        if known and (known.is_gone or (self._is_live and time.monotonic() < known.at + TRUSTED_SECONDS)):
-            return None if known.is_gone else known.obj
-        if (now := self._cluster.find(f"{self._collection}/{name_of(obj)}")) and self.store(now) == uid:
-            return now
+        """Return an object's recent state, or None if it is deleted. Ask the API server if the cache may be stale."""
+        uid = obj["metadata"]["uid"]
+        self._wanted.add(uid)
+        cached = self._cache.get(uid)
+        if cached and cached.is_gone:
+            return None
+        if cached and self._is_live and time.monotonic() < cached.at + TRUSTED_SECONDS:
+            return cached.obj
+        current = self._cluster.find(f"{self._collection}/{name_of(obj)}")
+        if current and self.store(current) == uid:
+            return current
         return None
 
     def wait_for_change(self, seconds: float) -> None:
-        """Ends early on news of an object that was asked for since the last pause."""
-        self._news.wait(seconds)
-        self._news.clear()
+        """Sleep for `seconds`, or until an object changes that `find` was asked for since the last sleep."""
+        self._changed.wait(seconds)
+        self._changed.clear()
         self._wanted = set()

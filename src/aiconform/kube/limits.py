@@ -1,4 +1,4 @@
-"""Fits the suite's containers to a namespace's LimitRanges and ResourceQuotas."""
+"""Sizes the requests and limits of aiconform's containers to fit a namespace's LimitRanges and ResourceQuotas."""
 
 import copy
 import math
@@ -9,82 +9,104 @@ from decimal import Decimal
 from aiconform.kube.client import ApiError, Cluster
 from aiconform.kube.objects import Json, amount
 
-# The least that is asked for, and the least limit that is set, where a namespace wants one that a container lacks.
+# The request and the smallest limit to set, where a namespace requires one that a container lacks.
 FALLBACK_REQUEST_AND_LIMIT = {
     "cpu": ("10m", "250m"),
     "memory": ("32Mi", "256Mi"),
     "ephemeral-storage": ("16Mi", "256Mi"),
 }
-_BUSY = re.compile(r"status unknown for quota|fulfilled on resourcequotas|exceeded quota: .* used: \S*=[1-9]")
+_TRANSIENT = re.compile(r"status unknown for quota|fulfilled on resourcequotas|exceeded quota: .* used: \S*=[1-9]")
 
 
 def is_transient_quota_error(refusal: str) -> bool:
-    """Whether a quota refused only because it is new, contended, or in use."""
-    return bool(_BUSY.search(refusal))
+    """Return whether a quota rejected an object only because the quota is new, had a write conflict, or is in use."""
+    return bool(_TRANSIENT.search(refusal))
 
 
 def container_lists(node: object) -> Iterator[list[Json]]:
-    """Those of every pod spec in an object, wherever its kind keeps them."""
+    """Yield the containers of every pod spec in an object, at any depth."""
     if isinstance(node, dict) and isinstance(node.get("containers"), list):
         yield node["containers"]
     elif isinstance(node, dict | list):
-        for child in node.values() if isinstance(node, dict) else node:
+        children = node.values() if isinstance(node, dict) else node
+        for child in children:
             yield from container_lists(child)
 
 
-def _step(name: str) -> Decimal:
+def _unit(name: str) -> Decimal:
+    """Return the smallest amount of a resource: a millicore, or a byte."""
     return Decimal("0.001") if name == "cpu" else Decimal(1)
 
 
-def _text(name: str, value: Decimal) -> str:
-    step = _step(name)
-    return f"{math.ceil(value / step)}{'m' * (step < 1)}"
+def _as_quantity(name: str, value: Decimal) -> str:
+    """Format an amount of a resource as a quantity, rounding up."""
+    suffix = "m" if name == "cpu" else ""
+    return f"{math.ceil(value / _unit(name))}{suffix}"
 
 
-def _fit(resources: Json, name: str, ranges: list[Json], counted: set[str], neighbours: int) -> None:
+def _fit(resources: Json, name: str, ranges: list[Json], counted: set[str], container_count: int) -> None:
+    """Set one container's request and limit for the resource `name`, in place, if the namespace constrains it."""
+
     def bounds(key: str) -> list[Decimal]:
-        given = [(amount(entry[key][name]), entry["type"]) for entry in ranges if name in entry.get(key, {})]
-        step = _step(name)  # a pod's maximum is shared out, rounding down
-        return [value // step // neighbours * step if (kind, key) == ("Pod", "max") else value for value, kind in given]
+        values = []
+        for entry in ranges:
+            if name not in entry.get(key, {}):
+                continue
+            value = amount(entry[key][name])
+            if entry["type"] == "Pod" and key == "max":  # divide it among the containers, rounding down
+                value = value // _unit(name) // container_count * _unit(name)
+            values.append(value)
+        return values
 
-    lows, highs, ratios, defaults = map(bounds, ("min", "max", "maxLimitRequestRatio", "default"))
-    needs_limit = highs or ratios or defaults or f"limits.{name}" in counted
-    if not (needs_limit or lows or counted & {name, f"requests.{name}"}):
+    minimums = bounds("min")
+    maximums = bounds("max")
+    ratios = bounds("maxLimitRequestRatio")
+    defaults = bounds("default")
+    needs_limit = maximums or ratios or defaults or f"limits.{name}" in counted
+    if not (needs_limit or minimums or counted & {name, f"requests.{name}"}):
         return
-    own = amount(resources["requests"].get(name, FALLBACK_REQUEST_AND_LIMIT[name][0]))
-    request = max([own, *lows])
+    fallback_request, fallback_limit = FALLBACK_REQUEST_AND_LIMIT[name]
+    own_request = amount(resources["requests"].get(name, fallback_request))
+    request = max([own_request, *minimums])
     if name in resources["limits"] or needs_limit:
-        # A default may be too little to run in, or so much that few pods fit the quota.
-        enough = min(
-            [max(amount(FALLBACK_REQUEST_AND_LIMIT[name][1]), 10 * own), *(d for d in defaults if d >= 10 * own)]
-        )
+        # The namespace's default limit may be too small to run in, or so large that few pods fit the quota.
+        usable_defaults = [default for default in defaults if default >= 10 * own_request]
+        enough = min([max(amount(fallback_limit), 10 * own_request), *usable_defaults])
         wanted = amount(resources["limits"][name]) if name in resources["limits"] else enough
-        # Less CPU only slows a container. With much less memory it would be killed, and a refusal says more.
-        limit = max(min([wanted, *highs]), request, wanted / 2 if name == "memory" else 0)
+        # Less CPU only slows a container. Much less memory gets it OOM-killed, and an admission denial is clearer.
+        floor = wanted / 2 if name == "memory" else 0
+        limit = max(min([wanted, *maximums]), request, floor)
         request = max([request, *(limit / ratio for ratio in ratios)])
-        resources["limits"][name] = _text(name, Decimal(limit))
-    resources["requests"][name] = _text(name, request)
+        resources["limits"][name] = _as_quantity(name, Decimal(limit))
+    resources["requests"][name] = _as_quantity(name, request)
 
 
 def fit_to_limits(obj: Json, ranges: list[Json], counted: Collection[str]) -> Json:
-    """`ranges` are the LimitRanges' entries, and `counted` the resources that the quotas name."""
-    obj, ranges = copy.deepcopy(obj), [entry for entry in ranges if entry["type"] in ("Container", "Pod")]
+    """Return a copy of an object with its containers sized to fit.
+
+    `ranges` are the LimitRanges' entries, and `counted` the resources that the quotas name.
+    """
+    obj = copy.deepcopy(obj)
+    ranges = [entry for entry in ranges if entry["type"] in ("Container", "Pod")]
     for containers in container_lists(obj):
         for container in containers:
-            if {"requests", "limits"} <= container.get("resources", {}).keys():  # any other is not ours to size
+            if {"requests", "limits"} <= container.get("resources", {}).keys():  # only aiconform's own set both
                 for name in FALLBACK_REQUEST_AND_LIMIT:
                     _fit(container["resources"], name, ranges, set(counted), len(containers))
     return obj
 
 
 def read_limits(cluster: Cluster, namespace: str) -> tuple[list[Json], list[str]]:
-    """What `fitted` needs. A policy engine may add to it a moment after the namespace is made."""
+    """Return a namespace's LimitRange entries, and the resources that its quotas name.
+
+    A policy engine may add more a moment after the namespace is created.
+    """
 
     def specs(plural: str) -> list[Json]:
         try:
             return [entry["spec"] for entry in cluster.list(f"/api/v1/namespaces/{namespace}/{plural}")]
         except ApiError as error:
-            if error.status != 403:  # without the right, a pod that does not fit is refused with the reason
+            if error.status != 403:  # go on without the permission: admission will say if a pod does not fit
                 raise
             return []
 
@@ -93,4 +115,5 @@ def read_limits(cluster: Cluster, namespace: str) -> tuple[list[Json], list[str]
 
 
 def fit_to_namespace(cluster: Cluster, namespace: str, obj: Json) -> Json:
+    """Return an object sized to fit the namespace's current LimitRanges and quotas."""
     return fit_to_limits(obj, *read_limits(cluster, namespace)) if any(container_lists(obj)) else obj

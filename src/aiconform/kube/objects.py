@@ -5,6 +5,8 @@ from typing import Any
 
 from kubernetes.utils.quantity import parse_quantity
 
+from aiconform.kube.resource import Resource
+
 Json = dict[str, Any]
 
 
@@ -13,14 +15,14 @@ def name_of(obj: Json) -> str:
 
 
 def path_of(obj: Json) -> str:
-    """For a kind whose plural is regular, so that no discovery is needed."""
-    api, kind = "api/v1" if obj["apiVersion"] == "v1" else f"apis/{obj['apiVersion']}", obj["kind"].lower()
-    scope = f"/namespaces/{namespace}" if (namespace := obj["metadata"].get("namespace")) else ""
-    return f"/{api}{scope}/{kind}{'es' if kind.endswith('s') else 's'}/{name_of(obj)}"
+    """Return an object's API path without using discovery. The kind's plural must be regular."""
+    kind = obj["kind"].lower()
+    plural = f"{kind}es" if kind.endswith("s") else f"{kind}s"
+    return Resource.of(obj["apiVersion"], plural).path(name_of(obj), obj["metadata"].get("namespace"))
 
 
 def condition(status: Json, kind: str, generation: int | None = None) -> Json | None:
-    """With a generation, a condition that was written for an earlier one does not count."""
+    """Return the condition of type `kind`, or None. Given a generation, ignore one observed for an earlier one."""
     for entry in status.get("conditions") or []:
         if entry["type"] == kind and (generation is None or entry.get("observedGeneration", generation) >= generation):
             return dict(entry)
@@ -28,6 +30,7 @@ def condition(status: Json, kind: str, generation: int | None = None) -> Json | 
 
 
 def is_true(status: Json, kind: str, generation: int | None = None) -> bool:
+    """Return whether the condition of type `kind` is True."""
     return (condition(status, kind, generation) or {}).get("status") == "True"
 
 
@@ -36,17 +39,20 @@ def describe_condition(entry: Json) -> str:
 
 
 def lingering_sidecars(pod: Json, container: str) -> list[str]:
-    """The containers that keep a pod running after this one has ended."""
+    """Return the containers that keep a pod running after `container` has terminated."""
     states = {status["name"]: status["state"] for status in pod["status"].get("containerStatuses", [])}
-    return [name for name in states if "terminated" in states.get(container, {}) and "terminated" not in states[name]]
+    if "terminated" not in states.get(container, {}):
+        return []
+    return [name for name, state in states.items() if "terminated" not in state]
 
 
 def amount(text: str) -> Decimal:
+    """Parse a Kubernetes quantity, such as "500m" or "2Gi"."""
     return Decimal(parse_quantity(text))
 
 
 def quantity(text: str) -> int:
-    """The API server writes 1000 as "1k"."""
+    """Parse a quantity that is a count. The API server writes 1000 as "1k", so `int` is not enough."""
     return int(amount(text))
 
 

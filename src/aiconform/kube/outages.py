@@ -1,4 +1,4 @@
-"""When the API server last came back from failing. Controllers will have met that failure too."""
+"""Records the API server's last outage. Controllers were affected by it too, so waits allow them time to recover."""
 
 import contextlib
 import json
@@ -10,31 +10,34 @@ from pathlib import Path
 from typing import NamedTuple
 
 RECOVERY_SECONDS = 60  # the longest that a controller backs off before it lists again
-BACK_OFF = 4  # it doubles its pauses, with jitter, so the last is at most this many times the outage
-OUTAGE_SECONDS = 2  # anything shorter may have befallen one request alone
+BACK_OFF = 4  # a controller doubles its delay, with jitter, so the last is at most this many times the outage
+OUTAGE_SECONDS = 2  # a shorter failure may have affected only one request
 
 
 class Outage(NamedTuple):
-    """The times are monotonic, which all processes of a machine share."""
+    """One outage of the API server. The times are monotonic, a clock that all processes of a machine share."""
 
     settled: float = -math.inf  # when controllers are acting again
     ended: float = -math.inf
-    what: str = ""
+    what: str = ""  # the first error
 
 
 class Outages:
-    """With a folder, a run's workers hear of an outage even if they sent no request during it."""
+    """The last outage. Given a folder, a run's workers learn of one even if they sent no request during it."""
 
     def __init__(self, folder: Path | None = None) -> None:
-        self._own, self._file = Outage(), folder and folder / "outage"
+        self._own = Outage()
+        self._file = folder / "outage" if folder else None
 
     def last(self) -> Outage:
+        """Return the latest outage that this process saw, or that another worker recorded."""
         with contextlib.suppress(FileNotFoundError):
             if self._file:
                 return max(self._own, Outage(*json.loads(self._file.read_bytes())))
         return self._own
 
     def record(self, what: str, began: float, *, is_general: bool) -> None:
+        """Record an outage that has just ended. Other workers learn of it only if it affected the whole server."""
         now = time.monotonic()
         settled = max(now + min(BACK_OFF * (now - began), RECOVERY_SECONDS), self.last().settled)
         self._own = Outage(settled, now, what)

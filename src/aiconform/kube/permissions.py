@@ -1,4 +1,4 @@
-"""RBAC permissions: how one is declared, and asking the API server whether the user has it."""
+"""Declares RBAC permissions, and asks the API server whether the user has them."""
 
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -23,16 +23,18 @@ class Permission:
     group: str
     resource: str
     verbs: tuple[str, ...]
-    in_namespace: bool  # the run's own; otherwise everywhere, or in `home`
-    requirements: tuple[str, ...] = ()  # none for all
+    in_namespace: bool  # in the run's namespace; otherwise in `home`, or cluster-wide if that is empty
+    requirements: tuple[str, ...] = ()  # the requirements that need it; empty means all
     optional: bool = False
-    name: str = ""
+    name: str = ""  # limits it to one object, like resourceNames
     home: str = ""
     only_with: str = ""  # an API group without which it is not needed
 
     @property
     def title(self) -> str:
-        return f"{self.resource}{'.' * bool(self.group)}{self.group}{f' {self.name}' if self.name else ''}"
+        """The resource as kubectl names it, such as "jobs.batch", followed by the object's name if there is one."""
+        resource = f"{self.resource}.{self.group}" if self.group else self.resource
+        return f"{resource} {self.name}" if self.name else resource
 
 
 def in_namespace(group: str, resources: str, verbs: Sequence[str], **options: Any) -> list[Permission]:
@@ -52,7 +54,9 @@ def for_template(cluster: Cluster, template: object, verbs: Sequence[str] = MANA
     group = template["apiVersion"].rpartition("/")[0]
     kind = template["kind"]
     core: dict[str, Json] = {kind: {"name": f"{kind.lower()}s", "namespaced": True}}
-    if not (found := (discovery.resources(cluster, template["apiVersion"]) if group else core).get(kind)):
+    resources = discovery.resources(cluster, template["apiVersion"]) if group else core
+    found = resources.get(kind)
+    if not found:
         return []
     namespace = template.get("metadata", {}).get("namespace", "$namespace") if found["namespaced"] else ""
     if namespace == "$namespace":
@@ -61,22 +65,29 @@ def for_template(cluster: Cluster, template: object, verbs: Sequence[str] = MANA
 
 
 def version_of(cluster: Cluster, group: str, plural: str) -> str | None:
-    """The apiVersion that serves a resource."""
-    versions = (f"{group}/{version}" for version in discovery.groups(cluster).get(group, []))
-    served = (v for v in versions if any(r["name"] == plural for r in discovery.resources(cluster, v).values()))
-    return next(served, None) if group else "v1"
+    """Return the first apiVersion of a group that serves a resource, or None."""
+    versions = discovery.groups(cluster).get(group, [])
+    if not group:
+        return "v1"
+    for version in versions:
+        api_version = f"{group}/{version}"
+        if any(resource["name"] == plural for resource in discovery.resources(cluster, api_version).values()):
+            return api_version
+    return None
 
 
 def is_served(cluster: Cluster, group: str, plural: str) -> bool:
+    """Return whether the cluster serves a resource. An API that is registered but failing counts as served."""
     try:
-        # A metrics API has a resource only while the metric is there.
-        return group in discovery.groups(cluster) if "metrics" in group else bool(version_of(cluster, group, plural))
-    except ApiError:  # it is there, and broken
+        if "metrics" in group:  # a metrics API lists a resource only while the metric exists
+            return group in discovery.groups(cluster)
+        return bool(version_of(cluster, group, plural))
+    except ApiError:
         return True
 
 
 def missing(cluster: Cluster, permissions: Sequence[Permission], namespace: str | None) -> list[tuple[str, Permission]]:
-    """Each verb that the server says is not allowed. A review is a question, and stores nothing."""
+    """Return each verb that the user lacks, with its permission. The SelfSubjectAccessReviews store nothing."""
 
     def allows(**attributes: str) -> bool:
         review = {"metadata": {}, "spec": {"resourceAttributes": attributes}}

@@ -1,4 +1,4 @@
-"""The one way to wait for a cluster."""
+"""Polls the cluster until a check passes. Every wait in aiconform goes through here."""
 
 import contextlib
 import time
@@ -9,13 +9,13 @@ from aiconform.errors import Inconclusive, Violation
 from aiconform.kube.client import ApiError, Cluster
 
 T = TypeVar("T")
-MOST_DEADLINES = 3
+MOST_DEADLINES = 3  # outages may extend a wait to this many times its timeout
 
 
 class NotYet(Exception):
-    """Raised by a check, with the state that it saw.
+    """Raised by a check that has not passed yet, with the state that it saw.
 
-    With `then`, the state is a bad one that may yet heal: if it lasts for the grace period, `then` is raised.
+    Pass `then` for a bad state that may still recover: if the state lasts for the grace period, `then` is raised.
     `reason` is Kubernetes' own name for the state, such as ContainerCreating, for code that decides by it.
     """
 
@@ -26,14 +26,14 @@ class NotYet(Exception):
 
 
 class Timeout(Inconclusive):
-    """A missed deadline judges nothing by itself. A caller whose preconditions held may turn it into a Violation."""
+    """A wait reached its deadline. This is inconclusive, unless the caller turns it into a Violation."""
 
 
 def _bad_state(then: Exception | None) -> object:
-    """Returns what tells one bad state from another, each of which gets a grace period of its own.
+    """Return a value that identifies a bad state. Each new bad state gets its own grace period.
 
-    The text of an excuse changes while its cause stays, as from ErrImagePull to ImagePullBackOff, so only its type
-    counts. A failure must have lasted as it is worded.
+    For an inconclusive state only the type counts, because its text changes while its cause stays, as from
+    ErrImagePull to ImagePullBackOff. A Violation must keep the same text for the whole grace period.
     """
     return str(then) if isinstance(then, Violation) else type(then)
 
@@ -48,49 +48,57 @@ def wait_for(
     cluster: Cluster | None = None,
     pause: Callable[[float], object] = time.sleep,
 ) -> T:
-    """Repeats `check` until it returns. Any error but NotYet ends it, so an API error is never taken for quiet.
+    """Call `check` until it stops raising NotYet, and return its result.
 
-    The clock starts again once `cluster` has settled after outage, in which no controller could act.
+    `what` completes the sentence "timed out after 600 s waiting for ...".
+    Any other error ends the wait, so an API error is never mistaken for "nothing happened".
+    The timeout restarts once `cluster` has recovered from an outage, during which no controller could act.
     A failure that appears shortly before the deadline still gets its grace period, so the wait can be that much longer.
     """
-    passing = (NotYet, ApiError) if tolerate_api_errors else (NotYet,)
-    began = since = time.monotonic()
+    retried = (NotYet, ApiError) if tolerate_api_errors else (NotYet,)
+    began = time.monotonic()
+    timer_start = began
     grace = min(grace, seconds)
     state = _bad_state(None)
     state_since = began
     while True:
         try:
             return check()
-        except passing as error:
-            last, now = error, time.monotonic()
-        if cluster and (outage := cluster.outages.last()).settled > since:
-            since = outage.settled
+        except retried as error:
+            last = error
+            now = time.monotonic()
+        if cluster and (outage := cluster.outages.last()).settled > timer_start:
+            timer_start = outage.settled
             if outage.ended - began > MOST_DEADLINES * seconds + cluster.retry_seconds:
-                raise Inconclusive(f"the API server kept failing while the suite waited for {what}: {outage.what}")
+                raise Inconclusive(
+                    f"the API server kept failing while aiconform was waiting for {what}: {outage.what}. "
+                    "Run again when it is healthy"
+                )
         then = getattr(last, "then", None)
         if _bad_state(then) != state:
             state = _bad_state(then)
             state_since = now
-        deadline = since + seconds
+        deadline = timer_start + seconds
         if isinstance(then, Violation):
             deadline += grace
-        if then and now >= min(max(state_since, since) + grace, deadline):
+        grace_ends = max(state_since, timer_start) + grace
+        if then and now >= min(grace_ends, deadline):
             raise then
         if now >= deadline:
             raise Timeout(f"timed out after {seconds:g} s waiting for {what}; last state: {last}") from None
-        # Quick while an answer is likely soon, then gentle on the API server.
+        # Poll quickly at first, when an answer is likely, and then more slowly to spare the API server.
         pause(min(0.4 + (now - began) / 15, 3, deadline - now))
 
 
 def quiet_window(cluster: Cluster, seconds: float) -> Callable[[], bool]:
-    """Returns a function that says whether it is over. It opens anew once the API server has settled after outage."""
+    """Return a function that reports whether `seconds` have passed. An API server outage restarts the count."""
     opened = time.monotonic()
     return lambda: time.monotonic() >= max(opened, cluster.outages.last().settled) + seconds
 
 
 @contextlib.contextmanager
 def or_fail(what: str) -> Iterator[None]:
-    """For a wait whose preconditions held, so that missing its deadline is the platform's failure."""
+    """Turn a Timeout into a Violation. Use it only where the preconditions of the wait are known to be met."""
     try:
         yield
     except Timeout as error:

@@ -1,4 +1,4 @@
-"""Tells an operator's own admission webhooks from everyone else's."""
+"""Distinguishes an operator's own admission webhooks from all others."""
 
 import re
 
@@ -12,11 +12,13 @@ PERMISSIONS = cluster_wide(GROUP, "validatingwebhookconfigurations mutatingwebho
 
 
 def _covers(rule: Json, group: str, plural: str) -> bool:
+    """Return whether a webhook's rule matches the creation of a resource."""
     wanted = {"apiGroups": {group, "*"}, "resources": {plural, "*", "*/*"}, "operations": {"CREATE", "*"}}
     return all(values & set(rule.get(key, [])) for key, values in wanted.items())
 
 
-def _leads_to(cluster: Cluster, reference: Json | None, pods: list[Json]) -> bool:
+def _service_selects(cluster: Cluster, reference: Json | None, pods: list[Json]) -> bool:
+    """Return whether the referenced Service selects any of these pods."""
     if not reference:
         return False
     service = cluster.find(f"/api/v1/namespaces/{reference['namespace']}/services/{reference['name']}")
@@ -27,38 +29,47 @@ def _leads_to(cluster: Cluster, reference: Json | None, pods: list[Json]) -> boo
     )
 
 
-def _seeing(cluster: Cluster, pods: list[Json], group: str, plural: str, *, are_own: bool) -> list[str]:
-    return [
-        webhook["name"]
-        for kind in ("validating", "mutating")
-        for configuration in cluster.list(f"{API}/{kind}webhookconfigurations")
-        for webhook in configuration.get("webhooks") or []
-        if any(_covers(rule, group, plural) for rule in webhook.get("rules") or [])
-        and _leads_to(cluster, webhook["clientConfig"].get("service"), pods) == are_own
-    ]
+def _matching_webhooks(cluster: Cluster, pods: list[Json], group: str, plural: str, *, are_own: bool) -> list[str]:
+    """Return the webhooks called when a resource is created: those that `pods` serve, or else all the others."""
+    names = []
+    for kind in ("validating", "mutating"):
+        for configuration in cluster.list(f"{API}/{kind}webhookconfigurations"):
+            for webhook in configuration.get("webhooks") or []:
+                if not any(_covers(rule, group, plural) for rule in webhook.get("rules") or []):
+                    continue
+                if _service_selects(cluster, webhook["clientConfig"].get("service"), pods) == are_own:
+                    names.append(webhook["name"])
+    return names
 
 
 def served_by(cluster: Cluster, pods: list[Json], group: str, plural: str) -> list[str]:
-    """The names of the webhooks that see this resource created, and whose Service leads to these pods."""
-    return _seeing(cluster, pods, group, plural, are_own=True)
+    """Return the names of the webhooks that are called when this resource is created, and that these pods serve."""
+    return _matching_webhooks(cluster, pods, group, plural, are_own=True)
 
 
 def not_served_by(cluster: Cluster, pods: list[Json], group: str, plural: str) -> list[str]:
-    """Names are not unique: Kueue and KubeRay each have a vraycluster.kb.io."""
-    return _seeing(cluster, pods, group, plural, are_own=False)
+    """Return the names of the other webhooks that are called when this resource is created.
+
+    A name can be in both lists: Kueue and KubeRay each have a vraycluster.kb.io.
+    """
+    return _matching_webhooks(cluster, pods, group, plural, are_own=False)
 
 
 def denying_webhook(message: str) -> str | None:
-    return found[1] if (found := re.search(r'admission webhook "([^"]+)" denied the request', message)) else None
+    """Return the webhook that an API error names as having denied the request, if any."""
+    found = re.search(r'admission webhook "([^"]+)" denied the request', message)
+    return found[1] if found else None
 
 
 def unreachable_webhook(message: str) -> str | None:
-    return found[1] if (found := re.search(r'failed calling webhook "([^"]+)"', message)) else None
+    """Return the webhook that an API error names as unreachable, if any."""
+    found = re.search(r'failed calling webhook "([^"]+)"', message)
+    return found[1] if found else None
 
 
 def is_unanswered_by(cluster: Cluster, message: str, pods: list[Json]) -> bool:
-    """Whether the webhook that a request failed to reach is one that these pods serve."""
-    found = unreachable_webhook(message) and re.search(
-        r'"https://(?P<name>[\w-]+)\.(?P<namespace>[\w-]+)\.svc\b', message
-    )
-    return _leads_to(cluster, found.groupdict() if found else None, pods)
+    """Return whether an API error is about an unreachable webhook that these pods serve."""
+    if not unreachable_webhook(message):
+        return False
+    service = re.search(r'"https://(?P<name>[\w-]+)\.(?P<namespace>[\w-]+)\.svc\b', message)
+    return _service_selects(cluster, service.groupdict() if service else None, pods)
