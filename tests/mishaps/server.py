@@ -1,4 +1,4 @@
-"""An API server on loopback that stores objects and has no controller. A test decides what befalls each request."""
+"""An API server on loopback that stores objects and has no controller. A test decides each request's response."""
 
 import contextlib
 import json
@@ -43,6 +43,14 @@ class Watch:
     hangs: bool = False
 
 
+@dataclass
+class RetryAfter:
+    """An error response with a Retry-After header."""
+
+    status: int
+    value: str
+
+
 class Handler(BaseHTTPRequestHandler):
     protocol_version = "HTTP/1.1"
     disable_nagle_algorithm = True
@@ -62,6 +70,8 @@ class Handler(BaseHTTPRequestHandler):
             self.close_connection = True
         elif isinstance(fate, Watch):
             self.reply(200, fate.events, hangs=fate.hangs)
+        elif isinstance(fate, RetryAfter):
+            self.reply(fate.status, [{"message": "try later"}], retry_after=fate.value)
         elif isinstance(fate, int):
             self.reply(fate, [{"message": "the test says no"}])
         else:
@@ -69,8 +79,10 @@ class Handler(BaseHTTPRequestHandler):
 
     do_POST = do_PATCH = do_DELETE = do_GET
 
-    def reply(self, status, documents, hangs=False):
+    def reply(self, status, documents, hangs=False, retry_after=None):
         self.send_response_only(status)
+        if retry_after is not None:
+            self.send_header("Retry-After", retry_after)
         self.send_header("Transfer-Encoding", "chunked")
         self.end_headers()
         for line in (json.dumps(document).encode() + b"\n" for document in documents):
@@ -81,7 +93,10 @@ class Handler(BaseHTTPRequestHandler):
 
 
 class Server(ThreadingHTTPServer):
-    """`decide` returns None for the usual answer, an HTTP status, a status and a body, a Watch, or a fate above."""
+    """`decide` returns None for the usual response, or else what to do instead.
+
+    That is an HTTP status, a status and a body, a Watch, a RetryAfter, DROP, HANG or LOSE_REPLY.
+    """
 
     request_queue_size = 64
 

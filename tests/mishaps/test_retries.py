@@ -11,15 +11,15 @@ from aiconform.framework.labels import RUN_LABEL
 from aiconform.kube.client import ApiError, Cluster
 from aiconform.kube.informer import TRUSTED_SECONDS, Informer
 from aiconform.runner import cleanup
-from tests.mishaps.server import DROP, LOSE_REPLY, NAMESPACES, Watch
+from tests.mishaps.server import DROP, LOSE_REPLY, NAMESPACES, RetryAfter, Watch
 
-PATIENCE = 30
+RETRY_SECONDS = 30
 PODS = f"{NAMESPACES}/default/pods"
 
 
 @pytest.fixture
 def cluster(kubeconfig, clock):
-    return Cluster.connect(kubeconfig, retry_seconds=PATIENCE)
+    return Cluster.connect(kubeconfig, retry_seconds=RETRY_SECONDS)
 
 
 def script(server, *fates):
@@ -29,15 +29,45 @@ def script(server, *fates):
 
 
 @pytest.mark.parametrize("fate", [429, 500, 502, 503, 504, DROP])
-def test_a_passing_failure_is_retried_and_remembered(server, cluster, fate):
+def test_a_transient_failure_is_retried_and_remembered(server, cluster, fate):
     script(server, fate, fate)
     assert cluster.get("/version") == {"gitVersion": "v1.34.0"}
     assert len(server.requests) == 3
     assert cluster.outages.last().what.startswith("GET /version failed")
 
 
+@pytest.mark.parametrize("status", [429, 503])
+def test_a_retry_waits_as_long_as_retry_after_asks(server, cluster, clock, status):
+    script(server, RetryAfter(status, "7"))
+    assert cluster.get("/version") == {"gitVersion": "v1.34.0"}
+    assert (len(server.requests), clock.elapsed) == (2, 7)
+
+
+@pytest.mark.parametrize("is_back", [True, False])
+def test_a_long_retry_after_ends_in_one_last_attempt_within_the_retry_timeout(server, cluster, clock, is_back):
+    busy = RetryAfter(429, "3600")
+    script(server, busy, None if is_back else busy)
+    if is_back:
+        assert cluster.get("/version") == {"gitVersion": "v1.34.0"}
+    else:
+        with pytest.raises(ApiError, match="HTTP 429"):
+            cluster.get("/version")
+    assert len(server.requests) == 2
+    assert RETRY_SECONDS - 1 < clock.elapsed <= RETRY_SECONDS
+
+
+@pytest.mark.parametrize(
+    ("status", "value"),
+    [(500, "7"), (429, "0"), (429, "-7"), (429, ""), (429, "nan"), (503, "Wed, 21 Oct 2099 07:28:00 GMT")],
+)
+def test_any_other_retry_after_gets_the_usual_backoff(server, cluster, clock, status, value):
+    script(server, RetryAfter(status, value))
+    assert cluster.get("/version") == {"gitVersion": "v1.34.0"}
+    assert 0.1 < clock.elapsed < 1
+
+
 @pytest.mark.parametrize("status", [400, 401, 403, 422])
-def test_a_refusal_is_not_retried(server, cluster, status):
+def test_a_client_error_is_not_retried(server, cluster, status):
     script(server, status)
     with pytest.raises(ApiError, match=f"HTTP {status}"):
         cluster.get("/version")
@@ -59,8 +89,8 @@ def test_a_long_outage_is_waited_out_once_and_not_for_each_request(server, clust
     for _ in range(5):
         with pytest.raises(ApiError):
             cluster.get("/version")
-    assert PATIENCE / 2 < clock.elapsed <= PATIENCE
-    script(server, None, 503)  # once it is back, requests are wait_for_quota again
+    assert RETRY_SECONDS / 2 < clock.elapsed <= RETRY_SECONDS
+    script(server, None, 503)  # once it is back, requests are retried again
     assert cluster.get("/api") == cluster.get("/api") == {}
 
 
@@ -98,7 +128,7 @@ def test_a_watch_that_hangs_hides_a_change_only_briefly(server, follow, kubeconf
     server.objects[f"{PODS}/a"] = pod(1)
     cluster = Cluster.connect(kubeconfig, retry_seconds=0)
     cache = follow(cluster, Watch([{"type": "ADDED", "object": pod(2)}], hangs=True))
-    until(lambda: cache.find(pod(1)) == pod(2))  # which only the watch has told of
+    until(lambda: cache.find(pod(1)) == pod(2))  # which only the watch has reported
     server.objects[f"{PODS}/a"] = pod(3, nodeName="n")
     assert cache.find(pod(1)) == pod(2)
     monkeypatch.setattr("aiconform.kube.informer.TRUSTED_SECONDS", 0)

@@ -21,17 +21,20 @@ from aiconform.kube.outages import Outages
 READ_SECONDS = 30
 WATCH_SECONDS = 240
 WARM_UP_SECONDS = 5  # how long after a restart an API server may answer 401 or 403 to valid credentials
+_BACKOFF = tenacity.wait_exponential(0.2, 3) + tenacity.wait_random(0, 0.3)
+_LAST_ATTEMPT_SECONDS = 0.1  # how long before the retry timeout the last attempt starts, after a long Retry-After
 _CONNECTION_ERRORS = (urllib3.exceptions.HTTPError, client.ApiException, OSError)
 
 
 class ApiError(Inconclusive):
     """A request that got an error status, or no response (status 0). It says nothing about a requirement."""
 
-    def __init__(self, request: str, status: int, message: str) -> None:
+    def __init__(self, request: str, status: int, message: str, *, retry_after: float = 0) -> None:
         suffix = f" (HTTP {status})" if status else ""
         super().__init__(f"{request} failed: {message}{suffix}")
         self.status = status
         self.message = message
+        self.retry_after = retry_after  # the seconds that the server asked us to wait before a retry
         self.at = time.monotonic()
 
 
@@ -40,6 +43,14 @@ def _cause(error: BaseException) -> str:
     while error.__cause__ or error.__context__:
         error = error.__cause__ or error.__context__ or error
     return getattr(error, "strerror", None) or str(error) or type(error).__name__
+
+
+def _retry_after(response: Any) -> float:
+    """Return the seconds in the Retry-After header of a 429 or 503 response, or 0. A date is ignored."""
+    value = response.headers.get("Retry-After", "").strip()
+    if response.status in (429, 503) and value.isdecimal():
+        return float(value)
+    return 0
 
 
 class Cluster:
@@ -101,7 +112,7 @@ class Cluster:
                 message = str(json.loads(data)["message"])
             except (ValueError, KeyError, TypeError):
                 message = " ".join(data.decode(errors="replace").split())[:200] or str(response.reason)
-            raise ApiError(f"{method} {path}", response.status, message)
+            raise ApiError(f"{method} {path}", response.status, message, retry_after=_retry_after(response))
         return data
 
     def _is_transient(self, error: BaseException) -> bool:
@@ -111,6 +122,16 @@ class Cluster:
         # A server that has just started rejects everyone until it has loaded its ServiceAccounts and RBAC roles.
         is_warming_up = error.status in (401, 403) and time.monotonic() < self._away_at + WARM_UP_SECONDS
         return error.status in (0, 429) or error.status >= 500 or is_warming_up
+
+    def _retry_delay(self, state: tenacity.RetryCallState) -> float:
+        """Return the delay before a retry: the backoff, or the server's Retry-After if that is longer.
+
+        A Retry-After that would outlast the retry timeout is shortened, so that one last attempt still fits.
+        """
+        error = state.outcome.exception() if state.outcome else None
+        requested = error.retry_after if isinstance(error, ApiError) else 0
+        remaining = self.retry_seconds - (state.seconds_since_start or 0)
+        return max(_BACKOFF(state), min(requested, remaining - _LAST_ATTEMPT_SECONDS))
 
     def _send(self, method: str, path: str, *rest: Any) -> bytes:
         """Send a request, retrying transient errors. When the server responds again, record the outage."""
@@ -135,7 +156,7 @@ class Cluster:
             retry=tenacity.retry_if_exception(self._is_transient),
             # Once an outage has outlasted the retry timeout, retrying each later request would only delay the report.
             stop=tenacity.stop_before_delay(0 if self._outage else self.retry_seconds),
-            wait=tenacity.wait_exponential(0.2, 3) + tenacity.wait_random(0, 0.3),
+            wait=self._retry_delay,
             reraise=True,
         )
         is_answered = True
