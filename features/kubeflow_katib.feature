@@ -1,10 +1,10 @@
 @conformance @requirement:kubeflow_katib
 Feature: Kubeflow hyperparameter tuning
-  An experiment runs its trials, collects their results and names the best one.
+  A search runs several trials with different parameters, collects their scores and reports the best trial.
 
   Scenario: A random search runs its trials and names the best
-    Given Kubeflow's tuner
+    Given Kubeflow's hyperparameter tuner
     When a random search of 3 trials is submitted
-    Then it succeeds because its trial count is reached
+    Then the search succeeds after running that many trials
     And all of its trials succeeded
-    And its best trial is the one that printed the best score
+    And the trial that it reports as best is the one that printed the highest score

@@ -5,11 +5,11 @@ Feature: Kubeflow distributed training
   Scenario: A TensorFlow job's replicas find each other
     Given Kubeflow's training operator, in a release that has TensorFlow jobs
     When a TensorFlow job of 2 replicas is submitted
-    Then its replicas find each other through the operator's settings
+    Then its replicas connect to each other, using the addresses that the operator gives them
     And the job completes
 
   Scenario: A PyTorch job's replicas find each other
     Given Kubeflow's training operator
     When a PyTorch job of 2 replicas is submitted
-    Then its replicas find each other through the operator's settings
+    Then its replicas connect to each other, using the addresses that the operator gives them
     And the job completes

@@ -1,31 +1,32 @@
 @conformance @requirement:robust_controller
 Feature: A robust AI operator
-  An operator with its own kind of resource runs, guards that resource with a webhook, and turns it into real work.
+  An AI operator runs on the platform, validates its custom resources with an admission webhook, and turns them into running pods.
+  The test program's result depends on a random value, so it cannot be printed without running the program.
 
   Background:
     Given an AI operator
 
   @baseline
   Scenario: The operator's pods are healthy
-    Then its pods are ready, and are not restarting
+    Then the operator's pods are ready, and are not restarting repeatedly
 
   @baseline
   Scenario: A resource is reconciled into work
-    When one of its resources is created, with a nonce
-    Then a pod of that resource prints the proof of the nonce
+    When a custom resource is created that asks the operator to run a test program
+    Then a pod of that resource runs the program, and prints the expected result
 
   @baseline
   Scenario: The operator's own webhook refuses a bad resource
-    Given it has a webhook for its resource
-    Then a good resource is accepted
-    But its twin, which only the schema allows, is refused by that webhook
+    Given the operator has an admission webhook for its custom resource
+    Then a valid resource is accepted
+    But a resource that fits the schema and is invalid is rejected by that webhook
 
   Scenario: A deleted child comes back
-    Given one of its resources, at work
-    When the child that runs the work is deleted
-    Then a new pod prints the proof of the nonce
+    Given a custom resource whose pod is running a test program
+    When that pod, or the object that the operator created to run it, is deleted
+    Then a new pod runs the program, and prints the expected result
 
   Scenario: Deleting a resource removes its children
-    Given one of its resources, at work
-    When the resource is deleted
-    Then its pods go too
+    Given a custom resource whose pod is running a test program
+    When the custom resource is deleted
+    Then the resource's pods are deleted too

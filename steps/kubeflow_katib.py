@@ -9,7 +9,7 @@ from aiconform.providers import kubeflow
 from aiconform.providers.operators.katib import Katib
 
 
-@given("Kubeflow's tuner", target_fixture="katib")
+@given("Kubeflow's hyperparameter tuner", target_fixture="katib")
 def a_tuner(workspace: Workspace) -> Katib:
     return kubeflow.find_tuner(workspace)
 
@@ -19,7 +19,7 @@ def submit(probes: Probes, katib: Katib, trials: int) -> RandomSearch:
     return RandomSearch(probes, katib, trials).start()
 
 
-@then("it succeeds because its trial count is reached")
+@then("the search succeeds after running that many trials")
 def succeeds(search: RandomSearch) -> None:
     search.require_trial_count_reached()
 
@@ -29,6 +29,6 @@ def trials_succeeded(search: RandomSearch) -> None:
     search.require_succeeded_trials()
 
 
-@then("its best trial is the one that printed the best score")
+@then("the trial that it reports as best is the one that printed the highest score")
 def best_agrees(search: RandomSearch) -> None:
     search.require_best_trial()

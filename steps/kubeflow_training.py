@@ -18,8 +18,9 @@ def a_trainer(workspace: Workspace) -> Training:
 
 @given("Kubeflow's training operator, in a release that has TensorFlow jobs", target_fixture="trainer")
 def with_tensorflow(workspace: Workspace) -> Training:
-    if not isinstance(trainer := kubeflow.find_trainer(workspace), TrainingOperator):
-        raise Skip(f"{trainer.name} has one kind of job for all frameworks")
+    trainer = kubeflow.find_trainer(workspace)
+    if not isinstance(trainer, TrainingOperator):
+        raise Skip(f"{trainer.name} has no separate TensorFlow job to test; it uses one kind of job for all frameworks")
     return trainer
 
 
@@ -28,7 +29,7 @@ def submit(probes: Probes, trainer: Training, framework: str, size: int) -> Trai
     return TrainingJob(probes, trainer, size, tensorflow=framework == "TensorFlow").start()
 
 
-@then("its replicas find each other through the operator's settings")
+@then("its replicas connect to each other, using the addresses that the operator gives them")
 def meet(job: TrainingJob) -> None:
     job.require_meeting()
 

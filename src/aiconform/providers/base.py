@@ -1,4 +1,4 @@
-"""What all products have in common: being found, being chosen, and showing that their controller runs."""
+"""The base class of all providers, and the functions that detect products and choose one for a scenario."""
 
 import contextlib
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -21,7 +21,7 @@ T = TypeVar("T")
 
 
 class ProviderSettings(Section):
-    """The config keys of one built-in product, which stand under `products.<key>`."""
+    """The config keys of one built-in product, which are under `products.<key>`."""
 
     @classmethod
     def read(cls, settings: config.Config, key: str) -> Self:
@@ -34,18 +34,20 @@ class Provider:
 
     KEY: ClassVar[str]  # its name in the config, under `use` and `products`
     NAME: ClassVar[str]  # its name in reports
-    API: ClassVar[tuple[str, str, Sequence[str]]]  # the group, kind and known versions that it is found by
+    API: ClassVar[tuple[str, str, Sequence[str]]]  # the group, kind and known versions by which it is detected
     Settings: ClassVar[type[ProviderSettings] | None] = None
     PERMISSIONS: ClassVar[Sequence[Permission]] = ()
     # The group and kind of what it creates outside the run's own namespaces, where cleanup has to look.
     CLUSTER_KINDS: ClassVar[Sequence[tuple[str, str]]] = ()
-    NAMESPACE_LABELS: ClassVar[Mapping[str, str]] = {}  # without which it ignores a namespace
+    NAMESPACE_LABELS: ClassVar[Mapping[str, str]] = {}  # it ignores a namespace that lacks these
 
     def __init__(self, workspace: Workspace) -> None:
-        self.workspace, self.name = workspace, self.NAME
+        self.workspace = workspace
+        self.name = self.NAME
 
     @classmethod
     def is_installed(cls, cluster: Cluster) -> bool:
+        """Return whether the cluster serves the product's API. Its controller may still be missing."""
         return bool(discovery.served(cluster, *cls.API))
 
     @classmethod
@@ -65,13 +67,17 @@ class Provider:
 
     @property
     def api_version(self) -> str:
+        """The group and version of `API` that the cluster serves."""
         return str(discovery.served(self.workspace.cluster, *self.API))
 
     def require_api(self) -> None:
         """Raise Inconclusive unless the APIs that the product needs answer. It creates nothing."""
 
     def await_controller(self, what: str, check: Callable[[], T]) -> T:
-        """For the first sign of life. Managed clouds hide their controllers, so only an act is one."""
+        """Wait for the first action of the product's controller, and raise NoController on a timeout.
+
+        Managed clouds hide their controllers' pods, so only an action shows that one runs.
+        """
         try:
             return self.workspace.wait(what, check, self.workspace.timeouts.controller)
         except Timeout as error:
@@ -79,11 +85,12 @@ class Provider:
 
     @contextlib.contextmanager
     def no_controller_if_webhook_down(self) -> Iterator[None]:
+        """Turn a failed call to the product's own admission webhook into NoController."""
         try:
             yield
         except ApiError as error:
-            is_its_own = to_snake(self.KEY).replace("_", "-") in error.message  # as its Service is named
-            if error.status >= 500 and "webhook" in error.message and is_its_own:
+            service_name = to_snake(self.KEY).replace("_", "-")  # part of the name of the webhook's Service
+            if error.status >= 500 and "webhook" in error.message and service_name in error.message:
                 raise NoController(self.name, error.message) from error
             raise
 
@@ -93,6 +100,8 @@ P = TypeVar("P", bound=Provider)
 
 @dataclass(frozen=True)
 class Installation(Generic[T]):
+    """A product that a cluster has. `make` builds its provider for one scenario."""
+
     key: str
     name: str
     make: Callable[[Workspace], T]
@@ -100,28 +109,45 @@ class Installation(Generic[T]):
 
 
 def detect(cluster: Cluster, providers: Sequence[type[P]], only: str | None) -> list[Installation[P]]:
-    return [Installation(p.KEY, p.NAME, p) for p in providers if only in (None, p.KEY) and p.is_installed(cluster)]
+    """Return the products that are installed. With `only`, look just for the one that has that key."""
+    return [
+        Installation(provider.KEY, provider.NAME, provider)
+        for provider in providers
+        if only in (None, provider.KEY) and provider.is_installed(cluster)
+    ]
 
 
 def from_config(settings: config.Product, kind: str, make: Callable[[Workspace], T]) -> Installation[T]:
-    name = f"the {kind} in the config" if not settings.is_named else settings.name
+    """Return the product that a section of the config describes."""
+    name = settings.name if settings.is_named else f"the {kind} in the config"
     return Installation("described", name, make, settings.stand_in)
 
 
 def to_try(
     own: Installation[T] | None, only: str | None, detected: Callable[[], list[Installation[T]]]
 ) -> list[Installation[T]]:
-    """The config overrides detection, but a stand-in never keeps a real product from being tried."""
+    """Return the products to test, given `own`, which the config describes, and `only`, which it names under `use`.
+
+    The config overrides detection, but a stand-in never keeps a real product from being tested.
+    """
     if not own or only:
         return detected()
     return [*detected(), own] if own.stand_in else [own]
 
 
 def choose(workspace: Workspace, found: Sequence[Installation[P]], only: str | None, absent: Exception) -> P:
-    """The product that this scenario was started for. Under plain pytest, the first."""
+    """Return the provider of the product that this scenario was started for, or under plain pytest the first.
+
+    If there is none, raise `absent`, or Inconclusive if the config names the product `only`.
+    """
     scenario = workspace.journal.scenario
-    if not (product := next((p for p in found if scenario.product in ("", p.name)), None)):
-        raise Inconclusive(f"the config names {only} under use, and it is not installed") if only else absent
+    product = next((each for each in found if scenario.product in ("", each.name)), None)
+    if not product:
+        if only:
+            raise Inconclusive(
+                f"the config names {only} under use, and it is not installed. Install it, or remove it from the config"
+            )
+        raise absent
     scenario.product = product.name
     workspace.journal.record_product(product.name, product.stand_in)
     provider = product.make(workspace)

@@ -1,4 +1,4 @@
-"""A piece of work handed to an operator, and the pods that come of it."""
+"""Checks that an operator turns a custom resource into pods, recreates them, and removes them with the resource."""
 
 import hashlib
 from typing import Self
@@ -11,14 +11,20 @@ from aiconform.kube.wait import NotYet, or_fail
 from aiconform.probes.pods import Probes
 from aiconform.providers.operators import Operator
 
-# It prints a digest, so that an operator which only logs its input cannot pass. The program is in the
-# command because an operator may run it in an image and a pod of its own making.
+# The program prints the nonce's digest, so that an operator which only logs its input cannot pass. It is part
+# of the command, because an operator may run it in its own image and pod.
 PROGRAM = (
     "import hashlib,sys,time; print(hashlib.sha256(sys.argv[1].encode()).hexdigest(),flush=True); time.sleep(3600)"
 )
 
 
+def _group_of(obj: Json) -> str:
+    return str(obj["apiVersion"].split("/")[0])
+
+
 class OperatorWorkload:
+    """A custom resource that runs the suite's program, and the pods that the operator creates for it."""
+
     resource: Json
     _pod: Json
     _kind: tuple[str, str]  # the resource's API group and plural
@@ -29,7 +35,7 @@ class OperatorWorkload:
         self.workspace = probes.workspace
         self.pods: list[Json] = []
         self._digest = hashlib.sha256(self.workspace.nonce.encode()).hexdigest()
-        self._seen: set[str] = set()
+        self._old_uids: set[str] = set()  # of the pods that existed before a child was deleted
         self._is_prepared = False
 
     def start(self) -> Self:
@@ -38,94 +44,125 @@ class OperatorWorkload:
         self.workspace.run_namespace.require_labels(self.operator.name, self.operator.NAMESPACE_LABELS)
         self._pod = self.probes.plain_pod("work", ["python3", "-c", PROGRAM, self.workspace.nonce])
         self.resource = self.operator.resource("work", self._pod["spec"])
-        self._kind = self.resource["apiVersion"].split("/")[0], self.workspace.plural(self.resource)
+        self._kind = (_group_of(self.resource), self.workspace.plural(self.resource))
         return self
 
     def own_webhooks(self) -> list[str]:
+        """Return the names of the admission webhooks for the resource that the operator's pods serve."""
         return webhooks.served_by(self.workspace.cluster, self.operator.pods(), *self._kind)
 
     def foreign_webhooks(self) -> list[str]:
+        """Return the names of the admission webhooks for the resource that something else serves."""
         return webhooks.not_served_by(self.workspace.cluster, self.operator.pods(), *self._kind)
 
     def _resource(self, name: str, *, valid: bool = True) -> Json:
+        """Return the manifest of a custom resource. The first call creates the objects that it refers to."""
         if not self._is_prepared:
             self.operator.prepare(self._pod["spec"])
             self._is_prepared = True
         return self.operator.resource(name, self._pod["spec"], valid=valid)
 
     def dry_run_denial(self, *, valid: bool) -> str | None:
-        """Tries a resource without storing it. Returns why it was refused, if it was."""
+        """Create a custom resource as a dry run. Return the denial's message, or None if it is accepted."""
         with reconcile.fail_if_webhook_down(self.operator):
             return self.workspace.dry_run_denial(self._resource("good" if valid else "bad", valid=valid))
 
     def submit(self) -> None:
+        """Create the custom resource."""
         with reconcile.fail_if_webhook_down(self.operator):
             reconcile.require_admissible(self.probes, self._pod)
             self.resource = self.workspace.create(self._resource("work"))
 
     def require_pods(self) -> None:
-        """With none to be seen, only a resource shows whether the operator is stopped or out of sight."""
+        """Raise Inconclusive unless the operator's own pods are found.
+
+        If they are not, a custom resource is created, to tell a stopped operator from one whose pods are hidden.
+        """
         if not self.operator.pods():
             self.submit()
             reconcile.require_reaction(self.operator, self.resource)
             raise Inconclusive(
-                f"{self.operator.name} acts, but its pods are not to be seen, so their health and its webhooks cannot "
-                f"be judged. If they are in the cluster, set {self.operator.labels_key}"
+                f"{self.operator.name} is running, but its own pods were not found, so their health and its webhooks "
+                f"cannot be checked. If they run in this cluster, set {self.operator.labels_key} in the config"
             )
 
     def _children(self) -> list[Json]:
         return self.workspace.pods(self.operator.children(self.resource))
 
     def require_output(self) -> None:
-        """Requires a pod, other than those seen before, that prints the digest of the nonce."""
-        old, timeouts = self._seen, self.workspace.timeouts
+        """Require that a pod of the resource prints the nonce's digest. After `delete_child`, it must be a new pod."""
+        title = reconcile.title_of(self.resource)
 
-        def fresh() -> list[Json]:
-            if pods := [pod for pod in self._children() if pod["metadata"]["uid"] not in old]:
+        def new_pods() -> list[Json]:
+            if pods := [pod for pod in self._children() if pod["metadata"]["uid"] not in self._old_uids]:
                 return pods
-            raise NotYet(
-                f"it has no new pod; its status is {self.workspace.read(self.resource).get('status', 'empty')}"
-            )
+            status = self.workspace.read(self.resource).get("status", "empty")
+            raise NotYet(f"the resource has no new pod; its status is {status}")
 
         def started() -> None:
-            for pod in fresh():
+            for pod in new_pods():
                 self.probes.log_of_listed(pod, reconcile.main_container(self.workspace, pod))
 
         def printed() -> list[Json]:
-            pods = fresh()
-            logs = {name_of(p): self.probes.log(p, reconcile.main_container(self.workspace, p), 200)[0] for p in pods}
-            if printer := next((name for name, log in logs.items() if self._digest in log), None):
-                self.workspace.observe(f"pod {printer} printed {self._digest}, the digest of this run's nonce")
-                return [pod for pod in pods if name_of(pod) == printer]
-            raise NotYet(f"its pods printed {[log[-80:] for log in logs.values()]}")
+            pods = new_pods()
+            logs = {}
+            for pod in pods:
+                logs[name_of(pod)] = self.probes.log(pod, reconcile.main_container(self.workspace, pod), 200)[0]
+            for name, log in logs.items():
+                if self._digest in log:
+                    self.workspace.observe(f"pod {name} printed {self._digest}, the digest of this run's nonce")
+                    return [pod for pod in pods if name_of(pod) == name]
+            raise NotYet(f"the pods' logs end with {[log[-80:] for log in logs.values()]}")
 
-        unreconciled = "the operator did not reconcile the resource"
-        reconcile.wait_reconciled(self.probes, self.resource, "the operator to create a pod", fresh, unreconciled)
-        self.workspace.wait("the operator's workload to start", started, timeouts.pod_start)
-        lacking = "the work's output lacks this run's nonce"
-        self.pods = reconcile.wait_reconciled(self.probes, self.resource, "the work's output", printed, lacking)
+        reconcile.wait_reconciled(
+            self.probes,
+            self.resource,
+            f"the operator to create a pod for {title}",
+            new_pods,
+            otherwise="the operator did not reconcile the resource",
+        )
+        self.workspace.wait(f"the pods of {title} to start", started, self.workspace.timeouts.pod_start)
+        self.pods = reconcile.wait_reconciled(
+            self.probes,
+            self.resource,
+            f"a pod of {title} to print the digest of this run's nonce",
+            printed,
+            otherwise="the operator's pods did not run the program that the resource specifies",
+        )
 
     def delete_child(self) -> None:
-        """Deletes what one of the operator's own objects owns.
+        """Delete the pod, or else its highest owner that is not one of the operator's own kinds.
 
-        Were it a Deployment's pod, Kubernetes would do the repair. Were it Katib's only Trial, nothing would.
+        Kubernetes itself would replace a Deployment's pod, and nothing would replace Katib's only Trial.
         """
-        child, self._seen = self.pods[0], {pod["metadata"]["uid"] for pod in self._children()}
-        while owners := [
-            o for o in child["metadata"].get("ownerReferences", []) if o["apiVersion"].split("/")[0] != self._kind[0]
-        ]:
-            child = self.workspace.read(owners[0] | {"metadata": owners[0]})
+        child = self.pods[0]
+        self._old_uids = {pod["metadata"]["uid"] for pod in self._children()}
+        while owner := self._owner_in_other_group(child):
+            # An owner reference has the apiVersion, kind and name, which is enough to read the object.
+            child = self.workspace.read(owner | {"metadata": owner})
         self.workspace.cluster.delete(self.workspace.path(child))
-        self.workspace.observe(f"deleted {child['kind']} {name_of(child)}")
+        self.workspace.observe(f"deleted {reconcile.title_of(child)}")
+
+    def _owner_in_other_group(self, obj: Json) -> Json | None:
+        """Return an object's first owner reference that is outside the operator's API group."""
+        owners = obj["metadata"].get("ownerReferences", [])
+        return next((owner for owner in owners if _group_of(owner) != self._kind[0]), None)
 
     def delete(self) -> None:
+        """Delete the custom resource."""
         self.workspace.cluster.delete(self.workspace.path(self.resource))
 
     def require_no_children(self) -> None:
-        def gone() -> None:
-            left = [obj for obj in (self.resource, *self.pods) if self.workspace.cluster.find(self.workspace.path(obj))]
-            if left := left or self._children():
-                raise NotYet(f"{left[0]['kind']} {name_of(left[0])} is still there")
+        """Require that the deleted resource and all of its pods are removed."""
 
-        with or_fail("a deleted resource leaves its pods"):
-            self.workspace.wait("the resource's pods to go", gone, self.workspace.timeouts.reconcile)
+        def gone() -> None:
+            known = (self.resource, *self.pods)
+            remaining = [obj for obj in known if self.workspace.cluster.find(self.workspace.path(obj))]
+            if not remaining:
+                remaining = self._children()
+            if remaining:
+                raise NotYet(f"{reconcile.title_of(remaining[0])} still exists")
+
+        with or_fail("a deleted custom resource or its pods were left behind"):
+            what = f"{reconcile.title_of(self.resource)} and its pods to be removed"
+            self.workspace.wait(what, gone, self.workspace.timeouts.reconcile)

@@ -1,4 +1,4 @@
-"""A Kubeflow resource that is meant to run to its end."""
+"""Creates a Kubeflow resource that runs to completion, and follows its status."""
 
 import json
 from typing import Self
@@ -12,15 +12,19 @@ from aiconform.providers.operators import Operator
 from aiconform.report.model import Subject
 from aiconform.report.text import one_line
 
-KATIBS_COLLECTOR = "metrics-logger-and-collector"
+KATIBS_COLLECTOR = "metrics-logger-and-collector"  # Katib's own sidecar
 
 
 class KubeflowJob:
+    """An Experiment, TFJob, PyTorchJob or TrainJob in the cluster."""
+
     resource: Json
     _subject: Subject
 
     def __init__(self, probes: Probes, operator: Operator, wanted: Json) -> None:
-        self.probes, self.operator, self.workspace = probes, operator, probes.workspace
+        self.probes = probes
+        self.operator = operator
+        self.workspace = probes.workspace
         self._wanted = wanted
 
     def start(self) -> Self:
@@ -28,7 +32,8 @@ class KubeflowJob:
         wanted = self._wanted
         if not self.workspace.run_namespace.is_owned():
             wanted["metadata"]["name"] += f"-{self.workspace.run_id}"
-        self._subject = self.workspace.journal.scenario.subject = Subject(kind=wanted["kind"], name=name_of(wanted))
+        self._subject = Subject(kind=wanted["kind"], name=name_of(wanted))
+        self.workspace.journal.scenario.subject = self._subject
         with reconcile.fail_if_webhook_down(self.operator):
             self.resource = self.workspace.create(wanted, exact_name=True)
         if not self.operator.pods():
@@ -36,46 +41,55 @@ class KubeflowJob:
         return self
 
     def status(self) -> Json:
-        """Also keeps the newest condition's message for Kubeflow's text report."""
+        """Return the resource's status, and keep its newest true condition's message for Kubeflow's text report."""
         status: Json = self.workspace.read(self.resource).get("status", {})
-        if holding := [entry for entry in status.get("conditions", []) if entry["status"] == "True"]:
-            self._subject.status = one_line(holding[-1].get("message", ""))
+        if true_conditions := [entry for entry in status.get("conditions", []) if entry["status"] == "True"]:
+            self._subject.status = one_line(true_conditions[-1].get("message", ""))
         return status
 
     def pods(self) -> list[Json]:
+        """Return the pods that the operator created for the resource."""
         return self.workspace.pods(self.operator.children(self.resource))
 
     def answer(self, pod: Json) -> Json:
-        """The last thing that a pod's program printed under this scenario's nonce."""
+        """Return the last JSON line that a pod printed with this scenario's nonce, or raise NotYet."""
         log, _ = self.probes.log(pod, reconcile.main_container(self.workspace, pod), 50)
-        mark = f"aiconform {self.workspace.nonce} "
-        if lines := [line for line in log.splitlines(keepends=True) if line.startswith(mark) and line.endswith("\n")]:
-            return dict(json.loads(lines[-1].removeprefix(mark)))
-        raise NotYet(f"pod {name_of(pod)} printed {log[-200:]!r}")
+        prefix = f"aiconform {self.workspace.nonce} "
+        lines = [line for line in log.splitlines(keepends=True) if line.startswith(prefix) and line.endswith("\n")]
+        if not lines:
+            raise NotYet(f"pod {name_of(pod)} has printed no result; its log ends with {log[-200:]!r}")
+        return dict(json.loads(lines[-1].removeprefix(prefix)))
 
     def await_success(self) -> Json:
-        """Returns the condition that says so."""
-        title = f"{self.resource['kind']} {name_of(self.resource)}"
+        """Wait until the resource has succeeded, and return the condition that reports it."""
+        title = reconcile.title_of(self.resource)
 
         def ended() -> Json:
             status = self.status()
-            if kind := next((k for k in ("Failed", "Succeeded", "Complete") if is_true(status, k)), None):
-                return condition(status, kind) or {}
+            for kind in ("Failed", "Succeeded", "Complete"):
+                if is_true(status, kind):
+                    return condition(status, kind) or {}
             raise NotYet(self._subject.status or "it has no status")
 
         try:
             end = reconcile.wait_reconciled(
-                self.probes, self.resource, f"{title} to end", ended, f"{title} does not complete"
+                self.probes, self.resource, f"{title} to succeed or fail", ended, f"{title} does not complete"
             )
         except Violation as error:
             for pod in self.pods():
-                own = (reconcile.main_container(self.workspace, pod), KATIBS_COLLECTOR)
-                if sidecar := next((name for name in lingering_sidecars(pod, own[0]) if name not in own), None):
-                    advice = f"Exempt namespace {self.workspace.namespace} from its injection"
-                    raise Inconclusive(f"the sidecar {sidecar} keeps {name_of(pod)} from ending. {advice}") from error
+                if sidecar := self._injected_sidecar(pod):
+                    raise Inconclusive(
+                        f"{title} cannot complete, because the injected sidecar {sidecar} keeps pod {name_of(pod)} "
+                        f"running. Exempt namespace {self.workspace.namespace} from sidecar injection"
+                    ) from error
             raise
         self.workspace.observe(f"{title}: {describe_condition(end)}")
         if end["type"] == "Failed":
-            reconcile.await_start(self.probes, self.resource)
+            reconcile.await_start(self.probes, self.resource)  # raises Inconclusive if its pods could not start
             raise Violation(f"{title} failed: {describe_condition(end)}")
         return end
+
+    def _injected_sidecar(self, pod: Json) -> str | None:
+        """Return a container, other than Katib's own, that still runs after the pod's main container has ended."""
+        main = reconcile.main_container(self.workspace, pod)
+        return next((name for name in lingering_sidecars(pod, main) if name not in (main, KATIBS_COLLECTOR)), None)

@@ -1,4 +1,4 @@
-"""A random search by Katib, checked against what its trials printed."""
+"""Runs a random search with Katib, and checks its result against what the trials printed."""
 
 import math
 from typing import Self
@@ -15,8 +15,10 @@ TRIAL_LABEL = "batch.kubernetes.io/job-name"  # a trial's Job has the trial's na
 
 
 class RandomSearch:
+    """A Katib Experiment in which each trial gets a random parameter x, and prints it with a score."""
+
     experiment: KubeflowJob
-    _space: Json
+    _space: Json  # the minimum and maximum of x
 
     def __init__(self, probes: Probes, katib: Katib, trials: int) -> None:
         self.workspace = probes.workspace
@@ -38,31 +40,44 @@ class RandomSearch:
         return self
 
     def require_trial_count_reached(self) -> None:
+        """Require that the Experiment succeeds because it has run its maximum number of trials."""
         reason = self.experiment.await_success().get("reason")
         require(
-            reason == "ExperimentMaxTrialsReached", f"it succeeded for another reason than its trial count: {reason}"
+            reason == "ExperimentMaxTrialsReached",
+            f"the Katib Experiment should have succeeded by running all of its trials (ExperimentMaxTrialsReached), "
+            f"but its reason is {reason}",
         )
 
     def require_succeeded_trials(self) -> None:
-        """Trials that fail count towards the trial count too."""
+        """Require that every trial succeeded. Failed trials count towards the maximum too."""
         counts = {key: value for key, value in self.experiment.status().items() if key.startswith("trial")}
-        require(counts.get("trialsSucceeded") == self.trials, f"not all {self.trials} trials succeeded: {counts}")
+        require(
+            counts.get("trialsSucceeded") == self.trials,
+            f"not all {self.trials} trials succeeded; the Katib Experiment's status reports {counts}",
+        )
 
     def require_best_trial(self) -> None:
+        """Require that the Experiment's best trial agrees with the logs of the trials' pods."""
+
         def printed() -> dict[str, Json]:
             return {
                 pod["metadata"]["labels"][TRIAL_LABEL]: self.experiment.answer(pod) for pod in self.experiment.pods()
             }
 
-        answers = self.workspace.wait("the trials' output", printed, self.workspace.timeouts.reconcile)
+        what = "each Katib trial's pod to print its score"
+        answers = self.workspace.wait(what, printed, self.workspace.timeouts.reconcile)
         if len(answers) < self.trials:
-            raise Inconclusive(f"only {len(answers)} of the {self.trials} trials still have a pod to read")
+            raise Inconclusive(
+                f"only {len(answers)} of the {self.trials} Katib trials still have a pod, so the best trial cannot be "
+                "checked against their logs. Does something delete finished pods?"
+            )
         for trial, answer in answers.items():
             self.workspace.observe(f"trial {trial} printed x={answer['x']} score={answer['score']}")
         check_best(self.experiment.status().get("currentOptimalTrial", {}), answers, self._space)
 
 
 def _is_close(reported: str | None, printed: float) -> bool:
+    """Return whether a value in Katib's status is a number, and equals the printed one but for rounding."""
     try:
         return math.isclose(float(reported or "nan"), printed)
     except ValueError:
@@ -70,15 +85,26 @@ def _is_close(reported: str | None, printed: float) -> bool:
 
 
 def check_best(best: Json, answers: dict[str, Json], space: Json) -> None:
+    """Require that the trials searched `space`, and that `best` reports the one that printed the highest score."""
     tried = [answer["x"] for answer in answers.values()]
-    require(all(float(space["min"]) <= x <= float(space["max"]) for x in tried), f"{tried} is outside of {space}")
-    require(len(set(tried)) > 1, f"every trial was given x={tried[0]}, which is no search")
-    name, top = best.get("bestTrialName"), max(answer["score"] for answer in answers.values())
     require(
-        name in answers and answers[name]["score"] == top,
-        f"the best trial is given as {name}, which did not print {top}",
+        all(float(space["min"]) <= x <= float(space["max"]) for x in tried),
+        f"Katib gave its trials the parameter values {tried}, and at least one is outside of the search space {space}",
     )
-    score = next((m.get("max") for m in best.get("observation", {}).get("metrics", []) if m["name"] == "score"), None)
-    x = next((p["value"] for p in best.get("parameterAssignments", []) if p["name"] == "x"), None)
-    agrees = _is_close(score, top) and _is_close(x, answers[str(name)]["x"])
-    require(agrees, f"the best trial is given with x={x} and score={score}, but printed {answers[str(name)]}")
+    require(len(set(tried)) > 1, f"Katib did no search: it gave every trial the same parameter value, x={tried[0]}")
+
+    name = best.get("bestTrialName")
+    top_score = max(answer["score"] for answer in answers.values())
+    require(
+        name in answers and answers[name]["score"] == top_score,
+        f"Katib reports the best trial as {name}, but that trial did not print the highest score, {top_score}",
+    )
+
+    metrics = best.get("observation", {}).get("metrics", [])
+    score = next((metric.get("max") for metric in metrics if metric["name"] == "score"), None)
+    x = next((entry["value"] for entry in best.get("parameterAssignments", []) if entry["name"] == "x"), None)
+    printed = answers[str(name)]
+    require(
+        _is_close(score, top_score) and _is_close(x, printed["x"]),
+        f"Katib reports the best trial with x={x} and score={score}, but that trial printed {printed}",
+    )

@@ -14,7 +14,7 @@ def _preflight(preflight: Preflight, result: Readiness) -> None:
 
 
 def _costs(config: Config) -> Iterator[str]:
-    yield f"run Kubeflow jobs in the namespace {config.kubeflow.namespace}, creating it if need be"
+    yield f"run Kubeflow jobs in the namespace {config.kubeflow.namespace}, creating it if necessary"
 
 
 REQUIREMENT = Requirement(

@@ -1,4 +1,4 @@
-"""Hands resources to an operator, and tells its failures from those of the cluster around it."""
+"""Waits for an operator to act on a custom resource, and tells its failures from those of the cluster around it."""
 
 import contextlib
 from collections.abc import Callable, Iterator
@@ -15,66 +15,82 @@ from aiconform.probes.pods import Probes
 from aiconform.providers.operators.base import Operator
 
 T = TypeVar("T")
-ROUNDS = 4
+ROUNDS = 4  # how often the reconcile timeout may start, since it starts again whenever a container has started
 
 
 @contextlib.contextmanager
 def fail_if_webhook_down(operator: Operator) -> Iterator[None]:
+    """Turn a failed call to the operator's own webhook into a Violation, or into NoController if it has no pods."""
     try:
         yield
     except ApiError as error:
-        if not (pods := operator.pods()):
+        pods = operator.pods()
+        if not pods:
             with operator.no_controller_if_webhook_down():
                 raise
         if webhooks.is_unanswered_by(operator.workspace.cluster, error.message, pods):
-            raise Violation(f"the operator's webhook does not answer: {error.message}") from error
+            raise Violation(f"the operator's admission webhook does not answer: {error.message}") from error
         raise
 
 
+def title_of(resource: Json) -> str:
+    """Return an object's kind and name, for a message."""
+    return f"{resource['kind']} {name_of(resource)}"
+
+
 def _pods_of(workspace: Workspace, resource: Json) -> list[Json]:
-    """Those named after it, which includes the operator's helpers."""
+    """Return the pods that are named after a resource, which includes the operator's helper pods."""
     return [pod for pod in workspace.pods("") if name_of(pod).startswith(name_of(resource))]
 
 
 def main_container(workspace: Workspace, pod: Json) -> str:
-    """The one that was handed the nonce. An injected sidecar may come before it."""
+    """Return the name of the container that was given the nonce. An injected sidecar may come before it."""
     containers = pod["spec"]["containers"]
-    given = (c for c in containers if workspace.nonce in str([c.get(key) for key in ("command", "args", "env")]))
-    return str(next(given, containers[0])["name"])
+    for container in containers:
+        if workspace.nonce in str([container.get(key) for key in ("command", "args", "env")]):
+            return str(container["name"])
+    return str(containers[0]["name"])
 
 
 def require_reaction(operator: Operator, resource: Json) -> None:
+    """Wait until the operator gives a resource a status or a pod, and raise NoController if it does not."""
+
     def reacted() -> None:
         if not operator.workspace.read(resource).get("status") and not _pods_of(operator.workspace, resource):
             raise NotYet(
-                f"it has none, and no pod of the operator is to be seen. Start it, or set {operator.labels_key}"
+                "it has neither, and the operator's own pods were not found. "
+                f"Start the operator, or set {operator.labels_key} in the config to the labels of its pods"
             )
 
-    operator.await_controller(f"a {resource['kind']} to get a status or a pod", reacted)
+    operator.await_controller(f"{title_of(resource)} to get a status or a pod", reacted)
 
 
 def require_admissible(probes: Probes, pod: Json) -> None:
-    if refusal := probes.workspace.dry_run_denial(pod):
-        raise Inconclusive(f"the cluster refused a Pod that the suite needs: {refusal}")
+    """Raise Inconclusive if admission denies a dry run of the pod, since it would deny the operator's pod too."""
+    if denial := probes.workspace.dry_run_denial(pod):
+        raise Inconclusive(f"the cluster refused a Pod that the suite needs: {denial}")
 
 
 def await_start(probes: Probes, resource: Json) -> None:
-    """Waits for a resource's pods to start. Whatever keeps them from it is not the operator's doing."""
+    """Wait until a resource's pods have started. Whatever prevents that is not the operator's fault."""
     workspace = probes.workspace
 
     def started() -> None:
-        if refusal := admission_denial_for(workspace, name_of(resource)):
-            raise Inconclusive(f"the cluster refused an object that the operator needs: {refusal}")
+        if denial := admission_denial_for(workspace, name_of(resource)):
+            raise Inconclusive(
+                f"admission denied an object that the operator tried to create for {title_of(resource)}: {denial}"
+            )
         for pod in _pods_of(workspace, resource):
             if "OOMKilled" in str(pod["status"].get("containerStatuses")):
-                raise Inconclusive(f"pod {name_of(pod)} ran out of memory. Does a LimitRange allow too little?")
+                raise Inconclusive(f"pod {name_of(pod)} was OOMKilled. Does a LimitRange give it too little memory?")
             for container in pod["spec"]["containers"]:
                 probes.log(pod, container["name"])
 
-    workspace.wait("the operator's workload to start", started, workspace.timeouts.pod_start)
+    workspace.wait(f"the pods of {title_of(resource)} to start", started, workspace.timeouts.pod_start)
 
 
-def _started(workspace: Workspace, resource: Json) -> set[tuple[str, str]]:
+def _started_containers(workspace: Workspace, resource: Json) -> set[tuple[str, str]]:
+    """Return the pod UID and the name of each of a resource's containers that has started at least once."""
     return {
         (pod["metadata"]["uid"], status["name"])
         for pod in _pods_of(workspace, resource)
@@ -83,37 +99,41 @@ def _started(workspace: Workspace, resource: Json) -> set[tuple[str, str]]:
     }
 
 
-def _require_not_queued(workspace: Workspace, resource: Json) -> None:
+def _require_not_suspended(workspace: Workspace, resource: Json) -> None:
+    """Raise Inconclusive if a queueing system has suspended the resource, or a Job that it owns."""
     spec = workspace.read(resource).get("spec", {})
-    reasons = [
-        event.get("reason") for event in events_with_children(workspace, name_of(resource))
-    ]  # for a Job of its own
-    if (
-        spec.get("suspend")
-        or spec.get("runPolicy", {}).get("suspend")
-        or reasons.count("Suspended") > reasons.count("Resumed")
-    ):
+    reasons = [event.get("reason") for event in events_with_children(workspace, name_of(resource))]
+    is_job_suspended = reasons.count("Suspended") > reasons.count("Resumed")
+    if spec.get("suspend") or spec.get("runPolicy", {}).get("suspend") or is_job_suspended:
         raise Inconclusive(
-            f"something suspended {name_of(resource)}, as Kueue does with manageJobsWithoutQueueName. "
-            f"Exempt namespace {workspace.namespace} from that"
+            f"something suspended {title_of(resource)}, so the operator could not run it. Kueue does that when "
+            f"manageJobsWithoutQueueName is on. Exempt namespace {workspace.namespace} from such queueing"
         )
 
 
 def wait_reconciled(probes: Probes, resource: Json, what: str, check: Callable[[], T], otherwise: str) -> T:
-    """Waits for the operator to act. It fails only by a whole deadline in which none of its pods was starting."""
+    """Wait for the operator to act, and raise a Violation that begins with `otherwise` if it does not.
+
+    Slow pods are not the operator's fault. So it fails only after a whole timeout in which no container started.
+    """
     workspace = probes.workspace
     for _ in range(ROUNDS):
-        before = _started(workspace, resource)
+        before = _started_containers(workspace, resource)
         try:
             return workspace.wait(what, check, workspace.timeouts.reconcile)
         except Timeout as error:
-            _require_not_queued(workspace, resource)
+            _require_not_suspended(workspace, resource)
             await_start(probes, resource)
-            # Not every operator says so when a quota refuses its pod.
-            if refusal := workspace.dry_run_denial(
-                probes.plain_pod("work", ["true"]), record=False, wait_for_quota=False
-            ):
-                raise Inconclusive(f"the cluster now refuses a Pod like the operator's: {refusal}") from error
-            if _started(workspace, resource) <= before:
+            # Not every operator reports it when a quota denies its pod.
+            trial_pod = probes.plain_pod("work", ["true"])
+            if denial := workspace.dry_run_denial(trial_pod, record=False, wait_for_quota=False):
+                raise Inconclusive(
+                    f"the operator may be unable to create pods for {title_of(resource)}, because admission now "
+                    f"denies a similar Pod: {denial}"
+                ) from error
+            if _started_containers(workspace, resource) <= before:
                 raise Violation(f"{otherwise}: {error}") from error
-    raise Inconclusive(f"the pods of {name_of(resource)} keep being started anew; see their events")
+    raise Inconclusive(
+        f"new pods of {title_of(resource)} kept starting while the suite waited for {what}, so the operator could "
+        "not be judged. See the events of those pods"
+    )

@@ -15,14 +15,19 @@ from aiconform.providers import operators
 
 def _preflight(preflight: Preflight, result: Readiness) -> None:
     def check() -> None:
-        pods = (operator := operators.find(preflight.workspace)).pods()
+        operator = operators.find(preflight.workspace)
+        pods = operator.pods()
         if not any(is_true(pod["status"], "Ready") for pod in pods):
-            raise Inconclusive(f"{operator.name} has no ready pod. Start it, or set {operator.labels_key}")
+            raise Inconclusive(
+                f"no ready pod of {operator.name} was found. "
+                f"Start it, or set {operator.labels_key} in the config to the labels of its pods"
+            )
         kind = operator.kind()
-        if not webhooks.served_by(
-            preflight.cluster, pods, kind["apiVersion"].split("/")[0], preflight.workspace.plural(kind)
-        ):
-            raise Inconclusive(f"{operator.name} has no webhooks for {kind['kind']}. {operator.webhook_advice}")
+        group = kind["apiVersion"].split("/")[0]
+        if not webhooks.served_by(preflight.cluster, pods, group, preflight.workspace.plural(kind)):
+            raise Inconclusive(
+                f"{operator.name} has no admission webhooks for {kind['kind']}. {operator.webhook_advice}"
+            )
 
     preflight.require_any_product(result, operators.installed, check)
 
@@ -37,7 +42,7 @@ REQUIREMENT = Requirement(
     preflight=_preflight,
     permissions=(
         *webhooks.PERMISSIONS,
-        # One child of the operator's resource is deleted, to see it come back.
+        # One child of the operator's resource is deleted, to see the operator recreate it.
         *in_namespace("batch", "jobs", ["get", "delete"]),
         *in_namespace("apps", "deployments replicasets statefulsets", ["get", "delete"]),
         *in_namespace("jobset.x-k8s.io", "jobsets", ["get", "delete"]),

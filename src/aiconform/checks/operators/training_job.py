@@ -1,4 +1,4 @@
-"""A distributed training job whose replicas have only the operator's settings to find each other by."""
+"""Checks that the replicas of a distributed training job find each other through the operator's settings."""
 
 from typing import Self
 
@@ -14,10 +14,14 @@ from aiconform.suite import MANIFESTS
 
 
 class TrainingJob:
+    """A training job whose replicas know of each other only from the environment variables that the operator sets."""
+
     submission: KubeflowJob
 
     def __init__(self, probes: Probes, operator: Training, size: int, *, tensorflow: bool = False) -> None:
-        self.probes, self.workspace, self.size = probes, probes.workspace, size
+        self.probes = probes
+        self.workspace = probes.workspace
+        self.size = size
         self._operator = operator
         self._is_tensorflow = tensorflow
 
@@ -39,42 +43,70 @@ class TrainingJob:
         return self
 
     def require_meeting(self) -> None:
-        submission, workspace = self.submission, self.workspace
+        """Require that the operator creates every replica, gives each its own rank, and that they connect."""
+        submission = self.submission
+        workspace = self.workspace
+        title = reconcile.title_of(submission.resource)
 
         def created() -> list[Json]:
             status = submission.status()
-            if len(pods := submission.pods()) < self.size:
+            pods = submission.pods()
+            if len(pods) < self.size:
                 raise NotYet(f"it has {len(pods)} of {self.size} pods; its status is {status or 'empty'}")
             return pods
 
         def answers() -> dict[str, Json]:
-            submission.status()
+            submission.status()  # keeps the status in the report up to date
             return {name_of(pod): submission.answer(pod) for pod in pods}
 
-        def met() -> dict[str, Json]:
-            for name, answer in (said := answers()).items():
+        def connected() -> dict[str, Json]:
+            latest = answers()
+            for name, answer in latest.items():
                 require(
-                    "unset" not in answer, f"the operator gave pod {name} no usable settings: {answer.get('unset')}"
+                    "unset" not in answer,
+                    f"the operator did not give pod {name} the environment variables that it needs to find the other "
+                    f"replicas, such as TF_CONFIG or MASTER_ADDR: {answer.get('unset')}",
                 )
                 if "met" not in answer:
                     raise NotYet(f"pod {name} {answer['waiting']}")
-            return said
+            return latest
 
-        lacking = "the operator did not create the replicas"
-        pods = reconcile.wait_reconciled(self.probes, submission.resource, "the job's pods", created, lacking)
+        pods = reconcile.wait_reconciled(
+            self.probes,
+            submission.resource,
+            f"{title} to have a pod for each replica",
+            created,
+            otherwise="the training operator did not create the replicas",
+        )
         reconcile.await_start(self.probes, submission.resource)
-        first = workspace.wait("the replicas to say their settings", answers, workspace.timeouts.reconcile)
-        places = sorted((a["rank"], a["size"]) for a in first.values() if "rank" in a)
-        is_whole = len(places) < self.size or places == [(rank, self.size) for rank in range(self.size)]
-        require(is_whole, f"the {self.size} replicas were given these ranks and sizes: {places}")
+        first = workspace.wait(f"each replica of {title} to print its rank", answers, workspace.timeouts.reconcile)
+        self._require_distinct_ranks(first)
         try:
-            said = workspace.wait("the replicas to find each other", met, workspace.timeouts.reconcile)
+            what = f"the replicas of {title} to connect to each other"
+            final = workspace.wait(what, connected, workspace.timeouts.reconcile)
         except Timeout as error:
-            reconcile.await_start(self.probes, submission.resource)  # a quota may have refused a Service
+            reconcile.await_start(self.probes, submission.resource)  # a quota may have denied a Service
             if any(answer.get("unresolved") for answer in answers().values()):
-                raise Violation(f"an address that the operator gave does not resolve: {error}") from error
+                raise Violation(
+                    f"a replica's host name, as the operator set it, does not resolve in DNS: {error}"
+                ) from error
             raise Inconclusive(
-                f"{error}. Does a NetworkPolicy cut pods of one namespace off from each other?"
+                f"{error}. Does a NetworkPolicy block traffic between pods in the same namespace?"
             ) from error
-        for name, answer in said.items():
-            workspace.observe(f"pod {name} is rank {answer['rank']} by {answer['source']}, and met {answer['met']}")
+        for name, answer in final.items():
+            workspace.observe(
+                f"pod {name} has rank {answer['rank']}, and connected to the ranks {answer['met']} "
+                f"through {answer['source']}"
+            )
+
+    def _require_distinct_ranks(self, answers: dict[str, Json]) -> None:
+        """Require that the ranks count up from 0, and that each replica was given the job's size."""
+        given = sorted((answer["rank"], answer["size"]) for answer in answers.values() if "rank" in answer)
+        if len(given) < self.size:  # a replica has no settings at all, which the next wait reports
+            return
+        expected = [(rank, self.size) for rank in range(self.size)]
+        require(
+            given == expected,
+            f"the operator gave the {self.size} replicas these pairs of rank and world size: {given}; "
+            f"expected {expected}",
+        )

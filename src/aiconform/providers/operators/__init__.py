@@ -1,4 +1,4 @@
-"""AI operators."""
+"""Finds the AI operators that a cluster has."""
 
 from aiconform.config import Config
 from aiconform.errors import Inconclusive
@@ -17,15 +17,18 @@ PROVIDERS: list[type[Operator]] = [KubeRay, Trainer, TrainingOperator, Katib]
 
 
 def installed(cluster: Cluster, config: Config) -> list[Installation[Operator]]:
-    own: Installation[Operator] | None = None
+    """Return the operators to test: those that are detected, or the one that the config describes."""
+    configured: Installation[Operator] | None = None
     if settings := config.operator:
-        own = from_config(settings, "operator", lambda workspace: Configured(workspace, settings))
-    return to_try(own, config.use.operator, lambda: detect(cluster, PROVIDERS, config.use.operator))
+        configured = from_config(settings, "operator", lambda workspace: Configured(workspace, settings))
+    return to_try(configured, config.use.operator, lambda: detect(cluster, PROVIDERS, config.use.operator))
 
 
 def find(workspace: Workspace) -> Operator:
-    names, only = ", ".join(provider.NAME for provider in PROVIDERS), workspace.config.use.operator
+    """Return the operator that this scenario tests, or raise Inconclusive."""
+    names = ", ".join(provider.NAME for provider in PROVIDERS)
     absent = Inconclusive(
-        f"no AI operator was found ({names}). Install one, or describe it under operator in the config"
+        f"no AI operator was found; the suite looked for {names}. "
+        "Install one, or describe it under operator in the config"
     )
-    return choose(workspace, installed(workspace.cluster, workspace.config), only, absent)
+    return choose(workspace, installed(workspace.cluster, workspace.config), workspace.config.use.operator, absent)

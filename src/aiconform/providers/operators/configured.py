@@ -8,12 +8,16 @@ from aiconform.providers.operators.base import Operator
 
 
 class Configured(Operator):
-    KEY, NAME = "described", "the operator"
+    """An operator that is driven by the templates in the config's `operator` section."""
+
+    KEY = "described"
+    NAME = "the operator"
 
     def __init__(self, workspace: Workspace, settings: config.Operator) -> None:
         super().__init__(workspace)
-        self.name = self.NAME if not settings.is_named else settings.name
-        self.settings, self.webhook_advice = settings, settings.webhook_advice
+        self.name = settings.name if settings.is_named else self.NAME
+        self.settings = settings
+        self.webhook_advice = settings.webhook_advice
 
     def pods(self) -> list[Json]:
         path = f"/api/v1/namespaces/{self.settings.namespace}/pods"

@@ -1,4 +1,4 @@
-"""KubeRay. The work is a Ray task, which a worker hands in after joining the head by the operator's own command."""
+"""The KubeRay operator."""
 
 import shlex
 
@@ -30,14 +30,23 @@ def ray_image(config: Config) -> Image:
 
 
 class KubeRay(Operator):
+    """KubeRay, tested with a RayCluster. The invalid one has two worker groups of the same name.
+
+    A worker joins the head with the command that the operator generates, and then submits the test's Ray task.
+    """
+
     KEY = "kuberay"
     NAME = "KubeRay"
     API = ("ray.io", "RayCluster", ("v1",))
     Settings = KubeRaySettings
     PERMISSIONS = in_namespace("ray.io", "rayclusters", MANAGE)
-    POD_SELECTOR, CHILD_LABEL = "app.kubernetes.io/component=kuberay-operator", "ray.io/cluster"
+    POD_SELECTOR = "app.kubernetes.io/component=kuberay-operator"
+    CHILD_LABEL = "ray.io/cluster"
     DENIAL_MESSAGE = "worker group names must be unique"
-    webhook_advice = "Set ENABLE_WEBHOOKS=true, as its overlay default-with-webhooks does; its Helm chart has none"
+    webhook_advice = (
+        "Set ENABLE_WEBHOOKS=true on the KubeRay operator, as its kustomize overlay default-with-webhooks does. "
+        "Its Helm chart installs no webhooks"
+    )
 
     @classmethod
     def images(cls, settings: Config) -> list[Image]:
@@ -46,10 +55,13 @@ class KubeRay(Operator):
     def resource(self, name: str, pod_spec: Json, *, valid: bool = True) -> Json:
         probe = pod_spec["containers"][0]
         container = manifest("kuberay/container", image=ray_image(self.workspace.config).qualified)
-        user = {"securityContext": {"runAsUser": RAY_USER}} if pod_spec["securityContext"]["runAsUser"] == USER else {}
+        # Run as the Ray image's own user, unless the config or the namespace has chosen one.
+        is_default_user = pod_spec["securityContext"]["runAsUser"] == USER
+        user = {"securityContext": {"runAsUser": RAY_USER}} if is_default_user else {}
         ray = overlay(pod_spec | {"containers": [container]}, user)
         driver = shlex.join(["python", "-c", (MANIFESTS / "kuberay/driver.py").read_text(), *probe["command"]])
         script = f'eval "${{KUBERAY_GEN_RAY_START_CMD/--block/}}" && exec {driver}'
         worker = manifest("kuberay/worker-group", template=template(ray, command=["bash", "-c"], args=[script]))
         worker["template"]["metadata"]["annotations"] = {"ray.io/overwrite-container-cmd": "true"}
-        return manifest("kuberay/cluster", name=name, head=template(ray), workers=[worker] * (1 if valid else 2))
+        workers = [worker] if valid else [worker, worker]
+        return manifest("kuberay/cluster", name=name, head=template(ray), workers=workers)
