@@ -1,17 +1,17 @@
 @conformance @requirement:advanced_inference_ingress
 Feature: Advanced inference ingress
-  A gateway sends a request to the pool of servers for its model, and there to the server that is best placed to answer.
-  Round robin passes a judgement of load less than 1 time in 100,000.
+  A gateway sends each request to the pool of servers for its model, and prefers the least loaded server in that pool.
+  A gateway that ignores load and spreads requests evenly passes the load scenario less than 1 time in 100,000.
 
   @baseline
   Scenario: Requests are routed by model
-    Given a gateway in front of two pools, each of two servers of its own model
+    Given a gateway in front of two models, each served by its own pool of two servers
     When 100 requests are sent for each model
-    Then only the servers of a model answer for it
+    Then every request is answered by a server of the model that it asked for
 
   Scenario: Traffic follows the load that the servers advertise
-    Given a gateway in front of a pool of three servers
-    When all but the first advertise a long queue and a full cache
-    Then of 300 requests, the idle server answers more than an even split would give it
-    When all but the last advertise a long queue and a full cache
-    Then of 300 requests, the idle server answers more than an even split would give it
+    Given a gateway in front of a pool of three model servers
+    When all servers except the first report a long queue and a full cache
+    Then the idle server answers clearly more than an even share of 300 requests
+    When all servers except the last report a long queue and a full cache
+    Then the idle server answers clearly more than an even share of 300 requests

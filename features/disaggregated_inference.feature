@@ -1,6 +1,7 @@
 @conformance @requirement:disaggregated_inference
 Feature: Disaggregated inference
-  The vendor's deployment reads a prompt in one instance and generates the answer in another, and each can grow alone.
+  The vendor's deployment processes a prompt in one instance (prefill) and generates the answer in another (decode).
+  Each of these two phases can be scaled without the other.
 
   Background:
     Given the vendor's deployment with separate prefill and decode instances
@@ -8,11 +9,11 @@ Feature: Disaggregated inference
   @baseline
   Scenario: One request passes through both phases
     When one request is sent while the deployment is idle
-    Then the prefill instances count its prompt, and do not generate its answer
-    And the decode instances generate its answer
-    And where they count the prompt that they were handed, they were handed it
+    Then the prefill instances process the prompt, and do not generate the answer
+    And the decode instances generate the answer
+    And the decode instances receive the processed prompt from prefill, if their metrics track such transfers
 
   Scenario: The phases scale independently
-    Given the suite may scale it
-    Then prefill gains a replica while decode stays as it is
-    And decode gains a replica while prefill stays as it is
+    Given the config allows scaling the deployment
+    Then prefill can gain a replica while decode stays unchanged
+    And decode can gain a replica while prefill stays unchanged

@@ -1,16 +1,17 @@
 @conformance @requirement:high_performance_networking
 Feature: High-performance networking
-  A workload can find out which network devices there are, and have one as a second interface that carries its traffic.
+  A workload can discover the cluster's network devices, request one as a second network interface, and send
+  traffic over it.
 
   Background:
-    Given free network devices
+    Given at least two free network devices
 
   @baseline
   Scenario: A network device is found by its attributes
-    When a pod asks for one of them by its attributes
-    Then it gets that very device, as a second interface
+    When a pod requests one of the devices by its attributes
+    Then the pod gets the requested device as a second network interface
 
   @baseline
   Scenario: Two pods exchange traffic over their second interfaces
-    When two pods each get a second interface, and one sends data to the other's
-    Then the data comes back, and passes over the second interface both ways
+    When two pods each get a second network interface, and one sends data to the other's second interface
+    Then the data is sent back, and travels over the second interface in both directions

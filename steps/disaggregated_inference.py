@@ -1,3 +1,5 @@
+"""Steps of features/disaggregated_inference.feature."""
+
 from pytest_bdd import given, parsers, then, when
 
 from aiconform.checks.networking.prefill_decode import KEY, TOKENS, PrefillDecode
@@ -7,56 +9,84 @@ from aiconform.kube.objects import Json
 from aiconform.probes.pods import Probes
 from aiconform.runner.leases import Accelerators
 
+# The token usage in a request's reply, and how much each phase's token counters increased.
 Served = tuple[Json, dict[str, dict[str, float]]]
 
 
 @given("the vendor's deployment with separate prefill and decode instances", target_fixture="deployment")
 def their_deployment(workspace: Workspace, accelerators: Accelerators) -> PrefillDecode:
     deployment = PrefillDecode(workspace)
-    accelerators.lock("the vendor's deployment")  # a replica that comes or goes would spoil the counts
+    accelerators.lock("the vendor's deployment")  # scaling it in parallel would distort the token counts
     deployment.instances()
     return deployment
 
 
 @when("one request is sent while the deployment is idle", target_fixture="served")
 def one_request(probes: Probes, deployment: PrefillDecode) -> Served:
-    usage, rises = deployment.request(probes)
+    usage, increases = deployment.request(probes)
     if usage["completion_tokens"] < TOKENS / 2:
-        raise Inconclusive(f"the answer had {usage['completion_tokens']} tokens, too few to tell the phases apart")
-    return usage, rises
+        raise Inconclusive(
+            f"the model generated only {usage['completion_tokens']} of the {TOKENS} tokens requested, which is too few "
+            "to tell prefill from decode by their token counters. Use a model server that honours ignore_eos"
+        )
+    return usage, increases
 
 
-@then("the prefill instances count its prompt, and do not generate its answer")
+@then("the prefill instances process the prompt, and do not generate the answer")
 def prefill_reads(served: Served) -> None:
-    usage, prefill = served[0], served[1]["prefill"]
-    said = f"prefill counted {prefill['prompt']:g} of the prompt's {usage['prompt_tokens']} tokens"
-    require(prefill["prompt"] >= usage["prompt_tokens"] / 2, f"the request did not pass through prefill: {said}")
-    said = f"it generated {prefill['generated']:g} tokens, and the answer has {usage['completion_tokens']}"
-    require(prefill["generated"] < usage["completion_tokens"] / 2, f"prefill does the work of decode: {said}")
+    usage, increases = served
+    prefill = increases["prefill"]
+    require(
+        prefill["prompt"] >= usage["prompt_tokens"] / 2,
+        f"the request did not pass through prefill: the prefill pods counted {prefill['prompt']:g} of "
+        f"the prompt's {usage['prompt_tokens']} tokens, and should count at least half",
+    )
+    require(
+        prefill["generated"] < usage["completion_tokens"] / 2,
+        f"prefill does the work of decode: the prefill pods generated {prefill['generated']:g} tokens for "
+        f"an answer of {usage['completion_tokens']}, and should generate less than half",
+    )
 
 
-@then("the decode instances generate its answer")
+@then("the decode instances generate the answer")
 def decode_generates(served: Served) -> None:
-    generated, length = served[1]["decode"]["generated"], served[0]["completion_tokens"]
-    require(generated >= length / 2, f"decode generated {generated:g} of the answer's {length} tokens")
+    usage, increases = served
+    generated = increases["decode"]["generated"]
+    length = usage["completion_tokens"]
+    require(
+        generated >= length / 2,
+        f"the decode pods generated {generated:g} of the answer's {length} tokens, and should generate at least half",
+    )
 
 
-@then("where they count the prompt that they were handed, they were handed it")
+@then("the decode instances receive the processed prompt from prefill, if their metrics track such transfers")
 def decode_is_handed(workspace: Workspace, served: Served) -> None:
-    if (handed := served[1]["decode"].get("transferred")) is None:
-        workspace.observe("decode has no counter of transferred tokens, so it may have read the prompt again")
-    require(handed != 0, "decode was handed none of the prompt, so it did the work of prefill again")
+    _, increases = served
+    transferred = increases["decode"].get("transferred")
+    if transferred is None:
+        workspace.observe(
+            "the decode pods have no counter of tokens transferred from prefill, "
+            "so whether they processed the prompt again cannot be determined"
+        )
+    require(
+        transferred != 0,
+        "the decode pods received no prompt tokens from prefill (their counter of transferred tokens did not "
+        "increase), so they processed the prompt again",
+    )
 
 
-@given("the suite may scale it")
+@given("the config allows scaling the deployment")
 def may_scale(accelerators: Accelerators, deployment: PrefillDecode) -> None:
     if not deployment.settings.may_scale:
-        raise SkipWithFinding(f"the suite changes the deployment only if {KEY}.mayScale is set")
-    accelerators.lease_all(bool)  # the new replica takes a device wherever it finds one
+        raise SkipWithFinding(
+            f"independent scaling of prefill and decode was not tested. It is tested only if {KEY}.mayScale is set"
+        )
+    accelerators.lease_all(bool)  # the new replica may take any free accelerator
 
 
-@then(parsers.parse("{phase} gains a replica while {other} stays as it is"))
+@then(parsers.parse("{phase} can gain a replica while {other} stays unchanged"))
 def grows_alone(deployment: PrefillDecode, phase: str, other: str) -> None:
-    replicas, pods = deployment.replicas(other), set(deployment.pods(other))
+    replicas = deployment.replicas(other)
+    pods = set(deployment.pods(other))
     with deployment.grown(phase):
         deployment.require_unchanged(other, replicas, pods)

@@ -1,3 +1,5 @@
+"""Steps of features/high_performance_networking.feature."""
+
 from pytest_bdd import given, then, when
 
 from aiconform.checks.networking.secondary_interfaces import Attached, Network
@@ -10,53 +12,79 @@ from aiconform.runner.leases import Accelerators
 LINK = {"port": 7700, "bytes": 2**18}
 
 
-@given("free network devices", target_fixture="network")
+@given("at least two free network devices", target_fixture="network")
 def free_network_devices(accelerators: Accelerators, probes: Probes) -> Network:
     accelerators.lock("the network devices")
     return Network(probes).start()
 
 
-@when("a pod asks for one of them by its attributes", target_fixture="wanted")
+@when("a pod requests one of the devices by its attributes", target_fixture="wanted")
 def ask_by_attributes(network: Network) -> tuple[dra.Device, Attached]:
     if not network.offer:
-        raise SkipWithFinding("without DRA, the network devices have no attributes to find them by")
+        raise SkipWithFinding(
+            "selecting a network device by its attributes was not tested: only DRA publishes attributes, "
+            "and the config attaches interfaces with networking.pod instead"
+        )
     device = network.offer.devices[-1]
-    network.workspace.observe(f"{len(network.offer.devices)} are free, such as {device.key}: {device.attributes}")
-    require(device.attributes, f"{device.key} is published with no attribute")
+    network.workspace.observe(
+        f"{len(network.offer.devices)} network devices are free, such as {device.key}: {device.attributes}"
+    )
+    require(device.attributes, f"network device {device.key} has no attributes in its ResourceSlice to select it by")
     return device, network.attach("chooser", device, {})
 
 
-@then("it gets that very device, as a second interface")
+@then("the pod gets the requested device as a second network interface")
 def gets_that_device(network: Network, wanted: tuple[dra.Device, Attached]) -> None:
     device, attached = wanted
-    twins = (
-        [other.key for other in network.offer.devices if other.attributes == device.attributes] if network.offer else []
+    devices = network.offer.devices if network.offer else []
+    matching = [other.key for other in devices if other.attributes == device.attributes]
+    require(
+        set(attached.keys) & set(matching),
+        f"the ResourceClaim's selector matches network device {device.key}, but it was allocated {attached.keys}",
     )
-    require(set(attached.keys) & set(twins), f"the selector matches {device.key}, but the claim got {attached.keys}")
     macs = [entry["mac"] for entry in attached.added.values()]
     if mac := str(device.attributes.get("mac", "")).lower():
-        require(mac in macs, f"{device.key} is published with the address {mac}, but the pod got {', '.join(macs)}")
+        require(
+            mac in macs,
+            f"network device {device.key} has the MAC address {mac} in its ResourceSlice, "
+            f"but the pod that requested it got an interface with {', '.join(macs)}",
+        )
 
 
-@when("two pods each get a second interface, and one sends data to the other's", target_fixture="exchange")
+@when(
+    "two pods each get a second network interface, and one sends data to the other's second interface",
+    target_fixture="exchange",
+)
 def send_data(network: Network) -> Json:
-    workspace, (one, other) = network.workspace, network.pair()
-    listener = network.attach("listener", one, LINK)
-    if not (peers := [address for entry in listener.added.values() for address in entry["addresses"]]):
+    workspace = network.workspace
+    listener_device, caller_device = network.pair()
+    listener = network.attach("listener", listener_device, LINK)
+    peers = [address for entry in listener.added.values() for address in entry["addresses"]]
+    if not peers:
         raise Inconclusive(
-            "the second interface has no IP address. Name a class that gives one in networking.deviceClass"
+            "the pod's second network interface has no IP address, so no traffic can be sent to it. "
+            "Set networking.deviceClass to a DeviceClass that assigns one"
         )
     args = LINK | {"peers": peers, "nonce": workspace.nonce, "seconds": workspace.timeouts.grace}
-    return network.attach("caller", other, args).answer
+    return network.attach("caller", caller_device, args).answer
 
 
-@then("the data comes back, and passes over the second interface both ways")
+@then("the data is sent back, and travels over the second interface in both directions")
 def comes_back(network: Network, exchange: Json) -> None:
     if problem := exchange.get("problem"):
-        said = f"two pods cannot reach each other over their second interfaces: {problem}"
+        message = f"two pods cannot reach each other over their second interfaces: {problem}"
         if not (network.settings.match or network.settings.pod):
-            raise Inconclusive(f"{said}. The suite chose the devices: pick those of one network with networking.match")
-        raise Violation(said)
-    said = f"{LINK['bytes']} bytes to {exchange['peer']} and back; {exchange['over']} counted {exchange['counted']}"
-    network.workspace.observe(said)
-    require(min(exchange["counted"]) >= LINK["bytes"], f"the data took another way: {said}")
+            raise Inconclusive(
+                f"{message}. aiconform chose the two devices itself, and they may be on different networks. "
+                "Select the devices of one network with networking.match"
+            )
+        raise Violation(message)
+    summary = (
+        f"{LINK['bytes']} bytes were sent to {exchange['peer']} and back, and the [sent, received] byte counters "
+        f"of interface {exchange['over']} increased by {exchange['counted']}"
+    )
+    network.workspace.observe(summary)
+    require(
+        min(exchange["counted"]) >= LINK["bytes"],
+        f"the traffic between two pods did not use the second interface in both directions: {summary}",
+    )

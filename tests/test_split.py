@@ -1,4 +1,4 @@
-"""The error rates that the feature states."""
+"""Checks the false pass and false failure rates that features/ai_inference.feature states."""
 
 import re
 

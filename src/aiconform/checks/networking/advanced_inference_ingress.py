@@ -17,8 +17,9 @@ from aiconform.kube.permissions import (
 
 
 def _preflight(preflight: Preflight, result: Readiness) -> None:
-    inference_pool.prepare(workspace := copy.copy(preflight.workspace))
-    result.found += [f"InferencePool, by {name}" for name in gateways.candidates(workspace)]
+    workspace = copy.copy(preflight.workspace)  # prepare() replaces its config, which other requirements share
+    inference_pool.prepare(workspace)
+    result.found += [f"InferencePool, with the gateway {name}" for name in gateways.candidates(workspace)]
 
 
 def _costs(config: Config) -> Iterator[str]:
@@ -27,6 +28,7 @@ def _costs(config: Config) -> Iterator[str]:
 
 
 def _config_permissions(cluster: Cluster, config: Config) -> Iterator[Permission]:
+    """Yield the RBAC permissions needed to create the endpoint picker that the config describes."""
     for template in config.inference_ingress.picker:
         yield from for_template(cluster, template)
 

@@ -14,7 +14,10 @@ def _preflight(preflight: Preflight, result: Readiness) -> None:
     names = gateways.candidates(preflight.workspace)
     result.found += [f"{kind} {name}" for name in names]
     if not preflight.config.gateway.existing:
-        why = f"The class of the Gateway to create ({', '.join(names)}). Or use yours, with `existing: namespace/name`."
+        why = (
+            f"The GatewayClass of the Gateway that aiconform creates (available: {', '.join(names)}). "
+            "To use a Gateway of your own instead, set `existing: namespace/name`."
+        )
         result.choices.append(Advice(why, {"gateway": {"className": names[0]}}))
 
 

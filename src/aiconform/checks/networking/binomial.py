@@ -7,7 +7,7 @@ FALSE_FAILURE_RATE = 1e-5  # per sample, so a whole run stays well under 1 in 10
 
 
 def probabilities(n: int, share: float) -> list[float]:
-    """The chance of each count from 0 to n."""
+    """Return the probability of each count from 0 to `n`, when each request has the probability `share`."""
 
     def log_choose(k: int) -> float:
         return math.lgamma(n + 1) - math.lgamma(k + 1) - math.lgamma(n - k + 1)
@@ -16,7 +16,10 @@ def probabilities(n: int, share: float) -> list[float]:
 
 
 def bounds(n: int, share: float) -> tuple[int, int]:
-    """The fewest and most of n requests that a correct random balancer gives to a backend with this share."""
+    """Return the fewest and the most of `n` requests that a correct random balancer sends to a backend.
+
+    `share` is the backend's part of the total weight. A count falls outside the bounds at most at FALSE_FAILURE_RATE.
+    """
     chances = probabilities(n, share)
     low = sum(tail <= FALSE_FAILURE_RATE / 2 for tail in accumulate(chances))
     high = n - sum(tail <= FALSE_FAILURE_RATE / 2 for tail in accumulate(reversed(chances)))

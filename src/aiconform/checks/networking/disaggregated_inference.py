@@ -18,11 +18,12 @@ def _preflight(preflight: Preflight, result: Readiness) -> None:
 
 def _costs(config: Config) -> Iterator[str]:
     if settings := config.disaggregated_inference:
-        scaling = ", and add a replica to each phase for a while" if settings.may_scale else ""
-        yield f"send two requests to {settings.url}{scaling}"
+        scaling = ", and temporarily add one prefill replica and one decode replica" if settings.may_scale else ""
+        yield f"send two completion requests to {settings.url}{scaling}"
 
 
 def _config_permissions(cluster: Cluster, config: Config) -> Iterator[Permission]:
+    """Yield the RBAC permissions needed to scale the prefill and decode workloads, if the config allows that."""
     settings = config.disaggregated_inference
     if not settings or not settings.may_scale:
         return

@@ -11,11 +11,11 @@ from aiconform.kube.permissions import LIST, cluster_wide
 
 def _preflight(preflight: Preflight, result: Readiness) -> None:
     offer = secondary_interfaces.offer(preflight.workspace)
-    result.found.append(f"DeviceClass {offer.device_class}" if offer else "the pod in the config")
+    result.found.append(f"DeviceClass {offer.device_class}" if offer else "networking.pod in the config")
 
 
 def _costs(config: Config) -> Iterator[str]:
-    yield "hold two network devices, which a driver may take out of their nodes meanwhile"
+    yield "allocate two network devices to pods, during which their nodes may be unable to use them"
 
 
 REQUIREMENT = Requirement(

@@ -14,14 +14,19 @@ from aiconform.kube.objects import Json, describe_condition, host_port, name_of
 from aiconform.probes.pods import Probes
 from aiconform.suite import manifest
 
-GROUP, KIND = "inference.networking.k8s.io", "InferencePool"
-HEADER = "X-Gateway-Model-Name"  # what body-based routing sets
-PATH, PORT = "/v1/chat/completions", 8000
-NO_PICKER = "Give the objects that run an endpoint picker under inferenceIngress.picker, or set builtInPicker"
+GROUP = "inference.networking.k8s.io"
+KIND = "InferencePool"
+HEADER = "X-Gateway-Model-Name"  # the header that body-based routing sets from a request's model
+PATH = "/v1/chat/completions"
+PORT = 8000
+NO_PICKER = (
+    "The config describes no endpoint picker. List the objects that run one under inferenceIngress.picker, "
+    "or set inferenceIngress.builtInPicker if the gateway has its own"
+)
 
 
 def prepare(workspace: Workspace) -> None:
-    """Turns the workspace to the Gateway that the config names for pools, if it names one."""
+    """Require the InferencePool API, and switch the workspace to inferenceIngress.gateway if that is set."""
     if not discovery.served(workspace.cluster, GROUP, KIND, ["v1"]):
         raise CapabilityAbsent(f"the cluster does not serve {KIND} in {GROUP}/v1")
     if gateway := workspace.config.inference_ingress.gateway:
@@ -29,8 +34,10 @@ def prepare(workspace: Workspace) -> None:
 
 
 class InferencePoolRoute(HttpRoute):
+    """An HTTPRoute that sends the requests for each model to an InferencePool of that model's servers."""
+
     def __init__(self, probes: Probes, servers: Mapping[str, Sequence[str]]) -> None:
-        """`servers` names those of each model."""
+        """`servers` maps each model to the names of its servers."""
         super().__init__(probes)
         self.settings = probes.workspace.config.inference_ingress
         self.models = servers
@@ -41,21 +48,23 @@ class InferencePoolRoute(HttpRoute):
         prepare(self.workspace)
         self.workspace.journal.record_product(self.settings.name, self.settings.stand_in)
         super().start()
-        self.publish([rule(PATH, [self._pool(model)], {HEADER: self._model(model)}) for model in self.models])
+        rules = [rule(PATH, [self._create_pool(model)], {HEADER: self._unique_model(model)}) for model in self.models]
+        self.publish(rules)
         for pod in self.pods.values():
             self.probes.wait_for_result(pod)
         return self
 
-    def _model(self, name: str) -> str:
-        """The run's own, so that no request for a real model matches the route."""
+    def _unique_model(self, name: str) -> str:
+        """Return a model name that is unique to this run, so that no request for a real model matches the route."""
         return f"{self.workspace.nonce}-{name}"
 
-    def _pool(self, model: str) -> Json:
-        """Starts its servers and its picker, and returns the reference to it."""
-        workspace, role = self.workspace, f"{self.workspace.prefix}-{model}"
+    def _create_pool(self, model: str) -> Json:
+        """Create a model's servers, InferencePool and endpoint picker, and return a backendRef to the pool."""
+        workspace = self.workspace
+        role = f"{workspace.prefix}-{model}"
         for name in self.models[model]:
             container = self.probes.container(
-                "probe", "serve", {"name": name, "port": PORT, "model": self._model(model)}
+                "probe", "serve", {"name": name, "port": PORT, "model": self._unique_model(model)}
             )
             self.pods[name] = self.probes.start(name, [container], extra=with_role({}, role))
         picker = {"name": f"{role}-picker", "port": {"number": self.settings.picker_port}}
@@ -64,46 +73,58 @@ class InferencePoolRoute(HttpRoute):
         )
         try:
             pool = workspace.create(wanted)
-        except AdmissionDenied as refusal:
-            raise (
-                Inconclusive(f"{refusal}. {NO_PICKER}") if "endpointPickerRef" in refusal.cluster_message else refusal
-            ) from None
+        except AdmissionDenied as denial:
+            if "endpointPickerRef" in denial.cluster_message:
+                raise Inconclusive(f"{denial}. {NO_PICKER}") from None
+            raise denial from None
         values = {"pool": name_of(pool), "picker": picker["name"], "namespace": workspace.namespace}
         for template in fill(self.settings.picker, values | {"selector": {ROLE: picker["name"]}}):
             workspace.create(overlay(template, {"metadata": {"name": f"{model}-picker"}}))
         return {"group": GROUP, "kind": KIND, "name": name_of(pool)}
 
-    def _rejection(self, found: Json) -> Exception:
-        if found.get("reason") == "InvalidKind" and not self.gateway.untried_classes:
+    def _rejection(self, failed_condition: Json) -> Exception:
+        if failed_condition.get("reason") == "InvalidKind" and not self.gateway.untried_classes:
             return CapabilityAbsent(
-                f"the gateway of {self.gateway.controller} does not know {KIND}: {describe_condition(found)}"
+                f"the gateway controller {self.gateway.controller} does not support {KIND} backends: "
+                f"{describe_condition(failed_condition)}"
             )
-        return self._unless_picker(super()._rejection(found))
+        return self._allow_for_picker(super()._rejection(failed_condition))
 
-    def _blame_unless_policy(self, what: str, replies: Iterable[str]) -> Exception:
-        return self._unless_picker(super()._blame_unless_policy(what, replies))
+    def _traffic_error(self, message: str, replies: Iterable[str]) -> Exception:
+        return self._allow_for_picker(super()._traffic_error(message, replies))
 
-    def _unless_picker(self, blame: Exception) -> Exception:
-        """The picker is the user's to describe, so a pool that serves nothing may be the config's fault."""
+    def _allow_for_picker(self, error: Exception) -> Exception:
+        """Return `error`, made inconclusive unless the endpoint picker is built into the gateway.
+
+        Any other picker is user-provided, so a pool that serves nothing may be a mistake in the config.
+        """
         if self.settings.picker:
-            return Inconclusive(f"{blame}. Check that the picker in inferenceIngress.picker runs")
-        return blame if self.settings.built_in_picker else Inconclusive(f"{blame}. {NO_PICKER}")
+            return Inconclusive(f"{error}. Check that the endpoint picker in inferenceIngress.picker is running")
+        if self.settings.built_in_picker:
+            return error
+        return Inconclusive(f"{error}. {NO_PICKER}")
 
     def picker_failure(self, what: str) -> Exception:
-        """With no picker, a gateway has nothing to choose by."""
-        blame = self.gateway.failure(what)
-        return blame if self.settings.picker else self._unless_picker(blame)
+        """Return the error to raise when traffic ignores load. It is inconclusive if there is no endpoint picker."""
+        error = self.gateway.failure(what)
+        return error if self.settings.picker else self._allow_for_picker(error)
 
     def send(self, count: int, favoured: Mapping[str, Sequence[str]]) -> dict[str, dict[str, int]]:
-        """For each model, how many replies came from each server. The client first waits for the favoured ones."""
+        """Send `count` requests for each model in `favoured`, and return the replies counted by model and server.
+
+        `favoured` maps a model to the servers that should answer. The client first waits until they mostly do.
+        """
         addresses = {name: self.workspace.read(pod)["status"]["podIP"] for name, pod in self.pods.items()}
         args = {
             "direct": {name: host_port(ip, PORT) for name, ip in addresses.items()},
             "path": PATH,
             "header": HEADER,
             "count": count,
-            "models": {self._model(model): servers for model, servers in favoured.items()},
+            "models": {self._unique_model(model): servers for model, servers in favoured.items()},
         }
         counts = self.run_client("infer", args)["counts"]
         self.probes.require_running(*self.pods.values())
-        return {m: self.served(f" for model {m}", count, counts[self._model(m)], list(self.pods)) for m in favoured}
+        return {
+            model: self.served(f" for model {model}", count, counts[self._unique_model(model)], list(self.pods))
+            for model in favoured
+        }

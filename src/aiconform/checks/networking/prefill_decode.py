@@ -1,4 +1,4 @@
-"""The vendor's own deployment of separate prefill and decode instances."""
+"""Sends a request to the vendor's deployment of separate prefill and decode instances, and scales it."""
 
 import contextlib
 from collections.abc import Callable, Iterator
@@ -12,44 +12,66 @@ from aiconform.kube.wait import NotYet, quiet_window
 from aiconform.probes.pods import Probes
 
 PHASES = ("prefill", "decode")
-TOKENS = 32
-KEY = "disaggregatedInference"
+TOKENS = 32  # the length of the completion to ask for
+KEY = "disaggregatedInference"  # the section of the config
+
+
+def _sum_by_counter(increases: list[dict[str, float]]) -> dict[str, float]:
+    """Add up the counter increases of several pods. A counter that none of them has is left out."""
+    return {counter: sum(pod.get(counter, 0) for pod in increases) for increase in increases for counter in increase}
 
 
 class PrefillDecode:
+    """The user-provided deployment in which prefill pods process a prompt and decode pods generate the answer."""
+
     def __init__(self, workspace: Workspace) -> None:
-        if not (settings := workspace.config.disaggregated_inference):
+        settings = workspace.config.disaggregated_inference
+        if not settings:
             raise CapabilityAbsent(
-                f"the config names no deployment with separate prefill and decode instances, under {KEY}"
+                "the config names no deployment with separate prefill and decode instances. "
+                f"If the platform has one, describe it under {KEY}"
             )
-        self.workspace, self.settings = workspace, settings
+        self.workspace = workspace
+        self.settings = settings
         self.phases: dict[str, Phase] = {"prefill": settings.prefill, "decode": settings.decode}
         workspace.journal.record_product(settings.name, settings.stand_in)
 
     def pods(self, phase: str) -> dict[str, Json]:
-        """The Ready ones, by name."""
+        """Return the phase's pods that are Ready and not terminating, by name."""
         selector = label_selector(self.phases[phase].pod_labels)
         found = self.workspace.cluster.list(
             f"/api/v1/namespaces/{self.settings.namespace}/pods", labelSelector=selector
         )
         return {
-            name_of(p): p for p in found if is_true(p["status"], "Ready") and "deletionTimestamp" not in p["metadata"]
+            name_of(pod): pod
+            for pod in found
+            if is_true(pod["status"], "Ready") and "deletionTimestamp" not in pod["metadata"]
         }
 
     def instances(self) -> dict[str, dict[str, Json]]:
+        """Return the Ready pods by phase and name. Raise if a phase has none, or if a pod belongs to both."""
         found = {phase: self.pods(phase) for phase in PHASES}
         for phase, pods in found.items():
             if not pods:
-                raise Inconclusive(f"no Ready pod in {self.settings.namespace} has the labels of {KEY}.{phase}")
-            self.workspace.observe(f"{phase}: {', '.join(pods)}")
+                raise Inconclusive(
+                    f"no Ready pod in namespace {self.settings.namespace} has the labels in {KEY}.{phase}.podLabels. "
+                    f"Check those labels, and that the {phase} pods are running"
+                )
+            self.workspace.observe(f"the {phase} pods are {', '.join(pods)}")
         both = found["prefill"].keys() & found["decode"].keys()
-        require(not both, f"prefill and decode are not separate instances: {', '.join(sorted(both))} is both")
+        require(
+            not both,
+            "prefill and decode must run in separate pods, but these pods have the labels of both: "
+            f"{', '.join(sorted(both))}",
+        )
         return found
 
     def request(self, probes: Probes) -> tuple[Json, dict[str, dict[str, float]]]:
-        """The usage that one request reports, and by how much each phase's counters rose."""
-        settings, timeouts, instances = self.settings, self.workspace.timeouts, self.instances()
-        pages = {
+        """Send a completion request. Return the token usage in its reply, and each phase's counter increases."""
+        settings = self.settings
+        timeouts = self.workspace.timeouts
+        instances = self.instances()
+        metrics_urls = {
             name: f"http://{host_port(pod['status']['podIP'], self.phases[phase].port)}/metrics"
             for phase, pods in instances.items()
             for name, pod in pods.items()
@@ -58,7 +80,7 @@ class PrefillDecode:
             "url": f"{settings.url.rstrip('/').removesuffix('/v1')}/v1/completions",
             "model": settings.model,
             "tokens": TOKENS,
-            "pages": pages,
+            "pages": metrics_urls,
             "counters": {
                 "prompt": settings.prompt_tokens,
                 "generated": settings.generated_tokens,
@@ -70,77 +92,101 @@ class PrefillDecode:
         }
         client = probes.start("client", [probes.container("probe", "phases", args)])
         seconds = 2 * (timeouts.traffic + timeouts.quiet) + 3 * timeouts.grace
-        answer = probes.wait_for_result(client, what="a completion", extra_seconds=seconds)
-        if error := answer.get("error"):
-            if answer["status"] >= 500 and "/v1/completions" in answer["url"]:
-                raise Violation(f"the deployment's instances are Ready, but it does not serve: {error}")
-            raise Inconclusive(f"the deployment could not be asked: {error}. Check {KEY}")
-        if answer.get("busy"):
+        what = f"pod {name_of(client)} to get a completion from {settings.url} and scrape the token counters"
+        result = probes.wait_for_result(client, what=what, extra_seconds=seconds)
+        if error := result.get("error"):
+            if result["status"] >= 500 and "/v1/completions" in result["url"]:
+                raise Violation(f"the prefill and decode pods are Ready, but a completion request failed: {error}")
             raise Inconclusive(
-                "the counters move with no request of the suite's. Run again when it has no other traffic"
+                f"could not get a completion or metrics from the prefill and decode deployment: {error}. "
+                f"Check the URL, model and ports under {KEY}"
             )
-        self.workspace.observe(f"one request used {answer['usage']}, and the counters rose by {answer['rises']}")
-        rises = {phase: [answer["rises"][name] for name in pods] for phase, pods in instances.items()}
-        totals = {p: {k: sum(r.get(k, 0) for r in rises[p]) for rise in rises[p] for k in rise} for p in PHASES}
-        for phase, kind in (("prefill", "prompt"), ("prefill", "generated"), ("decode", "generated")):
-            if kind not in totals[phase]:
-                raise Inconclusive(f"the {phase} pods have no counter of {kind} tokens. Set {KEY}.{kind}Tokens")
-        return answer["usage"], totals
+        if result.get("busy"):
+            raise Inconclusive(
+                "the token counters of the prefill and decode pods keep changing while aiconform sends nothing, so "
+                "a single request cannot be measured. Run again when the deployment has no other traffic"
+            )
+        self.workspace.observe(
+            f"one request reported the token usage {result['usage']}, "
+            f"and the pods' token counters increased by {result['rises']}"
+        )
+        totals = {phase: _sum_by_counter([result["rises"][name] for name in pods]) for phase, pods in instances.items()}
+        for phase, counter in (("prefill", "prompt"), ("prefill", "generated"), ("decode", "generated")):
+            if counter not in totals[phase]:
+                raise Inconclusive(
+                    f"the metrics of the {phase} pods have no known counter of {counter} tokens. "
+                    f"Set {KEY}.{counter}Tokens to the metric's name"
+                )
+        return result["usage"], totals
 
     def _scale_path(self, phase: str) -> str:
+        """Return the API path of the scale subresource of the phase's workload."""
         workload = self.phases[phase].workload
-        if not workload or not (
-            kind := discovery.resources(self.workspace.cluster, workload.api_version).get(workload.kind)
-        ):
-            raise Inconclusive(f"the cluster does not serve the kind in {KEY}.{phase}.workload")
-        return f"/apis/{workload.api_version}/namespaces/{self.settings.namespace}/{kind['name']}/{workload.name}/scale"
+        resource = None
+        if workload:
+            resource = discovery.resources(self.workspace.cluster, workload.api_version).get(workload.kind)
+        if not workload or not resource:
+            raise Inconclusive(
+                f"the {phase} workload cannot be scaled: {KEY}.{phase}.workload must name an apiVersion and kind "
+                "that the cluster serves"
+            )
+        namespace = self.settings.namespace
+        return f"/apis/{workload.api_version}/namespaces/{namespace}/{resource['name']}/{workload.name}/scale"
 
     def replicas(self, phase: str) -> int:
+        """Return the desired replica count of the phase's workload."""
         return int(self.workspace.cluster.get(self._scale_path(phase))["spec"].get("replicas", 0))
 
     @contextlib.contextmanager
     def grown(self, phase: str) -> Iterator[None]:
-        """With one replica more. The run takes it away again, even if this scenario is cut off."""
-        workspace, path, replicas, pods = (
-            self.workspace,
-            self._scale_path(phase),
-            self.replicas(phase),
-            len(self.pods(phase)),
-        )
+        """Add a replica to the phase for the length of the block. It is removed even if the scenario is interrupted."""
+        workspace = self.workspace
+        path = self._scale_path(phase)
+        replicas = self.replicas(phase)
+        ready_before = len(self.pods(phase))
 
-        def await_pods(what: str, holds: Callable[[int], bool]) -> None:
+        def wait_for_pods(what: str, is_reached: Callable[[int], bool]) -> None:
             def check() -> None:
-                if not holds(ready := len(self.pods(phase))):
-                    raise NotYet(f"it has {ready} Ready pod(s). Is there room, and does nothing else set its replicas?")
+                ready = len(self.pods(phase))
+                if not is_reached(ready):
+                    raise NotYet(
+                        f"it has {ready} Ready pod(s). Check that the cluster has capacity for another, "
+                        "and that nothing else sets the replica count"
+                    )
 
-            workspace.wait(f"{phase} to {what}", check, workspace.timeouts.scale_up)
+            workspace.wait(f"the {phase} workload to {what}", check, workspace.timeouts.scale_up)
 
         workspace.journal.announce(
             f"Scaling the {phase} workload from {replicas} to {replicas + 1} replicas, and back."
         )
-        with workspace.journal.undo_if_interrupted(path, undo := {"spec": {"replicas": replicas}}):
+        undo = {"spec": {"replicas": replicas}}
+        with workspace.journal.undo_if_interrupted(path, undo):
             try:
                 workspace.cluster.patch(path, {"spec": {"replicas": replicas + 1}})
-                await_pods("grow", lambda ready: ready > pods)
-                workspace.observe(f"{phase} grew from {pods} to {len(self.pods(phase))} Ready pods")
+                wait_for_pods(f"scale up from {ready_before} Ready pod(s)", lambda ready: ready > ready_before)
+                workspace.observe(f"{phase} scaled up from {ready_before} to {len(self.pods(phase))} Ready pods")
                 yield
             finally:
                 workspace.cluster.patch(path, undo)
-        await_pods("shrink again", lambda ready: ready <= pods)
+        wait_for_pods(f"scale back down to {ready_before} Ready pod(s)", lambda ready: ready <= ready_before)
 
     def require_unchanged(self, phase: str, replicas: int, pods: set[str]) -> None:
-        is_over = quiet_window(self.workspace.cluster, self.workspace.timeouts.quiet)
+        """Require that the phase keeps this replica count and these pods for `timeouts.quiet` seconds."""
+        timeouts = self.workspace.timeouts
+        is_over = quiet_window(self.workspace.cluster, timeouts.quiet)
+        problem = "prefill and decode do not scale independently"
 
-        def stays() -> None:
-            was_over, now = is_over(), self.replicas(phase)
+        def check_unchanged() -> None:
+            was_over = is_over()  # read first, so that the last look at the workload comes after the window
+            current = self.replicas(phase)
             require(
-                now == replicas, f"{phase} went from {replicas} to {now} replicas when only the other phase was scaled"
+                current == replicas,
+                f"{problem}: {phase} went from {replicas} to {current} replicas when only the other phase was scaled",
             )
             if set(self.pods(phase)) != pods:
-                raise Violation(f"the pods of {phase} changed when only the other phase was scaled")
+                raise Violation(f"{problem}: the Ready {phase} pods changed when only the other phase was scaled")
             if not was_over:
                 raise NotYet("it is unchanged so far")
 
-        self.workspace.wait(
-            f"{phase} to stay as it is", stays, self.workspace.timeouts.quiet + self.workspace.timeouts.api
-        )
+        what = f"the {phase} workload to stay unchanged for {timeouts.quiet:g} s"
+        self.workspace.wait(what, check_unchanged, timeouts.quiet + timeouts.api)

@@ -1,6 +1,7 @@
-"""Network devices for pods, and pods that have one as a second interface."""
+"""Finds free network devices, and starts pods that get one as a second network interface."""
 
 import json
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Self
 
@@ -9,6 +10,7 @@ from aiconform.framework.workspace import Workspace
 from aiconform.inventory import nodes
 from aiconform.inventory.profiles import profiles
 from aiconform.kube import discovery, dra
+from aiconform.kube.client import Cluster
 from aiconform.kube.objects import Json, name_of
 from aiconform.probes import scheduling
 from aiconform.probes.accelerator_pods import DEVICE_FAILURE
@@ -21,68 +23,108 @@ MULTUS = ("k8s.cni.cncf.io", "NetworkAttachmentDefinition")
 
 @dataclass(frozen=True)
 class Offer:
-    version: str
+    """The network devices that a DRA driver advertises, and what a pod needs in order to claim one."""
+
+    version: str  # of the DRA API
     device_class: str
     devices: list[dra.Device]  # the free ones, on nodes that a probe can use
-    taints: list[str]
+    taints: list[str]  # the keys of the node taints to tolerate
 
 
 def _device_class(workspace: Workspace, version: str, driver: str) -> str:
-    classes = {name_of(c): json.dumps(c["spec"]) for c in dra.each(workspace.cluster, version, "deviceclasses")}
-    named = workspace.config.networking.device_class
-    # The shortest has the fewest conditions, and so holds the most of the driver's devices.
-    fitting = sorted(
-        (n for n in classes if (n == named if named else driver in classes[n])), key=lambda n: len(classes[n])
-    )
-    if not fitting:
-        raise Inconclusive(
-            f"there is no DeviceClass {named or f'for {driver}'}. Create one, or set networking.deviceClass"
-        )
-    return fitting[0]
+    """Return the DeviceClass that the config names, or else the broadest one that mentions the driver."""
+    classes = dra.each(workspace.cluster, version, "deviceclasses")
+    specs = {name_of(entry): json.dumps(entry["spec"]) for entry in classes}
+    configured = workspace.config.networking.device_class
+    if configured:
+        matching = [name for name in specs if name == configured]
+    else:
+        matching = [name for name in specs if driver in specs[name]]
+    if not matching:
+        wanted = configured or f"for the network driver {driver}"
+        raise Inconclusive(f"there is no DeviceClass {wanted}. Create one, or set networking.deviceClass")
+    # The shortest spec has the fewest selectors, and so matches the most of the driver's devices.
+    return min(matching, key=lambda name: len(specs[name]))
+
+
+def _published_devices(cluster: Cluster, version: str, drivers: Sequence[str]) -> list[dra.Device]:
+    """Return the devices of the first of `drivers` that publishes any."""
+    for driver in drivers:
+        slices = dra.each(cluster, version, "resourceslices", fieldSelector=f"spec.driver={driver}")
+        if devices := list(dra.devices_in(slices)):
+            return devices
+    return []
 
 
 def offer(workspace: Workspace) -> Offer | None:
-    """None where the config says how a pod asks for an interface without DRA."""
-    cluster, config, settings = workspace.cluster, workspace.config, workspace.config.networking
+    """Return the free network devices, or None if `networking.pod` says how to get an interface without DRA."""
+    cluster = workspace.cluster
+    config = workspace.config
+    settings = config.networking
     if settings.pod:
         return None
     version = dra.served_version(cluster) or ""
     drivers = [settings.driver] if settings.driver else DRIVERS
-    selectors = (f"spec.driver={driver}" for driver in drivers if version)
-    found = (list(dra.devices_in(dra.each(cluster, version, "resourceslices", fieldSelector=s))) for s in selectors)
-    if not (devices := next(filter(None, found), None)):
+    devices = _published_devices(cluster, version, drivers) if version else []
+    if not devices:
         if settings.driver or settings.device_class:
-            raise Inconclusive(f"no device of {' or '.join(drivers)} is published. Check networking.driver")
-        if (multus := discovery.served(cluster, *MULTUS)) and cluster.list(
-            f"/apis/{multus}/network-attachment-definitions"
-        ):
-            raise Inconclusive("Multus has networks. Give the annotation that attaches a pod under networking.pod")
-        raise CapabilityAbsent("no known DRA driver publishes network devices. If another does, set networking.driver")
+            raise Inconclusive(
+                f"no ResourceSlice lists a network device of the DRA driver {' or '.join(drivers)}. "
+                "Check networking.driver, and that the driver is running"
+            )
+        multus = discovery.served(cluster, *MULTUS)
+        if multus and cluster.list(f"/apis/{multus}/network-attachment-definitions"):
+            raise Inconclusive(
+                "the cluster has Multus NetworkAttachmentDefinitions, but aiconform does not know which one to use. "
+                "Set networking.pod to a pod patch with the annotation that attaches a pod to one"
+            )
+        raise CapabilityAbsent(
+            f"no known DRA driver ({', '.join(DRIVERS)}) publishes network devices. "
+            "If another driver does, set networking.driver"
+        )
     taints = [key for accelerator in profiles(config) for key in accelerator.taints]
-    usable, held = set(nodes.usable(cluster, taints, config)), dra.allocated_devices(cluster, version)
-    free = [d for d in devices if d.node in usable and d.key not in held and not d.tainted]
+    usable_nodes = set(nodes.usable(cluster, taints, config))
+    allocated = dra.allocated_devices(cluster, version)
+    free = [
+        device
+        for device in devices
+        if device.node in usable_nodes and device.key not in allocated and not device.tainted
+    ]
     free = [device for device in free if settings.match.items() <= device.attributes.items()]
-    if devices[0].driver == DRIVERS[0] and not settings.match:  # it also publishes interfaces that the node is using
+    # dra.net also publishes interfaces that the node itself is using, so only its RDMA devices are taken by default.
+    if devices[0].driver == DRIVERS[0] and not settings.match:
         free = [device for device in free if device.attributes.get("rdma")]
         if not any(device.attributes.get("rdma") for device in devices):
-            raise Inconclusive("no network device has RDMA. Name those that pods may take with networking.match")
+            raise Inconclusive(
+                f"no network device of the DRA driver {DRIVERS[0]} has RDMA, and the nodes may be using the others. "
+                "Set networking.match to the attributes of the devices that pods may take"
+            )
     if len(free) < 2:
-        raise Inconclusive(f"{len(free)} network device(s) are free on nodes that the suite can use, and it needs two")
+        raise Inconclusive(
+            f"the test needs two free network devices on nodes that aiconform can use, and found {len(free)}. "
+            "Free some, or check networking.match"
+        )
     return Offer(version, _device_class(workspace, version, free[0].driver), free, taints)
 
 
 @dataclass(frozen=True)
 class Attached:
-    answer: Json
+    """What a pod reported after it was given a network device."""
+
+    answer: Json  # the probe's whole result
     added: Json  # the interfaces that a pod without the device lacks
-    keys: list[str]  # of the devices allocated to it
+    keys: list[str]  # the keys of the devices allocated to its ResourceClaim
 
 
 class Network:
+    """Starts pods that have a second network interface, through DRA or through the config's pod patch."""
+
     offer: Offer | None
 
     def __init__(self, probes: Probes) -> None:
-        self.probes, self.workspace, self.settings = probes, probes.workspace, probes.workspace.config.networking
+        self.probes = probes
+        self.workspace = probes.workspace
+        self.settings = probes.workspace.config.networking
 
     def start(self) -> Self:
         """Find the free network devices."""
@@ -91,42 +133,61 @@ class Network:
         return self
 
     def pair(self) -> tuple[dra.Device | None, dra.Device | None]:
-        """On two nodes if it can be, and as alike as they come, since unlike ones may be on different networks."""
+        """Return two devices to connect, or two Nones without DRA.
+
+        Prefer devices on different nodes, and then the most similar, since others may be on different networks.
+        """
         if not self.offer:
             return None, None
         first, *others = self.offer.devices
-        return first, max(
-            others, key=lambda d: (d.node != first.node, len(d.attributes.items() & first.attributes.items()))
-        )
 
-    def _pod(self, name: str, args: Json, device: dra.Device | None, claim: Json | None, extra: Json | None) -> Json:
-        container = self.probes.container("probe", "link", args, claims=[{"name": "nic"}] * bool(claim))
+        def preference(device: dra.Device) -> tuple[bool, int]:
+            return device.node != first.node, len(device.attributes.items() & first.attributes.items())
+
+        return first, max(others, key=preference)
+
+    def _create_pod(
+        self, name: str, args: Json, device: dra.Device | None, claim: Json | None, pod_patch: Json | None
+    ) -> Json:
+        """Create a pod that reports its interfaces. With `device`, it runs on that device's node."""
+        container = self.probes.container("probe", "link", args, claims=[{"name": "nic"}] if claim else [])
         claims = [{"name": "nic", "resourceClaimName": name_of(claim)}] if claim else []
-        pod = self.probes.pod(name, [container], claims=claims, extra=extra)
+        pod = self.probes.pod(name, [container], claims=claims, extra=pod_patch)
         if device and self.offer:
             pod["spec"]["affinity"] = manifest("pin-to-node", node=device.node)
             pod["spec"]["tolerations"] = scheduling.tolerations(self.workspace.config, self.offer.taints)
         return self.workspace.create(pod)
 
     def attach(self, name: str, device: dra.Device | None, args: Json) -> Attached:
-        """Starts a pod that asks for the device by its attributes, after one that shows what pods have anyway."""
-        usual, claim = (
-            list(self.probes.wait_for_result(self._pod(f"{name}-control", {}, device, None, None))["interfaces"]),
-            None,
-        )
+        """Start a pod that requests the device by its attributes, and require that it gets an extra interface.
+
+        A control pod runs first, to show which interfaces a pod has without the device.
+        """
+        control_pod = self._create_pod(f"{name}-control", {}, device, claim=None, pod_patch=None)
+        defaults = list(self.probes.wait_for_result(control_pod)["interfaces"])
+        claim = None
         if device and self.offer:
             selector = dra.all_of(device.driver, device.attributes)
             claim = self.workspace.create(dra.claim(self.offer.version, name, self.offer.device_class, 1, selector))
-        pod = self._pod(name, args | {"usual": usual}, device, claim, self.settings.pod)
+        pod = self._create_pod(name, args | {"usual": defaults}, device, claim, self.settings.pod)
         try:
-            answer = self.probes.wait_for_result(pod, extra_seconds=args.get("seconds", 0))
+            result = self.probes.wait_for_result(pod, extra_seconds=args.get("seconds", 0))
         except DidNotStart as error:
             if DEVICE_FAILURE.search(error.cluster_message):
-                raise Violation(f"a granted network device was not delivered: {error}") from error
+                raise Violation(f"an allocated network device could not be attached to its pod: {error}") from error
             raise
-        added = {key: entry for key, entry in answer["interfaces"].items() if key not in usual}
-        self.workspace.observe(f"pod {name_of(pod)} has {added or 'nothing'} besides {', '.join(usual)}")
+        added = {key: entry for key, entry in result["interfaces"].items() if key not in defaults}
+        self.workspace.observe(
+            f"besides the default interfaces ({', '.join(defaults)}), pod {name_of(pod)} has {added or 'none'}"
+        )
         if not added and device and device.attributes.get("rdma") and "ifName" not in device.attributes:
-            raise Inconclusive(f"{device.key} is for RDMA alone, and gives no interface. Choose with networking.match")
-        require(added, f"a pod that was granted a network device has only the usual interfaces: {', '.join(usual)}")
-        return Attached(answer, added, dra.allocated_to(self.workspace.read(claim)) if claim else [])
+            raise Inconclusive(
+                f"network device {device.key} is RDMA-only, so it gives a pod no network interface to test. "
+                "Select other devices with networking.match"
+            )
+        require(
+            added,
+            f"pod {name_of(pod)} requested a network device and should have a second interface, "
+            f"but has only the default interfaces: {', '.join(defaults)}",
+        )
+        return Attached(result, added, dra.allocated_to(self.workspace.read(claim)) if claim else [])

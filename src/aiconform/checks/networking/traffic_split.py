@@ -24,24 +24,26 @@ class Batch:
 
 
 class WeightedRoute(HttpRoute):
-    """Its path is its own too, so no other route can answer for it."""
+    """An HTTPRoute to three model servers. Its URL path is unique, so no other route can answer in its place."""
 
     def __init__(self, probes: Probes) -> None:
         super().__init__(probes)
         self.base = f"/{self.workspace.nonce}"
         self.path = f"{self.base}/v1/chat/completions"
-        self._direct: dict[str, tuple[str, Json]] = {}  # each server's own address, and its pod
+        self._servers: dict[str, tuple[str, Json]] = {}  # by name: the address of its Service, and its pod
 
     def start(self) -> Self:
         """Get a Gateway, start the model servers, and wait until they listen."""
         super().start()
-        self._direct = {server: self._start_server(server) for server in SERVERS}
-        for _, pod in self._direct.values():
+        self._servers = {server: self._start_server(server) for server in SERVERS}
+        for _, pod in self._servers.values():
             self.probes.wait_for_result(pod)
         return self
 
     def _start_server(self, name: str) -> tuple[str, Json]:
-        role, server = self.workspace.shared_name(name), {"name": name, "port": PORT}
+        """Create a model server's pod and Service, and return the Service's address and the pod."""
+        role = self.workspace.shared_name(name)
+        server = {"name": name, "port": PORT}
         pod_patch = with_role({}, role)
         pod = self.probes.start(name, [self.probes.container("probe", "serve", server)], shared=True, extra=pod_patch)
         service = self.workspace.create(manifest("service", name=name, role=role, port=PORT), shared=True)
@@ -50,29 +52,40 @@ class WeightedRoute(HttpRoute):
     def _backend(self, server: str, weight: int = 1) -> Json:
         return manifest("route-backend", name=self.workspace.shared_name(server), port=PORT, weight=weight)
 
-    def _set(self, *rules: Json) -> None:
-        # Each server also has a path of its own: the control for "this server got nothing".
-        self.publish([*rules, *(rule(f"{self.base}/only/{server}", [self._backend(server)]) for server in SERVERS)])
+    def _set_rules(self, *rules: Json) -> None:
+        """Publish `rules`, plus a path of its own for each server.
+
+        Those paths are the control: they show that a server which got no requests could have been reached.
+        """
+        controls = [rule(f"{self.base}/only/{server}", [self._backend(server)]) for server in SERVERS]
+        self.publish([*rules, *controls])
 
     def weigh(self, weights: Mapping[str, int]) -> None:
-        self._set(rule(self.path, [self._backend(server, weight) for server, weight in weights.items()]))
+        """Split requests between the servers by these weights."""
+        self._set_rules(rule(self.path, [self._backend(server, weight) for server, weight in weights.items()]))
 
     def send_by_header(self, headers: Mapping[str, str], matching: str, others: str) -> None:
-        self._set(rule(self.path, [self._backend(matching)], headers), rule(self.path, [self._backend(others)]))
+        """Route requests that have `headers` to the server `matching`, and the rest to the server `others`."""
+        self._set_rules(rule(self.path, [self._backend(matching)], headers), rule(self.path, [self._backend(others)]))
 
     def send(self, *batches: Batch) -> list[dict[str, int]]:
-        """For each batch, how many replies came from each server. The client first lets the route settle."""
+        """Send each batch once the route has taken effect, and return its replies counted by server."""
         args = {
-            "direct": {server: address for server, (address, _) in self._direct.items()},
+            "direct": {server: address for server, (address, _) in self._servers.items()},
             "controls": {server: f"{self.base}/only/{server}" for server in SERVERS},
             "path": self.path,
-            "batches": [{"servers": b.servers, "count": b.count, "headers": b.headers} for b in batches],
+            "batches": [
+                {"servers": batch.servers, "count": batch.count, "headers": batch.headers} for batch in batches
+            ],
             "changed": self.object["metadata"]["generation"] > 1,
             "tolerated_errors": TOLERATED_ERRORS,
         }
-        answer = self.run_client("traffic", args)
-        self.workspace.observe(f"each server answers on its own path through {answer['address']}, host {self.host}")
-        return [
-            self.served("".join(f" with {k}: {v}" for k, v in batch.headers.items()), batch.count, counts, SERVERS)
-            for batch, counts in zip(batches, answer["counts"], strict=True)
-        ]
+        result = self.run_client("traffic", args)
+        self.workspace.observe(
+            f"each model server is reachable on a URL path of its own through {result['address']}, host {self.host}"
+        )
+        served = []
+        for batch, counts in zip(batches, result["counts"], strict=True):
+            headers = "".join(f" with {name}: {value}" for name, value in batch.headers.items())
+            served.append(self.served(headers, batch.count, counts, SERVERS))
+        return served
