@@ -1,4 +1,4 @@
-"""The parts of the probe that the lab's devices and gateway do not reach."""
+"""Tests the parts of the probe that the lab's simulated devices and gateway do not exercise."""
 
 import itertools
 import json
@@ -72,7 +72,9 @@ def test_the_model_server_takes_chunked_requests_and_is_known_by_its_run():
             connection.request("POST", "/", iter([b'{"user":', b'"n"}']))
             assert json.load(connection.getresponse())["id"] == "n"
             assert traffic.ask({"run": "r1", "host": "h"}, f"127.0.0.1:{port}", "/") == "stable"
-            assert "not this run's" in traffic.ask({"run": "r2", "host": "h"}, f"127.0.0.1:{port}", "/")
+            assert "a server that this run did not start" in traffic.ask(
+                {"run": "r2", "host": "h"}, f"127.0.0.1:{port}", "/"
+            )
         finally:
             server.terminate()
 
@@ -101,7 +103,8 @@ class Cuda:
     """Stands in for the driver library, and records the calls."""
 
     def __init__(self, failing=None):
-        self.calls, self.failing = [], failing
+        self.calls = []
+        self.failing = failing
 
     def __getattr__(self, name):
         return lambda *arguments: self.calls.append((name, len(arguments))) or (218 if name == self.failing else 0)

@@ -17,12 +17,12 @@ from manifests.probe import fetch
 from tests.support import ROOT
 
 PAGE = b'# HELP busy How busy.\nbusy{id="a"} 5\nother{id="a"} 1\ngo_threads 7\n'
-ORDERS = {"keep": r"busy\b", "detect_tls": True}
+ARGS = {"keep": r"busy\b", "detect_tls": True}
 
 
 @pytest.fixture(scope="module")
 def tls(tmp_path_factory):
-    """A certificate for other names, from an authority that nobody trusts."""
+    """Return a TLS context whose certificate is for other names, and from an untrusted authority."""
     folder = tmp_path_factory.mktemp("pki")
     pki.for_stand_ins(folder)
     context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
@@ -62,7 +62,7 @@ def serving(page=lambda: PAGE, status=200, context=None, plain_reply=b""):
 
 def test_a_plain_page_gives_the_wanted_lines_and_all_its_names():
     with serving() as url:
-        reply = fetch.read_with_or_without_tls(url, ORDERS)
+        reply = fetch.read_with_or_without_tls(url, ARGS)
     names = ["busy", "other", "go_threads"]
     assert reply == {"status": 200, "url": url, "body": 'busy{id="a"} 5', "names": names, "other_text": ""}
 
@@ -70,7 +70,7 @@ def test_a_plain_page_gives_the_wanted_lines_and_all_its_names():
 @pytest.mark.parametrize("plain_reply", [b"", b"HTTP/1.0 400 Bad Request\r\n\r\nThis is an HTTPS port\n"])
 def test_a_port_that_speaks_tls_is_read_over_https(tls, plain_reply):
     with serving(context=tls, plain_reply=plain_reply) as url:
-        reply = fetch.read_with_or_without_tls(url, ORDERS)
+        reply = fetch.read_with_or_without_tls(url, ARGS)
     assert (reply["status"], reply["url"], reply["body"]) == (200, url.replace("http", "https"), 'busy{id="a"} 5')
 
 
@@ -85,13 +85,13 @@ def test_a_certificate_is_verified_unless_tls_is_to_be_detected(tls):
 @pytest.mark.parametrize("is_tls", [False, True])
 def test_an_error_keeps_its_status(tls, status, is_tls):
     with serving(status=status, context=tls if is_tls else None) as url:
-        assert fetch.read_with_or_without_tls(url, ORDERS)["status"] == status
+        assert fetch.read_with_or_without_tls(url, ARGS)["status"] == status
 
 
 def test_a_closed_port_is_refused():
     with socket.socket() as closed:
         closed.bind(("127.0.0.1", 0))
-        reply = fetch.read_with_or_without_tls(f"http://127.0.0.1:{closed.getsockname()[1]}/", ORDERS)
+        reply = fetch.read_with_or_without_tls(f"http://127.0.0.1:{closed.getsockname()[1]}/", ARGS)
     assert reply["status"] == 0
     assert "Connection refused" in reply["body"]
 
@@ -109,7 +109,7 @@ def test_a_closed_port_is_refused():
 )
 def test_metrics_are_told_from_other_text(page, names, other_text):
     with serving(lambda: page) as url:
-        reply = fetch.read(url, ORDERS)
+        reply = fetch.read(url, ARGS)
     assert (reply["names"], reply["other_text"]) == (names, other_text)
 
 
@@ -125,7 +125,7 @@ def test_a_server_that_hangs_does_not_hold_up_another():
         return PAGE
 
     with serving(slow_page) as slow, serving(lambda: b"busy %d" % next(counts)) as quick:
-        args = json.dumps(ORDERS | {"run": "r", "urls": {"slow": slow, "quick": quick}})
+        args = json.dumps(ARGS | {"run": "r", "urls": {"slow": slow, "quick": quick}})
         command = [sys.executable, "-m", "probe", "fetch", args]
         with subprocess.Popen(command, cwd=ROOT / "manifests", stdout=subprocess.PIPE, text=True) as probe:
             try:

@@ -1,4 +1,4 @@
-# It has no quota of its own, so its pods are the first to give way. A limit left out would be 0.
+# The queue has no guaranteed quota, so its pods are the first to be preempted. An omitted limit would mean 0.
 apiVersion: scheduling.run.ai/v2
 kind: Queue
 metadata:

@@ -4,7 +4,7 @@ metadata:
   name: $name
 spec:
   headGroupSpec:
-    # Only the head has a CPU for Ray, so the worker's task must cross to it.
+    # Only the head gives Ray a CPU, so a task that the worker submits must run on the head.
     rayStartParams: {num-cpus: "1", object-store-memory: "100000000"}
     template: $head
   workerGroupSpecs: $workers

@@ -1,4 +1,4 @@
-# In no cohort, so it neither borrows from other queues nor preempts their work.
+# The queue is in no cohort, so it neither borrows quota from other queues nor preempts their workloads.
 apiVersion: $version
 kind: ClusterQueue
 metadata:

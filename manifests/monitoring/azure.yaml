@@ -3,7 +3,7 @@ kind: PodMonitor
 metadata:
   name: monitor
 spec:
-  # Azure Monitor's own limits, which it wants each monitor to state.
+  # Azure Monitor requires each monitor to state these limits.
   labelLimit: 63
   labelNameLengthLimit: 511
   labelValueLengthLimit: 1023

@@ -1,4 +1,7 @@
-"""The probe: `python3 -m probe VERB ORDERS`, run in a stock Python image. It uses the standard library alone."""
+"""The program that aiconform's pods run: `python3 -m probe VERB ARGS`, where ARGS is a JSON object.
+
+It runs in a stock Python image, so it uses only the standard library.
+"""
 
 import time
 from collections.abc import Callable, Iterator
@@ -6,24 +9,27 @@ from pathlib import Path
 from typing import Any
 
 Json = dict[str, Any]
-Answer = Callable[[Json], None]
+Answer = Callable[[Json], None]  # prints a result to the pod's log, where aiconform reads it
 
 
 def signal() -> str:
-    """The pod's signal annotation. It is how the suite steers a running probe, with no exec."""
+    """Return the pod's signal annotation, with which aiconform controls a running probe without `kubectl exec`."""
     return Path(__file__).with_name("signal").read_text()
 
 
 def signals() -> Iterator[str]:
+    """Yield the pod's signal annotation now, and again whenever it changes."""
     last = None
     while True:
-        if (now := signal()) != last:
-            yield (last := now)
+        current = signal()
+        if current != last:
+            last = current
+            yield current
         time.sleep(0.1)
 
 
 def until(deadline: float, problem: Callable[[], str]) -> str:
-    """Repeats until there is no problem or no time. Returns the last problem."""
+    """Call `problem` until it returns "" or the deadline passes, and return its last result."""
     while (last := problem()) and time.monotonic() < deadline:
         time.sleep(0.2)
     return last

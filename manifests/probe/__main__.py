@@ -1,4 +1,7 @@
-"""Each verb is a module. Its answers are JSON on marked lines, of which the suite reads the last."""
+"""Runs the module that the verb names.
+
+Each result is one line of JSON, prefixed with the run's ID. aiconform reads the last such line of the pod's log.
+"""
 
 import importlib
 import json
@@ -8,13 +11,13 @@ import sys
 
 from . import Json, inspect
 
-signal.signal(signal.SIGTERM, lambda *_: os._exit(0))  # process 1 ignores it otherwise
+signal.signal(signal.SIGTERM, lambda *_: os._exit(0))  # PID 1 ignores SIGTERM unless it has a handler
 args = json.loads(sys.argv[2])
-seen = inspect.look(args) if "device_paths" in args else {}
+devices = inspect.look(args) if "device_paths" in args else {}
 
 
 def answer(result: Json) -> None:
-    print(f"aiconform {args['run']} {json.dumps(seen | result)}", flush=True)
+    print(f"aiconform {args['run']} {json.dumps(devices | result)}", flush=True)
 
 
 importlib.import_module(f".{sys.argv[1]}", __package__).run(args, answer)

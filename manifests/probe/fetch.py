@@ -1,4 +1,4 @@
-"""Keeps reading URLs inside the cluster, and answers whenever what they give has changed."""
+"""Polls URLs inside the cluster, and reports their replies whenever one has changed."""
 
 import re
 import ssl
@@ -14,12 +14,12 @@ TIMEOUT_SECONDS = 10
 MOST_NAMES = 200
 # A line of the Prometheus text format. A name that is not a plain word is quoted, inside the braces.
 SAMPLE = re.compile(r'([a-zA-Z_:][\w:.]*)(?:\s*\{|\s+(?:[-+.\d]|NaN|Inf))|\{"([^"]+)"[^:]')
-# Client libraries add these to any page.
+# Client libraries add these to every metrics endpoint.
 RUNTIME_PREFIXES = ("go_", "process_", "promhttp_", "python_")
 
 
 def summarise(lines: Iterable[str], keep: str) -> Json:
-    """Return the lines to keep, the metric names on the whole page, and its first line that is no metric."""
+    """Return the lines that match `keep`, all the metric names, and the first line that is not a metric."""
     kept = []
     names = set()
     other_text = ""
@@ -35,6 +35,7 @@ def summarise(lines: Iterable[str], keep: str) -> Json:
 
 
 def tls_context(args: Json) -> ssl.SSLContext | None:
+    """Return the TLS settings that `args` asks for, or None for the defaults."""
     if args.get("detect_tls"):
         context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
         context.check_hostname = False
@@ -46,6 +47,7 @@ def tls_context(args: Json) -> ssl.SSLContext | None:
 
 
 def read(url: str, args: Json) -> Json:
+    """GET a URL, and return its status and body. The status is 0 if there was no HTTP reply."""
     handlers: list[urllib.request.BaseHandler] = [urllib.request.ProxyHandler({})]
     try:
         if context := tls_context(args):
@@ -75,6 +77,7 @@ def read_with_or_without_tls(url: str, args: Json) -> Json:
 
 
 def follow(key: str, args: Json, replies: Json) -> None:
+    """Poll one URL forever, and store each reply in `replies[key]`."""
     url = args["urls"][key]
     secure_url = url.replace("http://", "https://", 1)
     while True:
@@ -98,6 +101,8 @@ def run(args: Json, answer: Answer) -> None:
         time.sleep(0.02)
     last = None
     while True:
-        if (now := dict(replies)) != last:
-            answer(last := now)
+        current = dict(replies)
+        if current != last:
+            last = current
+            answer(current)
         time.sleep(0.5)

@@ -1,4 +1,7 @@
-"""Asks a gateway for models, and counts who answers. No two prompts begin alike, so no cache steers them."""
+"""Sends requests for each model through a gateway, and counts the replies of each model server.
+
+Every prompt is random, so that routing by prefix cache cannot influence the result.
+"""
 
 import os
 import time
@@ -7,48 +10,55 @@ from collections import Counter
 from . import Answer, Json, until
 from .traffic import ask, no_address_works
 
-TRIAL = 20
+TRIAL = 20  # requests for each model, in each check of whether the routing has taken effect
 
 
 def measure(args: Json) -> Json:
-    def one(address: str, model: str) -> str:
+    """Check the servers directly, find a working address of the gateway, and then sample each model through it."""
+
+    def send_one(address: str, model: str) -> str:
         messages = [{"role": "user", "content": os.urandom(64).hex()}]
         return ask(args, address, args["path"], {args["header"]: model}, model=model, messages=messages)
 
-    def soon() -> float:
+    def settle_deadline() -> float:
         return float(time.monotonic() + args["settle_seconds"])
 
-    def not_direct() -> str:
-        replies = ((name, one(address, "any")) for name, address in args["direct"].items())
-        return next((f"{name} gave {reply}" for name, reply in replies if reply != name), "")
+    def first_direct_failure() -> str:
+        for name, address in args["direct"].items():
+            reply = send_one(address, "any")
+            if reply != name:
+                return f"a request to {address} should reach model server {name}, but got: {reply}"
+        return ""
 
-    if problem := until(soon(), not_direct):
+    if problem := until(settle_deadline(), first_direct_failure):
         return {"direct": problem}
-    misses: dict[str, str] = {}
+    failures: dict[str, str] = {}  # by address of the gateway
 
-    def no_way_in() -> str:
+    def try_each_address() -> str:
         for address in args["addresses"]:
-            replies = (one(address, model) for model in args["models"])
-            misses[address] = next((reply for reply in replies if reply not in args["direct"]), "")
-            if not misses[address]:
+            replies = (send_one(address, model) for model in args["models"])
+            failures[address] = next((reply for reply in replies if reply not in args["direct"]), "")
+            if not failures[address]:
                 return ""
-        return "; ".join(f"{address} gave {reply}" for address, reply in misses.items())
+        return "; ".join(f"a request to {address} got: {reply}" for address, reply in failures.items())
 
-    if problem := until(soon(), no_way_in):
-        return no_address_works(problem, list(misses.values()))
-    address = next(address for address, miss in misses.items() if not miss)
+    if problem := until(settle_deadline(), try_each_address):
+        return no_address_works(problem, list(failures.values()))
+    address = next(address for address, failure in failures.items() if not failure)
 
-    def unsettled() -> str:
-        trials = {
-            model: sum(one(address, model) in ours for _ in range(TRIAL)) for model, ours in args["models"].items()
+    def first_misrouted_model() -> str:
+        expected_replies = {
+            model: sum(send_one(address, model) in servers for _ in range(TRIAL))
+            for model, servers in args["models"].items()
         }
-        return next((model for model, favoured in trials.items() if favoured < 0.75 * TRIAL), "")
+        return next((model for model, count in expected_replies.items() if count < 0.75 * TRIAL), "")
 
-    until(soon(), unsettled)  # no trial counts towards the sample, which shows how it is if it never settles
+    # These requests are not part of the sample. If the routing never takes effect, the sample shows what happens.
+    until(settle_deadline(), first_misrouted_model)
     end = time.monotonic() + args["sample_seconds"]
 
     def sample(model: str) -> Counter[str]:
-        return Counter(one(address, model) for _ in range(args["count"]) if time.monotonic() < end)
+        return Counter(send_one(address, model) for _ in range(args["count"]) if time.monotonic() < end)
 
     return {"counts": {model: sample(model) for model in args["models"]}}
 

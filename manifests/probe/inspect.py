@@ -1,4 +1,4 @@
-"""Opens each accelerator device node in the container, and reads its identity."""
+"""Opens each accelerator device file in the container, and reads the device's identity."""
 
 import errno
 import os
@@ -14,17 +14,17 @@ MEMORY_DEVICES = 1  # the major number of /dev/null and /dev/zero
 STATES = {
     errno.EPERM: "denied",
     errno.EBUSY: "busy",
-    errno.EAGAIN: "busy",  # only a driver says this, so the device cgroup let it through
+    errno.EAGAIN: "busy",  # only a driver returns this, so the device cgroup allowed the access
     errno.ENXIO: "dead",
     errno.ENODEV: "dead",
     errno.ENOENT: "dead",
 }
 RESET_SECONDS = 20
-NVML_VGPU = 2
+NVML_VGPU = 2  # the virtualization mode that NVML reports inside a vGPU guest
 
 
 def open_when_ready(path: Path, access: int, deadline: float) -> int:
-    """A Gaudi resets after each close, and says EAGAIN until it is done."""
+    """Open the device file, retrying until the deadline. A Gaudi returns EAGAIN while it resets after each close."""
     while True:
         try:
             return os.open(path, access | os.O_NONBLOCK)
@@ -35,12 +35,14 @@ def open_when_ready(path: Path, access: int, deadline: float) -> int:
 
 
 def try_open(path: Path, identity: str, deadline: float = 0) -> Json:
+    """Open the device file for reading, or else for writing. Return its state, and its identity if it opens."""
     failure = OSError()
-    for access in (os.O_RDONLY, os.O_WRONLY):  # the device cgroup grants each on its own
+    for access in (os.O_RDONLY, os.O_WRONLY):  # the device cgroup allows reading and writing separately
         try:
             descriptor = open_when_ready(path, access, deadline)
         except OSError as error:
-            failure = error if failure.errno in (None, errno.EPERM) else failure
+            if failure.errno in (None, errno.EPERM):  # keep the first error that is not a denial
+                failure = error
             continue
         try:
             return describe(descriptor, identity)
@@ -50,8 +52,11 @@ def try_open(path: Path, identity: str, deadline: float = 0) -> Json:
 
 
 def describe(descriptor: int, identity: str) -> Json:
+    """Return the state and identity of an open file. A regular file, or a device such as /dev/null, is a "dummy"."""
     info = os.fstat(descriptor)
-    is_character, major, minor = stat.S_ISCHR(info.st_mode), os.major(info.st_rdev), os.minor(info.st_rdev)
+    is_character = stat.S_ISCHR(info.st_mode)
+    major = os.major(info.st_rdev)
+    minor = os.minor(info.st_rdev)
     if not (is_character or stat.S_ISBLK(info.st_mode)) or (is_character and major == MEMORY_DEVICES):
         return {"state": "dummy"}
     found: Json = {"state": "open", "minor": minor, "identities": []}
@@ -67,6 +72,7 @@ def describe(descriptor: int, identity: str) -> Json:
 
 
 def load_library(name: str, folders: list[str]) -> Any:
+    """Load a shared library from the default search path, or else from the first of `folders` that has it."""
     import ctypes
 
     for folder in ["", *folders]:
@@ -74,11 +80,11 @@ def load_library(name: str, folders: list[str]) -> Any:
             return ctypes.CDLL(str(Path(folder, name)))
         except OSError:
             continue
-    raise OSError(f"{name} is not in the container; give its folder in libraryPaths")
+    raise OSError(f"{name} is not in the container's library path; add its directory to the accelerator's libraryPaths")
 
 
 def nvml_identities(nvml: Any) -> dict[int, list[str]]:
-    """By device minor number: the GPU's UUID, or those of the MIG devices on it that this container has."""
+    """Return each GPU's UUID, or the UUIDs of the container's MIG devices on it, by device minor number."""
     from ctypes import byref, c_uint, c_void_p, create_string_buffer
 
     def call(name: str, *arguments: object) -> None:
@@ -90,53 +96,61 @@ def nvml_identities(nvml: Any) -> dict[int, list[str]]:
         call("nvmlDeviceGetUUID", handle, text, c_uint(len(text)))
         return text.value.decode()
 
-    found, count = {}, c_uint()
+    found = {}
+    count = c_uint()
     call("nvmlInit_v2")
     call("nvmlDeviceGetCount_v2", byref(count))
     for index in range(count.value):
-        gpu, minor, slots = c_void_p(), c_uint(), c_uint()
+        gpu = c_void_p()
+        minor = c_uint()
+        slots = c_uint()
         if nvml.nvmlDeviceGetHandleByIndex_v2(c_uint(index), byref(gpu)):
-            continue  # counted, but not this container's
+            continue  # NVML counts it, but this container has no access to it
         call("nvmlDeviceGetMinorNumber", gpu, byref(minor))
         nvml.nvmlDeviceGetMaxMigDeviceCount(gpu, byref(slots))  # stays 0 without MIG
-        parts = []
+        mig_uuids = []
         for slot in range(slots.value):
-            part = c_void_p()
-            if not nvml.nvmlDeviceGetMigDeviceHandleByIndex(gpu, c_uint(slot), byref(part)):
-                parts.append(uuid(part))
-        found[minor.value] = parts or [uuid(gpu)]
+            mig_device = c_void_p()
+            if not nvml.nvmlDeviceGetMigDeviceHandleByIndex(gpu, c_uint(slot), byref(mig_device)):
+                mig_uuids.append(uuid(mig_device))
+        found[minor.value] = mig_uuids or [uuid(gpu)]
     return found
 
 
 def nvml_is_virtual(nvml: Any) -> bool:
+    """Return whether the container's first GPU is a vGPU."""
     from ctypes import byref, c_uint, c_void_p
 
-    gpu, mode = c_void_p(), c_uint()
+    gpu = c_void_p()
+    mode = c_uint()
     failed = nvml.nvmlDeviceGetHandleByIndex_v2(c_uint(0), byref(gpu))
     return not (failed or nvml.nvmlDeviceGetVirtualizationMode(gpu, byref(mode))) and mode.value == NVML_VGPU
 
 
 def device_nodes(args: Json) -> list[Path]:
+    """Return the container's accelerator device files, without the driver's control devices."""
     paths = {path for pattern in args["device_paths"] for path in Path("/").glob(pattern.lstrip("/"))}
-    return sorted(p for p in paths if not p.is_dir() and not any(map(p.match, args["control_devices"])))
+    return sorted(path for path in paths if not path.is_dir() and not any(map(path.match, args["control_devices"])))
 
 
 def look(args: Json) -> Json:
+    """Try to open every accelerator device file, and return the state and identity of each."""
     deadline = time.monotonic() + RESET_SECONDS
-    nodes = [{"path": str(path), **try_open(path, args["identity"], deadline)} for path in device_nodes(args)]
-    opened = [node for node in nodes if node["state"] == "open"]
+    files = [{"path": str(path), **try_open(path, args["identity"], deadline)} for path in device_nodes(args)]
+    opened = [file for file in files if file["state"] == "open"]
     if args["identity"] == "nvml" and opened:
         try:
-            by_minor = nvml_identities(nvml := load_library("libnvidia-ml.so.1", args["library_paths"]))
+            nvml = load_library("libnvidia-ml.so.1", args["library_paths"])
+            by_minor = nvml_identities(nvml)
             is_virtual = hasattr(nvml, "nvmlDeviceGetVirtualizationMode") and nvml_is_virtual(nvml)
         except (OSError, AttributeError) as error:
-            return {"device_files": nodes, "identity_error": str(error)}
-        for node in opened:
-            node["identities"] = by_minor.get(node["minor"], [])
-            node["kind"] = "vGPU" * is_virtual
-    return {"device_files": nodes}
+            return {"device_files": files, "identity_error": str(error)}
+        for file in opened:
+            file["identities"] = by_minor.get(file["minor"], [])
+            file["kind"] = "vGPU" if is_virtual else ""
+    return {"device_files": files}
 
 
 def run(args: Json, answer: Answer) -> None:
-    answer({})
-    signal.pause()  # a holder keeps its devices until it is deleted
+    answer({})  # __main__ adds the result of look() to every answer
+    signal.pause()  # the pod keeps its accelerators until it is deleted

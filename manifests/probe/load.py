@@ -9,7 +9,7 @@ from typing import Any
 from . import Answer, Json, signal, signals
 from .inspect import device_nodes, load_library
 
-# Spins until the device's clock has moved on by the given ticks. The driver compiles it for whatever GPU it has.
+# A PTX kernel that spins for the given number of clock ticks. The driver compiles it for whichever GPU it has.
 SPIN = b"""
 .version 6.0
 .target sm_50
@@ -30,13 +30,20 @@ AGAIN:
 
 
 def cuda_burst(cuda: Any) -> Callable[[], None]:
-    """Uses the driver library that the runtime injects, so the image needs no CUDA."""
+    """Return a function that keeps the GPU busy for a moment.
+
+    It uses the driver library that the container runtime injects, so the image needs no CUDA.
+    """
 
     def call(name: str, *arguments: object) -> None:
         if code := getattr(cuda, name)(*arguments):
             raise OSError(f"{name} failed with CUDA error {code}")
 
-    device, context, module, kernel, ticks = c_int(), c_void_p(), c_void_p(), c_void_p(), c_ulonglong(10**8)
+    device = c_int()
+    context = c_void_p()
+    module = c_void_p()
+    kernel = c_void_p()
+    ticks = c_ulonglong(10**8)
     call("cuInit", c_uint(0))
     call("cuDeviceGet", byref(device), c_int(0))
     call("cuDevicePrimaryCtxRetain", byref(context), device)
@@ -53,6 +60,7 @@ def cuda_burst(cuda: Any) -> Callable[[], None]:
 
 
 def read_burst(args: Json) -> Callable[[], None]:
+    """Return a function that reads from the device file, which is how the lab's simulated accelerator gets busy."""
     descriptor = os.open(device_nodes(args)[0], os.O_RDONLY)
 
     def burst() -> None:
@@ -65,8 +73,10 @@ def read_burst(args: Json) -> Callable[[], None]:
 
 def run(args: Json, answer: Answer) -> None:
     try:
-        by_cuda = args["load"] == "cuda"
-        burst = cuda_burst(load_library("libcuda.so.1", args["library_paths"])) if by_cuda else read_burst(args)
+        if args["load"] == "cuda":
+            burst = cuda_burst(load_library("libcuda.so.1", args["library_paths"]))
+        else:
+            burst = read_burst(args)
         for value in signals():
             answer({"signal": value})
             while value == signal() == "on":

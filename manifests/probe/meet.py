@@ -1,4 +1,4 @@
-"""A worker of a gang of two. One listens and the other calls; each ends once it has heard the other say the nonce."""
+"""One worker of a gang of two. One listens and the other connects, and each exits once it has received the nonce."""
 
 import contextlib
 import os
@@ -9,8 +9,11 @@ from . import Answer, Json
 
 
 def listen(port: int) -> socket.socket:
-    both = socket.has_dualstack_ipv6()
-    return socket.create_server(("", port), family=socket.AF_INET6 if both else socket.AF_INET, dualstack_ipv6=both)
+    """Return a socket that listens on IPv4, and on IPv6 too where that is available."""
+    is_dual_stack = socket.has_dualstack_ipv6()
+    return socket.create_server(
+        ("", port), family=socket.AF_INET6 if is_dual_stack else socket.AF_INET, dualstack_ipv6=is_dual_stack
+    )
 
 
 def run(args: Json, answer: Answer) -> None:
@@ -20,10 +23,10 @@ def run(args: Json, answer: Answer) -> None:
     nonce = args["nonce"].encode()
     while True:
         with contextlib.suppress(OSError):
-            link = listener.accept()[0] if listener else socket.create_connection((args["peer"], args["port"]), 1)
-            with link:
-                link.settimeout(30)
-                link.sendall(nonce)
-                if link.recv(len(nonce), socket.MSG_WAITALL) == nonce:
+            connection = listener.accept()[0] if listener else socket.create_connection((args["peer"], args["port"]), 1)
+            with connection:
+                connection.settimeout(30)
+                connection.sendall(nonce)
+                if connection.recv(len(nonce), socket.MSG_WAITALL) == nonce:
                     return answer({"met": True})
         time.sleep(0.2)

@@ -1,4 +1,8 @@
-"""Says which kernel it runs on. It may leave marks, and it looks for those of other pods and of the host."""
+"""Reports the kernel that the pod runs on, and tests what a sandbox hides.
+
+With `plant`, it creates markers for another pod to look for. With `seek`, it looks for such markers, and for the
+host's processes and files.
+"""
 
 import contextlib
 import os
@@ -13,10 +17,12 @@ BOOT = Path("/proc/sys/kernel/random/boot_id")
 HOST_PROGRAMS = ("kubelet", "containerd", "crio", "conmon", "k3s", "kthreadd")
 HOST_FILES = ("kubelet.sock", "containerd.sock", "crio.sock", "kubelet.conf")
 NOT_WALKED = ("/sys", "/usr/local/lib", "/usr/share")
-MOST_ENTRIES, DEEPEST = 500_000, 10
+MOST_ENTRIES = 500_000  # the search stops after this many directory entries
+DEEPEST = 10  # and goes no more than this many directories deep
 
 
 def text_of(path: Path) -> str:
+    """Return the text of a file, or "" if it cannot be read."""
     try:
         return path.read_text(errors="replace").strip()
     except OSError:
@@ -24,35 +30,43 @@ def text_of(path: Path) -> str:
 
 
 def kernel() -> Json:
+    """Return the kernel's release, version banner and boot ID. The boot ID is empty unless it comes from procfs."""
     is_genuine = BOOT.exists() and BOOT.stat().st_dev == Path("/proc/self").stat().st_dev  # not a file mounted over it
-    return {"release": os.uname().release, "banner": text_of(Path("/proc/version")), "boot": text_of(BOOT) * is_genuine}
+    boot_id = text_of(BOOT) if is_genuine else ""
+    return {"release": os.uname().release, "banner": text_of(Path("/proc/version")), "boot": boot_id}
 
 
 def plant(mark: str, port: int) -> socket.socket:
+    """Create the markers: a file in shared memory, a file in a volume, and a listening socket, which is returned."""
     Path(f"/dev/shm/{mark}.memory").write_text(mark)
     Path(f"/marks/{mark}.file").write_text(mark)
     return socket.create_server(("127.0.0.1", port))
 
 
 def processes(folder: Path, mark: str) -> list[str]:
+    """Describe the processes in a procfs mount that belong to the host, or to the pod that planted `mark`."""
     found = []
     for process in folder.glob("[0-9]*"):
         if f'"plant": "{mark}"' in text_of(process / "cmdline"):
-            found.append(f"a marked process ({process})")
+            found.append(f"a process of the neighbouring pod ({process})")
         elif (name := text_of(process / "comm")).startswith(HOST_PROGRAMS):
             found.append(f"the host's {name} ({process})")
     return found
 
 
 def search(args: Json) -> Json:
-    mark, queue, count = args["seek"], deque([Path("/")]), 0
+    """Walk the file system, and return what is visible of the host and of the pod that planted the markers."""
+    mark = args["seek"]
+    queue = deque([Path("/")])
+    count = 0
     found: Json = {"processes": [], "memory": [], "files": [], "sockets": []}
     while queue and count < MOST_ENTRIES:
-        folder, entries = queue.popleft(), []
+        folder = queue.popleft()
+        entries = []
         with contextlib.suppress(OSError):
             entries = list(os.scandir(folder))
         count += len(entries)
-        if {"cpuinfo", "self"} <= {entry.name for entry in entries}:
+        if {"cpuinfo", "self"} <= {entry.name for entry in entries}:  # a procfs mount
             found["processes"] += processes(folder, mark)
             continue
         for entry in entries:

@@ -1,4 +1,4 @@
-"""Sends each of the given requests exactly once."""
+"""Waits until a model server accepts connections, and then sends each of the given requests exactly once."""
 
 import socket
 import time

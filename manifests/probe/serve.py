@@ -1,6 +1,7 @@
-"""A model server. Given a nonce, it also has metrics: what it served, and a queue depth that the suite sets.
+"""A fake model server, whose replies name the server and the run.
 
-Given a model, it advertises its load instead.
+With `nonce`, it exposes metrics of the requests that it served, and a queue depth that aiconform sets.
+With `model`, it exposes its load as vLLM does.
 """
 
 import json
@@ -12,19 +13,24 @@ from . import Answer, Json, signal, signals
 
 
 def metrics(args: Json, served: list[Json]) -> str:
+    """Return the queue depth, request counter and token histogram in the Prometheus text format."""
+
     def series(name: str, value: object, **labels: str) -> str:
         labels |= {"nonce": args["nonce"], "server": socket.gethostname()}
         pairs = ",".join(f"{key}={json.dumps(text, ensure_ascii=False)}" for key, text in labels.items())
         return f"aiconform_{name}{{{pairs}}} {value}"
+
+    def requests_for(model: str) -> int:
+        return sum(request["model"] == model for request in served)
 
     tokens = [request["max_tokens"] for request in served]
     lines = [
         "# TYPE aiconform_queue_depth gauge",
         series("queue_depth", signal() or 0),
         "# TYPE aiconform_requests_total counter",
-        *(series("requests_total", sum(r["model"] == m for r in served), model=m) for m in args["models"]),
+        *(series("requests_total", requests_for(model), model=model) for model in args["models"]),
         "# TYPE aiconform_tokens histogram",
-        *(series("tokens_bucket", sum(n <= float(le) for n in tokens), le=le) for le in args["buckets"]),
+        *(series("tokens_bucket", sum(count <= float(le) for count in tokens), le=le) for le in args["buckets"]),
         series("tokens_sum", sum(tokens)),
         series("tokens_count", len(tokens)),
     ]
@@ -32,17 +38,22 @@ def metrics(args: Json, served: list[Json]) -> str:
 
 
 def load(model: str) -> str:
-    """What an endpoint picker reads, under vLLM's names. The signal is the length of the queue."""
+    """Return the load metrics that an endpoint picker reads, under vLLM's names. The signal is the queue length."""
     queue = int(signal() or 0)
-    gauges = {"num_requests_waiting": queue, "num_requests_running": queue, "kv_cache_usage_perc": 0.75 * bool(queue)}
-    return "".join(f'# TYPE vllm:{k} gauge\nvllm:{k}{{model_name="{model}"}} {v}\n' for k, v in gauges.items())
+    cache_usage = 0.75 if queue else 0.0
+    gauges = {"num_requests_waiting": queue, "num_requests_running": queue, "kv_cache_usage_perc": cache_usage}
+    return "".join(
+        f'# TYPE vllm:{name} gauge\nvllm:{name}{{model_name="{model}"}} {value}\n' for name, value in gauges.items()
+    )
 
 
 class Server(ThreadingHTTPServer):
+    """An HTTP server that listens on IPv4, and on IPv6 too where that is available."""
+
     request_queue_size = 128
     address_family = socket.AF_INET6 if socket.has_dualstack_ipv6() else socket.AF_INET
 
-    def server_bind(self) -> None:  # the inherited one looks its own name up, which can hang
+    def server_bind(self) -> None:  # the inherited method does a DNS lookup, which can hang
         if self.address_family == socket.AF_INET6:
             self.socket.setsockopt(socket.IPPROTO_IPV6, socket.IPV6_V6ONLY, 0)
         self.socket.bind(self.server_address)
@@ -52,6 +63,8 @@ def run(args: Json, answer: Answer) -> None:
     served: list[Json] = []
 
     class Handler(BaseHTTPRequestHandler):
+        """Answers a GET with metrics, and a POST with a chat completion."""
+
         protocol_version = "HTTP/1.1"
         wbufsize = -1  # one packet per reply
 
@@ -70,6 +83,7 @@ def run(args: Json, answer: Answer) -> None:
             self.reply(text, "text/plain; version=0.0.4; charset=utf-8")
 
         def body(self) -> bytes:
+            """Read the request's body, which a gateway may send in chunks."""
             if "chunked" not in self.headers.get("Transfer-Encoding", ""):
                 return self.rfile.read(int(self.headers.get("Content-Length", 0)))
             size = int(self.rfile.readline().split(b";")[0], 16)

@@ -1,4 +1,4 @@
-"""Sends inference requests through a gateway, and counts who answers."""
+"""Sends inference requests through a gateway, and counts the replies of each model server."""
 
 import json
 import os
@@ -9,12 +9,12 @@ from http.client import HTTPConnection, HTTPException
 
 from . import Answer, Json, until
 
-STREAK = 50
+STREAK = 50  # a route has taken effect after this many replies in a row from the expected servers
 NO_CONNECTION = "no connection"
 
 
 def ask(args: Json, address: str, path: str, headers: dict[str, str] | None = None, **fields: object) -> str:
-    """One request, on a connection of its own. Returns the name of the server that answered, or what went wrong."""
+    """Send one request on a new connection. Return the name of the server that answered, or what went wrong."""
     nonce = os.urandom(8).hex()
     body = json.dumps({"model": "probe", "messages": [{"role": "user", "content": "Hello?"}], "user": nonce} | fields)
     connection = HTTPConnection(address, timeout=5)
@@ -33,68 +33,71 @@ def ask(args: Json, address: str, path: str, headers: dict[str, str] | None = No
         pass
     finally:
         connection.close()
-    return "a server that is not this run's"
+    return "a server that this run did not start"
 
 
 def no_address_works(problem: str, replies: list[str]) -> Json:
-    """Return the answer for a gateway that routes no request. `replies` has what each of its addresses gave."""
+    """Return the result for a gateway that routes no request. `replies` has the last reply from each address."""
     is_unreachable = all(reply.startswith(NO_CONNECTION) for reply in replies)
     return {"unreachable" if is_unreachable else "unrouted": problem, "replies": replies}
 
 
 def measure(args: Json) -> Json:
+    """Check the servers directly, find a working address of the gateway, and then sample each batch through it."""
     last_reply: dict[str, str] = {}  # by address
 
-    def first_miss(targets: dict[str, tuple[str, str]]) -> str:
+    def first_failure(targets: dict[str, tuple[str, str]]) -> str:
+        """Send a request to each server's address and path. Describe the first wrong reply, or return ""."""
         for server, (address, path) in targets.items():
             last_reply[address] = ask(args, address, path)
             if last_reply[address] != server:
-                return f"{address} gave {last_reply[address]} for {server}"
+                return f"a request to {address} should reach model server {server}, but got: {last_reply[address]}"
         return ""
 
     direct = {server: (address, args["path"]) for server, address in args["direct"].items()}
-    if problem := until(time.monotonic() + args["settle_seconds"], lambda: first_miss(direct)):
+    if problem := until(time.monotonic() + args["settle_seconds"], lambda: first_failure(direct)):
         return {"direct": problem}
 
-    misses: dict[str, str] = {}
+    failures: dict[str, str] = {}  # by address of the gateway
 
-    def no_way_in() -> str:
+    def try_each_address() -> str:
         for address in args["addresses"]:
-            misses[address] = first_miss({server: (address, path) for server, path in args["controls"].items()})
-            if not misses[address]:
+            failures[address] = first_failure({server: (address, path) for server, path in args["controls"].items()})
+            if not failures[address]:
                 return ""
-        return "; ".join(misses.values())
+        return "; ".join(failures.values())
 
-    if problem := until(time.monotonic() + args["settle_seconds"], no_way_in):
-        return no_address_works(problem, [last_reply[address] for address in misses])
-    address = next(address for address, miss in misses.items() if not miss)
+    if problem := until(time.monotonic() + args["settle_seconds"], try_each_address):
+        return no_address_works(problem, [last_reply[address] for address in failures])
+    address = next(address for address, failure in failures.items() if not failure)
 
-    def unsettled() -> str:
-        # Asks only who answers, never how often, so that this cannot pick a lucky sample.
+    def unexpected_reply() -> str:
+        # This checks only which servers answer, never how often, so it cannot select a lucky sample.
         for batch in args["batches"]:
             for _ in range(STREAK):
-                if (reply := ask(args, address, args["path"], batch["headers"])) not in batch["servers"]:
+                reply = ask(args, address, args["path"], batch["headers"])
+                if reply not in batch["servers"]:
                     return reply
         return ""
 
     def sample(batch: Json) -> Counter[str]:
         end = time.monotonic() + args["sample_seconds"]
 
-        def one(_: int) -> str | None:
+        def send_one(_: int) -> str | None:
             return ask(args, address, args["path"], batch["headers"]) if time.monotonic() < end else None
 
         with ThreadPoolExecutor(8) as pool:
-            return Counter(filter(None, pool.map(one, range(batch["count"]))))
+            return Counter(filter(None, pool.map(send_one, range(batch["count"]))))
 
     def still_rolling_out(batch: Json, counts: Counter[str]) -> bool:
-        # A proxy that lags gives errors for a new route, and the old servers for a changed one.
+        # A proxy that is not yet updated returns errors for a new route, and uses the old servers for a changed one.
         errors = sum(count for reply, count in counts.items() if reply not in direct)
         stale = args["changed"] and any(counts[server] for server in direct if server not in batch["servers"])
         return bool(stale or errors > args["tolerated_errors"] * batch["count"])
 
     deadline = time.monotonic() + args["settle_seconds"]
     while True:
-        until(deadline, unsettled)  # if it never settles, the sample shows how
+        until(deadline, unexpected_reply)  # if the route never takes effect, the sample shows what happens
         counts = [sample(batch) for batch in args["batches"]]
         if time.monotonic() > deadline or not any(map(still_rolling_out, args["batches"], counts)):
             return {"address": address, "counts": counts}

@@ -1,4 +1,4 @@
-"""Reads the versions of the accelerator's driver and runtime, as this container has them."""
+"""Reads the versions of the accelerator's driver and runtime, as seen from inside the container."""
 
 import signal
 from ctypes import byref, c_int, c_uint, create_string_buffer
@@ -10,7 +10,9 @@ from .inspect import load_library
 
 
 def by_nvml(nvml: Any, part: str) -> str:
-    text, number = create_string_buffer(96), c_int()
+    """Return the NVIDIA driver's version if `part` is "driver", and otherwise its CUDA version."""
+    text = create_string_buffer(96)
+    number = c_int()
     if code := nvml.nvmlInit_v2() or nvml.nvmlSystemGetDriverVersion(text, c_uint(len(text))):
         raise OSError(f"NVML error {code}")
     if part == "driver":
@@ -21,6 +23,7 @@ def by_nvml(nvml: Any, part: str) -> str:
 
 
 def read(part: str, source: str, args: Json) -> Json:
+    """Return the version or an error. `source` is "nvml", or the path of a file that holds the version."""
     try:
         if source == "nvml":
             return {"version": by_nvml(load_library("libnvidia-ml.so.1", args["library_paths"]), part)}
