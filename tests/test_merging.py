@@ -91,12 +91,12 @@ def test_merging_launders_neither_a_simulation_nor_a_gap():
     [
         ({"uid": "u2"}, {}, "different clusters"),
         ({"uid": "", "server": "https://other.example"}, {}, "different clusters"),
-        ({"uid": "", "context": "in-cluster"}, {}, "cannot tell"),
+        ({"uid": "", "context": "in-cluster"}, {}, "cannot determine whether"),
         ({"version": "v1.37.3"}, {}, "different Kubernetes versions"),
         ({}, {"checklist": "1.36"}, "different checklists"),
         ({}, {"suite_version": "9"}, "different versions of aiconform"),
         ({}, {"strict": True}, "--strict"),
-        ({}, {"run_id": "run1"}, "say different things"),
+        ({}, {"run_id": "run1"}, "have different results"),
     ],
 )
 def test_runs_that_do_not_belong_together(cluster, report, words):

@@ -1,4 +1,4 @@
-"""Runs pytest as a child, sealed off from the user's own pytest settings and working directory."""
+"""Runs pytest as a child process, isolated from the user's own pytest settings and working directory."""
 
 import contextlib
 import os
@@ -14,6 +14,7 @@ from aiconform.runner.context import Run
 
 @contextlib.contextmanager
 def running(run: Run, requirements: Sequence[str], jobs: int) -> Iterator[subprocess.Popen[bytes]]:
+    """Start pytest on the requirements' scenarios, and kill it and its workers when the block ends."""
     env = {key: value for key, value in os.environ.items() if not key.startswith("PYTEST_")}
     env |= {"PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1", "PYTHONSAFEPATH": "1", "PYTHONPATH": str(suite.ROOT)}
     argv = [
@@ -24,7 +25,7 @@ def running(run: Run, requirements: Sequence[str], jobs: int) -> Iterator[subpro
         f"--aiconform-jobs={jobs}",
     ]
     with (run.folder / "pytest.log").open("wb") as log:
-        # In a session of its own, so that Ctrl-C reaches the command alone, which then reports and sweeps.
+        # In a session of its own, so that Ctrl-C reaches the command alone, which then reports and cleans up.
         child = subprocess.Popen(
             argv, stdin=subprocess.DEVNULL, stdout=log, stderr=log, env=env, start_new_session=True
         )
@@ -37,4 +38,5 @@ def running(run: Run, requirements: Sequence[str], jobs: int) -> Iterator[subpro
 
 
 def log_tail(run: Run) -> str:
+    """Return the last lines of pytest's output, as one line."""
     return " ".join((run.folder / "pytest.log").read_text(errors="replace").strip().splitlines()[-3:])

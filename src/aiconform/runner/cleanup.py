@@ -14,14 +14,15 @@ from aiconform.kube import discovery
 from aiconform.kube.client import ApiError, Cluster
 from aiconform.kube.objects import Json, name_of
 from aiconform.kube.permissions import version_of
+from aiconform.kube.resource import Resource
 from aiconform.kube.wait import NotYet, wait_for
 
-Place = tuple[str, str, str]  # a group, a resource, and a namespace or none
+Place = tuple[str, str, str]  # an API group, a plural, and a namespace ("" for cluster-wide)
 
 
 @dataclass(frozen=True)
 class LeftoverObject:
-    """An object of ours that is cluster-wide, or in someone else's namespace."""
+    """An object that a run created, and that is cluster-scoped or in a namespace that the run does not own."""
 
     title: str
     path: str
@@ -33,53 +34,68 @@ def _run_of(obj: Json) -> str:
 
 
 def run_namespaces(cluster: Cluster) -> dict[str, str]:
-    """Each namespace of ours, with the id of the run that made it."""
+    """Return each namespace that aiconform created, with the id of its run."""
     found = cluster.list("/api/v1/namespaces", labelSelector=RUN_LABEL)
     return {name_of(namespace): _run_of(namespace) for namespace in found}
 
 
-def _strays_of(
-    cluster: Cluster, group: str, kind: str, selector: str, swept: Sequence[str]
+def _run_selector(run_id: str | None) -> str:
+    """Return the label selector for one run's objects, or for those of all runs."""
+    return f"{RUN_LABEL}={run_id}" if run_id else RUN_LABEL
+
+
+def _leftovers_of_kind(
+    cluster: Cluster, group: str, kind: str, selector: str, except_in: Sequence[str]
 ) -> Iterator[LeftoverObject]:
-    if version := discovery.served(cluster, group, kind):
-        plural = discovery.resources(cluster, version)[kind]["name"]
-        for obj in cluster.list(f"/apis/{version}/{plural}", labelSelector=selector):
-            if (namespace := obj["metadata"].get("namespace")) not in swept:
-                scope, where = (f"/namespaces/{namespace}", f" in namespace {namespace}") if namespace else ("", "")
-                path = f"/apis/{version}{scope}/{plural}/{name_of(obj)}"
-                yield LeftoverObject(f"{kind}.{group} {name_of(obj)}{where}", path, _run_of(obj))
+    """Yield the objects of a kind that match the selector, except those in the given namespaces."""
+    version = discovery.served(cluster, group, kind)
+    if not version:
+        return
+    resource = Resource.of(version, discovery.resources(cluster, version)[kind]["name"])
+    for obj in cluster.list(resource.collection(), labelSelector=selector):
+        name = name_of(obj)
+        namespace = obj["metadata"].get("namespace")
+        if namespace not in except_in:
+            where = f" in namespace {namespace}" if namespace else ""
+            yield LeftoverObject(f"{kind}.{group} {name}{where}", resource.path(name, namespace), _run_of(obj))
 
 
 def objects_outside_namespaces(
     cluster: Cluster, run_id: str | None, swept: Sequence[str]
 ) -> tuple[list[LeftoverObject], list[ApiError]]:
-    """Those outside the namespaces `swept`, and why some kinds could not be listed."""
+    """Return the leftovers outside the namespaces `swept`, and the errors for kinds that could not be listed."""
     found: list[LeftoverObject] = []
     errors = []
     for group, kind in cluster_kinds():
         try:
-            found += _strays_of(cluster, group, kind, f"{RUN_LABEL}={run_id}" if run_id else RUN_LABEL, swept)
+            found += _leftovers_of_kind(cluster, group, kind, _run_selector(run_id), swept)
         except ApiError as error:
             errors.append(error)
     return found, errors
 
 
 def _kinds_in(cluster: Cluster, config: Config, namespace: str) -> set[Place]:
-    """For a namespace that stays: every kind that a run may create there."""
-    made = (permission for permission in rbac.needed(cluster, config) if "create" in permission.verbs)
-    return {(permission.group, permission.resource, namespace) for permission in made if permission.in_namespace}
+    """Return every resource that a run may create in a namespace that will not be deleted."""
+    creatable = (permission for permission in rbac.needed(cluster, config) if "create" in permission.verbs)
+    return {(permission.group, permission.resource, namespace) for permission in creatable if permission.in_namespace}
 
 
-def _strays_among(
-    cluster: Cluster, run_id: str | None, kinds: set[Place]
+def _leftovers_in(
+    cluster: Cluster, run_id: str | None, places: set[Place]
 ) -> tuple[list[LeftoverObject], list[ApiError]]:
-    found, errors, selector = [], [], f"{RUN_LABEL}={run_id}" if run_id else RUN_LABEL
-    for group, plural, home in sorted(kinds, reverse=True):  # pods after their owners, which would replace them
+    """Return the leftovers in these places, and the errors for those that could not be listed."""
+    found = []
+    errors = []
+    for group, plural, namespace in sorted(places, reverse=True):  # pods after their owners, which would replace them
+        where = f" in namespace {namespace}" if namespace else ""
         try:
-            scope, where = (f"/namespaces/{home}", f" in namespace {home}") if home else ("", "")
-            path = f"/{'apis' if group else 'api'}/{version_of(cluster, group, plural)}{scope}/{plural}"
-            for obj in cluster.list(path, labelSelector=selector):
-                found.append(LeftoverObject(f"{plural}/{name_of(obj)}{where}", f"{path}/{name_of(obj)}", _run_of(obj)))
+            version = version_of(cluster, group, plural)
+            if not version:
+                raise ApiError(f"listing {plural}.{group}", 404, "the cluster does not serve this resource")
+            resource = Resource.of(version, plural)
+            for obj in cluster.list(resource.collection(namespace), labelSelector=_run_selector(run_id)):
+                name = name_of(obj)
+                found.append(LeftoverObject(f"{plural}/{name}{where}", resource.path(name, namespace), _run_of(obj)))
         except ApiError as error:
             errors.append(error)
     return found, errors
@@ -88,11 +104,12 @@ def _strays_among(
 def find_leftovers(
     cluster: Cluster, config: Config, run_id: str | None, lent: Sequence[str] = ()
 ) -> tuple[list[str], list[LeftoverObject], list[ApiError]]:
-    """The namespaces and other objects of one run or of all, and where it could not look.
+    """Return the namespaces and other objects of one run or of all, and the errors from lists that failed.
 
-    `lent` are namespaces that runs may have used, besides those that the config names.
+    `lent` are user-provided namespaces that runs may have used, besides those that the config names.
     """
-    namespaces, errors = [], []
+    namespaces = []
+    errors = []
     try:
         namespaces = [name for name, run in run_namespaces(cluster).items() if run_id in (None, run)]
     except ApiError as error:
@@ -101,7 +118,11 @@ def find_leftovers(
         errors.append(error)
     kinds: set[Place] = set()
     try:
-        kinds |= {(r.group, r.resource, r.home) for r in rbac.described(cluster, config) if not r.in_namespace}
+        kinds |= {
+            (permission.group, permission.resource, permission.home)
+            for permission in rbac.described(cluster, config)
+            if not permission.in_namespace
+        }
     except ApiError as error:
         errors.append(error)
     for name in {config.namespace or "", config.kubeflow.namespace, *lent} - {"", *namespaces}:
@@ -110,20 +131,27 @@ def find_leftovers(
                 kinds |= _kinds_in(cluster, config, name)
         except ApiError as error:
             errors.append(error)
-    searches = [objects_outside_namespaces(cluster, run_id, namespaces), _strays_among(cluster, run_id, kinds)]
-    others = {stray.path: stray for found, _ in reversed(searches) for stray in found}
-    return namespaces, list(others.values()), errors + [error for _, more in searches for error in more]
+    outside, outside_errors = objects_outside_namespaces(cluster, run_id, namespaces)
+    listed, listed_errors = _leftovers_in(cluster, run_id, kinds)
+    by_path = {leftover.path: leftover for leftover in [*listed, *outside]}
+    return namespaces, list(by_path.values()), [*errors, *outside_errors, *listed_errors]
 
 
 def of_other_runs(cluster: Cluster, config: Config, run_id: str) -> dict[str, list[str]]:
-    """By run, what it has in the cluster."""
+    """Return, for each run but this one, the titles of the objects that it has in the cluster."""
     namespaces, others, _ = find_leftovers(cluster, config, None)
-    runs = run_namespaces(cluster) if namespaces else {}
-    found = [*((run, f"namespace {name}") for name, run in runs.items()), *((o.run, o.title) for o in others)]
-    return {run: [title for whose, title in found if whose == run] for run, _ in found if run != run_id}
+    titles: dict[str, list[str]] = {}
+    if namespaces:
+        for name, run in run_namespaces(cluster).items():
+            titles.setdefault(run, []).append(f"namespace {name}")
+    for leftover in others:
+        titles.setdefault(leftover.run, []).append(leftover.title)
+    titles.pop(run_id, None)
+    return titles
 
 
-def _obstacles(namespace: Json) -> dict[str, str]:
+def _blocking_conditions(namespace: Json) -> dict[str, str]:
+    """Return a terminating namespace's true conditions, which say what blocks its deletion: each message by type."""
     conditions = namespace.get("status", {}).get("conditions") or []
     return {entry["type"]: entry.get("message", "") for entry in conditions if entry["status"] == "True"}
 
@@ -131,34 +159,51 @@ def _obstacles(namespace: Json) -> dict[str, str]:
 def delete_and_wait(
     cluster: Cluster, namespaces: list[str], seconds: float, others: Sequence[LeftoverObject] = ()
 ) -> None:
+    """Delete namespaces and other objects, and wait until they are gone."""
+
     def gone() -> None:
         found = {name: cluster.find(f"/api/v1/namespaces/{name}") for name in namespaces}
-        stuck = {name: _obstacles(namespace) for name, namespace in found.items() if namespace}
-        left = [name + f" ({'; '.join(why.values())})" * bool(why) for name, why in stuck.items()]
-        for stray in (stray for stray in others if cluster.find(stray.path)):
+        terminating = {name: _blocking_conditions(namespace) for name, namespace in found.items() if namespace}
+        remaining = []
+        for name, conditions in terminating.items():
+            remaining.append(f"{name} ({'; '.join(conditions.values())})" if conditions else name)
+        for leftover in others:
+            if not cluster.find(leftover.path):
+                continue
             try:
-                cluster.delete(stray.path)
-                left.append(stray.title)
-            except ApiError as error:  # a queue may be refused until its work is gone
-                left.append(f"{stray.title} ({error.message})")
-        if left:
-            said = f"still terminating: {', '.join(left)}"
-            # Such a namespace is empty, and goes by itself once the API that is down is back.
-            is_futile = sum(list(why) == ["NamespaceDeletionDiscoveryFailure"] for why in stuck.values()) == len(left)
-            advice = "It goes by itself once that aggregated API is back: see `kubectl get apiservices`"
-            raise NotYet(said, Inconclusive(f"{said}. {advice}") if is_futile else None)
+                cluster.delete(leftover.path)
+                remaining.append(leftover.title)
+            except ApiError as error:  # deleting a queue may be rejected until its workloads are gone
+                remaining.append(f"{leftover.title} ({error.message})")
+        if not remaining:
+            return
+        state = f"still terminating: {', '.join(remaining)}"
+        # A namespace that is blocked only by failed discovery is empty, and waiting for it is pointless.
+        blocked_by_discovery = [
+            name
+            for name, conditions in terminating.items()
+            if list(conditions) == ["NamespaceDeletionDiscoveryFailure"]
+        ]
+        if len(blocked_by_discovery) == len(remaining):
+            advice = (
+                "Kubernetes will finish deleting the namespace once that aggregated API is available again: "
+                "see `kubectl get apiservices`"
+            )
+            raise NotYet(state, Inconclusive(f"{state}. {advice}"))
+        raise NotYet(state)
 
     for name in namespaces:
         cluster.delete(f"/api/v1/namespaces/{name}")
-        # The namespace controller starts seconds later, and takes another round if it finds pods.
+        # Deleting the pods now saves time: the namespace controller starts seconds later, and requeues if it finds any.
         with contextlib.suppress(ApiError):
             cluster.delete(f"/api/v1/namespaces/{name}/pods")
-    wait_for("the suite's objects to go", gone, seconds, pause=lambda usual: time.sleep(usual / 2))
+    wait_for("aiconform's objects to be deleted", gone, seconds, pause=lambda usual: time.sleep(usual / 2))
 
 
 def clean_up_run(cluster: Cluster, run_id: str, seconds: float, config: Config | None = None) -> None:
+    """Delete everything that one run created, and wait until it is gone."""
     namespaces, others, errors = find_leftovers(cluster, config or Config(), run_id)
     delete_and_wait(cluster, namespaces, seconds, others)
-    # A user need have no permissions to a product that the run did not use.
-    if error := next((error for error in errors if error.status != 403), None):
-        raise error
+    for error in errors:
+        if error.status != 403:  # a user needs no RBAC permissions for a product that the run did not use
+            raise error

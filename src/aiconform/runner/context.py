@@ -1,4 +1,4 @@
-"""What the command and its pytest workers share: one private folder per run."""
+"""The state that the command and its pytest workers share, in one private folder per run."""
 
 import copy
 import hashlib
@@ -22,7 +22,7 @@ M = TypeVar("M", bound=BaseModel)
 
 
 def scenario_key(requirement: str, name: str, product: str = "") -> str:
-    """Short enough to prefix the names of the scenario's objects."""
+    """Return a hash of a scenario that is short enough to prefix the names of its objects."""
     return "s" + hashlib.sha256(f"{requirement}/{name}{product}".encode()).hexdigest()[:6]
 
 
@@ -40,6 +40,8 @@ class Plan(BaseModel):
 
 
 class Run(BaseModel):
+    """One run's settings, and the folder through which its processes share values and journals."""
+
     folder: Path
     id: str
     config: Config
@@ -47,8 +49,8 @@ class Run(BaseModel):
     context: str | None
     strict: bool
     strictness: Strictness = Field(default_factory=lambda given: Strictness.of(given.get("strict", False)))
-    owner: int = Field(default_factory=os.getpid)
-    _read: dict[Path, tuple[object, Any]] = {}
+    owner: int = Field(default_factory=os.getpid)  # the command's process id
+    _parsed: dict[Path, tuple[object, Any]] = {}
     _numbered: list[list[str]] = []
 
     @classmethod
@@ -61,6 +63,7 @@ class Run(BaseModel):
         strict: bool | Strictness,
         run_id: str = "",
     ) -> Self:
+        """Start a run, and save its settings in `folder` for the workers."""
         run_id = run_id or secrets.token_hex(4)
         strictness = Strictness.of(strict)
         run = cls(
@@ -77,6 +80,7 @@ class Run(BaseModel):
 
     @classmethod
     def join(cls, folder: Path) -> Self:
+        """Load the run that another process began in `folder`."""
         return cls.model_validate_json((folder / "run.json").read_bytes())
 
     def connect(self) -> Cluster:
@@ -85,7 +89,7 @@ class Run(BaseModel):
         )
 
     def once(self, name: str, model: type[M], compute: Callable[[], M]) -> M:
-        """Computes a value in whichever worker asks first."""
+        """Return a value that is computed once per run, by whichever process asks for it first."""
         path = self.folder / f"{name}.cache"
         if not path.exists():
             with FileLock(path.with_suffix(".lock")):
@@ -95,21 +99,22 @@ class Run(BaseModel):
         return self._load(path, model)
 
     def _load(self, path: Path, model: type[M]) -> M:
-        """Parses a file again only when it has changed."""
+        """Return a file's parsed contents, parsing it again only if it has changed."""
         stat = path.stat()
-        if self._read.get(path, (None,))[0] != (stamp := (stat.st_ino, stat.st_mtime_ns, stat.st_size)):
-            self._read[path] = stamp, model.model_validate_json(path.read_bytes())
-        return cast(M, self._read[path][1])
+        stamp = (stat.st_ino, stat.st_mtime_ns, stat.st_size)
+        if path not in self._parsed or self._parsed[path][0] != stamp:
+            self._parsed[path] = (stamp, model.model_validate_json(path.read_bytes()))
+        return cast(M, self._parsed[path][1])
 
     def share(self, key: str, compute: Callable[[], Any]) -> Any:
-        """`once`, for plain data."""
+        """Return a copy of plain data that is computed once per run, as in `once`."""
         name = hashlib.sha256(key.encode()).hexdigest()[:16]
         return copy.deepcopy(self.once(name, RootModel[Any], lambda: RootModel[Any](compute())).root)
 
     def detected_products(
         self, detect: Callable[[], DetectedProducts] = DetectedProducts
     ) -> dict[str, dict[str, bool]]:
-        """The command detects it before the workers start. Under plain pytest it is empty."""
+        """Return the products that the command detected before it started the workers. Plain pytest has none."""
         return self.once("lineup", DetectedProducts, detect).products
 
     def _number(self, key: list[str]) -> int:
@@ -133,19 +138,19 @@ class Run(BaseModel):
         return self.folder / f"s{(start + self._number([requirement, name, product])) % 16**6:06x}.journal"
 
     def undo(self, cluster: Cluster) -> None:
-        """Restore what scenarios changed and were cut off from changing back. One refusal does not stop the rest."""
-        refusals = []
+        """Restore what interrupted scenarios changed and did not change back. One failure does not stop the rest."""
+        errors = []
         for journal in self.folder.glob("*.journal"):
             for path, patch in self._load(journal, Entry).undo.items():
                 try:
                     cluster.patch(path, patch)
                 except Inconclusive as error:
-                    refusals.append(error)
-        if refusals:
-            raise refusals[0]
+                    errors.append(error)
+        if errors:
+            raise errors[0]
 
     def entry(self, requirement: str, name: str, product: str = "") -> Entry | None:
-        """Return a scenario's journal so far, or None if it has not started. Another's result is never returned."""
+        """Return a scenario's journal so far, or None if it has not started. Never return another's result."""
         path = self.journal_path(requirement, name, product)
         if not path.exists():
             return None
@@ -157,5 +162,8 @@ class Run(BaseModel):
             and product in ("", entry.scenario.product)
         ):
             return entry
-        reason = f"the suite itself failed, which is a bug to report: {path.name} is of {entry.scenario.name!r}"
+        reason = (
+            "aiconform itself failed; please report this bug: "
+            f"this scenario's journal file {path.name} belongs to the scenario {entry.scenario.name!r}"
+        )
         return Entry(scenario=Scenario(name=name, product=product, reason=reason, baseline=True), finished=True)

@@ -1,4 +1,4 @@
-"""Checks, with no cluster, that features, steps and faults still agree. pytest-bdd is silent on most of it."""
+"""Checks, with no cluster, that features, steps and lab faults still agree. pytest-bdd checks little of this."""
 
 from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
@@ -10,6 +10,7 @@ from aiconform.runner.features import Feature
 
 
 def _shape_problems(feature: Feature) -> Iterator[str]:
+    """Yield the problems with a feature file's tags, name and scenarios."""
     if "@conformance" not in feature.tags:
         yield "it lacks the tag @conformance"
     if len(feature.requirements) != 1 or feature.requirements[0] not in CATEGORY_OF:
@@ -35,7 +36,7 @@ def _shape_problems(feature: Feature) -> Iterator[str]:
 def problems(
     features: Sequence[Feature], definitions: Sequence[StepFunctionContext], broken: Collection[tuple[str, str]]
 ) -> Iterator[str]:
-    """`broken` holds each (requirement, scenario) that a fault is declared to break."""
+    """Yield a message for each disagreement. `broken` has each (requirement, scenario) that a lab fault breaks."""
     used: set[object] = set()  # by function, since one may also keep a wording that an earlier release had
     for feature in features:
         found = list(_shape_problems(feature))
@@ -43,7 +44,8 @@ def problems(
             matches = [d for d in definitions if d.type in (None, kind) and d.parser.is_matching(text)]
             used.update(match.step_func for match in matches)
             if len(matches) != 1:
-                found.append(f"the step {text!r} is {'ambiguous' if matches else 'unbound'}")
+                problem = "ambiguous: several definitions match" if matches else "unbound: no definition matches"
+                found.append(f"the step {text!r} is {problem}")
         for scenario in feature.scenarios:
             if (feature.path.stem, scenario.name) not in broken:
                 found.append(f"no lab fault is declared to break {scenario.name!r}")
@@ -51,5 +53,6 @@ def problems(
     for definition in definitions:
         if definition.step_func not in used:
             yield f"the step definition {definition.parser.name!r} is unused"
-    for requirement, name in set(broken) - {(f.path.stem, s.name) for f in features for s in f.scenarios}:
+    existing = {(feature.path.stem, scenario.name) for feature in features for scenario in feature.scenarios}
+    for requirement, name in set(broken) - existing:
         yield f"a fault is declared to break {name!r}, which {requirement} does not have"

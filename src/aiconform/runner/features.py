@@ -1,4 +1,4 @@
-"""The scenarios that the feature files define. A run expects a result for every one."""
+"""Reads the scenarios that the feature files define. A run expects a result for every one."""
 
 from dataclasses import dataclass
 from pathlib import Path
@@ -16,6 +16,8 @@ _KINDS = {"Context": "given", "Action": "when", "Outcome": "then"}
 
 @dataclass(frozen=True)
 class ScenarioSpec:
+    """A scenario as its feature file defines it."""
+
     name: str
     advisory: bool
     steps: tuple[tuple[str, str], ...]  # kind (given, when, then) and text
@@ -24,6 +26,8 @@ class ScenarioSpec:
 
 @dataclass(frozen=True)
 class Feature:
+    """A parsed feature file."""
+
     path: Path
     title: str
     description: str
@@ -37,16 +41,21 @@ class Feature:
 
     @property
     def has_test_plan(self) -> bool:
+        """Whether the CNCF has a test plan for the requirement, which @baseline scenarios follow."""
         return any(scenario.baseline for scenario in self.scenarios)
 
     def unstarted(self, name: str, product: str = "") -> Scenario:
-        """Return the record of a scenario that has not run. With no test plan, the text is the baseline too."""
+        """Return the record of a scenario that has not run.
+
+        If the requirement has no test plan, every scenario that is not advisory counts as baseline.
+        """
         spec = next(scenario for scenario in self.scenarios if scenario.name == name)
         baseline = spec.baseline if self.has_test_plan else not spec.advisory
         return Scenario(name=name, product=product, baseline=baseline, advisory=spec.advisory)
 
 
 def _empty_outlines(parent: dict[str, Any]) -> list[str]:
+    """Return the names of the scenario outlines that have no example rows, and so would never run."""
     names = []
     for child in parent.get("children", []):
         names += _empty_outlines(child.get("rule", {}))
@@ -58,6 +67,7 @@ def _empty_outlines(parent: dict[str, Any]) -> list[str]:
 
 
 def read(path: Path) -> Feature:
+    """Parse a feature file, expanding each outline into one scenario per row."""
     document = Parser().parse(path.read_text("utf-8-sig"))
     feature = document.get("feature", {})
     scenarios = tuple(
@@ -84,4 +94,5 @@ def features(folder: Path = suite.FEATURES) -> list[Feature]:
 
 
 def by_requirement() -> dict[str, Feature]:
+    """Return the features by requirement id."""
     return {requirement: feature for feature in features() for requirement in feature.requirements}

@@ -1,4 +1,4 @@
-"""Merges runs of one cluster. Each requirement's last attempt counts, and it carries the others."""
+"""Merges the reports of several runs on one cluster. A requirement's last attempt counts, and lists the others."""
 
 import hashlib
 from collections.abc import Sequence
@@ -9,10 +9,16 @@ from aiconform.report.model import Report, Requirement, Source, Strictness, Verd
 from aiconform.runner import verdicts
 
 
-def _require_alike(one: Report, other: Report) -> None:
-    a, b, runs = one.cluster, other.cluster, f"runs {one.run_id} and {other.run_id}"
+def _require_mergeable(one: Report, other: Report) -> None:
+    """Raise UsageError unless two reports have the same cluster, versions and strictness."""
+    a = one.cluster
+    b = other.cluster
+    runs = f"runs {one.run_id} and {other.run_id}"
     if not (a.uid and b.uid) and "in-cluster" in (a.context, b.context):  # every cluster has the same address inside
-        raise UsageError(f"cannot tell whether {runs} are of one cluster: one could not read the namespace kube-system")
+        raise UsageError(
+            f"cannot determine whether {runs} tested the same cluster: "
+            "one of them could not read the namespace kube-system, whose UID identifies a cluster"
+        )
     facts = {
         "clusters": (a.uid, b.uid) if a.uid and b.uid else (a.server, b.server),
         "Kubernetes versions": (a.version, b.version),
@@ -23,20 +29,21 @@ def _require_alike(one: Report, other: Report) -> None:
     }
     for what, (first, second) in facts.items():
         if first != second:
-            raise UsageError(f"cannot merge {runs}: they are of different {what} ({first} and {second})")
+            raise UsageError(f"cannot merge {runs}: they have different {what} ({first} and {second})")
 
 
-def _counting(attempts: Sequence[Requirement]) -> Requirement:
+def _attempt_that_counts(attempts: Sequence[Requirement]) -> Requirement:
     """Return the attempt that counts: the last, except that one with fewer scenarios never replaces a failure."""
     counting = attempts[0]
     for attempt in attempts[1:]:
-        asks_less = attempt.not_run or (attempt.is_of_earlier_release and not counting.is_of_earlier_release)
-        if counting.verdict is not Verdict.FAILED or attempt.verdict is Verdict.FAILED or not asks_less:
+        tests_less = attempt.not_run or (attempt.is_of_earlier_release and not counting.is_of_earlier_release)
+        if counting.verdict is not Verdict.FAILED or attempt.verdict is Verdict.FAILED or not tests_less:
             counting = attempt
     return counting
 
 
 def _sources(report: Report) -> list[Source]:
+    """Return the runs that a report was made from."""
     if not report.runs:
         return [report.source_of(requirement) for requirement in report.requirements[:1]]
     *others, last = report.runs
@@ -46,12 +53,12 @@ def _sources(report: Report) -> list[Source]:
 
 
 def merge(reports: Sequence[Report]) -> Report:
-    """The order does not matter, and neither does giving a run twice or inside an earlier merge."""
+    """Merge reports into one. Their order does not matter, nor does giving a run twice or inside an earlier merge."""
     runs: dict[str, Source] = {}
     attempts: dict[str, dict[str, Requirement]] = {}
     for number, report in enumerate(reports):
         for other in reports[:number]:
-            _require_alike(other, report)
+            _require_mergeable(other, report)
         for run in _sources(report):
             known = runs.setdefault(run.run_id, run)
             if known.interrupted is None or run.interrupted:
@@ -61,7 +68,9 @@ def merge(reports: Sequence[Report]) -> Report:
             runs.setdefault(run.run_id, run)
             own = attempt.model_copy(update={"run_id": run.run_id, "earlier": []})
             if attempts.setdefault(attempt.id, {}).setdefault(run.run_id, own) != own:
-                raise UsageError(f"two of the reports say different things of {attempt.id} in run {run.run_id}")
+                raise UsageError(
+                    f"cannot merge: two reports have different results for {attempt.id} in run {run.run_id}"
+                )
     ordered = sorted(runs.values(), key=lambda run: (run.started.timestamp(), run.run_id))
     if len(ordered) < 2:
         return reports[0]
@@ -69,7 +78,7 @@ def merge(reports: Sequence[Report]) -> Report:
     requirements = []
     for name in sorted(attempts, key=lambda name: ([*CATEGORY_OF, name].index(name), name)):
         tried = [attempts[name][run.run_id] for run in ordered if run.run_id in attempts[name]]
-        last = _counting(tried)
+        last = _attempt_that_counts(tried)
         requirements.append(last.model_copy(update={"earlier": [one for one in tried if one is not last]}))
     newest = max(reports, key=lambda report: (report.runs[-1] if report.runs else report).started.timestamp())
     current = {requirement.run_id for requirement in requirements}

@@ -1,4 +1,4 @@
-"""The pytest plugin: keeps a journal of each scenario, and says what its ending means."""
+"""The pytest plugin: keeps a journal of each scenario, and turns the way that it ended into an outcome."""
 
 import os
 import shutil
@@ -45,7 +45,7 @@ def pytest_addoption(parser: pytest.Parser) -> None:
 
 
 def _own_run(config: pytest.Config) -> Run:
-    """Under plain pytest there is no command to own the run, so pytest does."""
+    """Begin a run that pytest itself cleans up. This is for plain pytest, with no `aiconform run` around it."""
     path = os.environ.get("AICONFORM_CONFIG")
     try:
         settings = loader.load(Path(path) if path else None)
@@ -75,6 +75,7 @@ def pytest_configure(config: pytest.Config) -> None:
 
 @pytest.hookimpl(optionalhook=True)
 def pytest_configure_node(node: Any) -> None:
+    """Tell a pytest-xdist worker which run to join."""
     node.workerinput["aiconform_run"] = str(node.config.stash[RUN].folder)
 
 
@@ -104,6 +105,7 @@ def pytest_collection_modifyitems(items: list[pytest.Item]) -> None:
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_runtestloop(session: pytest.Session) -> bool | None:
+    """Run the scenarios in forked workers, if `aiconform run` asked for that."""
     if not (jobs := session.config.getoption("--aiconform-jobs")) or session.testsfailed:
         return None
     workers.run_all(session, session.config.stash[RUN], jobs)
@@ -111,6 +113,7 @@ def pytest_runtestloop(session: pytest.Session) -> bool | None:
 
 
 def pytest_bdd_apply_tag(tag: str, function: Callable[..., object]) -> bool | None:
+    """Turn a tag such as @requirement:dra_support into the marker requirement(id="dra_support")."""
     key, colon, value = tag.partition(":")
     if not colon:
         return None
@@ -119,7 +122,7 @@ def pytest_bdd_apply_tag(tag: str, function: Callable[..., object]) -> bool | No
 
 
 def pytest_generate_tests(metafunc: pytest.Metafunc) -> None:
-    """A scenario runs once for each product that could meet its requirement."""
+    """Run a scenario once for each product that could meet its requirement."""
     marker = metafunc.definition.get_closest_marker("requirement")
     if marker and (products := metafunc.config.stash[RUN].detected_products().get(marker.kwargs["id"])):
         metafunc.fixturenames.append("product")
@@ -128,6 +131,7 @@ def pytest_generate_tests(metafunc: pytest.Metafunc) -> None:
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_runtest_setup(item: pytest.Item) -> None:
+    """Open a scenario's journal."""
     if isinstance(item, pytest.Function) and (identity := _identify(item)):
         requirement, name, product = identity
         feature = features.read(Path(scenario_wrapper_template_registry[item.obj].feature.filename))
@@ -144,19 +148,21 @@ def pytest_bdd_after_step(request: pytest.FixtureRequest) -> None:
 
 
 def outcome_of(error: BaseException) -> tuple[Outcome, str]:
+    """Return the outcome and reason for an error that ended a scenario. Only a Violation fails the platform."""
     if isinstance(error, Violation):
         return Outcome.FAILED, str(error)
     if isinstance(error, Skip):
         return Outcome.SKIPPED, str(error)
     if isinstance(error, Inconclusive | UsageError):
         return Outcome.INCONCLUSIVE, str(error)
-    return Outcome.INCONCLUSIVE, f"the suite itself failed, which is a bug to report: {type(error).__name__}: {error}"
+    return Outcome.INCONCLUSIVE, f"aiconform itself failed; please report this bug: {type(error).__name__}: {error}"
 
 
 @pytest.hookimpl(wrapper=True)
 def pytest_runtest_makereport(
     item: pytest.Item, call: pytest.CallInfo[None]
 ) -> Generator[None, pytest.TestReport, pytest.TestReport]:
+    """Record a scenario's outcome and diagnostics in its journal, and in pytest's report."""
     report = yield
     journal = item.stash.get(JOURNAL, None)
     if not journal or call.when == "teardown" or (call.when == "setup" and not call.excinfo):
@@ -164,14 +170,16 @@ def pytest_runtest_makereport(
     if not call.excinfo:
         journal.finish(Outcome.PASSED, "")
         return report
-    error, scenario = call.excinfo.value, journal.scenario
+    error = call.excinfo.value
+    scenario = journal.scenario
     workspace = item.stash.get(WORKSPACE, None)
     if workspace and isinstance(error, Violation) and not isinstance(error, ObservedViolation):
         error = diagnostics.inconclusive_if_disrupted(workspace, error)
     outcome, reason = outcome_of(error)
     if scenario.steps and scenario.steps[-1].outcome is not Outcome.PASSED:
         journal.end_step(outcome)
-    scenario.absent, scenario.not_shown = isinstance(error, CapabilityAbsent), isinstance(error, SkipWithFinding)
+    scenario.absent = isinstance(error, CapabilityAbsent)
+    scenario.not_shown = isinstance(error, SkipWithFinding)
     scenario.no_controller = isinstance(error, NoController)
     if outcome is not Outcome.SKIPPED and workspace:
         scenario.diagnostics = [clean(line) for line in diagnostics.diagnose(workspace)]
@@ -181,5 +189,6 @@ def pytest_runtest_makereport(
     remedies = [f"remedy: {scenario.remedy}"] if scenario.remedy else []
     report.longrepr = "\n".join([f"{outcome}: {scenario.reason}", *remedies, *scenario.diagnostics])
     if outcome is Outcome.SKIPPED or not scenario.counts_at(item.config.stash[RUN].strictness):
-        report.outcome, report.longrepr = "skipped", (str(item.path), 0, f"{outcome}: {scenario.reason}")
+        report.outcome = "skipped"
+        report.longrepr = (str(item.path), 0, f"{outcome}: {scenario.reason}")
     return report

@@ -1,4 +1,4 @@
-"""`run --scenario`: which scenarios a text selects, by the titles that a run prints."""
+"""Implements `run --scenario`, which selects scenarios by a part of the titles that a run prints."""
 
 import difflib
 from collections.abc import Collection, Iterable, Sequence
@@ -36,19 +36,21 @@ def cases(requirement: str, specs: Sequence[ScenarioSpec], products: Collection[
 
 
 def _no_match(text: str, titles: Sequence[str]) -> UsageError:
-    def likeness(title: str) -> float:
-        # Against the best stretch of the title, since the text is meant to be a part of it.
+    """Return the error for a text that matches no title, with the three most similar titles."""
+
+    def similarity(title: str) -> float:
+        # Compare with the most similar substring of the title, since the text is meant to be a part of it.
         wanted = text.lower()
-        stretches = (title.lower()[start : start + len(text)] for start in range(max(len(title) - len(text), 0) + 1))
+        substrings = (title.lower()[start : start + len(text)] for start in range(max(len(title) - len(text), 0) + 1))
         matcher = difflib.SequenceMatcher(b=wanted)
         best = 0.0
-        for stretch in stretches:
-            matcher.set_seq1(stretch)
+        for substring in substrings:
+            matcher.set_seq1(substring)
             if matcher.quick_ratio() > best:
                 best = max(best, matcher.ratio())
         return best
 
-    nearest = sorted(titles, key=likeness, reverse=True)[:3]
+    nearest = sorted(titles, key=similarity, reverse=True)[:3]
     lines = [f"--scenario {text!r} matches no scenario of the selected requirements. The nearest are:", *nearest]
     return UsageError("\n  ".join(lines))
 
@@ -76,7 +78,7 @@ def product_names(config: Config) -> list[str]:
 
 
 def _may_name_a_product(text: str, title: str, known: Collection[str]) -> bool:
-    """Say whether the text could reach into the ` [product]` after a title, which only the cluster can settle."""
+    """Return whether the text could match the ` [product]` after a title, which depends on the cluster."""
     before, bracket, _ = text.partition("[")
     if bracket:
         return f"{title} ".endswith(before)
@@ -84,7 +86,7 @@ def _may_name_a_product(text: str, title: str, known: Collection[str]) -> bool:
 
 
 def candidates(texts: Sequence[str], requirements: Iterable[str], known_products: Collection[str] = ()) -> set[str]:
-    """Return the requirements in which a text may match. It needs no cluster, and refuses a text that cannot match."""
+    """Return the requirements in which a text may match. It needs no cluster, and rejects a text that cannot match."""
     features = by_requirement()
     every = [case for name in requirements if name in features for case in cases(name, features[name].scenarios, [""])]
     with_products = {name for name, requirement in REQUIREMENTS.items() if requirement.installed}

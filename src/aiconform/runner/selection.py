@@ -12,23 +12,33 @@ from aiconform.runner import scenario_filter
 
 @dataclass(frozen=True)
 class Selected:
+    """A requirement that a run covers."""
+
     id: str
     level: str
-    deciding: bool
-    waiver: str | None = None
+    deciding: bool  # its verdict affects the exit status
+    waiver: str | None = None  # why the config declares it not applicable
 
 
 def _check_known(kind: str, names: Collection[str], known: Collection[str], otherwise: str = "") -> None:
+    """Raise UsageError for an unknown name. The hint is a close match, or else `otherwise`, or else the known names."""
     for name in names:
-        if name not in known:
-            nearest = difflib.get_close_matches(name, known, 1, 0.8) if not name[:1].isdigit() else []
-            hint = f"did you mean {nearest[0]!r}?" if nearest else otherwise or f"there are {', '.join(known)}"
-            raise UsageError(f"unknown {kind} {name!r}; {hint}")
+        if name in known:
+            continue
+        is_version = name[:1].isdigit()  # a similar version number is not a likely typo
+        nearest = [] if is_version else difflib.get_close_matches(name, known, 1, 0.8)
+        if nearest:
+            hint = f"did you mean {nearest[0]!r}?"
+        elif otherwise:
+            hint = otherwise
+        else:
+            hint = f"there are {', '.join(known)}"
+        raise UsageError(f"unknown {kind} {name!r}; {hint}")
 
 
 @dataclass(frozen=True)
 class Request:
-    """What the user asked for. It is checked when made, before any cluster is contacted."""
+    """The user's selection options. They are validated on construction, before any cluster is contacted."""
 
     ids: Sequence[str]
     skip: Sequence[str]
@@ -51,13 +61,14 @@ class Request:
             self._narrowed([name for name in CATEGORY_OF if name in possible])
 
     def arguments(self) -> list[str]:
-        """The options that ask for this again."""
+        """Return the command-line options that make this same selection."""
         named = {"requirement": self.ids, "skip": self.skip, "checklist": [self.checklist], "profile": [self.profile]}
         given = [f"--{option}={value}" for option, values in named.items() for value in values if value]
         given += [f"--scenario={text}" for text in self.scenarios]
         return [*given, "--all"] if self.everything else given
 
     def checklist_for(self, server_version: str) -> str:
+        """Return the checklist to use: the one from --checklist, or else that of the server's minor version."""
         minor = re.sub(r"^v?(\d+\.\d+).*", r"\1", server_version)
         if not self.checklist and minor not in LEVELS:
             raise UsageError(f"no checklist for Kubernetes {minor}; choose one of {', '.join(LEVELS)} with --checklist")
@@ -70,7 +81,7 @@ class Request:
         return {*self.ids, *(name for name in CATEGORIES.get(self.profile or "", []) if name not in off_list)}
 
     def _wanted(self, checklist: str) -> set[str]:
-        """Return the ids that the options take, before --scenario narrows them."""
+        """Return the ids that the options select, before --scenario narrows them."""
         if self.everything:
             wanted = set(CATEGORY_OF)
         elif self.ids or self.profile:
@@ -82,31 +93,38 @@ class Request:
         return wanted - set(self.skip)
 
     def _narrowed(self, names: Sequence[str]) -> list[str]:
+        """Return those of the requirements in which --scenario may match."""
         if not names:
-            raise UsageError("these options select no requirement")
+            raise UsageError("these options select no requirement; check -r, --profile and --skip")
         if not self.scenarios:
             return list(names)
         matching = scenario_filter.candidates(self.scenarios, names, self.known_products)
         return [name for name in names if name in matching]
 
     def select(self, checklist: str) -> list[Selected]:
+        """Return the selected requirements of a checklist, in the order of the report."""
         levels = LEVELS[checklist]
         for waived in self.waivers:
             if levels.get(waived) == "MUST" and waived not in WAIVABLE:
                 raise UsageError(
-                    f"notApplicable: {waived} is a MUST in {checklist}; among MUSTs only {', '.join(WAIVABLE)} can be"
+                    f"notApplicable: {waived} is a MUST in checklist {checklist}; "
+                    f"the only MUSTs that can be declared not applicable are {', '.join(WAIVABLE)}"
                 )
         wanted = self._wanted(checklist)
         names = self._narrowed([name for name in CATEGORY_OF if name in wanted])
         chosen = set(names) if self.scenarios else self._chosen(checklist)
         return [
             Selected(
-                name, levels.get(name, "OPTIONAL"), name in chosen or levels.get(name) == "MUST", self.waivers.get(name)
+                id=name,
+                level=levels.get(name, "OPTIONAL"),
+                deciding=name in chosen or levels.get(name) == "MUST",
+                waiver=self.waivers.get(name),
             )
             for name in names
         ]
 
 
 def left_out(checklist: str, selected: Sequence[Selected]) -> list[str]:
+    """Return the checklist's MUSTs that are not selected."""
     included = {entry.id for entry in selected}
     return [name for name, level in LEVELS[checklist].items() if level == "MUST" and name not in included]

@@ -1,4 +1,4 @@
-"""One run of the suite, from the selected requirements to their report."""
+"""Performs one run: starts the selected requirements' scenarios, and builds the report."""
 
 import contextlib
 import re
@@ -25,7 +25,9 @@ Progress = dict[tuple[str, str], Entry | None]
 
 
 def _detect(run: Run, requirements: Collection[str]) -> DetectedProducts:
-    detected, cluster = DetectedProducts(), run.connect()
+    """Return the installed products that could meet each requirement."""
+    detected = DetectedProducts()
+    cluster = run.connect()
     for name in REQUIREMENTS.keys() & requirements:
         if not (installed := REQUIREMENTS[name].installed):
             continue
@@ -37,23 +39,20 @@ def _detect(run: Run, requirements: Collection[str]) -> DetectedProducts:
 
 
 def _without_detection(scenario: Scenario, error: str) -> Scenario:
-    """Turn one product's failure into doubt, since a product that was never listed may have passed."""
+    """Make one product's failure inconclusive, since a product that was never listed might have passed."""
     if scenario.outcome is not Outcome.FAILED or not scenario.product:
         return scenario
     reason = (
         f"only {scenario.product} was tried, since the installed products could not be listed ({error}); "
-        f"run again. It failed: {scenario.reason}"
+        f"run again. With {scenario.product}, the scenario failed: {scenario.reason}"
     )
     return scenario.model_copy(update={"outcome": Outcome.INCONCLUSIVE, "reason": clean(reason), "absent": False})
 
 
 def _nodes_named(run: Run, requirements: Sequence[Requirement]) -> list[str]:
-    """So that a submission can list or mask them."""
-    words = set(
-        re.findall(
-            r"[a-z0-9][a-z0-9.-]*[a-z0-9]", " ".join(r.model_dump_json() for r in requirements).replace("\\n", " ")
-        )
-    )
+    """Return the cluster's nodes whose names appear in the results, so that a submission can list or mask them."""
+    text = " ".join(requirement.model_dump_json() for requirement in requirements).replace("\\n", " ")
+    words = set(re.findall(r"[a-z0-9][a-z0-9.-]*[a-z0-9]", text))
     return sorted(words.intersection(map(name_of, run.connect().each("/api/v1/nodes"))))
 
 
@@ -68,12 +67,13 @@ def execute(
     scenarios: Sequence[str] = (),
 ) -> Report:
     """Run the selected requirements and judge them. `scenarios` holds the texts of --scenario."""
-    started, began = datetime.now(UTC), time.monotonic()
+    started = datetime.now(UTC)
+    began = time.monotonic()
     features = by_requirement()
     waived = {s.id for s in selected if s.waiver}
     testable = [s.id for s in selected if s.id in features]
     detected = DetectedProducts()
-    with contextlib.suppress(Inconclusive):  # only a signal ends it
+    with contextlib.suppress(Inconclusive):  # raised only after a signal
         detected = stop.bounded(
             lambda: run.once("detected", DetectedProducts, lambda: _detect(run, set(testable) - waived))
         )
@@ -123,7 +123,8 @@ def execute(
     if planned:
         with contextlib.suppress(Inconclusive, UsageError):
             cluster = cluster.model_copy(update={"nodes": stop.bounded(lambda: _nodes_named(run, requirements), 2)})
-    missing, interrupted = left_out(checklist, selected), bool(stop)
+    missing = left_out(checklist, selected)
+    interrupted = bool(stop)
     return Report(
         suite_version=version("aiconform"),
         run_id=run.id,

@@ -1,4 +1,4 @@
-"""Ctrl-C and SIGTERM. The first ends the scenarios, and leaves time to report and sweep. A second ends the command."""
+"""Handles Ctrl-C and SIGTERM. The first stops the scenarios, and still reports and cleans up. A second exits."""
 
 import contextlib
 import signal
@@ -14,7 +14,7 @@ T = TypeVar("T")
 
 
 def in_background(work: Callable[[], T]) -> "Future[T]":
-    """Unlike an executor's, its thread does not keep the command from ending."""
+    """Run `work` in a daemon thread. Unlike an executor's thread, it does not keep the command from exiting."""
     future: Future[T] = Future()
 
     def do() -> None:
@@ -28,7 +28,7 @@ def in_background(work: Callable[[], T]) -> "Future[T]":
 
 
 class Stop:
-    """True once a signal has come."""
+    """A flag that is true once a signal has arrived."""
 
     def __init__(self) -> None:
         self._at: float | None = None
@@ -43,8 +43,11 @@ class Stop:
 
     @contextlib.contextmanager
     def on_signal(self) -> Iterator[None]:
-        hang_up = [signal.SIGHUP] * (signal.getsignal(signal.SIGHUP) != signal.SIG_IGN)  # unless under nohup
-        before = {number: signal.signal(number, self._handle) for number in (signal.SIGINT, signal.SIGTERM, *hang_up)}
+        """Handle SIGINT, SIGTERM and SIGHUP until the block ends."""
+        numbers = [signal.SIGINT, signal.SIGTERM]
+        if signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:  # it is ignored under nohup
+            numbers.append(signal.SIGHUP)
+        before = {number: signal.signal(number, self._handle) for number in numbers}
         try:
             yield
         finally:
@@ -52,9 +55,9 @@ class Stop:
                 signal.signal(number, handler)
 
     def bounded(self, work: Callable[[], T], seconds: float = 0) -> T:
-        """Gives up on `work` this long after a signal, since a server that does not answer can take minutes."""
+        """Run `work`, but give up `seconds` after a signal, since an unresponsive server can take minutes."""
         future = in_background(work)
         while not wait([future], 0.05).done:
             if self._at is not None and time.monotonic() > self._at + seconds:
-                raise Inconclusive("the run was interrupted, and the cluster did not finish in time")
+                raise Inconclusive("the run was interrupted, so aiconform stopped waiting for the cluster")
         return future.result()

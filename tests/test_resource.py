@@ -1,0 +1,28 @@
+"""The API paths that Resource builds."""
+
+import pytest
+
+from aiconform.kube.objects import path_of
+from aiconform.kube.resource import Resource
+
+
+@pytest.mark.parametrize(
+    ("api_version", "plural", "namespace", "collection"),
+    [
+        ("v1", "nodes", None, "/api/v1/nodes"),
+        ("v1", "pods", "", "/api/v1/pods"),
+        ("v1", "pods", "a", "/api/v1/namespaces/a/pods"),
+        ("batch/v1", "jobs", "a", "/apis/batch/v1/namespaces/a/jobs"),
+        ("resource.k8s.io/v1beta2", "deviceclasses", None, "/apis/resource.k8s.io/v1beta2/deviceclasses"),
+    ],
+)
+def test_paths(api_version, plural, namespace, collection):
+    resource = Resource.of(api_version, plural)
+    assert resource.api_version == api_version
+    assert resource.collection(namespace) == collection
+    assert resource.path("x", namespace) == f"{collection}/x"
+
+
+def test_the_path_of_an_object_whose_kind_ends_in_s():
+    obj = {"apiVersion": "node.k8s.io/v1", "kind": "RuntimeClass", "metadata": {"name": "x"}}
+    assert path_of(obj) == "/apis/node.k8s.io/v1/runtimeclasses/x"
