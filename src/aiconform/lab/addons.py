@@ -1,4 +1,4 @@
-"""The objects that the lab's cluster starts with."""
+"""Creates the objects that the lab's cluster starts with: CRDs, stand-ins and other add-ons."""
 
 import functools
 from pathlib import Path
@@ -41,7 +41,7 @@ VERSIONS = {GROUP: ("v1", "v1beta1"), "cro.hpsys.ibm.ie.com": ("v1alpha1",)}
 
 
 def _definition(group: str, kind: str, plural: str) -> dict[str, Any]:
-    """Has no schema: the real definitions are on no package registry."""
+    """Return a CRD that accepts any fields, since the real CRDs are not available from a package registry."""
     schema = {"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": True}}
     return {
         "apiVersion": "apiextensions.k8s.io/v1",
@@ -61,7 +61,8 @@ def _definition(group: str, kind: str, plural: str) -> dict[str, Any]:
 
 
 def await_api(cluster: Cluster) -> None:
-    wait_for("the API server", lambda: cluster.text("/readyz"), 90, tolerate_api_errors=True)
+    """Wait until the API server is ready."""
+    wait_for("the lab's API server to be ready", lambda: cluster.text("/readyz"), 90, tolerate_api_errors=True)
 
 
 def _load(pki_folder: Path, stock_timing: bool, file: str, **values: Any) -> list[Json]:
@@ -71,11 +72,12 @@ def _load(pki_folder: Path, stock_timing: bool, file: str, **values: Any) -> lis
 
 
 def load(lab: Lab, file: str, **values: Any) -> list[Json]:
+    """Return the objects in one of the lab's manifests, with its placeholders filled in."""
     return _load(lab.pki, lab.has("stock-timing"), file, **values)
 
 
 def portable(pki_folder: Path, *, stock_timing: bool = False) -> list[Json]:
-    """Those that any cluster can take: the definitions, the device class and the stand-in pods."""
+    """Return the objects that work on any cluster: the CRDs, the DeviceClass and the stand-in pods."""
     read = functools.partial(_load, pki_folder, stock_timing)
     files = {path.name: path.read_text() for path in Path(__file__).with_name("standins").glob("*.py")}
     tls = {"certificate": pki.encoded(pki_folder / "stand-ins.crt"), "key": pki.encoded(pki_folder / "stand-ins.key")}
@@ -90,13 +92,18 @@ def portable(pki_folder: Path, *, stock_timing: bool = False) -> list[Json]:
 
 
 def apply(cluster: Cluster, objects: list[Json]) -> None:
-    for obj in objects:  # a new definition takes a moment to be served
+    """Apply each object, and retry until the API server accepts it."""
+    for obj in objects:  # a new CRD takes a moment to be served
         accept = functools.partial(cluster.apply, path_of(obj), obj)
         wait_for(f"the {obj['kind']} {name_of(obj)} to be accepted", accept, 60, tolerate_api_errors=True)
 
 
 def install(lab: Lab) -> None:
-    await_api(cluster := Cluster.connect(lab.inner_kubeconfig, retry_seconds=0))
+    """Wait for the API server, and then install the add-ons unless the lab is bare."""
+    cluster = Cluster.connect(lab.inner_kubeconfig, retry_seconds=0)
+    await_api(cluster)
     if not lab.has("bare"):
-        own = [_definition(*kind) for kind in LAB_KINDS] + load(lab, "addons") + load(lab, "gvisor") * lab.has_gvisor
+        own = [_definition(*kind) for kind in LAB_KINDS] + load(lab, "addons")
+        if lab.has_gvisor:
+            own += load(lab, "gvisor")
         apply(cluster, portable(lab.pki, stock_timing=lab.has("stock-timing")) + own)

@@ -1,4 +1,4 @@
-"""The lab's cgroups. Every lab process is in them, which is how `down` knows what is ours."""
+"""Manages the lab's cgroups. Every lab process runs in them, which is how `lab down` finds what to stop."""
 
 import contextlib
 import os
@@ -16,13 +16,15 @@ NEEDED = {"cpu", "memory", "pids"}
 
 @dataclass(frozen=True)
 class Hierarchy:
+    """One mounted cgroup hierarchy, and this process's cgroup in it."""
+
     controllers: str  # empty for v2
     mount: Path
     current: Path
 
 
 def hierarchies() -> list[Hierarchy]:
-    """The v1 hierarchies if there are any, and otherwise the v2 one."""
+    """Return the cgroup v2 hierarchy if the machine uses only that, and otherwise the v1 hierarchies."""
     own = dict(line.split(":", 2)[1:] for line in Path("/proc/self/cgroup").read_text().splitlines())
     if (ROOT / "cgroup.controllers").exists():
         return [Hierarchy("", ROOT, ROOT / own[""].lstrip("/"))]
@@ -37,13 +39,17 @@ def hierarchies() -> list[Hierarchy]:
 
 
 def _parent(hierarchy: Hierarchy) -> Path:
+    """Return the cgroup under which the lab's cgroup can be created."""
     if hierarchy.controllers:
         return hierarchy.current
     # A v2 cgroup that holds processes cannot give controllers to children, so take the nearest one that does.
     for folder in (hierarchy.current, *hierarchy.current.parents):
         if folder.is_relative_to(ROOT) and set((folder / "cgroup.subtree_control").read_text().split()) >= NEEDED:
             return folder
-    raise LabError("no cgroup above this process delegates the cpu, memory and pids controllers")
+    raise LabError(
+        "the lab needs the cpu, memory and pids cgroup controllers, but no parent cgroup of this process enables "
+        "all three in its cgroup.subtree_control"
+    )
 
 
 def _make(folder: Path) -> None:
@@ -55,11 +61,13 @@ def _make(folder: Path) -> None:
 
 
 def delegate(folder: Path) -> None:
+    """Enable all of a v2 cgroup's controllers for its children."""
     if (available := folder / "cgroup.controllers").exists():
         (folder / "cgroup.subtree_control").write_text(" ".join(f"+{name}" for name in available.read_text().split()))
 
 
 def create(lab: Lab) -> list[Path]:
+    """Create the lab's root cgroup in each hierarchy, and return their paths."""
     roots = [_parent(hierarchy) / f"aiconform-lab-{lab.id}" for hierarchy in hierarchies()]
     for root in roots:
         _make(root)
@@ -68,7 +76,7 @@ def create(lab: Lab) -> list[Path]:
 
 
 def find(lab: Lab) -> list[Path]:
-    """Searches, because `down` may run in another cgroup than `up` did."""
+    """Search for the lab's root cgroups, since `lab down` may run in a different cgroup than `lab up` did."""
     name = f"aiconform-lab-{lab.id}"
     found = []
     for hierarchy in hierarchies():
@@ -80,20 +88,22 @@ def find(lab: Lab) -> list[Path]:
 
 
 def join(parents: list[Path], name: str) -> None:
+    """Move this process into the child cgroup `name` of each parent."""
     for parent in parents:
         _make(parent / name)
         (parent / name / "cgroup.procs").write_text("0")
 
 
 def processes(folder: Path) -> list[int]:
+    """Return the IDs of the processes in a cgroup."""
     try:
         return [int(pid) for pid in (folder / "cgroup.procs").read_text().split()]
-    except OSError:  # removed under us
+    except OSError:  # the cgroup was just removed
         return []
 
 
 def mount_own_view(before: list[Hierarchy]) -> None:
-    """Inside a new cgroup namespace: shows the node its own cgroup as the root."""
+    """Mount the cgroups again inside a new cgroup namespace, so that the node sees its own cgroup as the root."""
     if not before[0].controllers:
         mount("-t", "cgroup2", "cgroup2", ROOT)
         join([ROOT], "init")
@@ -110,10 +120,11 @@ def mount_own_view(before: list[Hierarchy]) -> None:
 
 
 def destroy(lab: Lab, part: str = "") -> None:
+    """Kill every process in the lab's cgroups, or in only one `part` of them, and remove those cgroups."""
     deadline = time.monotonic() + 60
     while roots := [root / part for root in find(lab) if (root / part).exists()]:
         if time.monotonic() > deadline:
-            raise LabError(f"processes in {roots[0]} did not end within 60 s; run `aiconform lab down` again")
+            raise LabError(f"processes in cgroup {roots[0]} did not exit within 60 s; run `aiconform lab down` again")
         for folder in (Path(path) for root in roots for path, _, _ in os.walk(root, topdown=False)):
             for pid in filter(None, processes(folder)):
                 with contextlib.suppress(ProcessLookupError):

@@ -1,4 +1,4 @@
-"""The command lines of everything that runs beside the API server."""
+"""Builds the command lines of the lab's control plane, and of the programs that run beside it."""
 
 import sys
 
@@ -9,14 +9,17 @@ PARTITIONS = "--feature-gates=DRAPartitionableDevices=true"  # on by default fro
 
 
 def flags(**values: object) -> list[str]:
+    """Return each keyword argument as a `--name=value` flag."""
     return [f"--{name.replace('_', '-')}={value}" for name, value in values.items()]
 
 
 def python(module: str, *arguments: str) -> list[str]:
+    """Return the command that runs a module of this package."""
     return [sys.executable, "-P", "-m", f"aiconform.lab.{module}", *arguments]
 
 
 def storage_and_api(lab: Lab, faults: set[str]) -> dict[str, list[str]]:
+    """Return the commands of etcd and the API server under the given faults, by program name."""
     api = flags(
         etcd_servers="http://127.0.0.1:2379",
         advertise_address=CONTROL_IP,
@@ -54,6 +57,7 @@ def storage_and_api(lab: Lab, faults: set[str]) -> dict[str, list[str]]:
 
 
 def controllers(lab: Lab, faults: set[str]) -> dict[str, list[str]]:
+    """Return the commands of the other control plane programs under the given faults, by program name."""
     common = flags(kubeconfig=lab.inner_kubeconfig, leader_elect="false", secure_port=0, kube_api_qps=200)
     manager = flags(
         kube_api_burst=400,
@@ -61,7 +65,7 @@ def controllers(lab: Lab, faults: set[str]) -> dict[str, list[str]]:
         controllers="*,-horizontal-pod-autoscaler-controller" if "hpa-controller-off" in faults else "*",
         root_ca_file=lab.pki / "ca.crt",
         service_account_private_key_file=lab.pki / "accounts.key",
-        flex_volume_plugin_dir=lab.state / "flex",  # else it makes one under /usr
+        flex_volume_plugin_dir=lab.state / "flex",  # otherwise it creates this directory under /usr
     )
     traefik = [
         f"--entryPoints.web.address=:{GATEWAY_PORT}",

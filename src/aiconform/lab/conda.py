@@ -22,6 +22,8 @@ CLUSTER = (
 
 
 def fetch(specs: Sequence[str], folder: Path, final_path: Path, scratch: Path, say: Callable[[str], None]) -> None:
+    """Install the packages into `folder`, prepared to run once it has been moved to `final_path`."""
+
     async def work() -> None:
         records = await solve(
             ["conda-forge"],

@@ -1,4 +1,4 @@
-"""Process 1 of the lab's namespaces: when it ends, the kernel ends every lab process, mount and network."""
+"""PID 1 of the lab's namespaces. When it exits, the kernel removes every lab process, mount and network."""
 
 import contextlib
 import os
@@ -31,12 +31,16 @@ def _relay(outside: socket.socket) -> None:
 
 
 def _forward(listener: socket.socket) -> None:
-    """The listener was opened on the host's loopback: the only way in, and it needs no host interface or route."""
+    """Forward each connection to the API server.
+
+    The listener is on the host's loopback. It is the only way into the lab, and needs no host interface or route.
+    """
     while True:
         threading.Thread(target=_relay, args=(listener.accept()[0],), daemon=True).start()
 
 
 def main(listener: socket.socket) -> None:
+    """Set up the lab's network, and keep its programs and nodes running as the active faults require."""
     lab = Lab.from_env()
     os.umask(0o022)
     mount("-t", "tmpfs", "tmpfs", "/run")
@@ -45,7 +49,7 @@ def main(listener: socket.socket) -> None:
     run("ip", "link", "add", "lab", "address", "02:00:00:00:00:01", "type", "bridge")
     run("ip", "address", "add", f"{CONTROL_IP}/24", "dev", "lab")
     run("ip", "link", "set", "lab", "up")
-    run("ip", "link", "add", "fast", "up", "type", "bridge")  # the second network, of the simulated network devices
+    run("ip", "link", "add", "fast", "up", "type", "bridge")  # the second network, for the simulated network devices
     Path("/proc/sys/net/ipv4/ip_forward").write_text("1")
     threading.Thread(target=_forward, args=(listener,), daemon=True).start()
 

@@ -14,11 +14,14 @@ UNSHARE = ("unshare", "--net", "--mount", "--uts", "--ipc", "--pid", "--fork", "
 
 
 class Fleet:
+    """The lab's running nodes. Each is a process tree in its own namespaces."""
+
     def __init__(self, lab: Lab) -> None:
         self.lab = lab
         self.running: dict[Node, subprocess.Popen[bytes]] = {}
 
     def keep(self) -> None:
+        """Start the nodes that are wanted, and stop those that no longer are."""
         wanted = self.lab.wanted_nodes()
         for node in self.running.keys() - set(wanted):
             self._stop(node)
@@ -27,6 +30,7 @@ class Fleet:
                 self._start(node)
 
     def _start(self, node: Node) -> None:
+        """Start a node, and connect it to the lab's two networks."""
         with (self.lab.logs / f"{node.name}.log").open("ab") as log:
             argv = [*UNSHARE, *components.python("node", str(node.number), node.group)]
             process = self.running[node] = subprocess.Popen(argv, stdout=log, stderr=log)
@@ -35,7 +39,7 @@ class Fleet:
         second = ("peer", "name", "eth1", "netns", str(process.pid))
         run("ip", "link", "add", f"fast-{node.number}", "type", "veth", *second)
         run("ip", "link", "set", f"fast-{node.number}", "master", "fast", "up")
-        # The address is fixed, so that neighbours' caches stay right when a node's number is used again.
+        # The address is fixed, so that other nodes' ARP caches stay valid when a node number is reused.
         peer = ("peer", "name", "eth0", "address", f"02:00:00:00:01:{node.number:02x}", "netns", str(process.pid))
         run("ip", "link", "add", node.name, "type", "veth", *peer)
         run("ip", "link", "set", node.name, "master", "lab", "up")

@@ -1,4 +1,4 @@
-"""Whether the lab is fit to be tested."""
+"""Checks whether the lab is ready to be tested. Each check raises NotYet with what is still missing."""
 
 from aiconform.kube.client import Cluster
 from aiconform.kube.objects import is_true, name_of
@@ -12,41 +12,45 @@ GATEWAY_CLASS = "/apis/gateway.networking.k8s.io/v1/gatewayclasses/traefik"
 
 
 def is_ready(cluster: Cluster, app: str, count: int = 1) -> bool:
+    """Return whether the app has exactly `count` pods in lab-system, and all of them are Ready."""
     pods = cluster.list("/api/v1/namespaces/lab-system/pods", labelSelector=f"app={app}")
     return sum(is_true(pod["status"], "Ready") for pod in pods) == len(pods) == count
 
 
 def _check_nodes(lab: Lab, cluster: Cluster) -> None:
+    """Check that only the permanent nodes exist, that they are Ready, and that they advertise their devices."""
     found = {name_of(node): node for node in cluster.list("/api/v1/nodes")}
     if len(found) != len(NODES) or len(lab.wanted_nodes()) != len(NODES):
-        raise NotYet(f"its nodes are {', '.join(found) or 'none'}")
+        raise NotYet(f"it should have {len(NODES)} nodes, and has: {', '.join(found) or 'none'}")
     for node in NODES:
         status = found[node.name]["status"]
         if not is_true(status, "Ready") or any(
             "not-ready" in t["key"] for t in found[node.name]["spec"].get("taints", [])
         ):
-            raise NotYet(f"{node.name} is not ready")
+            raise NotYet(f"node {node.name} is not ready")
         if lab.has("bare"):
             continue
         published = cluster.get(f"{SLICES}/{node.name}")["spec"].get("devices") or []
         offers = len(published), int(status["allocatable"].get(devices.RESOURCE, 0))
         if offers != (len(devices.for_dra(lab, node)), len(devices.for_plugin(lab, node))):
-            raise NotYet(f"{node.name} does not offer its accelerators")
+            raise NotYet(f"node {node.name} does not advertise all its accelerators")
         if not lab.has("one-accelerator"):
             slices = cluster.list(SLICES, fieldSelector=f"spec.nodeName={node.name},spec.driver={partitions.DRIVER}")
             counts = [spec["pool"]["resourceSliceCount"] for spec in (entry["spec"] for entry in slices)]
             offers_all = all(status["allocatable"].get(r) == str(fractions.SLOTS) for r in fractions.RESOURCES.values())
             if counts != [partitions.DEVICES] * partitions.DEVICES or not offers_all:
-                raise NotYet(f"{node.name} does not offer its partitions")
+                raise NotYet(f"node {node.name} does not advertise all its partitions")
 
 
 def check(lab: Lab, cluster: Cluster) -> None:
+    """Check the nodes, and the add-ons unless the lab is bare."""
     _check_nodes(lab, cluster)
     if not lab.has("bare"):
         check_add_ons(cluster, len(NODES))
 
 
 def check_add_ons(cluster: Cluster, nodes: int) -> None:
+    """Check that the gateway, the stand-ins and the metrics APIs are up."""
     if not is_true(cluster.get(GATEWAY_CLASS).get("status", {}), "Accepted"):
         raise NotYet("Traefik has not accepted its GatewayClass")
     for app, count in {**dict.fromkeys(STAND_INS, 1), "exporter": nodes}.items():

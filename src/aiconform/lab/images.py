@@ -1,4 +1,4 @@
-"""Builds the lab's two container images, since it reaches no image registry."""
+"""Builds the lab's two container images, since the lab cannot reach an image registry."""
 
 import hashlib
 import io
@@ -19,7 +19,7 @@ UNUSED_MODULES = ("site-packages/*", "test", "idlelib", "tkinter", "ensurepip", 
 
 
 def _add_host_libraries(root: Path, *programs: Path) -> None:
-    """conda-forge leaves glibc to the system, so the image takes this machine's."""
+    """Copy the shared libraries that the programs need from this machine, since conda-forge has no glibc."""
     for library in set(re.findall(r"\s(/\S+) \(0x", run("ldd", *programs))):
         if not Path(library).resolve().is_relative_to(root):
             target = root / library.lstrip("/")
@@ -28,6 +28,7 @@ def _add_host_libraries(root: Path, *programs: Path) -> None:
 
 
 def _write(root: Path, name: str, command: list[str], target: Path) -> None:
+    """Pack the directory `root` as an image archive with one layer."""
     layer = root.with_suffix(".layer")
     with tarfile.open(layer, "w") as tar:
         for entry in sorted(root.iterdir()):
@@ -53,6 +54,7 @@ def _write(root: Path, name: str, command: list[str], target: Path) -> None:
 
 
 def build(folder: Path, scratch: Path, say: Callable[[str], None]) -> None:
+    """Write pause.tar and python.tar into `folder`."""
     folder.mkdir(parents=True)
     pause = scratch / "pause"
     (pause / "bin").mkdir(parents=True)
@@ -66,7 +68,10 @@ def build(folder: Path, scratch: Path, say: Callable[[str], None]) -> None:
     modules = prefix / "lib/python3.12"
     for base, patterns in ((prefix, UNUSED), (modules, UNUSED_MODULES)):
         for path in {path for pattern in patterns for path in base.glob(pattern)}:
-            shutil.rmtree(path) if path.is_dir() and not path.is_symlink() else path.unlink()
+            if path.is_dir() and not path.is_symlink():
+                shutil.rmtree(path)
+            else:
+                path.unlink()
     python = prefix / "bin/python3.12"
     # Pods have a read-only root, so stale bytecode would be compiled again at every start.
     run(python, "-I", "-m", "compileall", "-qf", "-j0", "--invalidation-mode", "unchecked-hash", modules)

@@ -13,6 +13,7 @@ from aiconform.lab.layout import Lab
 
 
 def ensure(lab: Lab, say: Callable[[str], None]) -> None:
+    """Download or build whatever the cache lacks."""
     builders: dict[Path, Callable[[Path, Path], None]] = {
         lab.programs: lambda folder, scratch: conda.fetch(conda.CLUSTER, folder, lab.programs, scratch, say),
         lab.packages: lambda folder, scratch: debs.fetch(folder, lab.packages, scratch, say),
@@ -20,7 +21,7 @@ def ensure(lab: Lab, say: Callable[[str], None]) -> None:
     }
 
     def build(target: Path) -> None:
-        # Built aside and renamed, so that an interrupted download is never taken for a whole one.
+        # Build in a scratch directory and rename it, so that an interrupted download never looks complete.
         scratch = target.with_suffix(".partial")
         shutil.rmtree(scratch, ignore_errors=True)
         builders[target](scratch / "result", scratch)

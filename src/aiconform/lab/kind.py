@@ -1,4 +1,4 @@
-"""Puts the simulated accelerator and the stand-ins on a throwaway cluster that the lab did not make."""
+"""Installs the simulated accelerator and the stand-ins on a disposable cluster, such as one made by kind."""
 
 import tempfile
 from pathlib import Path
@@ -18,7 +18,7 @@ SYSTEM = "/api/v1/namespaces/lab-system"
 
 
 def settings() -> str:
-    """The lab's config, but for what runs beside the lab's API server or on its own nodes."""
+    """Return the lab's config as YAML, without the sections that need the lab's own control plane or nodes."""
     config = yaml.safe_load((MANIFESTS / "aiconform.yaml").read_text())
     for key in ("clusterAutoscaling", "networking", "inferenceIngress", "composable"):
         del config[key]
@@ -28,25 +28,27 @@ def settings() -> str:
 
 
 def _check(cluster: Cluster) -> None:
+    """Raise NotYet until the add-ons are ready, or LabError if one cannot start."""
     for pod in cluster.list(f"{SYSTEM}/pods"):
         for status in pod["status"].get("containerStatuses", []):
             if "Image" in (reason := status["state"].get("waiting", {}).get("reason", "")):
                 raise NotYet(reason, LabError(f"the image {status['image']} will not pull; load it into the cluster"))
             if reason == "CrashLoopBackOff" and status["restartCount"] > 2:
-                raise LabError(f"{name_of(pod)} keeps crashing; see `kubectl logs -n lab-system {name_of(pod)}`")
+                raise LabError(f"pod {name_of(pod)} keeps crashing; see `kubectl logs -n lab-system {name_of(pod)}`")
     nodes = [pod["spec"].get("nodeName") for pod in cluster.list(f"{SYSTEM}/pods", labelSelector="app=driver")]
     if not nodes or not all(nodes):
-        raise NotYet("the driver has no pod on some node")
+        raise NotYet("the simulated accelerator driver has no pods yet, or one of them is not scheduled")
     for node in (cluster.get(f"/api/v1/nodes/{name}") for name in nodes):
         has_slice = cluster.find(f"/apis/resource.k8s.io/v1/resourceslices/{name_of(node)}")
         if not has_slice or not quantity(node["status"]["allocatable"].get(RESOURCE, "0")):
-            raise NotYet(f"{name_of(node)} does not offer its accelerators")
+            raise NotYet(f"node {name_of(node)} does not advertise its accelerators")
     if not health.is_ready(cluster, "prometheus"):
         raise NotYet("Prometheus is not ready")
     health.check_add_ons(cluster, len(nodes))
 
 
 def install(cluster: Cluster, image: str) -> None:
+    """Install the add-ons, and wait until they are ready. `image` is the aiconform image that runs the driver."""
     if not cluster.find("/apis/resource.k8s.io/v1"):
         raise LabError("the simulated accelerator needs Kubernetes 1.34 or later; see deploy/kind/cluster.yaml")
     with tempfile.TemporaryDirectory() as folder:
@@ -55,10 +57,10 @@ def install(cluster: Cluster, image: str) -> None:
     is_repeat = cluster.find(f"{SYSTEM}/secrets/tls")
     scraping = yaml.safe_dump({"scrape_configs": [prometheus.job(None, set())]})
     addons.apply(cluster, objects + deployment("kind/addons", image=image, scraping=scraping))
-    if is_repeat:  # they hold the certificate that was just replaced
+    if is_repeat:  # these pods still use the certificate that was just replaced
         for pod in cluster.list(f"{SYSTEM}/pods", labelSelector="app in (adapter,operator)"):
             cluster.delete(f"{SYSTEM}/pods/{name_of(pod)}", at_once=True)
     try:
-        wait_for("the add-ons", lambda: _check(cluster), 600, grace=45, tolerate_api_errors=True)
+        wait_for("the add-ons to be ready", lambda: _check(cluster), 600, grace=45, tolerate_api_errors=True)
     except Timeout as error:
         raise LabError(f"{error}. See `kubectl get pods -n lab-system`") from error

@@ -1,4 +1,4 @@
-"""Where a lab keeps its files, and its addresses."""
+"""Defines where a lab keeps its files, and which addresses and ports it uses."""
 
 import contextlib
 import hashlib
@@ -30,6 +30,8 @@ MANIFESTS = Path(__file__).parent / "manifests"
 
 @dataclass(frozen=True)
 class Node:
+    """One node of the lab. Its number determines its name and addresses."""
+
     number: int
     group: str = "base"
 
@@ -52,11 +54,14 @@ SPARE_NUMBERS = (3, 4, 5)  # for the autoscaler
 
 @dataclass(frozen=True)
 class Lab:
+    """One named lab: the paths of its files, and the state that is kept in them."""
+
     cache: Path
     name: str
 
     @classmethod
     def from_env(cls) -> "Lab":
+        """Return the lab that AICONFORM_LAB names, or the default one."""
         name = os.environ.get("AICONFORM_LAB") or "default"
         if not re.fullmatch(r"[a-z0-9][a-z0-9-]{0,39}", name):
             raise UsageError(f"AICONFORM_LAB={name!r} is not a lab name: use up to 40 of a-z, 0-9 and '-'")
@@ -64,7 +69,7 @@ class Lab:
 
     @property
     def env(self) -> dict[str, str]:
-        """All that the lab's processes inherit: no proxy, kubeconfig or credential of the user's."""
+        """The whole environment of the lab's processes. It has none of the user's proxies or credentials."""
         path = f"{self.programs}/bin:{self.packages}/bin:/usr/sbin:/usr/bin:/sbin:/bin"
         return {"PATH": path, "HOME": str(self.state), "XDG_CACHE_HOME": str(self.cache.parent)} | {
             "AICONFORM_LAB": self.name,
@@ -74,10 +79,10 @@ class Lab:
 
     @property
     def id(self) -> str:
-        """Names what the lab makes in the kernel, so that `down` finds it with no record to go by."""
+        """A hash that names the lab's cgroups and loop devices, so that `lab down` needs no record of them."""
         return hashlib.sha256(bytes(self.state)).hexdigest()[:8]
 
-    # The number in these three changes with their contents, so that an older cache is not reused.
+    # Raise the number in these three names when their contents change, so that an older cache is not reused.
     @property
     def programs(self) -> Path:
         return self.cache / "programs-2"
@@ -117,12 +122,12 @@ class Lab:
 
     @property
     def faults(self) -> Path:
-        """Holds one empty file per fault that is on."""
+        """The directory with one empty file for each active fault."""
         return self.state / "faults"
 
     @property
     def applied(self) -> Path:
-        """Lists the faults that the control plane's programs were last started with."""
+        """The file that lists the faults with which the control plane's programs were last started."""
         return self.state / "applied"
 
     @property
@@ -133,22 +138,25 @@ class Lab:
         return {path.name for path in self.faults.glob("*")}
 
     def has(self, option: str) -> bool:
-        """Whether it was started with `--stock-timing`, `--one-accelerator` or `--bare`."""
+        """Return whether the lab was started with this option: `stock-timing`, `one-accelerator` or `bare`."""
         return (self.state / option).exists()
 
     @property
     def loaded_images(self) -> Path:
-        """Kept for the nodes that start later."""
+        """The directory of images that the user has loaded, kept for nodes that start later."""
         return self.state / "images"
 
     @property
     def spare_nodes(self) -> Path:
-        """Holds a file per node that the autoscaler wants: named by its number, and holding its group."""
+        """The directory with a file for each node that the autoscaler wants. Its name is the node's number.
+
+        The file contains the node's group.
+        """
         return self.state / "spare-nodes"
 
     @property
     def fabric(self) -> Path:
-        """Holds a file per device that the composer has attached, named TYPE-ID.NODE."""
+        """The directory with a file for each device that the composer has attached, named TYPE-ID.NODE."""
         return self.state / "fabric"
 
     @property
@@ -156,6 +164,7 @@ class Lab:
         return (self.packages / "bin/runsc").exists()
 
     def wanted_nodes(self) -> list[Node]:
+        """Return the permanent nodes, and those that the autoscaler has added."""
         nodes = list(NODES)
         for path in self.spare_nodes.glob("*"):
             with contextlib.suppress(FileNotFoundError):
@@ -164,10 +173,14 @@ class Lab:
 
     @property
     def has_engine(self) -> bool:
-        """The lab has no real inference engine, so a stand-in is there only while it is broken."""
+        """Whether the stand-in inference engine should run, which is only while one of its faults is active."""
         return any(fault.startswith("disaggregation-") for fault in self.active_faults())
 
     def write_config(self) -> None:
-        files = ["aiconform", *["disaggregation"] * self.has_engine]
-        files += ["quick-timeouts"] * (not self.has("stock-timing"))
+        """Write the aiconform config that describes the lab in its current state."""
+        files = ["aiconform"]
+        if self.has_engine:
+            files.append("disaggregation")
+        if not self.has("stock-timing"):
+            files.append("quick-timeouts")
         self.config.write_text("\n".join((MANIFESTS / f"{name}.yaml").read_text() for name in files))

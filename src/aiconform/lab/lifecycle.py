@@ -26,7 +26,7 @@ def _lock(lab: Lab) -> FileLock:
 
 
 def _init_of(lab: Lab, part: str) -> int | None:
-    """Process 1 of the control plane or of a node, by its id on the host."""
+    """Return the host's process ID for PID 1 of the control plane or of a node, or None if it is not running."""
     depths = {}
     for root in cgroups.find(lab)[:1]:
         for pid in cgroups.processes(root / part) + cgroups.processes(root / part / "init"):
@@ -42,6 +42,7 @@ def is_up(lab: Lab) -> bool:
 
 
 def _last_words(lab: Lab) -> str:
+    """Return the last line of each of the lab's logs, for an error message."""
     ends = []
     for log in sorted(lab.logs.glob("*.log")):
         if lines := log.read_text(errors="replace").strip().splitlines():
@@ -50,6 +51,7 @@ def _last_words(lab: Lab) -> str:
 
 
 def _start(lab: Lab, options: Collection[str]) -> None:
+    """Create the lab's state, start its first process, and wait until the cluster is healthy."""
     lab.state.mkdir(0o700)
     for folder in (lab.logs, lab.faults, lab.spare_nodes, lab.fabric, lab.loaded_images):
         folder.mkdir()
@@ -84,14 +86,14 @@ def _start(lab: Lab, options: Collection[str]) -> None:
         health.check(lab, cluster)
 
     try:
-        wait_for("the lab", healthy, 300, tolerate_api_errors=True)
+        wait_for("the lab to be ready", healthy, 300, tolerate_api_errors=True)
     except Timeout as error:
         raise LabError(f"{error}. {_last_words(lab)}") from error
     lab.ready.touch()
 
 
 def up(lab: Lab, say: Callable[[str], None], options: Collection[str] = ()) -> bool:
-    """Returns whether this call started it."""
+    """Start the lab unless it is already up. Return whether this call started it."""
     with _lock(lab):
         if is_up(lab):
             if missing := [option for option in options if not lab.has(option)]:
@@ -112,6 +114,7 @@ def up(lab: Lab, say: Callable[[str], None], options: Collection[str] = ()) -> b
 
 
 def down(lab: Lab) -> None:
+    """Stop the lab, and remove its devices and state. The download cache stays."""
     with _lock(lab):
         cgroups.destroy(lab)
         devices.remove(lab)
@@ -120,6 +123,7 @@ def down(lab: Lab) -> None:
 
 
 def load(lab: Lab, image: Path) -> None:
+    """Import an image archive into every node, and keep it for nodes that start later."""
     for node in lab.wanted_nodes():
         enter = ["nsenter", f"--target={_init_of(lab, node.name)}", "--mount", "--pid"]
         with image.open("rb") as stream:
@@ -128,7 +132,7 @@ def load(lab: Lab, image: Path) -> None:
 
 
 def enter(lab: Lab, command: list[str]) -> None:
-    """Replaces this process, so that streams, signals and the exit status are the command's own."""
+    """Run a command in the lab's network, in place of this process, so that it gets the streams and signals."""
     env = os.environ | {"KUBECONFIG": str(lab.inner_kubeconfig), "AICONFORM_CONFIG": str(lab.config)}
     env["KUBECACHEDIR"] = str(lab.state / "kubectl-cache")  # every lab has one address, and kubectl caches by that
     env["PATH"] = f"{lab.state / 'bin'}:{os.environ.get('PATH', os.defpath)}"

@@ -1,4 +1,4 @@
-"""Process 1 of a node: gives it a private view of the machine, then runs its programs."""
+"""PID 1 of a node. It gives the node a private view of the machine, and then runs the node's programs."""
 
 import contextlib
 import ctypes
@@ -32,6 +32,7 @@ KUBELET_SYSCTLS = {
 
 
 def _isolate_cgroups(lab: Lab, node: Node) -> None:
+    """Move into the node's own cgroup, and make that the root of a new cgroup namespace."""
     before = cgroups.hierarchies()
     cgroups.join(cgroups.find(lab), node.name)
     libc = ctypes.CDLL(None, use_errno=True)
@@ -43,6 +44,7 @@ def _isolate_cgroups(lab: Lab, node: Node) -> None:
 
 
 def _isolate_files(lab: Lab, node: Node) -> None:
+    """Give the node its own /run, /var/log and /var/lib, and keep it from changing the host's sysctls."""
     for folder in ("/run", "/var/log"):
         mount("-t", "tmpfs", "-o", "mode=755", "tmpfs", folder)
     ETC.mkdir()
@@ -64,6 +66,7 @@ def _isolate_files(lab: Lab, node: Node) -> None:
 
 
 def _connect(node: Node) -> None:
+    """Wait for the node's network interfaces, and configure them."""
     socket.sethostname(node.name)
     while not Path("/sys/class/net/eth0").exists():
         time.sleep(0.02)
@@ -77,18 +80,19 @@ def _connect(node: Node) -> None:
 
 
 def _configure(lab: Lab, node: Node) -> None:
+    """Write the configs of containerd, the kubelet and CNI, and a wrapper script for each runtime handler."""
     values = {"pod_range": node.pod_range, "pause": PAUSE_IMAGE, "dns": CONTROL_IP}
     values |= {"cni": str(lab.programs / "lib/cni"), "ca": str(lab.pki / "ca.crt")}
     quoted = {key: json.dumps(value, ensure_ascii=False) for key, value in values.items()}
     for name in ("containerd.toml", "kubelet.yaml", "cni.conflist"):
         (ETC / name).write_text(Template((MANIFESTS / name).read_text()).substitute(quoted))
     hook = shlex.join([sys.executable, "-IS", str(Path(__file__).parent / "sim/runtime.py"), str(lab.faults)])
+    delay = 4 if lab.has("stock-timing") else 0
     for handler, file in {"runc": "runtime.sh", "sim": "runtime.sh", "runsc": "gvisor.sh"}.items():
-        path, script = ETC / f"runtime-{handler}", Template((MANIFESTS / file).read_text())
+        path = ETC / f"runtime-{handler}"
+        script = Template((MANIFESTS / file).read_text())
         path.write_text(
-            script.safe_substitute(
-                hook=hook, handler=handler, faults=shlex.quote(str(lab.faults)), delay=4 * lab.has("stock-timing")
-            )
+            script.safe_substitute(hook=hook, handler=handler, faults=shlex.quote(str(lab.faults)), delay=delay)
         )
         path.chmod(0o755)
 
@@ -100,6 +104,7 @@ def _reap_orphans() -> None:
 
 
 def main(node: Node) -> None:
+    """Set up the node, and keep containerd, the kubelet, kube-proxy and the simulated drivers running."""
     lab = Lab.from_env()
     _isolate_cgroups(lab, node)
     _isolate_files(lab, node)

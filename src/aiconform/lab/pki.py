@@ -1,4 +1,4 @@
-"""The lab's certificates and kubeconfigs, made anew at every start."""
+"""Creates the lab's certificates and kubeconfigs, which are new at every start."""
 
 import base64
 import datetime
@@ -16,7 +16,9 @@ Authority = tuple[x509.Name, ec.EllipticCurvePrivateKey]
 
 
 def _issue(path: Path, subject: str, signer: Authority | None = None, *names: x509.GeneralName) -> Authority:
-    key, name = ec.generate_private_key(ec.SECP256R1()), x509.Name.from_rfc4514_string(subject)
+    """Write a certificate and its key to `path`.crt and `path`.key. With no signer, it is a self-signed CA."""
+    key = ec.generate_private_key(ec.SECP256R1())
+    name = x509.Name.from_rfc4514_string(subject)
     issuer, signing_key = signer or (name, key)
     start = datetime.datetime.now(datetime.UTC) - datetime.timedelta(hours=1)
     builder = x509.CertificateBuilder(
@@ -43,10 +45,12 @@ def _issue(path: Path, subject: str, signer: Authority | None = None, *names: x5
 
 
 def encoded(path: Path) -> str:
+    """Return the file's contents in base64."""
     return base64.b64encode(path.read_bytes()).decode()
 
 
 def for_stand_ins(folder: Path) -> Authority:
+    """Create a CA and the stand-ins' serving certificate, and return the CA."""
     ca = _issue(folder / "ca", "CN=aiconform-lab")
     services = [x509.DNSName(f"{name}.lab-system.svc") for name in ("adapter", "operator")]
     _issue(folder / "stand-ins", "CN=stand-ins", ca, *services)
@@ -54,6 +58,7 @@ def for_stand_ins(folder: Path) -> Authority:
 
 
 def create(lab: Lab, host_port: int) -> None:
+    """Create all the lab's certificates, and kubeconfigs for use from the host and from inside the lab."""
     lab.pki.mkdir()
     ca = for_stand_ins(lab.pki)
     addresses = [x509.IPAddress(ipaddress.ip_address(ip)) for ip in ("127.0.0.1", CONTROL_IP, API_SERVICE_IP)]

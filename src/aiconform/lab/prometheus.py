@@ -1,4 +1,4 @@
-"""The real Prometheus: its config, with the faults that are mistakes in a config."""
+"""Configures the lab's real Prometheus. Most monitoring faults are deliberate mistakes in this config."""
 
 import hashlib
 from typing import Any
@@ -13,7 +13,7 @@ NOBODY = "$2y$04$" + "a" * 21 + "e" + "a" * 31
 
 
 def job(lab: Lab | None, faults: set[str]) -> dict[str, Any]:
-    """With no lab, it is for a Prometheus in a pod."""
+    """Return the scrape config for annotated pods. With no `lab`, it is for a Prometheus that runs in a pod."""
 
     def rule(action: str, regex: str, *sources: str) -> dict[str, Any]:
         return {"action": action, "regex": regex} | ({"source_labels": list(sources)} if sources else {})
@@ -46,7 +46,10 @@ def job(lab: Lab | None, faults: set[str]) -> dict[str, Any]:
 
 
 def command(lab: Lab, faults: set[str]) -> list[str]:
-    """A file is named after its content, so that a changed config is a changed command, and restarts it."""
+    """Write Prometheus' config files, and return its command line.
+
+    Each file is named after its content, so a changed config changes the command, which restarts Prometheus.
+    """
     documents: dict[str, Any] = {"config.file": {"scrape_configs": [job(lab, faults)]}}
     if "monitoring-forbids-queries" in faults:
         documents["web.config.file"] = {"basic_auth_users": {"nobody": NOBODY}}

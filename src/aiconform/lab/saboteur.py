@@ -1,4 +1,4 @@
-"""Makes the real scheduler, gateway and Prometheus misbehave, by changing what they are told.
+"""Makes the real scheduler, gateway and Prometheus misbehave, by altering the objects and metrics that they read.
 
 Its admission webhook is registered only while a fault needs it.
 """
@@ -16,11 +16,11 @@ from aiconform.lab.layout import SCRAPE_PROXY_PORT, STALE_BACKEND_PORT, WEBHOOK_
 from aiconform.lab.serving import serve
 
 Json = dict[str, Any]
-CANARY = "the saboteur is listening"
+CANARY = "the saboteur is listening"  # the denial by which the lab knows that the webhook is in effect
 
 
 class Refuse(Exception):
-    pass
+    """Raised to make the webhook deny a request, with this message."""
 
 
 def _sabotage_weights(backends: list[Json], faults: set[str]) -> None:
@@ -65,13 +65,14 @@ def _sabotage_claim(claim: Json, faults: set[str]) -> None:
 
 
 def _is_awaited(cluster: Cluster, claim: Json) -> bool:
+    """Return whether the claim selects a particular device, and an identical claim is waiting for it."""
     others = cluster.list(f"/apis/resource.k8s.io/v1/namespaces/{claim['metadata']['namespace']}/resourceclaims")
     picks_a_device = "selectors" in claim["spec"]["devices"]["requests"][0]["exactly"]
     return picks_a_device and any(o["spec"] == claim["spec"] and "allocation" not in o["status"] for o in others)
 
 
 def _is_stuck(cluster: Cluster, old: Json | None, claim: Json) -> bool:
-    """Whether it is the release of a partition, while a claim of the same scenario waits."""
+    """Return whether this update releases a partition while another claim of the same scenario is waiting."""
     if not old or "parts.aiconform.example" not in str(old["status"]) or "allocation" in claim["status"]:
         return False
     others = cluster.list(f"/apis/resource.k8s.io/v1/namespaces/{claim['metadata']['namespace']}/resourceclaims")
@@ -80,7 +81,7 @@ def _is_stuck(cluster: Cluster, old: Json | None, claim: Json) -> bool:
 
 
 def review(request: Json, faults: set[str], cluster: Cluster) -> Json:
-    """Returns the object as it is to be stored."""
+    """Return the object as the active faults alter it, or raise Refuse to deny the request."""
     changed: Json = copy.deepcopy(request["object"])
     old = request.get("oldObject")
     match request["resource"]["resource"], request.get("subResource"):
@@ -104,7 +105,7 @@ def review(request: Json, faults: set[str], cluster: Cluster) -> Json:
 
 
 class Miscounter(BaseHTTPRequestHandler):
-    """A proxy for Prometheus' scrapes, which loses one from every counter that has moved."""
+    """A proxy for Prometheus' scrapes, which subtracts one from every counter that is above zero."""
 
     def do_GET(self) -> None:
         with urllib.request.urlopen(self.path, timeout=5) as reply:
@@ -115,6 +116,7 @@ class Miscounter(BaseHTTPRequestHandler):
 
 
 def main() -> None:
+    """Serve the admission webhook, the stale backend and the scrape proxy."""
     lab = Lab.from_env()
     cluster = Cluster.connect(lab.inner_kubeconfig, retry_seconds=5)
 

@@ -15,17 +15,21 @@ from aiconform.lab.layout import Lab
 
 
 class Server(ThreadingHTTPServer):
+    """An HTTP server that starts without a DNS lookup."""
+
     request_queue_size = 128
 
-    def server_bind(self) -> None:  # the inherited one looks its own name up
+    def server_bind(self) -> None:  # the inherited method does a DNS lookup
         self.socket.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
         self.socket.bind(self.server_address)
 
 
 def serve(port: int, answer: Callable[[Json, Message], Json | None], *, tls_of: Lab | None = None) -> None:
-    """Answers POST requests in the background. None is a 503."""
+    """Answer POST requests in a background thread. If `answer` returns None, the reply is HTTP 503."""
 
     class Handler(BaseHTTPRequestHandler):
+        """Passes each request's JSON body and headers to `answer`."""
+
         def do_POST(self) -> None:
             reply = answer(json.loads(self.rfile.read(int(self.headers["Content-Length"]))), self.headers)
             body = json.dumps(reply).encode()
@@ -44,6 +48,7 @@ def serve(port: int, answer: Callable[[Json, Message], Json | None], *, tls_of: 
 
 
 def forever(turn: Callable[[], None], pause: float) -> None:
+    """Call `turn` repeatedly, `pause` seconds apart. Log API errors and carry on."""
     while True:
         try:
             turn()

@@ -13,6 +13,7 @@ class LabError(UsageError):
 
 
 def run(*argv: str | Path, **options: Any) -> str:
+    """Run a command and return its output. Raise LabError if it fails."""
     try:
         done = subprocess.run(argv, capture_output=True, text=True, errors="replace", check=False, **options)
     except (OSError, subprocess.TimeoutExpired) as error:
@@ -24,17 +25,19 @@ def run(*argv: str | Path, **options: Any) -> str:
 
 
 def mount(*argv: str | Path) -> None:
-    run("mount", "--no-mtab", *argv)  # or it makes /run/mount, on the host
+    run("mount", "--no-mtab", *argv)  # otherwise it creates /run/mount on the host
 
 
 class Services:
     """Keeps a set of programs running, and restarts one whose command line changed."""
 
     def __init__(self, logs: Path, prefix: str = "") -> None:
-        self.logs, self.prefix = logs, prefix
+        self.logs = logs
+        self.prefix = prefix
         self.running: dict[str, subprocess.Popen[bytes]] = {}
 
     def keep(self, wanted: Mapping[str, Sequence[str]]) -> None:
+        """Start the wanted programs, restart those that exited or changed, and stop the rest."""
         for name, process in list(self.running.items()):
             if process.poll() is not None or process.args != wanted.get(name):
                 process.kill()

@@ -20,7 +20,7 @@ REMOVALS = {
     "gateway-crds-only": (health.GATEWAY_CLASS, "gateway-class"),
     "operator-no-webhooks": (f"{ADMISSION}/validatingwebhookconfigurations/operator", "operator-webhook"),
 }
-# The faults that change what a driver publishes: a slice, and what it holds when healthy.
+# The faults that change what a driver publishes: a ResourceSlice, and text that it contains when healthy.
 PUBLISHED = {
     "driver-version-missing": ("node-2", "driverVersion"),
     "partition-pool-incomplete": ("node-2-parts.aiconform.example-7", '"resourceSliceCount": 8'),
@@ -30,6 +30,7 @@ PHASES = ("prefill", "decode")
 
 
 def _set_webhook(lab: Lab, cluster: Cluster, wanted: bool) -> None:
+    """Register the saboteur's webhook and wait until the API server calls it, or else remove it."""
     if not wanted:
         cluster.delete(WEBHOOK)
         return
@@ -44,11 +45,14 @@ def _set_webhook(lab: Lab, cluster: Cluster, wanted: bool) -> None:
                 return
         raise NotYet("the API server does not call it yet")
 
-    wait_for("the fault's webhook", called, 30)
+    wait_for("the fault's admission webhook to take effect", called, 30)
 
 
 def _set_gateway_api(cluster: Cluster, broken: bool) -> None:
-    """Points the group at a Service that does not exist. Once deleted, the API server registers it anew."""
+    """Break the Gateway API by pointing its APIService at a missing Service, or repair it.
+
+    Deleting the APIService repairs it, since the API server then registers it again.
+    """
     if broken:
         labels = {"kube-aggregator.kubernetes.io/automanaged": None}
         spec = {"service": {"namespace": "default", "name": "gone"}, "insecureSkipTLSVerify": True}
@@ -64,12 +68,13 @@ def _set_gateway_api(cluster: Cluster, broken: bool) -> None:
                 return
             raise
         if broken:
-            raise NotYet("it is still served")
+            raise NotYet("the Gateway API is still served")
 
-    wait_for("the Gateway API to change", changed, 60, tolerate_api_errors=True)
+    wait_for("the fault gateway-api-unavailable to be switched", changed, 60, tolerate_api_errors=True)
 
 
 def _set_engine(lab: Lab, cluster: Cluster) -> None:
+    """Deploy or remove the stand-in inference engine, and update the lab's config to match."""
     for name in PHASES:
         for obj in addons.load(
             lab,
@@ -78,17 +83,21 @@ def _set_engine(lab: Lab, cluster: Cluster) -> None:
             module="standins.engine",
             readiness={"tcpSocket": {"port": 8443}, "periodSeconds": 1},
         ):
-            cluster.apply(path_of(obj), obj) if lab.has_engine else cluster.delete(path_of(obj))
+            if lab.has_engine:
+                cluster.apply(path_of(obj), obj)
+            else:
+                cluster.delete(path_of(obj))
     lab.write_config()
 
 
 def _took_effect(lab: Lab, cluster: Cluster, active: set[str], changed: set[str]) -> None:
+    """Raise NotYet until the cluster shows the changed faults. With none active, it must also be healthy."""
     if not all(health.is_ready(cluster, name, lab.has_engine) for name in PHASES):
-        raise NotYet("the stand-in engine has not changed")
+        raise NotYet("the stand-in inference engine has not finished starting or stopping")
     for fault, (name, sign) in PUBLISHED.items():
         found = cluster.find(f"{health.SLICES}/{name}") if fault in changed else None
         if found and (sign in json.dumps(found["spec"])) == (fault in active):
-            raise NotYet(f"the slice {name} has not changed")
+            raise NotYet(f"ResourceSlice {name} has not been updated")
     if ("operator-unready" in active) == health.is_ready(cluster, "operator"):
         raise NotYet("the operator's readiness has not changed")
     if not active:
@@ -96,16 +105,21 @@ def _took_effect(lab: Lab, cluster: Cluster, active: set[str], changed: set[str]
 
 
 def turn(lab: Lab, names: Sequence[str], on: bool) -> None:
-    before, had_engine = lab.active_faults(), lab.has_engine
+    """Turn the named faults on or off, and wait until that has taken effect."""
+    before = lab.active_faults()
+    had_engine = lab.has_engine
     for name in names:
-        (lab.faults / name).touch() if on else (lab.faults / name).unlink(missing_ok=True)
+        if on:
+            (lab.faults / name).touch()
+        else:
+            (lab.faults / name).unlink(missing_ok=True)
     active = lab.active_faults()
 
     def restarted() -> None:
         if lab.applied.read_text().split() != ["applied:", *sorted(active)]:
             raise NotYet("the lab has not restarted its programs")
 
-    wait_for("the fault", restarted, 90)
+    wait_for("the lab to apply the faults", restarted, 90)
     cluster = Cluster.connect(lab.kubeconfig, retry_seconds=0)
     addons.await_api(cluster)
     cluster.patch(FAULT_LIST, {"data": {name: "" if name in active else None for name in FAULTS}})
@@ -116,7 +130,13 @@ def turn(lab: Lab, names: Sequence[str], on: bool) -> None:
         _set_engine(lab, cluster)
     for name in REMOVALS.keys() & names:
         path, file = REMOVALS[name]
-        cluster.delete(path) if on else cluster.apply(path, *addons.load(lab, file))
+        if on:
+            cluster.delete(path)
+        else:
+            cluster.apply(path, *addons.load(lab, file))
     wait_for(
-        "the lab to settle", lambda: _took_effect(lab, cluster, active, before ^ active), 300, tolerate_api_errors=True
+        "the change of faults to take effect",
+        lambda: _took_effect(lab, cluster, active, before ^ active),
+        300,
+        tolerate_api_errors=True,
     )

@@ -13,27 +13,36 @@ VERSIONS = {"driver": "4.12.3", "runtime": "2.1.0"}
 
 
 class Accelerator:
+    """The DRA driver and device plugin of a node's whole accelerators."""
+
     name = DRIVER
 
     def __init__(self, site: Site) -> None:
-        self.site, self.lab, self.node = site, site.lab, site.node
-        self.overcommitted: set[str] = set()  # the requests for which it now offers a device twice
+        self.site = site
+        self.lab = site.lab
+        self.node = site.node
+        self.overcommitted: set[str] = set()  # the requests for which it now advertises a device twice
 
     def offered(self, request: str) -> dict[str, Device]:
+        """Return the devices to advertise, by name. `request` is the DRA driver's name or the plugin's resource."""
         own = (devices.for_dra if request == DRIVER else devices.for_plugin)(self.lab, self.node)
         phantom = {PHANTOM: own[0]} if own and request in self.overcommitted else {}
         return {device.name: device for device in own} | phantom
 
     def _install(self) -> None:
+        """Write the driver and runtime version files that containers read."""
         for part, version in VERSIONS.items():
             is_stale = self.site.has(f"{part}-version-stale") and self.node.number == 1
-            (draft := devices.VERSIONS / f".{threading.get_ident()}").write_text("1.0.9" if is_stale else version)
+            draft = devices.VERSIONS / f".{threading.get_ident()}"
+            draft.write_text("1.0.9" if is_stale else version)
             draft.chmod(0o644)
             draft.replace(devices.VERSIONS / part)
 
     def nodes_for(self, request: str, names: list[str]) -> kubelet.Nodes:
+        """Return the device files for a container that was allocated `names`, as the active faults alter them."""
         self._install()
-        faults, offered = self.lab.active_faults(), self.offered(request)
+        faults = self.lab.active_faults()
+        offered = self.offered(request)
         own = list(dict.fromkeys(offered.values()))
         granted = [offered.get(name, own[0]) for name in names]
         if "all-devices-to-holders" in faults:
@@ -45,7 +54,11 @@ class Accelerator:
         if "both-modes-same-device" in faults and request == RESOURCE:
             granted = [Device(self.node, device.index % devices.PER_MODE) for device in granted]
         dead = "dead-device" in faults or ("new-node-device-dead" in faults and self.node.number in SPARE_NUMBERS)
-        substitute = "null" if "dummy-device" in faults else "dead" if dead else None
+        substitute = None
+        if "dummy-device" in faults:
+            substitute = "null"
+        elif dead:
+            substitute = "dead"
         paths = {device.name: substitute or device.name for device in granted} | {"simaccelctl": "null"}
         return {f"/dev/{inside}": str(devices.FOLDER / outside) for inside, outside in paths.items()}
 
@@ -60,7 +73,7 @@ class Accelerator:
         versions = {} if is_silent else {f"{part}Version": {"version": text} for part, text in VERSIONS.items()}
         listed = []
         for name, device in self.offered(DRIVER).items():
-            identity = device.uuid + f"-{PHANTOM}" * (name == PHANTOM)
+            identity = f"{device.uuid}-{PHANTOM}" if name == PHANTOM else device.uuid
             own = attributes(uuid=identity, model="sim-small" if device.index else "sim-large")
             listed.append({"name": name, "attributes": own | versions})
         return [{"devices": listed}]

@@ -19,11 +19,15 @@ from pathlib import Path
 from aiconform.lab.layout import NODES, SPARE_NUMBERS, Lab, Node
 from aiconform.lab.shell import LabError
 
-LOOP_CONFIGURE, LOOP_CTL_ADD, LOOP_CTL_REMOVE = 0x4C0A, 0x4C80, 0x4C81
-LO_FLAGS_AUTOCLEAR, MFD_CLOEXEC = 4, 1
+LOOP_CONFIGURE = 0x4C0A
+LOOP_CTL_ADD = 0x4C80
+LOOP_CTL_REMOVE = 0x4C81
+LO_FLAGS_AUTOCLEAR = 4
+MFD_CLOEXEC = 1
 FOLDER = Path("/run/sim")
 VERSIONS = FOLDER / "versions"
-PER_MODE, ON_DEMAND = 3, 32
+PER_MODE = 3
+ON_DEMAND = 32
 DRIVER = "sim.aiconform.example"
 RESOURCE = "aiconform.example/sim"
 COUNT_LABEL = f"{RESOURCE}.count"
@@ -31,6 +35,8 @@ COUNT_LABEL = f"{RESOURCE}.count"
 
 @dataclass(frozen=True)
 class Device:
+    """One whole simulated accelerator of a node."""
+
     node: Node
     index: int
 
@@ -43,7 +49,7 @@ class Device:
         return f"SIM-{uuid.uuid5(uuid.NAMESPACE_OID, f'{self.node.name}/{self.index}')}"
 
     def loop_number(self, lab: Lab) -> int:
-        """Far above the numbers that the host hands out, and different for each lab."""
+        """Return its loop device number, which is far above those that the host uses, and depends on the lab."""
         return 1024 + int(lab.id, 16) % 2000 * 64 + self.node.number * 2 * PER_MODE + self.index
 
 
@@ -54,10 +60,12 @@ def _count(lab: Lab, node: Node, mode: str) -> int:
 
 
 def for_dra(lab: Lab, node: Node) -> list[Device]:
+    """Return the node's accelerators that the DRA driver allocates."""
     return [Device(node, index) for index in range(_count(lab, node, "dra"))]
 
 
 def for_plugin(lab: Lab, node: Node) -> list[Device]:
+    """Return the node's accelerators that the device plugin allocates."""
     return [Device(node, PER_MODE + index) for index in range(_count(lab, node, "plugin"))]
 
 
@@ -67,6 +75,7 @@ def _control(request: int, number: int) -> None:
 
 
 def _make_node(name: str, kind: int, number: int, folder: Path = FOLDER) -> Path:
+    """Create a device file that everyone may open, and return its path."""
     (folder / name).unlink(missing_ok=True)
     os.mknod(folder / name, kind, number)
     (folder / name).chmod(0o666)
@@ -74,13 +83,16 @@ def _make_node(name: str, kind: int, number: int, folder: Path = FOLDER) -> Path
 
 
 def on_demand(lab: Lab, node: Node) -> range:
-    """The loop numbers of the partitions and other devices that are made only when a container needs them."""
+    """Return the loop numbers for partitions and other devices that are created when a container needs them."""
     first = 1024 + (2000 + int(lab.id, 16) % 2000) * 64 + (node.number - 1) * ON_DEMAND
     return range(first, first + ON_DEMAND)
 
 
 def make(name: str, number: int, open_in: Path = FOLDER) -> int:
-    """The device stays attached while the returned file is open. `open_in` is for a /run that forbids devices."""
+    """Create a loop device and its device file, and return an open descriptor.
+
+    The device stays attached while the descriptor is open. Pass `open_in` where /run forbids opening devices.
+    """
     with contextlib.suppress(FileExistsError):
         _control(LOOP_CTL_ADD, number)
     major, minor = Path(f"/sys/block/loop{number}/dev").read_text().split(":")
@@ -94,11 +106,13 @@ def make(name: str, number: int, open_in: Path = FOLDER) -> int:
 
 
 def label(file: int, identity: str) -> None:
+    """Write the identity that a container reads from the device."""
     os.pwrite(file, f"{identity}\n".encode().ljust(4096, b"\0"), 0)
     os.fsync(file)
 
 
 def attach(lab: Lab, node: Node, open_in: Path = FOLDER) -> list[int]:
+    """Create the node's accelerators, and return the descriptors that keep them attached."""
     VERSIONS.mkdir(parents=True, exist_ok=True)
     _make_node("null", stat.S_IFCHR, os.makedev(1, 3))
     _make_node("dead", stat.S_IFCHR, os.makedev(60, 0))  # a major that is set aside for experiments
@@ -111,6 +125,7 @@ def attach(lab: Lab, node: Node, open_in: Path = FOLDER) -> list[int]:
 
 
 def remove(lab: Lab) -> None:
+    """Remove all the lab's loop devices from the machine."""
     deadline = time.monotonic() + 10
     every = [Device(node, index) for node in (*NODES, *map(Node, SPARE_NUMBERS)) for index in range(2 * PER_MODE)]
     for number in [*(d.loop_number(lab) for d in every), *(n for node in NODES for n in on_demand(lab, node))]:

@@ -1,4 +1,4 @@
-"""Runs one node's simulated drivers, and keeps their slices published."""
+"""Runs one node's simulated drivers, and keeps their ResourceSlices published."""
 
 import sys
 import time
@@ -21,7 +21,7 @@ SLICES = f"{kubelet.API}/resourceslices"
 
 
 def _publish(site: Site, driver: str, slices: list[Json]) -> None:
-    """An empty one is counted in the pool, and left out."""
+    """Publish a driver's ResourceSlices. An empty one counts towards the pool's size, but is not published."""
     node = site.node.name
     pool = {"name": node, "generation": time.time_ns() // 10**6, "resourceSliceCount": len(slices)}
     for number, part in enumerate(filter(None, slices)):
@@ -33,7 +33,10 @@ def _publish(site: Site, driver: str, slices: list[Json]) -> None:
 
 
 def main(node: Node, lab: Lab, *, is_the_labs: bool) -> None:
-    """Only the lab's own two nodes have more than whole accelerators."""
+    """Run the drivers until the kubelet restarts.
+
+    Only the lab's two permanent nodes (`is_the_labs`) have partitions, network devices and composable devices.
+    """
     site = Site(lab, node)
     Path("/run/cdi").mkdir(exist_ok=True)
     while not kubelet.SOCKET.exists():
@@ -49,7 +52,8 @@ def main(node: Node, lab: Lab, *, is_the_labs: bool) -> None:
             drivers.append(Partitions(site))
             parts = [fractions.Fractions(site, kind) for kind in fractions.RESOURCES]
     for part in parts:
-        plugins[part.resource], offered[part.resource] = part.nodes, part.slots
+        plugins[part.resource] = part.nodes
+        offered[part.resource] = part.slots
     servers = [kubelet.serve_dra(site.cluster, driver) for driver in drivers]
     servers += [kubelet.serve_plugin(name, partial(offered.__getitem__, name), plugins[name]) for name in plugins]
 
@@ -59,7 +63,9 @@ def main(node: Node, lab: Lab, *, is_the_labs: bool) -> None:
         try:
             # The kubelet deletes slices as it starts, which can be just after they were published.
             if time.monotonic() > checked + 2:
-                published, checked = published if site.cluster.find(f"{SLICES}/{node.name}") else {}, time.monotonic()
+                if not site.cluster.find(f"{SLICES}/{node.name}"):
+                    published = {}
+                checked = time.monotonic()
             for driver in drivers:
                 if (slices := driver.slices()) != published.get(driver.name):
                     _publish(site, driver.name, slices)

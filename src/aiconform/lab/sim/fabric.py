@@ -6,6 +6,8 @@ from aiconform.lab.sim.site import Site, attributes
 
 
 class Fabric:
+    """The DRA driver of the composable devices."""
+
     name = "fabric.aiconform.example"
 
     def __init__(self, site: Site) -> None:

@@ -17,24 +17,27 @@ from aiconform.lab.sim.wire import field, read
 API = "/apis/resource.k8s.io/v1"
 SOCKET = Path("/var/lib/kubelet/device-plugins/kubelet.sock")
 MOUNT = "/opt/sim"  # where a container finds the installed versions
-Nodes = dict[str, str]  # each path in the container, and the device node on the host
+Nodes = dict[str, str]  # device files: from the path in the container to the path on the host
 
 
 class CannotPrepare(Exception):
-    pass
+    """Raised by a driver to fail NodePrepareResources for a claim, with this message."""
 
 
 class DraDriver(Protocol):
+    """What a simulated DRA driver must provide."""
+
     name: str
 
     def slices(self) -> list[Json]:
-        """What the spec of each of its slices holds, besides the driver, the node and the pool."""
+        """Return the spec of each of its ResourceSlices, without the driver, node and pool fields."""
 
     def edits(self, names: list[str]) -> Json:
-        """The CDI edits that give a container these devices."""
+        """Return the CDI edits that give a container these devices."""
 
 
 def device_edits(nodes: Nodes) -> Json:
+    """Return the CDI edits that add these device files, and mount the driver's version files."""
     return {
         "deviceNodes": [{"path": path, "hostPath": host, "fileMode": 0o666} for path, host in nodes.items()],
         "mounts": [{"containerPath": MOUNT, "hostPath": str(VERSIONS), "options": ["bind", "ro"]}],
@@ -46,6 +49,7 @@ def _nothing(*_: object) -> bytes:
 
 
 def _serve(path: Path, services: dict[str, Any]) -> Any:
+    """Start a gRPC server on a Unix socket. `services` maps each service to its methods by name."""
     path.unlink(missing_ok=True)
     server = grpc.server(ThreadPoolExecutor(8))
     for service, methods in services.items():
@@ -62,6 +66,8 @@ def _serve(path: Path, services: dict[str, Any]) -> Any:
 
 
 def serve_dra(cluster: Cluster, driver: DraDriver) -> Any:
+    """Serve the DRA plugin API for a driver, on a socket where the kubelet discovers it."""
+
     def spec_file(uid: str) -> Path:
         return Path(f"/run/cdi/{driver.name}-{uid}.json")
 
@@ -104,8 +110,11 @@ def plugin_socket(resource: str) -> Path:
 
 
 def serve_plugin(resource: str, offered: Callable[[], list[str]], nodes: Callable[[list[str]], Nodes]) -> Any:
+    """Serve the device plugin API for a resource, and register it with the kubelet."""
+
     def allocate(request: bytes, _: object) -> bytes:
-        reply, mount = b"", field(2, field(1, MOUNT), field(2, str(VERSIONS)))
+        reply = b""
+        mount = field(2, field(1, MOUNT), field(2, str(VERSIONS)))
         for container in read(request, 1):
             granted = nodes([name.decode() for name in read(container, 1)]).items()
             reply += field(
@@ -116,7 +125,7 @@ def serve_plugin(resource: str, offered: Callable[[], list[str]], nodes: Callabl
     def list_and_watch(_: bytes, context: Any) -> Iterator[bytes]:
         sent: dict[str, str] = {}
         while context.is_active():
-            # The kubelet keeps a vanished device on its books, so it is turned unhealthy instead.
+            # The kubelet keeps counting a device that vanishes, so report it as unhealthy instead.
             health = dict.fromkeys(sent, "Unhealthy") | dict.fromkeys(offered(), "Healthy")
             if health != sent:
                 yield b"".join(field(1, field(1, name), field(2, state)) for name, state in health.items())

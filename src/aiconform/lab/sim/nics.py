@@ -8,6 +8,8 @@ COUNT = 2
 
 
 class Nics:
+    """The DRA driver of the simulated network devices."""
+
     name = "net.aiconform.example"
 
     def __init__(self, site: Site) -> None:
@@ -17,13 +19,14 @@ class Nics:
         return f"02:00:00:02:{self.site.node.number:02x}:{number:02x}"
 
     def slices(self) -> list[Json]:
-        shift = COUNT * self.site.has("nic-wrong-attributes")
+        shift = COUNT if self.site.has("nic-wrong-attributes") else 0
         listed = [
             {"name": f"nic-{n}", "attributes": attributes(mac=self._mac(n + shift), speed="400G")} for n in range(COUNT)
         ]
         return [{"devices": listed}]
 
     def edits(self, names: list[str]) -> Json:
+        """Return the CDI hooks that add an interface to the pod for each named device."""
         hooks = []
         for number in (int(name.removeprefix("nic-")) for name in names):
             address = f"192.168.77.{10 * self.site.node.number + number}/24"

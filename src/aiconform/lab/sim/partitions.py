@@ -1,4 +1,4 @@
-"""Eight A100-like devices, each offered whole and as every MIG partition that an A100 with 40 GB can have."""
+"""Eight A100-like devices, each advertised whole and as every MIG partition that an A100 with 40 GB can have."""
 
 import functools
 
@@ -24,6 +24,7 @@ PROFILES = {
 
 
 def _counters(profile: str, first: int, times: int = 1) -> Json:
+    """Return the counters that a profile consumes when it starts at memory slice `first`, multiplied by `times`."""
     _, size, engines = PROFILES[profile]
     amounts = dict(zip(ENGINES, engines, strict=True)) | {f"memory-slice-{first + n}": 1 for n in range(size)}
     return {name: {"value": str(amount * times)} for name, amount in amounts.items() if amount}
@@ -31,7 +32,10 @@ def _counters(profile: str, first: int, times: int = 1) -> Json:
 
 @functools.cache
 def _slice(site: Site, parent: str, times: int) -> Json:
-    """Kubernetes 1.34 wants counters in the slice of the devices that draw on them."""
+    """Return the ResourceSlice spec of one device and all its partitions.
+
+    Kubernetes 1.34 requires counters to be in the same slice as the devices that consume them.
+    """
     listed = []
     for profile, first in ((profile, first) for profile, (places, *_) in PROFILES.items() for first in places):
         name = f"{parent}-{profile.replace('.', '-').replace('+', '-')}-{first}"
@@ -43,6 +47,8 @@ def _slice(site: Site, parent: str, times: int) -> Json:
 
 
 class Partitions:
+    """The DRA driver of the partitionable devices."""
+
     name = DRIVER
 
     def __init__(self, site: Site) -> None:
@@ -51,7 +57,9 @@ class Partitions:
     def slices(self) -> list[Json]:
         times = 2 if self.site.is_crowded("partition-counters-overdrawn", DRIVER, lasting=False) else 1
         slices = [_slice(self.site, f"gpu-{number}", times) for number in range(DEVICES)]
-        return slices + [{}] * (self.site.has("partition-pool-incomplete") and self.site.node.number == 2)
+        if self.site.has("partition-pool-incomplete") and self.site.node.number == 2:
+            slices.append({})
+        return slices
 
     def edits(self, names: list[str]) -> Json:
         if self.site.has("partition-sees-its-parent"):

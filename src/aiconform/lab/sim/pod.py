@@ -10,12 +10,15 @@ from aiconform.lab.sim import devices, driver
 
 
 class ThisNode(Node):
+    """The node that this pod runs on, named by the variable NODE."""
+
     @property
     def name(self) -> str:
         return os.environ["NODE"]
 
 
 def main() -> None:
+    """Create the node's accelerators, and run their driver until the pod is stopped."""
     node = ThisNode(1)
     lab = Lab(Path("/tmp"), node.name)  # nodes may share a kernel, and this gives each its own loop devices
     lab.state.mkdir(parents=True, exist_ok=True)

@@ -13,6 +13,7 @@ DEVICES = Path("/run/sim")
 
 
 def _add(spec: dict[str, Any], names: list[str], *, usable: bool = True) -> None:
+    """Add the device files to the container. Unless `usable`, the device cgroup still denies access to them."""
     for name in names:
         number = (DEVICES / name).stat().st_rdev
         device = {"type": "b", "major": os.major(number), "minor": os.minor(number)}
@@ -28,6 +29,7 @@ def _refuse(message: str) -> None:
 
 
 def edit(spec: dict[str, Any], handler: str, faults: set[str]) -> None:
+    """Give the container the extra devices that the active faults leak to it."""
     every = sorted(path.name for path in DEVICES.glob("simaccel*"))
     by_identity = {
         identity: [name]
@@ -67,13 +69,15 @@ def edit(spec: dict[str, Any], handler: str, faults: set[str]) -> None:
     elif of_pod.exists():
         _add(spec, of_pod.read_text().split())
     elif handler == "sim":
-        # Not a fault: the nodes can be seen, but the device cgroup refuses to open them.
+        # Not a fault: the device files are visible, but the device cgroup denies access to them.
         _add(spec, all_by_variable, usable=False)
 
 
 def sandbox(spec: dict[str, Any], faults: set[str]) -> None:
+    """Add the host mounts that the active faults leak into a gVisor sandbox."""
     del spec["annotations"]["io.kubernetes.cri.container-type"]  # or gVisor looks for the pod's sandbox
-    (memory := Path("/run/common-memory")).mkdir(exist_ok=True)
+    memory = Path("/run/common-memory")
+    memory.mkdir(exist_ok=True)
     memory.chmod(0o1777)
     leaks = {
         "sandbox-shows-processes": ("/proc", "/host-proc"),

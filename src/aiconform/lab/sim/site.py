@@ -1,4 +1,4 @@
-"""What the simulated drivers of one node have in common."""
+"""The state that the simulated drivers of one node share."""
 
 import json
 import threading
@@ -12,26 +12,32 @@ from aiconform.lab.sim.kubelet import Nodes
 
 
 def attributes(**values: str) -> Json:
+    """Return the values as string attributes of a DRA device."""
     return {name: {"string": value} for name, value in values.items()}
 
 
 class Site:
+    """One node as its simulated drivers see it: the cluster, the active faults and the on-demand devices."""
+
     def __init__(self, lab: Lab, node: Node) -> None:
-        self.lab, self.node = lab, node
+        self.lab = lab
+        self.node = node
         self.cluster = Cluster.connect(lab.inner_kubeconfig, retry_seconds=5)
         self._crowded: set[str] = set()
-        self._slots: dict[str, int] = {}  # by identity, the one last asked for last
+        self._slots: dict[str, int] = {}  # by device name, the most recently used last
         self._files: dict[int, int] = {}
         self._lock = threading.Lock()
 
     def has(self, fault: str) -> bool:
+        """Return whether the fault is active."""
         return (self.lab.faults / fault).exists()
 
     def identity(self, name: str) -> str:
+        """Return the stable UUID of the named device on this node."""
         return f"SIM-{uuid.uuid5(uuid.NAMESPACE_OID, f'{self.node.name}/{name}')}"
 
     def _slot(self, name: str) -> int:
-        """A device is made when a container first needs it, in place of the one that was needed longest ago."""
+        """Return the loop device slot of the named device. When all are taken, reuse the least recently used."""
         if name in self._slots:
             slot = self._slots.pop(name)
         elif len(self._slots) < devices.ON_DEMAND:
@@ -44,14 +50,16 @@ class Site:
         return slot
 
     def nodes(self, names: list[str], *, dead: bool = False) -> Nodes:
+        """Return the device files that give a container the named devices. With `dead`, they cannot be opened."""
         with self._lock:
             slots = list(map(self._slot, names))
         return {f"/dev/simaccel{10 + n}": str(devices.FOLDER / ("dead" if dead else f"on-demand-{n}")) for n in slots}
 
     def is_crowded(self, fault: str, request: str, *, lasting: bool = True) -> bool:
-        """Under that fault: from when a pod has to wait for this resource or class here, until none asks for it.
+        """Return whether the fault is active and a pod has had to wait on this node for `request`.
 
-        Unless `lasting`, only until none waits.
+        `request` is a resource name or a DeviceClass. The result stays true until no pod requests it, or,
+        without `lasting`, only until no pod is waiting for it.
         """
         asking = []
         if self.has(fault):

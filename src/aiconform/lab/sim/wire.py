@@ -13,14 +13,15 @@ def _read_varint(data: bytes, at: int) -> tuple[int, int]:
 
 
 def field(number: int, *parts: str | bytes) -> bytes:
-    """A string, or a nested message made of the given fields."""
+    """Encode a string field, or a nested message made of the given fields."""
     data = b"".join(part.encode() if isinstance(part, str) else part for part in parts)
     return _varint(number << 3 | 2) + _varint(len(data)) + data
 
 
 def read(message: bytes, number: int) -> list[bytes]:
-    """Every string or nested message with this field number."""
-    found, at = [], 0
+    """Return every string or nested message that has this field number."""
+    found = []
+    at = 0
     while at < len(message):
         key, at = _read_varint(message, at)
         value, at = _read_varint(message, at)

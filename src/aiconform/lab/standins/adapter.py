@@ -17,7 +17,7 @@ highest: dict[str, float] = {}
 
 
 def _values(metric: str, labels: list[str]) -> dict[str, float]:
-    """By pod."""
+    """Query Prometheus, and return the metric's value for each pod, as the active faults distort it."""
     matchers = ",".join(f"{key}={json.dumps(value)}" for key, value in (label.split("=") for label in labels))
     query = urllib.parse.urlencode({"query": f"{metric}{{{matchers}}}"})
     with urllib.request.urlopen(f"{PROMETHEUS}/api/v1/query?{query}", timeout=5) as reply:
@@ -35,6 +35,7 @@ def _values(metric: str, labels: list[str]) -> dict[str, float]:
 
 
 def answer(url: str, _: Json) -> Json | None:
+    """Answer a request to the custom or the external metrics API, or return None for an unknown path."""
     path, _mark, query = url.partition("?")
     if not (found := PATH.fullmatch(urllib.parse.unquote(path))):
         return None
@@ -62,7 +63,8 @@ def answer(url: str, _: Json) -> Json | None:
             for pod in pods
             if pod in values
         ]
-    return {"kind": f"{'External' * (kind == 'external')}MetricValueList", "apiVersion": version, "items": entries}
+    list_kind = "ExternalMetricValueList" if kind == "external" else "MetricValueList"
+    return {"kind": list_kind, "apiVersion": version, "items": entries}
 
 
 if __name__ == "__main__":

@@ -11,20 +11,25 @@ from aiconform.lab.sim.devices import RESOURCE
 
 
 class Autoscaler:
+    """Adds a node for an Unschedulable pod that selects a node group, and removes added nodes once all are idle."""
+
     def __init__(self, lab: Lab) -> None:
-        self.lab, self.cluster = lab, Cluster.connect(lab.inner_kubeconfig, retry_seconds=5)
+        self.lab = lab
+        self.cluster = Cluster.connect(lab.inner_kubeconfig, retry_seconds=5)
         self.first_look, self.idle_limit = (25, 60) if lab.has("stock-timing") else (0, 1)
         self.first_seen: dict[str, float] = defaultdict(time.monotonic)
         self.last_needed: dict[str, float] = defaultdict(time.monotonic)
         self.served: set[str] = set()
 
     def add(self, group: str) -> None:
+        """Ask the lab to start a node in this group, if a node number is free."""
         taken = {node.number for node in self.lab.wanted_nodes()}
         if number := next((n for n in SPARE_NUMBERS if n not in taken), None):
             (self.lab.state / "next-node").write_text(group)
             (self.lab.state / "next-node").rename(self.lab.spare_nodes / str(number))
 
     def grow_for(self, pod: Json, group: str, faults: set[str]) -> None:
+        """Add a node for a pending pod, at most once for each pod."""
         uid = pod["metadata"]["uid"]
         if uid in self.served or time.monotonic() - self.first_seen[uid] < self.first_look:
             return
@@ -47,6 +52,7 @@ class Autoscaler:
         return is_true(status, "Ready") and RESOURCE in status["capacity"]
 
     def remove(self, node: Node) -> None:
+        """Stop the node, and delete its Node, its ResourceSlice and its pods."""
         (self.lab.spare_nodes / str(node.number)).unlink()
         while (self.lab.state / node.name).exists():  # a kubelet that still runs would register again
             time.sleep(0.05)
@@ -57,7 +63,9 @@ class Autoscaler:
             self.cluster.delete(f"/api/v1/namespaces/{pod['metadata']['namespace']}/pods/{name_of(pod)}", at_once=True)
 
     def turn(self) -> None:
-        faults, waiting = self.lab.active_faults(), False
+        """Reconcile once."""
+        faults = self.lab.active_faults()
+        waiting = False
         # From the API server's cache: otherwise it reads every pod from etcd, twice a second.
         for pod in self.cluster.list("/api/v1/pods", fieldSelector="spec.nodeName=", resourceVersion="0"):
             group = pod["spec"].get("nodeSelector", {}).get(GROUP_LABEL)

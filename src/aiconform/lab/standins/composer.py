@@ -19,9 +19,11 @@ def _spreads(wanted: Json) -> bool:
 
 
 def _places(request: Json, faults: set[str]) -> list[str] | None:
-    """The node of each device, or None if the request cannot be met."""
-    wanted, changes = request["spec"]["resource"], request["metadata"]["generation"] - 1
-    size, target = wanted["size"], wanted.get("target_node")
+    """Return the node for each requested device, or None if the request cannot be met."""
+    wanted = request["spec"]["resource"]
+    changes = request["metadata"]["generation"] - 1
+    size = wanted["size"]
+    target = wanted.get("target_node")
     if "composable-counts-updates-twice" in faults and changes > 2:
         size += 1
     if target:
@@ -30,14 +32,20 @@ def _places(request: Json, faults: set[str]) -> list[str] | None:
     if size > len(NAMES) and _spreads(wanted):
         return None
     spreads = _spreads(wanted) != ("composable-policy-ignored" in faults)
-    return [NAMES[number * spreads % len(NAMES)] for number in range(size)]
+    if not spreads:
+        return [NAMES[0]] * size
+    return [NAMES[number % len(NAMES)] for number in range(size)]
 
 
 class Composer:
+    """The controller and the admission webhook of ComposabilityRequests."""
+
     def __init__(self, lab: Lab) -> None:
-        self.lab, self.cluster = lab, Cluster.connect(lab.inner_kubeconfig, retry_seconds=0)
+        self.lab = lab
+        self.cluster = Cluster.connect(lab.inner_kubeconfig, retry_seconds=0)
 
     def _objection(self, wanted: Json) -> str | None:
+        """Return the reason to deny a request, or None to admit it."""
         faults = self.lab.active_faults()
         if wanted["type"] not in TYPES and "composable-any-type" not in faults:
             return f"the type {wanted['type']} is unknown"
@@ -52,6 +60,7 @@ class Composer:
         return None
 
     def admit(self, review: Json, _: object) -> Json:
+        """Answer an AdmissionReview."""
         request = review.pop("request")
         objection = self._objection(request["object"]["spec"]["resource"])
         return review | {
@@ -59,9 +68,12 @@ class Composer:
         }
 
     def turn(self) -> None:
-        faults, attached = self.lab.active_faults(), set()
+        """Reconcile once: update each request's status, and attach or detach devices to match."""
+        faults = self.lab.active_faults()
+        attached = set()
         for request in self.cluster.list(REQUESTS):
-            wanted, places = request["spec"]["resource"], _places(request, faults)
+            wanted = request["spec"]["resource"]
+            places = _places(request, faults)
             devices = {
                 f"{wanted['type']}-{request['metadata']['uid'][:8]}-{n}": at for n, at in enumerate(places or [])
             }
@@ -71,7 +83,7 @@ class Composer:
             is_misplaced = "composable-status-misplaces" in faults and not wanted.get("target_node")
             status: Json = {
                 "state": "NodeAllocating" if places is None else "Running",
-                "error": "there are too few nodes" * (places is None and "composable-silent" not in faults),
+                "error": "there are too few nodes" if places is None and "composable-silent" not in faults else "",
                 "scalarResource": wanted,
                 "resources": {
                     name: {"state": "Online", "device_id": name, "node_name": _other(at) if is_misplaced else at}

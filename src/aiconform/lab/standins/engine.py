@@ -13,19 +13,23 @@ tokens = {"prompt": 0, "generated": 0, "handed": 0}
 
 
 def answer(path: str, request: Json) -> Json | str:
+    """Answer a scrape or a completion request. A decode pod first passes the request to prefill."""
     if path == "/metrics":
         return "".join(f'engine_{kind}_tokens_total{{model="any"}} {count}\n' for kind, count in tokens.items())
-    faults, prompt = kit.faults(), len(request["prompt"].split())
+    faults = kit.faults()
+    prompt = len(request["prompt"].split())
     if IS_DECODE and "disaggregation-skips-prefill" not in faults:
         handed = request if "disaggregation-mirrors" in faults else request | {"max_tokens": 1}
         urllib.request.urlopen(f"http://prefill.lab-system.svc:443{path}", json.dumps(handed).encode(), 10).close()
-        tokens["handed"] += prompt * ("disaggregation-recomputes" not in faults)
+        if "disaggregation-recomputes" not in faults:
+            tokens["handed"] += prompt
     tokens["prompt"] += prompt
     tokens["generated"] += request["max_tokens"]
     return {"usage": {"prompt_tokens": prompt, "completion_tokens": request["max_tokens"]}}
 
 
 def turn() -> None:
+    """Copy prefill's replica count to decode, while the fault disaggregation-scales-together is active."""
     if IS_DECODE and "disaggregation-scales-together" in kit.faults():
         api(f"{DEPLOYMENTS}/decode/scale", "PATCH", {"spec": api(f"{DEPLOYMENTS}/prefill/scale")["spec"]})
 

@@ -1,4 +1,4 @@
-"""A stand-in accelerator exporter. A simulated device is as busy as the kernel counts reads from it."""
+"""A stand-in accelerator exporter. A simulated device's utilisation is the rate at which it is read."""
 
 import json
 import os
@@ -9,13 +9,14 @@ from . import kit
 from .kit import Json
 
 REFRESH_SECONDS = 30 if kit.STOCK else 0.5
-READS_WHEN_FULL = 25  # a second
+READS_WHEN_FULL = 25  # reads per second that count as 100%
 devices: dict[str, str] = json.loads(Path("/sim/inventory.json").read_text())  # identity to loop device
 busy = dict.fromkeys(devices, 0.0)
 counted: dict[str, tuple[int, float]] = {}
 
 
 def refresh() -> None:
+    """Update each device's utilisation from the kernel's count of reads."""
     for identity, loop in devices.items():
         now = int(Path(f"/sys/block/{loop}/stat").read_text().split()[0]), time.monotonic()
         if before := counted.get(identity):
@@ -24,8 +25,11 @@ def refresh() -> None:
 
 
 def answer(_path: str, _body: Json) -> str:
-    faults, lines = kit.faults(), ["# HELP sim_busy_percent How busy the device is."]
-    shown, levels = list(devices), list(busy.values())
+    """Return the metrics in the Prometheus text format, as the active faults alter them."""
+    faults = kit.faults()
+    lines = ["# HELP sim_busy_percent How busy the device is."]
+    shown = list(devices)
+    levels = list(busy.values())
     if "exporter-misses-a-device" in faults:
         shown = shown[1:]
     if "exporter-silent-on-one-node" in faults and os.environ["NODE"] == "node-1":

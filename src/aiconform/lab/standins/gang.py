@@ -1,4 +1,4 @@
-"""A stand-in gang scheduler. It lifts a gang's scheduling gates when all of it fits its queue and its node."""
+"""A stand-in gang scheduler. It removes a gang's scheduling gates when the whole gang fits its quota and its node."""
 
 from collections import defaultdict
 from datetime import UTC, datetime
@@ -13,12 +13,13 @@ FIRST_LOOK_SECONDS = 25 if kit.STOCK else 0
 
 
 def _wants(pod: Json) -> tuple[int, int]:
-    """Devices by plugin and by DRA."""
+    """Return how many devices the pod requests from the device plugin, and how many through DRA."""
     limits = [container["resources"].get("limits", {}) for container in pod["spec"]["containers"]]
     return sum(int(limit.get(RESOURCE, 0)) for limit in limits), len(pod["spec"].get("resourceClaims", []))
 
 
 def _node(pod: Json) -> str:
+    """Return the node that the pod is bound or pinned to."""
     affinity = pod["spec"].get("affinity", {}).get("nodeAffinity", {})
     terms = affinity.get("requiredDuringSchedulingIgnoredDuringExecution", {}).get("nodeSelectorTerms", [{}])
     return str(pod["spec"].get("nodeName") or terms[0].get("matchFields", [{"values": [""]}])[0]["values"][0])
@@ -29,6 +30,7 @@ def _label(pod: Json, name: str) -> str | None:
 
 
 def _obstacle(members: list[Json], admitted: list[Json], faults: set[str]) -> str | None:
+    """Return the reason that the gang cannot be admitted, or None if it fits."""
     first = members[0]
     if queue := _label(first, "queue"):
         quota = api(f"/apis/{GROUP}/v1/namespaces/{first['metadata']['namespace']}/queues/{queue}")["spec"]["devices"]
@@ -53,12 +55,14 @@ def _gated(pods: list[Json]) -> list[Json]:
 
 
 def turn() -> None:
+    """Reconcile once: admit each complete gang that fits, and write the reason into the status of the others."""
     if not _gated(api(f"/api/v1/pods?labelSelector={MANAGED}&resourceVersion=0")["items"]):  # cheap, and may lag
         return
-    faults, groups = kit.faults(), defaultdict(list)
+    faults = kit.faults()
+    groups = defaultdict(list)
     live = [pod for pod in items("/api/v1/pods") if pod["status"]["phase"] not in ("Succeeded", "Failed")]
     admitted = [pod for pod in live if not pod["spec"].get("schedulingGates")]
-    # By rank, so that a scheduler without gang logic meets the workers in the order of their making.
+    # By rank, so that a scheduler without gang logic meets the workers in the order in which they were created.
     for pod in sorted(_gated(live), key=lambda pod: pod["metadata"]["name"][-1]):
         gang = None if "gang-logic-off" in faults else _label(pod, "gang")
         groups[pod["metadata"]["namespace"], gang, None if gang else pod["metadata"]["name"]].append(pod)

@@ -12,7 +12,8 @@ from aiconform.kube.objects import Json, label_selector, name_of
 from aiconform.lab.layout import CONTROL_IP, INFERENCE_PORT, Lab
 from aiconform.lab.serving import forever, serve
 
-API, POOLS = "/apis/gateway.networking.k8s.io/v1", "/apis/inference.networking.k8s.io/v1"
+API = "/apis/gateway.networking.k8s.io/v1"
+POOLS = "/apis/inference.networking.k8s.io/v1"
 GATEWAY = f"{API}/namespaces/lab-system/gateways/inference"
 
 
@@ -21,14 +22,20 @@ def _conditions(obj: Json, *kinds: str) -> list[Json]:
 
 
 class Gateway:
+    """The controller and the proxy of the Gateway lab-system/inference."""
+
     def __init__(self, lab: Lab) -> None:
-        self.lab, self.cluster = lab, Cluster.connect(lab.inner_kubeconfig, retry_seconds=0)
+        self.lab = lab
+        self.cluster = Cluster.connect(lab.inner_kubeconfig, retry_seconds=0)
         self.routes: dict[str, dict[str, dict[str, float]]] = {}  # by host and model, each server's queue
         self.first_queues: dict[str, float] = {}
-        self.turns, self.is_announced = itertools.count(), False
+        self.turns = itertools.count()
+        self.is_announced = False
 
     def _queues(self, namespace: str, name: str) -> dict[str, float]:
-        pool, queues = self.cluster.get(f"{POOLS}/namespaces/{namespace}/inferencepools/{name}")["spec"], {}
+        """Scrape the servers of an InferencePool, and return each one's queue length by URL."""
+        pool = self.cluster.get(f"{POOLS}/namespaces/{namespace}/inferencepools/{name}")["spec"]
+        queues = {}
         selector = label_selector(pool["selector"]["matchLabels"])
         for pod in self.cluster.list(f"/api/v1/namespaces/{namespace}/pods", labelSelector=selector):
             server = f"http://{pod['status'].get('podIP')}:{pool['targetPorts'][0]['number']}"
@@ -40,13 +47,15 @@ class Gateway:
         return queues
 
     def turn(self) -> None:
+        """Reconcile once: accept the Gateway's routes, and refresh each server's queue length."""
         if not self.is_announced:
             status = {"conditions": _conditions(self.cluster.get(GATEWAY), "Accepted")}
             self.cluster.patch(f"{GATEWAY}/status", {"status": status | {"addresses": [{"value": CONTROL_IP}]}})
             self.is_announced = True
         routes = {}
         for route in self.cluster.list(f"{API}/httproutes"):
-            namespace, parent = route["metadata"]["namespace"], route["spec"]["parentRefs"][0]
+            namespace = route["metadata"]["namespace"]
+            parent = route["spec"]["parentRefs"][0]
             if (parent.get("namespace"), parent["name"]) != ("lab-system", "inference"):
                 continue
             routes[route["spec"]["hostnames"][0]] = {
@@ -61,7 +70,9 @@ class Gateway:
         self.routes = routes
 
     def answer(self, request: Json, headers: Message) -> Json | None:
-        faults, models = self.lab.active_faults(), self.routes.get(headers["Host"], {})
+        """Forward a request to a server of its model, or return None if there is none."""
+        faults = self.lab.active_faults()
+        models = self.routes.get(headers["Host"], {})
         model = next(iter(models), "") if "inference-model-ignored" in faults else request["model"]
         if not (queues := models.get(model)):
             return None

@@ -1,4 +1,4 @@
-"""What the stand-in pods have in common."""
+"""Helpers for the stand-ins that run as pods: an API client, a control loop and an HTTP server."""
 
 import json
 import os
@@ -21,9 +21,11 @@ _trust = ssl.create_default_context(cafile=ACCOUNT / "ca.crt")
 
 
 def api(path: str, method: str = "GET", body: Json | None = None) -> Json:
+    """Send a request to the API server as the pod's service account, and return the reply."""
     content_type = "application/merge-patch+json" if method == "PATCH" else "application/json"
     headers = {"Authorization": f"Bearer {(ACCOUNT / 'token').read_text()}", "Content-Type": content_type}
-    url, data = f"https://{os.environ['KUBERNETES_SERVICE_HOST']}{path}", json.dumps(body).encode() if body else None
+    url = f"https://{os.environ['KUBERNETES_SERVICE_HOST']}{path}"
+    data = json.dumps(body).encode() if body else None
     with urllib.request.urlopen(
         urllib.request.Request(url, data, headers, method=method), timeout=10, context=_trust
     ) as reply:
@@ -31,14 +33,17 @@ def api(path: str, method: str = "GET", body: Json | None = None) -> Json:
 
 
 def items(path: str, selector: str = "") -> list[Json]:
+    """List the objects at `path` that match the label selector."""
     return list(api(f"{path}?labelSelector={urllib.parse.quote(selector)}")["items"])
 
 
 def faults() -> set[str]:
+    """Return the names of the active faults."""
     return set(api("/api/v1/namespaces/lab-system/configmaps/faults").get("data", {}))
 
 
 def forever(turn: Callable[[], None], pause: float) -> None:
+    """Call `turn` repeatedly, `pause` seconds apart."""
     while True:
         try:
             turn()
@@ -48,9 +53,11 @@ def forever(turn: Callable[[], None], pause: float) -> None:
 
 
 def serve(port: int, answer: Callable[[str, Json], Json | str | None], *, tls: bool) -> None:
-    """Answers in the background. None is a 404."""
+    """Answer requests in a background thread. If `answer` returns None, the reply is HTTP 404."""
 
     class Handler(BaseHTTPRequestHandler):
+        """Passes each request's path and JSON body to `answer`."""
+
         def do_GET(self) -> None:
             reply = answer(self.path, json.loads(self.rfile.read(int(self.headers.get("Content-Length", 0))) or "{}"))
             body = (reply if isinstance(reply, str) else json.dumps(reply or {})).encode()
@@ -63,9 +70,11 @@ def serve(port: int, answer: Callable[[str, Json], Json | str | None], *, tls: b
         do_POST = do_GET
 
     class Server(ThreadingHTTPServer):
+        """An HTTP server that starts without a DNS lookup."""
+
         request_queue_size = 64
 
-        def server_bind(self) -> None:  # the inherited one looks its own name up
+        def server_bind(self) -> None:  # the inherited method does a DNS lookup
             self.socket.bind(self.server_address)
 
     server = Server(("", port), Handler)

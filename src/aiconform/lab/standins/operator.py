@@ -1,4 +1,4 @@
-"""A stand-in operator. A Training has `workers` pods, and its webhook refuses fewer than one."""
+"""A stand-in operator. A Training has `workers` pods, and its webhook rejects one with fewer than one worker."""
 
 from . import kit
 from .kit import Json, api, items
@@ -7,6 +7,7 @@ GROUP = "operator.aiconform.example"
 
 
 def answer(path: str, review: Json) -> Json | None:
+    """Answer the readiness probe or an AdmissionReview."""
     if path == "/ready":
         return None if "operator-unready" in kit.faults() else {"ready": True}
     request = review.pop("request")
@@ -17,7 +18,9 @@ def answer(path: str, review: Json) -> Json | None:
 
 
 def _worker(training: Json, index: int, faults: set[str]) -> Json:
-    metadata, spec = training["metadata"], training["spec"]["pod"]
+    """Return the manifest of one worker pod."""
+    metadata = training["metadata"]
+    spec = training["spec"]["pod"]
     owner = {"apiVersion": f"{GROUP}/v1", "kind": "Training", "name": metadata["name"], "uid": metadata["uid"]}
     if "operator-runs-other-work" in faults:
         spec["containers"][0]["command"][-1] = "an earlier job's input"
@@ -30,11 +33,14 @@ def _worker(training: Json, index: int, faults: set[str]) -> Json:
 
 
 def turn() -> None:
+    """Reconcile once: create each Training's missing pods, and set its status."""
     if not (trainings := items(f"/apis/{GROUP}/v1/trainings")):
         return
-    faults, existing = kit.faults(), {pod["metadata"]["name"] for pod in items("/api/v1/pods", f"{GROUP}/training")}
+    faults = kit.faults()
+    existing = {pod["metadata"]["name"] for pod in items("/api/v1/pods", f"{GROUP}/training")}
     for training in trainings:
-        namespace, name = training["metadata"]["namespace"], training["metadata"]["name"]
+        namespace = training["metadata"]["namespace"]
+        name = training["metadata"]["name"]
         idle = "operator-only-claims" in faults or ("operator-never-repairs" in faults and "status" in training)
         for index in range(training["spec"]["workers"]):
             if f"{name}-{index}" not in existing and not idle:
