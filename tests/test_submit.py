@@ -268,3 +268,16 @@ def test_forms_of_a_host():
     text = "through 1a.elb.acme.net:80, https://prom.example.acme.net and 2001:db8::2: refused"
     found = privacy.exposed(with_text(text), text)
     assert (found["host"], found["address"]) == (["1a.elb.acme.net", "prom.example.acme.net"], ["2001:db8::2"])
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "the pod was placed on the new node gpu-7",
+        "the pending pod was scheduled on the new node gpu-7",
+        "leased 1 of 8: nvidia.com/gpu on gpu-7 (device plugin)",
+        "reserved 1 of 8 accelerator(s) for this scenario: nvidia.com/gpu on gpu-7 (device plugin)",
+    ],
+)
+def test_a_node_named_only_in_a_sentence_is_found_in_the_released_and_the_current_wording(text):
+    assert privacy.exposed(with_text(text), text)["node"] == ["gpu-7"]

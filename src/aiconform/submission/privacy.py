@@ -111,8 +111,9 @@ def _node_names(report: Report, text: str) -> set[str]:
     # An older report lists no nodes, but its pods were pinned to them by node affinity.
     nodes.update(re.findall(r'"key":"metadata\.name","operator":"In","values":\["([^"]+)"', report.model_dump_json()))
     # Reports from before scenarios listed all of their nodes name some only in these two sentences.
-    nodes.update(re.findall(r"placed on the new node (\S+)", text))
-    nodes.update(re.findall(r"(?m)^leased .* on (\S+) \(", text))
+    # Each pattern matches the released wording and the current one.
+    nodes.update(re.findall(r"(?:placed|scheduled) on the new node (\S+)", text))
+    nodes.update(re.findall(r"(?m)^(?:leased|reserved \d+ of) .* on (\S+) \(", text))
     return nodes
 
 
