@@ -81,7 +81,7 @@ def command(
         bool, typer.Option("--print-config", help="Print a commented starter config for this cluster instead.")
     ] = False,
 ) -> None:
-    """Check whether a cluster is ready for a run, and print what to fix. Changes nothing in the cluster."""
+    """Check whether a cluster is ready for a run. Prints what to fix, and changes nothing in the cluster."""
     from aiconform.config import loader
     from aiconform.doctor import checkup
     from aiconform.doctor.starter_config import commented

@@ -25,7 +25,7 @@ def setup(
     context: options.Context = None,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Print the objects as YAML; create nothing.")] = False,
 ) -> None:
-    """Create the namespace and RBAC permissions for `run --in-cluster`. Repeat it after installing a product."""
+    """Create the namespace and RBAC permissions for in-cluster runs. Repeat it after installing a product."""
     import yaml
 
     from aiconform.config import loader
@@ -108,7 +108,7 @@ def download(
     kubeconfig: options.Kubeconfig = None,
     context: options.Context = None,
 ) -> None:
-    """Download the report of an in-cluster run, waiting for the run to end. Exits with the run's exit status."""
+    """Download the report of an in-cluster run. Waits for the run to end, and exits with its exit status."""
     from aiconform.config import loader
     from aiconform.incluster import setup
     from aiconform.incluster.job import Job

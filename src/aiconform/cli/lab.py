@@ -12,7 +12,7 @@ from aiconform.lab import host
 from aiconform.lab.faults import FAULTS
 from aiconform.lab.layout import NODES, Lab
 
-app = typer.Typer(help="Manage the lab: a local Kubernetes cluster with simulated accelerators, for trying aiconform.")
+app = typer.Typer(help="Manage the lab, a local cluster with simulated accelerators. Use it to try aiconform.")
 
 
 class Switch(StrEnum):

@@ -46,7 +46,7 @@ def _page(features: "dict[str, Feature]") -> Iterator[str]:
 
 
 def command(output: Annotated[Format, typer.Option("--format", help="The output format.")] = Format.TABLE) -> None:
-    """List the requirements, their level (MUST or SHOULD) in each checklist, and their scenarios."""
+    """List the requirements and their scenarios. Shows each one's level (MUST or SHOULD) in each checklist."""
     import yaml
     from rich.table import Table
 

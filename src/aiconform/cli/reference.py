@@ -31,7 +31,7 @@ def images(
         typer.Option("--format", help="pairs: each image's source and its name in your registry, for mirroring."),
     ] = Format.NAMES,
 ) -> None:
-    """List the container images that a run may pull, with the config's registry and overrides applied."""
+    """List the container images that a run may pull. The config's registry and overrides are applied."""
     from rich.table import Table
 
     from aiconform.cli.terminal import console

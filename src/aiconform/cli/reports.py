@@ -28,7 +28,7 @@ def report(
         bool, typer.Option("--check", help="Exit with the status that `aiconform run` gives for these verdicts.")
     ] = False,
 ) -> None:
-    """Rebuild the HTML, JUnit and evidence files from report.json, or merge several runs of one cluster."""
+    """Rebuild a report's files, or merge several runs of one cluster. The files are made from report.json."""
     from aiconform.cli import output, terminal
     from aiconform.report import folder as report_folder
     from aiconform.report.summary import markdown

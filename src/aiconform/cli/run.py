@@ -84,7 +84,7 @@ def command(
     scenario: options.Scenarios = None,
     strictness: options.Strictness = None,
 ) -> None:
-    """Test a cluster against each requirement, and write HTML, JUnit and evidence reports."""
+    """Test a cluster against each requirement. Writes HTML, JUnit and evidence reports."""
     if platform.system() == "Windows" and not in_cluster:  # scenarios run in forked processes
         raise UsageError("`run` does not work on Windows; use Linux, such as WSL 2 or the container image")
     with contextlib.ExitStack() as stack:

@@ -141,7 +141,7 @@ def submit(
         bool, typer.Option("--mask", help="Replace node names, IP addresses, hosts and the context with placeholders.")
     ] = False,
 ) -> None:
-    """Turn a run's report into a conformance submission: the folder for a pull request to the CNCF."""
+    """Turn a run's report into a CNCF conformance submission. Writes the folder for the pull request."""
     from aiconform.report import folder as report_folder
     from aiconform.submission import filling, privacy
     from aiconform.submission.template import Template
