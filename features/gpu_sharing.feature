@@ -1,6 +1,7 @@
 @conformance @requirement:gpu_sharing
 Feature: Accelerator sharing
-  Work that does not need a whole accelerator can have part of one. One strategy is enough, and each that is offered must work.
+  A workload that does not need a whole accelerator can use part of one: either a partition, or a share of a device
+  that several pods use at once. One way of sharing is enough, but every way that the cluster advertises must work.
 
   @baseline
   Scenario: Fixed partitions are schedulable, up to the advertised number
@@ -12,23 +13,23 @@ Feature: Accelerator sharing
 
   @baseline
   Scenario: Partitions that are made on demand run side by side, up to the size of the device
-    Given partitions that are made on demand
+    Given the cluster creates partitions on demand
     And an unused partitionable device
-    And a pod that holds one of its partitions
-    When a pod asks for a partition beside it
-    Then both run, and each opens only its own partition
-    When a pod asks for the whole device
-    Then the scheduler says that it cannot allocate it
+    And a pod that is using one of its partitions
+    When a second pod claims a partition that does not overlap the first
+    Then both pods run, and each can open only its own partition
+    When another pod claims the whole device
+    Then the scheduler reports that it cannot allocate that pod's claim
 
   @baseline
   Scenario: More pods than devices run on a shared device
-    Given all of a node's free shares of an accelerator
-    When pods each ask for a share of their own
-    Then two of them run on the same device at once
+    Given all the free shares of a node's shared accelerators
+    When several pods each request one share
+    Then at least two of the pods run on the same device at once
 
   Scenario: A shared device takes no more pods than advertised
-    Given all of a node's free shares of an accelerator
-    And there are few enough shares to take them all
-    When pods each ask for a share of their own
+    Given all the free shares of a node's shared accelerators
+    And there are few enough shares for the test to start a pod for each
+    When several pods each request one share
     And one more pod requests one there
-    Then it waits, since the advertised shares are taken
+    Then that pod stays pending, because all the advertised shares are allocated

@@ -10,72 +10,87 @@ from aiconform.inventory.pools import AllocationMode
 from aiconform.kube.dra_counters import Partition
 from aiconform.runner.leases import Accelerators
 
-Holding = list[tuple[PartitionPod, Partition]]
+Holding = list[tuple[PartitionPod, Partition]]  # pods, each with the partition that it was allocated
 
 
 @given("an unused partitionable device", target_fixture="device")
 def unused_device(workspace: Workspace, accelerators: Accelerators) -> Partitions:
-    places = [
-        (pool.node, device.driver)
-        for pool in accelerators.inventory(AllocationMode.DRA).with_fractions
-        for device in pool.devices[:1]
-        if device.counter_sets
+    inventory = accelerators.inventory(AllocationMode.DRA)
+    candidates = [
+        (pool.node, pool.devices[0].driver)
+        for pool in inventory.with_fractions
+        if pool.devices and pool.devices[0].counter_sets
     ]
-    if not places:
-        drivers = sorted({table.driver for table in partitions.published(workspace.cluster)})
-        why = (
-            "; ".join(accelerators.inventory(AllocationMode.DRA).all_unusable[:3])
-            or "Free one, or describe it under accelerators in the config"
+    if not candidates:
+        drivers = sorted({counter_pool.driver for counter_pool in partitions.published(workspace.cluster)})
+        detail = "; ".join(inventory.all_unusable[:3]) or "Free one, or describe it under accelerators in the config"
+        raise Inconclusive(
+            f"the DRA driver {', '.join(drivers)} publishes partitionable devices, "
+            f"but none is available for testing. {detail}"
         )
-        raise Inconclusive(f"no partitionable device of {', '.join(drivers)} can be used. {why}")
-    place = places[int(workspace.prefix[1:], 16) % len(places)]  # so that scenarios spread over the nodes
-    return Partitions(
-        accelerators.lease_all(lambda pool: bool(pool.offer and (pool.node, pool.offer.driver) == place))
-    ).start()
+    # Choose by the scenario's name prefix, so that scenarios spread over the nodes.
+    node_and_driver = candidates[int(workspace.prefix[1:], 16) % len(candidates)]
+    leased = accelerators.lease_all(lambda pool: bool(pool.offer and (pool.node, pool.offer.driver) == node_and_driver))
+    return Partitions(leased).start()
 
 
-@given("a pod that holds one of its partitions", target_fixture="holding")
+@given("a pod that is using one of its partitions", target_fixture="allocations")
 def holds_one(device: Partitions) -> Holding:
-    part = device.wait_allocated(taker := device.ask_for(device.family.first(), "holder"))
-    taker.holders.require_working(taker.holder)
-    return [(taker, part)]
+    pod = device.ask_for(device.family.first(), "holder")
+    part = device.wait_allocated(pod)
+    pod.holders.require_working(pod.holder)
+    return [(pod, part)]
 
 
-@when("a pod asks for a partition beside it", target_fixture="holding")
-def asks_beside(device: Partitions, holding: Holding) -> Holding:
-    if not (wanted := device.family.beside([part for _, part in holding])):
-        raise Inconclusive("no two partitions of the device fit together")
-    return [*holding, (taker := device.ask_for(wanted, "beside"), device.wait_allocated(taker))]
+@when("a second pod claims a partition that does not overlap the first", target_fixture="allocations")
+def asks_beside(device: Partitions, allocations: Holding) -> Holding:
+    wanted = device.family.beside([part for _, part in allocations])
+    if not wanted:
+        raise Inconclusive(
+            "no two partitions of the device fit within its shared counters, so running two at once was not tested"
+        )
+    pod = device.ask_for(wanted, "beside")
+    return [*allocations, (pod, device.wait_allocated(pod))]
 
 
-@then("both run, and each opens only its own partition")
-def each_its_own(device: Partitions, holding: Holding) -> None:
-    one, other = (device.opens(taker) for taker, _ in holding)
-    first = holding[0][0]
-    first.holders.probes.require_running(*(taker.holder.pod for taker, _ in holding))
-    if both := one & other:
-        raise ObservedViolation(f"two partitions both open {first.holders.device_access(first.holder).display(both)}")
+@then("both pods run, and each can open only its own partition")
+def each_its_own(device: Partitions, allocations: Holding) -> None:
+    first, second = (pod for pod, _ in allocations)
+    opened_by_first = device.opens(first)
+    opened_by_second = device.opens(second)
+    first.holders.probes.require_running(first.holder.pod, second.holder.pod)
+    if opened_by_both := opened_by_first & opened_by_second:
+        names = first.holders.device_access(first.holder).display(opened_by_both)
+        raise ObservedViolation(f"two pods were allocated different partitions, but both can open {names}")
 
 
-@when("a pod asks for the whole device", target_fixture="latecomer")
-def asks_whole(device: Partitions, holding: Holding) -> PartitionPod:
-    if device.family.fits(device.family.whole, [part for _, part in holding]):
-        raise Inconclusive("no device that its profile describes takes up the whole of its counters")
+@when("another pod claims the whole device", target_fixture="pending_pod")
+def asks_whole(device: Partitions, allocations: Holding) -> PartitionPod:
+    if device.family.fits(device.family.whole, [part for _, part in allocations]):
+        raise Inconclusive(
+            "a claim for the whole device was not tested: the largest DRA device that the accelerator profile "
+            "describes fits beside the allocated partitions, so it is not the whole device"
+        )
     return device.ask_for(device.family.whole, "waiter")
 
 
 def require_within_counters(device: Partitions, takers: list[PartitionPod]) -> None:
-    parts = list(map(device.allocated, takers))
-    takers[0].holders.probes.require_running(*(taker.holder.pod for taker in takers))
-    if over := device.family.table.overdrawn(parts):
+    """Require that these pods are running, and that their partitions together exceed no shared counter."""
+    parts = [device.allocated(pod) for pod in takers]
+    takers[0].holders.probes.require_running(*(pod.holder.pod for pod in takers))
+    if exceeded := device.family.table.overdrawn(parts):
+        names = " and ".join(part.device.name for part in parts)
         raise ObservedViolation(
-            f"{' and '.join(part.device.name for part in parts)} were allocated together, overdrawing {over[0]}"
+            f"the DRA devices {names} were allocated together, which exceeds the shared counter {exceeded[0]}"
         )
 
 
-@then("the scheduler says that it cannot allocate it")
-def has_to_wait(device: Partitions, holding: Holding, latecomer: PartitionPod) -> None:
-    if not latecomer.holders.wait_unschedulable(latecomer.holder, hold=device.workspace.timeouts.quiet):
-        latecomer.holders.require_working(latecomer.holder)
-        require_within_counters(device, [*(taker for taker, _ in holding), latecomer])
-        raise Inconclusive("the device's counters changed during the scenario; run again")
+@then("the scheduler reports that it cannot allocate that pod's claim")
+def has_to_wait(device: Partitions, allocations: Holding, pending_pod: PartitionPod) -> None:
+    if not pending_pod.holders.wait_unschedulable(pending_pod.holder, hold=device.workspace.timeouts.quiet):
+        pending_pod.holders.require_working(pending_pod.holder)
+        require_within_counters(device, [*(pod for pod, _ in allocations), pending_pod])
+        raise Inconclusive(
+            "a pod whose partition should not have fitted was scheduled without exceeding a shared counter. "
+            "The device's counters may have changed during the scenario. Run again"
+        )

@@ -1,3 +1,5 @@
+"""The steps of composable_devices.feature."""
+
 import contextlib
 from collections import Counter
 from collections.abc import Iterator
@@ -14,89 +16,109 @@ from aiconform.probes.pods import Probes
 from aiconform.runner.leases import Accelerators
 
 POLICIES = {"the same node": SAME, "different nodes": DIFFERENT}
-SIZES = (2, 1, 2, 1, 2)
+SIZES = (2, 1, 2, 1, 2)  # what the concurrent clients set the request's size to
 
 
 @contextlib.contextmanager
-def _undone(attachments: ComposedDevices) -> Iterator[ComposedDevices]:
-    """The next scenario counts the nodes' devices, so this one's must be gone. The sweep deletes what is left."""
+def _detached_afterwards(devices: ComposedDevices) -> Iterator[ComposedDevices]:
+    """Delete the request on exit, because the next scenario counts the nodes' devices.
+
+    If that fails, the run's cleanup deletes what is left.
+    """
     try:
-        yield attachments
+        yield devices
     finally:
-        if attachments.request:
-            attachments.workspace.close()
+        if devices.request:
+            devices.workspace.close()
             try:
-                attachments.delete_request()
+                devices.delete_request()
             except (Inconclusive, Violation) as error:
-                attachments.workspace.journal.announce(f"Devices may still be attached: {error}")
+                devices.workspace.journal.announce(f"Composable devices may still be attached to a node: {error}")
 
 
-@given("an operator of composable devices", target_fixture="composer")
+@given("an operator that attaches composable devices", target_fixture="composer")
 def an_operator(workspace: Workspace) -> ComposabilityOperator:
     return ComposabilityOperator(workspace).start()
 
 
-@given("leave to attach devices", target_fixture="attachments")
+@given("the config allows attaching devices", target_fixture="attachments")
 def leave_to_attach(probes: Probes, accelerators: Accelerators) -> Iterator[ComposedDevices]:
-    (composer := ComposabilityOperator(probes.workspace).start()).require_opt_in()
+    composer = ComposabilityOperator(probes.workspace).start()
+    composer.require_opt_in()
     accelerators.lock("the device fabric")
-    names = {device.accelerator.name for device in composer.settings.devices}
-    accelerators.lease_all(lambda pool: pool.accelerator.name in names)  # the operator restarts their plugins
-    with _undone(ComposedDevices(probes, composer, composer.settings.devices[0]).start()) as attachments:
+    # Keep other scenarios off these accelerators, because the operator restarts their device plugins.
+    profiles = {device.accelerator.name for device in composer.settings.devices}
+    accelerators.lease_all(lambda pool: pool.accelerator.name in profiles)
+    with _detached_afterwards(ComposedDevices(probes, composer, composer.settings.devices[0]).start()) as attachments:
         yield attachments
 
 
 @when("1 device is requested for a named node", target_fixture="node")
 def for_a_node(attachments: ComposedDevices) -> str:
-    attachments.require_idle(node := attachments.composer.nodes()[0])
+    node = attachments.composer.nodes()[0]
+    attachments.require_idle(node)
     attachments.request_devices(1, node=node)
-    places = attachments.composer.wait_until_met(attachments.request)
-    require(places == {node: 1}, f"a request for {node} was met on {', '.join(places)}")
+    by_node = attachments.composer.wait_until_met(attachments.request)
+    require(
+        by_node == {node: 1},
+        f"a ComposabilityRequest asked for a device on {node}, but its status reports it on {', '.join(by_node)}",
+    )
     return node
 
 
-@then(parsers.re(r"a pod on that node can open (?P<count>\d+) more devices? than before"), converters={"count": int})
+@then(
+    parsers.re(r"a pod on that node can open (?P<count>\d+) more devices? than before the request"),
+    converters={"count": int},
+)
 def opens_more(attachments: ComposedDevices, node: str, count: int) -> None:
     attachments.require_gained({node: count} if count else {})
     attachments.require_openable(node, count)
 
 
 @when("the request is deleted")
-@then("deleting the request detaches them")
+@then("deleting the request detaches the devices")
 def deleted(attachments: ComposedDevices) -> None:
     attachments.delete_request()
 
 
-@when(parsers.parse("2 devices are requested for the cluster, on {nodes}"), target_fixture="places")
+@when(parsers.parse("2 devices are requested on {nodes}, without naming a node"), target_fixture="devices_per_node")
 def for_the_cluster(attachments: ComposedDevices, nodes: str) -> Counter[str]:
     if POLICIES[nodes] == DIFFERENT and len(attachments.composer.nodes()) < 2:
-        raise Skip("the cluster has one usable node")
+        raise Skip("attaching devices to different nodes needs two schedulable nodes, and the cluster has only one")
     attachments.request_devices(2, POLICIES[nodes])
     return attachments.composer.wait_until_met(attachments.request)
 
 
-@then(parsers.parse("its status places them on {nodes}"))
-def policy_holds(places: Counter[str], nodes: str) -> None:
-    require(all(places), "its status does not say on which node a device is")
-    require(len(places) == (1 if POLICIES[nodes] == SAME else 2), f"devices for {nodes} were placed as {dict(places)}")
+@then(parsers.parse("the request's status reports the devices on {nodes}"))
+def policy_holds(devices_per_node: Counter[str], nodes: str) -> None:
+    require(all(devices_per_node), "a ComposabilityRequest's status lists an online device without naming its node")
+    expected_nodes = 1 if POLICIES[nodes] == SAME else 2
+    require(
+        len(devices_per_node) == expected_nodes,
+        f"a ComposabilityRequest asked for 2 devices on {nodes}, "
+        f"but its status reports these devices per node: {dict(devices_per_node)}",
+    )
 
 
-@then("pods can open them where its status says")
-def opens_where_said(attachments: ComposedDevices, places: Counter[str]) -> None:
-    if unusable := places.keys() - set(attachments.composer.nodes()):
-        raise Inconclusive(f"the operator chose {', '.join(unusable)}, where the suite's pods cannot run")
-    attachments.require_gained(places)
-    for node, count in places.items():
+@then("pods can open the devices on the reported nodes")
+def opens_where_said(attachments: ComposedDevices, devices_per_node: Counter[str]) -> None:
+    if unusable := devices_per_node.keys() - set(attachments.composer.nodes()):
+        raise Inconclusive(
+            f"the operator attached devices to node {', '.join(unusable)}, where test pods cannot be scheduled, "
+            "so the devices could not be checked"
+        )
+    attachments.require_gained(devices_per_node)
+    for node, count in devices_per_node.items():
         attachments.require_openable(node, count)
 
 
-@when(parsers.parse("the size is changed to {size:d}"))
+@when(parsers.parse("the request's size is changed to {size:d}"))
 def resize(attachments: ComposedDevices, size: int) -> None:
     attachments.workspace.patch_spec(attachments.request, {"resource": {"size": size}})
     attachments.composer.wait_until_met(attachments.request)
 
 
-@when("several clients change its size at once", target_fixture="size")
+@when("several clients change the request's size at once", target_fixture="size")
 def resize_at_once(workspace: Workspace, attachments: ComposedDevices) -> int:
     def resize(size: int) -> None:
         workspace.patch_spec(attachments.request, {"resource": {"size": size}})
@@ -104,68 +126,80 @@ def resize_at_once(workspace: Workspace, attachments: ComposedDevices) -> int:
     def generation() -> int:
         return int(workspace.read(attachments.request)["metadata"]["generation"])
 
-    # An update to the size that it already has changes nothing, so there are rounds until enough have counted.
+    # Setting the size that it already has is no change, so repeat until at least three updates have changed it.
     with ThreadPoolExecutor(len(SIZES)) as clients:
         for _ in range(10):
             if generation() <= 3:
                 list(clients.map(resize, SIZES))
     size = int(workspace.read(attachments.request)["spec"]["resource"]["size"])
-    workspace.observe(f"after {generation() - 1} changes, the stored size is {size}")
+    workspace.observe(f"after {generation() - 1} concurrent changes, the ComposabilityRequest's size is {size}")
     return size
 
 
-@then("a pod on that node can open as many more devices as the stored size")
+@then("the number of extra devices that a pod on that node can open equals the request's final size")
 def ends_at_stored_size(attachments: ComposedDevices, node: str, size: int) -> None:
-    attachments.steady()  # the status has no generation, and may be from before the last updates
+    attachments.steady()  # the status has no observedGeneration, so it may be from before the last updates
     attachments.composer.wait_until_met(attachments.request)
     opens_more(attachments, node, size)
 
 
-@then("a device of each declared type is attached, opened by a pod and detached")
+@then("a device of each type in the config is attached, opened by a pod and detached")
 def each_type(probes: Probes, attachments: ComposedDevices) -> None:
     for device in attachments.composer.settings.devices:
-        probes.workspace.observe(f"type {device.type}, model {device.model}")
-        with _undone(ComposedDevices(probes, attachments.composer, device).start()) as one:
-            opens_more(one, for_a_node(one), 1)
-            one.delete_request()
+        probes.workspace.observe(f"testing a composable device of type {device.type}, model {device.model}")
+        with _detached_afterwards(ComposedDevices(probes, attachments.composer, device).start()) as of_type:
+            node = for_a_node(of_type)
+            opens_more(of_type, node, 1)
+            of_type.delete_request()
 
 
-@when("a device is requested on each of more nodes than there are")
+@when("devices are requested on more nodes than the cluster has")
 def too_many(workspace: Workspace, attachments: ComposedDevices) -> None:
-    attachments.request_devices(1 + sum(1 for _ in workspace.cluster.each("/api/v1/nodes")), DIFFERENT)
+    node_count = sum(1 for _ in workspace.cluster.each("/api/v1/nodes"))
+    attachments.request_devices(node_count + 1, DIFFERENT)
 
 
-@then("its status gives an error, and is not that of a request that is met")
+@then("the request's status reports an error, and does not report success")
 def says_so(workspace: Workspace, attachments: ComposedDevices) -> None:
-    def unsaid(status: Json) -> str | None:
-        return None if errors_of(status) and status["state"] != "Running" else f"its status is {status}"
+    def problem(status: Json) -> str | None:
+        if errors_of(status) and status["state"] != "Running":
+            return None
+        return f"its status is {status}"
 
-    what, seconds = "a request that cannot be met to say so", workspace.timeouts.controller
-    status = workspace.expect(what, lambda: attachments.composer.status(attachments.request), unsaid, seconds)
-    workspace.observe(f"it is {status['state']}: {errors_of(status)}")
+    status = workspace.expect(
+        "an impossible ComposabilityRequest (for more nodes than exist) to report an error and not be Running",
+        lambda: attachments.composer.status(attachments.request),
+        problem,
+        workspace.timeouts.controller,
+    )
+    workspace.observe(f"the ComposabilityRequest is {status['state']}, and reports the error: {errors_of(status)}")
 
 
-@then("it refuses a request that names a node and is to be spread over nodes")
+@then("its webhook rejects a request that both names one node and asks for different nodes")
 def refuses_contradiction(composer: ComposabilityOperator) -> None:
     composer.require_accepted(composer.request("spread", 1, DIFFERENT))
-    bad = composer.request("contradiction", 1, DIFFERENT, composer.nodes()[0])
-    composer.require_webhook_denial(bad, "a request for different nodes that names one node")
+    invalid = composer.request("contradiction", 1, DIFFERENT, composer.nodes()[0])
+    composer.require_webhook_denial(
+        invalid, "a ComposabilityRequest that both names a node and asks for different nodes"
+    )
 
 
-@then("it refuses a second request for the same devices on the same node")
+@then("its webhook rejects a second request for the same devices on the same node")
 def refuses_duplicate(composer: ComposabilityOperator) -> None:
     composer.require_opt_in()  # the first request has to be a real one
     node = composer.nodes()[0]
     composer.require_accepted(composer.request("alone", 0, node=node))
     composer.workspace.create(composer.request("first", 0, node=node))  # of size 0, so nothing is attached
-    composer.require_webhook_denial(composer.request("second", 0, node=node), "a second request for the same devices")
+    duplicate = composer.request("second", 0, node=node)
+    composer.require_webhook_denial(duplicate, "a second ComposabilityRequest for the same devices on the same node")
 
 
-@then("it refuses a request for a type that does not exist, and accepts one that does")
+@then("a request for an unknown type of device is rejected, and one for a known type is accepted")
 def refuses_unknown_type(composer: ComposabilityOperator) -> None:
-    node, unknown = composer.nodes()[0], f"no-such-type-{composer.workspace.run_id}"
+    node = composer.nodes()[0]
+    unknown = f"no-such-type-{composer.workspace.run_id}"
     composer.require_accepted(composer.request("known", 0, node=node))
     require(
         composer.dry_run_denial(composer.request("unknown", 0, node=node, type=unknown)),
-        f"the type {unknown} is accepted",
+        f"a ComposabilityRequest for the made-up device type {unknown} is accepted, but should be rejected",
     )

@@ -1,3 +1,5 @@
+"""The steps of dra_partitionable_devices.feature. Those that gpu_sharing also uses are in common_partitions.py."""
+
 from pytest_bdd import then, when
 
 from aiconform.checks.accelerators import partitions
@@ -5,56 +7,74 @@ from aiconform.checks.accelerators.partitions import PartitionPod, Partitions
 from aiconform.errors import Inconclusive, Skip
 from aiconform.framework.workspace import Workspace
 from aiconform.inventory.profiles import offers_of, profiles
+from aiconform.kube.dra_counters import CounterPool
 from steps.common_partitions import Holding, require_within_counters
 
 
-@then("every pool of partitionable devices has all its slices, and every counter that is consumed")
+def _first_problem(counter_pools: list[CounterPool]) -> str | None:
+    return next((problem for pool in counter_pools for problem in pool.problems()), None)
+
+
+@then("every pool of partitionable devices is fully published, with every counter that its partitions consume")
 def slices_are_whole(workspace: Workspace) -> None:
     # A driver publishes slice by slice, so a pool may be incomplete for a moment.
-    tables = workspace.expect(
-        "the pools to be complete",
+    counter_pools = workspace.expect(
+        "every DRA pool of partitionable devices to have all its ResourceSlices and counters",
         lambda: partitions.published(workspace.cluster),
-        lambda found: next((problem for table in found for problem in table.problems()), None),
+        _first_problem,
         workspace.timeouts.grace,
     )
-    simulated = {offer.driver for a in profiles(workspace.config) if a.simulated for offer in offers_of(a)}
-    workspace.journal.scenario.simulated = any(table.driver in simulated for table in tables)
-    sizes = sum(table.slices for table in tables), sum(len(table.parts) for table in tables)
-    workspace.observe(f"{len(tables)} pool(s) in {sizes[0]} slice(s), with {sizes[1]} devices that draw on counters")
-    for table in tables[: workspace.config.probe.max_nodes]:
-        workspace.observe(str(table))
+    simulated_drivers = {
+        offer.driver for profile in profiles(workspace.config) if profile.simulated for offer in offers_of(profile)
+    }
+    workspace.journal.scenario.simulated = any(pool.driver in simulated_drivers for pool in counter_pools)
+    slices = sum(pool.slices for pool in counter_pools)
+    devices = sum(len(pool.parts) for pool in counter_pools)
+    workspace.observe(
+        f"found {len(counter_pools)} pool(s) in {slices} slice(s), with {devices} devices that consume shared counters"
+    )
+    for pool in counter_pools[: workspace.config.probe.max_nodes]:
+        workspace.observe(str(pool))
 
 
-@when("a pod asks for an overlapping partition", target_fixture="latecomer")
-def asks_overlapping(device: Partitions, holding: Holding) -> PartitionPod:
-    if not (wanted := device.family.overlapping([part for _, part in holding])):
-        raise Skip("no two partitions of the device overlap")
+@when("another pod claims an overlapping partition", target_fixture="pending_pod")
+def asks_overlapping(device: Partitions, allocations: Holding) -> PartitionPod:
+    wanted = device.family.overlapping([part for _, part in allocations])
+    if not wanted:
+        raise Skip("no other partition of the device overlaps the allocated one, so there is no overlap to test")
     return device.ask_for(wanted, "waiter")
 
 
-@when("the pod that holds the partition ends")
-def holder_ends(holding: Holding, latecomer: PartitionPod) -> None:
-    holding[0][0].holders.release_to(holding[0][0].holder, latecomer.holder)
+@when("the pod that is using the partition is deleted")
+def holder_ends(allocations: Holding, pending_pod: PartitionPod) -> None:
+    first_pod, _ = allocations[0]
+    first_pod.holders.release_to(first_pod.holder, pending_pod.holder)
 
 
-@then("the pod that waited opens what it asked for")
-def latecomer_opens(device: Partitions, latecomer: PartitionPod) -> None:
-    device.opens(latecomer)
+@then("the pending pod starts, and can open only what it claimed")
+def latecomer_opens(device: Partitions, pending_pod: PartitionPod) -> None:
+    device.opens(pending_pod)
 
 
-@when("pods ask at once for more of it than there is", target_fixture="crowd")
+@when("several pods at once claim partitions that add up to more than the device", target_fixture="competing_pods")
 def crowd_asks(device: Partitions) -> list[PartitionPod]:
     return [device.ask_for(part, f"crowd-{number}") for number, part in enumerate(device.family.one_too_many())]
 
 
-@then("some are placed, and together they stay within its counters")
-def stays_within(device: Partitions, crowd: list[PartitionPod]) -> None:
-    for taker in crowd:
-        taker.holders.wait_unschedulable(taker.holder, hold=device.workspace.timeouts.quiet)
-    if not (placed := [taker for taker in crowd if not taker.holders.wait_unschedulable(taker.holder)]):
-        raise crowd[0].holders.failure_unless_contended("no partition of an unused device is allocated")
-    for taker in placed:
-        taker.holders.require_working(taker.holder)
-    require_within_counters(device, placed)
-    if placed == crowd:
-        raise Inconclusive("the scheduler found room for all of them, so no counter was put to the test")
+@then("only some of the pods are scheduled, and their partitions together fit in the device")
+def stays_within(device: Partitions, competing_pods: list[PartitionPod]) -> None:
+    for pod in competing_pods:  # give the scheduler time to make a wrong allocation
+        pod.holders.wait_unschedulable(pod.holder, hold=device.workspace.timeouts.quiet)
+    scheduled = [pod for pod in competing_pods if not pod.holders.wait_unschedulable(pod.holder)]
+    if not scheduled:
+        raise competing_pods[0].holders.failure_unless_contended(
+            "none of the pods that claim partitions of an unused device was scheduled"
+        )
+    for pod in scheduled:
+        pod.holders.require_working(pod.holder)
+    require_within_counters(device, scheduled)
+    if scheduled == competing_pods:
+        raise Inconclusive(
+            "the pods were meant to claim more than the device has, but all their partitions fit, "
+            "so the limits of its shared counters were not tested"
+        )

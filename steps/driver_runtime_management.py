@@ -1,3 +1,5 @@
+"""The steps of driver_runtime_management.feature."""
+
 from collections import Counter
 
 from pytest_bdd import given, parsers, then, when
@@ -10,90 +12,124 @@ from aiconform.inventory.pools import AllocationMode, NodeDevices
 from aiconform.kube.objects import Json
 from aiconform.runner.leases import Accelerators
 
-Readings = list[tuple[AdvertisedVersions, Json]]
+Readings = list[tuple[AdvertisedVersions, Json]]  # what a node advertises, and what a container on it read
 
 
-@given("the versions that the accelerator nodes advertise", target_fixture="adverts")
+@given("the versions that the accelerator nodes advertise", target_fixture="accelerator_nodes")
 def advertised(workspace: Workspace) -> list[AdvertisedVersions]:
-    adverts = driver_versions.advertised(workspace.cluster, workspace.config)
-    workspace.journal.scenario.simulated = any(advert.accelerator.simulated for advert in adverts)
-    return adverts
+    nodes = driver_versions.advertised(workspace.cluster, workspace.config)
+    workspace.journal.scenario.simulated = any(node.accelerator.simulated for node in nodes)
+    return nodes
 
 
-@then(parsers.parse("each accelerator node names its {part} version"))
+def _exempt_profiles(nodes: list[AdvertisedVersions], part: str) -> set[str]:
+    """Return the accelerator profiles whose runtime version no node advertises.
+
+    A platform may have no convention for the runtime version, as GKE has none. The driver version is never exempt.
+    """
+    if part != "runtime":
+        return set()
+    advertising = {node.accelerator.name for node in nodes if node.parts.get(part)}
+    return {node.accelerator.name for node in nodes} - advertising
+
+
+@then(parsers.parse("each accelerator node advertises its {part} version through the Kubernetes API"))
 def each_names(workspace: Workspace, part: str) -> None:
-    def unnamed_on_all(adverts: list[AdvertisedVersions]) -> set[str]:
-        """A platform may have no convention for the runtime version, as GKE has none. For the driver it must."""
-        if part != "runtime":
-            return set()
-        named = {advert.accelerator.name for advert in adverts if advert.parts.get(part)}
-        return {advert.accelerator.name for advert in adverts} - named
-
-    def silence(adverts: list[AdvertisedVersions]) -> str | None:
-        excused = unnamed_on_all(adverts)
-        silent = [a.node for a in adverts if a.parts.get(part) == {} and a.accelerator.name not in excused]
-        if silent:
-            return f"{len(silent)} node(s) advertise no {part} version, such as {silent[0]}. {driver_versions.ADVICE}"
+    def missing_version(nodes: list[AdvertisedVersions]) -> str | None:
+        exempt = _exempt_profiles(nodes, part)
+        missing = [node.node for node in nodes if node.parts.get(part) == {} and node.accelerator.name not in exempt]
+        if missing:
+            return f"{len(missing)} node(s) advertise no {part} version, such as {missing[0]}. {driver_versions.ADVICE}"
         return None
 
-    # A node that has just joined offers its accelerators before it is labelled.
-    what, seconds = f"every node to name its {part} version", workspace.timeouts.controller
-    adverts = workspace.expect(what, lambda: advertised(workspace), silence, seconds)
-    for said, count in Counter(", ".join(a.parts[part]) for a in adverts if a.parts.get(part)).items():
-        workspace.observe(f"{count} node(s): {said}")
-    if without := next((advert.accelerator.name for advert in adverts if part not in advert.parts), None):
-        raise SkipWithFinding(f"the profile {without} names no {part} that a node gives to containers")
-    if unnamed := sorted(unnamed_on_all(adverts)):
+    # A node that has just joined advertises its accelerators before it is labelled.
+    nodes = workspace.expect(
+        f"every accelerator node to advertise its {part} version",
+        lambda: advertised(workspace),
+        missing_version,
+        workspace.timeouts.controller,
+    )
+    node_counts = Counter(", ".join(node.parts[part]) for node in nodes if node.parts.get(part))
+    for sources, count in node_counts.items():
+        workspace.observe(f"{count} node(s): {sources}")
+    if profile := next((node.accelerator.name for node in nodes if part not in node.parts), None):
         raise SkipWithFinding(
-            f"no {unnamed[0]} node advertises a {part} version, so only the driver's is judged. "
+            f"the {part} version was not checked: the accelerator profile {profile} has no versions.{part}, "
+            "which says where nodes advertise it"
+        )
+    if exempt := sorted(_exempt_profiles(nodes, part)):
+        raise SkipWithFinding(
+            f"no {exempt[0]} node advertises a {part} version, so only the driver version is checked. "
             f"{driver_versions.ADVICE}"
         )
 
 
-@when("a container that holds an accelerator reads its versions on each node", target_fixture="readings")
-def read_on_each(workspace: Workspace, accelerators: Accelerators, adverts: list[AdvertisedVersions]) -> Readings:
-    by_place = {(advert.node, advert.accelerator.name): advert for advert in adverts}
-    readings: Readings = []
-    places: dict[tuple[str, str], NodeDevices] = {}
+@when(
+    "a container with an accelerator reads the driver and runtime versions on each sampled node",
+    target_fixture="readings",
+)
+def read_on_each(
+    workspace: Workspace, accelerators: Accelerators, accelerator_nodes: list[AdvertisedVersions]
+) -> Readings:
+    # Both are keyed by node name and accelerator profile.
+    versions = {(node.node, node.accelerator.name): node for node in accelerator_nodes}
+    free_pools: dict[tuple[str, str], NodeDevices] = {}
     for pool in accelerators.every_pool():
-        if pool.free and (place := (pool.node, pool.accelerator.name)) in by_place:
-            places.setdefault(place, pool)
-    if not places:
-        raise Inconclusive("no accelerator is free: other workloads hold them. Free one")
-    # One node for each set of versions, however many sets there are, and then others up to the limit.
-    samples = {str(by_place[place].parts): pool for place, pool in places.items()}
-    others = [pool for pool in places.values() if pool not in samples.values()]
-    for holders in accelerators.lease_each(
-        [*samples.values(), *others[: max(workspace.config.probe.max_nodes - len(samples), 0)]]
-    ):
-        advert = by_place[holders.pool.node, holders.pool.accelerator.name]
-        sources = {part: source.seen for part, source in driver_versions.sources(advert.accelerator).items()}
-        holders.require_working(
-            holder := holders.start(f"reader-{len(readings)}", task=("versions", {"sources": sources}))
-        )
-        readings.append((advert, holders.probes.wait_for_result(holder.pod)["versions"]))
-        holders.delete_pod_and_claim(holder)
-    workspace.observe(f"read on {len(readings)} of {len(adverts)} accelerator nodes")
+        key = (pool.node, pool.accelerator.name)
+        if pool.free and key in versions:
+            free_pools.setdefault(key, pool)
+    if not free_pools:
+        raise Inconclusive("no accelerator is free, because other workloads are using them all. Free at least one")
+
+    # Sample one node for each distinct set of versions, and then more nodes up to probe.maxNodes.
+    samples = {str(versions[key].parts): pool for key, pool in free_pools.items()}
+    others = [pool for pool in free_pools.values() if pool not in samples.values()]
+    extra_count = max(workspace.config.probe.max_nodes - len(samples), 0)
+
+    readings: Readings = []
+    for pods in accelerators.lease_each([*samples.values(), *others[:extra_count]]):
+        node = versions[pods.pool.node, pods.pool.accelerator.name]
+        sources = {part: source.seen for part, source in driver_versions.sources(node.accelerator).items()}
+        reader = pods.start(f"reader-{len(readings)}", task=("versions", {"sources": sources}))
+        pods.require_working(reader)
+        readings.append((node, pods.probes.wait_for_result(reader.pod)["versions"]))
+        pods.delete_pod_and_claim(reader)
+    workspace.observe(f"a container read the versions on {len(readings)} of {len(accelerator_nodes)} accelerator nodes")
     return readings
 
 
-@then("they agree with all that its node advertises")
+@then("the versions that each container reads match all those that its node advertises")
 def they_agree(
-    workspace: Workspace, accelerators: Accelerators, adverts: list[AdvertisedVersions], readings: Readings
+    workspace: Workspace, accelerators: Accelerators, accelerator_nodes: list[AdvertisedVersions], readings: Readings
 ) -> None:
-    compared, doubts = 0, []
-    for advert, seen in readings:
-        for part, where, text in ((part, *entry) for part, said in advert.parts.items() for entry in said.items()):
-            if not driver_versions.numbers(version := seen[part].get("version", "")):
-                doubts.append(f"a container on {advert.node} cannot read its {part} version: {seen[part]}")
-                continue
-            workspace.observe(said := f"{advert.node} has the {where}, and a container there sees {part} {version}")
-            require(driver_versions.agree(text, version), said)
-            compared += 1
-    for advert in adverts:
-        if any(advert.parts.values()) and all(advert.parts != read.parts for read, _ in readings):
-            doubts.append(f"no node with the versions of {advert.node} has a free accelerator. Free one there")
-    if doubts or not compared:
-        raise Inconclusive(doubts[0] if doubts else "no node with a free accelerator advertises a version")
+    compared = 0
+    unchecked = []  # why some advertised version could not be compared
+    for node, seen in readings:
+        for part, by_source in node.parts.items():
+            for source, advertised_version in by_source.items():
+                version = seen[part].get("version", "")
+                if not driver_versions.numbers(version):
+                    unchecked.append(f"a container on node {node.node} could not read the {part} version: {seen[part]}")
+                    continue
+                comparison = f"{node.node} has the {source}, and a container there sees {part} {version}"
+                workspace.observe(comparison)
+                require(
+                    driver_versions.agree(advertised_version, version),
+                    f"a node advertises the wrong {part} version: {comparison}",
+                )
+                compared += 1
+    for node in accelerator_nodes:
+        is_sampled = any(node.parts == sampled.parts for sampled, _ in readings)
+        if any(node.parts.values()) and not is_sampled:
+            unchecked.append(
+                f"the driver and runtime versions that node {node.node} advertises were not checked, "
+                "because no node with those versions has a free accelerator. Free one there"
+            )
+    if unchecked:
+        raise Inconclusive(unchecked[0])
+    if not compared:
+        raise Inconclusive(
+            "no node with a free accelerator advertises a driver or runtime version, so there was nothing to compare"
+        )
     for mode in AllocationMode:
         accelerators.require_all_nodes_testable(mode)

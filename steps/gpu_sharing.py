@@ -1,3 +1,5 @@
+"""The steps of gpu_sharing.feature. It also uses those in common_accelerators.py and common_partitions.py."""
+
 from collections import Counter
 from collections.abc import Callable
 
@@ -12,78 +14,94 @@ from aiconform.runner.leases import Accelerators
 from aiconform.runner.needs import AllOfOne
 
 
-def _offered(accelerators: Accelerators, is_wanted: Callable[[NodeDevices], bool], what: str) -> list[NodeDevices]:
-    if not (found := list(filter(is_wanted, sharing.strategies(accelerators.inventories())))):
-        raise Skip(f"the cluster shares accelerators in another way than by {what}")
+def _pools_or_skip(
+    accelerators: Accelerators, is_wanted: Callable[[NodeDevices], bool], what: str
+) -> list[NodeDevices]:
+    """Return the pools that use one way of sharing, which `what` names. Skip if the cluster uses only others."""
+    found = [pool for pool in sharing.strategies(accelerators.inventories()) if is_wanted(pool)]
+    if not found:
+        raise Skip(f"this scenario tests {what}, and the cluster shares its accelerators in another way")
     return found
 
 
 def _is_shared(pool: NodeDevices) -> bool:
-    return pool.shared and not pool.backed_by_dra  # only a claim can ask for a share of a DRA device
+    return pool.shared and not pool.backed_by_dra  # only a claim can request a share of a DRA device
 
 
 @given("all of a node's free fixed partitions", target_fixture="holders")
 def fixed_partitions(accelerators: Accelerators) -> AcceleratorPods:
-    return accelerators.acquire(AllOfOne(_offered(accelerators, sharing.is_fixed, "fixed partitions")))
+    return accelerators.acquire(AllOfOne(_pools_or_skip(accelerators, sharing.is_fixed, "fixed partitions")))
 
 
-@given("partitions that are made on demand")
+@given("the cluster creates partitions on demand")
 def on_demand(accelerators: Accelerators) -> None:
-    _offered(accelerators, sharing.is_on_demand, "partitions that are made on demand")
+    _pools_or_skip(accelerators, sharing.is_on_demand, "partitions that are created on demand")
 
 
-@given("all of a node's free shares of an accelerator", target_fixture="holders")
+@given("all the free shares of a node's shared accelerators", target_fixture="holders")
 def shares(accelerators: Accelerators) -> AcceleratorPods:
-    return accelerators.acquire(AllOfOne(_offered(accelerators, _is_shared, "time-slicing or the like")))
+    return accelerators.acquire(AllOfOne(_pools_or_skip(accelerators, _is_shared, "time-slicing or similar sharing")))
 
 
-@given("there are few enough shares to take them all")
+@given("there are few enough shares for the test to start a pod for each")
 def few_enough(holders: AcceleratorPods) -> None:
     if holders.pool.dra_version or holders.pool.free > MAX_PODS_TO_FILL:
-        raise SkipWithFinding(f"{holders.pool} can be shared by more pods than the suite starts")
+        raise SkipWithFinding(
+            f"the limit on sharing was not tested: {holders.pool} can be shared by more pods than aiconform starts"
+        )
 
 
-@when("pods each ask for a share of their own", target_fixture="held")
+@when("several pods each request one share", target_fixture="held")
 def each_a_share(holders: AcceleratorPods) -> PodsWithAccess:
     pool = holders.pool
-    count, selector = min(pool.free, MAX_PODS_TO_FILL), None
-    if shareable := next((device for device in pool.devices if device.shareable), None):
-        count, selector = 2, dra.all_of(shareable.driver, shareable.attributes)
+    shareable = next((device for device in pool.devices if device.shareable), None)
+    if shareable:  # DRA can put two claims on one chosen device
+        count = 2
+        selector = dra.all_of(shareable.driver, shareable.attributes)
+    else:  # a device plugin chooses the device, so take as many shares as possible
+        count = min(pool.free, MAX_PODS_TO_FILL)
+        selector = None
     started = [holders.start(f"sharer-{number}", selector=selector) for number in range(count)]
-    if shareable and any(
-        holders.wait_unschedulable(holder, hold=holders.workspace.timeouts.grace) for holder in started
-    ):
+    if shareable and any(holders.wait_unschedulable(pod, hold=holders.workspace.timeouts.grace) for pod in started):
         raise Inconclusive(
-            f"two claims for {pool.small_share or 'the default share'} do not both fit on {shareable.key}"
+            f"sharing was not tested: two ResourceClaims for {pool.small_share or 'the default capacity'} "
+            f"do not both fit on the device {shareable.key}"
         )
-    return [(holder, holders.device_access(holder)) for holder in started]
+    return [(pod, holders.device_access(pod)) for pod in started]
 
 
-@then("two of them run on the same device at once")
+@then("at least two of the pods run on the same device at once")
 def two_on_one(holders: AcceleratorPods, held: PodsWithAccess) -> None:
-    identity, pods = Counter(name for _, access in held for name in access.identities()).most_common(1)[0]
-    holders.probes.require_running(*(holder.pod for holder, _ in held))
-    sharer = next(access for _, access in held if identity in access.identities())
-    holders.workspace.observe(f"{pods} of {len(held)} pods run on {sharer.display([identity])}")
-    if pods == 1 and len(held) < holders.pool.total:
-        raise Inconclusive(f"{len(held)} pods were too few to meet on one device of {holders.pool}. Free more shares")
-    if pods == 1:
+    pods_per_device = Counter(identity for _, access in held for identity in access.identities())
+    busiest, pod_count = pods_per_device.most_common(1)[0]
+    holders.probes.require_running(*(pod.pod for pod, _ in held))
+    access_to_busiest = next(access for _, access in held if busiest in access.identities())
+    holders.workspace.observe(f"{pod_count} of {len(held)} pods run on {access_to_busiest.display([busiest])}")
+    if pod_count == 1 and len(held) < holders.pool.total:
+        raise Inconclusive(
+            f"each of {len(held)} pod(s) got a different device, but they took only some of the shares of "
+            f"{holders.pool}, so sharing was not shown. Free more shares"
+        )
+    if pod_count == 1:
         raise ObservedViolation(
-            f"{holders.pool} is declared as shared, but each of its {len(held)} shares is a device of its own"
+            f"{holders.pool} is declared as shared, but no two pods got the same device: "
+            f"each of its {len(held)} shares is a separate device"
         )
 
 
-@then("it waits, since the advertised shares are taken")
+@then("that pod stays pending, because all the advertised shares are allocated")
 def limit_holds(holders: AcceleratorPods, held: PodsWithAccess, waiter: AcceleratorPod) -> None:
     for _, access in held:
-        access.identities()  # a share counts only if its pod got a device
+        access.identities()  # raises unless the pod got a device, without which its share does not count
     if not holders.wait_unschedulable(waiter, hold=holders.workspace.timeouts.quiet):
         holders.require_working(waiter)
-        holders.probes.require_running(*(holder.pod for holder, _ in held))
+        holders.probes.require_running(*(pod.pod for pod, _ in held))
         if len(held) < holders.pool.total:
             raise Inconclusive(
-                f"more of {holders.pool} came free during the scenario; run again when the node is quiet"
+                f"more of {holders.pool} came free during the scenario, probably because another workload ended. "
+                "Run again when the node is idle"
             )
         raise ObservedViolation(
-            f"{holders.pool} advertised {holders.pool.total} shares, and {len(held) + 1} pods hold one"
+            f"{holders.pool} is overcommitted: it advertises {holders.pool.total} shares, "
+            f"but {len(held) + 1} pods are running with one each"
         )

@@ -1,3 +1,5 @@
+"""Reading and comparing driver and runtime versions."""
+
 import pytest
 
 from aiconform.inventory import driver_versions

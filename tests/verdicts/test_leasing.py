@@ -11,7 +11,7 @@ DRA = AllocationMode.DRA
 
 
 def lease(fake, *requests):
-    """Takes leases in one scenario, each a mode and a count. A later one meets the earlier as it would another's."""
+    """Take leases, each a mode and a count, in one scenario. They compete as those of different scenarios would."""
 
     def scenario(accelerators):
         for mode, count in requests:
@@ -29,13 +29,13 @@ def test_a_cluster_without_accelerators_names_the_resources_that_may_be_one(fake
 def test_a_mode_that_is_not_offered_is_skipped_only_beside_one_that_is(fake):
     fake.add_node("gpu-1", gpus=1)
     fake.scenario("secure_accelerator_access", "what it was granted (DRA)").assert_skipped(
-        "no known accelerator by DRA"
+        "no known accelerator through DRA"
     )
 
 
 def test_a_cluster_with_neither_mode_is_inconclusive(fake):
     verdict = fake.scenario("secure_accelerator_access", "what it was granted (DRA)")
-    verdict.assert_inconclusive("no known accelerator by device plugin or DRA")
+    verdict.assert_inconclusive("no known accelerator through device plugin or DRA")
 
 
 def test_a_mode_that_cannot_be_read_is_not_taken_to_be_absent(fake):
@@ -61,12 +61,14 @@ def test_a_node_that_cannot_be_used_says_why(fake, part, change, reason):
 def test_devices_that_tenants_hold_are_not_leased(fake):
     fake.add_node("gpu-1", gpus=2)
     fake.add_tenant("gpu-1", gpus=1)
-    lease(fake, (PLUGIN, 2)).assert_inconclusive("no node has 2 free of nvidia.com/gpu: other workloads hold them")
+    lease(fake, (PLUGIN, 2)).assert_inconclusive(
+        "needs 2 free nvidia.com/gpu on one node, but other workloads are using them"
+    )
 
 
 def test_two_slots_of_one_device_are_not_two_devices(fake):
     nvidia.time_sliced(fake)
-    lease(fake, (PLUGIN, 2)).assert_skipped("no node has 2 unshared")
+    lease(fake, (PLUGIN, 2)).assert_skipped("needs 2 unshared .* and no node has them")
 
 
 def test_leases_share_a_node_and_then_move_to_the_next(fake):
@@ -77,21 +79,23 @@ def test_leases_share_a_node_and_then_move_to_the_next(fake):
 
 def test_a_whole_node_is_not_leased_while_one_of_its_devices_is(fake):
     fake.add_node("gpu-1", gpus=2)
-    lease(fake, (PLUGIN, 1), (PLUGIN, None)).assert_inconclusive("a lease on all .* other scenarios hold them")
+    lease(fake, (PLUGIN, 1), (PLUGIN, None)).assert_inconclusive(
+        "its turn to use all .* other scenarios of this run are using"
+    )
 
 
 def test_a_lease_ends_with_its_scenario_however_that_ends(fake):
     fake.add_node("gpu-1", gpus=2)
-    verdict = lease(fake, (PLUGIN, 2), (PLUGIN, 1)).assert_inconclusive("other scenarios hold them")
+    verdict = lease(fake, (PLUGIN, 2), (PLUGIN, 1)).assert_inconclusive("other scenarios of this run are using")
     assert verdict.journal.entry.holding == 0
-    fake.judge(lambda accelerators: accelerators.acquire(InMode(PLUGIN, None))).assert_passed("leased 2 of 2")
+    fake.judge(lambda accelerators: accelerators.acquire(InMode(PLUGIN, None))).assert_passed("reserved 2 of 2")
 
 
 def test_a_whole_node_lease_prefers_several_unshared_devices(fake):
     nvidia.whole(fake, "several")
     nvidia.whole(fake, "single", gpus=1)
     nvidia.time_sliced(fake, "shared")
-    lease(fake, (PLUGIN, None)).assert_passed("leased 2 of 2: nvidia.com/gpu on several")
+    lease(fake, (PLUGIN, None)).assert_passed("reserved 2 of 2 .*: nvidia.com/gpu on several")
 
 
 def test_a_node_of_the_autoscaled_pool_is_the_last_choice(fake):
@@ -112,7 +116,7 @@ def test_a_node_of_the_autoscaled_pool_is_the_last_choice(fake):
 )
 def test_one_gpu_is_not_leased_in_both_modes(fake, build):
     build(fake)
-    lease(fake, (PLUGIN, 1), (DRA, 1)).assert_inconclusive("other scenarios hold them")
+    lease(fake, (PLUGIN, 1), (DRA, 1)).assert_inconclusive("other scenarios of this run are using")
 
 
 def test_modes_that_have_their_own_gpus_are_leased_side_by_side(fake):
@@ -127,4 +131,4 @@ def test_a_gpu_and_its_partitions_are_not_leased_side_by_side(fake):
 
     nvidia.dynamic_mig(fake)
     fake.configure(timeouts={"lease": 1})
-    fake.judge(scenario).assert_inconclusive("other scenarios hold them")
+    fake.judge(scenario).assert_inconclusive("other scenarios of this run are using")

@@ -38,7 +38,7 @@ SHARED_OR_PARTITIONED = {
 
 
 def passed(verdicts):
-    """Returns the titles of the scenarios that passed. All others must have been skipped."""
+    """Return the titles of the scenarios that passed. All others must have been skipped."""
     wrong = {title: v.reason for title, v in verdicts.items() if v.outcome not in (Outcome.PASSED, Outcome.SKIPPED)}
     assert wrong == {}
     return [title for title, verdict in verdicts.items() if verdict.outcome is Outcome.PASSED]
@@ -63,7 +63,7 @@ def test_every_scenario_of_dra_passes(fake, build):
 
 def test_whole_gpus_offer_no_sharing(fake):
     nvidia.whole(fake)
-    fake.scenario("gpu_sharing", SHARES).assert_failed("offers no partitioned or shared accelerator")
+    fake.scenario("gpu_sharing", SHARES).assert_failed("advertises no partitioned or shared accelerator")
 
 
 def test_whole_gpus_beside_time_sliced_partitions_must_still_be_distinct(fake):
@@ -81,13 +81,15 @@ def test_an_annotation_that_hami_left_behind_does_not_declare_sharing(fake):
 
 def test_labels_that_declare_sharing_which_does_not_happen_fail(fake):
     fake.add_node("gpu-1", gpus=2, labels=nvidia.discovered(GPU, 1, replicas=2))
-    fake.scenario("gpu_sharing", SHARES).assert_failed("declared as shared, but each of its 2 shares is a device")
+    fake.scenario("gpu_sharing", SHARES).assert_failed(
+        "declared as shared, but .*each of its 2 shares is a separate device"
+    )
 
 
 def test_a_shared_device_that_takes_a_pod_too_many_fails(fake):
     nvidia.time_sliced(fake)
     fake.scheduler.overcommits = True
-    fake.scenario("gpu_sharing", LIMIT).assert_failed("advertised 3 shares, and 4 pods hold one")
+    fake.scenario("gpu_sharing", LIMIT).assert_failed("advertises 3 shares, but 4 pods are running")
 
 
 def test_shares_that_open_no_device_do_not_pass_the_limit(fake):
@@ -120,7 +122,7 @@ def test_an_extended_resource_that_dra_backs_is_tested_too(fake):
 def test_a_device_that_a_rule_taints_is_not_counted_as_free(fake):
     nvidia.dra(fake, gpus=3)
     nvidia.taint_rule(fake, device="gpu-0")
-    fake.scenario("dra_support", "A selector picks").assert_passed("leased 2 of 2")
+    fake.scenario("dra_support", "A selector picks").assert_passed("reserved 2 of 2")
 
 
 def test_devices_that_are_all_tainted_are_not_said_to_be_in_use(fake):
@@ -152,7 +154,7 @@ def test_a_device_that_a_tenant_shares_still_has_room(fake):
 def test_a_device_whose_capacity_a_tenant_has_used_up_is_inconclusive(fake):
     nvidia.consumable(fake)
     nvidia.tenant_claim(fake, memory="80Gi")
-    fake.scenario(ACCESS, "what it was granted (DRA)").assert_inconclusive("other workloads hold them")
+    fake.scenario(ACCESS, "what it was granted (DRA)").assert_inconclusive("other workloads are using them")
 
 
 def test_a_node_whose_devices_are_all_tainted_is_still_looked_at_for_leaks(fake):

@@ -1,1 +1,1 @@
-"""The nodes, their physical devices, and the ways in which each is offered. Nothing here changes the cluster."""
+"""Finds the nodes' accelerators, and how each is advertised to pods. Nothing here changes the cluster."""

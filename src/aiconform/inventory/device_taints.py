@@ -1,4 +1,4 @@
-"""DeviceTaintRules, by which an administrator taints DRA devices without the driver's help."""
+"""Reads DeviceTaintRules, by which an administrator taints DRA devices without the driver's help."""
 
 from collections.abc import Sequence
 
@@ -18,14 +18,15 @@ def _is_served(cluster: Cluster, version: str) -> bool:
 
 
 def selectors(cluster: Cluster) -> list[Json] | None:
-    """Return the device selectors of the rules that keep pods off, or None if RBAC forbids listing them."""
+    """Return the device selectors of the rules that block scheduling, or None if RBAC forbids listing them."""
     for version in VERSIONS:
         try:
             specs = [rule["spec"] for rule in cluster.each(f"{API}/{version}/{PLURAL}")]
         except ApiError as error:
             if error.status not in (403, 404):
                 raise
-            if error.status == 403 and _is_served(cluster, version):  # RBAC also refuses what is not served
+            # The API server also answers Forbidden for a resource that it does not serve.
+            if error.status == 403 and _is_served(cluster, version):
                 return None
         else:
             # A rule with no selector matches no device; one with an empty selector matches all.
@@ -35,6 +36,6 @@ def selectors(cluster: Cluster) -> list[Json] | None:
 
 
 def is_tainted(device: SliceDevice, rule_selectors: Sequence[Json]) -> bool:
-    """Whether a rule selects the device. The alpha API's class and CEL terms are taken to match."""
-    own = {"driver": device.driver, "pool": device.pool, "device": device.name}
-    return any(all(selector.get(key, value) == value for key, value in own.items()) for selector in rule_selectors)
+    """Return whether a rule selects the device. The alpha API's class and CEL terms are assumed to match."""
+    fields = {"driver": device.driver, "pool": device.pool, "device": device.name}
+    return any(all(selector.get(key, value) == value for key, value in fields.items()) for selector in rule_selectors)

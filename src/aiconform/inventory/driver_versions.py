@@ -1,4 +1,4 @@
-"""The driver and runtime versions that accelerator nodes advertise."""
+"""Reads the driver and runtime versions that accelerator nodes advertise."""
 
 import re
 from collections import defaultdict
@@ -13,80 +13,121 @@ from aiconform.kube import dra
 from aiconform.kube.client import Cluster
 from aiconform.kube.objects import Json, is_true, name_of, quantity
 
-VersionBySource = dict[str, str]  # a version by where it stands
-ADVICE = "If they stand elsewhere, say where under versions in the accelerator's profile"
+VersionBySource = dict[str, str]  # each version, keyed by where it is advertised, such as "label a/b=1.2"
+_NodeAndProfile = tuple[str, str]
+_Attribute = tuple[str, str]  # a DRA device attribute's name and value
+ADVICE = (
+    "If your nodes use another label, annotation or DRA attribute, "
+    "name it under versions in the accelerator's profile in the config"
+)
 
 
 @dataclass(frozen=True)
 class AdvertisedVersions:
+    """The versions that one node advertises for one kind of accelerator."""
+
     node: str
     accelerator: Accelerator
-    parts: dict[str, VersionBySource]  # for each of driver and runtime that the profile has a source for
+    parts: dict[str, VersionBySource]  # keyed by "driver" and "runtime", if the profile has a source for them
 
 
 def numbers(text: str) -> list[int]:
-    """Empty for a word such as "latest"."""
+    """Return the components of the first dotted version in the text. A word such as "latest" has none."""
     found = re.search(r"\d+(\.\d+)+", text)
     return list(map(int, found[0].split("."))) if found else []
 
 
 def agree(advertised: str, seen: str) -> bool:
-    """As semantic versions, 580.95.05 is 580.95.5 and 13.0 is 13.0.0. A shorter one may leave the rest unsaid."""
-    said = numbers(advertised)
-    return bool(numbers(seen)) and (numbers(seen) + [0] * len(said))[: len(said)] == said
+    """Return whether an advertised version matches the one that a container sees.
+
+    They compare as numbers, so 580.95.05 is 580.95.5 and 13.0 is 13.0.0. The advertised one may be only a prefix.
+    """
+    expected = numbers(advertised)
+    actual = numbers(seen)
+    if not actual:
+        return False
+    padded = actual + [0] * len(expected)
+    return padded[: len(expected)] == expected
 
 
 def sources(accelerator: Accelerator) -> dict[str, VersionSource]:
+    """Return where to find the "driver" and "runtime" versions, for each that the profile describes."""
     return {part: source for part, source in accelerator.versions if source}
 
 
-def _in_slices(cluster: Cluster, known: list[Accelerator]) -> dict[tuple[str, str], set[tuple[str, str]]]:
-    """By node and accelerator, the attributes that may hold a version."""
+def _profile_of(device: dra.Device, known: list[Accelerator]) -> Accelerator | None:
+    for accelerator in known:
+        if any(offered_by(offer, [device]) for offer in offers_of(accelerator)):
+            return accelerator
+    return None
+
+
+def _slice_attributes(cluster: Cluster, known: list[Accelerator]) -> dict[_NodeAndProfile, set[_Attribute]]:
+    """Return the DRA attributes that may hold a version. Every node with a known DRA device has an entry."""
     wanted = {name for accelerator in known for source in sources(accelerator).values() for name in source.attributes}
 
-    def parse(spec: Json) -> list[tuple[tuple[str, str], list[tuple[str, str]]]]:
+    def parse(spec: Json) -> list[tuple[_NodeAndProfile, list[_Attribute]]]:
         found = []
         for entry in spec.get("devices") or []:
-            device, raw = dra.device_of(spec, entry), entry.get("basic", entry).get("attributes", {})
-            owner = next((a for a in known if any(offered_by(o, [device]) for o in offers_of(a))), None)
-            texts = {k.removeprefix(f"{device.driver}/"): v.get("version", v.get("string", "")) for k, v in raw.items()}
-            if owner and device.node:
-                found.append(((device.node, owner.name), [pair for pair in texts.items() if pair[0] in wanted]))
+            device = dra.device_of(spec, entry)
+            accelerator = _profile_of(device, known)
+            values = {
+                name.removeprefix(f"{device.driver}/"): value.get("version", value.get("string", ""))
+                for name, value in entry.get("basic", entry).get("attributes", {}).items()
+            }
+            if accelerator and device.node:
+                versions = [(name, value) for name, value in values.items() if name in wanted]
+                found.append(((device.node, accelerator.name), versions))
         return found
 
-    attributes: dict[tuple[str, str], set[tuple[str, str]]] = defaultdict(set)
+    attributes: dict[_NodeAndProfile, set[_Attribute]] = defaultdict(set)
     if version := dra.served_version(cluster):
-        for _, parts in dra.newest_slices(dra.each(cluster, version, "resourceslices"), parse):
-            for key, pairs in (entry for part in parts for entry in part):
-                attributes[key] |= set(pairs)
+        for _, parsed_slices in dra.newest_slices(dra.each(cluster, version, "resourceslices"), parse):
+            for devices in parsed_slices:
+                for key, versions in devices:
+                    attributes[key].update(versions)
     return attributes
 
 
-def _said(source: VersionSource, metadata: Mapping[str, Json], attributes: set[tuple[str, str]]) -> VersionBySource:
-    said = {f"attribute {name}={text}": text for name, text in sorted(attributes) if name in source.attributes}
+def _versions_in(source: VersionSource, metadata: Mapping[str, Json], attributes: set[_Attribute]) -> VersionBySource:
+    """Return the versions in a node's DRA attributes, labels and annotations, leaving out values that are none."""
+    found = {f"attribute {name}={text}": text for name, text in sorted(attributes) if name in source.attributes}
     for kind, keys in (("label", source.labels), ("annotation", source.annotations)):
-        given = metadata.get(f"{kind}s", {})
-        said |= {f"{kind} {key}={given[key]}": given[key] for key in keys if key in given}
-    return {where: text for where, text in said.items() if numbers(text)}
+        values = metadata.get(f"{kind}s", {})
+        found |= {f"{kind} {key}={values[key]}": values[key] for key in keys if key in values}
+    return {where: text for where, text in found.items() if numbers(text)}
 
 
 def advertised(cluster: Cluster, config: Config) -> list[AdvertisedVersions]:
-    """One for each accelerator of each Ready node. It raises if there is nothing to judge."""
-    known, adverts = profiles(config), []
-    in_slices = _in_slices(cluster, known)
-    for node in (node for node in cluster.each("/api/v1/nodes") if is_true(node.get("status", {}), "Ready")):
-        resources = (name for name, amount in node["status"].get("capacity", {}).items() if quantity(amount))
+    """Return the versions for each kind of accelerator on each Ready node. Raise if there is nothing to check."""
+    known = profiles(config)
+    slice_attributes = _slice_attributes(cluster, known)
+    found = []
+    for node in cluster.each("/api/v1/nodes"):
+        if not is_true(node.get("status", {}), "Ready"):
+            continue
+        resources = [name for name, amount in node["status"].get("capacity", {}).items() if quantity(amount)]
         by_plugin = [with_resource(known, name) for name in resources if "/" in name]
-        for accelerator in (a for a in known if a in by_plugin or (name_of(node), a.name) in in_slices):
-            attributes = in_slices.get((name_of(node), accelerator.name), set())
-            parts = {part: _said(source, node["metadata"], attributes) for part, source in sources(accelerator).items()}
-            adverts.append(AdvertisedVersions(name_of(node), accelerator, parts))
-    if not adverts:
-        raise Inconclusive("no Ready node has a known accelerator. Add one, or describe yours under accelerators")
-    if unknown := next((advert.accelerator.name for advert in adverts if "driver" not in advert.parts), None):
+        for accelerator in known:
+            key = (name_of(node), accelerator.name)
+            if accelerator not in by_plugin and key not in slice_attributes:
+                continue
+            attributes = slice_attributes.get(key, set())
+            parts = {
+                part: _versions_in(source, node["metadata"], attributes)
+                for part, source in sources(accelerator).items()
+            }
+            found.append(AdvertisedVersions(name_of(node), accelerator, parts))
+    if not found:
         raise Inconclusive(
-            f"the suite does not know where the driver version of {unknown} is. Set versions in its profile"
+            "no Ready node has an accelerator that aiconform knows. "
+            "Add such a node, or describe your accelerator under accelerators in the config"
         )
-    if not any(said for advert in adverts for said in advert.parts.values()):
+    if profile := next((entry.accelerator.name for entry in found if "driver" not in entry.parts), None):
+        raise Inconclusive(
+            f"aiconform does not know where nodes advertise the driver version of {profile} accelerators. "
+            "Set versions.driver in that accelerator's profile in the config"
+        )
+    if not any(versions for entry in found for versions in entry.parts.values()):
         raise CapabilityAbsent(f"no accelerator node advertises a driver or runtime version. {ADVICE}")
-    return adverts
+    return found

@@ -1,4 +1,7 @@
-"""Works out how many devices are behind a device plugin's resource, whose amount counts only slots."""
+"""Works out how many devices are behind a device plugin's extended resource.
+
+The resource's quantity counts slots, each of which one pod can request. A shared device has several.
+"""
 
 import math
 from collections.abc import Mapping, Sequence
@@ -15,7 +18,9 @@ STRATEGIES = {"time-slicing": Form.TIME_SLICED, "time-sharing": Form.TIME_SLICED
 def number_in(labels: Mapping[str, str], key: str | None) -> int | None:
     """Return a label's value, if it is a number above zero."""
     value = labels.get(key or "", "")
-    return int(value) or None if value.isdecimal() else None
+    if not value.isdecimal():
+        return None
+    return int(value) or None
 
 
 def _amount(node: Json, field: str, resource: str) -> int:
@@ -23,7 +28,10 @@ def _amount(node: Json, field: str, resource: str) -> int:
 
 
 def _hami_devices(node: Json, accelerator: Accelerator, resource: str) -> list[hami.RegisteredDevice]:
-    """Return what HAMi registered, unless it does not add up to the resource: the annotation outlives HAMi."""
+    """Return the devices in HAMi's node annotation, if their slots add up to the resource's capacity.
+
+    If they do not, the annotation is stale: it stays on the node after HAMi is uninstalled.
+    """
     if not accelerator.hami:
         return []
     for key in hami.annotation_keys(accelerator.hami.annotation):
@@ -39,67 +47,85 @@ def sharing_form(node: Json, accelerator: Accelerator, resource: str) -> Form | 
         return Form.HAMI
     labels = node["metadata"].get("labels", {})
     plain = resource.removesuffix(RENAMED)
-    declared = [
-        labels.get(key, "") for key, text in accelerator.shared_when.items() if text.fullmatch(labels.get(key, ""))
-    ]
-    own_replicas = f"{plain}.replicas"
+    declared = []  # the values of the labels that declare sharing
+    for key, pattern in accelerator.shared_when.items():
+        label_value = labels.get(key, "")
+        if pattern.fullmatch(label_value):
+            declared.append(label_value)
+    replicas_label = f"{plain}.replicas"
     if _amount(node, "capacity", resource + RENAMED):
         declared = []  # the labels are about the renamed resource
-    elif (number_in(labels, own_replicas) or 0) > 1:
+    elif (number_in(labels, replicas_label) or 0) > 1:
         declared.insert(0, labels.get(f"{plain}.sharing-strategy", ""))
-    elif labels.get(own_replicas) == "1" and own_replicas not in accelerator.shared_when:
-        declared = []  # MIG partitions beside time-sliced GPUs
+    elif labels.get(replicas_label) == "1" and replicas_label not in accelerator.shared_when:
+        declared = []  # this resource is not shared, as with MIG partitions on a node with time-sliced GPUs
     if declared or accelerator.shared or resource != plain:
         return next((STRATEGIES[value] for value in declared if value in STRATEGIES), Form.SHARED)
     return None
 
 
-def _stated_count(node: Json, accelerator: Accelerator, resource: str, *, is_partition: bool) -> int | None:
+def _labelled_count(node: Json, accelerator: Accelerator, resource: str, *, is_partition: bool) -> int | None:
+    """Return the device count in the resource's own label, or else, for whole devices, in the profile's label."""
     labels = node["metadata"].get("labels", {})
-    own = number_in(labels, f"{resource.removesuffix(RENAMED)}.count")
-    return own if own or is_partition else number_in(labels, accelerator.count_label)
+    count = number_in(labels, f"{resource.removesuffix(RENAMED)}.count")
+    if count or is_partition:
+        return count
+    return number_in(labels, accelerator.count_label)
 
 
-def _behind_shared(node: Json, accelerator: Accelerator, resource: str, stated: int | None, alone: bool) -> DeviceCount:
+def _count_shared(
+    node: Json, accelerator: Accelerator, resource: str, labelled: int | None, alone: bool
+) -> DeviceCount:
+    """Estimate the number of devices behind a shared resource, from its replicas label and its count label."""
     labels = node["metadata"].get("labels", {})
     slots = _amount(node, "allocatable", resource)
-    keys = [f"{resource.removesuffix(RENAMED)}.replicas", *accelerator.replicas_labels]
-    replicas = next((number for key in keys if (number := number_in(labels, key) or 0) > 1), None)
-    estimates = [math.ceil(slots / replicas)] if replicas else []
-    # The count label takes in unhealthy devices, and those behind the node's other resources.
-    if stated and alone and slots == _amount(node, "capacity", resource):
-        estimates.append(min(stated, slots))
+    estimates = []
+    for key in [f"{resource.removesuffix(RENAMED)}.replicas", *accelerator.replicas_labels]:
+        replicas = number_in(labels, key) or 0
+        if replicas > 1:
+            estimates.append(math.ceil(slots / replicas))
+            break
+    # The count label includes unhealthy devices, and those behind the node's other resources.
+    if labelled and alone and slots == _amount(node, "capacity", resource):
+        estimates.append(min(labelled, slots))
     if not estimates:
-        return DeviceCount(at_least=1, expected=1, at_most=min(stated or slots, slots))
+        return DeviceCount(at_least=1, expected=1, at_most=min(labelled or slots, slots))
     return DeviceCount(at_least=min(estimates), expected=max(estimates), at_most=max(estimates))
 
 
-def _behind_unshared(node: Json, accelerator: Accelerator, resource: str, stated: int | None) -> DeviceCount:
+def _count_unshared(node: Json, accelerator: Accelerator, resource: str, labelled: int | None) -> DeviceCount:
+    """Estimate the number of devices behind a resource that is not declared as shared."""
     slots = _amount(node, "allocatable", resource)
-    says_one_replica = number_in(node["metadata"].get("labels", {}), f"{resource}.replicas") == 1
-    if accelerator.whole_nodes or (stated >= slots if stated else says_one_replica):
+    has_one_replica = number_in(node["metadata"].get("labels", {}), f"{resource}.replicas") == 1
+    is_one_slot_per_device = labelled >= slots if labelled else has_one_replica
+    if accelerator.whole_nodes or is_one_slot_per_device:
         return DeviceCount.exactly(slots)
-    if not stated:  # a plugin can share devices without saying so
+    if not labelled:  # a device plugin can share devices without declaring it
         return DeviceCount(at_least=1, expected=slots, at_most=slots)
     # More slots than devices: either they are shared, or the node has two models and the label counts one of them.
-    return DeviceCount(at_least=stated, expected=slots if says_one_replica else stated, at_most=slots)
+    return DeviceCount(at_least=labelled, expected=slots if has_one_replica else labelled, at_most=slots)
 
 
 def describe(node: Json, accelerator: Accelerator, resource: str, kinds: Sequence[str], *, alone: bool) -> Offer:
-    """Describe a resource that has healthy slots. `alone` says that the node has no other of this accelerator."""
-    sharing = sharing_form(node, accelerator, resource) or (Form.SHARED if "shared" in kinds else None)
-    stated = _stated_count(node, accelerator, resource, is_partition="partition" in kinds)
+    """Describe a resource with allocatable slots. `alone` means that it is this accelerator's only one on the node."""
+    sharing = sharing_form(node, accelerator, resource)
+    if not sharing and "shared" in kinds:
+        sharing = Form.SHARED
+    labelled = _labelled_count(node, accelerator, resource, is_partition="partition" in kinds)
     healthy = [device.id for device in _hami_devices(node, accelerator, resource) if device.health]
     if healthy:
         devices = DeviceCount.exactly(len(healthy))
     elif sharing:
-        devices = _behind_shared(node, accelerator, resource, stated, alone)
+        devices = _count_shared(node, accelerator, resource, labelled, alone)
     else:
-        devices = _behind_unshared(node, accelerator, resource, stated)
+        devices = _count_unshared(node, accelerator, resource, labelled)
+    forms = base_forms(kinds)
+    if sharing:
+        forms.append(sharing)
     return Offer(
         route=Route.PLUGIN,
         request=resource,
-        forms=[*base_forms(kinds), *filter(None, [sharing])],
+        forms=forms,
         slots=_amount(node, "allocatable", resource),
         devices=devices,
         identities=healthy,

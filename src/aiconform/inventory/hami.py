@@ -4,7 +4,7 @@ from pydantic import BaseModel, TypeAdapter, ValidationError
 
 
 class RegisteredDevice(BaseModel):
-    """A GPU, and how many slots HAMi makes of it."""
+    """A GPU that HAMi registered. `count` is the number of pods that can share it."""
 
     id: str
     count: int = 0
@@ -20,7 +20,10 @@ def annotation_keys(key: str) -> list[str]:
 
 
 def _from_text(entry: str) -> dict[str, object]:
-    """Releases differ in how many fields come before the health, which is the only one that is true or false."""
+    """Parse one device in the comma-separated format.
+
+    Releases differ in how many fields come before the health, but it is the only field that is true or false.
+    """
     fields = entry.split(",")
     return dict(zip(("id", "count"), fields, strict=False)) | {"health": "true" in fields[2:]}
 

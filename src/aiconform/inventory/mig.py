@@ -12,11 +12,16 @@ COMPUTE_INSTANCE = re.compile(r"mig-(?P<slices>\d+)c\.(?P<of>[1-9]\d*)g\.(?P<mem
 
 
 def gpu_instances(partitions: Sequence[Offer], node_labels: Mapping[str, str]) -> DeviceCount:
-    """Count the partitions of these resources. Compute instances fill as few GPU instances as they can, or more."""
+    """Count the GPU instances behind these partition resources.
+
+    Several compute instances can share a GPU instance. The lower bound packs them as tightly as possible, and the
+    upper bound gives each its own.
+    """
     counts = []
-    slices: Counter[tuple[int, str]] = Counter()  # by kind of GPU instance, since resources can share one
+    slices: Counter[tuple[int, str]] = Counter()  # compute slices, by the GPU instance's size and memory
     for offer in partitions:
-        product = node_labels.get(f"{offer.request.removesuffix('.shared')}.product", "")  # for the strategy `single`
+        # With the MIG strategy `single`, the MIG profile is in the product label instead of the resource name.
+        product = node_labels.get(f"{offer.request.removesuffix('.shared')}.product", "")
         if profile := COMPUTE_INSTANCE.search(f"{offer.request} {product}"):
             slices[int(profile["of"]), profile["memory"]] += int(profile["slices"]) * offer.devices.at_least
             counts.append(DeviceCount(at_least=0, expected=0, at_most=offer.devices.at_most))

@@ -1,4 +1,4 @@
-"""Which nodes a probe can use, and what runs on them. It stays quick and small on thousands of nodes."""
+"""Finds the nodes that test pods can run on, and what is in use there. It is written to scale to thousands of nodes."""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
@@ -12,8 +12,8 @@ from aiconform.kube.objects import Json, is_true, name_of, quantity
 NOT_FINISHED = "status.phase!=Succeeded,status.phase!=Failed"
 DRAINING_TAINTS = ("ToBeDeletedByClusterAutoscaler", "karpenter.sh/disrupted")
 INSTANCE_TYPE = "node.kubernetes.io/instance-type"
-MOST_SINGLE_LOOKS = 32
-_KEPT = {
+MOST_SINGLE_LOOKS = 32  # after listing pods node by node this many times, list all pods once instead
+_KEPT_FIELDS = {
     "metadata": ("name", "uid", "labels"),
     "spec": ("taints", "unschedulable"),
     "status": ("capacity", "allocatable", "nodeInfo"),
@@ -42,7 +42,7 @@ class UnusableNode:
 
     @property
     def is_usable_by_tenants(self) -> bool:
-        """Whether other pods can still run there: they can tolerate a taint, and need not wait for slices."""
+        """Whether other users' pods can still run there: they may tolerate the taint, or use the published slices."""
         return self.cause in (Cause.UNTOLERATED_TAINT, Cause.INCOMPLETE_SLICES)
 
     def __str__(self) -> str:
@@ -52,68 +52,85 @@ class UnusableNode:
 def list_nodes(cluster: Cluster, annotations: Sequence[str] = (), **selectors: str) -> Iterator[Json]:
     """List nodes without their images, managed fields and other annotations, which are most of a node."""
     for node in cluster.each("/api/v1/nodes", **selectors):
-        slim = {
-            part: {key: node[part][key] for key in keys if key in node.get(part, {})} for part, keys in _KEPT.items()
-        }
-        own = node["metadata"].get("annotations", {})
-        if kept := {key: own[key] for key in annotations if key in own}:
+        slim: Json = {}
+        for section, keys in _KEPT_FIELDS.items():
+            fields = node.get(section, {})
+            slim[section] = {key: fields[key] for key in keys if key in fields}
+        all_annotations = node["metadata"].get("annotations", {})
+        if kept := {key: all_annotations[key] for key in annotations if key in all_annotations}:
             slim["metadata"]["annotations"] = kept
         conditions = node.get("status", {}).get("conditions", [])
         slim["status"]["conditions"] = [
-            {"type": "Ready", "status": c["status"]} for c in conditions if c["type"] == "Ready"
+            {"type": "Ready", "status": condition["status"]} for condition in conditions if condition["type"] == "Ready"
         ]
         yield slim
 
 
 def live_pods(cluster: Cluster, node: str) -> list[Json]:
+    """Return the node's pods that have neither succeeded nor failed."""
     return cluster.list("/api/v1/pods", fieldSelector=f"spec.nodeName={node},{NOT_FINISHED}")
 
 
+def _limits(container: Json) -> Json:
+    return dict(container.get("resources", {}).get("limits", {}))
+
+
 def requested(pod: Json, resource: str) -> int:
-    """What the scheduler counts for a pod: sidecars add up, and other init containers run one at a time."""
+    """Return how much of a resource the scheduler counts for a pod.
 
-    def of(container: Json) -> int:
-        return quantity(container.get("resources", {}).get("limits", {}).get(resource, "0"))
+    Containers and sidecars add up. Other init containers run one at a time, so only the largest matters.
+    """
 
-    inits = pod["spec"].get("initContainers", [])
-    lasting = [*pod["spec"]["containers"], *(c for c in inits if c.get("restartPolicy") == "Always")]
-    return max([sum(map(of, lasting)), *map(of, inits)])
+    def amount(container: Json) -> int:
+        return quantity(_limits(container).get(resource, "0"))
+
+    init_containers = pod["spec"].get("initContainers", [])
+    sidecars = [container for container in init_containers if container.get("restartPolicy") == "Always"]
+    running_together = sum(map(amount, [*pod["spec"]["containers"], *sidecars]))
+    return max([running_together, *map(amount, init_containers)])
 
 
 class Usage:
-    """How much of a resource a node's pods hold. Asked of many nodes, it turns to one pass over all pods."""
+    """Counts the extended resources that are allocated to the pods that match a label selector.
+
+    It lists pods one node at a time at first, and lists them all at once if it is asked about many nodes.
+    """
 
     def __init__(self, cluster: Cluster, selector: str) -> None:
-        self._cluster, self._selector = cluster, selector
-        self._single: dict[str, dict[tuple[str, str], int]] = {}
-        self._everywhere: dict[tuple[str, str], int] | None = None
+        self._cluster = cluster
+        self._selector = selector
+        self._by_node: dict[str, dict[tuple[str, str], int]] = {}
+        self._cluster_wide: dict[tuple[str, str], int] | None = None
 
-    def _count(self, fields: str) -> dict[tuple[str, str], int]:
+    def _count(self, field_selector: str) -> dict[tuple[str, str], int]:
+        """Return the matching pods' requests, keyed by node and resource."""
         used: dict[tuple[str, str], int] = defaultdict(int)
-        for pod in self._cluster.each("/api/v1/pods", fieldSelector=fields, labelSelector=self._selector):
+        for pod in self._cluster.each("/api/v1/pods", fieldSelector=field_selector, labelSelector=self._selector):
             containers = [*pod["spec"]["containers"], *pod["spec"].get("initContainers", [])]
-            for name in {name for c in containers for name in c.get("resources", {}).get("limits", {}) if "/" in name}:
+            extended_resources = {name for container in containers for name in _limits(container) if "/" in name}
+            for name in extended_resources:
                 used[pod["spec"].get("nodeName", ""), name] += requested(pod, name)
         return used
 
     def of(self, node: str, resource: str) -> int:
-        if node not in self._single and len(self._single) < MOST_SINGLE_LOOKS:
-            self._single[node] = self._count(f"spec.nodeName={node},{NOT_FINISHED}")
-        if node in self._single:
-            return self._single[node][node, resource]
-        if self._everywhere is None:
-            self._everywhere = self._count(NOT_FINISHED)
-        return self._everywhere[node, resource]
+        """Return how much of the resource is allocated on the node."""
+        if node not in self._by_node and len(self._by_node) < MOST_SINGLE_LOOKS:
+            self._by_node[node] = self._count(f"spec.nodeName={node},{NOT_FINISHED}")
+        if node in self._by_node:
+            return self._by_node[node][node, resource]
+        if self._cluster_wide is None:
+            self._cluster_wide = self._count(NOT_FINISHED)
+        return self._cluster_wide[node, resource]
 
 
 def untolerated(node: Json, keys: list[str], config: Config) -> str | None:
-    """The key of a taint that is neither among `keys` nor tolerated by the config."""
+    """Return the key of a taint that blocks scheduling, and is neither among `keys` nor tolerated by the config."""
     for taint in node["spec"].get("taints", []):
         tolerated = taint["key"] in keys or any(
-            t.key in (None, taint["key"])
-            and t.effect in (None, taint["effect"])
-            and (t.operator == "Exists" or (t.value or "") == taint.get("value", ""))
-            for t in config.probe.tolerations
+            toleration.key in (None, taint["key"])
+            and toleration.effect in (None, taint["effect"])
+            and (toleration.operator == "Exists" or (toleration.value or "") == taint.get("value", ""))
+            for toleration in config.probe.tolerations
         )
         if taint["effect"] != "PreferNoSchedule" and not tolerated:
             return str(taint["key"])
@@ -125,7 +142,8 @@ def why_unschedulable(node: Json, taints: list[str], config: Config) -> Unusable
     name = name_of(node)
     if not is_true(node.get("status", {}), "Ready"):
         return UnusableNode(name, Cause.NOT_READY, "is not Ready")
-    if node["spec"].get("unschedulable") or any(t["key"] in DRAINING_TAINTS for t in node["spec"].get("taints", [])):
+    taint_keys = (taint["key"] for taint in node["spec"].get("taints", []))
+    if node["spec"].get("unschedulable") or any(key in DRAINING_TAINTS for key in taint_keys):
         return UnusableNode(name, Cause.CORDONED, "is cordoned")
     if key := untolerated(node, taints, config):
         detail = f"has the taint {key}; add it to probe.tolerations in the config"
@@ -134,17 +152,22 @@ def why_unschedulable(node: Json, taints: list[str], config: Config) -> Unusable
 
 
 def one_of_each_type_first(nodes: list[Json]) -> list[Json]:
-    """One node of each make before a second of any, so that a limit on nodes does not miss a whole node group."""
+    """Sort one node of each type before a second of any, so that probe.maxNodes does not miss a whole node group.
+
+    A type is a combination of OS image, container runtime version and instance type.
+    """
     seen: Counter[str] = Counter()
 
-    def turn(node: Json) -> int:
-        info, labels = node.get("status", {}).get("nodeInfo", {}), node["metadata"].get("labels", {})
-        make = str([info.get("osImage"), info.get("containerRuntimeVersion"), labels.get(INSTANCE_TYPE)])
-        seen[make] += 1
-        return seen[make]
+    def rank_in_type(node: Json) -> int:
+        info = node.get("status", {}).get("nodeInfo", {})
+        labels = node["metadata"].get("labels", {})
+        node_type = str([info.get("osImage"), info.get("containerRuntimeVersion"), labels.get(INSTANCE_TYPE)])
+        seen[node_type] += 1
+        return seen[node_type]
 
-    return sorted(nodes, key=turn)
+    return sorted(nodes, key=rank_in_type)
 
 
 def usable(cluster: Cluster, taints: list[str], config: Config) -> list[str]:
+    """Return the names of the nodes to which a pod that tolerates these taint keys can be scheduled."""
     return [name_of(node) for node in list_nodes(cluster) if not why_unschedulable(node, taints, config)]

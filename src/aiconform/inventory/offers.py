@@ -1,4 +1,4 @@
-"""One way in which a node offers its accelerators, and the devices that are behind it."""
+"""Describes one way in which a node advertises accelerators, and the devices behind it. That is called an offer."""
 
 from collections.abc import Iterable, Mapping, Sequence
 from enum import StrEnum
@@ -10,7 +10,7 @@ from aiconform.config import DraOffer
 
 
 class Route(StrEnum):
-    """How a pod asks for a device, and who allocates it."""
+    """How a pod requests a device, and who allocates it."""
 
     PLUGIN = "device plugin"
     DRA = "DRA"
@@ -38,7 +38,7 @@ class DeviceCount(BaseModel, frozen=True):
     """A number of devices that may be known only within limits."""
 
     at_least: int
-    expected: int  # with fewer than this in sight, one may be missing
+    expected: int  # if fewer than this are observed, one may be missing
     at_most: int
 
     @classmethod
@@ -68,11 +68,11 @@ class Offer(BaseModel):
     """An extended resource of a node, or the node's devices in one DeviceClass."""
 
     route: Route
-    request: str
+    request: str  # the name of the extended resource or the DeviceClass
     forms: list[Form]
-    slots: int  # how many the scheduler sees
+    slots: int  # how many the scheduler can allocate
     devices: DeviceCount  # the whole devices or partitions behind the slots
-    identities: list[str] = []  # device plugin only: where the node names its devices
+    identities: list[str] = []  # device plugin only: the devices' identities, if the node publishes them
     published: list[PublishedDevice] = []  # DRA only
 
     @property
@@ -88,7 +88,7 @@ class Offer(BaseModel):
 
 
 class SliceDevice(Protocol):
-    """What is needed here of a device that was read from a ResourceSlice."""
+    """The fields that this package needs from a device in a ResourceSlice."""
 
     driver: str
     pool: str
@@ -116,13 +116,13 @@ def from_slices(described: DraOffer, kinds: Sequence[str], devices: Sequence[Sli
     forms = base_forms(kinds, has_counters=any(device.counter_sets for device in devices))
     if "shared" in kinds:
         forms.append(Form.SHARED)
-    naming = described.parent_attribute if "partition" in kinds else described.identity_attribute
+    identity_attribute = described.parent_attribute if "partition" in kinds else described.identity_attribute
     published = []
     for device in devices:
-        place = f"{device.driver}/{device.pool}"
-        identity = _attribute(device.attributes, naming)
-        counter_sets = {f"{place} counters {name}" for name in device.counter_sets}
-        located_on = frozenset({identity or f"{place} device {device.name}", *counter_sets})
+        pool = f"{device.driver}/{device.pool}"
+        identity = _attribute(device.attributes, identity_attribute)
+        counter_sets = {f"{pool} counters {name}" for name in device.counter_sets}
+        located_on = frozenset({identity or f"{pool} device {device.name}", *counter_sets})
         published.append(PublishedDevice(located_on=located_on, physical_identity=identity))
     return Offer(
         route=Route.DRA,

@@ -24,31 +24,35 @@ from aiconform.kube.objects import Json, name_of, quantity
 
 
 class AllocationMode(StrEnum):
+    """How a pod requests accelerators: as an extended resource, or through a ResourceClaim."""
+
     PLUGIN = "device plugin"
     DRA = "DRA"
 
 
 class NodeDevices(BaseModel):
+    """A pool: the devices that one node advertises under one extended resource or DeviceClass."""
+
     mode: AllocationMode
     accelerator: Accelerator
     node: str  # empty for a node that is yet to be added
     node_labels: dict[str, str] = {}
     request: str  # the extended resource, or the device class
-    unit: int = 1  # how many of the resource one holder asks for; `total` and `free` count in these
-    match: str | None = None  # DRA only: picks the pool's devices from their class
+    unit: int = 1  # how much of the resource one pod requests; `total` and `free` count in this unit
+    match: str | None = None  # DRA only: the CEL expression that selects the pool's devices in their class
     total: int = 0
     free: int = 0
     shared: bool = False
     kinds: list[str] = []  # which of partition, shared and virtual its devices are
-    offer: DraOffer | None = None
-    has_counters: bool = False
+    offer: DraOffer | None = None  # DRA only: the profile's entry that describes its devices
+    has_counters: bool = False  # its devices consume shared counters
     dra_version: str = ""
     identity_attribute: str | None = None
     devices: list[dra.Device] = []  # DRA only: the free ones
-    identities: list[str] = []  # DRA only: of those that `total` counts
-    small_share: dict[str, str] = {}  # DRA only: the consumable capacity that a claim asks for
+    identities: list[str] = []  # DRA only: the identities of the devices that `total` counts
+    small_share: dict[str, str] = {}  # DRA only: the consumable capacity that a claim requests
     hardware: Offer | None = None  # the devices behind it; None for a node that is yet to be added
-    overlaps: list[str] = []  # the other pools that may hand out the same hardware
+    overlaps: list[str] = []  # the other pools that may allocate the same hardware
 
     @property
     def forms(self) -> list[Form]:
@@ -60,7 +64,7 @@ class NodeDevices(BaseModel):
 
     @property
     def backed_by_dra(self) -> bool:
-        """Whether pods ask for an extended resource, which the scheduler serves from a DeviceClass."""
+        """Whether pods request an extended resource, which the scheduler serves from a DeviceClass."""
         return bool(self.hardware and self.hardware.route is Route.DRA_EXTENDED_RESOURCE)
 
     def __str__(self) -> str:
@@ -68,12 +72,14 @@ class NodeDevices(BaseModel):
 
 
 class Inventory(BaseModel):
+    """A cluster's accelerators in one allocation mode, and the nodes and devices that were left out."""
+
     pools: list[NodeDevices] = []
     unusable_nodes: list[UnusableNode] = []
     uncounted: set[str] = set()  # nodes beyond probe.maxNodes
     unknown_resources: set[str] = set()  # extended resources that no profile describes
     unknown_drivers: set[str] = set()  # DRA drivers that no profile describes
-    fractions: "Inventory | None" = None  # what profiles list only as fractions
+    fractions: "Inventory | None" = None  # the pools that profiles list only under `fractions`
 
     @property
     def unusable(self) -> list[str]:
@@ -87,37 +93,48 @@ class Inventory(BaseModel):
         return resources + [f"DRA driver {name}" for name in sorted(self.unknown_drivers)]
 
     def ensure_fractions(self) -> "Inventory":
+        """Return `fractions`, creating it if there is none yet."""
         self.fractions = self.fractions or Inventory()
         return self.fractions
 
     @property
     def with_fractions(self) -> list[NodeDevices]:
+        """`pools`, followed by the pools in `fractions`."""
         return self.pools + (self.fractions.pools if self.fractions else [])
 
     @property
     def all_unusable(self) -> list[str]:
+        """`unusable`, followed by the messages in `fractions`."""
         return self.unusable + (self.fractions.unusable if self.fractions else [])
 
 
 def _plugin_pools(cluster: Cluster, config: Config, nodes: list[Json], counted: str) -> Inventory:
-    found, known, usage = Inventory(), profiles(config), Usage(cluster, counted)
-    with_room: Counter[str] = Counter()  # by kind, so that the limit on nodes hides none
+    """Return the accelerators that these nodes advertise as extended resources."""
+    found = Inventory()
+    known = profiles(config)
+    usage = Usage(cluster, counted)
+    # The pools with a free device, counted for each kind of fraction so that probe.maxNodes hides no kind.
+    free_pools: Counter[str] = Counter()
     for node in nodes:
-        name, status, labels = name_of(node), node.get("status", {}), node["metadata"].get("labels", {})
-        resources = [r for r, amount in status.get("capacity", {}).items() if "/" in r and quantity(amount)]
+        name = name_of(node)
+        status = node.get("status", {})
+        labels = node["metadata"].get("labels", {})
+        resources = [key for key, amount in status.get("capacity", {}).items() if "/" in key and quantity(amount)]
         for resource in resources:
-            if not (accelerator := with_resource(known, resource)):
+            accelerator = with_resource(known, resource)
+            if not accelerator:
                 found.unknown_resources.add(resource)
                 continue
             total = quantity(status.get("allocatable", {}).get(resource, "0"))
-            fractions = (f for f in accelerator.fractions if matches_any(resource, f.resources))
+            fractions = (fraction for fraction in accelerator.fractions if matches_any(resource, fraction.resources))
             kinds = kinds_of(fractions, labels, shared=declares_sharing(node, accelerator, resource))
-            into = found if matches_any(resource, accelerator.resources) else found.ensure_fractions()
+            target = found if matches_any(resource, accelerator.resources) else found.ensure_fractions()
             if unschedulable := why_unschedulable(node, accelerator.taints, config):
-                into.unusable_nodes.append(unschedulable)
+                target.unusable_nodes.append(unschedulable)
             elif not total:
-                into.unusable_nodes.append(UnusableNode(name, Cause.NO_HEALTHY_DEVICE, f"has no healthy {resource}"))
-            elif with_room[str(kinds)] < config.probe.max_nodes:
+                detail = f"has no healthy {resource}: its allocatable amount is 0"
+                target.unusable_nodes.append(UnusableNode(name, Cause.NO_HEALTHY_DEVICE, detail))
+            elif free_pools[str(kinds)] < config.probe.max_nodes:
                 unit = total if accelerator.whole_nodes else 1
                 is_alone = not any(
                     matches_any(other, accelerator.resources) for other in resources if other != resource
@@ -135,16 +152,18 @@ def _plugin_pools(cluster: Cluster, config: Config, nodes: list[Json], counted: 
                     kinds=kinds,
                     hardware=extended_resources.describe(node, accelerator, resource, kinds, alone=is_alone),
                 )
-                into.pools.append(pool)
-                with_room[str(kinds)] += bool(pool.free)
+                target.pools.append(pool)
+                if pool.free:
+                    free_pools[str(kinds)] += 1
             else:
-                into.uncounted.add(name)
+                target.uncounted.add(name)
     return found
 
 
 def _extended_resource_names(cluster: Cluster) -> dict[str, str]:
-    """Return, by DeviceClass, the extended resource under which pods can also ask for its devices."""
-    if not (version := dra.served_version(cluster)):
+    """Return, by DeviceClass, the extended resource under which pods can also request its devices."""
+    version = dra.served_version(cluster)
+    if not version:
         return {}
     try:
         classes = list(dra.each(cluster, version, "deviceclasses"))
@@ -152,11 +171,18 @@ def _extended_resource_names(cluster: Cluster) -> dict[str, str]:
         if error.status != 403:  # the DRA scenarios report the missing permission
             raise
         return {}
-    return {name_of(entry): name for entry in classes if (name := entry.get("spec", {}).get("extendedResourceName"))}
+    names = {}
+    for device_class in classes:
+        if resource := device_class.get("spec", {}).get("extendedResourceName"):
+            names[name_of(device_class)] = resource
+    return names
 
 
 def _backed_by_dra(by_dra: Inventory, names: dict[str, str], nodes: list[Json]) -> list[NodeDevices]:
-    """The scheduler turns to DRA only on a node whose device plugin does not offer the resource."""
+    """Return an extended-resource pool for each DRA pool whose DeviceClass has an extendedResourceName.
+
+    The scheduler uses DRA for such a resource only on a node whose device plugin does not advertise it.
+    """
     allocatable = {name_of(node): node.get("status", {}).get("allocatable", {}) for node in nodes}
     found = []
     for pool in by_dra.pools:
@@ -175,73 +201,104 @@ def _backed_by_dra(by_dra: Inventory, names: dict[str, str], nodes: list[Json]) 
 
 
 def free_devices(mine: list[dra.Device], everything: list[dra.Device], held: set[str]) -> list[dra.Device]:
-    """Partitions that draw on one set of counters can exclude each other, so only one of them is counted on."""
-    drawn = {(d.pool, name) for d in everything if d.key in held for name in d.counter_sets}
+    """Return the devices in `mine` that can all be allocated now.
+
+    `held` has the keys of the allocated devices, which are looked up in `everything`. Partitions that consume the
+    same counter set can exclude each other, so only the first of them counts as free.
+    """
+    used_sets = {(device.pool, name) for device in everything if device.key in held for name in device.counter_sets}
     free = []
     for device in mine:
         sets = {(device.pool, name) for name in device.counter_sets}
-        is_available = device.has_capacity_left or (device.key not in held and not sets & drawn)
+        is_available = device.has_capacity_left or (device.key not in held and sets.isdisjoint(used_sets))
         if is_available and not device.tainted:
             free.append(device)
-            drawn |= sets
+            used_sets |= sets
     return free
 
 
 def _by_node(devices: list[dra.Device]) -> dict[str | None, list[dra.Device]]:
+    """Group devices by node name. Those that are not local to one node are under None."""
     grouped = defaultdict(list)
     for device in devices:
         grouped[device.node].append(device)
     return grouped
 
 
-def _dra_pools(cluster: Cluster, config: Config, nodes: list[Json], counted: str, only: str | None) -> Inventory:
-    found = Inventory()
-    if not (version := dra.served_version(cluster)):
-        return found
-    devices = dra.published(cluster, version, only)
-    shares = dra.allocations(cluster, version, counted)
-    held = set(shares)
+def _read_devices(
+    cluster: Cluster, version: str, counted: str, only_node: str | None
+) -> tuple[list[dra.Device], set[str]]:
+    """Return the published devices, with their taints and remaining capacity, and the keys of those allocated."""
+    devices = dra.published(cluster, version, only_node)
+    allocations = dra.allocations(cluster, version, counted)
     taint_rules = device_taints.selectors(cluster) if devices else None
     for device in devices:
         device.tainted |= device_taints.is_tainted(device, taint_rules or [])
-        if device.capacities is not None and device.key in shares:
-            device.has_capacity_left = dra_capacity.has_capacity_left(device.capacities, shares[device.key])
-    taken = _by_node([device for device in devices if device.key in held])
+        if device.capacities is not None and device.key in allocations:
+            device.has_capacity_left = dra_capacity.has_capacity_left(device.capacities, allocations[device.key])
+    return devices, set(allocations)
+
+
+def _dra_kinds(accelerator: Accelerator, devices: list[dra.Device], node_labels: dict[str, str]) -> list[str]:
+    """Return which of partition, shared and virtual a node's devices are. The first device stands for them all."""
+    first = devices[0]
+    is_shared = accelerator.shared or any(device.shareable for device in devices)
+    fractions = [
+        fraction for fraction in accelerator.fractions if any(offered_by(offer, [first]) for offer in fraction.dra)
+    ]
+    return kinds_of(fractions, node_labels | first.attributes, shared=is_shared)
+
+
+def _dra_pools(cluster: Cluster, config: Config, nodes: list[Json], counted: str, only_node: str | None) -> Inventory:
+    """Return the accelerators that DRA drivers publish for these nodes."""
+    found = Inventory()
+    version = dra.served_version(cluster)
+    if not version:
+        return found
+    devices, allocated_keys = _read_devices(cluster, version, counted, only_node)
+    allocated = _by_node([device for device in devices if device.key in allocated_keys])
     classes = set(map(name_of, dra.each(cluster, version, "deviceclasses")))
-    described: set[str] = set()
-    offered_whole: set[tuple[str, str]] = set()  # node and driver
-    for accelerator, offer in ((a, offer) for a in profiles(config) for offer in offers_of(a)):
-        offered = _by_node([device for device in offered_by(offer, devices) if device.key not in described])
-        described |= {device.key for of_node in offered.values() for device in of_node}
+    described: set[str] = set()  # the keys of the devices that a profile has matched; the first match wins
+    has_whole_devices: set[tuple[str, str]] = set()  # node and driver
+    for accelerator, offer in ((profile, offer) for profile in profiles(config) for offer in offers_of(profile)):
+        matched = [device for device in offered_by(offer, devices) if device.key not in described]
+        described.update(device.key for device in matched)
+        matched_by_node = _by_node(matched)
         device_class = offer.device_class or offer.driver
-        into = found if offer in accelerator.dra or not offered else found.ensure_fractions()
-        if offered and device_class not in classes:
-            detail = f"{offer.driver} has no DeviceClass {device_class}; set deviceClass in the config"
-            into.unusable_nodes.append(UnusableNode("", Cause.NO_DEVICE_CLASS, detail))
+        target = found if offer in accelerator.dra or not matched else found.ensure_fractions()
+        if matched and device_class not in classes:
+            detail = (
+                f"the DRA driver {offer.driver} publishes devices, but the DeviceClass {device_class} does not exist; "
+                "set deviceClass in the config"
+            )
+            target.unusable_nodes.append(UnusableNode("", Cause.NO_DEVICE_CLASS, detail))
             continue
-        if None in offered:
-            detail = f"{offer.driver} has devices that belong to no one node, which the suite cannot test"
-            into.unusable_nodes.append(UnusableNode("", Cause.NOT_NODE_LOCAL, detail))
-        with_room: Counter[str] = Counter()
+        if None in matched_by_node:
+            detail = f"the DRA driver {offer.driver} has devices that are not node-local, which aiconform cannot test"
+            target.unusable_nodes.append(UnusableNode("", Cause.NOT_NODE_LOCAL, detail))
+        free_pools: Counter[str] = Counter()  # as in _plugin_pools
         for node in nodes:
-            if not (mine := offered.get(name := name_of(node))):
+            name = name_of(node)
+            node_devices = matched_by_node.get(name)
+            if not node_devices:
                 continue
             if unschedulable := why_unschedulable(node, accelerator.taints, config):
-                into.unusable_nodes.append(unschedulable)
+                target.unusable_nodes.append(unschedulable)
                 continue
-            if any(device.is_partial for device in mine):
-                detail = f"has only some of its slices from {offer.driver}"
-                into.unusable_nodes.append(UnusableNode(name, Cause.INCOMPLETE_SLICES, detail))
+            if any(device.is_partial for device in node_devices):
+                detail = f"has only some of its slices from the DRA driver {offer.driver}: ResourceSlices are missing"
+                target.unusable_nodes.append(UnusableNode(name, Cause.INCOMPLETE_SLICES, detail))
                 continue
-            labels, is_shared = node["metadata"].get("labels", {}), accelerator.shared or any(d.shareable for d in mine)
-            fractions = (f for f in accelerator.fractions if any(offered_by(other, mine[:1]) for other in f.dra))
-            kinds = kinds_of(fractions, labels | mine[0].attributes, shared=is_shared)
-            if "partition" not in kinds and into is found:
-                offered_whole.add((name, offer.driver))
-            if with_room[str(kinds)] >= config.probe.max_nodes:
-                into.uncounted.add(name)
+            labels = node["metadata"].get("labels", {})
+            kinds = _dra_kinds(accelerator, node_devices, labels)
+            if "partition" not in kinds and target is found:
+                has_whole_devices.add((name, offer.driver))
+            if free_pools[str(kinds)] >= config.probe.max_nodes:
+                target.uncounted.add(name)
                 continue
-            free, every_one = free_devices(mine, taken[name] + taken[None], held), free_devices(mine, [], set())
+            free = free_devices(node_devices, allocated[name] + allocated[None], allocated_keys)
+            free_when_idle = free_devices(node_devices, [], set())
+            identities = [device.attributes.get(offer.identity_attribute or "") for device in free_when_idle]
             pool = NodeDevices(
                 mode=AllocationMode.DRA,
                 accelerator=accelerator,
@@ -249,23 +306,26 @@ def _dra_pools(cluster: Cluster, config: Config, nodes: list[Json], counted: str
                 node_labels=labels,
                 request=device_class,
                 match=dra.all_of(offer.driver, offer.match),
-                total=len(every_one),
-                identities=[str(i) for d in every_one if (i := d.attributes.get(offer.identity_attribute or ""))],
+                total=len(free_when_idle),
+                identities=[str(identity) for identity in identities if identity],
                 free=len(free),
                 shared="shared" in kinds,
                 kinds=kinds,
                 offer=offer,
-                has_counters=any(device.counter_sets for device in mine),
+                has_counters=any(device.counter_sets for device in node_devices),
                 dra_version=version,
                 identity_attribute=offer.identity_attribute,
                 devices=free,
-                small_share=dra_capacity.small_request([device.capacities or {} for device in mine]),
-                hardware=offers.from_slices(offer, kinds, [device for device in mine if not device.tainted]),
+                small_share=dra_capacity.small_request([device.capacities or {} for device in node_devices]),
+                hardware=offers.from_slices(offer, kinds, [device for device in node_devices if not device.tainted]),
             )
-            # Partitions that are made on demand cannot be counted, so the whole devices stand for them.
-            is_second_choice = Form.ON_DEMAND_PARTITION in pool.forms and (name, offer.driver) in offered_whole
-            (found.ensure_fractions() if is_second_choice else into).pools.append(pool)
-            with_room[str(kinds)] += bool(free)
+            # On-demand partitions cannot be counted, so where a node also has whole devices, those are preferred.
+            if Form.ON_DEMAND_PARTITION in pool.forms and (name, offer.driver) in has_whole_devices:
+                found.ensure_fractions().pools.append(pool)
+            else:
+                target.pools.append(pool)
+            if free:
+                free_pools[str(kinds)] += 1
     found.unknown_drivers = {device.driver for device in devices if device.key not in described}
     return found
 
@@ -273,14 +333,17 @@ def _dra_pools(cluster: Cluster, config: Config, nodes: list[Json], counted: str
 def detect(
     cluster: Cluster, config: Config, mode: AllocationMode, node: str | None = None, counted: str = ""
 ) -> Inventory:
-    """An API error is raised: it must never be read as "this mode is not there".
+    """Return the accelerators that the cluster, or one node, advertises in an allocation mode.
 
-    Only the pods and claims that the label selector `counted` matches are taken to hold devices.
+    Only the pods and claims that match the label selector `counted` count as using devices.
+    An API error is raised, because it must never be mistaken for "the cluster does not use this mode".
     """
-    annotations = [key for each in profiles(config) if each.hami for key in hami.annotation_keys(each.hami.annotation)]
-    nodes = one_of_each_type_first(
-        list(list_nodes(cluster, annotations, fieldSelector=f"metadata.name={node}" if node else ""))
-    )
+    annotations = []
+    for profile in profiles(config):
+        if profile.hami:
+            annotations += hami.annotation_keys(profile.hami.annotation)
+    field_selector = f"metadata.name={node}" if node else ""
+    nodes = one_of_each_type_first(list(list_nodes(cluster, annotations, fieldSelector=field_selector)))
     if mode is AllocationMode.DRA:
         return _dra_pools(cluster, config, nodes, counted, node)
     found = _plugin_pools(cluster, config, nodes, counted)
@@ -290,9 +353,8 @@ def detect(
 
 
 def recount(cluster: Cluster, config: Config, pool: NodeDevices, counted: str = "") -> NodeDevices:
-    """The same pool as it is now."""
-    now = detect(cluster, config, pool.mode, pool.node, counted).with_fractions
-    return next(
-        (p for p in now if (p.request, p.match) == (pool.request, pool.match)),
-        pool.model_copy(update={"free": 0, "devices": []}),
-    )
+    """Read the pool again. If it is gone or has become unusable, return a copy with no free devices."""
+    for current in detect(cluster, config, pool.mode, pool.node, counted).with_fractions:
+        if (current.request, current.match) == (pool.request, pool.match):
+            return current
+    return pool.model_copy(update={"free": 0, "devices": []})

@@ -1,4 +1,4 @@
-"""Puts the pools of both allocation modes together, node by node, to tell which are the same hardware."""
+"""Combines the pools of both allocation modes, node by node, to find which of them are the same hardware."""
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
@@ -13,19 +13,19 @@ from aiconform.kube.client import Cluster
 
 
 class Survey(BaseModel):
-    """Every pool of each node that the inventories have a pool on."""
+    """The hardware and all the pools of each sampled accelerator node."""
 
     hardware: list[NodeHardware] = []
     pools: list[NodeDevices] = []  # without those that profiles list only as fractions
-    overlaps: dict[str, list[str]] = {}  # by pool, the other pools that may hand out the same hardware
+    overlaps: dict[str, list[str]] = {}  # by pool, the other pools that may allocate the same hardware
 
     def offered_in_both_modes(self) -> list[list[NodeDevices]]:
-        """Return the pools of each node on which a device plugin and a DRA driver offer the same kind of device."""
+        """Return the pools of each node on which a device plugin and a DRA driver advertise the same accelerator."""
         groups = _by_node_and_profile([pool for pool in self.pools if pool.total and not pool.backed_by_dra]).values()
         return [self.with_overlaps(group) for group in groups if {pool.mode for pool in group} == set(AllocationMode)]
 
     def with_overlaps(self, found: Sequence[NodeDevices]) -> list[NodeDevices]:
-        """Return copies of the pools that know which other pools they overlap."""
+        """Return copies of the pools with their `overlaps` filled in."""
         return [pool.model_copy(update={"overlaps": self.overlaps.get(str(pool), [])}) for pool in found]
 
 
@@ -39,17 +39,18 @@ def _by_node_and_profile(found: Sequence[NodeDevices]) -> dict[tuple[str, str], 
 def combine(main: Sequence[NodeDevices], fractions: Sequence[NodeDevices] = ()) -> Survey:
     """Build the model of each node's hardware from its pools."""
     survey = Survey(pools=list(main))
-    mains = _by_node_and_profile(main)
-    for place, group in _by_node_and_profile([*main, *fractions]).items():
-        # On-demand partitions that were set aside are still a way of offering the node's own devices.
-        own = [pool for pool in group if pool in mains.get(place, group) or pool.offer in pool.accelerator.dra]
+    main_groups = _by_node_and_profile(main)
+    for key, group in _by_node_and_profile([*main, *fractions]).items():
+        # Pools that a profile lists only under fractions are left out, unless the node has no others.
+        # On-demand partitions that were moved to `fractions` are kept: they are on the node's main devices.
+        included = [pool for pool in group if pool in main_groups.get(key, group) or pool.offer in pool.accelerator.dra]
         hardware = NodeHardware(
             node=group[0].node,
             accelerator=group[0].accelerator,
             node_labels=group[0].node_labels,
-            offers=[pool.hardware for pool in own if pool.hardware],
+            offers=[pool.hardware for pool in included if pool.hardware],
         )
-        if place in mains:
+        if key in main_groups:
             survey.hardware.append(hardware)
         offers = {str(pool): pool.hardware for pool in group if pool.hardware}
         for name, offer in offers.items():
@@ -62,9 +63,9 @@ def combine(main: Sequence[NodeDevices], fractions: Sequence[NodeDevices] = ()) 
 def take(
     cluster: Cluster, config: Config, inventories: Mapping[AllocationMode, Inventory], counted: str = ""
 ) -> Survey:
-    """Combine the inventories, reading again any node of which probe.maxNodes left out a part."""
+    """Combine the inventories, reading a node again if probe.maxNodes left out some of its pools."""
     sampled = dict.fromkeys(pool.node for found in inventories.values() for pool in found.with_fractions)
-    if len(inventories) > 1:  # a node with both modes may hand out a device twice, and may be in neither sample
+    if len(inventories) > 1:  # a node with both modes may allocate a device twice, and may be in neither sample
         in_both = set.intersection(*(found.uncounted for found in inventories.values()))
         sampled |= dict.fromkeys(sorted(in_both)[: config.probe.max_nodes])
     main: list[NodeDevices] = []
@@ -75,7 +76,7 @@ def take(
         main += [pool for pool in found.pools if pool.node not in incomplete]
         fractions += [pool for pool in found.with_fractions[len(found.pools) :] if pool.node not in incomplete]
         for node in incomplete:
-            whole = pools.detect(cluster, config, mode, node, counted)
-            main += whole.pools
-            fractions += whole.with_fractions[len(whole.pools) :]
+            reread = pools.detect(cluster, config, mode, node, counted)
+            main += reread.pools
+            fractions += reread.with_fractions[len(reread.pools) :]
     return combine(main, fractions)

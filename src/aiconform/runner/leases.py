@@ -22,21 +22,27 @@ from aiconform.runner.lease_locks import Lease, try_lease, try_lease_together, t
 from aiconform.runner.needs import Need
 
 T = TypeVar("T")
+_WHOLE_NODE = "its turn to use all of a node's accelerators"
 
 
 @dataclass(frozen=True)
 class Accelerators:
+    """A scenario's way to find accelerators and lease them. A lease is a reservation within this run only."""
+
     run: Run
     probes: Probes
-    afterwards: contextlib.ExitStack
+    afterwards: contextlib.ExitStack  # closing it releases the leases
 
     def inventory(self, mode: AllocationMode) -> Inventory:
-        """Taken once per run, before any scenario holds a device."""
+        """Return the accelerators in one allocation mode. They are read once per run, before any is allocated."""
         cluster = self.probes.workspace.cluster
         return self.run.once(mode.name, Inventory, lambda: pools.detect(cluster, self.run.config, mode))
 
     def _survey(self) -> Survey:
-        """Taken once per run. It leaves out a mode that RBAC hides, from which nothing can be leased."""
+        """Return the hardware behind the pools, which is read once per run.
+
+        It leaves out a mode that RBAC forbids reading, since nothing can be leased from that.
+        """
 
         def take() -> Survey:
             readable = {}
@@ -52,79 +58,93 @@ class Accelerators:
 
     def hardware(self) -> list[NodeHardware]:
         """Return the physical devices of each usable accelerator node, for each profile."""
-        self.inventories()  # a mode that cannot be read must not pass for one that is not there
+        self.inventories()  # raises if a mode cannot be read, which must not be mistaken for an absent mode
         return self._survey().hardware
 
     def offered_in_both_modes(self) -> list[list[NodeDevices]]:
         """Return the pools of each node that has both a device plugin and a DRA driver for one kind of device."""
-        self.inventories()
+        self.inventories()  # as in `hardware`
         return self._survey().offered_in_both_modes()
 
     def is_offered(self, mode: AllocationMode) -> bool:
+        """Return whether any node advertises a known accelerator in this mode, even if that node is unusable."""
         return bool(self.inventory(mode).pools or self.inventory(mode).unusable)
 
     def no_accelerator_message(self, *modes: AllocationMode) -> str:
+        """Return the message for a cluster that advertises no known accelerator in these modes."""
         return needs.no_accelerator_message(self.inventory, *modes)
 
     def acquire(self, need: Need) -> AcceleratorPods:
         """Lease devices on one node for the rest of the scenario. It waits while other scenarios have them."""
         candidates = need.candidates(self.inventory)
-        return self._take(self._lasting(candidates.pools), candidates.count)
+        return self._lease_from(self._prefer_permanent_nodes(candidates.pools), candidates.count)
 
-    def _queue(self, what: str, attempt: Callable[[], T]) -> T:
-        """Trying costs no request, so it is done often."""
+    def _wait_for_lock(self, what: str, attempt: Callable[[], T]) -> T:
+        """Repeat `attempt` until it succeeds. It makes no API request, so it is polled often."""
         with self.probes.workspace.journal.waiting(what):
             return wait_for(what, attempt, self.run.config.timeouts.lease, pause=lambda _: time.sleep(0.1))
 
-    def _lasting(self, candidates: list[NodeDevices]) -> list[NodeDevices]:
-        """A node of the autoscaled pool may go at any time, so it is the last choice."""
+    def _prefer_permanent_nodes(self, candidates: list[NodeDevices]) -> list[NodeDevices]:
+        """Leave out the autoscaled node pool, whose nodes may be removed at any time, unless there is no other."""
         group = self.run.config.cluster_autoscaling
-        return [
-            pool for pool in candidates if not group or pool.node_labels.get(group.label) != group.pool
-        ] or candidates
+        permanent = [pool for pool in candidates if not group or pool.node_labels.get(group.label) != group.pool]
+        return permanent or candidates
 
-    def _take(self, candidates: list[NodeDevices], count: int | None) -> AcceleratorPods:
+    def _lease_from(self, candidates: list[NodeDevices], count: int | None) -> AcceleratorPods:
+        """Lease `count` devices from one of the pools, or with None all of one pool's free devices."""
         candidates = self._survey().with_overlaps(candidates)
-        what = f"a lease on {count} accelerator(s)" if count else "a lease on all of a node's accelerators"
-        return self._hold(self._queue(what, lambda: try_lease(self.run.folder, candidates, count)))
+        what = f"its turn to use {count} accelerator(s)" if count else _WHOLE_NODE
+        lease = self._wait_for_lock(what, lambda: try_lease(self.run.folder, candidates, count))
+        return self._record_lease(lease)
 
     def lease_together(self, wanted: Sequence[NodeDevices]) -> list[AcceleratorPods]:
-        """Reserves all that is free in several pools of one node, which may be the same hardware."""
+        """Lease all the free devices in several pools of one node, which may be the same hardware."""
         wanted = self._survey().with_overlaps(wanted)
-        what = "a lease on all of a node's accelerators"
         leased: list[AcceleratorPods] = []
-        for lease in self._queue(what, lambda: try_lease_together(self.run.folder, wanted)):
+        for lease in self._wait_for_lock(_WHOLE_NODE, lambda: try_lease_together(self.run.folder, wanted)):
             is_counted = any(str(earlier.pool) in lease.pool.overlaps for earlier in leased)
-            leased.append(self._hold(lease, is_counted=is_counted))
+            leased.append(self._record_lease(lease, is_counted=is_counted))
         return leased
 
-    def _hold(self, lease: Lease, *, is_counted: bool = False) -> AcceleratorPods:
-        """`is_counted` says that the scenario's accelerator-seconds already take in this hardware."""
+    def _record_lease(self, lease: Lease, *, is_counted: bool = False) -> AcceleratorPods:
+        """Record the lease in the report, arrange its release, and return the means to start pods on it.
+
+        `is_counted` means that the scenario's accelerator-seconds already include this hardware.
+        """
         workspace = self.probes.workspace
         pool = lease.pool
-        held = 0 if is_counted else len(lease.locks) * pool.unit
-        workspace.journal.count_accelerators(held)
-        self.afterwards.callback(workspace.journal.count_accelerators, -held)
+        count = 0 if is_counted else len(lease.locks) * pool.unit
+        workspace.journal.count_accelerators(count)
+        self.afterwards.callback(workspace.journal.count_accelerators, -count)
         self.afterwards.callback(lease.release)
         workspace.journal.scenario.simulated = pool.accelerator.simulated
         workspace.journal.note_nodes([pool.node])
-        notes = ", simulated" * pool.accelerator.simulated + ", declared as shared" * pool.shared
-        workspace.observe(f"leased {len(lease.locks)} of {pool.total}: {pool}{notes}")
+        observation = f"reserved {len(lease.locks)} of {pool.total} accelerator(s) for this scenario: {pool}"
+        if pool.accelerator.simulated:
+            observation += ", simulated"
+        if pool.shared:
+            observation += ", declared as shared"
+        workspace.observe(observation)
         return AcceleratorPods(self.probes, pool, len(lease.locks))
 
     def lock(self, what: str) -> None:
-        """Keeps other scenarios from something that hands out accelerators. It comes before any lease."""
-        lock = self._queue(f"a turn at {what}", lambda: try_turn(self.run.folder, what))
+        """Take exclusive use of something that allocates accelerators, such as a queue. Call it before any lease."""
+        lock = self._wait_for_lock(f"its turn to use {what}", lambda: try_turn(self.run.folder, what))
         self.afterwards.callback(lock.release)
 
     def every_pool(self) -> list[NodeDevices]:
+        """Return the pools of both modes, or raise Inconclusive if there is none."""
         return needs.usable_pools(self.inventory)
 
     def inventories(self) -> list[Inventory]:
+        """Return the inventory of each allocation mode."""
         return list(map(self.inventory, AllocationMode))
 
     def lease_all(self, is_wanted: Callable[[NodeDevices], bool]) -> list[AcceleratorPods]:
-        """Every scenario takes the nodes in the same order, so two cannot wait for each other."""
+        """Lease all the free devices of every wanted pool, on all nodes.
+
+        Every scenario takes the nodes in the same order, so two cannot deadlock.
+        """
         every = (pool for inventory in self.inventories() for pool in inventory.with_fractions)
         wanted = [pool for pool in every if pool.free and is_wanted(pool)]
         leased = []
@@ -133,7 +153,7 @@ class Accelerators:
         return leased
 
     def release(self) -> None:
-        """Give up the leases, whose holders have ended. To wait for one while holding another can deadlock."""
+        """Release the leases, once their pods are gone. Waiting for a lease while keeping another can deadlock."""
         self.afterwards.close()
 
     def other_kinds(
@@ -144,22 +164,22 @@ class Accelerators:
         for pool in [leased, *self.inventory(leased.mode).pools]:
             by_kind.setdefault((pool.request, pool.match or "", *pool.kinds), []).append(pool)
         chosen = []
-        for of_kind in list(by_kind.values())[1:]:
+        for of_kind in list(by_kind.values())[1:]:  # the first is the leased pool's own kind
             if usable := list(filter(is_usable, of_kind)):
-                chosen.append(self._lasting(usable)[0])
+                chosen.append(self._prefer_permanent_nodes(usable)[0])
             else:
                 self.probes.workspace.observe(f"not tested: {of_kind[0]}, which has too few free devices or is shared")
         return chosen
 
     def lease_each(self, places: Sequence[NodeDevices]) -> Iterator[AcceleratorPods]:
-        """Leases a device of each in turn. The caller ends its holder before it takes the next."""
+        """Lease one device from each pool in turn. The caller must delete its pod before taking the next."""
         for pool in places:
             stack = self.afterwards.enter_context(contextlib.ExitStack())
-            yield replace(self, afterwards=stack)._take([pool], 1)
+            yield replace(self, afterwards=stack)._lease_from([pool], 1)
             stack.close()
 
     def lease_each_node(self, nodes: Sequence[Sequence[NodeDevices]]) -> Iterator[list[AcceleratorPods]]:
-        """Leases all that is free in each node's pools in turn. The caller ends its holders before the next."""
+        """Lease all of each node's free devices in turn. The caller must delete its pods before taking the next."""
         for of_node in nodes:
             stack = self.afterwards.enter_context(contextlib.ExitStack())
             if free := [pool for pool in of_node if pool.free]:
@@ -167,17 +187,21 @@ class Accelerators:
             stack.close()
 
     def sample_nodes(self, leased: NodeDevices) -> list[NodeDevices]:
-        """One pool for each accelerator node to look at, the leased one first."""
-        found, chosen = self.inventory(leased.mode), {leased.node: leased}
+        """Return one pool for each accelerator node to test, up to probe.maxNodes, with the leased one first."""
+        found = self.inventory(leased.mode)
+        chosen = {leased.node: leased}
         for pool in found.pools:
             chosen.setdefault(pool.node, pool)
         sample = list(chosen.values())[: self.run.config.probe.max_nodes]
-        said = f"looking at {len(sample)} of {len(chosen.keys() | found.uncounted)} usable accelerator nodes"
-        self.probes.workspace.observe("; ".join([said, *found.unusable]))
+        summary = f"testing {len(sample)} of {len(chosen.keys() | found.uncounted)} usable accelerator nodes"
+        self.probes.workspace.observe("; ".join([summary, *found.unusable]))
         return sample
 
     def require_all_nodes_testable(self, mode: AllocationMode) -> None:
-        """A node that we keep off could still leak, if a tenant can tolerate its taint or need not wait for slices."""
+        """Raise Inconclusive if an accelerator node could not be tested, although other users' pods can run there.
+
+        Such a node could still break the requirement: a pod can tolerate its taint, or use its incomplete slices.
+        """
         for unusable in self.inventory(mode).unusable_nodes:
             if unusable.is_usable_by_tenants:
-                raise Inconclusive(f"an accelerator node could not be looked at: {unusable}")
+                raise Inconclusive(f"an accelerator node could not be tested: {unusable}")

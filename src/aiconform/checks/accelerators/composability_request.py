@@ -1,4 +1,4 @@
-"""ComposabilityRequests, and what their operator says of them."""
+"""Builds ComposabilityRequests, and reads the status that the composable resource operator gives them."""
 
 from collections import Counter
 from typing import Self
@@ -11,16 +11,23 @@ from aiconform.kube.objects import Json, name_of
 from aiconform.kube.wait import NotYet, Timeout
 from aiconform.suite import manifest
 
-GROUP, KIND = "cro.hpsys.ibm.ie.com", "ComposabilityRequest"
-SAME, DIFFERENT = "samenode", "differentnode"
+GROUP = "cro.hpsys.ibm.ie.com"
+KIND = "ComposabilityRequest"
+# The allocation policies: all devices on one node, or each on a different node.
+SAME = "samenode"
+DIFFERENT = "differentnode"
 
 
 def errors_of(status: Json) -> str:
-    said = [status.get("error"), *(entry.get("error") for entry in (status.get("resources") or {}).values())]
-    return "; ".join(dict.fromkeys(filter(None, said)))
+    """Return the distinct errors in a request's status, joined into one line. It is empty if there are none."""
+    devices = (status.get("resources") or {}).values()
+    errors = [status.get("error"), *(device.get("error") for device in devices)]
+    return "; ".join(dict.fromkeys(filter(None, errors)))
 
 
 class ComposabilityOperator:
+    """The operator that attaches devices to nodes, as seen through its ComposabilityRequest API."""
+
     def __init__(self, workspace: Workspace) -> None:
         self.workspace = workspace
         self.settings = workspace.config.composable
@@ -29,92 +36,120 @@ class ComposabilityOperator:
     def start(self) -> Self:
         """Require that the cluster serves ComposabilityRequests."""
         if not discovery.served(self.workspace.cluster, GROUP, KIND, ["v1alpha1"]):
-            raise CapabilityAbsent(f"the cluster does not serve {KIND} in {GROUP}/v1alpha1")
+            raise CapabilityAbsent(
+                f"the cluster does not serve {KIND} in {GROUP}/v1alpha1, so no composable resource operator was found"
+            )
         self.workspace.journal.record_product(self.settings.name, self.settings.stand_in)
         return self
 
     def require_opt_in(self) -> None:
+        """Raise Inconclusive unless the config allows attaching devices."""
         if not self.settings.attach:
             raise Inconclusive(
-                "attaching moves hardware, so it is opt-in: set composable.attach and composable.devices"
+                "this test attaches real hardware to nodes, so it is opt-in: "
+                "set composable.attach and composable.devices in the config"
             )
 
     def nodes(self) -> list[str]:
-        """Those that pods can use, the one that requests name first: the last, which an operator would not choose."""
+        """Return the schedulable nodes, with the test's target node first.
+
+        The default target is the last node, which the operator is least likely to pick by chance.
+        """
         config = self.workspace.config
+        target = self.settings.node
         taints = [key for device in self.settings.devices for key in device.accelerator.taints]
         usable = nodes.usable(self.workspace.cluster, taints, config)
-        if not usable or self.settings.node not in (None, *usable):
+        if not usable or target not in (None, *usable):
+            where = f"node {target}" if target else "any node"
             raise Inconclusive(
-                f"{self.settings.node or 'no node'} is not one that the suite can use. Set composable.node"
+                f"test pods cannot be scheduled to {where}. "
+                "Set composable.node to a node that is Ready, is not cordoned, and has no untolerated taint"
             )
-        return sorted(usable, key=lambda name: name == self.settings.node)[::-1]
+        target_last = sorted(usable, key=lambda name: name == target)
+        return target_last[::-1]
 
     def request(self, name: str, size: int, policy: str = SAME, node: str | None = None, **fields: str) -> Json:
-        """Unless told otherwise it is for a model of this scenario's own, which no fabric has."""
+        """Return a ComposabilityRequest manifest.
+
+        Unless `fields` names a model, it asks for a made-up one, so that no real device can be attached.
+        """
         values = {"type": self.type, "model": self.workspace.nonce} | fields
         return manifest("composability-request", name=name, size=size, policy=policy, node=node, **values)
 
     def dry_run_denial(self, request: Json) -> str | None:
+        """Create the request in a dry run. Return the admission denial, or None if it is accepted."""
         request["metadata"]["name"] = self.workspace.name_for(request, name_of(request))
-        said = self.workspace.dry_run_denial(request)
-        self.workspace.observe(
-            f"in a dry run, {request['spec']['resource']} is {f'refused: {said}' if said else 'accepted'}"
-        )
-        return said
+        denial = self.workspace.dry_run_denial(request)
+        outcome = f"rejected: {denial}" if denial else "accepted"
+        self.workspace.observe(f"in a dry run, a {KIND} for {request['spec']['resource']} is {outcome}")
+        return denial
 
     def require_accepted(self, twin: Json) -> None:
-        if said := self.dry_run_denial(twin):
-            raise Inconclusive(f"a sound request is refused too, so a refusal shows nothing: {said}")
+        """Require that a valid request is accepted, as the control for an invalid one that is otherwise the same."""
+        if denial := self.dry_run_denial(twin):
+            raise Inconclusive(
+                f"a valid {KIND} was rejected in a dry run, so rejecting an invalid one would prove nothing: {denial}"
+            )
 
     def require_webhook_denial(self, request: Json, what: str) -> None:
-        """Its webhook reads from a cache, which may not hold a new request yet."""
+        """Require that the operator's own webhook rejects the request, which `what` describes.
 
-        def refused() -> str:
-            if said := self.workspace.dry_run_denial(request, record=False):
-                return said
-            raise NotYet("it is accepted", Violation(f"the operator accepts {what}"))
+        It retries, because the webhook reads from a cache that may not have an earlier request yet.
+        """
 
-        said = self.dry_run_denial(request) or self.workspace.wait(
-            f"a refusal of {what}", refused, self.workspace.timeouts.controller
-        )
-        if webhooks.denying_webhook(said) != self.settings.webhook:
-            raise Inconclusive(f"{what} is refused, but not by {self.settings.webhook} (composable.webhook): {said}")
+        def denied() -> str:
+            if denial := self.workspace.dry_run_denial(request, record=False):
+                return denial
+            violation = Violation(f"the composable resource operator accepts {what}, which its webhook should reject")
+            raise NotYet("the request is accepted", violation)
+
+        denial = self.dry_run_denial(request)
+        if not denial:
+            denial = self.workspace.wait(f"a webhook to reject {what}", denied, self.workspace.timeouts.controller)
+        if webhooks.denying_webhook(denial) != self.settings.webhook:
+            raise Inconclusive(
+                f"{what} was rejected, but not by the operator's webhook, {self.settings.webhook}. "
+                f"If that webhook has another name, set composable.webhook. The denial was: {denial}"
+            )
 
     def status(self, request: Json) -> Json:
-        """Once the operator has written one."""
+        """Wait until the operator has written the request's status, and return it."""
 
         def written() -> Json:
-            if not (status := self.workspace.read(request).get("status")):
+            status = self.workspace.read(request).get("status")
+            if not status:
                 raise NotYet("it has no status")
             return dict(status)
 
+        what = f"the operator to write the status of {KIND} {name_of(request)}"
         try:
-            return self.workspace.wait("the operator to see the request", written, self.workspace.timeouts.controller)
+            return self.workspace.wait(what, written, self.workspace.timeouts.controller)
         except Timeout as error:
             raise NoController(KIND, str(error)) from error
 
     def wait_until_met(self, request: Json) -> Counter[str]:
-        """How many devices its status has on each node, once the operator calls its present size met."""
-        size, status = self.workspace.read(request)["spec"]["resource"]["size"], self.status(request)
+        """Wait until the request is Running at its current size. Return the number of online devices on each node."""
+        size = self.workspace.read(request)["spec"]["resource"]["size"]
+        status = self.status(request)
+        title = f"{KIND} {name_of(request)}"
 
-        def met() -> Counter[str]:
+        def running() -> Counter[str]:
             nonlocal status
             status = self.status(request)
-            online = [
-                e.get("node_name", "") for e in (status.get("resources") or {}).values() if e["state"] == "Online"
-            ]
-            if (status["state"], status.get("scalarResource", {}).get("size"), len(online)) != ("Running", size, size):
-                raise NotYet(
-                    f"it is {status['state']}, with {len(online)} device(s) online. {errors_of(status)}".strip()
-                )
+            devices = (status.get("resources") or {}).values()
+            online = [device.get("node_name", "") for device in devices if device["state"] == "Online"]
+            state = status["state"]
+            reported_size = status.get("scalarResource", {}).get("size")
+            if state != "Running" or reported_size != size or len(online) != size:
+                raise NotYet(f"it is {state}, with {len(online)} device(s) online. {errors_of(status)}".strip())
             return Counter(online)
 
+        what = f"{title} to be Running with {size} device(s) online"
         try:
-            places = self.workspace.wait(f"a request for {size} to be met", met, self.workspace.timeouts.attach)
+            by_node = self.workspace.wait(what, running, self.workspace.timeouts.attach)
         except Timeout as error:
-            if errors_of(status):  # as when the fabric has no such device to spare
-                raise Inconclusive(f"the operator could not meet the request: {error}") from error
-            raise Violation(f"a request is neither met nor said to be in trouble: {error}") from error
-        self.workspace.observe(f"the status of {name_of(request)} has {dict(places)}")
-        return places
+            if errors_of(status):  # for example, the fabric has no spare device of this model
+                raise Inconclusive(f"the operator reports an error while attaching devices: {error}") from error
+            raise Violation(f"{title} was not fulfilled, and reports no error: {error}") from error
+        self.workspace.observe(f"{title} reports these online devices per node: {dict(by_node)}")
+        return by_node

@@ -11,9 +11,10 @@ from aiconform.kube.permissions import MANAGE_AND_PATCH, cluster_wide
 
 def _preflight(preflight: Preflight, result: Readiness) -> None:
     operator = composability_request.ComposabilityOperator(preflight.workspace).start()
-    result.found.append(composability_request.KIND + " (stand-in)" * operator.settings.stand_in)
+    suffix = " (stand-in)" if operator.settings.stand_in else ""
+    result.found.append(composability_request.KIND + suffix)
     operator.require_opt_in()
-    operator.nodes()
+    operator.nodes()  # raises if there is no node to attach devices to
 
 
 def _costs(config: Config) -> Iterator[str]:

@@ -1,124 +1,161 @@
-"""Composable devices of one type as the nodes have them, against what they had before the scenario."""
+"""Attaches and detaches composable devices, and checks the effect on what the nodes advertise and pods can open."""
 
 from collections.abc import Mapping
 from typing import Self
 
-from aiconform.checks.accelerators.composability_request import SAME, ComposabilityOperator, errors_of
+from aiconform.checks.accelerators.composability_request import KIND, SAME, ComposabilityOperator, errors_of
 from aiconform.config.capabilities import ComposableDevice
 from aiconform.errors import Inconclusive, ObservedViolation, Violation
 from aiconform.inventory import pools
 from aiconform.inventory.pools import AllocationMode, NodeDevices
-from aiconform.kube.objects import Json
+from aiconform.kube.objects import Json, name_of
 from aiconform.kube.wait import NotYet, Timeout, quiet_window
 from aiconform.probes.accelerator_pods import AcceleratorPods
 from aiconform.probes.pods import Probes
 
-EVERY_NODE = 10**6
+EVERY_NODE = 10**6  # replaces probe.maxNodes, since the operator may attach a device to any node
 
 
 class ComposedDevices:
+    """One type of composable device. It compares what the nodes advertise with what they did at `start`."""
+
     def __init__(self, probes: Probes, composer: ComposabilityOperator, device: ComposableDevice) -> None:
-        self.probes, self.workspace, self.composer, self.device = probes, probes.workspace, composer, device
+        self.probes = probes
+        self.workspace = probes.workspace
+        self.composer = composer
+        self.device = device
         config = self.workspace.config
         probe = config.probe.model_copy(update={"max_nodes": EVERY_NODE})
         self._config = config.model_copy(update={"accelerators": [device.accelerator], "probe": probe})
-        self._seen: dict[str, NodeDevices] = {}
-        self._nodes: set[str] = set()
+        self._last_seen: dict[str, NodeDevices] = {}  # by node; an entry stays after the node's devices are detached
+        self._nodes_at_start: set[str] = set()
         self._before: dict[str, NodeDevices] = {}
-        self._pods = 0
-        self.request: Json = {}
+        self._pod_number = 0
+        self.request: Json = {}  # the current ComposabilityRequest, or empty if there is none
 
     def start(self) -> Self:
-        """Record what the nodes have before anything is attached, once that has stopped changing."""
-        self._nodes = set(self.composer.nodes())
+        """Record what the nodes advertise before anything is attached, once that has stopped changing."""
+        self._nodes_at_start = set(self.composer.nodes())
         self._before = self.steady()
         self.workspace.journal.scenario.simulated |= self.device.accelerator.simulated
         return self
 
-    def _now(self) -> dict[str, NodeDevices]:
-        found = (
-            pool for mode in AllocationMode for pool in pools.detect(self.workspace.cluster, self._config, mode).pools
-        )
-        ours = sorted((p for p in found if p.accelerator.name == self.device.accelerator.name), key=lambda p: p.total)
-        self._seen |= (now := {pool.node: pool for pool in ours})
-        return now
+    def _read_pools(self) -> dict[str, NodeDevices]:
+        """Return each node's devices of this type. For a node with several pools, return the largest."""
+        matching = []
+        for mode in AllocationMode:
+            inventory = pools.detect(self.workspace.cluster, self._config, mode)
+            matching += [pool for pool in inventory.pools if pool.accelerator.name == self.device.accelerator.name]
+        by_node = {pool.node: pool for pool in sorted(matching, key=lambda pool: pool.total)}
+        self._last_seen |= by_node
+        return by_node
 
     def steady(self) -> dict[str, NodeDevices]:
-        """The operator restarts the plugin after each change, and the nodes' counts dip meanwhile."""
-        workspace, totals = self.workspace, None
-        has_stood = quiet_window(workspace.cluster, workspace.timeouts.quiet)
+        """Wait until the nodes' device counts stop changing, and return each node's devices.
+
+        The operator restarts the device plugin after each change, and the counts dip meanwhile.
+        """
+        workspace = self.workspace
+        totals = None
+        quiet_period_is_over = quiet_window(workspace.cluster, workspace.timeouts.quiet)
 
         def unchanged() -> dict[str, NodeDevices]:
-            nonlocal totals, has_stood
-            was_over, now = has_stood(), self._now()
-            before, totals = totals, {node: pool.total for node, pool in now.items()}
-            if before not in (None, totals):
-                was_over, has_stood = False, quiet_window(workspace.cluster, workspace.timeouts.quiet)
+            nonlocal totals, quiet_period_is_over
+            was_over = quiet_period_is_over()  # asked before the read, so that the read comes after the period
+            current = self._read_pools()
+            previous = totals
+            totals = {node: pool.total for node, pool in current.items()}
+            if previous not in (None, totals):
+                was_over = False
+                quiet_period_is_over = quiet_window(workspace.cluster, workspace.timeouts.quiet)
             if not was_over:
-                raise NotYet(f"they have {totals}")
-            return now
+                raise NotYet(f"the counts per node are {totals}")
+            return current
 
-        return workspace.wait("the nodes' devices to stay the same", unchanged, workspace.timeouts.release)
+        what = f"the nodes' {self.device.type} device counts to stop changing"
+        return workspace.wait(what, unchanged, workspace.timeouts.release)
 
     def require_idle(self, node: str) -> None:
-        if (pool := self._before.get(node)) and pool.free < pool.total:
-            raise Inconclusive(f"{node} has devices in use, which would block detaching. Set composable.node")
+        """Raise Inconclusive if other workloads were using the node's devices at the start."""
+        pool = self._before.get(node)
+        if pool and pool.free < pool.total:
+            raise Inconclusive(
+                f"node {node} has {self.device.type} devices in use, which would block detaching. "
+                "Set composable.node to an idle node"
+            )
 
     def _gained(self) -> dict[str, int]:
-        """On the nodes that have been usable throughout."""
-        now, before = ({node: pool.total for node, pool in found.items()} for found in (self._now(), self._before))
-        return {
-            node: n
-            for node in sorted(self._nodes.intersection(self.composer.nodes()))
-            if (n := now.get(node, 0) - before.get(node, 0))
-        }
+        """Return the change in device count of each node that has one, and that was and still is schedulable."""
+        now = {node: pool.total for node, pool in self._read_pools().items()}
+        before = {node: pool.total for node, pool in self._before.items()}
+        changes = {}
+        for node in sorted(self._nodes_at_start.intersection(self.composer.nodes())):
+            if change := now.get(node, 0) - before.get(node, 0):
+                changes[node] = change
+        return changes
 
     def request_devices(self, size: int, policy: str = SAME, node: str | None = None) -> None:
+        """Create a ComposabilityRequest for `size` real devices, and keep it in `request`."""
         device = self.device
         self.workspace.journal.announce(f"Attaching {device.type} devices of model {device.model}, and detaching them.")
-        self.request = self.workspace.create(
-            self.composer.request(
-                f"request-{len(self.workspace.outside)}", size, policy, node, type=device.type, model=device.model
-            )
-        )
+        name = f"request-{len(self.workspace.outside)}"
+        request = self.composer.request(name, size, policy, node, type=device.type, model=device.model)
+        self.request = self.workspace.create(request)
 
     def require_gained(self, wanted: Mapping[str, int]) -> None:
-        what = f"the nodes to have {dict(wanted) or 'no'} more {self.device.type} device(s) than before"
-        self.workspace.expect(
-            what,
-            self._gained,
-            lambda now: None if now == wanted else f"they have {now or 'none'} more",
-            self.workspace.timeouts.attach,
-        )
+        """Wait until each node in `wanted` advertises that many more devices, and no other node's count differs."""
+
+        def mismatch(gained: dict[str, int]) -> str | None:
+            if gained == wanted:
+                return None
+            return f"the change per node is {gained}" if gained else "no node's count has changed"
+
+        if wanted:
+            what = f"the {self.device.type} device count per node to rise by {dict(wanted)}"
+        else:
+            what = f"the {self.device.type} device count per node to return to what it was before attaching"
+        self.workspace.expect(what, self._gained, mismatch, self.workspace.timeouts.attach)
 
     def require_openable(self, node: str, gained: int) -> None:
-        """A pod opens all that was free there and what was gained, and one that asks for one more has to wait."""
-        count = gained + (self._before[node].free if node in self._before else 0)
-        pool = self._seen[node].model_copy(update={"free": count})
-        holders, self._pods = AcceleratorPods(self.probes, pool, count), self._pods + 1
-        started = [holders.start(f"holder-{self._pods}", count)] if count else []
-        for holder in started:
-            holders.require_exact_access(holder)
-        extra = holders.start(f"one-more-{self._pods}")
-        if not holders.wait_unschedulable(extra):
-            if node in self._before and self._before[node].free < self._before[node].total:
-                raise Inconclusive(f"more of {pool} came free during the scenario; run again when the node is quiet")
-            raise ObservedViolation(f"{node} should offer {count} {self.device.type} device(s), and a pod got one more")
-        for holder in [extra, *started]:  # a device that is in use cannot be detached
-            holders.delete_pod_and_claim(holder)
+        """Require that a pod opens the node's previously free devices plus `gained`, and that one more pod waits."""
+        before = self._before.get(node)
+        count = gained + (before.free if before else 0)
+        pool = self._last_seen[node].model_copy(update={"free": count})
+        pods = AcceleratorPods(self.probes, pool, count)
+        self._pod_number += 1
+        started = [pods.start(f"holder-{self._pod_number}", count)] if count else []
+        for pod in started:
+            pods.require_exact_access(pod)
+        extra = pods.start(f"one-more-{self._pod_number}")
+        if not pods.wait_unschedulable(extra):
+            if before and before.free < before.total:
+                raise Inconclusive(
+                    f"more of {pool} came free during the scenario, probably because another workload ended. "
+                    "Run again when the node is idle"
+                )
+            raise ObservedViolation(
+                f"node {node} should have only {count} {self.device.type} device(s) to allocate, "
+                "but a pod that requested one more was scheduled there"
+            )
+        for pod in [extra, *started]:  # a device that is in use cannot be detached
+            pods.delete_pod_and_claim(pod)
 
     def delete_request(self) -> None:
-        """Deletes the request, and requires that the nodes have again what they had."""
-        request, self.request = self.request, {}
+        """Delete the request, and require that the nodes' device counts return to what they were."""
+        request = self.request
+        self.request = {}
 
-        def gone() -> None:
-            if left := self.workspace.find(request):
-                raise NotYet(f"its status is {left.get('status')}")
+        def deleted() -> None:
+            if remaining := self.workspace.find(request):
+                raise NotYet(f"it still exists, with the status {remaining.get('status')}")
 
         self.workspace.cluster.delete(self.workspace.path(request))
         try:
-            self.workspace.wait("the request to go", gone, self.workspace.timeouts.attach)
+            self.workspace.wait(f"{KIND} {name_of(request)} to be removed", deleted, self.workspace.timeouts.attach)
         except Timeout as error:
-            is_hindered = errors_of((self.workspace.find(request) or {}).get("status") or {})  # as by a tenant's load
-            raise (Inconclusive if is_hindered else Violation)(f"a deleted request stays: {error}") from error
+            message = f"the operator did not finish deleting a {KIND}: {error}"
+            status = (self.workspace.find(request) or {}).get("status") or {}
+            if errors_of(status):  # for example, another workload is using the device
+                raise Inconclusive(message) from error
+            raise Violation(message) from error
         self.require_gained({})

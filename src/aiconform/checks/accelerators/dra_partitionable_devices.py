@@ -8,9 +8,12 @@ from aiconform.inventory.pools import AllocationMode
 
 
 def _preflight(preflight: Preflight, result: Readiness) -> None:
-    result.found += sorted({table.driver for table in partitions.published(preflight.cluster)})
+    result.found += sorted({counter_pool.driver for counter_pool in partitions.published(preflight.cluster)})
     if not any(pool.has_counters and pool.free for pool in preflight.inventory(AllocationMode.DRA).with_fractions):
-        raise Inconclusive("none of its devices can be used. Free one, or describe it under accelerators in the config")
+        raise Inconclusive(
+            "a DRA driver publishes partitionable devices, but none is both free and known to aiconform. "
+            "Free one, or describe it under accelerators in the config"
+        )
 
 
 REQUIREMENT = Requirement(

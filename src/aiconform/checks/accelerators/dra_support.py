@@ -8,8 +8,9 @@ from aiconform.kube import dra
 
 
 def _preflight(preflight: Preflight, result: Readiness) -> None:
-    if not (version := dra.served_version(preflight.cluster)):
-        raise Inconclusive(f"{dra.GROUP} is not served. Turn on Dynamic Resource Allocation")
+    version = dra.served_version(preflight.cluster)
+    if not version:
+        raise Inconclusive(f"the API group {dra.GROUP} is not served. Turn on Dynamic Resource Allocation")
     result.found.append(f"{dra.GROUP}/{version}")
     result.found += sorted({pool.request for pool in preflight.usable_pools(result, AllocationMode.DRA)})
 

@@ -7,8 +7,11 @@ from aiconform.inventory.pools import AllocationMode
 
 
 def _preflight(preflight: Preflight, result: Readiness) -> None:
-    adverts = driver_versions.advertised(preflight.cluster, preflight.config)
-    result.found += sorted({where for advert in adverts for said in advert.parts.values() for where in said})[:4]
+    sources: set[str] = set()  # such as "label nvidia.com/cuda.driver-version.full=580.95.05"
+    for advertised in driver_versions.advertised(preflight.cluster, preflight.config):
+        for by_source in advertised.parts.values():
+            sources.update(by_source)
+    result.found += sorted(sources)[:4]
     preflight.usable_pools(result, *AllocationMode, everywhere=True)
 
 

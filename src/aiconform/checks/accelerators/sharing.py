@@ -1,4 +1,4 @@
-"""Which of a cluster's pools offer less than a whole device."""
+"""Finds the accelerators that are partitioned, shared or virtual."""
 
 from collections.abc import Callable, Sequence
 
@@ -8,37 +8,54 @@ from aiconform.probes.device_access import DeviceAccess
 
 
 def is_on_demand(pool: NodeDevices) -> bool:
+    """Return whether the pool's devices are partitions that are created when a pod claims them."""
     return "partition" in pool.kinds and pool.has_counters
 
 
 def is_fixed(pool: NodeDevices) -> bool:
+    """Return whether the pool's devices are preconfigured partitions, each for one pod."""
     return "partition" in pool.kinds and not pool.has_counters and not pool.shared
 
 
 def require_fraction(pool: NodeDevices, access: DeviceAccess) -> None:
+    """Require that each device a container opened is the kind of fraction that the pool advertises.
+
+    The profile's `seen` patterns identify a kind from inside a container. A kind without any is not checked.
+    """
     for kind in pool.kinds:
-        signs = [fraction.seen for fraction in pool.accelerator.fractions if fraction.kind == kind and fraction.seen]
-        is_one = not signs or all(any(sign.search(node.as_read) for sign in signs) for node in access.openable)
-        require(is_one, f"{pool} is advertised as of the kind {kind}, but {access}")
+        patterns = [fraction.seen for fraction in pool.accelerator.fractions if fraction.kind == kind and fraction.seen]
+        if not patterns:
+            continue
+        for device_file in access.openable:
+            require(
+                any(pattern.search(device_file.as_read) for pattern in patterns),
+                f"{pool} is advertised as a {kind} device, but the container got another kind of device: {access}",
+            )
 
 
-def _offered(
+def _matching_pools(
     inventories: Sequence[Inventory], is_wanted: Callable[[NodeDevices], bool], what: str
 ) -> list[NodeDevices]:
-    if found := [pool for inventory in inventories for pool in inventory.with_fractions if is_wanted(pool)]:
+    """Return the wanted pools, or raise the reason why there are none. `what` names them in the message."""
+    found = [pool for inventory in inventories for pool in inventory.with_fractions if is_wanted(pool)]
+    if found:
         return found
-    if unusable := [reason for inventory in inventories for reason in inventory.all_unusable]:
-        raise Inconclusive(f"no {what} was found, but some accelerators could not be looked at: {unusable[0]}")
+    unusable = [reason for inventory in inventories for reason in inventory.all_unusable]
+    if unusable:
+        raise Inconclusive(f"no {what} was found, but some accelerator nodes could not be examined: {unusable[0]}")
     raise CapabilityAbsent(
-        f"the cluster offers no {what}. If it does, describe it under fractions in the accelerator's profile"
+        f"the cluster advertises no {what}. "
+        "If it has one, describe it under fractions in the accelerator's profile (accelerators in the config)"
     )
 
 
 def strategies(inventories: Sequence[Inventory]) -> list[NodeDevices]:
-    return _offered(
+    """Return the pools of partitioned or shared accelerators, or raise if there are none."""
+    return _matching_pools(
         inventories, lambda pool: pool.shared or "partition" in pool.kinds, "partitioned or shared accelerator"
     )
 
 
 def virtual(inventories: Sequence[Inventory]) -> list[NodeDevices]:
-    return _offered(inventories, lambda pool: "virtual" in pool.kinds, "virtual accelerator")
+    """Return the pools of virtual accelerators, or raise if there are none."""
+    return _matching_pools(inventories, lambda pool: "virtual" in pool.kinds, "virtual accelerator")
