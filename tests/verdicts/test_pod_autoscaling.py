@@ -73,7 +73,9 @@ def test_a_second_replica_that_admission_denies_is_inconclusive(fake, autoscaler
             raise Denied("one pod for each tenant")
 
     fake.cluster.admission.append(one_pod_only)
-    judge(fake).assert_inconclusive("refused a Pod that the suite needs: .*one pod for each tenant")
+    judge(fake).assert_inconclusive(
+        "failed to create Pod for .*: the API server rejected it: .*one pod for each tenant"
+    )
 
 
 def test_a_node_that_stops_being_ready_excuses_the_autoscaler(fake, autoscaler):

@@ -68,7 +68,7 @@ def require_reaction(operator: Operator, resource: Json) -> None:
 def require_admissible(probes: Probes, pod: Json) -> None:
     """Raise Inconclusive if admission denies a dry run of the pod, since it would deny the operator's pod too."""
     if denial := probes.workspace.dry_run_denial(pod):
-        raise Inconclusive(f"the cluster refused a Pod that the suite needs: {denial}")
+        raise Inconclusive(f"failed to create Pod {name_of(pod)} in a dry run: the API server rejected it: {denial}")
 
 
 def await_start(probes: Probes, resource: Json) -> None:

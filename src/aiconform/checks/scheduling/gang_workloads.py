@@ -31,7 +31,7 @@ class Gang:
         if self.objects[0]["kind"] == "Job":
             role = f"{self.workspace.prefix}-{self.name}"
             if denial := admission_denial_for(self.workspace, role):
-                raise Inconclusive(f"the cluster refused a Pod that the suite needs: {denial}")
+                raise Inconclusive(f"failed to create Pod for Job {role}: the API server rejected it: {denial}")
             return self.workspace.pods(f"{ROLE}={role}")
         read = self.workspace.find if latest else self.workspace.get_cached
         pods = [read(pod) for pod in self.objects]

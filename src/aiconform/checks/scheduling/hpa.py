@@ -62,8 +62,11 @@ class AutoscaledDeployment:
             state = f"it has {len(pods)}"
             failure = condition(self.workspace.read(self.deployment).get("status", {}), "ReplicaFailure")
             if failure:
-                denial = describe_condition(failure)
-                raise NotYet(state, Inconclusive(f"the cluster refused a Pod that the suite needs: {denial}"))
+                message = (
+                    f"failed to create Pod for Deployment {name_of(self.deployment)}: "
+                    f"the API server rejected it: {describe_condition(failure)}"
+                )
+                raise NotYet(state, Inconclusive(message))
             raise NotYet(state)
 
         what = f"Deployment {name_of(self.deployment)} to have {count} pod(s)"
