@@ -66,7 +66,7 @@ def test_a_drifted_feature_is_noticed(tmp_path, text, expected):
 
 def test_an_ambiguous_step_is_noticed(tmp_path):
     found = problems(tmp_path, GOOD, [*STEPS, ("then", "it {does}")])
-    assert found == ["gpu_sharing.feature: the step 'it works' is ambiguous"]
+    assert found == ["gpu_sharing.feature: the step 'it works' is ambiguous: several definitions match"]
 
 
 def test_an_unused_step_is_noticed(tmp_path):
