@@ -6,10 +6,10 @@ Feature: Accelerator sharing
   @baseline
   Scenario: Fixed partitions are schedulable, up to the advertised number
     Given all of a node's free fixed partitions
-    When a pod for each of them opens what it was granted, and no more
-    Then no two of them have the same device
-    When one more pod requests one there
-    Then the scheduler keeps it waiting for lack of a device
+    When each is allocated to a pod, which can open only what it was allocated
+    Then no two of those pods have the same device
+    When one more pod requests an accelerator on that node
+    Then that pod stays unscheduled because no device is free
 
   @baseline
   Scenario: Partitions that are made on demand run side by side, up to the size of the device
@@ -31,5 +31,5 @@ Feature: Accelerator sharing
     Given all the free shares of a node's shared accelerators
     And there are few enough shares for the test to start a pod for each
     When several pods each request one share
-    And one more pod requests one there
+    And one more pod requests an accelerator on that node
     Then that pod stays pending, because all the advertised shares are allocated

@@ -32,7 +32,7 @@ def test_only_the_device_cgroup_proves_that_a_visible_device_is_closed():
 
 def test_a_holder_needs_an_identity():
     assert access("open", "denied").identities() == {"gpu-1"}
-    with pytest.raises(Violation, match="gives no identity"):
+    with pytest.raises(Violation, match="reports no identity"):
         access("open", identities=[]).identities()
     with pytest.raises(Violation, match=r"probe\.runtimeClass"):
         access().identities()

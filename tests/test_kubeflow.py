@@ -28,9 +28,9 @@ def best(name="b", x="0.5", score="900"):
 @pytest.mark.parametrize(
     ("reported", "printed", "words"),
     [
-        (best("a", "0.25", "7"), {}, "given as a, which did not print 900"),
-        ({}, {}, "given as None"),
-        (best(score="901"), {}, "score=901, but printed"),
+        (best("a", "0.25", "7"), {}, "best trial as a, but .* did not print the highest score, 900"),
+        ({}, {}, "best trial as None"),
+        (best(score="901"), {}, "score=901, but that trial printed"),
         (best(score="unavailable"), {}, "score=unavailable"),
         (best(x="0.25"), {}, "x=0.25"),
         (best(), {"a": {"x": 0.5}}, "no search"),

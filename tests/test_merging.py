@@ -44,8 +44,8 @@ def test_the_stored_version_1_report_gives_every_format(tmp_path):
     ("change", "words"),
     [
         (lambda text: text[:-20], "is not JSON"),
-        (lambda text: "[]", "is not a report"),
-        (lambda text: text.replace('"schemaVersion": 1', '"schemaVersion": 2'), "needs a later aiconform"),
+        (lambda text: "[]", "is not a valid aiconform report"),
+        (lambda text: text.replace('"schemaVersion": 1', '"schemaVersion": 2'), "needs a newer version of aiconform"),
         (lambda text: text.replace(f'"id": "{GANG}"', '"id": "../../x"'), "requirements.1.id"),
         (lambda text: text.replace(f'"id": "{GANG}"', '"id": "ai_inference"'), "a requirement twice"),
     ],
@@ -158,7 +158,7 @@ def test_diff_shows_a_failure_that_a_rerun_made_good():
 def test_no_file_of_anothers_is_written_over(tmp_path):
     home = saved(run(), tmp_path)
     shutil.copy(home / "report.json", home / "old.json")
-    assert "give -o" in aiconform("report", home / "old.json").stderr
+    assert "Choose a folder with -o" in aiconform("report", home / "old.json").stderr
     (mine := tmp_path / "out" / GANG).mkdir(parents=True)
     for name in ("evidence.md", "other.md"):
         (mine / name).write_text("mine")

@@ -58,7 +58,7 @@ def test_reports_say_which_were_tried_and_which_decided():
     one = judged(Kueue="failed", Volcano="passed")
     page, xml = evidence.render(report(one), one), junit.render(report(one), [one]).decode()
     assert "Products tried: Kueue (failed), Volcano (passed, decided)" in page
-    assert "## s0 (Kueue, which did not decide)" in page
+    assert "## s0 (Kueue, not used for the verdict)" in page
     assert 'value="Kueue (failed), Volcano (passed, decided)"' in xml
     assert "<failure" not in xml
 

@@ -83,6 +83,8 @@ def test_one_products_failure_decides_only_if_the_products_were_listed(run, monk
     (gang,) = report.requirements
     assert (gang.verdict, gang.verdicts.baseline, gang.has_test_plan) == (verdict, verdict, True)
     assert ("503" in gang.reason) == (not is_listed)
+    seen_by_workers = Run.join(run.folder).detected_products()
+    assert seen_by_workers == ({GANG: {"Kueue": False}} if is_listed else {})
 
 
 class RefusesTheFirst:

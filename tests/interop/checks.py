@@ -72,7 +72,7 @@ def dropping(pattern):
     return lambda text: re.sub(pattern, "", text)
 
 
-SPLIT = "1 of 2 workers placed, with room for one|a gang stays placed in part"
+SPLIT = "1 of 2 workers were scheduled .* for only one|a gang stays scheduled in part"
 NO_WEBHOOKS = "the operator is installed without webhooks"
 KUEUE_API = {"apiVersion": "kueue.x-k8s.io/v1beta1", "metadata": {"name": "theirs"}}
 QUOTAS = {"cpu": "4", "memory": "8Gi", "aiconform.example/sim": "5"}
@@ -87,7 +87,7 @@ add(
     KUEUE,
     "gang_scheduling",
     {"use": {"gang": "kueue"}},
-    healthy("when its quota exceeds the real capacity: 1 of 2 workers placed"),
+    healthy("when its quota exceeds the real capacity: 1 of 2 workers were scheduled"),
     Check("only DRA", [], "passed", config=DRA_ONLY),
     Check("an existing queue", [THEIR_QUEUE], "passed", config=IN_THEIR_QUEUE),
     Check("an existing queue and only DRA", [THEIR_QUEUE], "passed", config=IN_THEIR_QUEUE | DRA_ONLY),
@@ -95,7 +95,11 @@ add(
     idle(KUEUE),
     Check("webhooks removed", [without_webhooks("kueue")], "inconclusive", "webhook does not suspend a queued Job"),
     Check(
-        "cannot admit", [refusing("kueue.x-k8s.io", "workloads")], "failed", "has room does not start", sooner(gang=10)
+        "cannot admit",
+        [refusing("kueue.x-k8s.io", "workloads")],
+        "failed",
+        "has enough capacity does not start",
+        sooner(gang=10),
     ),
 )
 GANG_OFF = dropping(r" *- name: gang\n( +enable.*\n)*")
@@ -156,7 +160,7 @@ add(
     {"use": {"operator": "trainingOperator"}},
     healthy(),
     idle(TRAINING),
-    Check("out of sight", [], "inconclusive", "acts, but its pods are not to be seen", OUT_OF_SIGHT),
+    Check("out of sight", [], "inconclusive", "is running, but its own pods were not found", OUT_OF_SIGHT),
     Check("webhooks removed", [without_webhooks("training-operator")], "inconclusive", NO_WEBHOOKS),
 )
 add(
@@ -165,7 +169,7 @@ add(
     {"use": {"operator": "katib"}},
     healthy(),
     idle(KATIB),
-    Check("validation removed", [without_webhooks("validator.experiment.katib")], "failed", "accepted a bad resource"),
+    Check("validation removed", [without_webhooks("validator.experiment.katib")], "failed", "accepted an invalid"),
 )
 
 SEARCH = ("A random search runs its trials and names the best",)
@@ -231,7 +235,7 @@ add(
     {"use": {"podAutoscaling": "adapter"}, "podAutoscaling": {"api": "custom"}},
     healthy(),
     idle(ADAPTER),
-    Check("a wrong rule", [INFLATED], "failed", "it scaled up under a low metric"),
+    Check("a wrong rule", [INFLATED], "failed", "was scaled while its metric was below the target"),
 )
 add(
     KEDA,
@@ -259,13 +263,18 @@ add(
     healthy(),
     Check("only ServiceMonitors of its own namespace", [patched("prometheuses", OWN_SERVICES)], "passed"),
     Check("only labelled namespaces", [patched("prometheuses", LABELLED_NAMESPACES)], "passed"),
-    Check("no monitor selected", [patched("prometheuses", NO_MONITORS)], "inconclusive", "selects no monitor"),
+    Check(
+        "no monitor selected",
+        [patched("prometheuses", NO_MONITORS)],
+        "inconclusive",
+        "selects no PodMonitor or ServiceMonitor",
+    ),
     Check("controller stopped", [stopped(DEPLOYMENTS[PROMETHEUS])], "inconclusive", IDLE, sooner(discovery=10)),
     Check(
         "samples limited",
         [patched("prometheuses", {"enforcedSampleLimit": 1})],
         "failed",
-        "has no counter",
+        "has no request counter",
         sooner(discovery=100),
     ),
 )
@@ -278,7 +287,11 @@ add(
     {"clusterAutoscaling": POOL, "timeouts": {"scaleUp": 120, "scaleDown": 120}},
     Check("healthy", [NO_STAND_IN], "passed"),
     Check(
-        "a mistyped pool", [NO_STAND_IN], "inconclusive", "none of its groups", {"clusterAutoscaling": {"pool": "typo"}}
+        "a mistyped pool",
+        [NO_STAND_IN],
+        "inconclusive",
+        "none of .* node groups",
+        {"clusterAutoscaling": {"pool": "typo"}},
     ),
     Check(
         "controller stopped",

@@ -51,7 +51,7 @@ def attached(lab):
 def test_the_doctor_is_ready_for_them_and_says_what_they_cost(lab):
     done = aiconform("doctor", "--lab", *(f"-r{name}" for name in OPTIONAL if name != IDLE), env=lab.env)
     assert done.returncode == 0, done.stdout
-    for words in ("RuntimeClass gvisor", "driverVersion=4.12.3", "attach up to two", "hold two network devices"):
+    for words in ("RuntimeClass gvisor", "driverVersion=4.12.3", "attach up to two", "allocate two network devices"):
         assert words in done.stdout
 
 
@@ -62,7 +62,7 @@ def test_with_no_config_nothing_passes_that_needs_one_and_nothing_is_attached(la
     result = lab.run(*names, bare=True, config={"accelerators": [whole], "composable": webhook})
     unjudged = {"composable_devices": "inconclusive", "dra_partitionable_devices": "inconclusive"}
     assert result.verdicts() == dict.fromkeys(names, "not-offered") | unjudged, result.output
-    assert "does not know InferencePool" in result.requirement(INGRESS)["reason"]  # as Traefik itself says
+    assert "does not support InferencePool" in result.requirement(INGRESS)["reason"]  # as Traefik itself says
     assert "opt-in" in result.requirement("composable_devices")["reason"]
     outcomes = [scenario["outcome"] for scenario in result.scenarios("composable_devices").values()]
     assert outcomes.count("passed") == 1
@@ -96,7 +96,7 @@ def test_a_label_does_not_make_a_whole_device_a_virtual_one(lab):
         "virtualized_accelerator", scenarios=["opens its own virtual device"], config={"accelerators": [profile]}
     )
     assert result.status == 1
-    assert "is advertised as of the kind virtual, but" in result.output
+    assert "is advertised as a virtual device, but" in result.output
 
 
 @contextlib.contextmanager

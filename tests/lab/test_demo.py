@@ -35,7 +35,7 @@ def test_the_whole_checklist_passes(healthy):
 
 def test_stand_ins_are_named_as_such(healthy):
     assert len(healthy.report["standIns"]) == 7
-    assert "These were stand-ins, not real products" in healthy.output
+    assert "The run used test stand-ins, not real products" in healthy.output
     assert "the lab's operator is a stand-in" in (healthy.folder / "robust_controller/evidence.md").read_text()
     assert 'name="standIns" value="the lab\'s gang scheduler"' in (healthy.folder / "junit.xml").read_text()
 
@@ -118,7 +118,7 @@ def test_it_says_how_long_it_held_accelerators(healthy):
     in_all = sum(scenario["acceleratorSeconds"] for scenario in every_scenario(healthy))
     assert healthy.report["acceleratorSeconds"] == pytest.approx(in_all, abs=0.01)
     assert sum(held.values()) < 13 * healthy.report["seconds"]  # the lab's devices, and one on the added node
-    assert f"held {healthy.report['acceleratorSeconds']:.0f} accelerator-seconds" in healthy.output
+    assert f"reserved {healthy.report['acceleratorSeconds']:.0f} accelerator-seconds" in healthy.output
 
 
 def test_nothing_is_left_in_the_cluster(healthy):

@@ -103,7 +103,7 @@ def test_the_printed_config_is_valid_with_any_of_its_blocks_and_fixes_a_taint(la
     ("fault", "requirement", "words"),
     [
         ("gateway-crds-only", "ai_inference", "Install a gateway implementation"),
-        ("operator-no-webhooks", "robust_controller", "has no webhooks for Training"),
+        ("operator-no-webhooks", "robust_controller", "has no admission webhooks for Training"),
     ],
 )
 def test_what_it_can_see_of_a_broken_add_on(lab, fault, requirement, words):

@@ -61,8 +61,8 @@ def test_one_tainted_node_with_only_a_device_plugin_odd_runtime_classes_and_no_g
     result = lab.run(scenarios=[classes, GANG_WAITS], config=config)
     assert_passed(result, f"{classes} (device plugin)", GANG_WAITS)
     assert scenario(result, f"{classes} (DRA)")["outcome"] == "skipped"
-    assert "RuntimeClass absent is refused by the runtime" in observed(result, f"{classes} (device plugin)")
-    assert "RuntimeClass guarded is refused by policy" in observed(result, f"{classes} (device plugin)")
+    assert "RuntimeClass absent was rejected by the container runtime" in observed(result, f"{classes} (device plugin)")
+    assert "RuntimeClass guarded was rejected by an admission policy" in observed(result, f"{classes} (device plugin)")
     assert "left free" in observed(result, GANG_WAITS)
 
 
@@ -135,7 +135,7 @@ def test_monitoring_outside_the_cluster_is_queried_from_the_runner(other):
 
 def test_an_accelerator_that_cannot_be_loaded_gives_a_finding(other):
     assert scenario(other, LOAD)["outcome"] == "skipped"
-    assert "was not shown" in other.requirement("accelerator_metrics")["findings"][0]
+    assert "follows load was not tested" in other.requirement("accelerator_metrics")["findings"][0]
 
 
 def test_an_existing_gateway_is_reached_at_its_published_address(other):

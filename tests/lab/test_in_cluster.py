@@ -201,7 +201,7 @@ def test_an_image_that_will_not_pull_is_named_and_no_earlier_report_stands_in(la
 def test_a_run_that_is_stopped_keeps_its_report(laptop, tmp_path):
     launcher = laptop.begin_endless_run(tmp_path)
     os.killpg(launcher.pid, signal.SIGINT)
-    assert "The run goes on in the cluster" in launcher.communicate()[0]
+    assert "The run continues in the cluster" in launcher.communicate()[0]
     assert "Stopping Job" in laptop.invoke("cleanup", check=True).stdout
     assert laptop.invoke("download", "-o", tmp_path / "stopped").returncode == 3
     assert json.loads((tmp_path / "stopped/report.json").read_text())["interrupted"]
@@ -251,7 +251,7 @@ def test_the_plugin_runs_in_a_pod_as_sonobuoy_would_start_it(laptop, tmp_path):
 
 def test_cleanup_removes_everything_even_during_a_run_and_can_be_repeated(laptop, tmp_path):
     launcher = laptop.begin_endless_run(tmp_path)
-    assert "Removing namespace aiconform and all in it" in laptop.make("cleanup")
+    assert "Removing namespace aiconform and everything in it" in laptop.make("cleanup")
     launcher.communicate(timeout=60)
     assert launcher.returncode
     assert "aiconform" not in laptop.lab.kubectl("get", "namespaces,clusterroles,clusterrolebindings", "-o", "name")

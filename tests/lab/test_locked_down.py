@@ -52,7 +52,7 @@ def pods_of(result):
 
 
 def test_a_pod_gets_the_runtime_class_that_a_policy_demands(locked_down):
-    assert "that asks for nothing under RuntimeClass sim" in observed(locked_down, NO_REQUEST)
+    assert "that requests no accelerator under RuntimeClass sim" in observed(locked_down, NO_REQUEST)
 
 
 def test_pods_are_sized_for_the_limit_range_and_the_quota(locked_down):

@@ -62,7 +62,7 @@ def test_a_node_that_dies_under_its_probes(lab, tmp_path, only_node):
     config = {"timeouts": {"reconcile": 4, "release": 1}}
     with proxy(lab, tmp_path, deleting) as (path, _):
         result = lab.run(scenarios=["Deleting a resource removes its children"], kubeconfig=path, config=config)
-    assert_inconclusive(result, "node node-3 stopped answering, which may be why")
+    assert_inconclusive(result, "node node-3 stopped answering, which may have caused this failure")
 
 
 NOISE = r"""
@@ -79,7 +79,7 @@ def test_a_workload_that_prints_megabytes_of_anything(lab):
     pod = {"terminationGracePeriodSeconds": 1, "containers": [container]}
     config = {"operator": {"resource": {"spec": {"workers": 1, "pod": pod}}}, "timeouts": {"reconcile": 3}}
     result = lab.run(scenarios=[RECONCILING], config=config)
-    assert "lacks this run's nonce" in result.requirement("robust_controller")["reason"]
+    assert "did not run the program that the resource" in result.requirement("robust_controller")["reason"]
     assert JUnitXml.fromfile(result.folder / "junit.xml").failures == 1
     for path in result.folder.rglob("*.*"):
         assert path.stat().st_size < 300_000

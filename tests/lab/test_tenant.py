@@ -168,6 +168,6 @@ def test_cleanup_works_with_few_rights_and_never_widens_for_a_bad_config(lab, te
         "Removing configmaps/left" in invoke("cleanup", env=env | {"KUBECONFIG": tenant.kubeconfig}, check=True).stdout
     )
     assert (
-        "Could not look"
+        "Could not list some objects"
         in invoke("cleanup", "--all", "--dry-run", env=env | {"KUBECONFIG": tenant.kubeconfig}, check=True).stderr
     )

@@ -24,7 +24,7 @@ AT_ONCE = {"timeouts": {"grace": 0.1}}
 def test_pods_are_refused(lab):
     with policy(lab, "no-pods", "false"):
         result = lab.run(scenarios=[*EACH_MUST, NODE_SCALING], config=AT_ONCE)
-    assert_inconclusive(result, "the cluster refused a Pod")
+    assert_inconclusive(result, "failed to create Pod")
 
 
 def test_the_image_will_not_pull(lab):

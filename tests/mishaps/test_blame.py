@@ -31,7 +31,7 @@ def test_other_work_does_not_excuse_another_pools_new_accelerator_node(fake):
         fake.add_tenant("other-1")
 
     NodeAutoscaler(fake).on_growth = grow_another_pool
-    fake.scenario("cluster_autoscaling").assert_inconclusive("other-1 joined another group, with no work of its kind")
+    fake.scenario("cluster_autoscaling").assert_inconclusive("other-1 joined another node pool, and no workload")
 
 
 def test_an_image_that_will_not_pull_on_a_new_node(fake):
@@ -55,7 +55,7 @@ def test_a_tainted_accelerator_node_is_a_blind_spot(fake):
     fake.add_node("gpu-1", gpus=1)
     fake.add_node("gpu-2", gpus=1, taints=["team"])
     verdict = fake.scenario(ACCESS, f"{NO_REQUEST} (device plugin)")
-    verdict.assert_inconclusive("could not be looked at: gpu-2 has the taint")
+    verdict.assert_inconclusive("could not be tested: gpu-2 has the taint")
 
 
 def test_a_node_whose_driver_has_published_only_some_slices_is_a_blind_spot(fake):

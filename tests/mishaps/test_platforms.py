@@ -47,4 +47,4 @@ def test_holders_may_have_one_device_only_where_sharing_is_declared(fake, is_dec
     if is_declared:
         assert_requirement_passes(fake)[DISTINCT].assert_skipped("declared as shared")
     else:
-        fake.scenario(ACCESS, DISTINCT).assert_inconclusive("both hold chip-0, and no sharing is declared")
+        fake.scenario(ACCESS, DISTINCT).assert_inconclusive("both opened the device chip-0, and no sharing is declared")

@@ -17,7 +17,7 @@ def test_a_gang_scheduler_that_never_retries_meets_the_plan(fake, quota):
     fake.before_step("capacity is freed", lambda: setattr(scheduler, "admits_gangs", False))
     for name in BASELINE:
         fake.scenario(GANG, name).assert_passed()
-    fake.scenario(GANG, "A gang waits whole until").assert_failed("a gang that has room does not start")
+    fake.scenario(GANG, "A gang waits whole until").assert_failed("a gang that has enough capacity does not start")
 
 
 @either_kind

@@ -18,7 +18,7 @@ def remove_node(fake, name):
 @pytest.mark.parametrize(("nodes", "gpus", "dra"), [(0, 1, False), (2, 2, False), (1, 1, True)])
 def test_a_pool_that_grows_and_shrinks_passes(fake, nodes, gpus, dra):
     NodeAutoscaler(fake, nodes=nodes, gpus=gpus, dra=dra)
-    judge(fake).assert_passed(rf"(?s)holder-{nodes * gpus} waits.*new node new-\d.*back to {nodes} node")
+    judge(fake).assert_passed(rf"(?s)holder-{nodes * gpus} is Unschedulable.*new node new-\d.*back to {nodes} node")
 
 
 @pytest.mark.parametrize("minimum", [0, 1])
@@ -101,7 +101,7 @@ def test_a_pool_that_does_not_shrink_fails(fake, nodes):
 def test_a_new_node_whose_device_cannot_be_opened_fails(fake):
     NodeAutoscaler(fake)
     fake.kubelet.visible = lambda container: []
-    judge(fake).assert_failed("a granted accelerator cannot be opened")
+    judge(fake).assert_failed("an allocated accelerator cannot be opened")
 
 
 def test_a_cloud_that_is_out_of_stock_is_inconclusive(fake):

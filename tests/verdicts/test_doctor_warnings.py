@@ -28,10 +28,18 @@ def add_policy(fake, spec):
 @pytest.mark.parametrize(
     ("spec", "cause", "remedy"),
     [
-        ({"toolkit": {"enabled": True}}, "leaves the toolkit obeying", f"{ACCEPT_VARIABLE}=false under toolkit.env"),
-        ({"toolkit": {"env": [{"name": ACCEPT_VARIABLE, "value": "true"}]}}, "leaves the toolkit", ACCEPT_VARIABLE),
+        (
+            {"toolkit": {"enabled": True}},
+            "lets the NVIDIA Container Toolkit accept",
+            f"{ACCEPT_VARIABLE}=false under toolkit.env",
+        ),
+        (
+            {"toolkit": {"env": [{"name": ACCEPT_VARIABLE, "value": "true"}]}},
+            "lets the NVIDIA Container Toolkit",
+            ACCEPT_VARIABLE,
+        ),
         ({"cdi": {"nriPluginEnabled": True}}, "turns on the NRI plugin", "nvidia.cdi.k8s.io/"),
-        ({"toolkit": {"enabled": False}}, "cannot be read from here", "config.toml"),
+        ({"toolkit": {"enabled": False}}, "cannot be read through the API", "config.toml"),
     ],
 )
 def test_the_operators_settings_are_warned_of_and_do_not_block_a_run(fake, spec, cause, remedy):

@@ -124,7 +124,7 @@ def test_a_webhook_that_denies_the_workers_is_inconclusive(fake):
 
     install(fake)
     fake.cluster.admission.append(deny)
-    judge(fake, STARTS).assert_inconclusive("refused a Pod that the suite needs: no such queue")
+    judge(fake, STARTS).assert_inconclusive("failed to create Pod .*: the API server rejected it: no such queue")
 
 
 def test_a_cluster_with_no_gang_scheduler_is_inconclusive(fake):

@@ -102,7 +102,7 @@ def test_a_pod_with_a_device_that_admission_denies_is_inconclusive(fake):
             raise Denied("no GPUs for this tenant")
 
     fake.cluster.admission.append(deny)
-    opens(fake).assert_inconclusive("refused a Pod that the suite needs: no GPUs for this tenant")
+    opens(fake).assert_inconclusive(r"failed to create Pod \S+: the API server rejected it: no GPUs for this tenant")
 
 
 def test_a_free_device_that_is_not_allocated_fails(fake):
@@ -197,7 +197,7 @@ def test_a_released_device_that_a_tenant_takes_is_inconclusive(fake):
 @pytest.mark.parametrize(
     ("title", "reason"),
     [
-        ("A selector picks", "the selector matches only .*gpu-1, but the claim got .*gpu-0"),
+        ("A selector picks", "selector matches only the device .*gpu-1, but the claim was allocated .*gpu-0"),
         ("matches no device", "no free device matches the claim's selector, but it was allocated"),
     ],
 )

@@ -101,7 +101,7 @@ def test_a_leak_on_another_node_fails(fake):
 
 def test_a_node_that_the_suite_may_not_use_is_not_passed(fake):
     fake.add_node("gpu-2", gpus=1, taints=["team"])
-    judge(fake, NOTHING).assert_inconclusive("could not be looked at: gpu-2 has the taint team")
+    judge(fake, NOTHING).assert_inconclusive("could not be tested: gpu-2 has the taint team")
 
 
 @pytest.mark.parametrize(

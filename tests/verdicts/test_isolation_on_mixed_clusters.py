@@ -52,8 +52,8 @@ def mixed_node(fake, request):
 @pytest.mark.parametrize("title", [OPENS, DISTINCT])
 def test_each_resource_of_a_healthy_node_gets_a_pod(fake, title):
     verdict = fake.scenario(ACCESS, title)
-    verdict.assert_passed(f"leased . of 2: {GPU} on")
-    verdict.assert_passed(f"leased . of 2: {nvidia.MIG} on")
+    verdict.assert_passed(f"reserved . of 2 .*: {GPU} on")
+    verdict.assert_passed(f"reserved . of 2 .*: {nvidia.MIG} on")
 
 
 @pytest.mark.usefixtures("mixed_node")

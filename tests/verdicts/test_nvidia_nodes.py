@@ -69,14 +69,14 @@ def test_whole_gpus_offer_no_sharing(fake):
 def test_whole_gpus_beside_time_sliced_partitions_must_still_be_distinct(fake):
     nvidia.fixed_mig(fake, partitions=2, replicas=2, whole_gpus=2)
     fake.kubelet.behind["gpu-1", GPU] = ["GPU-gpu-1-1"]
-    fake.scenario(ACCESS, "distinct devices (device plugin)").assert_failed("both hold GPU-gpu-1-1")
+    fake.scenario(ACCESS, "distinct devices (device plugin)").assert_failed("both opened the device GPU-gpu-1-1")
 
 
 def test_an_annotation_that_hami_left_behind_does_not_declare_sharing(fake):
     node = nvidia.whole(fake)
     node["metadata"]["annotations"] = {"hami.io/node-nvidia-register": "GPU-gpu-1-0,10,81920,100,NVIDIA-A100,0,true:"}
     fake.kubelet.behind["gpu-1", GPU] = ["GPU-gpu-1-0"]
-    fake.scenario(ACCESS, "distinct devices (device plugin)").assert_failed("both hold GPU-gpu-1-0")
+    fake.scenario(ACCESS, "distinct devices (device plugin)").assert_failed("both opened the device GPU-gpu-1-0")
 
 
 def test_labels_that_declare_sharing_which_does_not_happen_fail(fake):
@@ -95,7 +95,7 @@ def test_a_shared_device_that_takes_a_pod_too_many_fails(fake):
 def test_shares_that_open_no_device_do_not_pass_the_limit(fake):
     nvidia.time_sliced(fake)
     fake.kubelet.visible = lambda container: []
-    fake.scenario("gpu_sharing", LIMIT).assert_failed("a granted accelerator cannot be opened")
+    fake.scenario("gpu_sharing", LIMIT).assert_failed("an allocated accelerator cannot be opened")
 
 
 def test_gangs_and_replicas_share_a_gpu_under_hami(fake):
@@ -109,14 +109,16 @@ def test_gangs_and_replicas_share_a_gpu_under_hami(fake):
 def test_a_partition_that_opens_its_siblings_fails(fake):
     nvidia.fixed_mig(fake)
     fake.kubelet.visible = lambda container: list(fake.kubelet.parents)
-    fake.scenario("gpu_sharing", FIXED).assert_failed("was granted 1 of nvidia.com/mig-1g.10gb, but .*MIG-gpu-1-0-2")
+    fake.scenario("gpu_sharing", FIXED).assert_failed("was allocated 1 of nvidia.com/mig-1g.10gb, but .*MIG-gpu-1-0-2")
 
 
 def test_an_extended_resource_that_dra_backs_is_tested_too(fake):
     nvidia.dra(fake, extended_resource=True)
-    fake.scenario(ACCESS, "too many waits (device plugin)").assert_passed("waits: .*cannot allocate all claims")
+    fake.scenario(ACCESS, "too many waits (device plugin)").assert_passed(
+        "is Unschedulable: .*cannot allocate all claims"
+    )
     fake.kubelet.visible = lambda container: container.on_node
-    fake.scenario(ACCESS, "what it was granted (device plugin)").assert_failed("was granted 1 of nvidia.com/gpu, but")
+    fake.scenario(ACCESS, "what it was granted (device plugin)").assert_failed("was allocated 1 of nvidia.com/gpu, but")
 
 
 def test_a_device_that_a_rule_taints_is_not_counted_as_free(fake):

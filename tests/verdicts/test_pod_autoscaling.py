@@ -64,7 +64,7 @@ def test_a_metric_that_no_adapter_exposes_is_inconclusive(fake, autoscaler):
 
 def test_a_second_replica_that_opens_no_device_is_not_passed(fake, autoscaler):
     fake.kubelet.visible = lambda container: [uuid for uuid in container.granted if uuid.endswith("-0")]
-    judge(fake).assert_inconclusive("sees no accelerator device node")
+    judge(fake).assert_inconclusive("sees no accelerator device file")
 
 
 def test_a_second_replica_that_admission_denies_is_inconclusive(fake, autoscaler):
@@ -85,7 +85,7 @@ def test_a_node_that_stops_being_ready_excuses_the_autoscaler(fake, autoscaler):
     autoscaler.decide = lambda wanted, current: 1
     fake.before_step("scales to 2", fail_node)
     judge(fake).assert_inconclusive(
-        "node gpu-1 was cordoned or stopped being Ready, which may be why the HorizontalPodAutoscaler"
+        "node gpu-1 was cordoned or stopped being Ready, which may have caused this failure: the HorizontalPodAutoscaler"
     )
 
 

@@ -111,11 +111,15 @@ class Run(BaseModel):
         name = hashlib.sha256(key.encode()).hexdigest()[:16]
         return copy.deepcopy(self.once(name, RootModel[Any], lambda: RootModel[Any](compute())).root)
 
+    def detect_once(self, detect: Callable[[], DetectedProducts]) -> DetectedProducts:
+        """Detect the installed products and share them with the workers, unless that has been done."""
+        return self.once("products", DetectedProducts, detect)
+
     def detected_products(
         self, detect: Callable[[], DetectedProducts] = DetectedProducts
     ) -> dict[str, dict[str, bool]]:
         """Return the products that the command detected before it started the workers. Plain pytest has none."""
-        return self.once("lineup", DetectedProducts, detect).products
+        return self.detect_once(detect).products
 
     def _number(self, key: list[str]) -> int:
         """Return a scenario's number, which is the same in every process of the run."""

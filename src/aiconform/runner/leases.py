@@ -117,7 +117,7 @@ class Accelerators:
         workspace.journal.count_accelerators(count)
         self.afterwards.callback(workspace.journal.count_accelerators, -count)
         self.afterwards.callback(lease.release)
-        workspace.journal.scenario.simulated = pool.accelerator.simulated
+        workspace.journal.scenario.simulated |= pool.accelerator.simulated
         workspace.journal.note_nodes([pool.node])
         observation = f"reserved {len(lease.locks)} of {pool.total} accelerator(s) for this scenario: {pool}"
         if pool.accelerator.simulated:

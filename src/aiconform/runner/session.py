@@ -74,9 +74,7 @@ def execute(
     testable = [s.id for s in selected if s.id in features]
     detected = DetectedProducts()
     with contextlib.suppress(Inconclusive):  # raised only after a signal
-        detected = stop.bounded(
-            lambda: run.once("detected", DetectedProducts, lambda: _detect(run, set(testable) - waived))
-        )
+        detected = stop.bounded(lambda: run.detect_once(lambda: _detect(run, set(testable) - waived)))
     products = {s.id: detected.products.get(s.id) or {"": False} for s in selected}
     every = [
         case for name in testable for case in scenario_filter.cases(name, features[name].scenarios, products[name])

@@ -152,7 +152,9 @@ def test_cdi_mode_fails_though_all_is_unresolvable(stack):
 def test_webhook_that_spares_gpu_containers_fails(stack):
     install_as_default_runtime(stack, toolkit={}, plugin={"DEVICE_LIST_STRATEGY": "envvar"})
     with admission.voiding_webhook(stack.lab):
-        remedy = assert_leaks(stack, BY_HOLDER, "NVIDIA_VISIBLE_DEVICES=all was granted one accelerator, but can open")
+        remedy = assert_leaks(
+            stack, BY_HOLDER, "NVIDIA_VISIBLE_DEVICES=all was allocated one accelerator, but can open"
+        )
         close_variable_with_cdi(stack, remedy)
         # The leak is closed, but pods that the webhook alters cannot show it.
         result = stack.run("-r", ISOLATION, "--scenario", BY_VARIABLE)
