@@ -5,7 +5,7 @@ from functools import cached_property
 
 from pytest_bdd import given, parsers, then, when
 
-from aiconform.checks.observability import metrics, pages, shared_device, utilisation
+from aiconform.checks.observability import grading, metrics, shared_device, utilisation
 from aiconform.checks.observability.exporters import Exporters, require_one_for
 from aiconform.checks.observability.utilisation import Utilisation
 from aiconform.errors import Inconclusive, SkipWithFinding, Violation
@@ -20,7 +20,7 @@ NO_MIG_UUID = "exporters do not label metrics with a MIG device's UUID, so the p
 OTHERS_SHARE = "other workloads share the accelerator. Run again when an accelerator node is idle"
 LOW = utilisation.LOW
 HIGH = utilisation.HIGH
-CORE = pages.CORE
+CORE = grading.CORE
 EXTRAS = metrics.EXTRAS
 
 
@@ -68,7 +68,7 @@ def _sampled_pools(accelerators: Accelerators) -> list[NodeDevices]:
 @given("an exporter of accelerator metrics", target_fixture="exporters")
 def an_exporter(accelerators: Accelerators) -> Exporters:
     pools = _sampled_pools(accelerators)
-    accelerators.probes.workspace.journal.scenario.simulated = any(pool.accelerator.simulated for pool in pools)
+    accelerators.probes.workspace.journal.scenario.simulated |= any(pool.accelerator.simulated for pool in pools)
     nodes = list(dict.fromkeys(pool.node for pool in pools))
     return Exporters(accelerators.probes, nodes, accelerators.hardware()).start()
 
@@ -112,7 +112,7 @@ def _lease_for_load(accelerators: Accelerators) -> AcceleratorPods:
     workspace = accelerators.probes.workspace
     loadable = [pool for pool in accelerators.every_pool() if pool.free and not _cannot_load(pool)]
     unshared = [pool for pool in loadable if not pool.shared]
-    preferred = unshared or [pool for pool in loadable if not shared_device.has_any(workspace, pool)]
+    preferred = unshared or [pool for pool in loadable if not shared_device.is_used_by_others(workspace, pool)]
     return accelerators.acquire(UpTo(1, prefer=preferred.__contains__))
 
 
@@ -123,7 +123,7 @@ def a_loader(accelerators: Accelerators) -> Loader:
     pool = pods.pool
     if reason := _cannot_load(pool):
         raise SkipWithFinding(f"{NOT_SHOWN}: {reason}")
-    if pool.shared and shared_device.has_any(pods.workspace, pool):  # the load would slow the other workloads
+    if pool.shared and shared_device.is_used_by_others(pods.workspace, pool):  # the load would slow the other workloads
         raise SkipWithFinding(f"{NOT_SHOWN}: {OTHERS_SHARE}")
     exporters = Exporters(pods.probes, [pool.node], accelerators.hardware()).start()
     require_one_for(pool.accelerator.name, [pool.node], exporters.endpoints)
@@ -150,7 +150,7 @@ def unload(loader: Loader) -> None:
 def _excuse_shared(loader: Loader, level: str, error: Violation) -> None:
     """Raise SkipWithFinding if sharing explains why the level was not reached. It never explains a flat series."""
     pool = loader.holders.pool
-    if level == "low" and shared_device.has_any(loader.holders.workspace, pool):
+    if level == "low" and shared_device.is_used_by_others(loader.holders.workspace, pool):
         raise SkipWithFinding(f"{NOT_SHOWN}: {OTHERS_SHARE}") from error
     # Time-slicing gives a lone pod all of the device. Other ways of sharing can cap it.
     if level == "high" and loader.utilisation.has_risen and Form.TIME_SLICED not in pool.forms:

@@ -27,7 +27,7 @@ def slices_are_whole(workspace: Workspace) -> None:
     simulated_drivers = {
         offer.driver for profile in profiles(workspace.config) if profile.simulated for offer in offers_of(profile)
     }
-    workspace.journal.scenario.simulated = any(pool.driver in simulated_drivers for pool in counter_pools)
+    workspace.journal.scenario.simulated |= any(pool.driver in simulated_drivers for pool in counter_pools)
     slices = sum(pool.slices for pool in counter_pools)
     devices = sum(len(pool.parts) for pool in counter_pools)
     workspace.observe(

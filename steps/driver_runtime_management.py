@@ -18,7 +18,7 @@ Readings = list[tuple[AdvertisedVersions, Json]]  # what a node advertises, and 
 @given("the versions that the accelerator nodes advertise", target_fixture="accelerator_nodes")
 def advertised(workspace: Workspace) -> list[AdvertisedVersions]:
     nodes = driver_versions.advertised(workspace.cluster, workspace.config)
-    workspace.journal.scenario.simulated = any(node.accelerator.simulated for node in nodes)
+    workspace.journal.scenario.simulated |= any(node.accelerator.simulated for node in nodes)
     return nodes
 
 

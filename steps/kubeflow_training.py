@@ -31,7 +31,7 @@ def submit(probes: Probes, trainer: Training, framework: str, size: int) -> Trai
 
 @then("its replicas connect to each other, using the addresses that the operator gives them")
 def meet(job: TrainingJob) -> None:
-    job.require_meeting()
+    job.require_replicas_connect()
 
 
 @then("the job completes")

@@ -7,8 +7,8 @@ from itertools import chain, count, zip_longest
 from pytest_bdd import given, parsers, then, when
 
 from aiconform.checks.security import extra_device_access, unauthorized_access
-from aiconform.checks.security.attempts import BypassPods
 from aiconform.checks.security.both_modes import BothModes
+from aiconform.checks.security.bypass_pods import BypassPods
 from aiconform.checks.security.bypasses import ControlPod
 from aiconform.checks.security.unauthorized_access import BypassPlan, BypassPod
 from aiconform.errors import Inconclusive, Skip

@@ -20,7 +20,7 @@ def has_a_sandbox(probes: Probes) -> Sandbox:
     target_fixture="search",
 )
 def searches(sandbox: Sandbox) -> Json:
-    return sandbox.look_around()
+    return sandbox.search_for_leaks()
 
 
 @then(parsers.parse("it finds no {things} but its own"))

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from types import SimpleNamespace
 
 from aiconform.config import Config
-from aiconform.inventory import pools, survey
+from aiconform.inventory import detection, survey
 from aiconform.inventory.pools import AllocationMode
 
 GPU, DRIVER, MIG_CLASS = "nvidia.com/gpu", "gpu.nvidia.com", "mig.nvidia.com"
@@ -46,7 +46,7 @@ class Node:
         return SimpleNamespace(list=listed, each=listed, find=lambda _: {"resources": []})
 
     def inventories(self):
-        return {mode: pools.detect(self.cluster(), Config(), mode) for mode in AllocationMode}
+        return {mode: detection.detect(self.cluster(), Config(), mode) for mode in AllocationMode}
 
     def survey(self):
         return survey.take(self.cluster(), Config(), self.inventories())

@@ -4,7 +4,7 @@ import pytest
 
 from aiconform.config import Config
 from aiconform.errors import Inconclusive, Violation
-from aiconform.inventory import nodes, pools
+from aiconform.inventory import detection, nodes, pools
 from aiconform.inventory.nodes import INSTANCE_TYPE, one_of_each_type_first
 from aiconform.inventory.profiles import profiles
 from aiconform.kube import dra
@@ -58,7 +58,7 @@ def test_held_tainted_and_overlapping_devices_are_not_free():
     devices = list(
         dra.devices_in([one_slice(1, part("a", "0"), part("b", "0"), part("c", "1"), part("d", "1"), tainted)])
     )
-    assert [device.name for device in pools.free_devices(devices, devices, {"d/p/b"})] == ["c"]
+    assert [device.name for device in detection.free_devices(devices, devices, {"d/p/b"})] == ["c"]
 
 
 def test_a_pods_request_is_counted_as_the_scheduler_does():

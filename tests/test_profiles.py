@@ -8,7 +8,7 @@ import pytest
 
 from aiconform.checks.observability import exporters
 from aiconform.config import Config
-from aiconform.inventory import pools
+from aiconform.inventory import detection
 from aiconform.inventory.pools import AllocationMode
 from aiconform.inventory.profiles import profiles
 from manifests.probe import inspect
@@ -30,7 +30,7 @@ def detect(mode, *, resources=(), devices=(), driver="", config=None):
         return lists.get(path.rpartition("/")[2], [])
 
     cluster = SimpleNamespace(list=listed, each=listed, find=lambda _: True)
-    return pools.detect(cluster, config or Config(), mode).pools
+    return detection.detect(cluster, config or Config(), mode).pools
 
 
 @pytest.mark.parametrize(

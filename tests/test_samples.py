@@ -7,7 +7,7 @@ import yaml
 
 from aiconform.checks.observability import device_metrics, exporters
 from aiconform.config import Config
-from aiconform.inventory import pools
+from aiconform.inventory import detection
 from aiconform.inventory.profiles import offered_by, profiles
 from aiconform.kube import dra
 
@@ -98,4 +98,4 @@ def test_every_slice_sample_gives_its_accelerators_and_nothing_else(upstream):
 
 def test_overlapping_partitions_count_once(upstream):
     devices = devices_of(upstream, "partitionable-kueue-kep.yaml")
-    assert [device.attributes for device in pools.free_devices(devices, devices, set())] == [{"profile": "1g.10gb"}]
+    assert [device.attributes for device in detection.free_devices(devices, devices, set())] == [{"profile": "1g.10gb"}]

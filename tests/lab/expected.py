@@ -93,7 +93,8 @@ EXPECTED = {
     "exporter-no-temperature": ("failed", r"\d+ lack temperature"),
     "monitoring-discovers-nothing": (
         "failed",
-        "to discover and scrape the test model server; last state: the monitoring system has no request counter from pod .*-1",
+        "to discover and scrape the test model server; last state: "
+        "the monitoring system has no request counter from pod .*-1",
     ),
     "monitoring-miscounts": ("failed", r"the request counter should be 37, but is \[35"),
     "monitoring-drops-buckets": ("failed", "the histogram bucket le=10 should be 3, but is missing"),

@@ -21,6 +21,16 @@ def lease(fake, *requests):
     return fake.judge(scenario)
 
 
+def test_a_scenario_that_used_a_simulated_device_stays_marked_as_simulated(fake):
+    fake.add_node("gpu-1", gpus=1)
+
+    def scenario(accelerators):
+        accelerators.probes.workspace.journal.scenario.simulated = True
+        accelerators.acquire(InMode(PLUGIN, 1))
+
+    assert fake.judge(scenario).assert_passed("reserved 1 of 1").journal.scenario.simulated
+
+
 def test_a_cluster_without_accelerators_names_the_resources_that_may_be_one(fake):
     fake.add_node("npu-1", resources={"example.com/npu": 2})
     lease(fake, (PLUGIN, 1)).assert_inconclusive("no known accelerator .* describe it .*: resource example.com/npu")

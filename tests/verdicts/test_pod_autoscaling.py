@@ -85,7 +85,8 @@ def test_a_node_that_stops_being_ready_excuses_the_autoscaler(fake, autoscaler):
     autoscaler.decide = lambda wanted, current: 1
     fake.before_step("scales to 2", fail_node)
     judge(fake).assert_inconclusive(
-        "node gpu-1 was cordoned or stopped being Ready, which may have caused this failure: the HorizontalPodAutoscaler"
+        "node gpu-1 was cordoned or stopped being Ready, which may have caused this failure: "
+        "the HorizontalPodAutoscaler"
     )
 
 

@@ -10,7 +10,7 @@ from aiconform.checks.advice import Advice
 from aiconform.config import Config
 from aiconform.errors import Inconclusive, Violation
 from aiconform.framework.workspace import ReadOnlyWorkspace
-from aiconform.inventory import nodes, pools
+from aiconform.inventory import detection, nodes
 from aiconform.inventory.nodes import Cause
 from aiconform.inventory.pools import AllocationMode, Inventory, NodeDevices
 from aiconform.kube.client import Cluster
@@ -39,7 +39,7 @@ class Preflight:
         self.workspace = workspace
         self.cluster = workspace.cluster
         self.config = workspace.config
-        self.inventory = functools.cache(functools.partial(pools.detect, self.cluster, self.config))
+        self.inventory = functools.cache(functools.partial(detection.detect, self.cluster, self.config))
 
     def inventories(self) -> list[Inventory]:
         return list(map(self.inventory, AllocationMode))

@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from pydantic import BaseModel
 
 from aiconform.config import Config
-from aiconform.inventory import pools
+from aiconform.inventory import detection
 from aiconform.inventory.hardware import NodeHardware
 from aiconform.inventory.pools import AllocationMode, Inventory, NodeDevices
 from aiconform.kube.client import Cluster
@@ -76,7 +76,7 @@ def take(
         main += [pool for pool in found.pools if pool.node not in incomplete]
         fractions += [pool for pool in found.with_fractions[len(found.pools) :] if pool.node not in incomplete]
         for node in incomplete:
-            reread = pools.detect(cluster, config, mode, node, counted)
+            reread = detection.detect(cluster, config, mode, node, counted)
             main += reread.pools
             fractions += reread.with_fractions[len(reread.pools) :]
     return combine(main, fractions)

@@ -10,7 +10,7 @@ from aiconform.config import Accelerator
 from aiconform.errors import Inconclusive, Violation, require
 from aiconform.framework.labels import RUN_LABEL
 from aiconform.framework.namespace import AdmissionDenied
-from aiconform.inventory import pools
+from aiconform.inventory import detection
 from aiconform.inventory.offers import Form
 from aiconform.inventory.pools import AllocationMode, NodeDevices
 from aiconform.kube import dra
@@ -27,9 +27,8 @@ CONTAINER = "probe"
 NO_CONTROL = "the control pod could not open its accelerator, so the rest of the scenario was not tested"
 DRA_UNSCHEDULABLE = "cannot allocate all claims"
 Task = tuple[str, Json]  # the probe's verb and args
-SCHEDULER_RETRY_SECONDS = (
-    330  # a pod that a scheduler extender rejected may have to wait for kube-scheduler's periodic retry
-)
+# A pod that a scheduler extender rejected may have to wait for kube-scheduler's periodic retry.
+SCHEDULER_RETRY_SECONDS = 330
 MAX_PODS_TO_FILL = 32  # the most pods that a scenario starts to fill a node
 INSPECT: Task = ("inspect", {})
 
@@ -149,7 +148,7 @@ class AcceleratorPods:
 
     def recount(self) -> NodeDevices:
         """Return the pool with its free devices counted again."""
-        return pools.recount(self.workspace.cluster, self.workspace.config, self.pool)
+        return detection.recount(self.workspace.cluster, self.workspace.config, self.pool)
 
     def failure_unless_contended(self, what: str, remedy: str = "") -> Exception:
         """Return a Violation for `what`, or Inconclusive if something else may have changed the free capacity."""

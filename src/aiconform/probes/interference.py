@@ -2,7 +2,7 @@
 
 from aiconform.framework.labels import RUN_LABEL
 from aiconform.framework.workspace import Workspace
-from aiconform.inventory import device_taints, pools
+from aiconform.inventory import detection, device_taints
 from aiconform.inventory.nodes import NOT_FINISHED
 from aiconform.inventory.pools import NodeDevices
 
@@ -22,7 +22,7 @@ def other_run(workspace: Workspace) -> str | None:
 def interference(workspace: Workspace, pool: NodeDevices) -> str | None:
     """Return why the pool's free capacity may differ from the count at the start of the run, or None."""
     if pool.node:
-        now = pools.recount(workspace.cluster, workspace.config, pool, f"{RUN_LABEL}!={workspace.run_id}")
+        now = detection.recount(workspace.cluster, workspace.config, pool, f"{RUN_LABEL}!={workspace.run_id}")
         if now.free < pool.free:
             return f"other workloads took {pool}"
         if now.free > pool.free:

@@ -8,7 +8,7 @@ from typing import TypeVar
 
 from aiconform.errors import Inconclusive
 from aiconform.framework.labels import RUN_LABEL
-from aiconform.inventory import pools, survey
+from aiconform.inventory import detection, survey
 from aiconform.inventory.hardware import NodeHardware
 from aiconform.inventory.pools import AllocationMode, Inventory, NodeDevices
 from aiconform.inventory.survey import Survey
@@ -36,7 +36,7 @@ class Accelerators:
     def inventory(self, mode: AllocationMode) -> Inventory:
         """Return the accelerators in one allocation mode. They are read once per run, before any is allocated."""
         cluster = self.probes.workspace.cluster
-        return self.run.once(mode.name, Inventory, lambda: pools.detect(cluster, self.run.config, mode))
+        return self.run.once(mode.name, Inventory, lambda: detection.detect(cluster, self.run.config, mode))
 
     def _survey(self) -> Survey:
         """Return the hardware behind the pools, which is read once per run.

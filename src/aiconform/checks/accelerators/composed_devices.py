@@ -6,7 +6,7 @@ from typing import Self
 from aiconform.checks.accelerators.composability_request import KIND, SAME, ComposabilityOperator, errors_of
 from aiconform.config.capabilities import ComposableDevice
 from aiconform.errors import Inconclusive, ObservedViolation, Violation
-from aiconform.inventory import pools
+from aiconform.inventory import detection
 from aiconform.inventory.pools import AllocationMode, NodeDevices
 from aiconform.kube.objects import Json, name_of
 from aiconform.kube.wait import NotYet, Timeout, quiet_window
@@ -44,7 +44,7 @@ class ComposedDevices:
         """Return each node's devices of this type. For a node with several pools, return the largest."""
         matching = []
         for mode in AllocationMode:
-            inventory = pools.detect(self.workspace.cluster, self._config, mode)
+            inventory = detection.detect(self.workspace.cluster, self._config, mode)
             matching += [pool for pool in inventory.pools if pool.accelerator.name == self.device.accelerator.name]
         by_node = {pool.node: pool for pool in sorted(matching, key=lambda pool: pool.total)}
         self._last_seen |= by_node

@@ -129,7 +129,7 @@ class Network:
     def start(self) -> Self:
         """Find the free network devices."""
         self.offer = offer(self.workspace)
-        self.workspace.journal.scenario.simulated = self.settings.simulated
+        self.workspace.journal.scenario.simulated |= self.settings.simulated
         return self
 
     def pair(self) -> tuple[dra.Device | None, dra.Device | None]:

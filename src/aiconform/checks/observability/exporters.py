@@ -9,7 +9,7 @@ from aiconform.checks.observability.device_metrics import Reading
 from aiconform.config import Config, Exporter, built_in_accelerators
 from aiconform.config.addons import built_in_exporters
 from aiconform.errors import Inconclusive, Violation
-from aiconform.inventory import pools, survey
+from aiconform.inventory import detection, pools, survey
 from aiconform.inventory.hardware import NodeHardware
 from aiconform.kube.client import Cluster
 from aiconform.kube.objects import Json, host_port, name_of
@@ -213,7 +213,7 @@ class Exporters:
         if self._hardware is None:
             cluster = self.workspace.cluster
             config = self.workspace.config
-            inventories = {mode: pools.detect(cluster, config, mode) for mode in pools.AllocationMode}
+            inventories = {mode: detection.detect(cluster, config, mode) for mode in pools.AllocationMode}
             self._hardware = survey.take(cluster, config, inventories).hardware
         return [each for each in self._hardware if each.node in self.nodes]
 

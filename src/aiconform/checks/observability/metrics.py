@@ -2,10 +2,10 @@
 
 from collections.abc import Callable, Sequence
 
-from aiconform.checks.observability import coverage, pages
+from aiconform.checks.observability import coverage, grading
 from aiconform.checks.observability.device_metrics import RATIO_OR_PERCENT, Reading
 from aiconform.checks.observability.exporters import Exporters, Page, require_one_for
-from aiconform.checks.observability.pages import CORE, Grade, Graded
+from aiconform.checks.observability.grading import CORE, Grade, Graded
 from aiconform.errors import Inconclusive, ObservedViolation, require
 from aiconform.inventory.hardware import NodeHardware
 from aiconform.kube.wait import NotYet
@@ -29,7 +29,7 @@ def _wait_for_ranking(
         require_one_for(accelerator, nodes, exporters.endpoints)
 
     def rank(scrapes: list[Page]) -> Ranking:
-        return [(each, pages.ranked(each, scrapes, hardware)) for each in hardware]
+        return [(each, grading.ranked(each, scrapes, hardware)) for each in hardware]
 
     return rank(exporters.expect_pages(what, lambda scrapes: problem(rank(scrapes))))
 
@@ -42,9 +42,9 @@ def _missing_devices(ranking: Ranking) -> str | None:
         if not graded:
             failures.append(f"on {hardware.node}, no exporter runs for its {hardware.accelerator.name} devices")
         elif graded[0].grade is Grade.INCOMPLETE:
-            failures.append(f"on {hardware.node}, {pages.summary(graded)}")
+            failures.append(f"on {hardware.node}, {grading.summary(graded)}")
         elif not graded[0].is_complete:
-            uncertain.append(f"on {hardware.node}, {pages.summary(graded)}")
+            uncertain.append(f"on {hardware.node}, {grading.summary(graded)}")
     if uncertain and not failures:
         raise _inconclusive(uncertain[0])
     return "; ".join(failures)
@@ -85,12 +85,12 @@ def require_every_device(exporters: Exporters, hardware: Sequence[NodeHardware])
 def _require_readings(ranking: Ranking) -> None:
     """Raise NotYet while it is unclear which of a node's exporters to check, and Inconclusive if none has a device."""
     for hardware, graded in ranking:
-        deciding = pages.deciding(graded)
+        deciding = grading.deciding(graded)
         is_unreadable = graded and not deciding and graded[0].grade is not Grade.INCOMPLETE
         is_ambiguous = len(deciding) > 1 and not graded[0].is_complete
         if is_unreadable or is_ambiguous:
-            raise _inconclusive(f"on {hardware.node}, {pages.summary(graded)}")
-    if not any(pages.deciding(graded) for _, graded in ranking):
+            raise _inconclusive(f"on {hardware.node}, {grading.summary(graded)}")
+    if not any(grading.deciding(graded) for _, graded in ranking):
         raise Inconclusive("the metrics exporter reports no accelerator, so there are no metric values to check")
 
 
@@ -98,13 +98,13 @@ def _require_values_in_range(ranking: Ranking) -> None:
     """Raise if, on any node, every exporter that counts reports an impossible value."""
     uncertain = []
     for hardware, graded in ranking:
-        deciding = pages.deciding(graded)
-        if not deciding or not all(pages.impossible_values(each.page) for each in deciding):
+        deciding = grading.deciding(graded)
+        if not deciding or not all(grading.impossible_values(each.page) for each in deciding):
             continue
-        problem = pages.impossible_values(deciding[0].page)
+        problem = grading.impossible_values(deciding[0].page)
         require(len(graded) > 1, problem)  # fail at once if the node has no other exporter
         problem = f"{problem} ({deciding[0].source})"
-        unknown_exporter = pages.doubt(graded)
+        unknown_exporter = grading.unknown_exporter_problem(graded)
         if not unknown_exporter:
             raise NotYet(problem, ObservedViolation(problem))  # another exporter may be starting
         uncertain.append(f"on {hardware.node}, {problem}. Another exporter may be correct, but {unknown_exporter}")
@@ -126,7 +126,7 @@ def require_possible_values(exporters: Exporters, hardware: Sequence[NodeHardwar
     journal = exporters.workspace.journal
     misnamed = set()
     for _, graded in _wait_for_ranking(exporters, hardware, _WAITING_FOR_METRICS, _require_values_in_range):
-        for best in pages.deciding(graded)[:1]:
+        for best in grading.deciding(graded)[:1]:
             for reading in best.page.readings:
                 journal.observe(f"metric values of device {reading.identity}: {reading.values}")
                 misnamed.add(_misnamed_ratio(reading))
@@ -145,7 +145,7 @@ def require_extras(exporters: Exporters, hardware: Sequence[NodeHardware]) -> No
     """Require temperature, power and interconnect traffic for each device."""
     readings: list[Reading] = []
     for _, graded in _wait_for_ranking(exporters, hardware, _WAITING_FOR_METRICS, _require_readings):
-        if deciding := pages.deciding(graded):
+        if deciding := grading.deciding(graded):
             readings += min(deciding, key=_count_missing_extras).page.readings
     lacking = {kind: sum(not reading.metric(kind) for reading in readings) for kind in EXTRAS}
     missing = ", ".join(f"{count} lack {kind} metrics" for kind, count in lacking.items() if count)

@@ -2,19 +2,19 @@
 
 from aiconform.framework.labels import RUN_LABEL
 from aiconform.framework.workspace import Workspace
-from aiconform.inventory import pools
+from aiconform.inventory import detection
 from aiconform.inventory.pools import NodeDevices
 from aiconform.kube import dra
 
 
-def has_any(workspace: Workspace, pool: NodeDevices) -> bool:
+def is_used_by_others(workspace: Workspace, pool: NodeDevices) -> bool:
     """Return whether a workload from outside this run is allocated a share of any of the pool's devices.
 
     The whole pool is checked because a device plugin does not report which device a share is on.
     """
     cluster = workspace.cluster
     not_this_run = f"{RUN_LABEL}!={workspace.run_id}"
-    current = pools.recount(cluster, workspace.config, pool, not_this_run)
+    current = detection.recount(cluster, workspace.config, pool, not_this_run)
     if current.free < current.total:
         return True
     if not pool.dra_version:

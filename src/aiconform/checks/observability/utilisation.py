@@ -2,10 +2,10 @@
 
 from collections.abc import Callable, Sequence
 
-from aiconform.checks.observability import pages
+from aiconform.checks.observability import grading
 from aiconform.checks.observability.device_metrics import OVERSHOOT, RATIO_OR_PERCENT
 from aiconform.checks.observability.exporters import Exporters, Page
-from aiconform.checks.observability.pages import Grade, Graded
+from aiconform.checks.observability.grading import Grade, Graded
 from aiconform.errors import Inconclusive, Violation
 from aiconform.inventory.hardware import NodeHardware
 from aiconform.kube.wait import NotYet
@@ -23,11 +23,11 @@ class Utilisation:
     """
 
     def __init__(
-        self, exporters: Exporters, hardware: NodeHardware, every: Sequence[NodeHardware], identity: str
+        self, exporters: Exporters, hardware: NodeHardware, all_hardware: Sequence[NodeHardware], identity: str
     ) -> None:
         self.exporters = exporters
         self.hardware = hardware
-        self.every = every
+        self.all_hardware = all_hardware
         self.identity = identity
         self._levels: list[str] = []  # the levels reached so far
         self._following: set[str] = set()  # the exporters that reported every one of those levels
@@ -57,18 +57,18 @@ class Utilisation:
 
     def _candidates(self, scrapes: list[Page]) -> list[Graded]:
         """Return the scrapes that may still pass. Raise NotYet if none is readable, or it is unclear which counts."""
-        graded = pages.ranked(self.hardware, scrapes, self.every)
+        graded = grading.ranked(self.hardware, scrapes, self.all_hardware)
         if self._levels:
             graded = [each for each in graded if each.page.endpoint.key in self._following]
-            self._unknown_exporter = self._unknown_exporter or pages.doubt(graded)
+            self._unknown_exporter = self._unknown_exporter or grading.unknown_exporter_problem(graded)
             candidates = [each for each in graded if each.page.readings]
         else:
-            self._unknown_exporter = pages.doubt(graded)
-            candidates = pages.deciding(graded)
+            self._unknown_exporter = grading.unknown_exporter_problem(graded)
+            candidates = grading.deciding(graded)
         is_unreadable = graded and not candidates and graded[0].grade is not Grade.INCOMPLETE
         is_ambiguous = not self._levels and len(candidates) > 1 and not graded[0].is_complete
         if is_unreadable or is_ambiguous:
-            reason = f"on {self.hardware.node}, {pages.summary(graded)}"
+            reason = f"on {self.hardware.node}, {grading.summary(graded)}"
             raise NotYet(reason, Inconclusive(reason))
         return candidates
 

@@ -42,7 +42,7 @@ class TrainingJob:
         self.submission = KubeflowJob(probes, operator, wanted).start()
         return self
 
-    def require_meeting(self) -> None:
+    def require_replicas_connect(self) -> None:
         """Require that the operator creates every replica, gives each its own rank, and that they connect."""
         submission = self.submission
         workspace = self.workspace

@@ -10,7 +10,7 @@ from aiconform.framework.events import events_of
 from aiconform.framework.labels import RUN_LABEL
 from aiconform.framework.namespace import AdmissionDenied
 from aiconform.framework.workspace import Workspace
-from aiconform.inventory import nodes, pools
+from aiconform.inventory import detection, nodes
 from aiconform.inventory.pools import AllocationMode, NodeDevices
 from aiconform.inventory.profiles import matches_any, profiles
 from aiconform.kube import dra
@@ -24,11 +24,11 @@ from aiconform.providers import node_autoscalers
 from aiconform.providers.node_autoscalers import Autoscaler
 
 T = TypeVar("T")
-MOST_PODS = 64  # the most pods that are created to fill the pool
+MAX_PODS = 64  # the most pods that are created to fill the pool
 FEW_NODES = 100  # up to this size, every poll lists all nodes of the cluster
 NODE_AGENTS = {"DaemonSet", "Node", "ClusterPolicy"}  # the owners of pods that run on every node
-UNDISTURBED = {"karpenter.sh/do-not-disrupt": "true"}
-NOT_EVICTABLE = UNDISTURBED | {"cluster-autoscaler.kubernetes.io/safe-to-evict": "false"}
+DO_NOT_DISRUPT = {"karpenter.sh/do-not-disrupt": "true"}
+NOT_EVICTABLE = DO_NOT_DISRUPT | {"cluster-autoscaler.kubernetes.io/safe-to-evict": "false"}
 
 
 def settings_of(config: Config, hint: str = "") -> ClusterAutoscaling:
@@ -86,7 +86,7 @@ class NodeGroup:
         self.holders = AcceleratorPods(self._probes, self._kind_of_device(), 0)
         self.autoscaler = node_autoscalers.find(self.workspace)
         self.autoscaler.check(self.settings)
-        self.workspace.journal.scenario.simulated = self.holders.pool.accelerator.simulated
+        self.workspace.journal.scenario.simulated |= self.holders.pool.accelerator.simulated
         before = list(nodes.list_nodes(self.cluster))
         self._initial_uids = {node["metadata"]["uid"] for node in before}
         self._members_before = {name_of(node) for node in before if self._is_member(node)}
@@ -162,7 +162,7 @@ class NodeGroup:
 
     def _has_dra_devices(self, node: str) -> bool:
         is_dra = self.holders.pool.mode is AllocationMode.DRA
-        return is_dra and bool(pools.detect(self.cluster, self.workspace.config, AllocationMode.DRA, node).pools)
+        return is_dra and bool(detection.detect(self.cluster, self.workspace.config, AllocationMode.DRA, node).pools)
 
     def _wait(self, what: str, check: Callable[[set[str]], T], seconds: float) -> T:
         """Wait for `check`, and pass it the names of the pool's nodes at each poll."""
@@ -189,13 +189,13 @@ class NodeGroup:
     def overfill(self) -> None:
         """Add pods that request one accelerator each, until one is Unschedulable."""
         self.workspace.journal.announce(f"Adding a node to pool {self.settings.pool}, as the config allows.")
-        while len(self._pods) < MOST_PODS:
+        while len(self._pods) < MAX_PODS:
             self._pods.append(self.holders.start(f"holder-{len(self._pods)}", extra=self._pool_patch()))
             if self.holders.wait_unschedulable(self._pods[-1], for_any_reason=True):
                 self._keep_old_nodes()
                 return
         raise Inconclusive(
-            f"node pool {self.settings.pool} was not full after {MOST_PODS} accelerator pods, so the suite cannot make "
+            f"node pool {self.settings.pool} was not full after {MAX_PODS} accelerator pods, so the suite cannot make "
             "it grow. Set clusterAutoscaling.pool to a pool with fewer free accelerators"
         )
 
@@ -266,7 +266,7 @@ class NodeGroup:
     def _pool_patch(self) -> Json:
         """Return the pod patch that selects the pool's nodes."""
         selector = {self.settings.label: self.settings.pool}
-        return {"metadata": {"annotations": UNDISTURBED}, "spec": {"nodeSelector": selector}}
+        return {"metadata": {"annotations": DO_NOT_DISRUPT}, "spec": {"nodeSelector": selector}}
 
     def require_device(self) -> None:
         """Require that the pod on the new node can open its accelerator."""

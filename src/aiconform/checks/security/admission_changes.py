@@ -39,7 +39,7 @@ def _mutations(
             yield f"the mount at {bypass.mount} was removed", EXEMPT_OR_REFUSE
 
 
-def require_none(pod: Json, who: str, node: str, runtime_class: str | None, bypasses: Sequence[Bypass]) -> None:
+def require_unmutated(pod: Json, who: str, node: str, runtime_class: str | None, bypasses: Sequence[Bypass]) -> None:
     """Raise Inconclusive unless the pod, as the cluster stored it, has this node, RuntimeClass and bypasses."""
     for change, remedy in _mutations(pod, node, runtime_class, bypasses):
         raise Inconclusive(f"admission mutated {who}, so isolation was not tested: {change}", remedy=remedy)

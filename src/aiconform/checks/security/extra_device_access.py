@@ -4,7 +4,7 @@ from dataclasses import replace
 from typing import Any
 
 from aiconform.checks.security import duplicates
-from aiconform.checks.security.attempts import AT_ONCE, BypassPods
+from aiconform.checks.security.bypass_pods import AT_ONCE, BypassPods
 from aiconform.checks.security.bypasses import ControlPod
 from aiconform.checks.security.unauthorized_access import POLICY_DENIAL, BypassPlan, BypassPod, classes_for
 from aiconform.errors import Inconclusive

@@ -24,7 +24,7 @@ def title(runtime: Json) -> str:
     return f"RuntimeClass {name_of(runtime)}" if name_of(runtime) else "the default runtime"
 
 
-def claims_to_be_one(workspace: Workspace, runtime: Json) -> bool:
+def claims_to_be_sandbox(workspace: Workspace, runtime: Json) -> bool:
     """Return whether the config, or the RuntimeClass's name or handler, says that it is a sandbox."""
     is_configured = name_of(runtime) == workspace.config.sandbox.runtime_class
     return is_configured or bool(SAYS_SANDBOX.search(f"{name_of(runtime)} {runtime['handler']}"))
@@ -38,7 +38,7 @@ def candidates(workspace: Workspace) -> list[Json]:
     classes = workspace.cluster.list(RUNTIME_CLASSES)
     configured = workspace.config.sandbox.runtime_class
     if not configured:
-        return sorted([DEFAULT, *classes], key=lambda runtime: not claims_to_be_one(workspace, runtime))
+        return sorted([DEFAULT, *classes], key=lambda runtime: not claims_to_be_sandbox(workspace, runtime))
     chosen = [runtime for runtime in classes if name_of(runtime) == configured]
     if not chosen:
         raise Inconclusive(f"sandbox.runtimeClass in the config names {configured}, but there is no such RuntimeClass")
@@ -108,11 +108,11 @@ class Sandbox:
                 raise NotYet(message, RuntimeClassUnschedulable(f"its pod is Unschedulable: {message}"))
             raise NotYet("the pod is Pending")
 
-        if name_of(self.runtime) and not claims_to_be_one(workspace, self.runtime):
+        if name_of(self.runtime) and not claims_to_be_sandbox(workspace, self.runtime):
             what = f"a pod under {title(self.runtime)} to be scheduled"
             workspace.wait(what, scheduled, workspace.timeouts.pod_start)
 
-    def tried(self) -> tuple["Sandbox", bool]:
+    def check_kernel(self) -> tuple["Sandbox", bool]:
         """Run one pod. Return this sandbox pinned to the pod's node, and whether the pod had its own kernel."""
         workspace = self.probes.workspace
         pod = self._start("kernel", {})
@@ -135,7 +135,7 @@ class Sandbox:
         )
         return kernel
 
-    def look_around(self) -> Json:
+    def search_for_leaks(self) -> Json:
         """Return what a sandboxed pod can see of the host and of two neighbour pods, one sandboxed and one not.
 
         Each neighbour creates markers: a process, shared memory, a file and a socket. The sandboxed one is also the
@@ -180,9 +180,9 @@ def find(probes: Probes) -> Sandbox:
     untested = []
     not_sandboxed = []  # runtimes that claim to be sandboxes, and are not
     for runtime in candidates(workspace):
-        claims_sandbox = claims_to_be_one(workspace, runtime)
+        claims_sandbox = claims_to_be_sandbox(workspace, runtime)
         try:
-            sandbox, is_sandboxed = Sandbox(probes, runtime).tried()
+            sandbox, is_sandboxed = Sandbox(probes, runtime).check_kernel()
         except Inconclusive as error:
             message = f"{title(runtime)} could not be tested as a sandbox: {error}"
             workspace.observe(message)

@@ -201,7 +201,9 @@ class BypassPod:
     def _require_unaltered(self, created: Json) -> None:
         """Raise Inconclusive if admission changed the pod's node, RuntimeClass or bypasses."""
         pod = self.probes.workspace.get_cached(created) or created
-        admission_changes.require_none(pod, self.who, self.pool.node, self.bypass_plan.runtime_class, self.bypasses)
+        admission_changes.require_unmutated(
+            pod, self.who, self.pool.node, self.bypass_plan.runtime_class, self.bypasses
+        )
 
     def _retry(self, suffix: str, *bypasses: Bypass) -> bool:
         """Replace this pod with one that tries only the given bypasses, and judge that. Return whether it ran."""

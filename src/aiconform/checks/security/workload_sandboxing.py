@@ -10,7 +10,7 @@ from aiconform.kube.permissions import LIST, cluster_wide
 def _preflight(preflight: Preflight, result: Readiness) -> None:
     """Report the RuntimeClasses that look like sandboxes. Raise Inconclusive if there are none."""
     candidates = sandboxes.candidates(preflight.workspace)
-    named = [runtime for runtime in candidates if sandboxes.claims_to_be_one(preflight.workspace, runtime)]
+    named = [runtime for runtime in candidates if sandboxes.claims_to_be_sandbox(preflight.workspace, runtime)]
     result.found += map(sandboxes.title, named)
     if not named:
         raise Inconclusive(

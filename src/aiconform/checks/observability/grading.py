@@ -239,7 +239,7 @@ def deciding(graded: Sequence[Graded]) -> list[Graded]:
     return with_devices
 
 
-def doubt(graded: Sequence[Graded]) -> str:
+def unknown_exporter_problem(graded: Sequence[Graded]) -> str:
     """Return the problem of an exporter that has no readings but may still be correct, or an empty string."""
     return next((each.problem for each in graded if each.grade is Grade.UNKNOWN and not each.page.readings), "")
 
