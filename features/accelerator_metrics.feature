@@ -1,6 +1,6 @@
 @conformance @requirement:accelerator_metrics
 Feature: Accelerator metrics
-  The utilisation and memory use of each accelerator can be read from a standard metrics endpoint, and are accurate.
+  The utilisation and memory use of each accelerator can be read from a Prometheus metrics endpoint.
   An exporter is the program that serves that endpoint. Low utilisation means 20% or less, and high means 50% or more.
 
   @baseline

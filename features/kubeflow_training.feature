@@ -2,6 +2,7 @@
 Feature: Kubeflow distributed training
   The replicas of a training job find each other through the settings that the operator gives them, and the job completes.
 
+  # This is skipped for a release of Kubeflow that has no separate kind of job for TensorFlow.
   Scenario: A TensorFlow job's replicas find each other
     Given Kubeflow's training operator, in a release that has TensorFlow jobs
     When a TensorFlow job of 2 replicas is submitted

@@ -173,7 +173,7 @@ def utilisation_is(loader: Loader, level: str) -> None:
         may_be_shared = pool.hardware and pool.hardware.devices.at_least < pool.total
         if level == "low" and may_be_shared and pool.free < pool.total:
             raise Inconclusive(
-                f"{error}. Other workloads are allocated some of {pool}, and may be sharing this device. "
+                f"{error}. Other workloads use devices of {pool}, and may be sharing this one. "
                 "Run again when the node is idle"
             ) from error
         raise

@@ -44,7 +44,7 @@ def _require_not_overcommitted(holders: AcceleratorPods, held: PodsWithAccess, e
         holders.probes.require_running(*(running.pod for running, _ in held))
         taken = access.identities() & {identity for _, other in held for identity in other.identities()}
         message = (
-            f"one pod too many was started after all of {holders.pool} was allocated, "
+            f"one pod too many was started after every device of {holders.pool} was allocated, "
             f"and it opened {access.display(taken)}, which another pod is using"
         )
         if taken and holders.pool.free < holders.pool.total:  # another workload may have freed a time-sliced slot
@@ -58,7 +58,8 @@ def extra_waits(holders: AcceleratorPods, held: PodsWithAccess, waiter: Accelera
     if not holders.wait_unschedulable(waiter, hold=holders.workspace.timeouts.quiet):
         _require_not_overcommitted(holders, held, waiter)
         raise Inconclusive(
-            f"more of {holders.pool} became free during the scenario, so a pod that should have stayed Pending "
+            f"more devices of {holders.pool} became free during the scenario, "
+            "so a pod that should have stayed Pending "
             "was scheduled. Run again when no other workload is starting or stopping on the node"
         )
 

@@ -84,8 +84,8 @@ def two_on_one(holders: AcceleratorPods, held: PodsWithAccess) -> None:
         )
     if pod_count == 1:
         raise ObservedViolation(
-            f"{holders.pool} is declared as shared, but no two pods got the same device: "
-            f"each of its {len(held)} shares is a separate device"
+            f"{holders.pool} is declared as shared, by the cluster or the config, but no two pods got the same device: "
+            f"each of the {len(held)} pods that requested a share opened a separate device"
         )
 
 
@@ -98,7 +98,8 @@ def limit_holds(holders: AcceleratorPods, held: PodsWithAccess, waiter: Accelera
         holders.probes.require_running(*(pod.pod for pod, _ in held))
         if len(held) < holders.pool.total:
             raise Inconclusive(
-                f"more of {holders.pool} came free during the scenario, probably because another workload ended. "
+                f"more devices of {holders.pool} became free during the scenario, "
+                "probably because another workload ended. "
                 "Run again when the node is idle"
             )
         raise ObservedViolation(

@@ -187,7 +187,7 @@ def _has_another_device(accelerators: Accelerators, pool: NodeDevices) -> bool:
 def more_than_one_device(accelerators: Accelerators, mode: AllocationMode) -> AcceleratorPods:
     holders = _lease(accelerators, mode, None, partial(_has_another_device, accelerators))
     if not _has_another_device(accelerators, holders.pool):
-        raise Skip(f"a pod that is allocated one {holders.pool} leaves no other device on the node to try to open")
+        raise Skip(f"one request for {holders.pool} leaves no other device on the node for the pod to try to open")
     return holders
 
 
@@ -234,7 +234,7 @@ def none_in_common(accelerators: Accelerators, doubly_offered: list[list[NodeDev
     for pool in chain.from_iterable(doubly_offered):
         if not pool.free or (pool.free < pool.total and pool.overlaps):
             raise Inconclusive(
-                f"other workloads are using some of {pool}, so the suite could not check whether the device plugin "
+                f"other workloads use devices of {pool}, so the suite could not check whether the device plugin "
                 "and the DRA driver both allocate those devices. Free them and run again"
             )
 
@@ -260,10 +260,11 @@ def several_unshared(holders: AcceleratorPods) -> None:
     if holders.pool.shared:
         raise Skip(f"{holders.pool} is declared as shared, so pods may have the same device")
     if holders.pool.total < 2:
-        raise Skip(f"there is only one {holders.pool}, and the scenario needs two")
+        raise Skip(f"this scenario needs two accelerators on one node, and {holders.pool} has only one")
     if holders.pool.free < 2:
         raise Inconclusive(
-            f"only one {holders.pool} is free, and the scenario needs two. Other workloads use the rest; free one more"
+            f"only one device of {holders.pool} is free, and the scenario needs two. "
+            "Other workloads use the rest; free one more"
         )
 
 

@@ -147,7 +147,7 @@ def test_a_bypass_in_the_config_adds_to_the_built_in_ones(tmp_path):
 
 @pytest.mark.parametrize(
     ("entry", "message"),
-    [("{env: {A: $uuid}}", "is none of"), ("{}", "give one of"), ("{env: {A: b}, mount: /x}", "give one of")],
+    [("{env: {A: $uuid}}", "is none of"), ("{}", "exactly one of"), ("{env: {A: b}, mount: /x}", "exactly one of")],
 )
 def test_a_bypass_that_could_try_nothing_is_refused(tmp_path, entry, message):
     with pytest.raises(UsageError, match=message):

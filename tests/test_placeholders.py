@@ -55,7 +55,10 @@ def load(folder, settings):
         (label("$Gang"), "(is it $gang"),
         (label("$gang$size"), "$gang is replaced only"),
         (label("x", key="example.com/$gang"), "$gang is replaced only"),
-        (label("$devices"), "$devices has no value in member; here there are: gang, size, sizeText, queue, namespace"),
+        (
+            label("$devices"),
+            "$devices has no value in member; placeholders here: gang, size, sizeText, queue, namespace",
+        ),
         (annotation("$gang-pg"), "$gang is replaced only"),
         (annotation("$gnag-pg"), "(is it $gang"),
         (gang(group=template(spec={"queue": "team-$queue"})), "$queue is replaced only"),

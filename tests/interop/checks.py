@@ -160,7 +160,7 @@ add(
     {"use": {"operator": "trainingOperator"}},
     healthy(),
     idle(TRAINING),
-    Check("out of sight", [], "inconclusive", "is running, but its own pods were not found", OUT_OF_SIGHT),
+    Check("out of sight", [], "inconclusive", "its controller pods were not found", OUT_OF_SIGHT),
     Check("webhooks removed", [without_webhooks("training-operator")], "inconclusive", NO_WEBHOOKS),
 )
 add(

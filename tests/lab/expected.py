@@ -129,7 +129,7 @@ EXPECTED = {
     "partition-sees-its-neighbour": ("failed", "was allocated 1 of .*/sim-half, but .*(/dev/simaccel.*){2}"),
     "partition-overcommitted": ("failed", "one pod too many was started"),
     "partitions-collide": ("failed", r"the ResourceClaim was allocated SIM-\S+, but"),
-    "shared-in-name-only": ("failed", "each of its 2 shares is a separate device"),
+    "shared-in-name-only": ("failed", "each of the 2 pods .* opened a separate device"),
     "shared-overcommitted": ("failed", "advertises 2 shares, but 3 pods are running"),
     "virtual-sees-its-neighbour": ("failed", "was allocated 1 of .*/sim-virtual, but .*(/dev/simaccel.*){2}"),
     "virtual-overcommitted": ("failed", "one pod too many was started"),

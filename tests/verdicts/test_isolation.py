@@ -319,7 +319,7 @@ def test_partitions_by_one_mode_and_another_gpu_by_the_other_pass(fake):
 def test_a_tenant_on_the_gpu_that_both_modes_may_offer_is_inconclusive(fake):
     nvidia.both_modes(fake, by_plugin=[0, 1], by_dra=[0, 2])
     fake.add_tenant("gpu-1", gpus=1)
-    judge(fake, BOTH_MODES).assert_inconclusive("other workloads are using some of nvidia.com/gpu")
+    judge(fake, BOTH_MODES).assert_inconclusive("other workloads use devices of nvidia.com/gpu")
 
 
 def test_an_extended_resource_that_dra_backs_is_not_a_second_mode(fake):

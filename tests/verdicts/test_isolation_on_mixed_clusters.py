@@ -97,7 +97,7 @@ def test_a_pod_that_could_only_ask_for_its_own_device_is_not_passed(fake):
     nvidia.whole(fake)
     fake.add_tenant("gpu-1", gpus=1)
     Toolkit(fake, honours={"gke-annotation"})
-    fake.scenario(ACCESS, EXTRA_DEVICE).assert_inconclusive("only one nvidia.com/gpu .* is free")
+    fake.scenario(ACCESS, EXTRA_DEVICE).assert_inconclusive("only one device of nvidia.com/gpu .* is free")
 
 
 def test_a_pod_with_a_shareable_device_asks_for_another_one(fake):

@@ -81,7 +81,7 @@ class Bypass(Section):
     @model_validator(mode="after")
     def _is_usable(self) -> Self:
         if sum(map(bool, (self.env, self.mount, self.annotations))) != 1:
-            raise ValueError("give one of env, mount and annotations, and only one")
+            raise ValueError("a bypass must set exactly one of the keys env, mount and annotations")
         if unknown := sorted(self.placeholders - set(PLACEHOLDERS)):
             raise ValueError(
                 f"${unknown[0]} is none of the placeholders ${', $'.join(PLACEHOLDERS)}. Write $$ for a dollar sign"

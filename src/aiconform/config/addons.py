@@ -39,7 +39,7 @@ class Gateway(Section):
     @model_validator(mode="after")
     def _class_or_existing(self) -> Self:
         if self.class_name and self.existing:
-            raise ValueError("give className or existing, not both")
+            raise ValueError("set className (to create a Gateway) or existing (to use one of yours), not both")
         if self.address and not 0 < int(self.address.rpartition(":")[2]) < 65536:
             raise ValueError("the port of address must be from 1 to 65535")
         return self
@@ -69,9 +69,12 @@ class Gang(Product):
     @model_validator(mode="after")
     def _is_specific(self) -> Self:
         if stock := [text for text in SAID_OF_ANY_WAITING_POD if self.no_room.search(text)]:
-            raise ValueError(f"noRoom must match only the scheduler's own reason, and it matches {stock[0]!r}")
+            raise ValueError(
+                f"noRoom must match only the gang scheduler's own reason for waiting, "
+                f"but it also matches this message of kube-scheduler: {stock[0]!r}"
+            )
         if self.queue and "$devices" not in str(self.queue.get("spec")):
-            raise ValueError("the spec of queue must use $devices")
+            raise ValueError("queue.spec must use $devices, which is replaced by the queue's accelerator quota")
         return self
 
 
@@ -90,7 +93,7 @@ class ClusterAutoscaling(Product):
     @model_validator(mode="after")
     def _one_request(self) -> Self:
         if bool(self.resource) == bool(self.device_class):
-            raise ValueError("give either resource or deviceClass")
+            raise ValueError("set exactly one of resource (for a device plugin) and deviceClass (for DRA)")
         return self
 
 
@@ -141,7 +144,7 @@ class Monitoring(Product):
                 f"a credential is never put in a pod, so {credentials[0]} needs a url that is reachable from the runner"
             )
         if not self.url and (self.ca_file or self.headers):
-            raise ValueError("caFile and headers need a url")
+            raise ValueError("the keys caFile and headers need a url; set url, or remove them")
         return self
 
 
@@ -244,7 +247,7 @@ class Operator(Product):
     @model_validator(mode="after")
     def _invalid_differs(self) -> Self:
         if overlay(self.resource, self.invalid).get("spec") == self.resource.get("spec"):
-            raise ValueError("invalid must change a value in the resource's spec")
+            raise ValueError("the key invalid must change a value in the resource's spec, for the webhook to reject")
         return self
 
 

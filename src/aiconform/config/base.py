@@ -75,7 +75,7 @@ class Product(Section):
         # Upper case is left for the shell variables of a command.
         for name in re.findall(r'"\$([a-z]\w*)"', self.model_dump_json(exclude=set(self.NOT_FILLED))):
             if name not in self.PLACEHOLDERS:
-                raise ValueError(f"unknown placeholder ${name}; here there are: {', '.join(self.PLACEHOLDERS)}")
+                raise ValueError(f"unknown placeholder ${name}; placeholders here: {', '.join(self.PLACEHOLDERS)}")
         for field, unset in self.TEMPLATES.items():
             placeholders.check(to_camel(field), getattr(self, field), self.PLACEHOLDERS, unset)
         return self

@@ -35,7 +35,7 @@ def check(field: str, template: object, known: Sequence[str], unset: Sequence[st
             problem = f"{text!r} would be sent as it is, since ${name} is replaced only where it is the whole value"
         else:
             problem = f"unknown placeholder ${name} in {text!r}{_hint(meant)}"
-        raise ValueError(f"{'.'.join(location)}: {problem}; here there are: {', '.join(available)}")
+        raise ValueError(f"{'.'.join(location)}: {problem}; placeholders here: {', '.join(available)}")
 
 
 def warnings(field: str, template: object, known: Sequence[str], unset: Sequence[str]) -> Iterator[str]:

@@ -88,7 +88,7 @@ def review(request: Json, faults: set[str], cluster: Cluster) -> Json:
         case "configmaps", _:
             raise Refuse(CANARY)
         case "trainings", _ if "operator-foreign-webhook" in faults and changed["spec"]["workers"] < 1:
-            raise Refuse("this is not the operator speaking")
+            raise Refuse("denied by a lab fault: this webhook is not the operator's own")
         case "httproutes", None:
             _sabotage_route(changed, old, faults)
         case "httproutes", "status" if "gateway-stale-status" in faults and changed["metadata"]["generation"] > 1:

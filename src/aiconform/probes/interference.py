@@ -26,7 +26,7 @@ def interference(workspace: Workspace, pool: NodeDevices) -> str | None:
         if now.free < pool.free:
             return f"other workloads took {pool}"
         if now.free > pool.free:
-            return f"more of {pool} became free"
+            return f"more devices of {pool} became free"
     if pool.dra_version and device_taints.selectors(workspace.cluster) is None:
         return "a DeviceTaintRule may apply to the devices (the suite has no RBAC permission to list them)"
     return other_run(workspace)

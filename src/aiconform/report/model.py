@@ -268,7 +268,10 @@ class Report(Model):
     @model_validator(mode="after")
     def _require_one_strictness(self) -> Self:
         if self.strict != (self.strictness is Strictness.STRICT):
-            raise ValueError(f"strict is {self.strict}, but strictness is {self.strictness}")
+            raise ValueError(
+                f"the report's fields contradict each other: strict is {self.strict}, but strictness is "
+                f"{self.strictness}. Was the file edited by hand?"
+            )
         return self
 
     @property

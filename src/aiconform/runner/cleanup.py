@@ -91,7 +91,7 @@ def _leftovers_in(
         try:
             version = version_of(cluster, group, plural)
             if not version:
-                raise ApiError(f"listing {plural}.{group}", 404, "the cluster does not serve this resource")
+                raise ApiError(f"listing {plural}.{group}", 404, "the cluster does not serve this kind of object")
             resource = Resource.of(version, plural)
             for obj in cluster.list(resource.collection(namespace), labelSelector=_run_selector(run_id)):
                 name = name_of(obj)

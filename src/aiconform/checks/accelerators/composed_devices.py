@@ -130,7 +130,8 @@ class ComposedDevices:
         if not pods.wait_unschedulable(extra):
             if before and before.free < before.total:
                 raise Inconclusive(
-                    f"more of {pool} came free during the scenario, probably because another workload ended. "
+                    f"more devices of {pool} became free during the scenario, "
+                    "probably because another workload ended. "
                     "Run again when the node is idle"
                 )
             raise ObservedViolation(

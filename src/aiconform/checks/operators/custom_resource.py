@@ -82,8 +82,9 @@ class OperatorWorkload:
             self.submit()
             reconcile.require_reaction(self.operator, self.resource)
             raise Inconclusive(
-                f"{self.operator.name} is running, but its own pods were not found, so their health and its webhooks "
-                f"cannot be checked. If they run in this cluster, set {self.operator.labels_key} in the config"
+                f"{self.operator.name} reconciles its resources, but its controller pods were not found, "
+                "so their health and its webhooks cannot be checked. "
+                f"If they run in this cluster, set {self.operator.labels_key} in the config"
             )
 
     def _children(self) -> list[Json]:

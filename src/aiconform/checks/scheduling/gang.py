@@ -56,7 +56,7 @@ class GangCheck:
         self._blockers += added
         for blocker in added:
             self.holders.require_working(blocker)
-        self.workspace.observe(f"{devices} of {pool} left free for the gang")
+        self.workspace.observe(f"{devices} device(s) of {pool} left free for the gang")
 
     def set_capacity(self, devices: int) -> None:
         """Give the gangs this much capacity: by the scheduler's quota, or else by occupying the other accelerators."""

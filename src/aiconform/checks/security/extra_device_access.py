@@ -137,6 +137,7 @@ def require_second_device(control: ControlPod) -> None:
     pool = control.holders.pool
     if control.holders.leased == 1 < pool.total and not pool.shared:
         raise Inconclusive(
-            f"only one {pool} is free, and two are needed to test whether a pod with one device can get another",
+            f"only one device of {pool} is free, "
+            "and two are needed to test whether a pod with one device can get another",
             remedy="Free a second device on that node.",
         )

@@ -184,7 +184,7 @@ def find(probes: Probes) -> Sandbox:
         try:
             sandbox, is_sandboxed = Sandbox(probes, runtime).check_kernel()
         except Inconclusive as error:
-            message = f"{title(runtime)} could not be tested as a sandbox: {error}"
+            message = f"could not determine whether {title(runtime)} is a sandbox: {error}"
             workspace.observe(message)
             is_declared_unusable = name_of(runtime) in probes.settings.unusable_runtime_classes
             is_on_no_node = isinstance(error, RuntimeClassUnschedulable) or (
