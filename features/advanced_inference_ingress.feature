@@ -7,7 +7,7 @@ Feature: Advanced inference ingress
   Scenario: Requests are routed by model
     Given a gateway in front of two models, each served by its own pool of two servers
     When 100 requests are sent for each model
-    Then every request is answered by a server of the model that it asked for
+    Then no request is answered by a server of another model
 
   Scenario: Traffic follows the load that the servers advertise
     Given a gateway in front of a pool of three model servers

@@ -21,7 +21,7 @@ def send_for_each(pools: InferencePoolRoute, count: int) -> dict[str, dict[str, 
     return pools.send(count, pools.models)
 
 
-@then("every request is answered by a server of the model that it asked for")
+@then("no request is answered by a server of another model")
 def only_its_servers(pools: InferencePoolRoute, by_model: dict[str, dict[str, int]]) -> None:
     for model, counts in by_model.items():
         misrouted = {server: count for server, count in counts.items() if count and server not in pools.models[model]}

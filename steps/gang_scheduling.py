@@ -39,14 +39,11 @@ def _workers(accelerators: Accelerators, scheduler: GangScheduler, missing: int,
     return workers
 
 
-# Where a step has several wordings, the earlier ones were released, and users' own features may use them.
-@given("room for 2 workers", target_fixture="workers")
 @given("capacity for 2 workers", target_fixture="workers")
 def room_for_all(accelerators: Accelerators, scheduler: GangScheduler) -> GangCheck:
     return _workers(accelerators, scheduler, missing=0)
 
 
-@given("room for only 1 of 2 workers", target_fixture="workers")
 @given("capacity for only 1 of 2 workers", target_fixture="workers")
 def room_for_one(accelerators: Accelerators, scheduler: GangScheduler) -> GangCheck:
     return _workers(accelerators, scheduler, missing=1)
@@ -63,7 +60,6 @@ def more_quota_than_devices(accelerators: Accelerators, scheduler: GangScheduler
     return workers
 
 
-@given("the same workers are placed in part when they are not a gang")
 @given("a control run in which 1 of the same 2 workers is scheduled when they are not a gang")
 def control(workers: GangCheck) -> None:
     """Show that one worker fits, so that only gang logic can explain a gang with no scheduled worker."""
@@ -80,13 +76,11 @@ def submit_two(workers: GangCheck) -> list[Gang]:
     return workers.submit("red", "blue")
 
 
-@then("no worker is placed, and the gang scheduler says why")
 @then("no worker is scheduled, and the gang scheduler says why")
 def held_back(workers: GangCheck, gangs: list[Gang]) -> None:
     workers.require_none_scheduled(*gangs)
 
 
-@when("room is made for the second worker")
 @when("capacity is freed for the second worker")
 def make_room(workers: GangCheck) -> None:
     workers.set_capacity(workers.need)

@@ -150,6 +150,15 @@ def test_diff_shows_verdicts_findings_products_and_times(tmp_path):
     assert aiconform("diff", tmp_path / "run2", tmp_path / "absent").returncode == 2
 
 
+def test_diff_knows_a_finding_that_an_earlier_release_worded_differently(tmp_path):
+    old, new = run(1), run(2)
+    old.requirements[1].findings = ["Kueue did not decide, and was failed: why"]
+    new.requirements[1].findings = ["Kueue did not decide the verdict; its own result is failed: why"]
+    done = aiconform("diff", saved(old, tmp_path), saved(new, tmp_path))
+    assert done.returncode == 0
+    assert "Kueue" not in done.stdout
+
+
 def test_diff_shows_a_failure_that_a_rerun_made_good():
     merged = merge([run(2, gang_scheduling="failed"), run(3, only=[GANG])])
     assert any("failed in the earlier run run2" in change.text for change in changes(run(1), merged))

@@ -82,7 +82,7 @@ def test_an_annotation_that_hami_left_behind_does_not_declare_sharing(fake):
 def test_labels_that_declare_sharing_which_does_not_happen_fail(fake):
     fake.add_node("gpu-1", gpus=2, labels=nvidia.discovered(GPU, 1, replicas=2))
     fake.scenario("gpu_sharing", SHARES).assert_failed(
-        "declared as shared, but .*each of the 2 pods .* opened a separate device"
+        "declared as shared, .*each of the 2 pods .* opened a separate device"
     )
 
 

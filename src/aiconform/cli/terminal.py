@@ -22,10 +22,11 @@ if TYPE_CHECKING:
     from aiconform.runner.session import Progress
 
 COLOURS = {"passed": "green", "failed": "bold red", "inconclusive": "yellow", "finding": "magenta", "earlier": "yellow"}
+_DECIDING = "deciding requirement (a MUST, or one named by -r, --profile or --scenario)"
 MEANINGS = {
-    0: "every deciding requirement (a MUST, or one that you selected) passed or does not apply",
-    1: "a deciding requirement (a MUST, or one that you selected) failed",
-    3: "no deciding requirement (a MUST, or one that you selected) failed, but the run is inconclusive or incomplete",
+    0: f"every {_DECIDING} passed or does not apply",
+    1: f"a {_DECIDING} failed",
+    3: f"no {_DECIDING} failed, but not all of them were shown to pass",
 }
 
 

@@ -23,7 +23,12 @@ def _times(old: float, new: float) -> str:
 
 def _findings_by_scenario(requirement: Requirement) -> dict[str, str]:
     """Key the findings by scenario, because their text has names and counts that differ in every run."""
-    return {finding.partition(": ")[0]: finding for finding in requirement.findings}
+    keyed = {}
+    for finding in requirement.findings:
+        # A finding about a product is worded this way in the reports of earlier releases.
+        key = finding.partition(": ")[0].replace("decide, and was", "decide the verdict; its own result is")
+        keyed[key] = finding
+    return keyed
 
 
 def _broken_scenarios(requirement: Requirement) -> set[tuple[str, Outcome]]:
@@ -32,7 +37,6 @@ def _broken_scenarios(requirement: Requirement) -> set[tuple[str, Outcome]]:
 
 
 def _details(old: Requirement, new: Requirement) -> Iterator[str]:
-    # By scenario, since a finding's words hold names and counts that differ in every run.
     """Yield the changes in a requirement's findings, products, scenario outcomes and duration."""
     before = _findings_by_scenario(old)
     after = _findings_by_scenario(new)

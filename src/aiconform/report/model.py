@@ -163,7 +163,7 @@ class Requirement(Model):
     id: str = Field(pattern=r"^[A-Za-z0-9_]+$")  # restricted, because it is used as a folder name
     category: str
     level: str  # MUST, SHOULD, or OPTIONAL for an id that is not on the run's checklist
-    deciding: bool  # it affects the exit status: it is a MUST, or the user selected it
+    deciding: bool  # it affects the exit status: it is a MUST, or the user named it
     verdict: Verdict  # at the report's strictness
     verdicts: Verdicts | None = None  # None if they were not recorded
     has_test_plan: bool = False  # the CNCF published a test plan for it; if not, baseline is the same as full

@@ -46,7 +46,7 @@ class ComposabilityOperator:
         """Raise Inconclusive unless the config allows attaching devices."""
         if not self.settings.attach:
             raise Inconclusive(
-                "this test attaches real hardware to nodes, so it is opt-in: "
+                "a ComposabilityRequest can attach real hardware to nodes, so this test is opt-in: "
                 "set composable.attach and composable.devices in the config"
             )
 

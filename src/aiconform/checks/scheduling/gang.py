@@ -48,7 +48,8 @@ class GangCheck:
         if pool.shared and (pool.dra_version or pool.free > MAX_PODS_TO_FILL):
             raise Inconclusive(
                 f"{pool} has too many shared slots for the suite to occupy them all, so it cannot limit the gang's "
-                "capacity. Set gang.queue in the config, to limit the gang by a quota instead"
+                "capacity. Run on a node whose accelerators are not shared. If the config describes your scheduler, "
+                "gang.queue can limit the gang by a quota instead"
             )
         while len(self._blockers) > pool.free - devices:
             self.holders.delete_pod(self._blockers.pop())
