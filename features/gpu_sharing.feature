@@ -2,6 +2,7 @@
 Feature: Accelerator sharing
   A workload that does not need a whole accelerator can use part of one: either a partition, or a share of a device
   that several pods use at once. One way of sharing is enough, but every way that the cluster advertises must work.
+  A partition, such as a MIG instance, counts as a device of its own. A share is, for example, a time slice.
 
   @baseline
   Scenario: Fixed partitions are schedulable, up to the advertised number

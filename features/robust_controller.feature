@@ -1,7 +1,7 @@
 @conformance @requirement:robust_controller
 Feature: A robust AI operator
   An AI operator runs on the platform, validates its custom resources with an admission webhook, and turns them into running pods.
-  The test program's result depends on a random value, so it cannot be printed without running the program.
+  The test asks the operator to run a small program. Its result depends on a random value, so it cannot be faked.
 
   Background:
     Given an AI operator

@@ -4,7 +4,7 @@ Feature: Secure accelerator access
   This must be true for each way of requesting accelerators that the cluster supports: a device plugin, or Dynamic
   Resource Allocation (DRA). Some container runtimes also add devices to any pod that selects them with an environment
   variable, a mount or an annotation, so those bypasses are tried too. A control pod, which requests an accelerator
-  properly, shows that the test can detect access.
+  properly, shows that the test can detect access. In the titles, a holder is a pod that was allocated an accelerator.
 
   @baseline
   Scenario Outline: A holder opens exactly what it was granted (<mode>)

@@ -61,7 +61,8 @@ def api_is_served(workspace: Workspace) -> str:
     if major_and_minor >= (1, 34):
         require(
             version == "v1",
-            f"Kubernetes {release} serves only {dra.GROUP}/{version}, not v1, which is required from 1.34 on",
+            f"Kubernetes {release} serves only {dra.GROUP}/{version}, not v1, which is required from 1.34 on. "
+            f"Enable {dra.GROUP}/v1 in the API server",
         )
     return version
 

@@ -35,6 +35,6 @@ def finds_nothing(sandbox: Sandbox, search: Json, things: str) -> None:
     )
     if not search["finished"]:
         raise Inconclusive(
-            "the sandboxed pod has more files than the probe can search, "
-            "so the search for data of the host and of other pods is incomplete"
+            "the sandboxed pod has more files than the test can search, so it may have missed files "
+            "of the host or of other pods. Check whether a webhook or the sandbox mounts a large volume into the pod"
         )

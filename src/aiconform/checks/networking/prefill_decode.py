@@ -54,8 +54,8 @@ class PrefillDecode:
         for phase, pods in found.items():
             if not pods:
                 raise Inconclusive(
-                    f"no Ready pod in namespace {self.settings.namespace} has the labels in {KEY}.{phase}.podLabels. "
-                    f"Check those labels, and that the {phase} pods are running"
+                    f"no Ready pod in namespace {self.settings.namespace} has the labels that the config gives in "
+                    f"{KEY}.{phase}.podLabels. Check those labels, and that the {phase} pods are running"
                 )
             self.workspace.observe(f"the {phase} pods are {', '.join(pods)}")
         both = found["prefill"].keys() & found["decode"].keys()
@@ -174,6 +174,7 @@ class PrefillDecode:
         """Require that the phase keeps this replica count and these pods for `timeouts.quiet` seconds."""
         timeouts = self.workspace.timeouts
         is_over = quiet_window(self.workspace.cluster, timeouts.quiet)
+        other = "decode" if phase == "prefill" else "prefill"
         problem = "prefill and decode do not scale independently"
 
         def check_unchanged() -> None:
@@ -181,10 +182,10 @@ class PrefillDecode:
             current = self.replicas(phase)
             require(
                 current == replicas,
-                f"{problem}: {phase} went from {replicas} to {current} replicas when only the other phase was scaled",
+                f"{problem}: {phase} went from {replicas} to {current} replicas when only {other} was scaled",
             )
             if set(self.pods(phase)) != pods:
-                raise Violation(f"{problem}: the Ready {phase} pods changed when only the other phase was scaled")
+                raise Violation(f"{problem}: the Ready {phase} pods changed when only {other} was scaled")
             if not was_over:
                 raise NotYet("it is unchanged so far")
 

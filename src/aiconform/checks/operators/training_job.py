@@ -107,6 +107,6 @@ class TrainingJob:
         expected = [(rank, self.size) for rank in range(self.size)]
         require(
             given == expected,
-            f"the operator gave the {self.size} replicas these pairs of rank and world size: {given}; "
+            f"the training operator gave the job's replicas the wrong (rank, world size) pairs: {given}; "
             f"expected {expected}",
         )
