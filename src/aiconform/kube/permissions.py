@@ -12,7 +12,7 @@ from aiconform.kube.objects import Json
 READ = ("get", "list")
 LIST = ("list",)
 MANAGE = ("get", "list", "create", "delete")
-MANAGE_AND_PATCH = ("get", "list", "create", "patch", "delete")
+MANAGE_AND_PATCH = (*MANAGE, "patch")
 REVIEWS = "/apis/authorization.k8s.io/v1/selfsubjectaccessreviews"
 
 
