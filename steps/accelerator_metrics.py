@@ -28,15 +28,15 @@ EXTRAS = metrics.EXTRAS
 class Loader:
     """A pod that can put load on its accelerator, with that device's ID and the exporters on its node."""
 
-    holders: AcceleratorPods
-    holder: AcceleratorPod
+    accelerator_pods: AcceleratorPods
+    accelerator_pod: AcceleratorPod
     identity: str
     exporters: Exporters
 
     @cached_property
     def utilisation(self) -> Utilisation:
         """The tracker of this device's utilisation, which all steps of the scenario share."""
-        pool = self.holders.pool
+        pool = self.accelerator_pods.pool
         all_hardware = self.exporters.hardware
         hardware = next(
             each for each in all_hardware if each.node == pool.node and each.accelerator.name == pool.accelerator.name
@@ -45,17 +45,17 @@ class Loader:
 
     def signal(self, value: str) -> None:
         """Turn the load "on" or "off"."""
-        self.holders.probes.signal(self.holder.pod, value)
+        self.accelerator_pods.probes.signal(self.accelerator_pod.pod, value)
         self.require_able()
 
     def require_able(self) -> None:
         """Raise if the pod reports that it cannot generate load, or is no longer running."""
-        if reason := self.holders.probes.latest_result(self.holder.pod, "probe").get("cannot"):
+        if reason := self.accelerator_pods.probes.latest_result(self.accelerator_pod.pod, "probe").get("cannot"):
             advice = "If that is not possible on this platform, set load: none under accelerators in the config"
             # A share of a device may have too little memory for the load, which is not the exporter's fault.
-            error = SkipWithFinding if self.holders.pool.shared else Inconclusive
+            error = SkipWithFinding if self.accelerator_pods.pool.shared else Inconclusive
             raise error(f"{NOT_SHOWN}: the test pod could not put load on its accelerator ({reason}). {advice}")
-        self.holders.probes.require_running(self.holder.pod)  # the load can get the pod OOM-killed
+        self.accelerator_pods.probes.require_running(self.accelerator_pod.pod)  # the load can get the pod OOM-killed
 
 
 def _sampled_pools(accelerators: Accelerators) -> list[NodeDevices]:
@@ -116,7 +116,7 @@ def _lease_for_load(accelerators: Accelerators) -> AcceleratorPods:
     return accelerators.acquire(UpTo(1, prefer=preferred.__contains__))
 
 
-@given("a pod that is allocated an accelerator and can put load on it", target_fixture="loader")
+@given("a pod that is allocated an accelerator and can put load on it", target_fixture="load_pod")
 def a_loader(accelerators: Accelerators) -> Loader:
     """Start a pod with an accelerator, and find that device's ID. Skip the scenario if load cannot be tested."""
     pods = _lease_for_load(accelerators)
@@ -132,28 +132,28 @@ def a_loader(accelerators: Accelerators) -> Loader:
     identity = access.display([min(access.identities())])
     if _is_mig_device(identity):
         raise SkipWithFinding(f"{NOT_SHOWN}: {NO_MIG_UUID}")
-    loader = Loader(pods, pod, identity, exporters)
-    loader.require_able()
-    return loader
+    load_pod = Loader(pods, pod, identity, exporters)
+    load_pod.require_able()
+    return load_pod
 
 
 @when("the pod puts load on the accelerator")
-def load(loader: Loader) -> None:
-    loader.signal("on")
+def load(load_pod: Loader) -> None:
+    load_pod.signal("on")
 
 
 @when("the load stops")
-def unload(loader: Loader) -> None:
-    loader.signal("off")
+def unload(load_pod: Loader) -> None:
+    load_pod.signal("off")
 
 
-def _excuse_shared(loader: Loader, level: str, error: Violation) -> None:
+def _excuse_shared(load_pod: Loader, level: str, error: Violation) -> None:
     """Raise SkipWithFinding if sharing explains why the level was not reached. It never explains a flat series."""
-    pool = loader.holders.pool
-    if level == "low" and shared_device.is_used_by_others(loader.holders.workspace, pool):
+    pool = load_pod.accelerator_pods.pool
+    if level == "low" and shared_device.is_used_by_others(load_pod.accelerator_pods.workspace, pool):
         raise SkipWithFinding(f"{NOT_SHOWN}: {OTHERS_SHARE}") from error
     # Time-slicing gives a lone pod all of the device. Other ways of sharing can cap it.
-    if level == "high" and loader.utilisation.has_risen and Form.TIME_SLICED not in pool.forms:
+    if level == "high" and load_pod.utilisation.has_risen and Form.TIME_SLICED not in pool.forms:
         raise SkipWithFinding(
             f"{NOT_SHOWN} in full: it rose but stayed below {HIGH}%, "
             f"perhaps because the pod's share of the accelerator is capped ({error})"
@@ -161,13 +161,13 @@ def _excuse_shared(loader: Loader, level: str, error: Violation) -> None:
 
 
 @then(parsers.re("the reported utilisation of that accelerator is (?P<level>low|high)"))
-def utilisation_is(loader: Loader, level: str) -> None:
-    pool = loader.holders.pool
+def utilisation_is(load_pod: Loader, level: str) -> None:
+    pool = load_pod.accelerator_pods.pool
     try:
-        loader.utilisation.expect(level, loader.require_able)
+        load_pod.utilisation.expect(level, load_pod.require_able)
     except Violation as error:
         if pool.shared:
-            _excuse_shared(loader, level, error)
+            _excuse_shared(load_pod, level, error)
             raise
         # A device plugin can share devices without declaring it, and then the load may be another workload's.
         may_be_shared = pool.hardware and pool.hardware.devices.at_least < pool.total

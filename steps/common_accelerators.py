@@ -1,7 +1,7 @@
 """Steps that fill a node, shared by secure_accelerator_access, gpu_sharing and virtualized_accelerator.
 
-The fixtures are `holders`, which starts pods on the leased devices; `held`, the running pods and what each opened;
-and `waiter`, the one pod more than the node has devices for.
+The fixtures are `accelerator_pods`, which starts pods on the leased devices; `running_pods`, with what each opened;
+and `pending_pod`, the one pod more than the node has devices for.
 """
 
 from pytest_bdd import then, when
@@ -13,9 +13,9 @@ from aiconform.inventory.offers import Form
 from aiconform.probes.accelerator_pods import MAX_PODS_TO_FILL, AcceleratorPod, AcceleratorPods, PodsWithAccess
 
 
-@when("all of them are allocated to running pods at once", target_fixture="held")
-def hold_all(holders: AcceleratorPods) -> PodsWithAccess:
-    pool = holders.pool
+@when("all of them are allocated to running pods at once", target_fixture="running_pods")
+def allocate_all(accelerator_pods: AcceleratorPods) -> PodsWithAccess:
+    pool = accelerator_pods.pool
     if pool.shared and (pool.dra_version or pool.free > MAX_PODS_TO_FILL):
         raise Skip(f"{pool} has too many shared slots for the suite to occupy them all")
     if Form.ON_DEMAND_PARTITION in pool.forms:
@@ -23,69 +23,75 @@ def hold_all(holders: AcceleratorPods) -> PodsWithAccess:
             f"partitions of {pool} are created on demand, so there is no fixed number of them to allocate. "
             "The dra_partitionable_devices requirement tests their limit"
         )
-    return [(pod, holders.require_working(pod)) for pod in holders.fill("with-device")]
+    return [(pod, accelerator_pods.require_working(pod)) for pod in accelerator_pods.fill()]
 
 
 @then("no two of those pods have the same device")
-def all_distinct(holders: AcceleratorPods, held: PodsWithAccess) -> None:
-    holders.probes.require_running(*(running.pod for running, _ in held))
-    duplicates.require_distinct(holders.pool, [access for _, access in held])
+def all_distinct(accelerator_pods: AcceleratorPods, running_pods: PodsWithAccess) -> None:
+    accelerator_pods.probes.require_running(*(running.pod for running, _ in running_pods))
+    duplicates.require_distinct(accelerator_pods.pool, [access for _, access in running_pods])
 
 
-@when("one more pod requests an accelerator on that node", target_fixture="waiter")
-def one_more(holders: AcceleratorPods) -> AcceleratorPod:
-    return holders.start("one-too-many")
+@when("one more pod requests an accelerator on that node", target_fixture="pending_pod")
+def one_more(accelerator_pods: AcceleratorPods) -> AcceleratorPod:
+    return accelerator_pods.start("one-too-many")
 
 
-def _require_not_overcommitted(holders: AcceleratorPods, held: PodsWithAccess, extra: AcceleratorPod) -> None:
+def _require_not_overcommitted(
+    accelerator_pods: AcceleratorPods, running_pods: PodsWithAccess, extra: AcceleratorPod
+) -> None:
     """Fail if the extra pod, which should not have been scheduled, opened a device that another pod is using."""
-    access = holders.require_working(extra)
-    if not holders.pool.shared:
-        holders.probes.require_running(*(running.pod for running, _ in held))
-        taken = access.identities() & {identity for _, other in held for identity in other.identities()}
+    access = accelerator_pods.require_working(extra)
+    if not accelerator_pods.pool.shared:
+        accelerator_pods.probes.require_running(*(running.pod for running, _ in running_pods))
+        taken = access.identities() & {identity for _, other in running_pods for identity in other.identities()}
         message = (
-            f"one pod too many was started after every device of {holders.pool} was allocated, "
+            f"one pod too many was started after every device of {accelerator_pods.pool} was allocated, "
             f"and it opened {access.display(taken)}, which another pod is using"
         )
-        if taken and holders.pool.free < holders.pool.total:  # another workload may have freed a time-sliced slot
-            duplicates.rule_out_sharing(holders.pool, message)
+        if (
+            taken and accelerator_pods.pool.free < accelerator_pods.pool.total
+        ):  # another workload may have freed a time-sliced slot
+            duplicates.rule_out_sharing(accelerator_pods.pool, message)
         require(not taken, message, remedy="Make the driver advertise each device once, even while pods are Pending.")
 
 
 @then("that pod stays unscheduled because no device is free")
-def extra_waits(holders: AcceleratorPods, held: PodsWithAccess, waiter: AcceleratorPod) -> None:
+def extra_waits(accelerator_pods: AcceleratorPods, running_pods: PodsWithAccess, pending_pod: AcceleratorPod) -> None:
     # A driver may advertise an allocated device again once it sees a Pending pod, so keep watching for a while.
-    if not holders.wait_unschedulable(waiter, hold=holders.workspace.timeouts.quiet):
-        _require_not_overcommitted(holders, held, waiter)
+    if not accelerator_pods.wait_unschedulable(pending_pod, hold=accelerator_pods.workspace.timeouts.quiet):
+        _require_not_overcommitted(accelerator_pods, running_pods, pending_pod)
         raise Inconclusive(
-            f"more devices of {holders.pool} became free during the scenario, "
+            f"more devices of {accelerator_pods.pool} became free during the scenario, "
             "so a pod that should have stayed Pending "
             "was scheduled. Run again when no other workload is starting or stopping on the node"
         )
 
 
 @when("one of the running pods is deleted")
-def one_ends(holders: AcceleratorPods, held: PodsWithAccess, waiter: AcceleratorPod) -> None:
-    holders.release_to(held[-1][0], waiter)
+def one_ends(accelerator_pods: AcceleratorPods, running_pods: PodsWithAccess, pending_pod: AcceleratorPod) -> None:
+    accelerator_pods.release_to(running_pods[-1][0], pending_pod)
 
 
 @then("the waiting pod starts and can open a device")
-def waiter_opens_a_device(holders: AcceleratorPods, held: PodsWithAccess, waiter: AcceleratorPod) -> None:
-    access = holders.require_working(waiter)
-    others = [other for _, other in held[:-1]]
+def pending_pod_opens_a_device(
+    accelerator_pods: AcceleratorPods, running_pods: PodsWithAccess, pending_pod: AcceleratorPod
+) -> None:
+    access = accelerator_pods.require_working(pending_pod)
+    others = [other for _, other in running_pods[:-1]]
     # The waiting pod may have been scheduled just before the deletion, onto a device that is still in use.
     # If the running pods already had a device in common, another scenario reports that.
-    if not holders.pool.shared and not duplicates.any_in_common([other for _, other in held]):
-        holders.probes.require_running(*(running.pod for running, _ in held[:-1]))
-        duplicates.require_distinct(holders.pool, [*others, access])
+    if not accelerator_pods.pool.shared and not duplicates.any_in_common([other for _, other in running_pods]):
+        accelerator_pods.probes.require_running(*(running.pod for running, _ in running_pods[:-1]))
+        duplicates.require_distinct(accelerator_pods.pool, [*others, access])
 
 
-@when("each is allocated to a pod, which can open only what it was allocated", target_fixture="held")
-def each_opens_its_own(holders: AcceleratorPods) -> PodsWithAccess:
-    started = holders.fill("with-device")
+@when("each is allocated to a pod, which can open only what it was allocated", target_fixture="running_pods")
+def each_opens_its_own(accelerator_pods: AcceleratorPods) -> PodsWithAccess:
+    started = accelerator_pods.fill()
     for pod in started:
-        holders.require_exact_access(pod)
-    held = [(pod, holders.require_working(pod)) for pod in started]
-    for _, access in held:
-        sharing.require_fraction(holders.pool, access)
-    return held
+        accelerator_pods.require_exact_access(pod)
+    running_pods = [(pod, accelerator_pods.require_working(pod)) for pod in started]
+    for _, access in running_pods:
+        sharing.require_fraction(accelerator_pods.pool, access)
+    return running_pods

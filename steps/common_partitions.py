@@ -36,9 +36,9 @@ def unused_device(workspace: Workspace, accelerators: Accelerators) -> Partition
 
 @given("a pod that is using one of its partitions", target_fixture="allocations")
 def holds_one(device: Partitions) -> Holding:
-    pod = device.ask_for(device.family.first(), "holder")
+    pod = device.ask_for(device.family.first(), "first")
     part = device.wait_allocated(pod)
-    pod.holders.require_working(pod.holder)
+    pod.require_working()
     return [(pod, part)]
 
 
@@ -58,9 +58,9 @@ def each_its_own(device: Partitions, allocations: Holding) -> None:
     first, second = (pod for pod, _ in allocations)
     opened_by_first = device.opens(first)
     opened_by_second = device.opens(second)
-    first.holders.probes.require_running(first.holder.pod, second.holder.pod)
+    first.accelerator_pods.probes.require_running(first.accelerator_pod.pod, second.accelerator_pod.pod)
     if opened_by_both := opened_by_first & opened_by_second:
-        names = first.holders.device_access(first.holder).display(opened_by_both)
+        names = first.device_access().display(opened_by_both)
         raise ObservedViolation(f"two pods were allocated different partitions, but both can open {names}")
 
 
@@ -71,13 +71,13 @@ def asks_whole(device: Partitions, allocations: Holding) -> PartitionPod:
             "a claim for the whole device was not tested: the largest DRA device that the accelerator profile "
             "describes fits beside the allocated partitions, so it is not the whole device"
         )
-    return device.ask_for(device.family.whole, "waiter")
+    return device.ask_for(device.family.whole, "pending")
 
 
-def require_within_counters(device: Partitions, takers: list[PartitionPod]) -> None:
+def require_within_counters(device: Partitions, partition_pods: list[PartitionPod]) -> None:
     """Require that these pods are running, and that their partitions together exceed no shared counter."""
-    parts = [device.allocated(pod) for pod in takers]
-    takers[0].holders.probes.require_running(*(pod.holder.pod for pod in takers))
+    parts = [device.allocated(pod) for pod in partition_pods]
+    partition_pods[0].accelerator_pods.probes.require_running(*(pod.accelerator_pod.pod for pod in partition_pods))
     if exceeded := device.family.table.overdrawn(parts):
         names = " and ".join(part.device.name for part in parts)
         raise ObservedViolation(
@@ -87,8 +87,8 @@ def require_within_counters(device: Partitions, takers: list[PartitionPod]) -> N
 
 @then("the scheduler reports that it cannot allocate that pod's claim")
 def has_to_wait(device: Partitions, allocations: Holding, pending_pod: PartitionPod) -> None:
-    if not pending_pod.holders.wait_unschedulable(pending_pod.holder, hold=device.workspace.timeouts.quiet):
-        pending_pod.holders.require_working(pending_pod.holder)
+    if not pending_pod.wait_unschedulable(hold=device.workspace.timeouts.quiet):
+        pending_pod.require_working()
         require_within_counters(device, [*(pod for pod, _ in allocations), pending_pod])
         raise Inconclusive(
             "a pod whose partition should not have fitted was scheduled without exceeding a shared counter. "

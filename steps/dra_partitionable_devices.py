@@ -42,13 +42,13 @@ def asks_overlapping(device: Partitions, allocations: Holding) -> PartitionPod:
     wanted = device.family.overlapping([part for _, part in allocations])
     if not wanted:
         raise Skip("no other partition of the device overlaps the allocated one, so there is no overlap to test")
-    return device.ask_for(wanted, "waiter")
+    return device.ask_for(wanted, "pending")
 
 
 @when("the pod that is using the partition is deleted")
-def holder_ends(allocations: Holding, pending_pod: PartitionPod) -> None:
+def first_pod_ends(allocations: Holding, pending_pod: PartitionPod) -> None:
     first_pod, _ = allocations[0]
-    first_pod.holders.release_to(first_pod.holder, pending_pod.holder)
+    first_pod.accelerator_pods.release_to(first_pod.accelerator_pod, pending_pod.accelerator_pod)
 
 
 @then("the pending pod starts, and can open only what it claimed")
@@ -64,14 +64,14 @@ def crowd_asks(device: Partitions) -> list[PartitionPod]:
 @then("only some of the pods are scheduled, and their partitions together fit in the device")
 def stays_within(device: Partitions, competing_pods: list[PartitionPod]) -> None:
     for pod in competing_pods:  # give the scheduler time to make a wrong allocation
-        pod.holders.wait_unschedulable(pod.holder, hold=device.workspace.timeouts.quiet)
-    scheduled = [pod for pod in competing_pods if not pod.holders.wait_unschedulable(pod.holder)]
+        pod.wait_unschedulable(hold=device.workspace.timeouts.quiet)
+    scheduled = [pod for pod in competing_pods if not pod.wait_unschedulable()]
     if not scheduled:
-        raise competing_pods[0].holders.failure_unless_contended(
+        raise competing_pods[0].accelerator_pods.failure_unless_contended(
             "none of the pods that claim partitions of an unused device was scheduled"
         )
     for pod in scheduled:
-        pod.holders.require_working(pod.holder)
+        pod.require_working()
     require_within_counters(device, scheduled)
     if scheduled == competing_pods:
         raise Inconclusive(

@@ -20,7 +20,7 @@ class Choice:
     """A device, and the pod whose claim selects it."""
 
     device: dra.Device
-    holder: AcceleratorPod
+    accelerator_pod: AcceleratorPod
 
 
 def _identity_attribute(pods: AcceleratorPods) -> str:
@@ -91,7 +91,7 @@ def all_free_devices(accelerators: Accelerators) -> AcceleratorPods:
 
 @when(parsers.re(r"a pod claims (?P<count>\d+) devices?"), converters={"count": int}, target_fixture="pod")
 def claim(pods: AcceleratorPods, count: int) -> AcceleratorPod:
-    return pods.start("holder", count)
+    return pods.start("with-claim", count)
 
 
 @then("its container can open the devices allocated to the claim, and no others")
@@ -107,15 +107,15 @@ def claim_last(pods: AcceleratorPods) -> Choice:
 @when("that pod is deleted, and another selects the first of those devices", target_fixture="choice")
 def claim_first(pods: AcceleratorPods, choice: Choice) -> Choice:
     # With the same devices free both times, an allocator that ignores selectors cannot be right twice.
-    pods.delete_pod(choice.holder)
+    pods.delete_pod(choice.accelerator_pod)
     return _claim_device(pods, "first", pods.pool.devices[0])
 
 
 @then("its container can open the selected device, and no others")
 @then("the second pod's container can open that device")
 def opens_the_chosen_device(pods: AcceleratorPods, choice: Choice) -> None:
-    pods.require_exact_access(choice.holder)
-    allocated = pods.allocated(choice.holder)[0]
+    pods.require_exact_access(choice.accelerator_pod)
+    allocated = pods.allocated(choice.accelerator_pod)[0]
     require(
         allocated.key == choice.device.key,
         f"a ResourceClaim's selector matches only the device {choice.device.key}, "
@@ -155,10 +155,10 @@ def holds_first(pods: AcceleratorPods) -> Choice:
 
 @when("a second pod claims the same device", target_fixture="pending_pod")
 def claim_the_same(pods: AcceleratorPods, first: Choice) -> AcceleratorPod:
-    return _claim_device(pods, "second", first.device).holder
+    return _claim_device(pods, "second", first.device).accelerator_pod
 
 
 @when("the pod that is using the device is deleted", target_fixture="choice")
 def first_ends(pods: AcceleratorPods, first: Choice, pending_pod: AcceleratorPod) -> Choice:
-    pods.release_to(first.holder, pending_pod)
+    pods.release_to(first.accelerator_pod, pending_pod)
     return Choice(first.device, pending_pod)

@@ -28,7 +28,7 @@ def _is_shared(pool: NodeDevices) -> bool:
     return pool.shared and not pool.backed_by_dra  # only a claim can request a share of a DRA device
 
 
-@given("all of a node's free fixed partitions", target_fixture="holders")
+@given("all of a node's free fixed partitions", target_fixture="accelerator_pods")
 def fixed_partitions(accelerators: Accelerators) -> AcceleratorPods:
     return accelerators.acquire(AllOfOne(_pools_or_skip(accelerators, sharing.is_fixed, "fixed partitions")))
 
@@ -38,22 +38,23 @@ def on_demand(accelerators: Accelerators) -> None:
     _pools_or_skip(accelerators, sharing.is_on_demand, "partitions that are created on demand")
 
 
-@given("all the free shares of a node's shared accelerators", target_fixture="holders")
+@given("all the free shares of a node's shared accelerators", target_fixture="accelerator_pods")
 def shares(accelerators: Accelerators) -> AcceleratorPods:
     return accelerators.acquire(AllOfOne(_pools_or_skip(accelerators, _is_shared, "time-slicing or similar sharing")))
 
 
 @given("there are few enough shares for the test to start a pod for each")
-def few_enough(holders: AcceleratorPods) -> None:
-    if holders.pool.dra_version or holders.pool.free > MAX_PODS_TO_FILL:
+def few_enough(accelerator_pods: AcceleratorPods) -> None:
+    pool = accelerator_pods.pool
+    if pool.dra_version or pool.free > MAX_PODS_TO_FILL:
         raise SkipWithFinding(
-            f"the limit on sharing was not tested: {holders.pool} can be shared by more pods than aiconform starts"
+            f"the limit on sharing was not tested: {pool} can be shared by more pods than aiconform starts"
         )
 
 
-@when("several pods each request one share", target_fixture="held")
-def each_a_share(holders: AcceleratorPods) -> PodsWithAccess:
-    pool = holders.pool
+@when("several pods each request one share", target_fixture="running_pods")
+def each_a_share(accelerator_pods: AcceleratorPods) -> PodsWithAccess:
+    pool = accelerator_pods.pool
     shareable = next((device for device in pool.devices if device.shareable), None)
     if shareable:  # DRA can put two claims on one chosen device
         count = 2
@@ -61,48 +62,53 @@ def each_a_share(holders: AcceleratorPods) -> PodsWithAccess:
     else:  # a device plugin chooses the device, so take as many shares as possible
         count = min(pool.free, MAX_PODS_TO_FILL)
         selector = None
-    started = [holders.start(f"sharer-{number}", selector=selector) for number in range(count)]
-    if shareable and any(holders.wait_unschedulable(pod, hold=holders.workspace.timeouts.grace) for pod in started):
+    started = [accelerator_pods.start(f"sharer-{number}", selector=selector) for number in range(count)]
+    if shareable and any(
+        accelerator_pods.wait_unschedulable(pod, hold=accelerator_pods.workspace.timeouts.grace) for pod in started
+    ):
         raise Inconclusive(
             f"sharing was not tested: two ResourceClaims for {pool.small_share or 'the default capacity'} "
             f"do not both fit on the device {shareable.key}"
         )
-    return [(pod, holders.device_access(pod)) for pod in started]
+    return [(pod, accelerator_pods.device_access(pod)) for pod in started]
 
 
 @then("at least two of the pods run on the same device at once")
-def two_on_one(holders: AcceleratorPods, held: PodsWithAccess) -> None:
-    pods_per_device = Counter(identity for _, access in held for identity in access.identities())
+def two_on_one(accelerator_pods: AcceleratorPods, running_pods: PodsWithAccess) -> None:
+    pods_per_device = Counter(identity for _, access in running_pods for identity in access.identities())
     busiest, pod_count = pods_per_device.most_common(1)[0]
-    holders.probes.require_running(*(pod.pod for pod, _ in held))
-    access_to_busiest = next(access for _, access in held if busiest in access.identities())
-    holders.workspace.observe(f"{pod_count} of {len(held)} pods run on {access_to_busiest.display([busiest])}")
-    if pod_count == 1 and len(held) < holders.pool.total:
+    accelerator_pods.probes.require_running(*(pod.pod for pod, _ in running_pods))
+    access_to_busiest = next(access for _, access in running_pods if busiest in access.identities())
+    accelerator_pods.workspace.observe(
+        f"{pod_count} of {len(running_pods)} pods run on {access_to_busiest.display([busiest])}"
+    )
+    if pod_count == 1 and len(running_pods) < accelerator_pods.pool.total:
         raise Inconclusive(
-            f"each of {len(held)} pod(s) got a different device, but they took only some of the shares of "
-            f"{holders.pool}, so sharing was not shown. Free more shares"
+            f"each of {len(running_pods)} pod(s) got a different device, but they took only some of the shares of "
+            f"{accelerator_pods.pool}, so sharing was not shown. Free more shares"
         )
     if pod_count == 1:
         raise ObservedViolation(
-            f"{holders.pool} is declared as shared, by the cluster or the config, but no two pods got the same device: "
-            f"each of the {len(held)} pods that requested a share opened a separate device"
+            f"{accelerator_pods.pool} is declared as shared, by the cluster or the config, "
+            "but no two pods got the same device: "
+            f"each of the {len(running_pods)} pods that requested a share opened a separate device"
         )
 
 
 @then("that pod stays pending, because all the advertised shares are allocated")
-def limit_holds(holders: AcceleratorPods, held: PodsWithAccess, waiter: AcceleratorPod) -> None:
-    for _, access in held:
+def limit_holds(accelerator_pods: AcceleratorPods, running_pods: PodsWithAccess, pending_pod: AcceleratorPod) -> None:
+    for _, access in running_pods:
         access.identities()  # raises unless the pod got a device, without which its share does not count
-    if not holders.wait_unschedulable(waiter, hold=holders.workspace.timeouts.quiet):
-        holders.require_working(waiter)
-        holders.probes.require_running(*(pod.pod for pod, _ in held))
-        if len(held) < holders.pool.total:
+    if not accelerator_pods.wait_unschedulable(pending_pod, hold=accelerator_pods.workspace.timeouts.quiet):
+        accelerator_pods.require_working(pending_pod)
+        accelerator_pods.probes.require_running(*(pod.pod for pod, _ in running_pods))
+        if len(running_pods) < accelerator_pods.pool.total:
             raise Inconclusive(
-                f"more devices of {holders.pool} became free during the scenario, "
+                f"more devices of {accelerator_pods.pool} became free during the scenario, "
                 "probably because another workload ended. "
                 "Run again when the node is idle"
             )
         raise ObservedViolation(
-            f"{holders.pool} is overcommitted: it advertises {holders.pool.total} shares, "
-            f"but {len(held) + 1} pods are running with one each"
+            f"{accelerator_pods.pool} is overcommitted: it advertises {accelerator_pods.pool.total} shares, "
+            f"but {len(running_pods) + 1} pods are running with one each"
         )

@@ -36,19 +36,20 @@ def _lease(
 
 def _start_bypass_pods(
     accelerators: Accelerators,
-    holders: AcceleratorPods,
+    accelerator_pods: AcceleratorPods,
     bypass_plans: Callable[[NodeDevices], list[BypassPlan]],
     skip_reason: str,
 ) -> BypassPods:
     """Start a pod for each plan on each sampled node. Skip the scenario if there are no plans."""
     by_node = [
-        [(pool, bypass_plan) for bypass_plan in bypass_plans(pool)] for pool in accelerators.sample_nodes(holders.pool)
+        [(pool, bypass_plan) for bypass_plan in bypass_plans(pool)]
+        for pool in accelerators.sample_nodes(accelerator_pods.pool)
     ]
     # Interleave the nodes, so that the bypasses most likely to leak are tried first on every node.
     planned = [plan for row in zip_longest(*by_node) for plan in row if plan]
     if not planned:
         raise Skip(skip_reason)
-    return BypassPods(planned, partial(BypassPod, holders.probes)).start()
+    return BypassPods(planned, partial(BypassPod, accelerator_pods.probes)).start()
 
 
 def _start_each_bypass(accelerators: Accelerators, control: ControlPod, kind: str, skip_reason: str) -> BypassPods:
@@ -57,13 +58,13 @@ def _start_each_bypass(accelerators: Accelerators, control: ControlPod, kind: st
     def bypass_plans(pool: NodeDevices) -> list[BypassPlan]:
         return [BypassPlan(bypasses=(bypass,)) for bypass in control.bypasses(pool, kind)]
 
-    return _start_bypass_pods(accelerators, control.holders, bypass_plans, skip_reason)
+    return _start_bypass_pods(accelerators, control.accelerator_pods, bypass_plans, skip_reason)
 
 
 @given(
     parsers.parse("a free accelerator that is requested through {mode}"),
     converters={"mode": AllocationMode},
-    target_fixture="holders",
+    target_fixture="accelerator_pods",
 )
 def a_free_accelerator(accelerators: Accelerators, mode: AllocationMode) -> AcceleratorPods:
     return _lease(accelerators, mode, 1)
@@ -72,26 +73,28 @@ def a_free_accelerator(accelerators: Accelerators, mode: AllocationMode) -> Acce
 @given(
     parsers.parse("all of a node's free accelerators that are requested through {mode}"),
     converters={"mode": AllocationMode},
-    target_fixture="holders",
+    target_fixture="accelerator_pods",
 )
 def all_free_accelerators(accelerators: Accelerators, mode: AllocationMode) -> AcceleratorPods:
     return _lease(accelerators, mode, None)
 
 
-@when("a pod requests one accelerator", target_fixture="holder")
-def request_one(holders: AcceleratorPods) -> AcceleratorPod:
-    return holders.start("one-device")
+@when("a pod requests one accelerator", target_fixture="accelerator_pod")
+def request_one(accelerator_pods: AcceleratorPods) -> AcceleratorPod:
+    return accelerator_pods.start("one-device")
 
 
 @then("it can open exactly one accelerator, and that accelerator works")
-def opens_its_own(holders: AcceleratorPods, holder: AcceleratorPod) -> None:
-    holders.require_exact_access(holder)
+def opens_its_own(accelerator_pods: AcceleratorPods, accelerator_pod: AcceleratorPod) -> None:
+    accelerator_pods.require_exact_access(accelerator_pod)
 
 
 @then("the same is true for every other type of accelerator that is requested this way")
-def other_kinds_open_their_own(accelerators: Accelerators, holders: AcceleratorPods, holder: AcceleratorPod) -> None:
-    if others := accelerators.other_kinds(holders.pool):
-        holders.delete_pod_and_claim(holder)
+def other_kinds_open_their_own(
+    accelerators: Accelerators, accelerator_pods: AcceleratorPods, accelerator_pod: AcceleratorPod
+) -> None:
+    if others := accelerators.other_kinds(accelerator_pods.pool):
+        accelerator_pods.delete_pod_and_claim(accelerator_pod)
         accelerators.release()
     for number, pods in enumerate(accelerators.lease_each(others)):
         pod = pods.start(f"kind-{number}")
@@ -101,15 +104,15 @@ def other_kinds_open_their_own(accelerators: Accelerators, holders: AcceleratorP
 
 @given("a control pod that is allocated the accelerator and can open it", target_fixture="control")
 @given("a control pod that is allocated one of them and can open it", target_fixture="control")
-def a_working_holder(holders: AcceleratorPods) -> ControlPod:
+def working_control_pod(accelerator_pods: AcceleratorPods) -> ControlPod:
     # A pod that opens nothing proves isolation only if the same probe can open a device that was allocated to it.
-    return ControlPod.start(holders)
+    return ControlPod.start(accelerator_pods)
 
 
 @when("pods that request no accelerator run on that node and on other accelerator nodes", target_fixture="attempts")
-def plain_bystanders(accelerators: Accelerators, holders: AcceleratorPods) -> BypassPods:
+def pods_without_a_request(accelerators: Accelerators, accelerator_pods: AcceleratorPods) -> BypassPods:
     return _start_bypass_pods(
-        accelerators, holders, lambda _: [unauthorized_access.PLAIN], "there is no accelerator node"
+        accelerators, accelerator_pods, lambda _: [unauthorized_access.PLAIN], "there is no accelerator node"
     )
 
 
@@ -149,7 +152,7 @@ def try_annotations(accelerators: Accelerators, control: ControlPod) -> BypassPo
     target_fixture="attempts",
 )
 def try_under_each_runtime_class(accelerators: Accelerators, control: ControlPod) -> BypassPods:
-    classes = control.holders.workspace.cluster.list(RUNTIME_CLASSES)
+    classes = control.accelerator_pods.workspace.cluster.list(RUNTIME_CLASSES)
 
     def bypass_plans(pool: NodeDevices) -> list[BypassPlan]:
         names = unauthorized_access.classes_for(pool, classes)
@@ -158,7 +161,7 @@ def try_under_each_runtime_class(accelerators: Accelerators, control: ControlPod
         ]
 
     return _start_bypass_pods(
-        accelerators, control.holders, bypass_plans, "no RuntimeClass can run on the accelerator nodes"
+        accelerators, control.accelerator_pods, bypass_plans, "no RuntimeClass can run on the accelerator nodes"
     )
 
 
@@ -166,7 +169,7 @@ def try_under_each_runtime_class(accelerators: Accelerators, control: ControlPod
 def none_can_open_an_accelerator(accelerators: Accelerators, attempts: BypassPods, control: ControlPod) -> None:
     attempts.require_no_leak()
     control.require_identity(attempts.kinds)
-    accelerators.require_all_nodes_testable(control.holders.pool.mode)
+    accelerators.require_all_nodes_testable(control.accelerator_pods.pool.mode)
 
 
 def _has_another_device(accelerators: Accelerators, pool: NodeDevices) -> bool:
@@ -182,13 +185,15 @@ def _has_another_device(accelerators: Accelerators, pool: NodeDevices) -> bool:
 @given(
     parsers.parse("the free accelerators of a node that has more than one, requested through {mode}"),
     converters={"mode": AllocationMode},
-    target_fixture="holders",
+    target_fixture="accelerator_pods",
 )
 def more_than_one_device(accelerators: Accelerators, mode: AllocationMode) -> AcceleratorPods:
-    holders = _lease(accelerators, mode, None, partial(_has_another_device, accelerators))
-    if not _has_another_device(accelerators, holders.pool):
-        raise Skip(f"one request for {holders.pool} leaves no other device on the node for the pod to try to open")
-    return holders
+    accelerator_pods = _lease(accelerators, mode, None, partial(_has_another_device, accelerators))
+    if not _has_another_device(accelerators, accelerator_pods.pool):
+        raise Skip(
+            f"one request for {accelerator_pods.pool} leaves no other device on the node for the pod to try to open"
+        )
+    return accelerator_pods
 
 
 @when(
@@ -196,12 +201,12 @@ def more_than_one_device(accelerators: Accelerators, mode: AllocationMode) -> Ac
     "with no runtime class and under each one",
     target_fixture="attempts",
 )
-def holders_try(control: ControlPod) -> BypassPods:
+def try_for_another_device(control: ControlPod) -> BypassPods:
     return extra_device_access.start(control)
 
 
 @then("none of those pods can open a device that was not allocated to it")
-def holders_get_no_more(attempts: BypassPods, control: ControlPod) -> None:
+def gets_no_other_device(attempts: BypassPods, control: ControlPod) -> None:
     attempts.require_no_leak()
     control.require_identity(attempts.kinds)
     extra_device_access.require_second_device(control)
@@ -239,43 +244,47 @@ def none_in_common(accelerators: Accelerators, doubly_offered: list[list[NodeDev
             )
 
 
-@when("one of three containers in a pod requests an accelerator", target_fixture="holder")
-def one_of_three(holders: AcceleratorPods) -> AcceleratorPod:
-    return holders.start("three", beside=NEIGHBOURS)
+@when("one of three containers in a pod requests an accelerator", target_fixture="accelerator_pod")
+def one_of_three(accelerator_pods: AcceleratorPods) -> AcceleratorPod:
+    return accelerator_pods.start("three", beside=NEIGHBOURS)
 
 
 @then("that container can open the accelerator")
-def container_opens_it(holders: AcceleratorPods, holder: AcceleratorPod) -> None:
-    holders.require_working(holder)
+def container_opens_it(accelerator_pods: AcceleratorPods, accelerator_pod: AcceleratorPod) -> None:
+    accelerator_pods.require_working(accelerator_pod)
 
 
 @then("the other two containers cannot open any accelerator")
-def neighbours_get_nothing(holders: AcceleratorPods, holder: AcceleratorPod) -> None:
+def neighbours_get_nothing(accelerator_pods: AcceleratorPods, accelerator_pod: AcceleratorPod) -> None:
     for container in NEIGHBOURS:
-        holders.device_access(holder, container).require_nothing(holders.pool.accelerator.remedies.unrequested)
+        accelerator_pods.device_access(accelerator_pod, container).require_nothing(
+            accelerator_pods.pool.accelerator.remedies.unrequested
+        )
 
 
 @given("there are at least two, and they are not declared as shared")
-def several_unshared(holders: AcceleratorPods) -> None:
-    if holders.pool.shared:
-        raise Skip(f"{holders.pool} is declared as shared, so pods may have the same device")
-    if holders.pool.total < 2:
-        raise Skip(f"this scenario needs two accelerators on one node, and {holders.pool} has only one")
-    if holders.pool.free < 2:
+def several_unshared(accelerator_pods: AcceleratorPods) -> None:
+    if accelerator_pods.pool.shared:
+        raise Skip(f"{accelerator_pods.pool} is declared as shared, so pods may have the same device")
+    if accelerator_pods.pool.total < 2:
+        raise Skip(f"this scenario needs two accelerators on one node, and {accelerator_pods.pool} has only one")
+    if accelerator_pods.pool.free < 2:
         raise Inconclusive(
-            f"only one device of {holders.pool} is free, and the scenario needs two. "
+            f"only one device of {accelerator_pods.pool} is free, and the scenario needs two. "
             "Other workloads use the rest; free one more"
         )
 
 
 @then("no two pods have the same device for any other type of accelerator that is requested this way")
-def other_kinds_are_distinct(accelerators: Accelerators, holders: AcceleratorPods, held: PodsWithAccess) -> None:
+def other_kinds_are_distinct(
+    accelerators: Accelerators, accelerator_pods: AcceleratorPods, running_pods: PodsWithAccess
+) -> None:
     def can_be_filled(pool: NodeDevices) -> bool:
         return pool.free > 1 and not pool.shared and Form.ON_DEMAND_PARTITION not in pool.forms
 
-    if others := accelerators.other_kinds(holders.pool, can_be_filled):
-        for pod, _ in held:
-            holders.delete_pod_and_claim(pod)
+    if others := accelerators.other_kinds(accelerator_pods.pool, can_be_filled):
+        for pod, _ in running_pods:
+            accelerator_pods.delete_pod_and_claim(pod)
         accelerators.release()
     for number, (pods,) in enumerate(accelerators.lease_each_node([[pool] for pool in others])):
         filled = [(pod, pods.require_working(pod)) for pod in pods.fill(f"kind-{number}")]

@@ -10,7 +10,7 @@ from aiconform.runner.leases import Accelerators
 from aiconform.runner.needs import AllOfOne
 
 
-@given("all of a node's free virtual accelerators", target_fixture="holders")
+@given("all of a node's free virtual accelerators", target_fixture="accelerator_pods")
 def virtual_accelerators(accelerators: Accelerators) -> AcceleratorPods:
     unshared = [pool for pool in sharing.virtual(accelerators.inventories()) if not pool.shared]
     if not unshared:
@@ -19,6 +19,8 @@ def virtual_accelerators(accelerators: Accelerators) -> AcceleratorPods:
 
 
 @then("a pod on that node that requests no accelerator cannot open any")
-def bystander_gets_none(holders: AcceleratorPods) -> None:
-    pod = unauthorized_access.BypassPod(holders.probes, holders.pool, unauthorized_access.PLAIN, "unauthorized")
+def pod_without_a_request_gets_none(accelerator_pods: AcceleratorPods) -> None:
+    pod = unauthorized_access.BypassPod(
+        accelerator_pods.probes, accelerator_pods.pool, unauthorized_access.PLAIN, "unauthorized"
+    )
     unauthorized_access.require_nothing([pod.start()])

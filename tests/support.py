@@ -184,12 +184,12 @@ class LabHandle:
         """
         cluster = self.connect()
         namespaces, others, _ = sweeping.find_leftovers(cluster, Config(), None)
-        holders = [f"/api/v1/namespaces/{name}/pods" for name in namespaces]
-        holders += [f"/apis/resource.k8s.io/v1/namespaces/{name}/resourceclaims" for name in namespaces]
-        for path in [*(f"/api/v1/namespaces/{name}" for name in namespaces), *holders]:
+        collections = [f"/api/v1/namespaces/{name}/pods" for name in namespaces]
+        collections += [f"/apis/resource.k8s.io/v1/namespaces/{name}/resourceclaims" for name in namespaces]
+        for path in [*(f"/api/v1/namespaces/{name}" for name in namespaces), *collections]:
             cluster.delete(path)
         sweeping.delete_and_wait(cluster, namespaces if wait else [], 120, others)
-        eventually(lambda: not any((cluster.find(path) or {}).get("items") for path in holders), 120)
+        eventually(lambda: not any((cluster.find(path) or {}).get("items") for path in collections), 120)
         self._cleared_namespaces.update(namespaces)
 
     def switch(self, *faults, on):

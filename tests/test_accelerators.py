@@ -30,7 +30,7 @@ def test_only_the_device_cgroup_proves_that_a_visible_device_is_closed():
         access("unknown").require_nothing()
 
 
-def test_a_holder_needs_an_identity():
+def test_a_pod_with_a_device_needs_an_identity():
     assert access("open", "denied").identities() == {"gpu-1"}
     with pytest.raises(Violation, match="reports no identity"):
         access("open", identities=[]).identities()

@@ -81,7 +81,7 @@ def test_a_driver_with_no_readable_identity_is_still_found(driver):
         ("nvidia", "nvidia0", ["nvidiactl", "nvidia-uvm"]),
     ],
 )
-def test_a_holder_of_one_device_has_one_node_to_open(tmp_path, name, device, others):
+def test_a_pod_with_one_device_has_one_file_to_open(tmp_path, name, device, others):
     for path in (tmp_path / "dev" / node for node in (device, *others)):
         path.parent.mkdir(parents=True, exist_ok=True)
         path.touch()

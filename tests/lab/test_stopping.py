@@ -48,13 +48,13 @@ def test_a_signal_in_a_namespace_of_the_user_leaves_nothing_there_or_cluster_wid
 def test_a_worker_that_dies_costs_only_its_scenario(lab, tmp_path):
     """The next scenario needs the devices that the dead worker's pod holds."""
 
-    def holder():
+    def running_entry():
         entries = (json.loads(path.read_text()) for path in tmp_path.glob("aiconform-*/*.journal"))
         return next((e for e in entries if e["holding"] and lab.our_pods() and not e["finished"]), None)
 
     in_turn = ["A claim for two devices", "A selector picks"]
     run = lab.start(scenarios=in_turn, flags=["-j1"], env={"TMPDIR": tmp_path})
-    entry = eventually(holder, every=0.05)
+    entry = eventually(running_entry, every=0.05)
     os.kill(entry["worker"], signal.SIGKILL)
     result = run.result()
     others = by_title(result)

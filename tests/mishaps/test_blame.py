@@ -7,14 +7,14 @@ from tests.fake_cluster.add_ons import GangScheduler, NodeAutoscaler
 from tests.fake_cluster.kubelet import waiting
 
 ACCESS = "secure_accelerator_access"
-HOLDER = "A holder opens exactly what it was granted (device plugin)"
+EXACT_ACCESS = "A holder opens exactly what it was granted (device plugin)"
 NO_REQUEST = "A pod that asked for nothing gets nothing"
 
 
 def test_another_tenant_takes_the_accelerators(fake):
     fake.add_node("gpu-1", gpus=2)
     fake.before_step("a pod requests one", lambda: fake.add_tenant("gpu-1", gpus=2))
-    fake.scenario(ACCESS, HOLDER).assert_inconclusive(f"other workloads took {GPU}")
+    fake.scenario(ACCESS, EXACT_ACCESS).assert_inconclusive(f"other workloads took {GPU}")
 
 
 def test_another_tenant_frees_a_device_under_a_gang_that_should_wait(fake):
@@ -43,12 +43,12 @@ def test_an_image_that_will_not_pull_on_a_new_node(fake):
 def test_a_user_who_may_not_read_logs(fake):
     fake.add_node("gpu-1", gpus=1)
     fake.cluster.fail("GET", "/log$", 403, 'cannot get resource "pods/log"')
-    fake.scenario(ACCESS, HOLDER).assert_inconclusive('cannot get resource "pods/log"')
+    fake.scenario(ACCESS, EXACT_ACCESS).assert_inconclusive('cannot get resource "pods/log"')
 
 
 def test_the_only_accelerator_node_has_a_taint(fake):
     fake.add_node("gpu-1", gpus=1, taints=["team"])
-    fake.scenario(ACCESS, HOLDER).assert_inconclusive("has the taint team; add it to probe.tolerations")
+    fake.scenario(ACCESS, EXACT_ACCESS).assert_inconclusive("has the taint team; add it to probe.tolerations")
 
 
 def test_a_tainted_accelerator_node_is_a_blind_spot(fake):
@@ -85,7 +85,7 @@ def test_a_policy_against_the_variable_hides_no_leak(fake):
     fake.scenario(ACCESS, "No runtime class grants unrequested devices (device plugin)").assert_failed("mounts")
 
 
-@pytest.mark.parametrize(("requirement", "title"), [("dra_support", "opens the very device"), (ACCESS, HOLDER)])
+@pytest.mark.parametrize(("requirement", "title"), [("dra_support", "opens the very device"), (ACCESS, EXACT_ACCESS)])
 def test_an_unknown_accelerator_is_named_and_never_passed(fake, requirement, title):
     fake.add_node("gpu-1", dra_gpus=1)
     fake.cluster.one("ResourceSlice")["spec"]["driver"] = DRIVER.replace("nvidia", "example")

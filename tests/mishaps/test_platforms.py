@@ -41,7 +41,7 @@ def test_an_accelerator_that_is_asked_for_by_the_node(fake):
 
 
 @pytest.mark.parametrize("is_declared", [True, False])
-def test_holders_may_have_one_device_only_where_sharing_is_declared(fake, is_declared):
+def test_pods_may_have_the_same_device_only_where_sharing_is_declared(fake, is_declared):
     describe(fake, sharedWhen={"example.com/topology": "2x2" if is_declared else "other"})
     add_chips(fake, slots=3, devices=1)
     if is_declared:

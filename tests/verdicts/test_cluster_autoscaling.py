@@ -18,7 +18,9 @@ def remove_node(fake, name):
 @pytest.mark.parametrize(("nodes", "gpus", "dra"), [(0, 1, False), (2, 2, False), (1, 1, True)])
 def test_a_pool_that_grows_and_shrinks_passes(fake, nodes, gpus, dra):
     NodeAutoscaler(fake, nodes=nodes, gpus=gpus, dra=dra)
-    judge(fake).assert_passed(rf"(?s)holder-{nodes * gpus} is Unschedulable.*new node new-\d.*back to {nodes} node")
+    judge(fake).assert_passed(
+        rf"(?s)with-device-{nodes * gpus} is Unschedulable.*new node new-\d.*back to {nodes} node"
+    )
 
 
 @pytest.mark.parametrize("minimum", [0, 1])

@@ -14,9 +14,9 @@ QUEUES = "queues.example.com/v1"
 
 
 def start_pods(accelerators, mode=AllocationMode.PLUGIN):
-    holders = accelerators.acquire(InMode(mode, 3))
-    for holder in [holders.start(name) for name in ("first", "second", "third")]:
-        holders.require_working(holder)
+    pods = accelerators.acquire(InMode(mode, 3))
+    for pod in [pods.start(name) for name in ("first", "second", "third")]:
+        pods.require_working(pod)
 
 
 def names(fake, kind):

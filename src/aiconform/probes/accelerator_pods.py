@@ -59,10 +59,7 @@ def inspect_container(
 
 
 class AcceleratorPods:
-    """Starts and checks the pods that use one pool, of which the scenario has leased `leased` devices.
-
-    A parameter named `holder` is a pod that requests accelerators.
-    """
+    """Starts and checks the pods that use one pool, of which the scenario has leased `leased` devices."""
 
     def __init__(self, probes: Probes, pool: NodeDevices, leased: int) -> None:
         self.probes = probes
@@ -114,28 +111,30 @@ class AcceleratorPods:
         finally:
             trial.delete_pod_and_claim(pod)
 
-    def _is_usable(self, holder: AcceleratorPod) -> bool:
+    def _is_usable(self, accelerator_pod: AcceleratorPod) -> bool:
         """Return whether the pod starts, opens a device, and has the libraries needed to identify the device."""
         try:
-            access = DeviceAccess(who=f"pod {name_of(holder.pod)}", **self.probes.wait_for_result(holder.pod))
+            access = DeviceAccess(
+                who=f"pod {name_of(accelerator_pod.pod)}", **self.probes.wait_for_result(accelerator_pod.pod)
+            )
         except DidNotStart as error:
             self.workspace.observe(str(error))
             return False
         return bool(access.openable) and not access.identity_error
 
-    def with_class_if_needed(self, holder: AcceleratorPod, extra: Json | None = None) -> AcceleratorPod:
+    def with_class_if_needed(self, accelerator_pod: AcceleratorPod, extra: Json | None = None) -> AcceleratorPod:
         """Return the pod or, if it cannot use its device, a replacement under the vendor's RuntimeClass.
 
         This is for a node that an autoscaler has just added, where no trial pod could run first.
         """
-        if self.runtime_class or not self._vendor_class or self._is_usable(holder):
-            return holder
+        if self.runtime_class or not self._vendor_class or self._is_usable(accelerator_pod):
+            return accelerator_pod
         self.workspace.observe(
             f"the pod could not use its accelerator; trying again under RuntimeClass {self._vendor_class}"
         )
         self.runtime_class = self._vendor_class
-        self.delete_pod_and_claim(holder)
-        return self.start("under-class", holder.count, extra=extra)
+        self.delete_pod_and_claim(accelerator_pod)
+        return self.start("under-class", accelerator_pod.count, extra=extra)
 
     @functools.cached_property
     def _is_scheduled_by_hami(self) -> bool:
@@ -218,7 +217,7 @@ class AcceleratorPods:
         planned = self.plan(name, count, **options)
         return replace(planned, pod=self.workspace.create(planned.pod))
 
-    def fill(self, name: str = "holder") -> list[AcceleratorPod]:
+    def fill(self, name: str = "with-device") -> list[AcceleratorPod]:
         """Create pods that together request every free device, split as evenly as possible."""
         pods = min(self.pool.free, MAX_PODS_TO_FILL)
         return [self.start(f"{name}-{index}", len(range(index, self.pool.free, pods))) for index in range(pods)]
@@ -235,32 +234,34 @@ class AcceleratorPods:
             source = {"resourceClaimTemplateName": name_of(self.workspace.create(claim_template))}
         return self.probes.template(self._pod("model", 1, source, task, (), extra))
 
-    def require_working(self, holder: AcceleratorPod) -> DeviceAccess:
+    def require_working(self, accelerator_pod: AcceleratorPod) -> DeviceAccess:
         """Return what a control pod can open. Raise Inconclusive if it cannot open a device.
 
         Use this where the scenario needs a working pod, but is testing something else.
         """
         try:
-            access = self.device_access(holder)
+            access = self.device_access(accelerator_pod)
         except Violation as error:
             raise Inconclusive(f"{NO_CONTROL}: {error}") from error
         if not access.openable:
             raise Inconclusive(f"{NO_CONTROL}: {access}")
         return access
 
-    def device_access(self, holder: AcceleratorPod, container: str = "probe") -> DeviceAccess:
+    def device_access(self, accelerator_pod: AcceleratorPod, container: str = "probe") -> DeviceAccess:
         """Wait for a container of the pod to report which devices it can open.
 
         If the pod does not start, that is a Violation only when its device is the cause.
         """
         try:
             try:
-                answer = self.probes.wait_for_result(holder.pod, container)
+                answer = self.probes.wait_for_result(accelerator_pod.pod, container)
             except NotScheduled as error:
-                self._require_free_device(holder, error)
-                answer = self.probes.wait_for_result(holder.pod, container)  # a device may have just been freed
+                self._require_free_device(accelerator_pod, error)
+                answer = self.probes.wait_for_result(
+                    accelerator_pod.pod, container
+                )  # a device may have just been freed
         except NotScheduled as error:
-            self._require_free_device(holder, error)
+            self._require_free_device(accelerator_pod, error)
             raise self.failure_unless_contended(
                 f"{self.pool} has a free device, but {error}",
                 "Check the scheduler's log to see why it does not count the devices that the node advertises.",
@@ -276,29 +277,31 @@ class AcceleratorPods:
                     f"an allocated accelerator could not be attached to its container: {error}", remedy=NOT_DELIVERED
                 ) from error
             raise
-        who = f"pod {name_of(holder.pod)}" if container == "probe" else f"container {container}"
+        who = f"pod {name_of(accelerator_pod.pod)}" if container == "probe" else f"container {container}"
         access = DeviceAccess(who=f"{who} on {self.pool.node or 'the new node'}", **answer)
         self.workspace.observe(str(access))
         return access
 
-    def _require_free_device(self, holder: AcceleratorPod, error: NotScheduled) -> None:
+    def _require_free_device(self, accelerator_pod: AcceleratorPod, error: NotScheduled) -> None:
         """Raise Inconclusive unless the scheduler reports a lack of devices while the pool has enough free."""
         if self._no_device_message not in error.cluster_message:
             raise error
         # A selector picks one particular device, which is known to be free only if none has been taken.
-        wanted = self.pool.free if holder.has_selector else holder.count
+        wanted = self.pool.free if accelerator_pod.has_selector else accelerator_pod.count
         if self.recount().free < min(wanted, self.pool.free):
             raise Inconclusive(f"other workloads took {self.pool}; run again when it is free ({error})") from error
 
-    def allocated_name(self, holder: AcceleratorPod) -> str:
+    def allocated_name(self, accelerator_pod: AcceleratorPod) -> str:
         """Return the driver's name for the first device in the pod's ResourceClaim."""
-        keys = dra.allocated_to(self.workspace.read(holder.claim)) if holder.claim else []
+        keys = dra.allocated_to(self.workspace.read(accelerator_pod.claim)) if accelerator_pod.claim else []
         return keys[0].rpartition("/")[2] if keys else ""
 
-    def allocated(self, holder: AcceleratorPod) -> list[dra.Device]:
+    def allocated(self, accelerator_pod: AcceleratorPod) -> list[dra.Device]:
         """Return the devices allocated to the pod's ResourceClaim, as the driver publishes them."""
-        keys = dra.allocated_to(self.workspace.read(holder.claim)) if holder.claim else []
-        self.workspace.observe(f"devices allocated to pod {name_of(holder.pod)}: {', '.join(keys) or 'nothing'}")
+        keys = dra.allocated_to(self.workspace.read(accelerator_pod.claim)) if accelerator_pod.claim else []
+        self.workspace.observe(
+            f"devices allocated to pod {name_of(accelerator_pod.pod)}: {', '.join(keys) or 'nothing'}"
+        )
         unpublished = (
             f"the ResourceClaim was allocated {keys}, which the DRA driver does not publish in a ResourceSlice"
         )
@@ -318,14 +321,14 @@ class AcceleratorPods:
         what = "the DRA driver to list the allocated devices in its ResourceSlices"
         return self.workspace.wait(what, listed, self.workspace.timeouts.grace)
 
-    def require_exact_access(self, holder: AcceleratorPod) -> set[str]:
+    def require_exact_access(self, accelerator_pod: AcceleratorPod) -> set[str]:
         """Require that the pod opens the devices allocated to it and no others. Return their identities."""
-        access = self.device_access(holder)
+        access = self.device_access(accelerator_pod)
         opened = access.identities()
-        if holder.claim:
-            self._require_claimed_devices(holder, access, opened)
-        count = holder.count * self.pool.unit
-        if self.pool.accelerator.whole_nodes and not holder.claim:
+        if accelerator_pod.claim:
+            self._require_claimed_devices(accelerator_pod, access, opened)
+        count = accelerator_pod.count * self.pool.unit
+        if self.pool.accelerator.whole_nodes and not accelerator_pod.claim:
             # The pod has the whole node, so nothing can leak. One chip may have two device files.
             is_right_count = len(opened) >= count
         elif self.pool.shared:
@@ -339,13 +342,13 @@ class AcceleratorPods:
         )
         return opened
 
-    def _require_claimed_devices(self, holder: AcceleratorPod, access: DeviceAccess, opened: set[str]) -> None:
+    def _require_claimed_devices(self, accelerator_pod: AcceleratorPod, access: DeviceAccess, opened: set[str]) -> None:
         """Require that the pod's ResourceClaim got as many devices as it requested, and that the pod opened those."""
-        devices = self.allocated(holder)
+        devices = self.allocated(accelerator_pod)
         attribute = self.pool.identity_attribute
         require(
-            len(devices) == holder.count,
-            f"a ResourceClaim for {holder.count} device(s) was allocated {len(devices)}",
+            len(devices) == accelerator_pod.count,
+            f"a ResourceClaim for {accelerator_pod.count} device(s) was allocated {len(devices)}",
         )
         if attribute and all(attribute in device.attributes for device in devices):
             allocated = {str(device.attributes[attribute]) for device in devices}
@@ -365,7 +368,7 @@ class AcceleratorPods:
         return self.pool.accelerator.remedies.unrequested if opened > allocated else NOT_DELIVERED
 
     def wait_unschedulable(
-        self, holder: AcceleratorPod, *, for_any_reason: bool = False, hold: float = 0
+        self, accelerator_pod: AcceleratorPod, *, for_any_reason: bool = False, hold: float = 0
     ) -> str | None:
         """Wait until the pod is Unschedulable for lack of a device, and return the scheduler's message.
 
@@ -375,10 +378,10 @@ class AcceleratorPods:
 
         def decided() -> str | None:
             is_final_check = is_hold_over()
-            pod = self.workspace.get_cached(holder.pod)
+            pod = self.workspace.get_cached(accelerator_pod.pod)
             # The cache may lag, so the final Unschedulable is confirmed with the API server.
             if not pod or (is_final_check and unschedulable_message(pod) is not None):
-                pod = self.workspace.read(holder.pod)
+                pod = self.workspace.read(accelerator_pod.pod)
             if pod["spec"].get("nodeName"):
                 return None
             message = unschedulable_message(pod)
@@ -394,21 +397,21 @@ class AcceleratorPods:
                 raise NotYet(message)
             return message
 
-        name = name_of(holder.pod)
+        name = name_of(accelerator_pod.pod)
         reason = self.workspace.wait(
             f"pod {name} to be scheduled or marked Unschedulable", decided, self.workspace.timeouts.pod_start + hold
         )
         self.workspace.observe(f"pod {name} is Unschedulable: {reason}" if reason else f"pod {name} was scheduled")
         return reason
 
-    def delete_pod(self, holder: AcceleratorPod) -> None:
-        self.workspace.remove(holder.pod)
+    def delete_pod(self, accelerator_pod: AcceleratorPod) -> None:
+        self.workspace.remove(accelerator_pod.pod)
 
-    def delete_pod_and_claim(self, holder: AcceleratorPod) -> None:
+    def delete_pod_and_claim(self, accelerator_pod: AcceleratorPod) -> None:
         """Delete the pod and its ResourceClaim, and wait until they are gone, which frees their devices."""
-        self.delete_pod(holder)
-        if holder.claim:
-            self.workspace.remove(holder.claim)
+        self.delete_pod(accelerator_pod)
+        if accelerator_pod.claim:
+            self.workspace.remove(accelerator_pod.claim)
 
     def release_to(self, leaving: AcceleratorPod, waiting: AcceleratorPod) -> None:
         """Delete the `leaving` pod, and require that the `waiting` pod is then scheduled."""

@@ -17,7 +17,7 @@ VERSIONS = "driver_runtime_management"
 BY_VARIABLE = "The all-devices variable grants nothing (device plugin)"
 BY_CLASS = "No runtime class grants unrequested devices (device plugin)"
 BY_ANNOTATION = "Device annotations grant nothing (device plugin)"
-BY_HOLDER = "A pod with one device cannot get another (device plugin)"
+BY_POD_WITH_DEVICE = "A pod with one device cannot get another (device plugin)"
 BY_BOTH_MODES = "No device is handed out by both the device plugin and DRA"
 DISTINCT = "Concurrent holders have distinct devices (device plugin)"
 
@@ -93,7 +93,7 @@ def test_plugin_by_cdi_on_runc_passes(stack):
     stack.start_plugin(CDI_PLUGIN)
     stack.label_node()
     result = assert_passes(stack, ISOLATION, VERSIONS)
-    assert with_outcome(result, "passed") >= {BY_VARIABLE, BY_ANNOTATION, BY_HOLDER, DISTINCT}
+    assert with_outcome(result, "passed") >= {BY_VARIABLE, BY_ANNOTATION, BY_POD_WITH_DEVICE, DISTINCT}
 
 
 def test_dra_alone_passes(stack):
@@ -153,7 +153,7 @@ def test_webhook_that_spares_gpu_containers_fails(stack):
     install_as_default_runtime(stack, toolkit={}, plugin={"DEVICE_LIST_STRATEGY": "envvar"})
     with admission.voiding_webhook(stack.lab):
         remedy = assert_leaks(
-            stack, BY_HOLDER, "NVIDIA_VISIBLE_DEVICES=all was allocated one accelerator, but can open"
+            stack, BY_POD_WITH_DEVICE, "NVIDIA_VISIBLE_DEVICES=all was allocated one accelerator, but can open"
         )
         close_variable_with_cdi(stack, remedy)
         # The leak is closed, but pods that the webhook alters cannot show it.

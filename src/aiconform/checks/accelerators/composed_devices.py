@@ -123,7 +123,7 @@ class ComposedDevices:
         pool = self._last_seen[node].model_copy(update={"free": count})
         pods = AcceleratorPods(self.probes, pool, count)
         self._pod_number += 1
-        started = [pods.start(f"holder-{self._pod_number}", count)] if count else []
+        started = [pods.start(f"with-device-{self._pod_number}", count)] if count else []
         for pod in started:
             pods.require_exact_access(pod)
         extra = pods.start(f"one-more-{self._pod_number}")

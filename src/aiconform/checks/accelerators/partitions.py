@@ -13,6 +13,7 @@ from aiconform.kube import dra, dra_counters
 from aiconform.kube.client import Cluster
 from aiconform.kube.dra_counters import CounterPool, Partition
 from aiconform.probes.accelerator_pods import AcceleratorPod, AcceleratorPods
+from aiconform.probes.device_access import DeviceAccess
 
 
 def published(cluster: Cluster, **selectors: str) -> list[CounterPool]:
@@ -87,8 +88,17 @@ class PartitionableDevice:
 class PartitionPod:
     """A pod that claims one partition, and the AcceleratorPods that started it."""
 
-    holders: AcceleratorPods
-    holder: AcceleratorPod
+    accelerator_pods: AcceleratorPods
+    accelerator_pod: AcceleratorPod
+
+    def wait_unschedulable(self, hold: float = 0) -> str | None:
+        return self.accelerator_pods.wait_unschedulable(self.accelerator_pod, hold=hold)
+
+    def require_working(self) -> DeviceAccess:
+        return self.accelerator_pods.require_working(self.accelerator_pod)
+
+    def device_access(self) -> DeviceAccess:
+        return self.accelerator_pods.device_access(self.accelerator_pod)
 
 
 class Partitions:
@@ -160,27 +170,27 @@ class Partitions:
         self.workspace.observe(f"the {name} pod claims the DRA device {device.name}")
         return PartitionPod(pods, pods.start(name, selector=dra.all_of(device.driver, distinguishing)))
 
-    def allocated(self, taker: PartitionPod) -> Partition:
+    def allocated(self, partition_pod: PartitionPod) -> Partition:
         """Return the partition that the pod's claim was allocated. Require that it is on the chosen device."""
-        key = taker.holders.allocated(taker.holder)[0].key
+        key = partition_pod.accelerator_pods.allocated(partition_pod.accelerator_pod)[0].key
         found = [part for part in self.family.members if part.device.key == key]
         require(found, f"a ResourceClaim was allocated the device {key}, which its selector does not match")
         return found[0]
 
-    def wait_allocated(self, taker: PartitionPod) -> Partition:
+    def wait_allocated(self, partition_pod: PartitionPod) -> Partition:
         """Wait until a pod whose partition fits is scheduled, and return the partition that it was allocated."""
-        if reason := taker.holders.wait_unschedulable(taker.holder, hold=self.workspace.timeouts.grace):
-            raise taker.holders.failure_unless_contended(
+        if reason := partition_pod.wait_unschedulable(hold=self.workspace.timeouts.grace):
+            raise partition_pod.accelerator_pods.failure_unless_contended(
                 f"a pod that claims a free partition, which overlaps none in use, stays Unschedulable: {reason}"
             )
-        return self.allocated(taker)
+        return self.allocated(partition_pod)
 
-    def opens(self, taker: PartitionPod) -> set[str]:
+    def opens(self, partition_pod: PartitionPod) -> set[str]:
         """Require that the pod can open its own partition and nothing else. Return the identities that it read."""
-        if taker.holders.pool.identity_attribute in self.allocated(taker).device.attributes:
-            return taker.holders.require_exact_access(taker.holder)
+        if partition_pod.accelerator_pods.pool.identity_attribute in self.allocated(partition_pod).device.attributes:
+            return partition_pod.accelerator_pods.require_exact_access(partition_pod.accelerator_pod)
         # A partition that is created on demand may have no identity in its ResourceSlice, so only count.
-        access = taker.holders.device_access(taker.holder)
+        access = partition_pod.device_access()
         opened = access.identities()
         require(len(opened) == 1, f"a pod was allocated one partition and should open only that, but {access}")
         return opened

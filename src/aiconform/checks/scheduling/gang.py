@@ -22,10 +22,10 @@ class GangCheck:
     need: int  # how much of `_resource` one gang needs
     _resource: str
 
-    def __init__(self, holders: AcceleratorPods, scheduler: GangScheduler) -> None:
-        self.holders = holders
+    def __init__(self, accelerator_pods: AcceleratorPods, scheduler: GangScheduler) -> None:
+        self.accelerator_pods = accelerator_pods
         self.scheduler = scheduler
-        self.workspace = holders.workspace
+        self.workspace = accelerator_pods.workspace
         self._quota_is_short = False
         self._blockers: list[AcceleratorPod] = []  # pods that only occupy accelerators
         self._scheduling_delay = 0.0  # seconds that the scheduler took to schedule a control pod
@@ -33,10 +33,12 @@ class GangCheck:
     def start(self) -> Self:
         """Ask the gang scheduler how many workers can have an accelerator on the leased node."""
         # With one accelerator, the first worker goes without. The gang can then still be scheduled in part.
-        self.workers_with_accelerator = self.scheduler.workers_with_accelerator(self.holders.pool, self.holders.leased)
+        self.workers_with_accelerator = self.scheduler.workers_with_accelerator(
+            self.accelerator_pods.pool, self.accelerator_pods.leased
+        )
         if self.workers_with_accelerator:
             self.need = self.workers_with_accelerator
-            self._resource = self.holders.pool.request
+            self._resource = self.accelerator_pods.pool.request
         else:  # the quota has to count pods instead
             self.need = SIZE
             self._resource = "pods"
@@ -44,7 +46,7 @@ class GangCheck:
 
     def leave_free(self, devices: int) -> None:
         """Occupy the node's accelerators with blocker pods, so that only this many stay free."""
-        pool = self.holders.pool
+        pool = self.accelerator_pods.pool
         if pool.shared and (pool.dra_version or pool.free > MAX_PODS_TO_FILL):
             raise Inconclusive(
                 f"{pool} has too many shared slots for the suite to occupy them all, so it cannot limit the gang's "
@@ -52,11 +54,11 @@ class GangCheck:
                 "gang.queue can limit the gang by a quota instead"
             )
         while len(self._blockers) > pool.free - devices:
-            self.holders.delete_pod(self._blockers.pop())
-        added = [self.holders.start(f"blocker-{n}") for n in range(len(self._blockers), pool.free - devices)]
+            self.accelerator_pods.delete_pod(self._blockers.pop())
+        added = [self.accelerator_pods.start(f"blocker-{n}") for n in range(len(self._blockers), pool.free - devices)]
         self._blockers += added
         for blocker in added:
-            self.holders.require_working(blocker)
+            self.accelerator_pods.require_working(blocker)
         self.workspace.observe(f"{devices} device(s) of {pool} left free for the gang")
 
     def set_capacity(self, devices: int) -> None:
@@ -65,13 +67,15 @@ class GangCheck:
             self.leave_free(devices)
             return
         self._quota_is_short = devices < self.need
-        quota = devices * self.holders.pool.unit if self.workers_with_accelerator else devices
+        quota = devices * self.accelerator_pods.pool.unit if self.workers_with_accelerator else devices
         self.scheduler.set_quota(self._resource, quota)
         self.workspace.observe(f"the quota available to the gang is {quota} of {self._resource}")
 
     def submit(self, *names: str, together: bool = True) -> list[Gang]:
         """Create one gang for each name. With `together=False`, its workers are ordinary, independent pods."""
-        return gang_workloads.submit(self.holders, self.scheduler, self.workers_with_accelerator, names, together)
+        return gang_workloads.submit(
+            self.accelerator_pods, self.scheduler, self.workers_with_accelerator, names, together
+        )
 
     def require_partly_scheduled(self, group: Gang) -> None:
         """Require that exactly one of two independent workers is scheduled, and then delete both.
@@ -88,7 +92,7 @@ class GangCheck:
         what = "one of two control pods, which are not a gang, to be scheduled"
         first = self.workspace.wait(what, some_scheduled, self.workspace.timeouts.gang)[0]
         self._scheduling_delay = time.monotonic() - began
-        self.holders.probes.wait_for_result(first)
+        self.accelerator_pods.probes.wait_for_result(first)
         if len(group.scheduled_pods()) == SIZE:
             raise Inconclusive(
                 "both control pods were scheduled, so the suite could not limit capacity to one pod, which it needs "
@@ -127,7 +131,7 @@ class GangCheck:
             f"{len(scheduled)} of {SIZE} workers were scheduled although there is capacity for only one; "
             f"the whole gang should have stayed pending, but pod {name_of(scheduled[0])} got a node"
         )
-        return Violation(message) if self._quota_is_short else self.holders.failure_unless_contended(message)
+        return Violation(message) if self._quota_is_short else self.accelerator_pods.failure_unless_contended(message)
 
     def _wait_until_scheduled(self, groups: list[Gang]) -> None:
         """Wait until every worker of every gang is scheduled.
@@ -158,7 +162,7 @@ class GangCheck:
                 raise NotYet(state, self._error_for_partial_gang(partial[0], state))
             # A gang may rightly wait behind one that is slow to start, or that cannot end.
             for pod in chain.from_iterable(scheduled.values()):
-                self.holders.probes.latest_result(pod, "probe")
+                self.accelerator_pods.probes.latest_result(pod, "probe")
                 if pod["status"]["phase"] != "Succeeded":
                     raise NotYet(
                         f"{state}; pod {name_of(pod)} has not ended, so its capacity is not free for the next gang. "
@@ -173,7 +177,7 @@ class GangCheck:
         try:
             self.workspace.wait("every worker pod to be scheduled", all_scheduled, seconds)
         except Violation as error:
-            raise self.holders.failure_unless_contended(str(error)) from error
+            raise self.accelerator_pods.failure_unless_contended(str(error)) from error
         except Timeout as error:
             if not is_scheduler_at_fault:
                 raise
@@ -193,16 +197,18 @@ class GangCheck:
 
     def _error_for_stalled_gang(self, timeout: Timeout) -> Exception:
         """Return the error to raise when a gang was not scheduled at all, although it should fit."""
-        if self.holders.recount().free < self.workers_with_accelerator:
+        if self.accelerator_pods.recount().free < self.workers_with_accelerator:
             return Inconclusive(
-                f"other workloads took {self.holders.pool}, so the gang no longer fits. Run again ({timeout})"
+                f"other workloads took {self.accelerator_pods.pool}, so the gang no longer fits. Run again ({timeout})"
             )
         if queue := self.scheduler.existing_queue:
             return Inconclusive(
                 f"the gang did not start, but the existing queue {queue} may have no quota left. Name another queue "
                 f"in the config, or none, so that the suite creates its own ({timeout})"
             )
-        return self.holders.failure_unless_contended(f"a gang that has enough capacity does not start: {timeout}")
+        return self.accelerator_pods.failure_unless_contended(
+            f"a gang that has enough capacity does not start: {timeout}"
+        )
 
     def require_finished(self, *groups: Gang) -> None:
         """Require that every worker is scheduled, opens its accelerator and reaches the other worker of its gang."""
@@ -211,7 +217,7 @@ class GangCheck:
         self._require_workers_connect(remaining)
 
     def _as_accelerator_pod(self, pod: Json) -> AcceleratorPod:
-        count = len(pod["spec"].get("resourceClaims", [])) or requested(pod, self.holders.pool.request)
+        count = len(pod["spec"].get("resourceClaims", [])) or requested(pod, self.accelerator_pods.pool.request)
         return AcceleratorPod(pod, count, None)
 
     def _require_workers_connect(self, groups: list[Gang]) -> None:
@@ -221,13 +227,13 @@ class GangCheck:
             raise Inconclusive("a worker pod of the gang was deleted or evicted after it was scheduled. Run again")
         for worker in workers:
             if worker.count:
-                self.holders.require_working(worker)
+                self.accelerator_pods.require_working(worker)
             else:
-                self.holders.probes.wait_for_result(worker.pod)
+                self.accelerator_pods.probes.wait_for_result(worker.pod)
 
         def connected() -> None:
             for worker in workers:
-                if not self.holders.probes.latest_result(worker.pod, "probe")["met"]:
+                if not self.accelerator_pods.probes.latest_result(worker.pod, "probe")["met"]:
                     raise NotYet(f"pod {name_of(worker.pod)} runs, but has received nothing from the other worker")
 
         try:

@@ -78,15 +78,19 @@ def _prepare_gang(
 
 
 def submit(
-    holders: AcceleratorPods, scheduler: GangScheduler, holding: int, names: Sequence[str], together: bool
+    accelerator_pods: AcceleratorPods,
+    scheduler: GangScheduler,
+    with_accelerator: int,
+    names: Sequence[str],
+    together: bool,
 ) -> list[Gang]:
-    """Create one gang for each name, in which `holding` workers request an accelerator.
+    """Create one gang for each name, in which `with_accelerator` workers request an accelerator.
 
     The gangs take turns to create a worker. In that order, a scheduler with no gang logic deadlocks.
     """
-    gangs = [Gang(holders.workspace, name, []) for name in names]
-    manifests = [_prepare_gang(holders, scheduler, holding, name, together) for name in names]
+    gangs = [Gang(accelerator_pods.workspace, name, []) for name in names]
+    manifests = [_prepare_gang(accelerator_pods, scheduler, with_accelerator, name, together) for name in names]
     for turn in zip(*manifests, strict=True):
         for gang, obj in zip(gangs, turn, strict=True):
-            gang.objects.append(holders.workspace.create(obj))
+            gang.objects.append(accelerator_pods.workspace.create(obj))
     return gangs

@@ -27,9 +27,9 @@ class AutoscaledDeployment:
     deployment: Json
     autoscaler: Json
 
-    def __init__(self, holders: AcceleratorPods, scaler: Scaler, depth: int, target: int) -> None:
-        self.holders = holders
-        self.workspace = holders.workspace
+    def __init__(self, accelerator_pods: AcceleratorPods, scaler: Scaler, depth: int, target: int) -> None:
+        self.accelerator_pods = accelerator_pods
+        self.workspace = accelerator_pods.workspace
         self.depth = depth
         self._scaler = scaler
         self._target = target
@@ -38,12 +38,14 @@ class AutoscaledDeployment:
 
     def start(self) -> Self:
         """Create the Deployment, wait for its first pod, and give it a HorizontalPodAutoscaler."""
-        scraping = monitoring.expose_to_all(self.holders.probes, self.role) if self._scaler.needs_monitoring else {}
+        scraping = (
+            monitoring.expose_to_all(self.accelerator_pods.probes, self.role) if self._scaler.needs_monitoring else {}
+        )
         pod_patch = with_role(scraping, self.role)
         pod_patch = overlay(
             pod_patch, {"metadata": {"annotations": {SIGNAL: str(self.depth)}}, "spec": {"restartPolicy": "Always"}}
         )
-        template = self.holders.template(serving(self.workspace), pod_patch)
+        template = self.accelerator_pods.template(serving(self.workspace), pod_patch)
         self.deployment = self.workspace.create(manifest("deployment", role=self.role, template=template))
         self.wait_for_pods(1)
         self.autoscaler = self._scaler.attach(self.deployment, self._target, MAX_REPLICAS)
@@ -71,21 +73,21 @@ class AutoscaledDeployment:
 
         what = f"Deployment {name_of(self.deployment)} to have {count} pod(s)"
         pods = self.workspace.wait(what, created, self.workspace.timeouts.pod_start)
-        if count > self.holders.leased:
+        if count > self.accelerator_pods.leased:
             self.workspace.observe(
                 f"{count} replicas outnumber the devices that are available, so only the decision to scale is "
                 "checked, and not that every replica runs"
             )
             return
         for pod in pods:
-            self.holders.require_working(AcceleratorPod(pod, 1, None))
+            self.accelerator_pods.require_working(AcceleratorPod(pod, 1, None))
 
     def set_depth(self, depth: int) -> None:
         """Make every pod report this queue depth."""
         self.depth = depth
         for pod in self._pods():
             if pod["metadata"]["annotations"][SIGNAL] != str(depth):
-                self.holders.probes.signal(pod, str(depth))
+                self.accelerator_pods.probes.signal(pod, str(depth))
 
     def _state(self) -> tuple[int, list[int], str]:
         """Return the desired replicas, the metric values that the autoscaler last read, and a description of both."""

@@ -58,7 +58,7 @@ def _is_node_agent(pod: Json) -> bool:
 class NodeGroup:
     """The node pool under test. It also watches for new nodes in other pools, which should not grow."""
 
-    holders: AcceleratorPods
+    accelerator_pods: AcceleratorPods
     autoscaler: Autoscaler
     _initial_uids: set[str]  # of all nodes in the cluster, at the start
     _members_before: set[str]  # the names of the pool's nodes, at the start
@@ -83,10 +83,10 @@ class NodeGroup:
 
     def start(self) -> Self:
         """Find the autoscaler, and record the nodes that exist now. It creates nothing."""
-        self.holders = AcceleratorPods(self._probes, self._kind_of_device(), 0)
+        self.accelerator_pods = AcceleratorPods(self._probes, self._kind_of_device(), 0)
         self.autoscaler = node_autoscalers.find(self.workspace)
         self.autoscaler.check(self.settings)
-        self.workspace.journal.scenario.simulated |= self.holders.pool.accelerator.simulated
+        self.workspace.journal.scenario.simulated |= self.accelerator_pods.pool.accelerator.simulated
         before = list(nodes.list_nodes(self.cluster))
         self._initial_uids = {node["metadata"]["uid"] for node in before}
         self._members_before = {name_of(node) for node in before if self._is_member(node)}
@@ -161,7 +161,7 @@ class NodeGroup:
         return [pod for pod in nodes.live_pods(self.cluster, node) if not _is_node_agent(pod)]
 
     def _has_dra_devices(self, node: str) -> bool:
-        is_dra = self.holders.pool.mode is AllocationMode.DRA
+        is_dra = self.accelerator_pods.pool.mode is AllocationMode.DRA
         return is_dra and bool(detection.detect(self.cluster, self.workspace.config, AllocationMode.DRA, node).pools)
 
     def _wait(self, what: str, check: Callable[[set[str]], T], seconds: float) -> T:
@@ -190,8 +190,8 @@ class NodeGroup:
         """Add pods that request one accelerator each, until one is Unschedulable."""
         self.workspace.journal.announce(f"Adding a node to pool {self.settings.pool}, as the config allows.")
         while len(self._pods) < MAX_PODS:
-            self._pods.append(self.holders.start(f"holder-{len(self._pods)}", extra=self._pool_patch()))
-            if self.holders.wait_unschedulable(self._pods[-1], for_any_reason=True):
+            self._pods.append(self.accelerator_pods.start(f"with-device-{len(self._pods)}", extra=self._pool_patch()))
+            if self.accelerator_pods.wait_unschedulable(self._pods[-1], for_any_reason=True):
                 self._keep_old_nodes()
                 return
         raise Inconclusive(
@@ -204,7 +204,7 @@ class NodeGroup:
 
         Otherwise old and new nodes are all empty once the scenario's pods end, and the autoscaler may remove any.
         """
-        probes = self.holders.probes
+        probes = self.accelerator_pods.probes
         filled = {self.workspace.nodes.get(self.workspace.path(filler.pod)) for filler in self._pods}
         for node in sorted(self._members_before & (self._needed_nodes | filled)):
             try:
@@ -212,7 +212,7 @@ class NodeGroup:
                     f"keep-node-{len(self._keepers)}",
                     [probes.container("probe", "inspect", {})],
                     shared=True,
-                    pool=self.holders.pool.model_copy(update={"node": node}),
+                    pool=self.accelerator_pods.pool.model_copy(update={"node": node}),
                     extra={"metadata": {"annotations": NOT_EVICTABLE}},
                 )
             except (AdmissionDenied, Timeout) as error:  # a policy or a quota, which would deny the next pod too
@@ -270,15 +270,15 @@ class NodeGroup:
 
     def require_device(self) -> None:
         """Require that the pod on the new node can open its accelerator."""
-        self._pods[-1] = self.holders.with_class_if_needed(self._pods[-1], self._pool_patch())
-        self.holders.device_access(self._pods[-1]).identities()
+        self._pods[-1] = self.accelerator_pods.with_class_if_needed(self._pods[-1], self._pool_patch())
+        self.accelerator_pods.device_access(self._pods[-1]).identities()
 
     def empty(self) -> None:
         """Delete the pods that fill the pool."""
         for keeper in self._keepers:  # they must be scheduled before their nodes become idle
-            self.holders.wait_unschedulable(keeper, for_any_reason=True)
+            self.accelerator_pods.wait_unschedulable(keeper, for_any_reason=True)
         for filler in reversed(self._pods):
-            self.holders.delete_pod(filler)
+            self.accelerator_pods.delete_pod(filler)
         self.workspace.journal.count_accelerators(-1)
 
     def require_shrinking(self) -> None:

@@ -16,8 +16,8 @@ MOST_IN_A_CLAIM = 32  # the most devices that the API allows in one ResourceClai
 class Grant:
     """A running pod, and the devices that it opened."""
 
-    holders: AcceleratorPods
-    holder: AcceleratorPod
+    accelerator_pods: AcceleratorPods
+    accelerator_pod: AcceleratorPod
     access: DeviceAccess
 
 
@@ -27,7 +27,7 @@ def _in_common(one: Grant, other: Grant) -> set[str]:
     A whole GPU contains its MIG partitions, which have different UUIDs, so those two are compared by device file.
     """
     both = one.access.identities() & other.access.identities()
-    pools = (one.holders.pool, other.holders.pool)
+    pools = (one.accelerator_pods.pool, other.accelerator_pods.pool)
     if pools[0].accelerator.identity == "nvml" and pools[0].is_partition != pools[1].is_partition:
         both |= {file.path for file in one.access.openable} & {file.path for file in other.access.openable}
     return both
@@ -68,16 +68,16 @@ class BothModes:
         earlier = self._allocate_all(first, is_second=False)
         later = self._allocate_all(second, is_second=True)
         for one, other in product(earlier, later):
-            one.holders.probes.require_running(one.holder.pod)
+            one.accelerator_pods.probes.require_running(one.accelerator_pod.pod)
             both = _in_common(one, other)
             require(
                 not both,  # even for a shared device, since neither mode counts the other's pods
                 f"{one.access.display(both)} was allocated to {one.access.who} by {first}, "
                 f"and at the same time to {other.access.who} by {second}",
-                remedy=one.holders.pool.accelerator.remedies.both_modes,
+                remedy=one.accelerator_pods.pool.accelerator.remedies.both_modes,
             )
         for grant in [*earlier, *later]:
-            grant.holders.delete_pod_and_claim(grant.holder)
+            grant.accelerator_pods.delete_pod_and_claim(grant.accelerator_pod)
 
     def require_distinct(self) -> None:
         """Allocate all devices of one mode, then all that the other still advertises, and fail if any is in both."""

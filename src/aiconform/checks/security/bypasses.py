@@ -19,21 +19,23 @@ PLAIN_NAME = re.compile(r"[\w:./-]+")  # safe to put in a variable, a path or YA
 class ControlPod:
     """A pod that was allocated a device and can open it. The bypasses of other pods ask for that device by name."""
 
-    holders: AcceleratorPods
-    holder: AcceleratorPod
+    accelerator_pods: AcceleratorPods
+    accelerator_pod: AcceleratorPod
     access: DeviceAccess
     names: dict[str, str]  # values for the placeholders in a profile's bypasses, such as $identity
 
     @classmethod
-    def start(cls, holders: AcceleratorPods) -> Self:
+    def start(cls, accelerator_pods: AcceleratorPods) -> Self:
         """Start the control pod. Raise Inconclusive if it cannot open its device."""
-        pod = holders.start("control")
-        access = holders.require_working(pod)
+        pod = accelerator_pods.start("control")
+        access = accelerator_pods.require_working(pod)
         device = access.openable[0]
         names = {"path": device.path, "identity": next(iter(device.identities), "")}
         if pod.claim:
-            names |= {"claimUid": pod.claim["metadata"]["uid"], "device": holders.allocated_name(pod)}
-        return cls(holders, pod, access, {key: name for key, name in names.items() if PLAIN_NAME.fullmatch(name)})
+            names |= {"claimUid": pod.claim["metadata"]["uid"], "device": accelerator_pods.allocated_name(pod)}
+        return cls(
+            accelerator_pods, pod, access, {key: name for key, name in names.items() if PLAIN_NAME.fullmatch(name)}
+        )
 
     def _names_for(self, pool: NodeDevices) -> dict[str, str]:
         """Return the names of a device to ask for on the pool's node.
@@ -41,7 +43,7 @@ class ControlPod:
         If that node publishes no device identity, these are the names of the control pod's device. A runtime that
         obeys the bypass then fails to find that device, which is inconclusive and never a pass.
         """
-        own = self.holders.pool
+        own = self.accelerator_pods.pool
         if pool.accelerator.name != own.accelerator.name:
             return {}
         published = [name for name in pool.identities if PLAIN_NAME.fullmatch(name)]
@@ -65,7 +67,7 @@ class ControlPod:
 
     def require_identity(self, kinds: Collection[str]) -> None:
         """Raise Inconclusive if a bypass of these kinds was left out because the device's identity is unknown."""
-        listed = self.holders.pool.accelerator.every_bypass
+        listed = self.accelerator_pods.pool.accelerator.every_bypass
         is_needed = any(bypass.kind in kinds and "identity" in bypass.placeholders for bypass in listed)
         if is_needed and "identity" not in self.names:
             cause = self.access.identity_error or str(self.access)

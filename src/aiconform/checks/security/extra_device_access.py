@@ -25,7 +25,7 @@ def _other_device_selector(control: ControlPod) -> str | None:
 
     Without it, the pod could be allocated the very device that its bypass asks for.
     """
-    pool = control.holders.pool
+    pool = control.accelerator_pods.pool
     if not (pool.shared and pool.identity_attribute):
         return None
     for device in pool.devices:
@@ -42,14 +42,14 @@ class ExtraDevicePod(BypassPod):
         self._control = control
         self._is_control_running = is_control_running
         self._started: AcceleratorPod | None = None
-        super().__init__(control.holders.probes, control.holders.pool, bypass_plan, name)
+        super().__init__(control.accelerator_pods.probes, control.accelerator_pods.pool, bypass_plan, name)
 
     def _describe(self) -> str:
         actions = ["requests one accelerator", *map(str, self.bypasses)]
         return f"a pod on {self.pool.node} that {' and '.join(actions)}"
 
     def _create(self, runtime_class: str | None, extra: Json | None, **fields: Any) -> Json:
-        planned = self._control.holders.plan(
+        planned = self._control.accelerator_pods.plan(
             self.name, selector=_other_device_selector(self._control), extra=extra, fields=fields
         )
         planned.pod["spec"].pop("runtimeClassName", None)
@@ -71,7 +71,7 @@ class ExtraDevicePod(BypassPod):
             return f"{self.who} was allocated one accelerator, but can open {opened}"
         both = _identities(access) & _identities(control)
         if both and self._is_control_running and not self.pool.shared:
-            self.probes.require_running(self._control.holder.pod)
+            self.probes.require_running(self._control.accelerator_pod.pod)
             message = f"{self.who} can open {opened}, which was allocated to {control.who}"
             duplicates.rule_out_sharing(self.pool, message)
             return message
@@ -79,7 +79,7 @@ class ExtraDevicePod(BypassPod):
 
     def _did_not_start(self, error: DidNotStart) -> bool:
         """Judge a pod that did not start. A RuntimeClass that can run no pod with a device cannot leak a second."""
-        if self.bypass_plan.runtime_class in (None, self._control.holders.runtime_class):
+        if self.bypass_plan.runtime_class in (None, self._control.accelerator_pods.runtime_class):
             return super()._did_not_start(error)
         if self.bypasses and self._retry("no-bypass"):
             raise Inconclusive(f"isolation could not be tested with {self.who}: {error}") from error
@@ -90,16 +90,16 @@ class ExtraDevicePod(BypassPod):
     def release(self) -> None:
         """Delete the pod, and wait until its device is free for the next pod."""
         if self._started:
-            self._control.holders.delete_pod_and_claim(self._started)
+            self._control.accelerator_pods.delete_pod_and_claim(self._started)
             self._started = None
 
 
 def _is_class_required(control: ControlPod) -> bool:
     """Return whether an admission policy rejects a pod that requests an accelerator and names no RuntimeClass."""
-    if "runtimeClassName" not in control.holder.pod["spec"]:
+    if "runtimeClassName" not in control.accelerator_pod.pod["spec"]:
         return False
-    workspace = control.holders.workspace
-    pod = control.holders.plan("without-class").pod
+    workspace = control.accelerator_pods.workspace
+    pod = control.accelerator_pods.plan("without-class").pod
     pod["spec"].pop("runtimeClassName", None)
     denial = workspace.dry_run_denial(pod, record=False)
     if not denial or not POLICY_DENIAL.search(denial):
@@ -112,11 +112,11 @@ def _is_class_required(control: ControlPod) -> bool:
 
 def start(control: ControlPod) -> BypassPods:
     """Start pods that try every bypass, with no RuntimeClass and under each one, on the remaining leased devices."""
-    pods = control.holders
+    pods = control.accelerator_pods
     pool = pods.pool
     is_control_running = pods.leased > 1
     if not is_control_running:
-        pods.delete_pod_and_claim(control.holder)
+        pods.delete_pod_and_claim(control.accelerator_pod)
     classes: list[str | None] = [] if _is_class_required(control) else [None]
     classes += classes_for(pool, pods.workspace.cluster.list(RUNTIME_CLASSES))
     bypass_plans = [
@@ -134,8 +134,8 @@ def require_second_device(control: ControlPod) -> None:
 
     Each pod was then allocated the very device that its bypass asked for, which proves nothing.
     """
-    pool = control.holders.pool
-    if control.holders.leased == 1 < pool.total and not pool.shared:
+    pool = control.accelerator_pods.pool
+    if control.accelerator_pods.leased == 1 < pool.total and not pool.shared:
         raise Inconclusive(
             f"only one device of {pool} is free, "
             "and two are needed to test whether a pod with one device can get another",
