@@ -55,7 +55,8 @@ def test_it_needs_no_right_to_change_anything_and_names_those_that_a_run_lacks(l
     assert "forbidden" not in done.stdout + done.stderr
     for lacked in ("create, delete namespaces cluster-wide", "create, delete, patch queues.gang.aiconform.example"):
         assert lacked in done.stdout
-    assert "list" not in done.stdout.partition("Missing permissions")[2]
+    _, missing = done.stdout.split("\nMissing permissions\n")
+    assert "list" not in missing
 
 
 def test_a_user_with_no_rights_gets_a_diagnosis_and_no_crash(lab, tmp_path):
