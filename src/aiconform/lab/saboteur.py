@@ -76,8 +76,9 @@ def _is_stuck(cluster: Cluster, old: Json | None, claim: Json) -> bool:
     if not old or "parts.aiconform.example" not in str(old["status"]) or "allocation" in claim["status"]:
         return False
     others = cluster.list(f"/apis/resource.k8s.io/v1/namespaces/{claim['metadata']['namespace']}/resourceclaims")
-    prefix = claim["metadata"]["name"].partition("-")[0]
-    return any(o["metadata"]["name"] == f"{prefix}-waiter" and "allocation" not in o["status"] for o in others)
+    scenario_prefix = claim["metadata"]["name"].partition("-")[0]
+    pending_name = f"{scenario_prefix}-pending"  # the name that the steps give to the waiting claim
+    return any(o["metadata"]["name"] == pending_name and "allocation" not in o["status"] for o in others)
 
 
 def review(request: Json, faults: set[str], cluster: Cluster) -> Json:
