@@ -29,11 +29,24 @@ TWO_DEVICES = "dra_support/A claim for two devices"
 LOAD = "accelerator_metrics/Load on a device"
 
 
+def wait_until_kubelet_knows(lab, node, runtime_class):
+    """Wait until the kubelet passes a RuntimeClass that has no handler on to the container runtime.
+
+    After a test that restarts the API server, a kubelet may need half a minute to watch RuntimeClasses again.
+    """
+    spec = {"nodeName": node, "runtimeClassName": runtime_class}
+    lab.kubectl("run", "no-handler", "--image=x", "--overrides=" + json.dumps({"spec": spec}))
+    events = ["get", "events", "--field-selector=involvedObject.name=no-handler"]
+    eventually(lambda: "no runtime for" in lab.kubectl(*events), seconds=120)
+    lab.kubectl("delete", "pod", "no-handler", "--force")
+
+
 @pytest.fixture
 def runtime_classes(lab):
     """One with no handler on the nodes, as k3s ships them, and one that a policy keeps tenants from."""
     head = {"apiVersion": "node.k8s.io/v1", "kind": "RuntimeClass"}
     lab.apply(*(head | {"metadata": {"name": name}, "handler": "absent"} for name in ("absent", "guarded")))
+    wait_until_kubelet_knows(lab, "node-1", "absent")
     overrides = "--overrides=" + json.dumps({"spec": {"runtimeClassName": "guarded"}})
     with policy(lab, "guarded", "object.spec.?runtimeClassName.orValue('') != 'guarded'", overrides):
         yield
