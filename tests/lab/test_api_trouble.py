@@ -20,7 +20,8 @@ def test_a_run_outlasts_a_restart(lab):
     def servers():
         return {pid for pid, command in lab.processes().items() if command.startswith("kube-apiserver")}
 
-    run = lab.start(scenarios=[DRA_POD, GANG_STARTS], config=PATIENT)
+    # A kubelet that reads the claim during the restart takes up to 90 seconds to try again.
+    run = lab.start(scenarios=[DRA_POD, GANG_STARTS], config={"timeouts": PATIENT["timeouts"] | {"podStart": 150}})
     eventually(lab.our_pods, every=0.05)
     (server,) = servers()
     os.kill(server, signal.SIGKILL)  # the lab starts another

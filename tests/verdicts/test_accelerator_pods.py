@@ -69,13 +69,30 @@ def test_a_device_that_the_runtime_cannot_inject_fails(fake):
     opens(fake).assert_failed("an allocated accelerator could not be attached to its container: .*unresolvable CDI")
 
 
-def test_a_driver_that_cannot_prepare_a_claim_fails(fake):
+DRIVER_MISSING = "the driver is not registered"
+API_SERVER_DOWN = "prepare dynamic resources: fetch ResourceClaim gpu: dial tcp: connect: connection refused"
+
+
+def fail_to_prepare(fake, messages):
     def stuck(container):
-        fake.cluster.event(container.pod, "FailedPrepareDynamicResources", "the driver is not registered")
+        for message in messages:
+            fake.cluster.event(container.pod, "FailedPrepareDynamicResources", message)
         return waiting("ContainerCreating")
 
     fake.kubelet.state = stuck
-    opens(fake, "DRA").assert_failed("could not be attached to its container: .*the driver is not registered")
+
+
+@pytest.mark.parametrize(
+    "messages", [[DRIVER_MISSING], [DRIVER_MISSING, API_SERVER_DOWN], [API_SERVER_DOWN, DRIVER_MISSING]]
+)
+def test_a_driver_that_cannot_prepare_a_claim_fails(fake, messages):
+    fail_to_prepare(fake, messages)
+    opens(fake, "DRA").assert_failed(f"could not be attached to its container: .*{DRIVER_MISSING}")
+
+
+def test_a_kubelet_that_cannot_read_the_claim_is_waited_for_and_then_inconclusive(fake):
+    fail_to_prepare(fake, [API_SERVER_DOWN])
+    opens(fake, "DRA").assert_inconclusive("fetch ResourceClaim.*raise timeouts.podStart")
 
 
 @pytest.mark.parametrize(

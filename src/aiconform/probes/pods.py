@@ -38,6 +38,8 @@ PULL_FAILURES = (
 START_FAILURES = ("CreateContainerError", "CreateContainerConfigError", "RunContainerError")
 # How container runtimes report a RuntimeClass whose handler they do not have. The last wording is CRI-O's.
 NO_HANDLER = re.compile(r"no runtime for|RuntimeHandler .* not supported|failed to find runtime handler")
+# How the kubelet reports that it could not read a claim from the API server, which it does before calling the driver.
+CLAIM_NOT_READ = "fetch ResourceClaim"
 
 
 class DidNotStart(ClusterRefusal):
@@ -212,9 +214,15 @@ class Probes:
         """
         events = events_of(self.workspace, name_of(pod))
         failures = [e for e in events if e.startswith(("FailedPrepareDynamicResources", "FailedCreatePodSandBox"))]
-        if failures and not any(event.startswith("Pull") for event in events):
-            failure = DidNotStart(f"pod {name_of(pod)} did not start: {failures[-1]}", cluster_message=failures[-1])
-            raise failure if failure.has_no_handler else NotYet(failures[-1], failure)
+        if not failures or any(event.startswith("Pull") for event in events):
+            return
+        node_failures = [event for event in failures if CLAIM_NOT_READ not in event]
+        if not node_failures:
+            # This says nothing about the driver, and the kubelet takes up to 90 seconds to try again.
+            raise NotYet(failures[-1])
+        latest = node_failures[-1]
+        failure = DidNotStart(f"pod {name_of(pod)} did not start: {latest}", cluster_message=latest)
+        raise failure if failure.has_no_handler else NotYet(latest, failure)
 
     def log(self, created: Json, container: str, lines: int = 5) -> tuple[str, Json]:
         """Return the last lines of a container's log, and its `terminated` state, which is empty while it runs.
