@@ -7,6 +7,7 @@ import signal
 
 import pytest
 
+from aiconform.framework.labels import RUN_LABEL
 from aiconform.kube.client import Cluster
 from tests.lab.proxy import DROP, EXPIRE_WATCH, LOSE_REPLY, once, proxy
 from tests.lab.scenarios import DRA_POD, GANG_STARTS, POD_SCALING, assert_passed, scenario
@@ -20,10 +21,18 @@ def test_a_run_outlasts_a_restart(lab):
     def servers():
         return {pid for pid, command in lab.processes().items() if command.startswith("kube-apiserver")}
 
-    # A kubelet that reads the claim during the restart takes up to 90 seconds to try again.
-    run = lab.start(scenarios=[DRA_POD, GANG_STARTS], config={"timeouts": PATIENT["timeouts"] | {"podStart": 150}})
-    eventually(lab.our_pods, every=0.05)
+    def is_claim_pod_scheduled():
+        pods = lab.cluster.list("/api/v1/pods", labelSelector=RUN_LABEL)
+        uids = [pod["metadata"]["uid"] for pod in pods if pod["spec"].get("resourceClaims")]
+        selectors = (f"reason=Scheduled,involvedObject.uid={uid}" for uid in uids)
+        return any(lab.cluster.list("/api/v1/events", fieldSelector=selector) for selector in selectors)
+
+    # Long deadlines, since the control plane backs off for up to a minute after the restart.
+    timeouts = PATIENT["timeouts"] | {"podStart": 150, "gang": 150, "grace": 45}
     (server,) = servers()
+    run = lab.start(scenarios=[DRA_POD, GANG_STARTS], config={"timeouts": timeouts})
+    # Not earlier: a scheduler that loses the reply to a binding unreserves the claim, and the pod may never start.
+    eventually(is_claim_pod_scheduled, every=0.05)
     os.kill(server, signal.SIGKILL)  # the lab starts another
     result = run.result()
     assert_passed(result)

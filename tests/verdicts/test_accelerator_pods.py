@@ -1,8 +1,12 @@
 """Pods that request accelerators: which problems fail the scenario, and which leave it inconclusive."""
 
+import math
+import re
+
 import pytest
 
 from aiconform.framework.labels import RUN_LABEL
+from aiconform.kube.client import ApiError
 from tests.fake_cluster import GPU, Denied, objects
 from tests.fake_cluster.kubelet import terminated, waiting
 
@@ -69,30 +73,64 @@ def test_a_device_that_the_runtime_cannot_inject_fails(fake):
     opens(fake).assert_failed("an allocated accelerator could not be attached to its container: .*unresolvable CDI")
 
 
-DRIVER_MISSING = "the driver is not registered"
+DRIVER_MISSING = "DRA driver gpu.nvidia.com is not registered"
+DRIVER_MISSING_1_33 = "plugin name gpu.nvidia.com not found in the list of registered DRA plugins"
+DRIVER_ERROR = "NodePrepareResources failed for ResourceClaim gpu: the claim is not allocated to this node"
 API_SERVER_DOWN = "prepare dynamic resources: fetch ResourceClaim gpu: dial tcp: connect: connection refused"
+# When the reply to its binding request is lost, the scheduler takes a bound pod out of the claim's reservedFor.
+NOT_RESERVED = "prepare dynamic resources: pod gpu (33279892) is not allowed to use ResourceClaim gpu (e6bec76b)"
+NOT_ALLOCATED = "prepare dynamic resources: ResourceClaim gpu: not allocated"
 
 
-def fail_to_prepare(fake, messages):
+def fail_to_prepare(fake, messages, attempts=math.inf):
+    """The kubelet's first `attempts` fail. It tries again only when the pod's annotations change."""
+    tried = set()
+
     def stuck(container):
+        tried.add(str(container.pod["metadata"].get("annotations")))
+        if len(tried) > attempts:
+            return None
         for message in messages:
             fake.cluster.event(container.pod, "FailedPrepareDynamicResources", message)
         return waiting("ContainerCreating")
 
     fake.kubelet.state = stuck
+    return tried
 
 
-@pytest.mark.parametrize(
-    "messages", [[DRIVER_MISSING], [DRIVER_MISSING, API_SERVER_DOWN], [API_SERVER_DOWN, DRIVER_MISSING]]
-)
-def test_a_driver_that_cannot_prepare_a_claim_fails(fake, messages):
+@pytest.mark.parametrize("message", [DRIVER_MISSING, DRIVER_MISSING_1_33, DRIVER_ERROR])
+def test_a_driver_that_cannot_prepare_a_claim_fails_after_a_few_attempts(fake, message):
+    tried = fail_to_prepare(fake, [message])
+    opens(fake, "DRA").assert_failed(f"could not be attached to its container: .*{message}")
+    assert 3 <= len(tried) <= 5
+
+
+@pytest.mark.parametrize("messages", [[DRIVER_MISSING, API_SERVER_DOWN], [NOT_RESERVED, DRIVER_MISSING]])
+def test_another_error_does_not_hide_the_drivers(fake, messages):
     fail_to_prepare(fake, messages)
     opens(fake, "DRA").assert_failed(f"could not be attached to its container: .*{DRIVER_MISSING}")
 
 
-def test_a_kubelet_that_cannot_read_the_claim_is_waited_for_and_then_inconclusive(fake):
-    fail_to_prepare(fake, [API_SERVER_DOWN])
-    opens(fake, "DRA").assert_inconclusive("fetch ResourceClaim.*raise timeouts.podStart")
+def test_a_policy_against_updating_pods_does_not_hide_the_drivers_error(fake):
+    def forbid(path, body):
+        raise ApiError(f"PATCH {path}", 403, "pods may not be updated")
+
+    fake.cluster.patch = forbid
+    fail_to_prepare(fake, [DRIVER_ERROR])
+    opens(fake, "DRA").assert_failed(DRIVER_ERROR)
+
+
+@pytest.mark.parametrize("message", [DRIVER_MISSING, DRIVER_ERROR, API_SERVER_DOWN, NOT_RESERVED])
+@pytest.mark.parametrize("attempts", [1, 2])
+def test_a_claim_that_is_prepared_on_a_later_attempt_passes(fake, message, attempts):
+    fail_to_prepare(fake, [message], attempts)
+    opens(fake, "DRA").assert_passed()
+
+
+@pytest.mark.parametrize("message", [API_SERVER_DOWN, NOT_RESERVED, NOT_ALLOCATED, "an error of a later kubelet"])
+def test_an_error_that_is_not_the_drivers_is_inconclusive(fake, message):
+    fail_to_prepare(fake, [message])
+    opens(fake, "DRA").assert_inconclusive(f"{re.escape(message)}. This error is not from the DRA driver.*Run again")
 
 
 @pytest.mark.parametrize(

@@ -26,7 +26,14 @@ class NotYet(Exception):
 
 
 class Timeout(Inconclusive):
-    """A wait reached its deadline. This is inconclusive, unless the caller turns it into a Violation."""
+    """A wait reached its deadline. This is inconclusive, unless the caller turns it into a Violation.
+
+    `reason` is that of the last NotYet.
+    """
+
+    def __init__(self, *message: object, reason: str = "", remedy: str = "") -> None:
+        super().__init__(*message, remedy=remedy)
+        self.reason = reason
 
 
 def _bad_state(then: Exception | None) -> object:
@@ -85,7 +92,8 @@ def wait_for(
         if then and now >= min(grace_ends, deadline):
             raise then
         if now >= deadline:
-            raise Timeout(f"timed out after {seconds:g} s waiting for {what}; last state: {last}") from None
+            message = f"timed out after {seconds:g} s waiting for {what}; last state: {last}"
+            raise Timeout(message, reason=getattr(last, "reason", "")) from None
         # Poll quickly at first, when an answer is likely, and then more slowly to spare the API server.
         pause(min(0.4 + (now - began) / 15, 3, deadline - now))
 

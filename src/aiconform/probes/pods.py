@@ -1,5 +1,6 @@
 """Runs the probe program in pods. Its results come back through the pods' logs."""
 
+import contextlib
 import functools
 import json
 import re
@@ -26,6 +27,8 @@ RUNTIME_CLASSES = "/apis/node.k8s.io/v1/runtimeclasses"
 USER = scheduling.USER
 PROMPT_SECONDS = 5  # a pod's events are read only if it takes longer than this to start
 SIGNAL = "aiconform.io/signal"
+RETRY = "aiconform.io/retry"
+RETRIES_PER_GRACE = 3
 PULL_FAILURES = (
     "ErrImagePull",
     "ImagePullBackOff",
@@ -38,8 +41,10 @@ PULL_FAILURES = (
 START_FAILURES = ("CreateContainerError", "CreateContainerConfigError", "RunContainerError")
 # How container runtimes report a RuntimeClass whose handler they do not have. The last wording is CRI-O's.
 NO_HANDLER = re.compile(r"no runtime for|RuntimeHandler .* not supported|failed to find runtime handler")
-# How the kubelet reports that it could not read a claim from the API server, which it does before calling the driver.
-CLAIM_NOT_READ = "fetch ResourceClaim"
+PREPARE_FAILED = "FailedPrepareDynamicResources"
+# How the kubelet reports a DRA driver that returned an error or is missing. The last wording is from before 1.34.
+# Its other reasons for not preparing a claim come before it calls the driver, such as a claim that it cannot read.
+DRIVER_FAILED = re.compile(r"NodePrepareResources|driver .*is not registered|list of registered DRA plugins")
 
 
 class DidNotStart(ClusterRefusal):
@@ -63,6 +68,7 @@ class Probes:
         self.settings = workspace.config.probe
         self.image = images.probe(workspace.config).qualified
         self._has_program = False
+        self._retried_at: dict[str, list[float]] = {}  # by pod name, when its kubelet was asked to try again
 
     def _ensure_program(self) -> None:
         """Create the ConfigMap that holds the probe's source files, once."""
@@ -213,16 +219,33 @@ class Probes:
         Events stay listed after the failure is over. An image pull event shows that the pod got past it.
         """
         events = events_of(self.workspace, name_of(pod))
-        failures = [e for e in events if e.startswith(("FailedPrepareDynamicResources", "FailedCreatePodSandBox"))]
+        failures = [e for e in events if e.startswith((PREPARE_FAILED, "FailedCreatePodSandBox"))]
         if not failures or any(event.startswith("Pull") for event in events):
             return
-        node_failures = [event for event in failures if CLAIM_NOT_READ not in event]
+        if any(event.startswith(PREPARE_FAILED) for event in failures):
+            self._retry_prepare(pod)
+        node_failures = [e for e in failures if not e.startswith(PREPARE_FAILED) or DRIVER_FAILED.search(e)]
         if not node_failures:
-            # This says nothing about the driver, and the kubelet takes up to 90 seconds to try again.
-            raise NotYet(failures[-1])
+            # The control plane may still repair the claim, so there is no early end to the wait.
+            raise NotYet(failures[-1], reason=PREPARE_FAILED)
         latest = node_failures[-1]
         failure = DidNotStart(f"pod {name_of(pod)} did not start: {latest}", cluster_message=latest)
         raise failure if failure.has_no_handler else NotYet(latest, failure)
+
+    def _retry_prepare(self, pod: Json) -> None:
+        """Make the kubelet try again to prepare a pod's claims, a few times in each grace period.
+
+        By itself it waits up to 90 seconds, so one brief error would outlast the grace period and fail a good driver.
+        It syncs a pod at once when an annotation changes.
+        """
+        now = time.monotonic()
+        times = self._retried_at.setdefault(name_of(pod), [])
+        if times and now < times[-1] + self.workspace.timeouts.grace / RETRIES_PER_GRACE:
+            return
+        times.append(now)
+        changes = {"metadata": {"annotations": {RETRY: str(len(times))}}}
+        with contextlib.suppress(ApiError):  # a policy may forbid it, which must not hide the driver's error
+            self.workspace.cluster.patch(self.workspace.path(pod), changes)
 
     def log(self, created: Json, container: str, lines: int = 5) -> tuple[str, Json]:
         """Return the last lines of a container's log, and its `terminated` state, which is empty while it runs.
@@ -290,4 +313,10 @@ class Probes:
         try:
             return self.workspace.wait(what or f"pod {name_of(pod)} to start", check, seconds)
         except Timeout as error:
-            raise Timeout(f"{error}. If the cluster is only slow, raise timeouts.podStart in the config") from error
+            advice = "If the cluster is only slow, raise timeouts.podStart in the config"
+            if error.reason == PREPARE_FAILED:
+                advice = (
+                    "This error is not from the DRA driver, and an API server restart can cause it. Run again. "
+                    "If it happens again, check the logs of the kubelet, kube-scheduler and kube-controller-manager"
+                )
+            raise Timeout(f"{error}. {advice}") from error
