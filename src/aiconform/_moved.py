@@ -13,9 +13,15 @@ STARTED = "().start()"
 
 MOVED = {
     "aiconform.config:RAY_IMAGE": "aiconform.providers.operators.kuberay:RAY_IMAGE",
+    "aiconform.config.addons:Exporter": "aiconform.config.exporters:Exporter",
+    "aiconform.config.addons:Gateway": "aiconform.config.gateway:Gateway",
+    "aiconform.config.addons:HeaderName": "aiconform.config.monitoring:HeaderName",
     "aiconform.config.addons:KubeRay": "aiconform.providers.operators.kuberay:KubeRaySettings",
     "aiconform.config.addons:Located": "aiconform.providers.operators.base:OperatorSettings",
+    "aiconform.config.addons:Monitoring": "aiconform.config.monitoring:Monitoring",
     "aiconform.config.addons:Named": "aiconform.providers.gang.base:SchedulerNameSettings",
+    "aiconform.config.addons:Operator": "aiconform.config.operator:Operator",
+    "aiconform.config.addons:PodAutoscaling": "aiconform.config.monitoring:PodAutoscaling",
     "aiconform.config.addons:Products.coscheduling": "aiconform._adapters:coscheduling",
     "aiconform.config.addons:Products.kai": "aiconform._adapters:kai",
     "aiconform.config.addons:Products.katib": "aiconform._adapters:katib",
@@ -28,6 +34,7 @@ MOVED = {
     "aiconform.config.addons:Queued": "aiconform.providers.gang.base:QueueSettings",
     "aiconform.config.addons:QueuedAndNamed": "aiconform.providers.gang.base:QueueAndSchedulerNameSettings",
     "aiconform.config.addons:RAY_IMAGE": "aiconform.providers.operators.kuberay:RAY_IMAGE",
+    "aiconform.config.addons:TENANT_HEADERS": "aiconform.config.monitoring:TENANT_HEADERS",
     "aiconform.config_file": "aiconform.config.loader",
     "aiconform.config_file:schema": "aiconform.config.schema:schema",
     "aiconform.doctor.advice": "aiconform.checks.advice",

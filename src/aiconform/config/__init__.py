@@ -5,20 +5,13 @@ from typing import Annotated, Any, Literal
 from pydantic import Field, StringConstraints, model_validator
 
 from aiconform.config.accelerators import Accelerator, DraOffer, built_in_accelerators
-from aiconform.config.addons import (
-    ClusterAutoscaling,
-    Exporter,
-    Gang,
-    Gateway,
-    Kubeflow,
-    Monitoring,
-    Operator,
-    PodAutoscaling,
-    Products,
-    Use,
-)
+from aiconform.config.addons import ClusterAutoscaling, Gang, Kubeflow, Products, Use
 from aiconform.config.base import Name, Namespace, Product, Seconds, Section, Text, UnknownKey
 from aiconform.config.capabilities import Composable, DisaggregatedInference, InferenceIngress, Networking, Sandbox
+from aiconform.config.exporters import Exporter
+from aiconform.config.gateway import Gateway
+from aiconform.config.monitoring import Monitoring, PodAutoscaling
+from aiconform.config.operator import Operator
 from aiconform.documents import overlay
 
 __all__ = [

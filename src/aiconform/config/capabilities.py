@@ -5,8 +5,8 @@ from typing import Annotated, Self
 from pydantic import Field, StringConstraints, model_validator
 
 from aiconform.config.accelerators import Accelerator
-from aiconform.config.addons import Gateway
 from aiconform.config.base import Name, Namespace, Patch, Product, Section, Template, Text
+from aiconform.config.gateway import Gateway
 
 Port = Annotated[int, Field(ge=1, le=65535)]
 Metric = Annotated[str, StringConstraints(pattern=r'^[A-Za-z_:][A-Za-z0-9_:]*(\{\w+="[\w-]*"\})?$')]

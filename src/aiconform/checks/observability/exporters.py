@@ -7,7 +7,7 @@ from typing import Self, TypeVar
 from aiconform.checks.observability import device_metrics
 from aiconform.checks.observability.device_metrics import Reading
 from aiconform.config import Config, Exporter, built_in_accelerators
-from aiconform.config.addons import built_in_exporters
+from aiconform.config.exporters import built_in_exporters
 from aiconform.errors import Inconclusive, Violation
 from aiconform.inventory import detection, pools, survey
 from aiconform.inventory.hardware import NodeHardware

@@ -1,0 +1,63 @@
+"""The config's sections for the monitoring system and the metrics adapter."""
+
+import re
+from pathlib import Path
+from typing import Annotated, Literal, Self
+
+from pydantic import StringConstraints, model_validator
+
+from aiconform.config.base import Patch, Product, Template, Text
+
+HeaderName = Annotated[str, StringConstraints(pattern=r"^[A-Za-z0-9_-]+$")]
+TENANT_HEADERS = ("x-scope-orgid", "thanos-tenant", "accountid", "projectid")
+
+
+class PodAutoscaling(Product):
+    """The metrics adapter that feeds the HorizontalPodAutoscaler."""
+
+    api: Literal["custom", "external"] | None = None
+    """The metrics API to use. Default: whichever one gets the metric."""
+    metric: Annotated[str, StringConstraints(pattern=r"^[\w:][\w.:|-]*$")] | None = None
+    """The name under which the adapter exposes `aiconform_queue_depth`."""
+
+
+class Monitoring(Product):
+    """Where the monitoring system is queried, and how it discovers pods."""
+
+    PLACEHOLDERS = ("selector", "port", "portText")
+    TEMPLATES = dict.fromkeys(("pod", "objects"), ())
+    url: (
+        Annotated[str, StringConstraints(pattern=r"^https?://([\w.-]+|\[[0-9a-fA-F:]+\])(:\d{1,5})?(/[\w./~%-]*)?$")]
+        | None
+    ) = None
+    """The base URL of a Prometheus query API, with any path prefix. A host with `.svc` is queried from a pod, and
+    any other from the runner."""
+    token_env: Text | None = None
+    """The environment variable that has a bearer token. It is not allowed with a `.svc` host, because no token is
+    put in a probe pod."""
+    ca_file: Path | None = None
+    """A PEM file of the certificate authorities to trust, relative to the config file."""
+    headers: dict[HeaderName, Annotated[str, StringConstraints(pattern=r"^[ -~]*$")]] = {}
+    """More request headers. With a `.svc` host they appear in a pod and in the evidence, so only `X-Scope-OrgID`,
+    `THANOS-TENANT`, `AccountID` and `ProjectID` are allowed."""
+    pod: Patch = {}
+    """Merged into the workload's pods, for discovery by annotation or label."""
+    objects: list[Template] = []
+    """Objects to create for discovery, such as a PodMonitor. The pods' port is named `http`."""
+
+    @property
+    def is_in_cluster(self) -> bool:
+        return bool(re.match(r"https?://[^/:]+\.svc\b", self.url or ""))
+
+    @model_validator(mode="after")
+    def _keeps_credentials_out_of_pods(self) -> Self:
+        if self.token_env and self.is_in_cluster:
+            raise ValueError("a token is never put in a pod, so tokenEnv needs a url that is reachable from the runner")
+        credentials = [header for header in self.headers if header.lower() not in TENANT_HEADERS]
+        if self.is_in_cluster and credentials:
+            raise ValueError(
+                f"a credential is never put in a pod, so {credentials[0]} needs a url that is reachable from the runner"
+            )
+        if not self.url and (self.ca_file or self.headers):
+            raise ValueError("the keys caFile and headers need a url; set url, or remove them")
+        return self
