@@ -7,6 +7,7 @@ import os
 import select
 import socket
 import socketserver
+import ssl
 import sys
 import threading
 
@@ -21,12 +22,30 @@ ADMIN, ONE, TWO = "admin", "system:serviceaccount:default:one", "system:servicea
 
 
 class Proxy(socketserver.ThreadingTCPServer):
-    """Speaks CONNECT and SOCKS5, and leads every connection to the server, whatever it asks for."""
+    """Speaks CONNECT and SOCKS5, and leads every connection to the server, whatever it asks for.
+
+    With `tls` it is an https:// proxy. With `refusal` it answers with those bytes instead.
+    """
 
     daemon_threads = True
+    tls = None
+    refusal = None
+
+    def handle_error(self, *_):  # a client that refuses our certificate
+        pass
 
     def finish_request(self, client, _):
-        if (hello := client.recv(4096))[0] == 5:
+        if not self.tls:
+            return self._lead(client)
+        with self.tls.wrap_socket(client, server_side=True) as secured:
+            return self._lead(secured)
+
+    def _lead(self, client):
+        hello = client.recv(4096)
+        if self.refusal:
+            client.sendall(self.refusal)
+            return
+        if hello[0] == 5:
             client.sendall(b"\5\0")
             self.seen.append(client.recv(4096)[5:-2].decode())
             client.sendall(b"\5\0\0\1" + bytes(6))
@@ -50,11 +69,29 @@ class World:
         self.admin = document["users"][0]["user"]
         self.one = one
         self.two = two
-        self.proxy = Proxy(("127.0.0.1", 0), None)
-        self.proxy.port, self.proxy.seen = int(self.cluster["server"].rpartition(":")[2]), []
+        self.proxies = contextlib.ExitStack()
+        self.seen = []
+        self.proxy = self.start_proxy()
         self.via = f"127.0.0.1:{self.proxy.server_address[1]}"
         # Only the proxy can lead anywhere from this name.
         self.far = {"server": "https://api.invalid", "tls-server-name": "kubernetes"}
+
+    def start_proxy(self):
+        proxy = self.proxies.enter_context(Proxy(("127.0.0.1", 0), None))
+        proxy.port, proxy.seen = int(self.cluster["server"].rpartition(":")[2]), self.seen
+        threading.Thread(target=proxy.serve_forever, args=(0.01,), daemon=True).start()
+        self.proxies.callback(proxy.shutdown)
+        return proxy
+
+    def https_proxy(self, certificate="server", *, asks_for_certificate=False):
+        """Start a proxy that has one of the certificates in `pki`, and return a cluster's setting for it."""
+        proxy = self.start_proxy()
+        proxy.tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+        proxy.tls.load_cert_chain(self.state / f"pki/{certificate}.crt", self.state / f"pki/{certificate}.key")
+        if asks_for_certificate:
+            proxy.tls.load_verify_locations(self.state / "pki/ca.crt")
+            proxy.tls.verify_mode = ssl.CERT_REQUIRED
+        return {"proxy-url": f"https://127.0.0.1:{proxy.server_address[1]}"}
 
     def config(self, user=None, name="c", **cluster):
         return {
@@ -81,10 +118,8 @@ class World:
 @contextlib.contextmanager
 def open_world(kubeconfig, one, two):
     world = World(kubeconfig, one, two)
-    with world.proxy:
-        threading.Thread(target=world.proxy.serve_forever, args=(0.05,), daemon=True).start()
+    with world.proxies:
         yield world
-        world.proxy.shutdown()
 
 
 def split(document, *keys):
@@ -159,6 +194,30 @@ CASES = {
     ),
     "HTTPS_PROXY": (ADMIN, lambda w: {"k": w.config(**w.far), "$HTTPS_PROXY": w.via, "$NO_PROXY": "other.invalid"}),
     "HTTPS_PROXY skips loopback": (ADMIN, lambda w: {"k": w.config(), "$HTTPS_PROXY": f"http://{w.via}"}),
+    "an https proxy that the authority signed": (ADMIN, lambda w: {"k": w.config(**w.https_proxy())}),
+    "an https proxy that asks for the user's certificate": (
+        ADMIN,
+        lambda w: {"k": w.config(**w.far, **w.https_proxy(asks_for_certificate=True))},
+    ),
+    "an https proxy in HTTPS_PROXY": (
+        ADMIN,
+        lambda w: {"k": w.config(**w.far), "$HTTPS_PROXY": w.https_proxy()["proxy-url"]},
+    ),
+    "an https proxy that another authority signed": (None, lambda w: {"k": w.config(**w.https_proxy("proxy"))}),
+    "an https proxy with another name": (None, lambda w: {"k": w.config(**w.far, **w.https_proxy("stand-ins"))}),
+    "an https proxy and no verification": (
+        ADMIN,
+        lambda w: {
+            "k": w.config(
+                **w.https_proxy("proxy"), **{"certificate-authority-data": "", "insecure-skip-tls-verify": True}
+            )
+        },
+    ),
+    "a proxy of an unknown kind": (None, lambda w: {"k": w.config(**{"proxy-url": f"ftp://{w.via}"})}),
+    "NO_PROXY with another port": (
+        ADMIN,
+        lambda w: {"k": w.config(**w.far), "$HTTPS_PROXY": w.via, "$NO_PROXY": "api.invalid:6443,.api.invalid"},
+    ),
     "SOCKS5": (ADMIN, lambda w: {"k": w.config(**w.far, **{"proxy-url": f"socks5://{w.via}"})}),
     "UTF-16": (ADMIN, lambda w: {"k": yaml.safe_dump(w.config()).encode("utf-16")}),
     "a BOM and CRLF": (ADMIN, lambda w: {"k": yaml.safe_dump(w.config(), line_break="\r\n").encode("utf-8-sig")}),

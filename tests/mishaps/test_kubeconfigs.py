@@ -3,6 +3,7 @@
 import base64
 import json
 import os
+import socket
 import ssl
 from datetime import datetime
 from types import SimpleNamespace
@@ -143,3 +144,64 @@ def test_switching_the_context_does_not_move_a_run(world, tmp_path, monkeypatch)
     Cluster.connect(None, retry_seconds=0, scratch=tmp_path)
     lay_out({"k": world.config(name="other")}, tmp_path, monkeypatch)
     assert who(Cluster.connect(None, retry_seconds=0, scratch=tmp_path))["username"] == ONE
+
+
+@pytest.mark.parametrize(
+    ("scheme", "refusal", "cause"),
+    [
+        ("http", b"HTTP/1.1 407 Proxy Authentication Required\r\n\r\n", "407 Proxy Authentication Required"),
+        ("http", b"HTTP/1.1 403 Forbidden\r\n\r\n", "403 Forbidden"),
+        ("http", b"HTTP/1.1 502 Bad Gateway\r\n\r\n", "502 Bad Gateway"),
+        ("https", b"HTTP/1.1 400 Bad Request\r\n\r\n", "SSL"),
+        ("socks5", b"\5\xff", "authentication methods were rejected"),
+        ("http", None, "Connection refused"),
+        ("socks5", None, "Connection refused"),
+    ],
+)
+def test_a_proxys_error_names_the_proxy_and_not_its_password(world, tmp_path, monkeypatch, scheme, refusal, cause):
+    with socket.socket() as unheard:
+        unheard.bind(("127.0.0.1", 0))
+        proxy = world.start_proxy()
+        proxy.refusal = refusal
+        address = f"127.0.0.1:{(proxy.server_address if refusal else unheard.getsockname())[1]}"
+        lay_out(
+            {"k": world.config(**world.far), "$HTTPS_PROXY": f"{scheme}://me:s3cret@{address}"}, tmp_path, monkeypatch
+        )
+        with pytest.raises(UsageError) as caught:
+            Cluster.connect(None, retry_seconds=0).version()
+    message = str(caught.value)
+    assert message.startswith(f"cannot connect through the proxy {scheme}://{address} (from HTTPS_PROXY): ")
+    assert cause in message
+    assert "s3cret" not in message
+
+
+@pytest.mark.parametrize(
+    ("certificate", "cause"), [("proxy", "CERTIFICATE_VERIFY_FAILED"), ("stand-ins", "not valid for 127.0.0.1")]
+)
+def test_a_proxys_bad_certificate_is_the_proxys(world, tmp_path, monkeypatch, certificate, cause):
+    lay_out({"k": world.config(**world.https_proxy(certificate))}, tmp_path, monkeypatch)
+    with pytest.raises(UsageError, match=f"^cannot connect through the proxy .*kubeconfig's proxy-url.*{cause}"):
+        Cluster.connect(None, retry_seconds=0).version()
+
+
+def test_the_servers_bad_certificate_is_not_blamed_on_the_proxy(world, tmp_path, monkeypatch):
+    lay_out({"k": world.config(**world.https_proxy(), **{"tls-server-name": "other"})}, tmp_path, monkeypatch)
+    with pytest.raises(UsageError, match=r"^the server .* cannot be reached: .*not valid for 'other'"):
+        Cluster.connect(None, retry_seconds=0).version()
+
+
+def test_a_public_authority_may_sign_the_proxy_but_not_the_server(world, tmp_path, monkeypatch):
+    monkeypatch.setenv("SSL_CERT_FILE", str(world.state / "pki/ca.crt"))
+    another = base64.b64encode(world.pem("proxy-ca.crt").encode()).decode()
+    lay_out(
+        {"k": world.config(**world.https_proxy(), **{"certificate-authority-data": another})}, tmp_path, monkeypatch
+    )
+    with pytest.raises(UsageError, match=r"^the server .* cannot be reached: .*CERTIFICATE_VERIFY_FAILED"):
+        Cluster.connect(None, retry_seconds=0).version()
+
+
+def test_a_proxys_certificate_may_have_the_tls_server_name_alone(world, tmp_path, monkeypatch):
+    name = {"tls-server-name": "adapter.lab-system.svc"}
+    lay_out({"k": world.config(**world.https_proxy("stand-ins"), **name)}, tmp_path, monkeypatch)
+    with pytest.raises(UsageError, match=r"^the server .* not valid for 'adapter"):  # so the proxy was accepted
+        Cluster.connect(None, retry_seconds=0).version()

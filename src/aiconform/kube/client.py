@@ -5,6 +5,7 @@ import json
 import math
 import time
 from collections.abc import Iterator
+from http import HTTPStatus
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +14,7 @@ import urllib3
 from kubernetes import client
 
 from aiconform.errors import Inconclusive, UsageError
-from aiconform.kube import kubeconfig
+from aiconform.kube import kubeconfig, proxies
 from aiconform.kube.connection import CONNECT_SECONDS, Connection
 from aiconform.kube.objects import Json
 from aiconform.kube.outages import Outages
@@ -36,6 +37,10 @@ class ApiError(Inconclusive):
         self.message = message
         self.retry_after = retry_after  # the seconds that the server asked us to wait before a retry
         self.at = time.monotonic()
+
+
+class ProxyError(ApiError):
+    """A request that did not get past the proxy. The message names the proxy."""
 
 
 def _cause(error: BaseException) -> str:
@@ -83,6 +88,8 @@ class Cluster:
         try:
             self._send_once("GET", "/api", read_seconds=CONNECT_SECONDS)
             return str(json.loads(self._send_once("GET", "/version", read_seconds=CONNECT_SECONDS))["gitVersion"])
+        except ProxyError as error:
+            raise UsageError(f"{error.message}; the server is {self.server} (context {self.context})") from error
         except ApiError as error:
             problem = "refused the credentials" if error.status in (401, 403) else "cannot be reached"
             raise UsageError(f"the server {self.server} (context {self.context}) {problem}: {error.message}") from error
@@ -99,14 +106,19 @@ class Cluster:
         read_seconds: float = READ_SECONDS,
     ) -> bytes:
         """Send one request without retrying, and return the response's body."""
+        proxy = self._connection.proxy_title
         try:
             response = self._connection.send(method, path, query, body, content_type, read_seconds)
             data: bytes = response.data
         except _CONNECTION_ERRORS as error:
             self._away_at = time.monotonic()
+            if proxy and proxies.is_to_blame(error):
+                raise ProxyError(f"{method} {path}", 0, f"cannot connect through {proxy}: {_cause(error)}") from error
             raise ApiError(f"{method} {path}", 0, _cause(error)) from error
         except ValueError:  # its text quotes the Authorization header, so it must not be shown
             raise ApiError(f"{method} {path}", 401, "the bearer token has a character that HTTP forbids") from None
+        if proxy and response.status == HTTPStatus.PROXY_AUTHENTICATION_REQUIRED:  # a server without TLS has no tunnel
+            raise ProxyError(f"{method} {path}", response.status, f"{proxy} needs a valid login in its URL")
         if response.status >= 300:
             try:
                 message = str(json.loads(data)["message"])

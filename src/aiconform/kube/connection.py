@@ -1,25 +1,24 @@
 """Sends one request to the API server, with the TLS settings, proxy and identity that kubectl would use."""
 
-import ipaddress
-import os
 import ssl
 import tempfile
 import threading
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 from urllib.parse import quote, unquote
 
 import certifi
 import urllib3
 from kubernetes import client
-from kubernetes.client.rest import should_bypass_proxies
 
 from aiconform.errors import UsageError
+from aiconform.kube import proxies
 from aiconform.kube.credentials import Credential, Credentials, contents
 from aiconform.kube.kubeconfig import Access, Server, User
 from aiconform.kube.objects import Json
 
 CONNECT_SECONDS = 5
+C = TypeVar("C", bound=ssl.SSLContext)
 
 
 def _url(text: str, what: str) -> urllib3.util.Url:
@@ -30,36 +29,29 @@ def _url(text: str, what: str) -> urllib3.util.Url:
         raise UsageError(f"{what} is not a valid URL") from None
 
 
-def _is_loopback(host: str) -> bool:
-    try:
-        return ipaddress.ip_address(host.strip("[]")).is_loopback
-    except ValueError:
-        return host == "localhost"
+def _proxy_source(server: Server) -> str:
+    """Return the name of the setting that a server's proxy comes from."""
+    return "the kubeconfig's proxy-url" if server.proxy_url else f"{server.server.partition(':')[0].upper()}_PROXY"
 
 
 def proxy_for(server: Server) -> urllib3.util.Url | None:
     """Return the proxy for a server, if any. NO_PROXY does not apply to the kubeconfig's own proxy-url."""
-
-    def variable(name: str) -> str:
-        return os.environ.get(name.upper()) or os.environ.get(name.lower(), "")
-
-    url = _url(server.server, "the kubeconfig's server")
-    proxy = server.proxy_url
-    exceptions = variable("no_proxy").replace("*.", ".")
-    from_environment = variable(f"{url.scheme}_proxy")
-    # With no proxy in the environment, should_bypass_proxies asks macOS, which can crash a forked process.
-    if not proxy and from_environment and not _is_loopback(url.host or ""):
-        proxy = "" if should_bypass_proxies(server.server, exceptions) else from_environment
-    if not proxy:
+    text = server.proxy_url or proxies.from_environment(_url(server.server, "the kubeconfig's server").url)
+    if not text:
         return None
-    if "://" not in proxy:
-        proxy = f"http://{proxy}"
-    return _url(proxy, "the proxy (the kubeconfig's proxy-url, HTTPS_PROXY or HTTP_PROXY)")
+    proxy = _url(text if "://" in text else f"http://{text}", _proxy_source(server))
+    proxies.require_known_scheme(proxy, _proxy_source(server))
+    return proxy
 
 
-def _tls(server: Server, credential: Credential) -> ssl.SSLContext:
+def _trust_public_authorities(context: ssl.SSLContext) -> None:
+    context.load_default_certs()
+    context.load_verify_locations(certifi.where())
+
+
+def _tls(server: Server, credential: Credential, kind: type[C]) -> C:
     """Build the TLS context. From Python 3.13, urllib3's own rejects the CA certificates of many older clusters."""
-    context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+    context = kind(ssl.PROTOCOL_TLS_CLIENT)
     try:
         if server.insecure_skip_tls_verify:
             context.check_hostname = False
@@ -69,8 +61,7 @@ def _tls(server: Server, credential: Credential) -> ssl.SSLContext:
             context.load_verify_locations(cadata=authority.encode("ascii", "ignore").decode())
             context.verify_flags |= ssl.VERIFY_X509_PARTIAL_CHAIN  # it may be an intermediate CA
         else:
-            context.load_default_certs()
-            context.load_verify_locations(certifi.where())
+            _trust_public_authorities(context)
     except (ssl.SSLError, ValueError):
         raise UsageError("the kubeconfig's certificate-authority holds no PEM certificate") from None
     if credential.certificate:
@@ -81,6 +72,15 @@ def _tls(server: Server, credential: Credential) -> ssl.SSLContext:
                 context.load_cert_chain(pair, password="")
             except ssl.SSLError:
                 raise UsageError("the kubeconfig's client certificate and key are not a matching PEM pair") from None
+    return context
+
+
+def _proxy_tls(server: Server, credential: Credential, host: str) -> ssl.SSLContext:
+    """Build the TLS context for an https:// proxy. kubectl uses the server's; public authorities are trusted too."""
+    context = _tls(server, credential, proxies.ProxyContext)
+    _trust_public_authorities(context)
+    context.check_hostname = False  # the context checks the names itself
+    context.names = [name for name in (host.strip("[]"), server.tls_server_name) if name]
     return context
 
 
@@ -98,13 +98,14 @@ class Connection:
         self._access = access
         self._credentials = Credentials(access)
         self.url = _url(access.server.server.rstrip("/"), "the kubeconfig's server")._replace(auth=None)
+        self._proxy = proxy_for(access.server)
         self._lock = threading.Lock()
         self._clients: dict[str, Any] = {}  # by client certificate
 
     def _client(self, credential: Credential) -> Any:
         """Build the client library's ApiClient for a credential's client certificate."""
         server = self._access.server
-        proxy = proxy_for(server)
+        proxy = self._proxy
         settings = client.Configuration(host=self.url.url, proxy="", no_proxy="")
         settings.retries = False
         settings.connection_pool_maxsize = 16
@@ -116,9 +117,26 @@ class Connection:
             settings.proxy = proxy._replace(auth=None).url
             settings.proxy_headers = urllib3.make_headers(proxy_basic_auth=unquote(proxy.auth) if proxy.auth else None)
         api = client.ApiClient(settings)
+        options = api.rest_client.pool_manager.connection_pool_kw
         if self.url.scheme == "https":
-            api.rest_client.pool_manager.connection_pool_kw["ssl_context"] = _tls(server, credential)
+            options["ssl_context"] = _tls(server, credential, ssl.SSLContext)
+        if proxy and proxy.scheme == "https":  # the library cannot leave the check of the proxy's name to a context
+            api.rest_client.pool_manager = urllib3.ProxyManager(
+                settings.proxy,
+                proxy_headers=settings.proxy_headers,
+                proxy_ssl_context=_proxy_tls(server, credential, proxy.host or ""),
+                proxy_assert_hostname=False,
+                **options,
+            )
         return api
+
+    @property
+    def proxy_title(self) -> str:
+        """The proxy, without its login, and the setting that names it. Empty if there is no proxy."""
+        if not self._proxy:
+            return ""
+        address = self._proxy._replace(auth=None, path=None, query=None, fragment=None).url
+        return f"the proxy {address} (from {_proxy_source(self._access.server)})"
 
     def _client_and_credential(self, rejected: Credential | None) -> tuple[Any, Credential]:
         """Return the current credential and its ApiClient. `rejected` is a credential that has just got a 401."""
