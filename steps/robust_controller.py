@@ -100,7 +100,7 @@ def bad_is_refused(work: OperatorWorkload, own: list[str]) -> None:
         rejected_by = f"another webhook, {webhook}" if webhook else "the schema or a policy"
         raise Inconclusive(
             f"the invalid custom resource was rejected by {rejected_by}, so the operator's own webhook was not "
-            "tested. Set operator.invalid in the config to a change that only the operator's webhook rejects"
+            f"tested. {work.operator.other_webhook_advice}"
         )
     expected = work.operator.DENIAL_MESSAGE
     if webhook in work.foreign_webhooks() and not (expected and expected in denial):

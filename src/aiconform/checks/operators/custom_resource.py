@@ -64,8 +64,17 @@ class OperatorWorkload:
 
     def dry_run_denial(self, *, valid: bool) -> str | None:
         """Create a custom resource as a dry run. Return the denial's message, or None if it is accepted."""
+
+        def answer() -> str | None:
+            denial = self.workspace.dry_run_denial(resource)
+            if denial and self.operator.is_cache_stale(denial):  # each replica of a webhook has its own cache
+                raise NotYet(denial)
+            return denial
+
         with reconcile.fail_if_webhook_down(self.operator):
-            return self.workspace.dry_run_denial(self._resource("good" if valid else "bad", valid=valid))
+            resource = self._resource("good" if valid else "bad", valid=valid)
+            what = f"the webhooks to find the objects that {reconcile.title_of(resource)} refers to"
+            return self.workspace.wait(what, answer, self.workspace.timeouts.api)
 
     def submit(self) -> None:
         """Create the custom resource."""

@@ -44,6 +44,15 @@ class Operator(Provider, ABC):
     def prepare(self, pod_spec: Json) -> None:
         """Create the objects that its custom resources refer to."""
 
+    def is_cache_stale(self, denial: str) -> bool:
+        """Return whether a webhook's denial means only that it has not yet seen what `prepare` created."""
+        return False
+
+    @property
+    def other_webhook_advice(self) -> str:
+        """What to do if something other than the operator's webhook rejects the invalid resource."""
+        return f"Exempt namespace {self.workspace.namespace} from that check, or test another operator"
+
     @abstractmethod
     def resource(self, name: str, pod_spec: Json, *, valid: bool = True) -> Json:
         """Return a custom resource that runs the pod's command.

@@ -27,6 +27,10 @@ class Configured(Operator):
     def labels_key(self) -> str:
         return "operator.podLabels"
 
+    @property
+    def other_webhook_advice(self) -> str:
+        return "Set operator.invalid in the config to a change that only the operator's webhook rejects"
+
     def kind(self) -> Json:
         return {key: self.settings.resource[key] for key in ("apiVersion", "kind")}
 
