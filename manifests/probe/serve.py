@@ -1,6 +1,7 @@
 """A fake model server, whose replies name the server and the run.
 
 With `nonce`, it exposes metrics of the requests that it served, and a queue depth that aiconform sets.
+With `gauges`, it exposes the queue depth under those names too, and with `metrics_port` it also listens there.
 With `model`, it exposes its load as vLLM does.
 """
 
@@ -12,28 +13,28 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from . import Answer, Json, signal, signals
 
 
-def metrics(args: Json, served: list[Json]) -> str:
+def metrics(args: Json, served: list[Json], depth: str | None) -> str:
     """Return the queue depth, request counter and token histogram in the Prometheus text format."""
 
     def series(name: str, value: object, **labels: str) -> str:
         labels |= {"nonce": args["nonce"], "server": socket.gethostname()}
         pairs = ",".join(f"{key}={json.dumps(text, ensure_ascii=False)}" for key, text in labels.items())
-        return f"aiconform_{name}{{{pairs}}} {value}"
+        return f"{name}{{{pairs}}} {value}"
 
     def requests_for(model: str) -> int:
         return sum(request["model"] == model for request in served)
 
     tokens = [request["max_tokens"] for request in served]
-    lines = [
-        "# TYPE aiconform_queue_depth gauge",
-        series("queue_depth", signal() or 0),
-        "# TYPE aiconform_requests_total counter",
-        *(series("requests_total", requests_for(model), model=model) for model in args["models"]),
-        "# TYPE aiconform_tokens histogram",
-        *(series("tokens_bucket", sum(count <= float(le) for count in tokens), le=le) for le in args["buckets"]),
-        series("tokens_sum", sum(tokens)),
-        series("tokens_count", len(tokens)),
-    ]
+    lines = []
+    for gauge in dict.fromkeys(["aiconform_queue_depth", *args.get("gauges", [])]):
+        lines += [f"# TYPE {gauge} gauge", series(gauge, depth or 0)]
+    lines.append("# TYPE aiconform_requests_total counter")
+    for model in args["models"]:
+        lines.append(series("aiconform_requests_total", requests_for(model), model=model))
+    lines.append("# TYPE aiconform_tokens histogram")
+    for le in args["buckets"]:
+        lines.append(series("aiconform_tokens_bucket", sum(count <= float(le) for count in tokens), le=le))
+    lines += [series("aiconform_tokens_sum", sum(tokens)), series("aiconform_tokens_count", len(tokens))]
     return "\n".join(lines) + "\n"
 
 
@@ -78,7 +79,7 @@ def run(args: Json, answer: Answer) -> None:
         def do_GET(self) -> None:  # a scrape, or a load balancer's health check
             if self.path == "/queue":
                 return self.reply(json.dumps({"depth": int(signal() or 0)}))
-            text = metrics(args, list(served)) if "nonce" in args else ""
+            text = metrics(args, list(served), signal()) if "nonce" in args else ""
             text += load(args["model"]) if "model" in args else ""
             self.reply(text, "text/plain; version=0.0.4; charset=utf-8")
 
@@ -99,6 +100,8 @@ def run(args: Json, answer: Answer) -> None:
             self.reply(json.dumps(completion | {"backend": args["name"], "run": args["run"]}))
 
     server = Server(("", args["port"]), Handler)
+    if "metrics_port" in args:
+        threading.Thread(target=Server(("", args["metrics_port"]), Handler).serve_forever, daemon=True).start()
     if not args.keys() & {"nonce", "model"}:
         answer({})
         server.serve_forever()

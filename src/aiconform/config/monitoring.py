@@ -4,7 +4,7 @@ import re
 from pathlib import Path
 from typing import Annotated, Literal, Self
 
-from pydantic import StringConstraints, model_validator
+from pydantic import StringConstraints, field_validator, model_validator
 
 from aiconform.config.base import Patch, Product, Template, Text
 
@@ -18,7 +18,17 @@ class PodAutoscaling(Product):
     api: Literal["custom", "external"] | None = None
     """The metrics API to use. Default: whichever one gets the metric."""
     metric: Annotated[str, StringConstraints(pattern=r"^[\w:][\w.:|-]*$")] | None = None
-    """The name under which the adapter exposes `aiconform_queue_depth`."""
+    """The name under which the adapter exposes the queue depth gauge. Default: the gauge's own name."""
+    gauge: Annotated[str, StringConstraints(pattern=r"^[A-Za-z_:][A-Za-z0-9_:]*$")] | None = None
+    """The name under which the test pods serve their queue depth, for an adapter that has rules only for certain
+    series. Default: both `aiconform_queue_depth` and the upstream suite's `ai_conformance_hpa_queue_depth`."""
+
+    @field_validator("gauge")
+    @classmethod
+    def _is_not_another_metric(cls, gauge: str) -> str:
+        if gauge.startswith(("aiconform_requests", "aiconform_tokens")):
+            raise ValueError(f"the test pods use the name {gauge} for another metric; choose a different one")
+        return gauge
 
 
 class Monitoring(Product):

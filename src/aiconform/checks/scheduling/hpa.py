@@ -10,9 +10,8 @@ from aiconform.framework.labels import ROLE, with_role
 from aiconform.kube.objects import Json, condition, describe_condition, name_of, quantity
 from aiconform.kube.wait import NotYet, Timeout
 from aiconform.probes.accelerator_pods import AcceleratorPod, AcceleratorPods
-from aiconform.probes.model_server import serving
+from aiconform.probes.model_server import METRICS_PORT, UPSTREAM_LABELS, serving_for_autoscaler
 from aiconform.probes.pods import SIGNAL
-from aiconform.providers import monitoring
 from aiconform.providers.pod_autoscalers import Scaler
 from aiconform.suite import manifest
 
@@ -38,14 +37,13 @@ class AutoscaledDeployment:
 
     def start(self) -> Self:
         """Create the Deployment, wait for its first pod, and give it a HorizontalPodAutoscaler."""
-        scraping = (
-            monitoring.expose_to_all(self.accelerator_pods.probes, self.role) if self._scaler.needs_monitoring else {}
+        pod_patch = with_role(self._scaler.expose(self.accelerator_pods.probes, self.role), self.role)
+        metadata = {"labels": UPSTREAM_LABELS, "annotations": {SIGNAL: str(self.depth)}}
+        pod_patch = overlay(pod_patch, {"metadata": metadata, "spec": {"restartPolicy": "Always"}})
+        template = self.accelerator_pods.template(serving_for_autoscaler(self.workspace), pod_patch)
+        template["spec"]["containers"][0].setdefault("ports", []).append(
+            {"name": "metrics", "containerPort": METRICS_PORT}
         )
-        pod_patch = with_role(scraping, self.role)
-        pod_patch = overlay(
-            pod_patch, {"metadata": {"annotations": {SIGNAL: str(self.depth)}}, "spec": {"restartPolicy": "Always"}}
-        )
-        template = self.accelerator_pods.template(serving(self.workspace), pod_patch)
         self.deployment = self.workspace.create(manifest("deployment", role=self.role, template=template))
         self.wait_for_pods(1)
         self.autoscaler = self._scaler.attach(self.deployment, self._target, MAX_REPLICAS)

@@ -1,6 +1,8 @@
 """prometheus-adapter, or any other adapter behind the custom or the external metrics API."""
 
 import functools
+from collections.abc import Sequence
+from typing import Any
 
 from aiconform.config import Config
 from aiconform.errors import NoController
@@ -8,10 +10,12 @@ from aiconform.framework.labels import ROLE, role_of
 from aiconform.framework.workspace import Workspace
 from aiconform.kube import discovery
 from aiconform.kube.client import ApiError, Cluster
-from aiconform.kube.objects import Json, name_of
+from aiconform.kube.objects import Json, label_selector, name_of
 from aiconform.kube.permissions import LIST, Permission, cluster_wide, in_namespace
 from aiconform.kube.wait import NotYet
-from aiconform.probes.model_server import QUEUE_DEPTH
+from aiconform.probes.model_server import gauges
+from aiconform.probes.pods import Probes
+from aiconform.providers.pod_autoscalers import stackdriver
 from aiconform.providers.pod_autoscalers.base import Scaler
 from aiconform.suite import manifest
 
@@ -43,7 +47,24 @@ def title(services: dict[str, str]) -> str:
     """Return the adapter's name for reports, given the result of `backends`."""
     if any("prometheus-adapter" in service for service in services.values()):
         return "prometheus-adapter"
+    if any(map(stackdriver.is_adapter, services.values())):
+        return stackdriver.NAME
     return MetricsApis.NAME
+
+
+def metric_names(config: Config, *, for_stackdriver: bool = False) -> list[str]:
+    """Return the names under which the adapter may expose the queue depth, in the order in which they are tried."""
+    if metric := config.pod_autoscaling.metric:
+        return [metric]
+    return [stackdriver.metric_name(gauges(config)[0])] if for_stackdriver else gauges(config)
+
+
+def _to_read(metrics: Sequence[str], **options: Any) -> list[Permission]:
+    """Declare the permissions to read these metrics from both metrics APIs."""
+    return [
+        *in_namespace("custom.metrics.k8s.io", " ".join(f"pods/{metric}" for metric in metrics), ["get"], **options),
+        *in_namespace("external.metrics.k8s.io", " ".join(metrics), LIST, **options),
+    ]
 
 
 class MetricsApis(Scaler):
@@ -54,22 +75,28 @@ class MetricsApis(Scaler):
 
     @classmethod
     def permissions(cls, settings: Config) -> list[Permission]:
-        metric = settings.pod_autoscaling.metric or QUEUE_DEPTH
+        first, *others = metric_names(settings)
+        on_gke = [name for name in metric_names(settings, for_stackdriver=True) if name != first]
         return [
-            *in_namespace("custom.metrics.k8s.io", f"pods/{metric}", ["get"]),
-            *in_namespace("external.metrics.k8s.io", metric, LIST),
+            *_to_read([first]),
+            *_to_read(others, optional=True),
+            *_to_read(on_gke, optional=True, only_with=stackdriver.COLLECTOR_GROUP),
             *cluster_wide("apiregistration.k8s.io", "apiservices", ["get"], optional=True),  # to name the adapter
         ]
 
     def __init__(self, workspace: Workspace) -> None:
         super().__init__(workspace)
-        self.metric = workspace.config.pod_autoscaling.metric or QUEUE_DEPTH
+        self.metric = metric_names(workspace.config)[0]  # until `attach` has found the one that is served
+
+    @functools.cached_property
+    def _services(self) -> dict[str, str]:
+        return backends(self.workspace.cluster, self.workspace.config)
 
     @functools.cached_property
     def served(self) -> dict[str, str]:
         """The path of each metrics API that answers, under "custom" or "external"."""
         cluster = self.workspace.cluster
-        services = backends(cluster, self.workspace.config)
+        services = self._services
         served = {}
         errors = []
         for version in services:
@@ -87,41 +114,71 @@ class MetricsApis(Scaler):
     def require_api(self) -> None:
         _ = self.served
 
-    def _api_with_metric(self, role: str) -> str:
-        """Return "custom" or "external", for the API that serves the metric. Raise NotYet if neither does."""
-        queries = {
-            "custom": (f"pods/*/{self.metric}", f"{ROLE}={role}"),
-            "external": (self.metric, f"nonce={self.workspace.nonce}"),
-        }
+    def _is_stackdriver(self, api: str) -> bool:
+        return stackdriver.is_adapter(self._services[self.served[api].removeprefix("/apis/")])
+
+    def expose(self, probes: Probes, role: str) -> Json:
+        pod_patch = super().expose(probes, role)
+        if any(map(self._is_stackdriver, self.served)):
+            stackdriver.ensure_collected(self.workspace, role)
+        return pod_patch
+
+    def _names(self, api: str) -> list[str]:
+        return metric_names(self.workspace.config, for_stackdriver=self._is_stackdriver(api))
+
+    def _external_selector(self) -> dict[str, str]:
+        prefix = stackdriver.LABEL_PREFIX if self._is_stackdriver("external") else ""
+        return {f"{prefix}nonce": self.workspace.nonce}
+
+    def _has_values(self, api: str, metric: str, role: str) -> bool:
+        base = f"{self.served[api]}/namespaces/{self.workspace.namespace}"
+        if api == "custom":
+            path, labels = f"{base}/pods/*/{metric}", {ROLE: role}
+        else:
+            path, labels = f"{base}/{metric}", self._external_selector()
+        return bool(self.workspace.cluster.get(path, labelSelector=label_selector(labels)).get("items"))
+
+    def _find_metric(self, role: str) -> tuple[str, str]:
+        """Return the API, "custom" or "external", and the name under which it has the metric. Or raise NotYet."""
+        candidates = [(api, metric) for api in self.served for metric in self._names(api)]
         errors = []
-        for api, base in self.served.items():
-            path, selector = queries[api]
+        for api, metric in candidates:
             try:
-                url = f"{base}/namespaces/{self.workspace.namespace}/{path}"
-                if self.workspace.cluster.get(url, labelSelector=selector).get("items"):
-                    return api
+                if self._has_values(api, metric, role):
+                    return api, metric
             except ApiError as error:
                 if error.status != 404:  # 404 only means that the metric is not there yet
                     errors.append(error)
-        if len(errors) == len(self.served):
+        if len(errors) == len(candidates):
             raise errors[0]
-        raise NotYet(
-            "the metric is not served. Check that the monitoring system scrapes the suite's pods, "
-            f"and that the metrics adapter has a rule that exposes {self.metric}"
-        )
+        if any(map(self._is_stackdriver, self.served)):
+            advice = stackdriver.ADVICE
+        else:
+            advice = (
+                "Check that the monitoring system scrapes the suite's pods, and that the metrics adapter has a rule "
+                f"that exposes {self._all_names}. If its rules cover only other series, set podAutoscaling.gauge "
+                "to one of them; if it renames the series, set podAutoscaling.metric"
+            )
+        unread = f". Not every name could be tried: {errors[0]}" if errors else ""
+        raise NotYet(f"the metric is not served. {advice}{unread}")
+
+    @property
+    def _all_names(self) -> str:
+        return " or ".join(dict.fromkeys(metric for api in self.served for metric in self._names(api)))
 
     def attach(self, deployment: Json, target: int, most: int) -> Json:
+        workspace = self.workspace
         role = role_of(deployment)
-        what = f"the metric {self.metric} to appear in the {' or '.join(self.served)} metrics API"
-        api = self.workspace.wait(what, lambda: self._api_with_metric(role), self.workspace.timeouts.discovery)
-        self.workspace.observe(f"the {api} metrics API serves {self.metric}")
+        what = f"the metric {self._all_names} to appear in the {' or '.join(self.served)} metrics API"
+        api, self.metric = workspace.wait(what, lambda: self._find_metric(role), workspace.timeouts.discovery)
+        workspace.observe(f"the {api} metrics API serves {self.metric}")
         source: Json = {
             "metric": {"name": self.metric},
             "target": {"type": "AverageValue", "averageValue": str(target)},
         }
         if api == "external":
-            source["metric"]["selector"] = {"matchLabels": {"nonce": self.workspace.nonce}}
+            source["metric"]["selector"] = {"matchLabels": self._external_selector()}
             metric = {"type": "External", "external": source}
         else:
             metric = {"type": "Pods", "pods": source}
-        return self.workspace.create(manifest("autoscaler", deployment=name_of(deployment), most=most, metric=metric))
+        return workspace.create(manifest("autoscaler", deployment=name_of(deployment), most=most, metric=metric))

@@ -3,6 +3,8 @@
 from abc import ABC, abstractmethod
 
 from aiconform.kube.objects import Json
+from aiconform.probes.pods import Probes
+from aiconform.providers import monitoring
 from aiconform.providers.base import Provider
 
 
@@ -10,6 +12,10 @@ class Scaler(Provider, ABC):
     """An adapter for one product that scales a Deployment on its queue depth metric."""
 
     needs_monitoring = True  # whether it gets the metric from the platform's monitoring system
+
+    def expose(self, probes: Probes, role: str) -> Json:
+        """Get the pods of this role scraped, if this product needs that. Return the patch for those pods."""
+        return monitoring.expose_to_all(probes, role) if self.needs_monitoring else {}
 
     @abstractmethod
     def attach(self, deployment: Json, target: int, most: int) -> Json:
