@@ -9,6 +9,7 @@ from dataclasses import replace
 
 from aiconform.checks.registry import REQUIREMENTS
 from aiconform.config import Config, images
+from aiconform.framework import network_policies
 from aiconform.kube import discovery
 from aiconform.kube.client import Cluster
 from aiconform.kube.permissions import (
@@ -32,6 +33,7 @@ EVERY_RUN = [
     *cluster_wide("", "nodes services", READ),
     *cluster_wide("", "pods", LIST),
     *cluster_wide("", "namespaces", ["get"], name="kube-system", optional=True),  # its UID identifies the cluster
+    *network_policies.PERMISSIONS,
 ]
 
 

@@ -89,11 +89,12 @@ class FakeCluster(Cluster):
             for version, kinds in table.items():
                 for kind in kinds.split():
                     self.serve(version, kind, namespaced=namespaced)
+        self.serve("networking.k8s.io/v1", "NetworkPolicy")
         clock.on_tick.append(self.reconcile)
 
     def serve(self, api_version, kind, *, namespaced=True, plural=None):
         """Installs an API, as a CRD does. Kinds are told apart by name alone."""
-        plural = plural or kind.lower() + ("es" if kind.endswith("s") else "s")
+        plural = plural or re.sub("(?<=[^aeiou])y$", "ie", kind.lower()) + ("es" if kind.endswith("s") else "s")
         self._kinds[api_version, plural] = {"kind": kind, "name": plural, "namespaced": namespaced}
 
     def fail(self, method, pattern, status=500, message="scripted failure", *, times=math.inf, seconds=math.inf):

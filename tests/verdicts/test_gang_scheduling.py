@@ -2,8 +2,9 @@
 
 import pytest
 
-from tests.fake_cluster import Denied
+from tests.fake_cluster import Denied, objects
 from tests.fake_cluster.add_ons import GANG_LABEL, GangScheduler
+from tests.fake_cluster.harness import RUN_ID
 from tests.fake_cluster.kubelet import waiting
 
 STARTS = "A gang that has room starts"
@@ -98,7 +99,26 @@ def test_a_quota_that_limits_nothing_is_inconclusive(fake):
 
 def test_workers_that_cannot_reach_each_other_are_inconclusive(fake):
     install(fake).hears_peer = False
-    judge(fake, STARTS).assert_inconclusive("has received nothing from the other worker. Does a NetworkPolicy")
+    judge(fake, STARTS).assert_inconclusive("^timed out .* has received nothing from the other worker$")
+
+
+def deny_all_traffic(fake):
+    spec = {"podSelector": {}, "policyTypes": ["Ingress"]}
+    fake.cluster.add(objects.new("networking.k8s.io/v1", "NetworkPolicy", "deny", f"aiconform-{RUN_ID}", spec=spec))
+
+
+@pytest.mark.parametrize("title", [STARTS, COMPETE])
+def test_a_network_policy_that_keeps_workers_apart_is_named(fake, title):
+    install(fake).hears_peer = False
+    deny_all_traffic(fake)
+    verdict = judge(fake, title).assert_inconclusive(r"NetworkPolicy \S+/deny may block ingress from pod \S+-1 to pod")
+    verdict.assert_remedy('"port": 8080')
+
+
+def test_a_network_policy_does_not_excuse_a_scheduler(fake):
+    install(fake).admits_gangs = False
+    deny_all_traffic(fake)
+    judge(fake, STARTS).assert_failed("a gang that has enough capacity does not start")
 
 
 @pytest.mark.parametrize(

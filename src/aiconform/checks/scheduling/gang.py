@@ -1,5 +1,6 @@
 """Submits gangs of two workers to a leased node, limits their capacity, and checks how they are scheduled."""
 
+import contextlib
 import time
 from itertools import chain
 from typing import Self
@@ -7,6 +8,7 @@ from typing import Self
 from aiconform.checks.scheduling import gang_workloads
 from aiconform.checks.scheduling.gang_workloads import Gang
 from aiconform.errors import Inconclusive, Violation
+from aiconform.framework.network_policies import Connection, inconclusive_if_blocked
 from aiconform.inventory.nodes import requested
 from aiconform.kube.conditions import unschedulable_message
 from aiconform.kube.objects import Json, lingering_sidecars, name_of
@@ -165,8 +167,7 @@ class GangCheck:
                 self.accelerator_pods.probes.latest_result(pod, "probe")
                 if pod["status"]["phase"] != "Succeeded":
                     raise NotYet(
-                        f"{state}; pod {name_of(pod)} has not ended, so its capacity is not free for the next gang. "
-                        "Does a sidecar or a NetworkPolicy keep it running?"
+                        f"{state}; pod {name_of(pod)} has not ended, so its capacity is not free for the next gang"
                     )
             pending = [group for group in groups if not scheduled[group.name]]
             reasons = [self.scheduler.why_waiting(group.name, group.pods()) for group in pending]
@@ -179,9 +180,22 @@ class GangCheck:
         except Violation as error:
             raise self.accelerator_pods.failure_unless_contended(str(error)) from error
         except Timeout as error:
-            if not is_scheduler_at_fault:
+            if is_scheduler_at_fault:
+                raise self._error_for_stalled_gang(error) from error
+            # Workers end only once they have met, and until then they keep the next gang waiting.
+            with inconclusive_if_blocked(self.workspace, *self._missed_connections(groups)):
                 raise
-            raise self._error_for_stalled_gang(error) from error
+
+    def _missed_connections(self, groups: list[Gang]) -> list[Connection]:
+        """Return the connection of each gang whose workers all run, but have not met."""
+        missed = []
+        for group in groups:
+            pods = group.scheduled_pods()
+            with contextlib.suppress(NotYet):
+                answers = [self.accelerator_pods.probes.latest_result(pod, "probe") for pod in pods]
+                if len(pods) == SIZE and not all(answer.get("met") for answer in answers):
+                    missed.append(group.connection())
+        return missed
 
     def _error_for_partial_gang(self, group: Gang, state: str) -> Exception:
         """Return the error to raise if a gang stays scheduled in part."""
@@ -224,7 +238,7 @@ class GangCheck:
         """Require that each worker runs, and receives the gang's nonce from the other over the network."""
         workers = [self._as_accelerator_pod(pod) for group in groups for pod in group.pods(latest=False)]
         if len(workers) != SIZE * len(groups):
-            raise Inconclusive("a worker pod of the gang was deleted or evicted after it was scheduled. Run again")
+            raise Inconclusive(gang_workloads.WORKER_LOST)
         for worker in workers:
             if worker.count:
                 self.accelerator_pods.require_working(worker)
@@ -236,11 +250,7 @@ class GangCheck:
                 if not self.accelerator_pods.probes.latest_result(worker.pod, "probe")["met"]:
                     raise NotYet(f"pod {name_of(worker.pod)} runs, but has received nothing from the other worker")
 
-        try:
+        with inconclusive_if_blocked(self.workspace, *(group.connection() for group in groups)):
             what = "the gang's workers to reach each other over the network"
             self.workspace.wait(what, connected, self.workspace.timeouts.gang)
-        except Timeout as error:
-            raise Inconclusive(
-                f"{error}. Does a NetworkPolicy block traffic between pods in the same namespace?"
-            ) from error
         self.workspace.observe(f"all {len(workers)} workers reached the other worker of their gang over the network")

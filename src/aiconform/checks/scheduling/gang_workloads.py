@@ -8,6 +8,7 @@ from aiconform.documents import overlay
 from aiconform.errors import Inconclusive, Violation
 from aiconform.framework.events import admission_denial_for
 from aiconform.framework.labels import ROLE, with_role
+from aiconform.framework.network_policies import Connection, Peer
 from aiconform.framework.workspace import Workspace
 from aiconform.kube.conditions import is_scheduled
 from aiconform.kube.objects import Json, name_of
@@ -16,6 +17,7 @@ from aiconform.providers.gang.base import SIZE, GangScheduler
 from aiconform.suite import manifest
 
 PORT = 8080
+WORKER_LOST = "a worker pod of the gang was deleted or evicted after it was scheduled. Run again"
 
 
 @dataclass(frozen=True)
@@ -42,6 +44,13 @@ class Gang:
     def scheduled_pods(self, *, latest: bool = True) -> list[Json]:
         """Return the gang's pods that are bound to a node."""
         return [pod for pod in self.pods(latest=latest) if is_scheduled(pod)]
+
+    def connection(self) -> Connection:
+        """Return the connection by which its workers meet. The first listens, and the second connects to it."""
+        pods = sorted(self.pods(latest=False), key=name_of)  # a name has the worker's rank
+        if len(pods) != SIZE:
+            raise Inconclusive(WORKER_LOST)
+        return Connection(Peer.of(pods[1]), Peer.of(pods[0]), PORT)
 
     def end(self, running: Json) -> None:
         """Delete the gang. The pod `running` goes last, or a pending one would take the capacity that it frees."""
