@@ -2,7 +2,7 @@
 
 import pytest
 
-from aiconform.kube.objects import path_of
+from aiconform.kube.objects import core_resource, path_of, plural_of
 from aiconform.kube.resource import Resource
 
 
@@ -26,3 +26,23 @@ def test_paths(api_version, plural, namespace, collection):
 def test_the_path_of_an_object_whose_kind_ends_in_s():
     obj = {"apiVersion": "node.k8s.io/v1", "kind": "RuntimeClass", "metadata": {"name": "x"}}
     assert path_of(obj) == "/apis/node.k8s.io/v1/runtimeclasses/x"
+
+
+@pytest.mark.parametrize(
+    ("kind", "plural"),
+    [
+        ("Pod", "pods"),
+        ("Endpoints", "endpoints"),
+        ("ComponentStatus", "componentstatuses"),
+        ("NetworkPolicy", "networkpolicies"),
+        ("CSIStorageCapacity", "csistoragecapacities"),
+        ("Gateway", "gateways"),
+    ],
+)
+def test_plurals(kind, plural):
+    assert plural_of(kind) == plural
+
+
+def test_which_core_kinds_are_namespaced():
+    assert core_resource("PersistentVolume") == {"name": "persistentvolumes", "namespaced": False}
+    assert core_resource("PersistentVolumeClaim") == {"name": "persistentvolumeclaims", "namespaced": True}

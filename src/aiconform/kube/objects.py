@@ -14,11 +14,26 @@ def name_of(obj: Json) -> str:
     return str(obj["metadata"]["name"])
 
 
+def plural_of(kind: str) -> str:
+    """Return a kind's plural without using discovery. It is right for every kind that is built into Kubernetes."""
+    name = kind.lower()
+    if name == "endpoints":
+        return name
+    if name.endswith("y") and not name.endswith(("ay", "ey", "oy")):
+        return f"{name[:-1]}ies"
+    return f"{name}es" if name.endswith("s") else f"{name}s"
+
+
+def core_resource(kind: str) -> Json:
+    """Return what discovery says of a kind in the core group: its plural, and whether it is namespaced."""
+    is_cluster_scoped = kind in ("Namespace", "Node", "PersistentVolume", "ComponentStatus")
+    return {"name": plural_of(kind), "namespaced": not is_cluster_scoped}
+
+
 def path_of(obj: Json) -> str:
-    """Return an object's API path without using discovery. The kind's plural must be regular."""
-    kind = obj["kind"].lower()
-    plural = f"{kind}es" if kind.endswith("s") else f"{kind}s"
-    return Resource.of(obj["apiVersion"], plural).path(name_of(obj), obj["metadata"].get("namespace"))
+    """Return an object's API path without using discovery. A custom resource's plural must be regular."""
+    resource = Resource.of(obj["apiVersion"], plural_of(obj["kind"]))
+    return resource.path(name_of(obj), obj["metadata"].get("namespace"))
 
 
 def condition(status: Json, kind: str, generation: int | None = None) -> Json | None:
