@@ -2,11 +2,15 @@
 Feature: Dynamic Resource Allocation
   With Dynamic Resource Allocation (DRA), a pod claims accelerators by their attributes, not only by number.
   Its container must get exactly the devices that were allocated to its claim.
+  The requirement asks only for the API. With no DRA driver for accelerators, the scenarios that need a device are
+  skipped, and the report says that none was claimed.
 
   @baseline
   Scenario: The DRA API is served
     Then the cluster serves the DRA API, in its stable version from Kubernetes 1.34 on
     And a resource claim can be created and read back
+    And so can a template for such claims
+    And the API server accepts a pod that uses the claim
 
   Scenario: A container opens the very device allocated to its claim
     Given 1 free DRA device on a node

@@ -1,16 +1,18 @@
 """The steps of dra_support.feature."""
 
-import re
 from dataclasses import dataclass
 
 from pytest_bdd import given, parsers, then, when
 
-from aiconform.errors import CapabilityAbsent, Inconclusive, ObservedViolation, Skip, require
+from aiconform.checks.accelerators import dra_api
+from aiconform.errors import Inconclusive, ObservedViolation, Skip, require
 from aiconform.framework.workspace import Workspace
+from aiconform.inventory import dra_drivers
 from aiconform.inventory.pools import AllocationMode
 from aiconform.kube import dra
-from aiconform.kube.objects import name_of
+from aiconform.kube.objects import Json, name_of
 from aiconform.probes.accelerator_pods import AcceleratorPod, AcceleratorPods
+from aiconform.probes.pods import Probes
 from aiconform.runner.leases import Accelerators
 from aiconform.runner.needs import InMode
 
@@ -48,45 +50,46 @@ def _claim_by_unused_value(pods: AcceleratorPods, name: str, *, equal: bool) -> 
     return pods.start(name, selector=selector)
 
 
+def _acquire(accelerators: Accelerators, count: int | None) -> AcceleratorPods:
+    """Lease DRA devices. Skip the scenario, with a finding, if the cluster has no driver for them."""
+    workspace = accelerators.probes.workspace
+    if dra_drivers.has_none(workspace.cluster, workspace.config, accelerators.inventory(AllocationMode.DRA)):
+        workspace.journal.add_finding(dra_api.ONLY_THE_API)
+        raise Skip("the cluster has no DRA driver for accelerators, so there is no device to claim")
+    return accelerators.acquire(InMode(AllocationMode.DRA, count))
+
+
 @then("the cluster serves the DRA API, in its stable version from Kubernetes 1.34 on", target_fixture="version")
 def api_is_served(workspace: Workspace) -> str:
-    version = dra.served_version(workspace.cluster)
-    if not version:
-        raise CapabilityAbsent(
-            f"the DRA API is not available: the cluster serves none of {dra.GROUP} {', '.join(dra.VERSIONS)}"
-        )
-    release = workspace.cluster.get("/version")["gitVersion"]
-    workspace.observe(f"Kubernetes {release} serves {dra.GROUP}/{version}")
-    major_and_minor = tuple(map(int, re.findall(r"\d+", release)[:2]))
-    if major_and_minor >= (1, 34):
-        require(
-            version == "v1",
-            f"Kubernetes {release} serves only {dra.GROUP}/{version}, not v1, which is required from 1.34 on. "
-            f"Enable {dra.GROUP}/v1 in the API server",
-        )
+    version = dra_api.required_version(workspace.cluster)
+    workspace.observe(f"the API server serves {dra.GROUP}/{version}, with {', '.join(dra_api.KINDS)}")
+    dra_api.list_published(workspace, version)
     return version
 
 
-@then("a resource claim can be created and read back")
-def api_stores_a_claim(workspace: Workspace, version: str) -> None:
-    device_class = f"{workspace.run_id}.aiconform.example"
-    stored = workspace.read(workspace.create(dra.claim(version, "stored", device_class)))
-    require(
-        device_class in str(stored["spec"]),
-        f"ResourceClaim {name_of(stored)} was created for DeviceClass {device_class}, "
-        f"but was read back without it: {stored['spec']}",
-    )
-    workspace.observe(f"ResourceClaim {name_of(stored)} was created and read back")
+@then("a resource claim can be created and read back", target_fixture="stored_claim")
+def api_stores_a_claim(workspace: Workspace, version: str) -> Json:
+    return dra_api.store_claim(workspace, version)
+
+
+@then("so can a template for such claims")
+def api_stores_a_template(workspace: Workspace, version: str) -> None:
+    dra_api.store_template(workspace, version)
+
+
+@then("the API server accepts a pod that uses the claim")
+def api_keeps_a_pods_claim(probes: Probes, stored_claim: Json) -> None:
+    dra_api.require_pod_keeps_claim(probes, stored_claim)
 
 
 @given(parsers.re(r"(?P<count>\d+) free DRA devices? on a node"), converters={"count": int}, target_fixture="pods")
 def free_devices(accelerators: Accelerators, count: int) -> AcceleratorPods:
-    return accelerators.acquire(InMode(AllocationMode.DRA, count))
+    return _acquire(accelerators, count)
 
 
 @given("all the free DRA devices of a node", target_fixture="pods")
 def all_free_devices(accelerators: Accelerators) -> AcceleratorPods:
-    return accelerators.acquire(InMode(AllocationMode.DRA, None))
+    return _acquire(accelerators, None)
 
 
 @when(parsers.re(r"a pod claims (?P<count>\d+) devices?"), converters={"count": int}, target_fixture="pod")

@@ -10,6 +10,8 @@ from urllib.parse import parse_qsl, urlsplit
 
 import yaml
 
+from aiconform.kube.objects import plural_of
+
 DROP = "close the connection"
 HANG = "never answer"
 LOSE_REPLY = "act, and close the connection"
@@ -19,10 +21,16 @@ FIXED = {
     "/api": {},
     "/version": {"gitVersion": "v1.34.0"},
     "/apis": {"groups": [{"name": "resource.k8s.io", "versions": [{"version": "v1"}]}]},
-    DRA: {"resources": [{"kind": "ResourceClaim", "name": "resourceclaims", "namespaced": True}]},
+    DRA: {
+        "resources": [
+            {"kind": kind, "name": plural_of(kind), "namespaced": "Claim" in kind}
+            for kind in ("DeviceClass", "ResourceClaim", "ResourceClaimTemplate", "ResourceSlice")
+        ]
+    },
     f"{NAMESPACES}/kube-system": {"metadata": {"name": "kube-system", "uid": "1"}},
 }
 LISTED = ("namespaces", "nodes", "pods", "events", "limitranges", "resourcequotas", "resourceclaims")
+LISTED += ("resourceclaimtemplates", "deviceclasses", "resourceslices")
 
 
 @dataclass
@@ -135,6 +143,8 @@ class Server(ThreadingHTTPServer):
 
     def answer(self, request):
         path = request.path
+        if request.method == "POST" and "dryRun" in request.query:
+            return 201, request.body
         if request.method == "POST":
             return self._create(path, request.body)
         if request.method == "DELETE" and path in self.objects:

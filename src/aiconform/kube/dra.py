@@ -156,6 +156,11 @@ def selector(driver: str, attribute: str, value: str | int | bool, *, equal: boo
     return f"{key} in {attributes} && {attributes}[{key}] {'==' if equal else '!='} {literal}"
 
 
+def of_driver(driver: str) -> str:
+    """Return a CEL expression that matches a driver's devices."""
+    return f"device.driver == {json.dumps(driver)}"
+
+
 def all_of(driver: str, attributes: Mapping[str, str | int | bool]) -> str | None:
     """Return a CEL expression that matches all of these attributes, or None if there are none."""
     return " && ".join(selector(driver, *pair) for pair in attributes.items()) or None
@@ -185,3 +190,9 @@ def claim(
 def blocks_scheduling(taint: Json) -> bool:
     """Return whether a device taint keeps claims away. The API says to treat an unknown effect as None."""
     return taint.get("effect") in ("NoSchedule", "NoExecute")
+
+
+def class_selectors(device_class: Json) -> list[str]:
+    """Return the CEL expressions that a device must all match to be in a DeviceClass."""
+    selectors = device_class.get("spec", {}).get("selectors") or []
+    return [selector.get("cel", {}).get("expression", "") for selector in selectors]

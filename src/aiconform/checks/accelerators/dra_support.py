@@ -1,18 +1,19 @@
 """dra_support: a pod can claim a device through Dynamic Resource Allocation (DRA)."""
 
+from aiconform.checks.accelerators import dra_api
 from aiconform.checks.preflight import Preflight, Readiness
 from aiconform.checks.requirement import ACCELERATOR_PERMISSIONS, Requirement
-from aiconform.errors import Inconclusive
+from aiconform.inventory import dra_drivers
 from aiconform.inventory.pools import AllocationMode
 from aiconform.kube import dra
 
 
 def _preflight(preflight: Preflight, result: Readiness) -> None:
-    version = dra.served_version(preflight.cluster)
-    if not version:
-        raise Inconclusive(f"the API group {dra.GROUP} is not served. Turn on Dynamic Resource Allocation")
-    result.found.append(f"{dra.GROUP}/{version}")
-    result.found += sorted({pool.request for pool in preflight.usable_pools(result, AllocationMode.DRA)})
+    result.found.append(f"{dra.GROUP}/{dra_api.required_version(preflight.cluster)}")
+    if dra_drivers.has_none(preflight.cluster, preflight.config, preflight.inventory(AllocationMode.DRA)):
+        result.found.append("no DRA driver for accelerators, so only the API is tested")
+    else:
+        result.found += sorted({pool.request for pool in preflight.usable_pools(result, AllocationMode.DRA)})
 
 
 REQUIREMENT = Requirement(

@@ -3,8 +3,14 @@
 from collections.abc import Callable, Sequence
 
 from aiconform.errors import CapabilityAbsent, Inconclusive, require
-from aiconform.inventory.pools import Inventory, NodeDevices
+from aiconform.inventory.pools import AllocationMode, Inventory, NodeDevices
 from aiconform.probes.device_access import DeviceAccess
+
+ONE_CLAIM = (
+    "Pods that name the same ResourceClaim do use one device together, with or without time-slicing or MPS, but that "
+    "is not counted: every DRA driver allows it, and the scheduler has no part or share of the device to give to "
+    "another claim. Have the driver publish partitions, or devices with allowMultipleAllocations"
+)
 
 
 def is_on_demand(pool: NodeDevices) -> bool:
@@ -34,7 +40,7 @@ def require_fraction(pool: NodeDevices, access: DeviceAccess) -> None:
 
 
 def _matching_pools(
-    inventories: Sequence[Inventory], is_wanted: Callable[[NodeDevices], bool], what: str
+    inventories: Sequence[Inventory], is_wanted: Callable[[NodeDevices], bool], what: str, note: str = ""
 ) -> list[NodeDevices]:
     """Return the wanted pools, or raise the reason why there are none. `what` names them in the message."""
     found = [pool for inventory in inventories for pool in inventory.with_fractions if is_wanted(pool)]
@@ -43,16 +49,18 @@ def _matching_pools(
     unusable = [reason for inventory in inventories for reason in inventory.all_unusable]
     if unusable:
         raise Inconclusive(f"no {what} was found, but some accelerator nodes could not be examined: {unusable[0]}")
-    raise CapabilityAbsent(
-        f"the cluster advertises no {what}. "
-        "If it has one, describe it under fractions in the accelerator's profile (accelerators in the config)"
-    )
+    advice = "If it has one, describe it under fractions in the accelerator's profile (accelerators in the config)"
+    raise CapabilityAbsent(". ".join(filter(None, (f"the cluster advertises no {what}", advice, note))))
 
 
 def strategies(inventories: Sequence[Inventory]) -> list[NodeDevices]:
     """Return the pools of partitioned or shared accelerators, or raise if there are none."""
+    has_dra = any(pool.mode is AllocationMode.DRA for inventory in inventories for pool in inventory.pools)
     return _matching_pools(
-        inventories, lambda pool: pool.shared or "partition" in pool.kinds, "partitioned or shared accelerator"
+        inventories,
+        lambda pool: pool.shared or "partition" in pool.kinds,
+        "partitioned or shared accelerator",
+        ONE_CLAIM if has_dra else "",
     )
 
 
