@@ -20,15 +20,13 @@ def free_network_devices(accelerators: Accelerators, probes: Probes) -> Network:
 
 @when("a pod requests one of the devices by its attributes", target_fixture="wanted")
 def ask_by_attributes(network: Network) -> tuple[dra.Device, Attached]:
-    if not network.offer:
+    device = network.one()
+    if not device:
         raise SkipWithFinding(
             "selecting a network device by its attributes was not tested: only DRA publishes attributes, "
             "and the config attaches interfaces with networking.pod instead"
         )
-    device = network.offer.devices[-1]
-    network.workspace.observe(
-        f"{len(network.offer.devices)} network devices are free, such as {device.key}: {device.attributes}"
-    )
+    network.workspace.observe(f"network device {device.key} is free, and has the attributes {device.attributes}")
     require(device.attributes, f"network device {device.key} has no attributes in its ResourceSlice to select it by")
     return device, network.attach("chooser", device, {})
 
@@ -36,8 +34,7 @@ def ask_by_attributes(network: Network) -> tuple[dra.Device, Attached]:
 @then("the pod gets the requested device as a second network interface")
 def gets_that_device(network: Network, wanted: tuple[dra.Device, Attached]) -> None:
     device, attached = wanted
-    devices = network.offer.devices if network.offer else []
-    matching = [other.key for other in devices if other.attributes == device.attributes]
+    matching = [other.key for other in network.free if device.attributes.items() <= other.attributes.items()]
     require(
         set(attached.keys) & set(matching),
         f"the ResourceClaim's selector matches network device {device.key}, but it was allocated {attached.keys}",

@@ -11,7 +11,12 @@ from aiconform.kube.permissions import LIST, cluster_wide
 
 def _preflight(preflight: Preflight, result: Readiness) -> None:
     offer = secondary_interfaces.offer(preflight.workspace)
-    result.found.append(f"DeviceClass {offer.device_class}" if offer else "networking.pod in the config")
+    if not offer:
+        result.found.append("networking.pod in the config")
+    elif offer.is_whole_driver:
+        result.found.append(f"DeviceClass {offer.device_class}")
+    else:
+        result.found.append(f"DeviceClass {offer.device_class} (only a run can tell which devices it selects)")
 
 
 def _costs(config: Config) -> Iterator[str]:

@@ -1,23 +1,24 @@
 """Finds free network devices, and starts pods that get one as a second network interface."""
 
 import json
+import re
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from typing import Self
 
+from aiconform.checks.networking import class_members
 from aiconform.errors import CapabilityAbsent, Inconclusive, Violation, require
 from aiconform.framework.workspace import Workspace
-from aiconform.inventory import nodes
+from aiconform.inventory import device_taints, nodes
 from aiconform.inventory.profiles import profiles
 from aiconform.kube import discovery, dra
 from aiconform.kube.client import Cluster
 from aiconform.kube.objects import Json, name_of
-from aiconform.probes import scheduling
 from aiconform.probes.accelerator_pods import DEVICE_FAILURE
-from aiconform.probes.pods import DidNotStart, Probes
-from aiconform.suite import manifest
+from aiconform.probes.pods import DidNotStart, NotScheduled, Probes
 
 DRIVERS = ("dra.net", "sriovnetwork.k8snetworkplumbingwg.io")
+MAX_CLASSES = 3  # each DeviceClass that has no device for us costs a wait
 MULTUS = ("k8s.cni.cncf.io", "NetworkAttachmentDefinition")
 
 
@@ -29,22 +30,30 @@ class Offer:
     device_class: str
     devices: list[dra.Device]  # the free ones, on nodes that a probe can use
     taints: list[str]  # the keys of the node taints to tolerate
+    is_whole_driver: bool = True  # whether the class is known to have all of `devices`
+    other_classes: list[str] = field(default_factory=list)  # to try if the class has too few of them
+    wanted: Json = field(default_factory=dict)  # the attributes by which `devices` were chosen
 
 
-def _device_class(workspace: Workspace, version: str, driver: str) -> str:
-    """Return the DeviceClass that the config names, or else the broadest one that mentions the driver."""
-    classes = dra.each(workspace.cluster, version, "deviceclasses")
-    specs = {name_of(entry): json.dumps(entry["spec"]) for entry in classes}
+def _device_classes(workspace: Workspace, version: str, driver: str) -> list[Json]:
+    """Return the DeviceClass that the config names, or else those that mention the driver, the broadest first."""
+    classes = list(dra.each(workspace.cluster, version, "deviceclasses"))
     configured = workspace.config.networking.device_class
     if configured:
-        matching = [name for name in specs if name == configured]
+        matching = [entry for entry in classes if name_of(entry) == configured]
     else:
-        matching = [name for name in specs if driver in specs[name]]
+        matching = [entry for entry in classes if driver in json.dumps(entry["spec"])]
     if not matching:
         wanted = configured or f"for the network driver {driver}"
         raise Inconclusive(f"there is no DeviceClass {wanted}. Create one, or set networking.deviceClass")
-    # The shortest spec has the fewest selectors, and so matches the most of the driver's devices.
-    return min(matching, key=lambda name: len(specs[name]))
+    # The shortest spec probably has the fewest selectors, and so the most of the driver's devices.
+    return sorted(matching, key=lambda entry: len(json.dumps(entry["spec"])))
+
+
+def _is_whole_driver(device_class: Json, driver: str) -> bool:
+    """Return whether a DeviceClass selects by nothing but the driver's name."""
+    by_driver = re.compile(rf"""\s*device\.driver\s*==\s*(["']){re.escape(driver)}\1\s*""")
+    return all(map(by_driver.fullmatch, dra.class_selectors(device_class)))
 
 
 def _published_devices(cluster: Cluster, version: str, drivers: Sequence[str]) -> list[dra.Device]:
@@ -85,26 +94,33 @@ def offer(workspace: Workspace) -> Offer | None:
     taints = [key for accelerator in profiles(config) for key in accelerator.taints]
     usable_nodes = set(nodes.usable(cluster, taints, config))
     allocated = dra.allocated_devices(cluster, version)
-    free = [
-        device
-        for device in devices
-        if device.node in usable_nodes and device.key not in allocated and not device.tainted
-    ]
-    free = [device for device in free if settings.match.items() <= device.attributes.items()]
+    taint_rules = device_taints.selectors(cluster) or []
+    wanted: Json = dict(settings.match)
     # dra.net also publishes interfaces that the node itself is using, so only its RDMA devices are taken by default.
     if devices[0].driver == DRIVERS[0] and not settings.match:
-        free = [device for device in free if device.attributes.get("rdma")]
+        wanted = {"rdma": True}
         if not any(device.attributes.get("rdma") for device in devices):
             raise Inconclusive(
                 f"no network device of the DRA driver {DRIVERS[0]} has RDMA, and the nodes may be using the others. "
                 "Set networking.match to the attributes of the devices that pods may take"
             )
+    free = [
+        device
+        for device in devices
+        if device.node in usable_nodes
+        and device.key not in allocated
+        and not (device.tainted or device_taints.is_tainted(device, taint_rules))
+        and wanted.items() <= device.attributes.items()
+    ]
     if len(free) < 2:
         raise Inconclusive(
             f"the test needs two free network devices on nodes that aiconform can use, and found {len(free)}. "
             "Free some, or check networking.match"
         )
-    return Offer(version, _device_class(workspace, version, free[0].driver), free, taints)
+    driver = free[0].driver
+    broadest, *others = _device_classes(workspace, version, driver)
+    is_whole_driver = _is_whole_driver(broadest, driver)
+    return Offer(version, name_of(broadest), free, taints, is_whole_driver, list(map(name_of, others)), wanted)
 
 
 @dataclass(frozen=True)
@@ -120,6 +136,7 @@ class Network:
     """Starts pods that have a second network interface, through DRA or through the config's pod patch."""
 
     offer: Offer | None
+    free: list[dra.Device]  # in any DeviceClass
 
     def __init__(self, probes: Probes) -> None:
         self.probes = probes
@@ -129,8 +146,33 @@ class Network:
     def start(self) -> Self:
         """Find the free network devices."""
         self.offer = offer(self.workspace)
+        self.free = self.offer.devices if self.offer else []
         self.workspace.journal.scenario.simulated |= self.settings.simulated
         return self
+
+    def _keep_to_class(self, found: Offer, *, on_one_node: bool) -> Offer:
+        """Narrow the offer to two devices that the scheduler allocates from its class, unless the class has all."""
+        if found.is_whole_driver:
+            return found
+        refusals = []
+        for device_class in [found.device_class, *found.other_classes][:MAX_CLASSES]:
+            search = class_members.Search(self.probes, found.version, device_class, found.devices, found.taints)
+            try:
+                members = search.two(found.wanted, on_one_node=on_one_node)
+            except NotScheduled as error:
+                refusals.append(f"DeviceClass {device_class}: {error.cluster_message}")
+            else:
+                self.offer = replace(found, device_class=device_class, devices=members, is_whole_driver=True)
+                return self.offer
+        raise Inconclusive(
+            f"{len(found.devices)} network devices are free, but the scheduler did not allocate two of them from a "
+            f"DeviceClass, whose selectors may leave them out ({'; '.join(refusals)}). "
+            "Set networking.deviceClass and networking.match so that both select the same two free devices"
+        )
+
+    def one(self) -> dra.Device | None:
+        """Return a device to request, or None without DRA. It is one that the scheduler would not choose unasked."""
+        return self._keep_to_class(self.offer, on_one_node=True).devices[-1] if self.offer else None
 
     def pair(self) -> tuple[dra.Device | None, dra.Device | None]:
         """Return two devices to connect, or two Nones without DRA.
@@ -139,7 +181,7 @@ class Network:
         """
         if not self.offer:
             return None, None
-        first, *others = self.offer.devices
+        first, *others = self._keep_to_class(self.offer, on_one_node=False).devices
 
         def preference(device: dra.Device) -> tuple[bool, int]:
             return device.node != first.node, len(device.attributes.items() & first.attributes.items())
@@ -154,8 +196,7 @@ class Network:
         claims = [{"name": "nic", "resourceClaimName": name_of(claim)}] if claim else []
         pod = self.probes.pod(name, [container], claims=claims, extra=pod_patch)
         if device and self.offer:
-            pod["spec"]["affinity"] = manifest("pin-to-node", node=device.node)
-            pod["spec"]["tolerations"] = scheduling.tolerations(self.workspace.config, self.offer.taints)
+            class_members.place(self.probes, pod, [str(device.node)], self.offer.taints)
         return self.workspace.create(pod)
 
     def attach(self, name: str, device: dra.Device | None, args: Json) -> Attached:
