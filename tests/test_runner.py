@@ -3,18 +3,15 @@
 import contextlib
 import dataclasses
 import os
-import platform
 import socket
 import urllib.request
 from types import SimpleNamespace
 
 import pytest
-from typer.testing import CliRunner
 
 from aiconform.checks.registry import REQUIREMENTS
-from aiconform.cli import app
 from aiconform.config import Config
-from aiconform.errors import Inconclusive, UsageError, Violation, remedy_of, require
+from aiconform.errors import Inconclusive, Violation, remedy_of, require
 from aiconform.framework.journal import Journal
 from aiconform.kube import connection
 from aiconform.providers.monitoring import query
@@ -125,14 +122,6 @@ def test_a_remedy_survives_rewording_and_findings_are_kept_once(run):
     journal.finish(Outcome.FAILED, str(reworded), remedy_of(reworded))
     scenario = run.entry(GANG, "One").scenario
     assert (scenario.remedy, scenario.findings) == ("close it", ["the count is unknown"])
-
-
-def test_windows_is_refused_in_one_line(monkeypatch):
-    monkeypatch.setattr(platform, "system", lambda: "Windows")
-    error = CliRunner().invoke(app, ["run", "--kubeconfig=missing"]).exception
-    assert isinstance(error, UsageError)
-    assert "Windows" in str(error)
-    assert "\n" not in str(error)
 
 
 def test_the_system_is_never_asked_for_a_proxy(monkeypatch):

@@ -85,8 +85,8 @@ def command(
     strictness: options.Strictness = None,
 ) -> None:
     """Test a cluster against each requirement. Writes HTML, JUnit and evidence reports."""
-    if platform.system() == "Windows" and not in_cluster:  # scenarios run in forked processes
-        raise UsageError("`run` does not work on Windows; use Linux, such as WSL 2 or the container image")
+    if platform.system() == "Windows" and not in_cluster:  # the workers need POSIX signals and process groups
+        raise UsageError("`run` does not work on Windows. Use it in WSL 2, or add --in-cluster to run it as a Job")
     with contextlib.ExitStack() as stack:
         # Handle signals before the slow imports, so that a run stopped at any moment still writes reports.
         # A signal that arrives while the lab is starting just aborts the start.

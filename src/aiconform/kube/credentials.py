@@ -6,6 +6,7 @@ import copy
 import json
 import os
 import re
+import shutil
 import subprocess
 import sys
 from datetime import UTC, datetime
@@ -132,7 +133,7 @@ class Credentials:
         info = json.dumps({"apiVersion": plugin.api_version, "kind": "ExecCredential", "spec": spec}, default=str)
         try:
             done = subprocess.run(
-                [name, *plugin.args],
+                [shutil.which(name) or name, *plugin.args],  # on Windows, only this finds a .cmd or .bat file
                 env=os.environ
                 | {variable.name: variable.value for variable in plugin.env}
                 | {"KUBERNETES_EXEC_INFO": info},

@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import platform
 import signal
 import subprocess
 import sys
@@ -24,6 +25,8 @@ def running(run: Run, requirements: Sequence[str], jobs: int) -> Iterator[subpro
         *("-m", " or ".join(f'requirement(id="{name}")' for name in requirements)),
         f"--aiconform-jobs={jobs}",
     ]
+    if platform.system() != "Linux":
+        argv.append("--aiconform-spawn")
     with (run.folder / "pytest.log").open("wb") as log:
         # In a session of its own, so that Ctrl-C reaches the command alone, which then reports and cleans up.
         child = subprocess.Popen(

@@ -42,6 +42,8 @@ WORKSPACE = pytest.StashKey[Workspace]()
 def pytest_addoption(parser: pytest.Parser) -> None:
     parser.addoption("--aiconform-run", type=Path, help="the run folder; set by `aiconform run`")
     parser.addoption("--aiconform-jobs", type=int, help="scenarios at a time; set by `aiconform run`")
+    parser.addoption("--aiconform-spawn", action="store_true", help="do not fork workers; set by `aiconform run`")
+    parser.addoption("--aiconform-worker", help="makes this process a worker; set by `aiconform run`")
 
 
 def _own_run(config: pytest.Config) -> Run:
@@ -105,9 +107,11 @@ def pytest_collection_modifyitems(items: list[pytest.Item]) -> None:
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_runtestloop(session: pytest.Session) -> bool | None:
-    """Run the scenarios in forked workers, if `aiconform run` asked for that."""
+    """Run the scenarios in workers, if `aiconform run` asked for that."""
     if not (jobs := session.config.getoption("--aiconform-jobs")) or session.testsfailed:
         return None
+    if worker := session.config.getoption("--aiconform-worker"):
+        workers.work(session, session.config.stash[RUN], *map(int, worker.split(",")))
     workers.run_all(session, session.config.stash[RUN], jobs)
     return True
 

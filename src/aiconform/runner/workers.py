@@ -1,6 +1,7 @@
-"""Runs the collected scenarios in parallel, in forks of the pytest process.
+"""Runs the collected scenarios in parallel, in worker processes.
 
-A fork starts at once and shares memory. An xdist worker needs a second of CPU to import and collect.
+On Linux a worker is a fork, which starts at once and shares memory. macOS's system libraries can crash in a fork,
+when it resolves a name or asks for a proxy. There each worker is a new pytest, which takes a second to collect.
 """
 
 import contextlib
@@ -8,8 +9,10 @@ import gc
 import os
 import shutil
 import signal
+import sys
 import time
 import traceback
+from typing import NoReturn
 
 import pytest
 
@@ -41,13 +44,11 @@ def _clear_up_after(run: Run, worker: int, status: int) -> None:
                         cluster.delete(made)
 
 
-def _fork(session: pytest.Session, run: Run, queue: int, dead: tuple[int, int] | None = None) -> int:
-    """Fork a worker that runs scenarios from the queue, and return its pid.
+def work(session: pytest.Session, run: Run, queue: int, *dead: int) -> NoReturn:
+    """Run scenarios from the queue until it is empty, and exit.
 
-    `dead` is the pid and exit status of the worker that it replaces, which it first cleans up after.
+    `dead` is the pid and exit status of the worker that this one replaces, which it first cleans up after.
     """
-    if pid := os.fork():
-        return pid
     try:
         if dead:
             _clear_up_after(run, *dead)
@@ -61,20 +62,30 @@ def _fork(session: pytest.Session, run: Run, queue: int, dead: tuple[int, int] |
     os._exit(0)
 
 
+def _start(session: pytest.Session, run: Run, queue: int, *dead: int) -> int:
+    """Start a worker, and return its pid."""
+    if not session.config.getoption("--aiconform-spawn"):
+        return os.fork() or work(session, run, queue, *dead)
+    os.set_inheritable(queue, True)
+    option = f"--aiconform-worker={','.join(map(str, (queue, *dead)))}"
+    argv = [sys.executable, "-m", "pytest", *session.config.invocation_params.args, option]
+    return os.posix_spawn(sys.executable, argv, os.environ)
+
+
 def run_all(session: pytest.Session, run: Run, jobs: int) -> None:
     """Run every scenario, `jobs` at a time. A worker that dies is replaced, and loses only its current scenario."""
     queue, write_end = os.pipe()
     os.write(write_end, b"".join(number.to_bytes(WIDTH) for number in range(len(session.items))))
     os.close(write_end)
     gc.freeze()  # or the garbage collector would touch, and so copy, every shared page
-    alive = {_fork(session, run, queue) for _ in range(min(jobs, len(session.items)))}
+    alive = {_start(session, run, queue) for _ in range(min(jobs, len(session.items)))}
     replacements_left = len(session.items)
     while alive:
         pid, status = os.waitpid(-1, os.WNOHANG)
         alive.discard(pid)
         if pid and status and replacements_left > 0:
             replacements_left -= 1
-            alive.add(_fork(session, run, queue, (pid, os.waitstatus_to_exitcode(status))))
+            alive.add(_start(session, run, queue, pid, os.waitstatus_to_exitcode(status)))
         if os.getppid() != run.owner:  # the command was killed, and its folder may hold a token
             for pid in alive:
                 os.kill(pid, signal.SIGKILL)
