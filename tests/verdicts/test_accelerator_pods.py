@@ -130,7 +130,7 @@ def test_a_claim_that_is_prepared_on_a_later_attempt_passes(fake, message, attem
 @pytest.mark.parametrize("message", [API_SERVER_DOWN, NOT_RESERVED, NOT_ALLOCATED, "an error of a later kubelet"])
 def test_an_error_that_is_not_the_drivers_is_inconclusive(fake, message):
     fail_to_prepare(fake, [message])
-    opens(fake, "DRA").assert_inconclusive(f"{re.escape(message)}. This error is not from the DRA driver.*Run again")
+    opens(fake, "DRA").assert_inconclusive(f"{re.escape(message)}. aiconform does not know this as.*Run again")
 
 
 @pytest.mark.parametrize(

@@ -1,17 +1,19 @@
 """The model of the config file. A config only overrides what is detected, and supplies what cannot be."""
 
-from typing import Annotated, Any, Literal
+from fnmatch import fnmatchcase
+from typing import Annotated, Any, Self
 
-from pydantic import Field, StringConstraints, model_validator
+from pydantic import StringConstraints, model_validator
 
 from aiconform.config.accelerators import Accelerator, DraOffer, built_in_accelerators
 from aiconform.config.addons import ClusterAutoscaling, Gang, Kubeflow, Products, Use
-from aiconform.config.base import Name, Namespace, Product, Seconds, Section, Text, UnknownKey
+from aiconform.config.base import Namespace, Product, Seconds, Section, Text, UnknownKey
 from aiconform.config.capabilities import Composable, DisaggregatedInference, InferenceIngress, Networking, Sandbox
 from aiconform.config.exporters import Exporter
 from aiconform.config.gateway import Gateway
 from aiconform.config.monitoring import Monitoring, PodAutoscaling
 from aiconform.config.operator import Operator
+from aiconform.config.probe import DEFAULT_IMAGE, Probe, Toleration
 from aiconform.documents import overlay
 
 __all__ = [
@@ -25,12 +27,13 @@ __all__ = [
     "InCluster",
     "Monitoring",
     "Operator",
+    "Probe",
     "Product",
     "Timeouts",
+    "Toleration",
     "UnknownKey",
     "built_in_accelerators",
 ]
-DEFAULT_IMAGE = "python:3.12-slim"
 
 
 class Timeouts(Section):
@@ -74,51 +77,22 @@ class Timeouts(Section):
     """The run's objects being deleted during cleanup."""
 
 
-class Toleration(Section):
-    """A toleration, as in a pod spec."""
-
-    key: str | None = None
-    """The taint's key."""
-    operator: Literal["Exists", "Equal"] = "Equal"
-    """As in a pod's toleration."""
-    value: str | None = None
-    """The taint's value."""
-    effect: Literal["NoSchedule", "PreferNoSchedule", "NoExecute"] | None = None
-    """The taint's effect."""
-
-
-class Probe(Section):
-    """The settings of the pods that the suite starts."""
-
-    image: Text = DEFAULT_IMAGE
-    """The image of aiconform's pods: any Python 3.11 or later with glibc."""
-    tolerations: list[Toleration] = []
-    """Tolerations for the taints of your accelerator nodes. All of aiconform's pods get them."""
-    node_selector: dict[str, str] = {}
-    """A node selector for pods with no accelerator."""
-    runtime_class: Name | None = None
-    """The RuntimeClass for pods with accelerators."""
-    default_runtime_class: Name | None = None
-    """The RuntimeClass for all pods, on a cluster that rejects pods without one."""
-    run_as_user: int | None = Field(default=None, ge=1)
-    """The pods' UID. Default: the first of the namespace's UID range, or 65532."""
-    unusable_runtime_classes: dict[str, Text] = {}
-    """RuntimeClasses that cannot run the probe, each with the reason. They are still tried; only a pod that cannot
-    start is excused."""
-    supplemental_groups: list[int] = []
-    """Group ids for the pods, needed if device files belong to a group."""
-    max_nodes: int = Field(default=8, ge=1)
-    """The most accelerator nodes to check for leaks, versions and metrics."""
-
-
 class Images(Section):
     """Where images are pulled from."""
 
     registry: Annotated[str, StringConstraints(pattern=r"^[\w.\[\]:-]+(/[\w.-]+)*/?$")] | None = None
     """A mirror, which is put before each default image's name."""
+    pull_through_cache: bool = False
+    """Whether `registry` is a cache of Docker Hub, which has the official images under `library/`."""
     pull_secrets: list[Annotated[str, StringConstraints(pattern=r"^([a-z0-9-]+/)?[a-z0-9][a-z0-9.-]*$")]] = []
     """Pull secrets. One given as `namespace/name` is copied to the run's namespace; a bare name must already be
     there."""
+
+    @model_validator(mode="after")
+    def _cache_is_named(self) -> Self:
+        if self.pull_through_cache and not self.registry:
+            raise ValueError("pullThroughCache needs registry, the address of the cache")
+        return self
 
 
 class InCluster(Section):
@@ -184,3 +158,16 @@ class Config(Section):
         if isinstance(data, dict) and data.get("namespace"):
             return data | {"kubeflow": overlay({"namespace": data["namespace"]}, data.get("kubeflow"))}
         return data
+
+    @model_validator(mode="after")
+    def _no_bypass_on_every_pod(self) -> Self:
+        for accelerator in self.accelerators:
+            for bypass in accelerator.bypasses:
+                patterns = bypass.filled(dict.fromkeys(bypass.placeholders, "*")).annotations
+                for key in self.probe.annotations:
+                    if any(fnmatchcase(key, pattern) for pattern in patterns):
+                        raise ValueError(
+                            f"probe.annotations: {key} cannot be set, because it is a bypass of the accelerator "
+                            f"{accelerator.name}, which the isolation tests must control"
+                        )
+        return self

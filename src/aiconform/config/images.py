@@ -20,12 +20,18 @@ class Image:
         """Return the name with Docker Hub's host, if it is one of our defaults: CRI-O refuses a short name."""
         if self.name != self.source:
             return self.name
-        return f"docker.io/{self.name}" if "/" in self.name else f"docker.io/library/{self.name}"
+        return f"docker.io/{_hub_path(self.name)}"
 
 
-def resolve(config: Config, source: str, given: str | None, key: str, needed: str) -> Image:
+def _hub_path(source: str) -> str:
+    """Return an image's full path on Docker Hub, where the official images are under library/."""
+    return source if "/" in source else f"library/{source}"
+
+
+def resolve(config: Config, source: str, given: str | None, key: str, needed: str, *, on_hub: bool = True) -> Image:
     """Return an image as pods will ask for it: the name `given` in the config, or else `source` in the mirror."""
-    mirrored = f"{config.images.registry.rstrip('/')}/{source}" if config.images.registry else source
+    path = _hub_path(source) if on_hub and config.images.pull_through_cache else source
+    mirrored = f"{config.images.registry.rstrip('/')}/{path}" if config.images.registry else source
     return Image(source, given if given and given != source else mirrored, key, needed)
 
 
@@ -35,7 +41,8 @@ def probe(config: Config) -> Image:
 
 def runner(config: Config) -> Image:
     source = f"aiconform:{version('aiconform')}"
-    return resolve(config, source, config.in_cluster.image, "inCluster.image", "in-cluster; `make image` builds it")
+    needed = "in-cluster; `make image` builds it"
+    return resolve(config, source, config.in_cluster.image, "inCluster.image", needed, on_hub=False)
 
 
 def pull_secrets(config: Config) -> list[tuple[str, str]]:

@@ -7,6 +7,7 @@ from collections.abc import Callable, Mapping
 from aiconform.config import Config
 from aiconform.documents import overlay
 from aiconform.errors import ClusterRefusal, Inconclusive
+from aiconform.framework import pod_settings
 from aiconform.framework.labels import RUN_LABEL
 from aiconform.kube import discovery
 from aiconform.kube.client import ApiError, Cluster
@@ -19,6 +20,8 @@ DENIAL_STATUSES = (400, 403, 422)
 
 class AdmissionDenied(ClusterRefusal):
     """The API server rejected an object, in validation, RBAC or admission."""
+
+    sent: Json  # the object
 
 
 def assigned_user(namespace: Json) -> int | None:
@@ -35,7 +38,9 @@ def post(cluster: Cluster, collection: str, obj: Json, *, dry_run: bool = False)
         if error.status in DENIAL_STATUSES:
             name = obj["metadata"].get("name") or obj["metadata"].get("generateName", "")
             message = f"failed to create {obj['kind']} {name}: the API server rejected it: {error.message}"
-            raise AdmissionDenied(message, cluster_message=error.message) from error
+            denial = AdmissionDenied(message + pod_settings.hint(error.message, obj), cluster_message=error.message)
+            denial.sent = obj
+            raise denial from error
         raise
 
 

@@ -9,6 +9,7 @@ from typing import Any, TypeVar
 
 from aiconform.config import Config
 from aiconform.errors import Inconclusive, Violation
+from aiconform.framework import pod_settings
 from aiconform.framework.journal import Journal
 from aiconform.framework.labels import RUN_LABEL
 from aiconform.framework.namespace import AdmissionDenied, RunNamespace, post
@@ -175,6 +176,7 @@ class Workspace:
     def _submit(self, obj: Json, *, record: bool, dry_run: bool = False, wait_for_quota: bool = True) -> Json:
         """Label an object, size it for the namespace and create it. Wait if other scenarios are using the quota."""
         obj["metadata"].setdefault("labels", {})[RUN_LABEL] = self.run_id
+        obj = pod_settings.applied(self.config.probe, obj)
         sent = obj
         reread = dry_run
 
@@ -214,6 +216,17 @@ class Workspace:
         except AdmissionDenied as denial:
             return denial.cluster_message
         return None
+
+    def is_denied_only_as_configured(self, denial: AdmissionDenied) -> bool:
+        """Return whether a rejected object is admitted without the config's labels and annotations."""
+        bare = pod_settings.without_metadata(self.config.probe, denial.sent)
+        if bare == denial.sent:
+            return False
+        try:
+            post(self.cluster, self._collection(bare), bare, dry_run=True)
+        except AdmissionDenied:
+            return False
+        return True
 
     def pods(self, selector: str) -> list[Json]:
         """Return the pods in the scenario's namespace that match a label selector and are not terminating."""

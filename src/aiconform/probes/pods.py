@@ -11,6 +11,7 @@ from typing import Any
 from aiconform.config import images
 from aiconform.documents import overlay
 from aiconform.errors import ClusterRefusal, Inconclusive
+from aiconform.framework import pod_settings
 from aiconform.framework.events import events_of
 from aiconform.framework.labels import RUN_LABEL
 from aiconform.framework.workspace import Workspace
@@ -19,7 +20,8 @@ from aiconform.kube.client import ApiError
 from aiconform.kube.conditions import unschedulable_message
 from aiconform.kube.objects import Json, lingering_sidecars, name_of
 from aiconform.kube.wait import NotYet, Timeout
-from aiconform.probes import scheduling
+from aiconform.probes import pull_failures, scheduling
+from aiconform.probes.pull_failures import PULL_FAILURES
 from aiconform.suite import MANIFESTS, manifest
 
 RUNTIME_CLASSES = "/apis/node.k8s.io/v1/runtimeclasses"
@@ -29,15 +31,6 @@ PROMPT_SECONDS = 5  # a pod's events are read only if it takes longer than this 
 SIGNAL = "aiconform.io/signal"
 RETRY = "aiconform.io/retry"
 RETRIES_PER_GRACE = 3
-PULL_FAILURES = (
-    "ErrImagePull",
-    "ImagePullBackOff",
-    "InvalidImageName",
-    "ErrImageNeverPull",
-    "ImageInspectError",
-    "RegistryUnavailable",
-    "SignatureValidationFailed",
-)
 START_FAILURES = ("CreateContainerError", "CreateContainerConfigError", "RunContainerError")
 # How container runtimes report a RuntimeClass whose handler they do not have. The last wording is CRI-O's.
 NO_HANDLER = re.compile(r"no runtime for|RuntimeHandler .* not supported|failed to find runtime handler")
@@ -103,7 +96,7 @@ class Probes:
         argument = json.dumps(args | {"run": self.workspace.run_id}).replace("$", "\\u0024")
         values: Json = {"env": None, "limits": {}, "claims": None, "mounts": []} | fields
         container = manifest("probe-container", name=name, image=self.image, verb=verb, args=argument, **values)
-        container["resources"]["limits"] = container["resources"]["limits"] | values["limits"]
+        container["resources"] = pod_settings.probe_resources(self.settings, container["resources"], values["limits"])
         if verb == "serve":
             container["ports"] = [{"name": "http", "containerPort": args["port"]}]
         container["volumeMounts"] += [{"name": "empty", "mountPath": path} for path in values["mounts"]]
@@ -204,10 +197,7 @@ class Probes:
         waiting = stuck.get("state", {}).get("waiting", {})
         state = f"{waiting.get('reason', 'not yet scheduled')} {waiting.get('message', '')}".strip()
         if waiting.get("reason") in PULL_FAILURES:
-            advice = "Copy it to a registry that the nodes can reach"
-            if stuck["image"] == self.image:
-                advice += ", and set probe.image or images.registry in the config"
-            advice += ". For a private registry, set images.pullSecrets"
+            advice = pull_failures.advice(self.workspace.config, stuck["image"], state)
             return NotYet(state, Inconclusive(f"the image {stuck['image']} will not pull ({state}). {advice}"))
         if waiting.get("reason") in START_FAILURES:
             return NotYet(state, DidNotStart(f"pod {name} did not start: {state}", cluster_message=state))
@@ -316,7 +306,7 @@ class Probes:
             advice = "If the cluster is only slow, raise timeouts.podStart in the config"
             if error.reason == PREPARE_FAILED:
                 advice = (
-                    "This error is not from the DRA driver, and an API server restart can cause it. Run again. "
-                    "If it happens again, check the logs of the kubelet, kube-scheduler and kube-controller-manager"
+                    "aiconform does not know this as an error of the DRA driver, and an API server restart can cause "
+                    "such errors. Run again. If it happens again, start with the kubelet's log"
                 )
             raise Timeout(f"{error}. {advice}") from error

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 from aiconform.documents import overlay
 from aiconform.errors import Inconclusive, Violation
+from aiconform.framework import pod_settings
 from aiconform.framework.events import admission_denial_for
 from aiconform.framework.labels import ROLE, with_role
 from aiconform.framework.network_policies import Connection, Peer
@@ -33,7 +34,8 @@ class Gang:
         if self.objects[0]["kind"] == "Job":
             role = f"{self.workspace.prefix}-{self.name}"
             if denial := admission_denial_for(self.workspace, role):
-                raise Inconclusive(f"failed to create Pod for Job {role}: the API server rejected it: {denial}")
+                message = f"failed to create Pod for Job {role}: the API server rejected it: {denial}"
+                raise Inconclusive(message + pod_settings.hint(denial))
             return self.workspace.pods(f"{ROLE}={role}")
         read = self.workspace.find if latest else self.workspace.get_cached
         pods = [read(pod) for pod in self.objects]

@@ -99,6 +99,11 @@ class BypassPod:
         except AdmissionDenied as error:
             if self.bypass_plan == PLAIN or not POLICY_DENIAL.search(error.cluster_message):
                 raise
+            if self.probes.workspace.is_denied_only_as_configured(error):
+                raise Inconclusive(
+                    f"isolation was not tested: admission rejects {self.who} only if it has the labels and annotations "
+                    "from probe.labels and probe.annotations, which a tenant can leave out. Remove them from the config"
+                ) from error
             self.probes.workspace.observe(f"{self.who} was rejected by an admission policy: {error.__cause__}")
         return self
 

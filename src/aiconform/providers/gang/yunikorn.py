@@ -4,6 +4,7 @@ import json
 
 from aiconform.documents import overlay
 from aiconform.errors import Inconclusive
+from aiconform.framework import pod_settings
 from aiconform.inventory.pools import AllocationMode, NodeDevices
 from aiconform.kube import limits
 from aiconform.kube.client import Cluster
@@ -58,6 +59,8 @@ class YuniKorn(GangScheduler):
 
     def adapt(self, pods: list[Json]) -> list[Json]:
         """Annotate each pod with the gang's task groups, from which YuniKorn sizes its placeholder pods."""
+        settings = self.workspace.config.probe
+        metadata = {"labels": settings.labels, "annotations": pod_settings.annotations(settings)}
         task_groups = []
         for rank, pod in enumerate(pods):
             sized = limits.fit_to_namespace(self.workspace.cluster, self.workspace.namespace, pod)
@@ -66,7 +69,7 @@ class YuniKorn(GangScheduler):
                 key: pod["spec"][key] for key in ("nodeSelector", "tolerations", "affinity") if key in pod["spec"]
             }
             requests = resources["limits"] | resources["requests"]
-            task_groups.append({"name": f"rank-{rank}", "minMember": 1, "minResource": requests} | placement)
+            task_groups.append({"name": f"rank-{rank}", "minMember": 1, "minResource": requests} | placement | metadata)
         annotated = []
         for pod, group in zip(pods, task_groups, strict=True):
             annotations = {f"{PREFIX}/task-group-name": group["name"], f"{PREFIX}/task-groups": json.dumps(task_groups)}
