@@ -205,3 +205,12 @@ def test_a_proxys_certificate_may_have_the_tls_server_name_alone(world, tmp_path
     lay_out({"k": world.config(**world.https_proxy("stand-ins"), **name)}, tmp_path, monkeypatch)
     with pytest.raises(UsageError, match=r"^the server .* not valid for 'adapter"):  # so the proxy was accepted
         Cluster.connect(None, retry_seconds=0).version()
+
+
+def test_a_proxy_that_wants_a_login_for_a_server_without_tls(world, tmp_path, monkeypatch):
+    proxy = world.start_proxy()
+    proxy.refusal = b"HTTP/1.1 407 Proxy Authentication Required\r\nContent-Length: 0\r\n\r\n"
+    through = {"proxy-url": f"http://127.0.0.1:{proxy.server_address[1]}"}
+    lay_out({"k": world.config(server="http://api.invalid", **through)}, tmp_path, monkeypatch)
+    with pytest.raises(UsageError, match=r"^the proxy .* needs a valid login"):
+        Cluster.connect(None, retry_seconds=0).version()
