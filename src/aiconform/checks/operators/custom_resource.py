@@ -43,6 +43,7 @@ class OperatorWorkload:
         self.workspace.run_namespace.isolate_with_labels(self.operator.NAMESPACE_LABELS)
         self.workspace.run_namespace.require_labels(self.operator.name, self.operator.NAMESPACE_LABELS)
         self._pod = self.probes.plain_pod("work", ["python3", "-c", PROGRAM, self.workspace.nonce])
+        self.operator.use_metadata_of(self._pod)
         self.resource = self.operator.resource("work", self._pod["spec"])
         self._kind = (_group_of(self.resource), self.workspace.plural(self.resource))
         return self

@@ -72,9 +72,10 @@ class KubeflowJob:
             raise NotYet(self._subject.status or "it has no status")
 
         try:
-            end = reconcile.wait_reconciled(
-                self.probes, self.resource, f"{title} to succeed or fail", ended, f"{title} does not complete"
-            )
+            with reconcile.unless_blocked(self.operator, self.resource):
+                end = reconcile.wait_reconciled(
+                    self.probes, self.resource, f"{title} to succeed or fail", ended, f"{title} does not complete"
+                )
         except Violation as error:
             for pod in self.pods():
                 if sidecar := self._injected_sidecar(pod):

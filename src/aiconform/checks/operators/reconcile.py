@@ -6,6 +6,7 @@ from typing import TypeVar
 
 from aiconform.errors import Inconclusive, Violation
 from aiconform.framework.events import admission_denial_for, events_with_children
+from aiconform.framework.network_policies import inconclusive_if_blocked
 from aiconform.framework.workspace import Workspace
 from aiconform.kube import webhooks
 from aiconform.kube.client import ApiError
@@ -33,6 +34,17 @@ def fail_if_webhook_down(operator: Operator) -> Iterator[None]:
         raise
 
 
+@contextlib.contextmanager
+def unless_blocked(operator: Operator, resource: Json) -> Iterator[None]:
+    """Make a missed deadline inconclusive if a network policy may block a connection that the resource needs."""
+    try:
+        yield
+    except (Violation, Timeout):
+        # The pods at the ends of the connections exist only by now.
+        with inconclusive_if_blocked(operator.workspace, *operator.connections(resource)):
+            raise
+
+
 def title_of(resource: Json) -> str:
     """Return an object's kind and name, for a message."""
     return f"{resource['kind']} {name_of(resource)}"
@@ -56,7 +68,9 @@ def require_reaction(operator: Operator, resource: Json) -> None:
     """Wait until the operator gives a resource a status or a pod, and raise NoController if it does not."""
 
     def reacted() -> None:
-        if not operator.workspace.read(resource).get("status") and not _pods_of(operator.workspace, resource):
+        status = operator.workspace.read(resource).get("status")
+        is_written = status and status != resource.get("status")  # the schema may give it a default
+        if not is_written and not _pods_of(operator.workspace, resource):
             raise NotYet(
                 "it has neither, and the operator's own pods were not found. "
                 f"Start the operator, or set {operator.labels_key} in the config to the labels of its pods"

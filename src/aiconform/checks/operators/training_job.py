@@ -1,10 +1,12 @@
 """Checks that the replicas of a distributed training job find each other through the operator's settings."""
 
+import itertools
 from typing import Self
 
 from aiconform.checks.operators import reconcile
 from aiconform.checks.operators.job import KubeflowJob
-from aiconform.errors import Inconclusive, Violation, require
+from aiconform.errors import Violation, require
+from aiconform.framework.network_policies import Connection, Peer, inconclusive_if_blocked
 from aiconform.kube.objects import Json, name_of
 from aiconform.kube.wait import NotYet, Timeout
 from aiconform.probes.pods import Probes
@@ -31,6 +33,7 @@ class TrainingJob:
         operator = self._operator
         program = (MANIFESTS / "kubeflow/replica.py").read_text()
         pod = probes.plain_pod("replica", ["python3", "-c", program, self.workspace.nonce])
+        operator.use_metadata_of(pod)
         with reconcile.fail_if_webhook_down(operator):
             reconcile.require_admissible(probes, pod)
             operator.prepare(pod["spec"])
@@ -81,18 +84,18 @@ class TrainingJob:
         reconcile.await_start(self.probes, submission.resource)
         first = workspace.wait(f"each replica of {title} to print its rank", answers, workspace.timeouts.reconcile)
         self._require_distinct_ranks(first)
-        try:
-            what = f"the replicas of {title} to connect to each other"
-            final = workspace.wait(what, connected, workspace.timeouts.reconcile)
-        except Timeout as error:
-            reconcile.await_start(self.probes, submission.resource)  # a quota may have denied a Service
-            if any(answer.get("unresolved") for answer in answers().values()):
-                raise Violation(
-                    f"a replica's host name, as the operator set it, does not resolve in DNS: {error}"
-                ) from error
-            raise Inconclusive(
-                f"{error}. Does a NetworkPolicy block traffic between pods in the same namespace?"
-            ) from error
+        pairs = itertools.permutations(map(Peer.of, pods), 2)
+        with inconclusive_if_blocked(workspace, *(Connection(*pair, None, uses_dns=True) for pair in pairs)):
+            try:
+                what = f"the replicas of {title} to connect to each other"
+                final = workspace.wait(what, connected, workspace.timeouts.reconcile)
+            except Timeout as error:
+                reconcile.await_start(self.probes, submission.resource)  # a quota may have denied a Service
+                if any(answer.get("unresolved") for answer in answers().values()):
+                    raise Violation(
+                        f"a replica's host name, as the operator set it, does not resolve in DNS: {error}"
+                    ) from error
+                raise
         for name, answer in final.items():
             workspace.observe(
                 f"pod {name} has rank {answer['rank']}, and connected to the ranks {answer['met']} "

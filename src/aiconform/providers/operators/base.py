@@ -4,6 +4,9 @@ from abc import ABC, abstractmethod
 from typing import ClassVar
 
 from aiconform.config.base import Text
+from aiconform.documents import overlay
+from aiconform.framework.labels import ROLE
+from aiconform.framework.network_policies import Connection
 from aiconform.kube.objects import Json, label_selector, name_of
 from aiconform.providers.base import Provider, ProviderSettings
 
@@ -26,6 +29,7 @@ class Operator(Provider, ABC):
     CHILD_LABEL: ClassVar[str]  # the label that has a custom resource's name on that resource's pods
     DENIAL_MESSAGE: ClassVar[str] = ""  # part of its webhook's message when it rejects the invalid resource
     webhook_advice = "Install its webhook configurations, which its own manifests include"
+    _pod_metadata: Json | None = None
 
     def pods(self) -> list[Json]:
         """Return the operator's own pods, from all namespaces."""
@@ -40,6 +44,21 @@ class Operator(Provider, ABC):
     def kind(self) -> Json:
         """Return the apiVersion and kind of its custom resource."""
         return {"apiVersion": self.api_version, "kind": self.API[1]}
+
+    def use_metadata_of(self, pod: Json) -> None:
+        """Give the pods of its custom resources the labels and annotations of this probe pod, except its role."""
+        labels = {key: value for key, value in pod["metadata"].get("labels", {}).items() if key != ROLE}
+        self._pod_metadata = {"labels": labels}
+        if annotations := pod["metadata"].get("annotations"):
+            self._pod_metadata["annotations"] = annotations
+
+    def template(self, pod_spec: Json, **container: object) -> Json:
+        """Return a pod template with the probe pods' metadata, and with these fields of its container replaced."""
+        return dict(overlay(template(pod_spec, **container), {"metadata": self._pod_metadata}))
+
+    def connections(self, resource: Json) -> list[Connection]:
+        """Return the connections between pods that a custom resource needs, for finding a policy that blocks one."""
+        return []
 
     def prepare(self, pod_spec: Json) -> None:
         """Create the objects that its custom resources refer to."""

@@ -1,12 +1,18 @@
 """Katib, Kubeflow's hyperparameter tuner."""
 
+import copy
 import shlex
 
+from aiconform.documents import overlay
 from aiconform.framework.labels import ROLE
-from aiconform.kube.objects import Json
+from aiconform.framework.network_policies import Connection, Peer
+from aiconform.kube.objects import Json, name_of
 from aiconform.kube.permissions import MANAGE, in_namespace
-from aiconform.providers.operators.base import Operator, template
+from aiconform.providers.operators.base import Operator
 from aiconform.suite import manifest
+
+GRPC_PORT = 6789
+DB_MANAGER_LABELS = {"katib.kubeflow.org/component": "db-manager"}
 
 
 class Katib(Operator):
@@ -27,9 +33,23 @@ class Katib(Operator):
         # Katib redirects the last command's output to its collector. So it runs twice, and the first reaches the log.
         command = shlex.join(pod_spec["containers"][0]["command"])
         variable = {"name": "X", "value": "${trialParameters.x}"}
-        pod = template(pod_spec, name="trial", command=["sh", "-c", f"{command} && {command}"], env=[variable])
-        pod["metadata"]["labels"] = pod["metadata"]["labels"] | {ROLE: "trial"}
-        return manifest("katib/experiment", name=name, template=pod, trials=trials if valid else 0, parallel=trials)
+        pod = self.template(pod_spec, name="trial", command=["sh", "-c", f"{command} && {command}"], env=[variable])
+        trial = overlay(pod, {"metadata": {"labels": {ROLE: "trial"}}})
+        most = trials if valid else 0
+        experiment = manifest("katib/experiment", name=name, template=trial, trials=most, parallel=trials)
+        # Katib copies the Experiment's own labels and annotations to the pod that suggests parameters.
+        return dict(overlay(experiment, {"metadata": copy.deepcopy(pod["metadata"])}))
+
+    def connections(self, resource: Json) -> list[Connection]:
+        labels = {"katib.kubeflow.org/suggestion": name_of(resource)}
+        suggestion = Peer("Katib's suggestion pod", self.workspace.namespace, labels)
+        found = []
+        for controller in self.pods()[:1]:
+            database = Peer("katib-db-manager", controller["metadata"]["namespace"], DB_MANAGER_LABELS)
+            found.append(Connection(Peer.of(controller), suggestion, GRPC_PORT))
+            trials = self.workspace.pods(self.children(resource))
+            found += [Connection(Peer.of(trial), database, GRPC_PORT, uses_dns=True) for trial in trials[:1]]
+        return found
 
     def children(self, resource: Json) -> str:
         return f"{super().children(resource)},{ROLE}=trial"
