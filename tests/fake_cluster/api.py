@@ -10,6 +10,7 @@ from dataclasses import dataclass
 
 from aiconform.kube.client import ApiError, Cluster
 from aiconform.kube.informer import Informer
+from aiconform.kube.objects import plural_of
 from aiconform.kube.outages import Outages
 from tests.fake_cluster import objects
 from tests.fake_cluster.selectors import matches_fields, matches_labels
@@ -94,7 +95,7 @@ class FakeCluster(Cluster):
 
     def serve(self, api_version, kind, *, namespaced=True, plural=None):
         """Installs an API, as a CRD does. Kinds are told apart by name alone."""
-        plural = plural or re.sub("(?<=[^aeiou])y$", "ie", kind.lower()) + ("es" if kind.endswith("s") else "s")
+        plural = plural or plural_of(kind)
         self._kinds[api_version, plural] = {"kind": kind, "name": plural, "namespaced": namespaced}
 
     def fail(self, method, pattern, status=500, message="scripted failure", *, times=math.inf, seconds=math.inf):

@@ -24,7 +24,7 @@ from aiconform.framework.traffic import Direction, Endpoint, Flow, Labels
 from aiconform.framework.workspace import Workspace
 from aiconform.kube import discovery
 from aiconform.kube.client import ApiError
-from aiconform.kube.objects import Json, label_selector, name_of
+from aiconform.kube.objects import Json, label_selector, name_of, plural_of
 from aiconform.kube.permissions import LIST, cluster_wide, in_namespace, version_of
 from aiconform.kube.resource import Resource
 from aiconform.kube.wait import Timeout
@@ -46,13 +46,9 @@ _KINDS = (  # the group, the kind, and whether it is namespaced
 )
 
 
-def _plural(kind: str) -> str:
-    return kind.lower().replace("policy", "policies")
-
-
 PERMISSIONS = [
     *in_namespace(_CORE, "networkpolicies", LIST, optional=True),
-    *(each for group, kind, _ in _KINDS for each in cluster_wide(group, _plural(kind), LIST, optional=True)),
+    *(each for group, kind, _ in _KINDS for each in cluster_wide(group, plural_of(kind), LIST, optional=True)),
 ]
 
 
@@ -117,7 +113,7 @@ class _Search:
         self._namespace_labels = functools.cache(self._read_namespace_labels)
 
     def _list_policies(self, group: str, kind: str, namespace: str | None) -> list[Json]:
-        plural = _plural(kind)
+        plural = plural_of(kind)
         try:
             if version := version_of(self._cluster, group, plural):
                 listed = self._cluster.list(Resource.of(version, plural).collection(namespace))

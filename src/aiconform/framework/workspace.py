@@ -16,7 +16,7 @@ from aiconform.framework.namespace import AdmissionDenied, RunNamespace, post
 from aiconform.kube import discovery, limits
 from aiconform.kube.client import ApiError, Cluster
 from aiconform.kube.informer import Informer
-from aiconform.kube.objects import Json, name_of
+from aiconform.kube.objects import Json, core_resource, name_of
 from aiconform.kube.resource import Resource
 from aiconform.kube.wait import NotYet, Timeout, wait_for
 
@@ -75,7 +75,7 @@ class Workspace:
         version = obj["apiVersion"]
         kind = obj["kind"]
         if "/" not in version:
-            return {"name": f"{kind.lower()}s", "namespaced": kind != "Namespace"}
+            return core_resource(kind)
         found = discovery.resources(self.cluster, version).get(kind)
         if not found:
             raise Inconclusive(
