@@ -66,6 +66,7 @@ def extra_waits(accelerator_pods: AcceleratorPods, running_pods: PodsWithAccess,
             "so a pod that should have stayed Pending "
             "was scheduled. Run again when no other workload is starting or stopping on the node"
         )
+    accelerator_pods.confirm_refusal(running_pods[-1][0], pending_pod)
 
 
 @when("one of the running pods is deleted")

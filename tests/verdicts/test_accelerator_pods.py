@@ -137,6 +137,9 @@ def test_an_error_that_is_not_the_drivers_is_inconclusive(fake, message):
     ("state", "reason"),
     [
         (waiting("ImagePullBackOff"), "will not pull"),
+        (waiting("RegistryUnavailable"), "will not pull .* Copy it to a registry that the nodes can reach"),
+        (waiting("ImageInspectError", "short name mode is enforcing"), "Begin the name in probe.image with its reg"),
+        (waiting("SignatureValidationFailed"), "signature policy rejects it"),
         (waiting("ContainerCreating"), "raise timeouts.podStart"),
         (terminated("StartError", "exec format error", 128), "did not start: StartError: exec format error"),
     ],

@@ -44,6 +44,12 @@ def inspect_container(
     return probes.container(name, verb, args | task_args, **fields)
 
 
+def assigned_scheduler(pod: Json) -> str | None:
+    """Return the name of a stored pod's scheduler, unless it is the default one."""
+    name: str | None = pod["spec"].get("schedulerName")
+    return None if name == "default-scheduler" else name
+
+
 class AcceleratorPodFactory:
     """Makes the pods that use one pool, of which the scenario has leased `leased` devices."""
 
@@ -124,7 +130,7 @@ class AcceleratorPodFactory:
             return False
         container = inspect_container(self.probes, self.pool.accelerator, limits={self.pool.request: "1"})
         stored = self.workspace.dry_run(self.probes.pod("dry-run", [container], pool=self.pool))
-        return stored["spec"].get("schedulerName") not in (None, "default-scheduler")
+        return bool(assigned_scheduler(stored))
 
     def _claim(self, name: str, count: int = 1, selector: str | None = None) -> Json:
         expression = " && ".join(f"({part})" for part in (self.pool.match, selector) if part)

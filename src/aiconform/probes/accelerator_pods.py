@@ -7,7 +7,7 @@ from aiconform.inventory import detection
 from aiconform.inventory.offers import Form
 from aiconform.inventory.pools import AllocationMode, NodeDevices
 from aiconform.kube import dra
-from aiconform.kube.conditions import unschedulable_message
+from aiconform.kube.conditions import is_scheduled, unschedulable_message
 from aiconform.kube.objects import name_of
 from aiconform.kube.wait import NotYet, Timeout, quiet_window
 from aiconform.probes import interference
@@ -18,10 +18,11 @@ from aiconform.probes.accelerator_pod_factory import (
     AcceleratorPod,
     AcceleratorPodFactory,
     Task,
+    assigned_scheduler,
     inspect_container,
 )
 from aiconform.probes.device_access import NOT_DELIVERED, DeviceAccess
-from aiconform.probes.pods import DidNotStart, NotScheduled
+from aiconform.probes.pods import DidNotStart, NotScheduled, Probes
 
 __all__ = [
     "CONTAINER",
@@ -46,6 +47,11 @@ PodsWithAccess = list[tuple[AcceleratorPod, DeviceAccess]]
 
 class AcceleratorPods(AcceleratorPodFactory):
     """Starts and checks the pods that use one pool, of which the scenario has leased `leased` devices."""
+
+    def __init__(self, probes: Probes, pool: NodeDevices, leased: int) -> None:
+        super().__init__(probes, pool, leased)
+        self._refused_without_cause: set[str] = set()  # pending pods whose scheduler did not name the accelerator
+        self._handed_over: set[str] = set()  # pods that were scheduled once another was deleted
 
     @property
     def _no_device_message(self) -> str:
@@ -206,8 +212,10 @@ class AcceleratorPods(AcceleratorPodFactory):
         Return None if the pod is scheduled instead. With `hold`, it must stay Unschedulable for that many seconds.
         """
         is_hold_over = quiet_window(self.workspace.cluster, hold)
+        other_scheduler = None
 
         def decided() -> str | None:
+            nonlocal other_scheduler
             is_final_check = is_hold_over()
             pod = self.workspace.get_cached(accelerator_pod.pod)
             # The cache may lag, so the final Unschedulable is confirmed with the API server.
@@ -218,7 +226,9 @@ class AcceleratorPods(AcceleratorPodFactory):
             message = unschedulable_message(pod)
             if message is None:
                 raise NotYet("the scheduler has not processed the pod")
-            if self._no_device_message not in message and not (for_any_reason or self._is_scheduled_by_hami):
+            is_explained = self._no_device_message in message or for_any_reason or self._is_scheduled_by_hami
+            other_scheduler = None if is_explained else assigned_scheduler(pod)
+            if not is_explained and not other_scheduler:
                 other_cause = Inconclusive(
                     f"pod {name_of(pod)} should be Unschedulable for lack of an accelerator, "
                     f"but the scheduler reports another reason: {message}"
@@ -226,14 +236,47 @@ class AcceleratorPods(AcceleratorPodFactory):
                 raise NotYet(message, other_cause)
             if not (is_final_check and is_hold_over()):
                 raise NotYet(message)
-            return message
+            return message or "the scheduler gives no reason"
 
         name = name_of(accelerator_pod.pod)
         reason = self.workspace.wait(
             f"pod {name} to be scheduled or marked Unschedulable", decided, self.workspace.timeouts.pod_start + hold
         )
         self.workspace.observe(f"pod {name} is Unschedulable: {reason}" if reason else f"pod {name} was scheduled")
+        if reason and other_scheduler and name not in self._refused_without_cause:
+            self._require_fits_without_device(name, other_scheduler, reason)
+            self._refused_without_cause.add(name)
         return reason
+
+    def _require_fits_without_device(self, refused: str, scheduler: str, reason: str) -> None:
+        """Show that a pod was refused for its accelerator, where the scheduler has its own words and does not say so.
+
+        The control is a like pod that requests none. A lack of CPU, or a taint, would keep that one pending too.
+        """
+        control = self.start("no-device", 0, extra={"spec": {"schedulerName": scheduler}}).pod
+
+        def scheduled() -> None:
+            pod = self.workspace.get_cached(control) or self.workspace.read(control)
+            if is_scheduled(pod):
+                return
+            if unschedulable_message(pod) is None:
+                raise NotYet("the scheduler has not processed the pod")
+            message = (
+                f"pod {refused} should be Unschedulable for lack of an accelerator, but the scheduler {scheduler} "
+                f"also refuses a pod that requests none: {reason}. Make room for pods on node {self.pool.node}"
+            )
+            raise NotYet(reason, Inconclusive(message))
+
+        self.workspace.wait(f"pod {name_of(control)} to be scheduled", scheduled, self.workspace.timeouts.pod_start)
+        self.workspace.observe(
+            f"admission gave pod {refused} to the scheduler {scheduler}, which does schedule a pod with no accelerator"
+        )
+        self.workspace.remove(control)
+
+    def confirm_refusal(self, leaving: AcceleratorPod, waiting: AcceleratorPod) -> None:
+        """If the scheduler did not say that `waiting` lacks a device, show it by releasing that of `leaving`."""
+        if name_of(waiting.pod) in self._refused_without_cause:
+            self.release_to(leaving, waiting)
 
     def release_to(self, leaving: AcceleratorPod, waiting: AcceleratorPod) -> None:
         """Delete the `leaving` pod, and require that the `waiting` pod is then scheduled."""
@@ -243,6 +286,8 @@ class AcceleratorPods(AcceleratorPodFactory):
             if not pod["spec"].get("nodeName"):
                 raise NotYet(unschedulable_message(pod) or "the pod is Pending")
 
+        if name_of(waiting.pod) in self._handed_over:
+            return
         free_before = self.recount().free
         seconds = self.workspace.timeouts.release
         if self._is_scheduled_by_hami:
@@ -257,7 +302,13 @@ class AcceleratorPods(AcceleratorPodFactory):
                 raise Inconclusive(
                     f"another workload took the released device before the suite's pod could; run again ({error})"
                 ) from error
+            if not still_allocated and name_of(waiting.pod) in self._refused_without_cause:
+                raise Inconclusive(
+                    "the scheduler does not say which resource the pod lacks, and it still refuses the pod now that a "
+                    f"device is free, so the cause is unknown. Check the quota of the pod's queue ({error})"
+                ) from error
             remedy = "Look for a finalizer or a reservation that outlives the deleted pod, and check the driver's log."
             raise self.failure_unless_contended(
                 f"a released device was not allocated again: {error}", remedy
             ) from error
+        self._handed_over.add(name_of(waiting.pod))

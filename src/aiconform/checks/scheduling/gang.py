@@ -2,12 +2,13 @@
 
 import contextlib
 import time
+from collections.abc import Iterator
 from itertools import chain
 from typing import Self
 
 from aiconform.checks.scheduling import gang_workloads
 from aiconform.checks.scheduling.gang_workloads import Gang
-from aiconform.errors import Inconclusive, Violation
+from aiconform.errors import ClusterRefusal, Inconclusive, Violation
 from aiconform.framework.network_policies import Connection, inconclusive_if_blocked
 from aiconform.inventory.nodes import requested
 from aiconform.kube.conditions import unschedulable_message
@@ -75,9 +76,20 @@ class GangCheck:
 
     def submit(self, *names: str, together: bool = True) -> list[Gang]:
         """Create one gang for each name. With `together=False`, its workers are ordinary, independent pods."""
-        return gang_workloads.submit(
-            self.accelerator_pods, self.scheduler, self.workers_with_accelerator, names, together
-        )
+        with self._scheduler_remedy():
+            return gang_workloads.submit(
+                self.accelerator_pods, self.scheduler, self.workers_with_accelerator, names, together
+            )
+
+    @contextlib.contextmanager
+    def _scheduler_remedy(self) -> Iterator[None]:
+        """Add the remedy for a worker that is refused because of what the gang scheduler's webhook added to it."""
+        try:
+            yield
+        except ClusterRefusal as error:
+            if not (self.accelerator_pods.runtime_class or self.workspace.config.probe.default_runtime_class):
+                error.remedy = error.remedy or self.scheduler.remedy_for(error.cluster_message)
+            raise
 
     def require_partly_scheduled(self, group: Gang) -> None:
         """Require that exactly one of two independent workers is scheduled, and then delete both.
@@ -94,7 +106,8 @@ class GangCheck:
         what = "one of two control pods, which are not a gang, to be scheduled"
         first = self.workspace.wait(what, some_scheduled, self.workspace.timeouts.gang)[0]
         self._scheduling_delay = time.monotonic() - began
-        self.accelerator_pods.probes.wait_for_result(first)
+        with self._scheduler_remedy():
+            self.accelerator_pods.probes.wait_for_result(first)
         if len(group.scheduled_pods()) == SIZE:
             raise Inconclusive(
                 "both control pods were scheduled, so the suite could not limit capacity to one pod, which it needs "
@@ -227,8 +240,9 @@ class GangCheck:
     def require_finished(self, *groups: Gang) -> None:
         """Require that every worker is scheduled, opens its accelerator and reaches the other worker of its gang."""
         remaining = list(groups)
-        self._wait_until_scheduled(remaining)
-        self._require_workers_connect(remaining)
+        with self._scheduler_remedy():
+            self._wait_until_scheduled(remaining)
+            self._require_workers_connect(remaining)
 
     def _as_accelerator_pod(self, pod: Json) -> AcceleratorPod:
         count = len(pod["spec"].get("resourceClaims", [])) or requested(pod, self.accelerator_pods.pool.request)

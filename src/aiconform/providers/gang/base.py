@@ -67,6 +67,10 @@ class GangScheduler(Provider, ABC):
     def why_waiting(self, name: str, pods: list[Json]) -> str | None:
         """Return the scheduler's own message, once it has considered the whole gang and found too little capacity."""
 
+    def remedy_for(self, cluster_message: str) -> str:
+        """Return the setting to change, if the product causes this refusal of a worker that names no RuntimeClass."""
+        return ""
+
     def _canary(self, pod_patch: Json, name: str = "canary") -> Json:
         """Create a pod that needs no accelerator, to see how the scheduler treats it."""
         probes = Probes(self.workspace)
@@ -76,6 +80,12 @@ class GangScheduler(Provider, ABC):
         """Require that a pod with no accelerator is scheduled. Whatever blocks it would block any gang too."""
         workspace = self.workspace
         pod = self._canary(pod_patch)
+        assigned = pod["spec"].get("schedulerName")
+        if assigned != scheduler:
+            raise Inconclusive(
+                f"admission changed the schedulerName of pod {name_of(pod)} from {scheduler} to {assigned}, so "
+                f"{self.name} cannot be tested. Exempt namespace {self.workspace.namespace} from that webhook"
+            )
 
         def noticed() -> None:
             if not condition(workspace.read(pod)["status"], "PodScheduled") and not events_of(workspace, name_of(pod)):

@@ -1,15 +1,19 @@
 """The KAI scheduler."""
 
+import re
+
 from aiconform.errors import Inconclusive
 from aiconform.framework.workspace import Workspace
 from aiconform.inventory.nodes import live_pods, requested
 from aiconform.inventory.pools import NodeDevices
 from aiconform.kube.objects import Json, name_of
 from aiconform.kube.permissions import MANAGE, cluster_wide, in_namespace
+from aiconform.probes.pods import NO_HANDLER
 from aiconform.providers.gang.base import GangScheduler, QueueAndSchedulerNameSettings
 from aiconform.suite import manifest
 
 GROUP = "scheduling.run.ai"
+NO_CLASS = re.compile(r'RuntimeClass "[^"]*" not found')
 
 
 class Kai(GangScheduler):
@@ -72,6 +76,14 @@ class Kai(GangScheduler):
             },
             "spec": {"schedulerName": self._scheduler},
         }
+
+    def remedy_for(self, cluster_message: str) -> str:
+        if not (NO_CLASS.search(cluster_message) or NO_HANDLER.search(cluster_message)):
+            return ""
+        return (
+            "KAI's webhook gives each GPU pod a RuntimeClass, nvidia by default, which this cluster cannot run. "
+            "In KAI's Helm chart, set admission.gpuPodRuntimeClassName to null, or to a RuntimeClass that works."
+        )
 
     def why_waiting(self, name: str, pods: list[Json]) -> str | None:
         conditions = self.workspace.read(self._groups[name]).get("status", {}).get("schedulingConditions", [])

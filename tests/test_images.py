@@ -1,0 +1,40 @@
+"""The names under which pods ask for the default images."""
+
+import pytest
+from pydantic import ValidationError
+
+from aiconform.config import Config, images
+from aiconform.probes import pull_failures
+from aiconform.providers import registry
+
+MIRROR = {"registry": "m.example/hub"}
+CACHE = MIRROR | {"pullThroughCache": True}
+
+
+@pytest.mark.parametrize(
+    ("settings", "python", "ray"),
+    [
+        ({}, "docker.io/library/python", "docker.io/rayproject/ray"),
+        (MIRROR, "m.example/hub/python", "m.example/hub/rayproject/ray"),
+        (CACHE, "m.example/hub/library/python", "m.example/hub/rayproject/ray"),
+    ],
+)
+def test_a_default_image_has_its_registry(settings, python, ray):
+    listed = registry.images(Config(images=settings))
+    assert {python, ray} <= {image.qualified.rpartition(":")[0] for image in listed}
+
+
+def test_the_runners_image_is_not_an_official_one():
+    assert images.runner(Config(images=CACHE)).name.startswith("m.example/hub/aiconform:")
+
+
+def test_a_cache_needs_its_address():
+    with pytest.raises(ValidationError, match="pullThroughCache needs registry"):
+        Config(images={"pullThroughCache": True})
+
+
+@pytest.mark.parametrize("settings", [{}, MIRROR, CACHE])
+def test_the_key_is_advised_only_where_it_can_help(settings):
+    config = Config(images=settings)
+    advice = pull_failures.advice(config, images.probe(config).qualified, "ErrImagePull not found")
+    assert ("images.pullThroughCache" in advice) == (settings == MIRROR)
