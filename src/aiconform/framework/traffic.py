@@ -1,7 +1,7 @@
 """The two ends of a connection as a network policy sees them, and selectors that can answer "unknown"."""
 
 import ipaddress
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Literal
 
@@ -36,7 +36,7 @@ class Labels:
     known: Mapping[str, str] = field(default_factory=dict)
     is_complete: bool = False
 
-    def meet(self, key: str, operator: str, values: Iterable[str] = ()) -> Maybe:
+    def meet(self, key: str, operator: str, values: Collection[str] = ()) -> Maybe:
         """Evaluate one of a label selector's matchExpressions."""
         if key not in self.known and not self.is_complete:
             return None

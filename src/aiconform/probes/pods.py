@@ -21,7 +21,6 @@ from aiconform.kube.conditions import unschedulable_message
 from aiconform.kube.objects import Json, lingering_sidecars, name_of
 from aiconform.kube.wait import NotYet, Timeout
 from aiconform.probes import pull_failures, scheduling
-from aiconform.probes.pull_failures import PULL_FAILURES
 from aiconform.suite import MANIFESTS, manifest
 
 RUNTIME_CLASSES = "/apis/node.k8s.io/v1/runtimeclasses"
@@ -31,6 +30,7 @@ PROMPT_SECONDS = 5  # a pod's events are read only if it takes longer than this 
 SIGNAL = "aiconform.io/signal"
 RETRY = "aiconform.io/retry"
 RETRIES_PER_GRACE = 3
+PULL_FAILURES = pull_failures.REASONS
 START_FAILURES = ("CreateContainerError", "CreateContainerConfigError", "RunContainerError")
 # How container runtimes report a RuntimeClass whose handler they do not have. The last wording is CRI-O's.
 NO_HANDLER = re.compile(r"no runtime for|RuntimeHandler .* not supported|failed to find runtime handler")

@@ -2,7 +2,7 @@
 
 from aiconform.config import Config, images
 
-PULL_FAILURES = (
+REASONS = (
     "ErrImagePull",
     "ImagePullBackOff",
     "InvalidImageName",
