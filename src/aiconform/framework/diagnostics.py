@@ -4,11 +4,15 @@ import contextlib
 from collections.abc import Iterator
 
 from aiconform.errors import Inconclusive, UsageError, Violation
-from aiconform.framework.events import events_of
+from aiconform.framework.events import events_of, events_with_children
 from aiconform.framework.workspace import Workspace
+from aiconform.kube import node_state
 from aiconform.kube.client import ApiError
-from aiconform.kube.objects import Json, is_true, name_of
+from aiconform.kube.objects import Json, condition, name_of
 from aiconform.kube.outages import RECOVERY_SECONDS
+
+# The reasons of the events on a pod that the kubelet or Karpenter, Cluster Autoscaler, the scheduler or a taint evicts.
+EVICTION_REASONS = ("Evicted", "ScaleDown", "Preempted", "TaintManagerEviction")
 
 
 def _describe(workspace: Workspace, path: str, obj: Json) -> Iterator[str]:
@@ -48,27 +52,48 @@ def _is_kubelet_unreachable(workspace: Workspace, pod_path: str) -> bool:
     return False
 
 
+def _evictions(workspace: Workspace) -> Iterator[str]:
+    """Yield each eviction of a pod that the scenario relies on. Of a pod that is gone, only its events remain."""
+    paths = [*workspace.nodes, *(path for path, obj in workspace.own.items() if obj["kind"] == "Pod")]
+    events = events_with_children(workspace, "", "involvedObject.kind=Pod") if paths else []
+    evicted = {event["involvedObject"]["name"]: event for event in events if event.get("reason") in EVICTION_REASONS}
+    for path in dict.fromkeys(paths):
+        name = path.rpartition("/")[2]
+        pod = workspace.cluster.find(path)
+        status = (pod or {}).get("status", {})
+        if pod and not pod["metadata"].get("deletionTimestamp") and status.get("phase") != "Failed":
+            continue  # an eviction can be refused or cancelled
+        target = condition(status, "DisruptionTarget") or {}
+        if target.get("status") == "True":
+            yield f"pod {name} was evicted ({target.get('reason')})"
+        elif sign := status if status.get("reason") == "Evicted" else evicted.get(name):
+            yield f"pod {name} was evicted ({sign['reason']}: {sign.get('message')})"
+
+
 def _disruptions(workspace: Workspace) -> Iterator[str]:
-    """Yield each problem with the scenario's nodes or the API server that could explain a failure."""
+    """Yield each problem with the scenario's nodes, its pods or the API server that could explain a failure."""
     cluster = workspace.cluster
     for name in set(workspace.nodes.values()):
         node = cluster.find(f"/api/v1/nodes/{name}")
         pod_paths = [path for path, node_name in workspace.nodes.items() if node_name == name]
         if not node:
             yield f"node {name} left the cluster"
-        elif node["spec"].get("unschedulable") or not is_true(node.get("status", {}), "Ready"):
+        elif node["spec"].get("unschedulable") or not node_state.is_ready(node):
             yield f"node {name} was cordoned or stopped being Ready"
+        elif leaving := node_state.why_leaving(node):
+            yield f"node {name} {leaving}"
         elif any(_is_kubelet_unreachable(workspace, path) for path in pod_paths):
             yield f"the kubelet of node {name} stopped answering"
     outage = cluster.outages.last()
     if outage.ended > workspace.began - RECOVERY_SECONDS:
         yield f"the API server was failing ({outage.what})"
+    yield from _evictions(workspace)
 
 
 def inconclusive_if_disrupted(workspace: Workspace, violation: Violation) -> Exception:
-    """Return the violation, or Inconclusive if the API server or one of the scenario's nodes was disrupted.
+    """Return the violation, or Inconclusive if the API server or one of the scenario's nodes or pods was disrupted.
 
-    Something that did not happen is the platform's failure only if both were working.
+    Something that did not happen is the platform's failure only if all of them were working.
     """
     try:
         cause = next(_disruptions(workspace), None)

@@ -1,23 +1,72 @@
-"""Reads the Events about a scenario's objects."""
+"""Reads the Events about a scenario's objects, the oldest first."""
 
 import re
+from dataclasses import dataclass
+from datetime import datetime
 
 from aiconform.framework.workspace import Workspace
-from aiconform.kube.objects import Json
+from aiconform.kube.objects import Json, name_of
 
 _ADMISSION_DENIAL = re.compile(r"\bpods? .*is forbidden|denied the request|exceeded quota")
 
 
+@dataclass(frozen=True)
+class Event:
+    """What an Event says, and which component reported it."""
+
+    reason: str
+    message: str
+    is_warning: bool
+    source: str
+
+    def __str__(self) -> str:
+        return f"{self.reason}: {self.message}"
+
+
+def last_seen(event: Json) -> tuple[int, int]:
+    """Return a key that sorts Events by their latest occurrence. The API server lists them by their first.
+
+    A repeat moves `lastTimestamp` in the core format, and `series.lastObservedTime` in that of events.k8s.io.
+    The former has whole seconds only, so within a second the Event that was written last is the latest.
+    """
+    metadata = event.get("metadata", {})
+    reported = [(event.get("series") or {}).get("lastObservedTime")]
+    reported += [event.get(key) for key in ("lastTimestamp", "eventTime", "firstTimestamp")]
+    times = filter(None, reported if any(reported) else [metadata.get("creationTimestamp")])
+    version = metadata.get("resourceVersion", "")
+    seconds = max((int(datetime.fromisoformat(time).timestamp()) for time in times), default=0)
+    return seconds, int(version) if version.isdecimal() else 0
+
+
 def _list_events(workspace: Workspace, selector: str) -> list[Json]:
-    return workspace.cluster.list(f"/api/v1/namespaces/{workspace.namespace}/events", fieldSelector=selector)
+    """List Events, without those that an earlier run in the same namespace left about an object of the same name."""
+    uids = {(obj["kind"], name_of(obj)): obj["metadata"].get("uid") for obj in workspace.own.values()}
+
+    def is_current(event: Json) -> bool:
+        about = event["involvedObject"]
+        ours = uids.get((about.get("kind"), about.get("name")))
+        return not ours or about.get("uid", ours) == ours
+
+    events = workspace.cluster.list(f"/api/v1/namespaces/{workspace.namespace}/events", fieldSelector=selector)
+    return sorted(filter(is_current, events), key=last_seen)
+
+
+def history_of(workspace: Workspace, name: str) -> list[Event]:
+    """Return the events of the named object."""
+    return [
+        Event(
+            reason=event.get("reason", ""),
+            message=event.get("message", ""),
+            is_warning=event.get("type") == "Warning",
+            source=event.get("reportingComponent") or event.get("source", {}).get("component", ""),
+        )
+        for event in _list_events(workspace, f"involvedObject.name={name}")
+    ]
 
 
 def events_of(workspace: Workspace, name: str, *, only_warnings: bool = False) -> list[str]:
     """Return the events of the named object, each as "reason: message"."""
-    selector = f"involvedObject.name={name}"
-    if only_warnings:
-        selector += ",type=Warning"
-    return [f"{event.get('reason')}: {event.get('message')}" for event in _list_events(workspace, selector)]
+    return [str(event) for event in history_of(workspace, name) if event.is_warning or not only_warnings]
 
 
 def events_with_children(workspace: Workspace, name: str, selector: str = "") -> list[Json]:

@@ -6,15 +6,21 @@ from dataclasses import dataclass
 from enum import StrEnum
 
 from aiconform.config import Config
+from aiconform.kube import node_state
 from aiconform.kube.client import Cluster
-from aiconform.kube.objects import Json, is_true, name_of, quantity
+from aiconform.kube.objects import Json, name_of, quantity
 
 NOT_FINISHED = "status.phase!=Succeeded,status.phase!=Failed"
-DRAINING_TAINTS = ("ToBeDeletedByClusterAutoscaler", "karpenter.sh/disrupted")
+DRAINING_TAINTS = node_state.DRAINING_TAINTS
+# The beginnings of the keys of taints that a node has only while it starts.
+STARTUP_TAINTS = (
+    *("node.cloudprovider.kubernetes.io/uninitialized", "karpenter.sh/unregistered"),
+    *("startup-taint.cluster-autoscaler.kubernetes.io/", "ignore-taint.cluster-autoscaler.kubernetes.io/"),
+)
 INSTANCE_TYPE = "node.kubernetes.io/instance-type"
 MOST_SINGLE_LOOKS = 32  # after listing pods node by node this many times, list all pods once instead
 _KEPT_FIELDS = {
-    "metadata": ("name", "uid", "labels"),
+    "metadata": ("name", "uid", "labels", "deletionTimestamp"),
     "spec": ("taints", "unschedulable"),
     "status": ("capacity", "allocatable", "nodeInfo"),
 }
@@ -61,7 +67,9 @@ def list_nodes(cluster: Cluster, annotations: Sequence[str] = (), **selectors: s
             slim["metadata"]["annotations"] = kept
         conditions = node.get("status", {}).get("conditions", [])
         slim["status"]["conditions"] = [
-            {"type": "Ready", "status": condition["status"]} for condition in conditions if condition["type"] == "Ready"
+            {"type": condition["type"], "status": condition["status"]}
+            for condition in conditions
+            if condition["type"] in ("Ready", "Suspended")
         ]
         yield slim
 
@@ -140,12 +148,13 @@ def untolerated(node: Json, keys: list[str], config: Config) -> str | None:
 def why_unschedulable(node: Json, taints: list[str], config: Config) -> UnusableNode | None:
     """Return why a pod that tolerates these taint keys cannot be scheduled to the node, or None if it can."""
     name = name_of(node)
-    if not is_true(node.get("status", {}), "Ready"):
+    if not node_state.is_ready(node):
         return UnusableNode(name, Cause.NOT_READY, "is not Ready")
-    taint_keys = (taint["key"] for taint in node["spec"].get("taints", []))
-    if node["spec"].get("unschedulable") or any(key in DRAINING_TAINTS for key in taint_keys):
-        return UnusableNode(name, Cause.CORDONED, "is cordoned")
+    if leaving := node_state.why_leaving(node):
+        return UnusableNode(name, Cause.CORDONED, leaving)
     if key := untolerated(node, taints, config):
+        if key.startswith(STARTUP_TAINTS):
+            return UnusableNode(name, Cause.NOT_READY, f"is still starting: it has the taint {key}")
         detail = f"has the taint {key}; add it to probe.tolerations in the config"
         return UnusableNode(name, Cause.UNTOLERATED_TAINT, detail)
     return None
