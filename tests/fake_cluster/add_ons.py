@@ -15,6 +15,7 @@ GANG_API = "gang.example.com/v1"
 GANG_LABEL = "gang.example.com/gang"
 QUEUE_LABEL = "gang.example.com/queue"
 NO_ROOM = "no room for the whole gang"
+NO_EVICTION = {"karpenter.sh/do-not-disrupt": "true", "cluster-autoscaler.kubernetes.io/safe-to-evict": "false"}
 CUSTOM_METRICS = "custom.metrics.k8s.io/v1beta2"
 
 
@@ -23,39 +24,43 @@ class NodeAutoscaler:
 
     POOL = "gpus"
 
-    def __init__(self, fake, *, nodes=0, gpus=1, dra=False):
+    def __init__(self, fake, *, nodes=0, gpus=1, dra=False, label=objects.POOL_LABEL):
         self.fake = fake
+        self.label = label
         self.minimum = nodes
         self.grows = True
         self.shrinks = True
         self.evicts = False  # whether it also removes a node whose pods hold no accelerator
+        self.obeys_annotations = False  # whether a pod's annotation keeps it from evicting that pod
         self.idle_seconds = 5
+        self.boot_seconds = 3
+        self.remove = fake.cluster.remove  # is called with an idle node
         self.on_growth = lambda name: None
         self._offer = {"dra_gpus" if dra else "gpus": gpus}
         self._numbers = itertools.count(1)
         self._served = set()
         self._busy_at = {}
         request = {"deviceClass": objects.DRIVER} if dra else {"resource": objects.GPU}
-        fake.configure(clusterAutoscaling={"label": objects.POOL_LABEL, "pool": self.POOL} | request)
+        fake.configure(clusterAutoscaling={"label": label, "pool": self.POOL} | request)
         for _ in range(nodes):
             self.add("old")
         fake.cluster.controllers.append(self)
 
     def add(self, prefix):
         name = f"{prefix}-{next(self._numbers)}"
-        self.fake.add_node(name, labels={objects.POOL_LABEL: self.POOL}, **self._offer)
+        self.fake.add_node(name, labels={self.label: self.POOL}, **self._offer)
         return name
 
     def members(self):
         nodes = self.fake.cluster.all("Node")
-        return [name_of(node) for node in nodes if node["metadata"]["labels"].get(objects.POOL_LABEL) == self.POOL]
+        return [name_of(node) for node in nodes if node["metadata"]["labels"].get(self.label) == self.POOL]
 
     def __call__(self):
         for pod in self.fake.scheduler.pending():
-            is_ours = pod["spec"].get("nodeSelector", {}).get(objects.POOL_LABEL) == self.POOL
+            is_ours = pod["spec"].get("nodeSelector", {}).get(self.label) == self.POOL
             if self.grows and is_ours and unschedulable_message(pod) and pod["metadata"]["uid"] not in self._served:
                 self._served.add(pod["metadata"]["uid"])
-                self.fake.clock.after(3, lambda: self.on_growth(self.add("new")))
+                self.fake.clock.after(self.boot_seconds, lambda: self.on_growth(self.add("new")))
         now = self.fake.clock.now
         for name in self.members():
             if name not in self._busy_at or self._is_busy(name):
@@ -63,10 +68,14 @@ class NodeAutoscaler:
         idle = [name for name in self.members() if not self._is_busy(name)]
         if self.shrinks and all(now > self._busy_at[name] + self.idle_seconds for name in idle):
             for name in idle[: max(len(self.members()) - self.minimum, 0)]:
-                self.fake.cluster.remove(self.fake.cluster.stored("Node", name))
+                self.remove(self.fake.cluster.stored("Node", name))
 
     def _is_busy(self, name):
         pods = [pod for pod in self.fake.cluster.all("Pod") if pod["spec"].get("nodeName") == name]
+        if self.obeys_annotations and any(
+            pod["metadata"].get("annotations", {}).items() & NO_EVICTION.items() for pod in pods
+        ):
+            return True
         return any(map(extended_resources, pods)) if self.evicts else bool(pods)
 
 

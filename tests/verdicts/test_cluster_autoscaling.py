@@ -4,7 +4,7 @@ import pytest
 
 from aiconform.framework.labels import RUN_LABEL
 from tests.fake_cluster import POOL_LABEL, Denied
-from tests.fake_cluster.add_ons import NodeAutoscaler
+from tests.fake_cluster.add_ons import NO_EVICTION, NodeAutoscaler
 
 
 def judge(fake):
@@ -60,17 +60,28 @@ def test_old_nodes_beyond_those_that_the_run_counts_are_kept_too(fake):
     assert autoscaler.members() == ["old-1", "old-2", "old-3"]
 
 
-def test_a_policy_against_pods_that_cannot_be_evicted_does_not_stop_the_scenario(fake):
+def test_the_config_can_meet_a_policy_against_pods_that_cannot_be_evicted(fake):
     def policy(obj):
-        if "cluster-autoscaler.kubernetes.io/safe-to-evict" in obj["metadata"].get("annotations", {}):
+        if NO_EVICTION.keys() & obj["metadata"].get("annotations", {}).keys():
             raise Denied("pods must be evictable")
+
+    NodeAutoscaler(fake, nodes=1)
+    fake.cluster.admission.append(policy)
+    fake.configure(probe={"annotations": dict.fromkeys(NO_EVICTION, "")})
+    judge(fake).assert_passed("created pod keep-node-0")
+
+
+def test_a_policy_against_the_pod_that_keeps_an_old_node_does_not_stop_the_scenario(fake):
+    def policy(obj):
+        if obj["metadata"]["name"].startswith("keep-node"):
+            raise Denied("pods here must request an accelerator")
 
     autoscaler = NodeAutoscaler(fake, nodes=1)
     autoscaler.shrinks = False
     fake.cluster.admission.append(policy)
     fake.before_step("the pool shrinks", lambda: remove_node(fake, "new"))
     judge(fake).assert_passed(
-        "could not create a pod to keep .* from removing the existing node old-1: .* must be evictable"
+        "could not create a pod to keep .* from removing the existing node old-1: .* must request an accelerator"
     )
 
 

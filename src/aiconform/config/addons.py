@@ -52,9 +52,9 @@ class ClusterAutoscaling(Product):
     """The node pool that a run may grow by one node."""
 
     label: Text
-    """The node label that has a pool's name."""
+    """A node label that selects the pool's nodes, and that a new node of the pool gets too."""
     pool: Text
-    """The pool's name."""
+    """That label's value on the pool's nodes. It can differ from the autoscaler's own name for the node group."""
     resource: Text | None = None
     """The device plugin resource that the pool's nodes offer. Give either this or `deviceClass`."""
     device_class: Name | None = None

@@ -1,5 +1,6 @@
 """cluster_autoscaling: a pending pod makes an accelerator node pool grow, and the pool shrinks afterwards."""
 
+import contextlib
 from collections.abc import Iterator
 
 from aiconform.checks import advice
@@ -7,8 +8,18 @@ from aiconform.checks.preflight import Preflight, Readiness
 from aiconform.checks.requirement import ACCELERATOR_PERMISSIONS, Requirement, Start
 from aiconform.checks.scheduling import node_autoscaling
 from aiconform.config import Config
+from aiconform.inventory import nodes
+from aiconform.kube.client import ApiError
 from aiconform.probes.pods import Probes
 from aiconform.providers import node_autoscalers
+
+
+def _suggest_pool(preflight: Preflight) -> advice.Advice:
+    own_pool = None
+    for found in node_autoscalers.installed(preflight.cluster, preflight.config):
+        with contextlib.suppress(ApiError):  # the check itself reports a missing permission
+            own_pool = found.make(preflight.workspace).accelerator_pool()
+    return advice.node_pool(preflight.inventories(), list(nodes.list_nodes(preflight.cluster)), own_pool)
 
 
 def _preflight(preflight: Preflight, result: Readiness) -> None:
@@ -17,7 +28,7 @@ def _preflight(preflight: Preflight, result: Readiness) -> None:
         node_autoscaling.NodeGroup(Probes(preflight.workspace)).start()
 
     if not preflight.config.cluster_autoscaling:
-        result.advice += [advice.node_pool(preflight.inventories()), advice.NO_AUTOSCALER]
+        result.advice += [_suggest_pool(preflight), advice.NO_AUTOSCALER]
     preflight.require_any_product(result, node_autoscalers.installed, check)
 
 

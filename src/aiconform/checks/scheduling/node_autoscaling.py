@@ -4,16 +4,20 @@ import time
 from collections.abc import Callable, Iterable
 from typing import Self, TypeVar
 
+from aiconform.checks.scheduling import other_pools, pool_nodes
+from aiconform.checks.scheduling.other_pools import workloads_on
+from aiconform.checks.scheduling.pool_nodes import PoolNodes
 from aiconform.config import ClusterAutoscaling, Config
 from aiconform.errors import Inconclusive, Violation
-from aiconform.framework.events import events_of
+from aiconform.framework import pod_settings
+from aiconform.framework.events import history_of
 from aiconform.framework.labels import RUN_LABEL
 from aiconform.framework.namespace import AdmissionDenied
 from aiconform.framework.workspace import Workspace
-from aiconform.inventory import detection, nodes
+from aiconform.inventory import nodes
 from aiconform.inventory.pools import AllocationMode, NodeDevices
 from aiconform.inventory.profiles import matches_any, profiles
-from aiconform.kube import dra
+from aiconform.kube import dra, node_state
 from aiconform.kube.conditions import is_scheduled
 from aiconform.kube.objects import Json, name_of
 from aiconform.kube.wait import NotYet, Timeout
@@ -25,10 +29,10 @@ from aiconform.providers.node_autoscalers import Autoscaler
 
 T = TypeVar("T")
 MAX_PODS = 64  # the most pods that are created to fill the pool
-FEW_NODES = 100  # up to this size, every poll lists all nodes of the cluster
-NODE_AGENTS = {"DaemonSet", "Node", "ClusterPolicy"}  # the owners of pods that run on every node
+FEW_NODES = pool_nodes.FEW_NODES
+NODE_AGENTS = other_pools.NODE_AGENTS
 DO_NOT_DISRUPT = {"karpenter.sh/do-not-disrupt": "true"}
-NOT_EVICTABLE = DO_NOT_DISRUPT | {"cluster-autoscaler.kubernetes.io/safe-to-evict": "false"}
+NOT_EVICTABLE = pod_settings.NO_EVICTION  # every pod of the suite has these annotations
 
 
 def settings_of(config: Config, hint: str = "") -> ClusterAutoscaling:
@@ -46,13 +50,8 @@ def pools_hint(workspace: Workspace) -> str:
     """Return a text that lists the autoscaler's node pools, if the config names none. Otherwise it is empty."""
     if workspace.config.cluster_autoscaling:
         return ""
-    autoscaler = node_autoscalers.find(workspace)
-    names = autoscaler.pools()
-    return f" ({autoscaler.name} has these pools: {', '.join(names)})" if names else ""
-
-
-def _is_node_agent(pod: Json) -> bool:
-    return bool({owner["kind"] for owner in pod["metadata"].get("ownerReferences", [])} & NODE_AGENTS)
+    hint = node_autoscalers.find(workspace).pools_hint()
+    return f" ({hint})" if hint else ""
 
 
 class NodeGroup:
@@ -60,8 +59,6 @@ class NodeGroup:
 
     accelerator_pods: AcceleratorPods
     autoscaler: Autoscaler
-    _initial_uids: set[str]  # of all nodes in the cluster, at the start
-    _members_before: set[str]  # the names of the pool's nodes, at the start
 
     def __init__(self, probes: Probes, needed_nodes: Iterable[str] = ()) -> None:
         """Store the arguments. `needed_nodes` are those that other scenarios of the run may be pinned to."""
@@ -74,12 +71,9 @@ class NodeGroup:
         self._keepers: list[AcceleratorPod] = []  # they keep the autoscaler from removing the old nodes
         self._new_node = ""
         self._used_by_tenants: set[str] = set()  # new nodes of this pool on which other workloads were seen
-
-        self._other_nodes: dict[str, bool] = {}  # new nodes of other pools, and whether each advertised accelerators
-        self._ran_accelerator_pods: set[str] = set()  # those of them that ran a pod with an accelerator
-        self._ran_other_pods: set[str] = set()  # those of them that ran a pod without one
-        self._next_full_list = 0.0  # when all nodes of the cluster may be listed again
-        self._skipped_full_list = False
+        self._pool = PoolNodes(self.workspace, self.settings)
+        self._hindrance = ""  # what last kept the autoscaler from doing what the current wait is for
+        self._hindered_at = 0.0
 
     def start(self) -> Self:
         """Find the autoscaler, and record the nodes that exist now. It creates nothing."""
@@ -87,11 +81,13 @@ class NodeGroup:
         self.autoscaler = node_autoscalers.find(self.workspace)
         self.autoscaler.check(self.settings)
         self.workspace.journal.scenario.simulated |= self.accelerator_pods.pool.accelerator.simulated
-        before = list(nodes.list_nodes(self.cluster))
-        self._initial_uids = {node["metadata"]["uid"] for node in before}
-        self._members_before = {name_of(node) for node in before if self._is_member(node)}
-        self.workspace.journal.add_sample("Nodes in the pool", len(self._members_before))
-        self.workspace.observe(f"node pool {self.settings.pool} has {len(self._members_before)} node(s)")
+        template = {"spec": {"taints": self.autoscaler.taints()}}
+        if key := nodes.untolerated(template, self.accelerator_pods.pool.accelerator.taints, self.workspace.config):
+            raise Inconclusive(
+                f"node pool {self.settings.pool} has the taint {key}; add it to probe.tolerations in the config"
+            )
+        self._pool.start()
+        self.workspace.observe(f"node pool {self.settings.pool} has {len(self._pool.before)} node(s)")
         return self
 
     def _kind_of_device(self) -> NodeDevices:
@@ -114,66 +110,41 @@ class NodeGroup:
             "Correct the name, or describe it under accelerators in the config"
         )
 
-    def _is_member(self, node: Json) -> bool:
-        return bool(node["metadata"].get("labels", {}).get(self.settings.label) == self.settings.pool)
+    def _note_hindrance(self, what: str) -> None:
+        self._hindrance = what
+        self._hindered_at = time.monotonic()
 
-    def _members(self) -> set[str]:
-        """Return the names of the pool's nodes. Also record new nodes of other pools, which may be gone by the end."""
-        # On a large cluster, listing every node may take a tenth of the time. In between, only the pool is listed.
-        began = time.monotonic()
-        selector = f"{self.settings.label}={self.settings.pool}" if began < self._next_full_list else ""
-        found = list(nodes.list_nodes(self.cluster, labelSelector=selector))
-        if selector:
-            self._skipped_full_list = True
-        elif len(found) > FEW_NODES:
-            self._next_full_list = began + 10 * (time.monotonic() - began)
-        for node in found:
-            if node["metadata"]["uid"] not in self._initial_uids and not self._is_member(node):
-                self._record_other_node(node)
-        members = {name_of(node) for node in found if self._is_member(node)}
-        self.workspace.journal.add_sample("Nodes in the pool", len(members))
-        self.workspace.journal.note_nodes([*members, *self._members_before, *self._other_nodes])
-        return members
+    def _wait(self, what: str, check: Callable[[], T], seconds: float) -> T:
+        """Wait for `check`, and read the pool's nodes before each call.
 
-    def _record_other_node(self, node: Json) -> None:
-        """Record whether a new node of another pool has accelerators, and what runs on it."""
-        name = name_of(node)
-        capacity = node.get("status", {}).get("capacity", {})
-        has_accelerators = self._names_accelerator(capacity) or self._has_dra_devices(name)
-        self._other_nodes[name] = has_accelerators or self._other_nodes.get(name, False)
-        for pod in self._workloads_on(name):
-            if self._requests_accelerator(pod):
-                self._ran_accelerator_pods.add(name)
-            else:
-                self._ran_other_pods.add(name)
+        The autoscaler's time counts from the last hindrance, but the wait is extended only once. After a Timeout,
+        `_hindrance` is set unless the autoscaler had all of its time.
+        """
 
-    def _names_accelerator(self, resources: Json) -> bool:
-        """Return whether a node's capacity or a container's limits include a known accelerator."""
-        patterns = [pattern for profile in profiles(self.workspace.config) for pattern in profile.resources]
-        return any(matches_any(resource, patterns) for resource in resources)
+        def poll() -> T:
+            self._pool.poll()
+            return check()
 
-    def _requests_accelerator(self, pod: Json) -> bool:
-        limits = (container.get("resources", {}).get("limits", {}) for container in pod["spec"]["containers"])
-        return bool(pod["spec"].get("resourceClaims")) or any(map(self._names_accelerator, limits))
+        self._hindrance = ""
+        try:
+            return self.workspace.wait(what, poll, seconds)
+        except Timeout:
+            unhindered = time.monotonic() - self._hindered_at
+            if not self._hindrance or unhindered < min(self.workspace.timeouts.grace, seconds / 2):
+                raise
+        self._hindrance = ""
+        return self.workspace.wait(what, poll, max(round(seconds - unhindered), 1))
 
-    def _workloads_on(self, node: str) -> list[Json]:
-        """Return a node's pods, without its own agents and without pods that have finished."""
-        return [pod for pod in nodes.live_pods(self.cluster, node) if not _is_node_agent(pod)]
-
-    def _has_dra_devices(self, node: str) -> bool:
-        is_dra = self.accelerator_pods.pool.mode is AllocationMode.DRA
-        return is_dra and bool(detection.detect(self.cluster, self.workspace.config, AllocationMode.DRA, node).pools)
-
-    def _wait(self, what: str, check: Callable[[set[str]], T], seconds: float) -> T:
-        """Wait for `check`, and pass it the names of the pool's nodes at each poll."""
-        return self.workspace.wait(what, lambda: check(self._members()), seconds)
-
-    def _record_tenants(self, members: set[str]) -> None:
-        """Record the pool's new nodes on which pods run that are not this run's."""
-        for node in members - self._members_before - self._used_by_tenants:
-            run_ids = [pod["metadata"].get("labels", {}).get(RUN_LABEL) for pod in self._workloads_on(node)]
-            if any(run_id != self.workspace.run_id for run_id in run_ids):
-                self._used_by_tenants.add(node)
+    def _record_tenants(self) -> list[Json]:
+        """Record the pool's new nodes on which pods run that are not this run's. Return the pods that are."""
+        ours = []
+        for node in set(self._pool.new) - self._used_by_tenants:
+            for pod in workloads_on(self.cluster, node):
+                if pod["metadata"].get("labels", {}).get(RUN_LABEL) == self.workspace.run_id:
+                    ours.append(pod)
+                else:
+                    self._used_by_tenants.add(node)
+        return ours
 
     def _failure_unless_contended(self, what: str) -> Exception:
         """Return a Violation, or Inconclusive if other workloads or another run may be the cause."""
@@ -206,14 +177,13 @@ class NodeGroup:
         """
         probes = self.accelerator_pods.probes
         filled = {self.workspace.nodes.get(self.workspace.path(filler.pod)) for filler in self._pods}
-        for node in sorted(self._members_before & (self._needed_nodes | filled)):
+        for node in sorted(self._pool.before & (self._needed_nodes | filled)):
             try:
                 pod = probes.start(
                     f"keep-node-{len(self._keepers)}",
                     [probes.container("probe", "inspect", {})],
                     shared=True,
                     pool=self.accelerator_pods.pool.model_copy(update={"node": node}),
-                    extra={"metadata": {"annotations": NOT_EVICTABLE}},
                 )
             except (AdmissionDenied, Timeout) as error:  # a policy or a quota, which would deny the next pod too
                 self.workspace.observe(
@@ -229,44 +199,58 @@ class NodeGroup:
         """Require that the pending pod is scheduled on a node that the pool did not have before."""
         pending = self._pods[-1]
 
-        def scheduled_node(members: set[str]) -> str:
+        def scheduled_node() -> str:
             pod = self.workspace.read(pending.pod)
             if is_scheduled(pod):
                 return str(pod["spec"]["nodeName"])
-            self._record_tenants(members)
-            events = events_of(self.workspace, name_of(pending.pod))
-            capacity_error = self.autoscaler.capacity_error(events, is_pool_seen=bool(members))
-            new_nodes = ", ".join(members - self._members_before) or "none"
+            self._record_tenants()
+            events = history_of(self.workspace, name_of(pending.pod))
+            new_nodes = ", ".join(self._pool.new) or "none"
             state = f"new nodes: {new_nodes}; the pod's latest event: {events[-1] if events else 'none'}"
-            if capacity_error and members <= self._members_before:
-                message = (
-                    f"the autoscaler cannot add a node: {capacity_error}. Check the node pool and its maximum size, "
-                    "set probe.tolerations if its nodes are tainted, or run again later"
-                )
-                raise NotYet(state, Inconclusive(message))
+            # While a new node starts, the autoscaler may refuse to add a second one.
+            refusal = None if self._pool.new else self.autoscaler.refusal(events, bool(self._pool.members))
+            if refusal:
+                self._note_hindrance(f"the autoscaler cannot add a node: {refusal}")
+                if refusal.is_definite and not self._pool.others.has_newcomer():
+                    raise NotYet(state, Inconclusive(self._hindrance))
             raise NotYet(state)
 
         try:
             what = f"pod {name_of(pending.pod)} to be scheduled on a new node"
             node = self._wait(what, scheduled_node, self.workspace.timeouts.scale_up)
         except Timeout as error:
-            pool = f"{self.settings.label}={self.settings.pool}"
-            message = f"the node pool {pool} did not grow for a pending pod: {error}"
-            raise self._failure_unless_contended(message) from error
-        if node in self._members_before:
+            raise self._error_for_no_growth(error) from error
+        if node in self._pool.running_before:
             raise Inconclusive(
                 f"capacity became free on the existing node {node} and the pending pod went there, so scale-up was "
                 "not tested. Run again when nothing else uses the node pool"
+            )
+        self._pool.poll()
+        if node not in self._pool.members:
+            raise Inconclusive(
+                f"the pending pod was scheduled on {node}, which is not in node pool {self.settings.pool}, so the "
+                "pool was not tested. Check whether admission changes a pod's nodeSelector"
             )
         self._new_node = node
         self._used_by_tenants.clear()
         self.workspace.journal.count_accelerators(1)
         self.workspace.observe(f"the pending pod was scheduled on the new node {node}")
 
+    def _error_for_no_growth(self, timeout: Timeout) -> Exception:
+        """Return the error to raise when the pending pod was never scheduled."""
+        if self._hindrance:
+            return Inconclusive(self._hindrance)
+        for name in self._pool.new:
+            taints = self.accelerator_pods.pool.accelerator.taints
+            unusable = nodes.why_unschedulable(self._pool.members[name], taints, self.workspace.config)
+            if unusable and unusable.cause is nodes.Cause.UNTOLERATED_TAINT:
+                return Inconclusive(f"the pool grew, but the new node {unusable}")
+        pool = f"{self.settings.label}={self.settings.pool}"
+        return self._failure_unless_contended(f"the node pool {pool} did not grow for a pending pod: {timeout}")
+
     def _pool_patch(self) -> Json:
         """Return the pod patch that selects the pool's nodes."""
-        selector = {self.settings.label: self.settings.pool}
-        return {"metadata": {"annotations": DO_NOT_DISRUPT}, "spec": {"nodeSelector": selector}}
+        return {"spec": {"nodeSelector": {self.settings.label: self.settings.pool}}}
 
     def require_device(self) -> None:
         """Require that the pod on the new node can open its accelerator."""
@@ -282,54 +266,56 @@ class NodeGroup:
         self.workspace.journal.count_accelerators(-1)
 
     def require_shrinking(self) -> None:
-        """Require that the new node is removed. An old one may go for other reasons, as a spot instance does."""
+        """Require that the new node is removed or switched off. An old one may go for other reasons."""
+        pool = self._pool
 
-        def shrunk(members: set[str]) -> None:
-            if self._new_node in members or len(members) > len(self._members_before):
-                self._record_tenants(members)
-                raise NotYet(f"the pool has {len(members)} node(s), and had {len(self._members_before)} at the start")
+        def shrunk() -> None:
+            if self._new_node in pool.members or len(pool.members) > len(pool.before):
+                if ours := self._record_tenants():
+                    self._note_hindrance(
+                        f"the suite's pod {name_of(ours[0])} ran on the new node. Run this requirement alone"
+                    )
+                raise NotYet(f"the pool has {len(pool.members)} node(s), and had {len(pool.before)} at the start")
+            for name in pool.stopped.keys() - pool.before:
+                if time.monotonic() < pool.stopped[name] + self.workspace.timeouts.grace:
+                    self._note_hindrance(f"{name} was switched off just before the deadline. Raise timeouts.scaleDown")
+                    raise NotYet(f"{name} is NotReady, and may only be restarting")
 
         try:
             seconds = self.workspace.timeouts.scale_down + self.autoscaler.idle_seconds()
             self._wait(f"the autoscaler to remove the new node {self._new_node}", shrunk, seconds)
         except Timeout as error:
-            members = self._members()
-            new_nodes = members - self._members_before
-            if gone := sorted(self._members_before - members):
-                raise Inconclusive(
-                    f"scale-down could not be judged: the old node(s) {', '.join(gone)} left the pool and the new "
-                    f"node(s) {', '.join(sorted(new_nodes))} stayed, so the pool may be at its minimum size. "
-                    f"Run again when its nodes are stable ({error})"
-                ) from error
-            self._used_by_tenants.update(filter(self._workloads_on, new_nodes))
-            message = f"the node pool did not shrink after its pods ended: {error}"
-            raise self._failure_unless_contended(message) from error
-        self.workspace.observe(f"node pool {self.settings.pool} is back to {len(self._members_before)} node(s)")
+            if cause := self._why_not_judged():
+                raise Inconclusive(f"scale-down could not be judged: {cause} ({error})") from error
+            raise self._failure_unless_contended(
+                f"the node pool did not shrink after its pods ended: {error}"
+            ) from error
+        for name in sorted(pool.stopped.keys() - pool.before):
+            self.workspace.observe(f"node {name} was switched off, and its Node object remains NotReady")
+        self.workspace.observe(f"node pool {self.settings.pool} is back to {len(pool.before)} node(s)")
+
+    def _why_not_judged(self) -> str | None:
+        """Return why a new node that stayed does not show a fault of the autoscaler, and what to do."""
+        pool = self._pool
+        if gone := sorted(pool.before - pool.members.keys()):
+            return (
+                f"the old node(s) {', '.join(gone)} left the pool and the new node(s) {', '.join(pool.new)} stayed, "
+                "so the pool may be at its minimum size. Run again when its nodes are stable"
+            )
+        if pool.new and not any(node_state.is_ready(pool.members[name]) for name in pool.new):
+            return (
+                f"{', '.join(pool.new)} stopped being Ready without being drained, and the cloud does not report a "
+                "shutdown, so it may have crashed. Run again. If the autoscaler switches nodes off, have it cordon "
+                "them first"
+            )
+        return self._hindrance or self.autoscaler.why_node_kept()
 
     def require_no_other_growth(self) -> None:
         """Require that no other pool gained an accelerator node that had nothing to run."""
 
-        def explained(_: set[str]) -> None:
-            unneeded = sorted(self._other_nodes.keys() - self._ran_accelerator_pods)
-            with_accelerators = {name for name in unneeded if self._other_nodes[name]}
-            idle = {name for name in unneeded if name not in self._ran_other_pods}
-            if wasted := sorted(with_accelerators & idle):
-                message = (
-                    f"only node pool {self.settings.pool} should have grown, but another accelerator pool added "
-                    f"nodes that had nothing to run: {', '.join(wasted)}"
-                )
-                if self._skipped_full_list:
-                    raise Inconclusive(
-                        f"{message}. The suite polls a large cluster rarely, and may have missed their pods. "
-                        "Run again when no other node pool is scaling"
-                    )
-                raise Violation(message)
-            # A node advertises its accelerators some time after it joins, and other pods may run before or after.
-            if unexplained := sorted(with_accelerators | idle):
-                raise NotYet(
-                    f"{', '.join(unexplained)} joined another node pool, and no workload there explains why, so the "
-                    "suite's pod may have caused it. Run again when no other node pool is scaling"
-                )
+        def explained() -> None:
+            self._pool.poll(everything=True)
+            self._pool.others.require_explained()
 
-        self._next_full_list = 0
-        self._wait("a workload that explains the new nodes in other pools", explained, self.workspace.timeouts.grace)
+        what = "a workload that explains the new nodes in other pools"
+        self.workspace.wait(what, explained, self.workspace.timeouts.grace)

@@ -44,10 +44,17 @@ class ClusterAutoscaler(Autoscaler):
         text = (_status(self.workspace.cluster) or {}).get("data", {}).get("status", "")
         return re.findall(r"^[ -]*[nN]ame: +(\S+)", text, re.MULTILINE)
 
+    def pools_hint(self) -> str:
+        """List the node groups. Their names are the cloud's, such as an Auto Scaling group's, and are on no label."""
+        if names := self.pools():
+            return f"{self.name} has the node groups {', '.join(names)}; name one by a label of its nodes"
+        return ""
+
     def capacity_error(self, events: list[str], is_pool_seen: bool) -> str | None:
-        if not is_pool_seen and (event := next(filter(NO_SUCH_POOL.search, events), None)):
+        event = super().capacity_error(events, is_pool_seen)
+        if event and not is_pool_seen and NO_SUCH_POOL.search(event):
             return (
                 f"none of Cluster Autoscaler's node groups ({', '.join(self.pools())}) creates nodes with the label "
                 f"that clusterAutoscaling in the config names: {event}"
             )
-        return super().capacity_error(events, is_pool_seen)
+        return event
