@@ -2,7 +2,7 @@
 
 from pytest_bdd import given, parsers, then, when
 
-from aiconform.checks.networking import binomial
+from aiconform.checks.networking import binomial, gateway_fallback
 from aiconform.checks.networking.httproute import tally
 from aiconform.checks.networking.inference_pool import InferencePoolRoute
 from aiconform.probes.pods import Probes
@@ -13,7 +13,8 @@ QUEUE = "40"  # the queue length that a busy server reports
 
 @given("a gateway in front of two models, each served by its own pool of two servers", target_fixture="pools")
 def two_pools(probes: Probes) -> InferencePoolRoute:
-    return InferencePoolRoute(probes, {"small": ["small-1", "small-2"], "large": ["large-1", "large-2"]}).start()
+    gateway = gateway_fallback.for_pools(probes.workspace)
+    return InferencePoolRoute(probes, {"small": ["small-1", "small-2"], "large": ["large-1", "large-2"]}).start(gateway)
 
 
 @when(parsers.parse("{count:d} requests are sent for each model"), target_fixture="by_model")
@@ -34,7 +35,8 @@ def only_its_servers(pools: InferencePoolRoute, by_model: dict[str, dict[str, in
 
 @given("a gateway in front of a pool of three model servers", target_fixture="pools")
 def one_pool(probes: Probes) -> InferencePoolRoute:
-    return InferencePoolRoute(probes, {"model": ["first", "second", "last"]}).start()
+    gateway = gateway_fallback.for_pools(probes.workspace)
+    return InferencePoolRoute(probes, {"model": ["first", "second", "last"]}).start(gateway)
 
 
 @when(parsers.parse("all servers except the {server} report a long queue and a full cache"), target_fixture="idle")

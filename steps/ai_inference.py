@@ -2,7 +2,7 @@
 
 from pytest_bdd import given, parsers, then, when
 
-from aiconform.checks.networking import binomial
+from aiconform.checks.networking import binomial, gateway_fallback
 from aiconform.checks.networking.httproute import tally
 from aiconform.checks.networking.traffic_split import SERVERS, Batch, WeightedRoute
 from aiconform.probes.pods import Probes
@@ -30,7 +30,7 @@ def _project(route: WeightedRoute) -> str:
 
 @given("a gateway in front of three model servers", target_fixture="route")
 def gateway(probes: Probes) -> WeightedRoute:
-    return WeightedRoute(probes).start()
+    return WeightedRoute(probes).start(gateway_fallback.for_services(probes.workspace))
 
 
 @given(

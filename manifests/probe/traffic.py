@@ -2,6 +2,7 @@
 
 import json
 import os
+import ssl
 import time
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
@@ -12,6 +13,11 @@ from . import Answer, Json, until
 STREAK = 50  # a route has taken effect after this many replies in a row from the expected servers
 NO_CONNECTION = "no connection"
 
+# Routing is under test, and not the certificate, which is rarely for the test's host name. Nothing secret is sent.
+UNVERIFIED = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+UNVERIFIED.check_hostname = False
+UNVERIFIED.verify_mode = ssl.CERT_NONE
+
 
 def ask(args: Json, address: str, path: str, headers: dict[str, str] | None = None, **fields: object) -> str:
     """Send one request on a new connection. Return the name of the server that answered, or what went wrong."""
@@ -19,6 +25,10 @@ def ask(args: Json, address: str, path: str, headers: dict[str, str] | None = No
     body = json.dumps({"model": "probe", "messages": [{"role": "user", "content": "Hello?"}], "user": nonce} | fields)
     connection = HTTPConnection(address, timeout=5)
     try:
+        if args.get("tls") and address in args["addresses"]:
+            connection.connect()
+            # The gateway chooses a listener by this name, so it must be the route's and not the address.
+            connection.sock = UNVERIFIED.wrap_socket(connection.sock, server_hostname=args["host"])
         sent = {"Host": args["host"], "Content-Type": "application/json", **(headers or {})}
         connection.request("POST", path, body.encode(), sent)
         response = connection.getresponse()
@@ -27,6 +37,8 @@ def ask(args: Json, address: str, path: str, headers: dict[str, str] | None = No
         reply = json.loads(response.read(65536))
         if (reply["id"], reply["run"]) == (nonce, args["run"]):
             return str(reply["backend"])
+    except ssl.SSLError as error:
+        return f"{NO_CONNECTION} (TLS: {error.reason or type(error).__name__})"
     except (OSError, HTTPException) as error:
         return f"{NO_CONNECTION} ({getattr(error, 'strerror', None) or type(error).__name__})"
     except (ValueError, KeyError, TypeError):

@@ -49,7 +49,8 @@ class InferenceIngress(Product):
     gateway: Gateway | None = None
     """The inference gateway. Default: the top-level `gateway` section."""
     picker: list[Template] = []
-    """The objects that run an endpoint picker for one pool. All get the name `$picker`."""
+    """The objects that run an endpoint picker for one pool. The first of each kind gets the name `$picker`.
+    An object can also refer to another by the `metadata.name` that it has here."""
     built_in_picker: bool = False
     """The gateway needs no separate endpoint picker."""
     picker_port: Port = 9002

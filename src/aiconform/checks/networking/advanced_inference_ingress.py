@@ -3,7 +3,7 @@
 import copy
 from collections.abc import Iterator
 
-from aiconform.checks.networking import gateways, inference_pool
+from aiconform.checks.networking import gateway_manifest, gateways, inference_pool
 from aiconform.checks.preflight import Preflight, Readiness
 from aiconform.checks.requirement import Requirement, Start
 from aiconform.config import Config
@@ -23,12 +23,23 @@ def _preflight(preflight: Preflight, result: Readiness) -> None:
 
 
 def _costs(config: Config) -> Iterator[str]:
-    if not (config.inference_ingress.gateway or config.gateway).existing:
+    settings = config.inference_ingress.gateway or config.gateway
+    if settings.existing:
+        return
+    if settings != config.gateway:
+        yield "create a Gateway for InferencePools, which may create a load balancer"
+    else:
         yield gateways.COST
+    if not settings.class_name:
+        yield gateways.FALLBACK_COST
+        yield "create a Gateway of the next GatewayClass if one rejects InferencePools, and have at most two at a time"
 
 
 def _config_permissions(cluster: Cluster, config: Config) -> Iterator[Permission]:
-    """Yield the RBAC permissions needed to create the endpoint picker that the config describes."""
+    """Yield the RBAC permissions needed to create the endpoint picker and the certificate that the config names."""
+    yield from gateway_manifest.certificate_permissions(
+        config.inference_ingress.gateway or config.gateway, config.namespace
+    )
     for template in config.inference_ingress.picker:
         yield from for_template(cluster, template)
 

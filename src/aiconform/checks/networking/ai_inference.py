@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from aiconform.checks.advice import Advice
-from aiconform.checks.networking import gateways
+from aiconform.checks.networking import gateway_classes, gateway_manifest, gateways
 from aiconform.checks.preflight import Preflight, Readiness
 from aiconform.checks.requirement import Requirement, Start
 from aiconform.config import Config
@@ -14,6 +14,7 @@ def _preflight(preflight: Preflight, result: Readiness) -> None:
     names = gateways.candidates(preflight.workspace)
     result.found += [f"{kind} {name}" for name in names]
     if not preflight.config.gateway.existing:
+        result.found += gateway_classes.rank(preflight.workspace).unfit
         why = (
             f"The GatewayClass of the Gateway that aiconform creates (available: {', '.join(names)}). "
             "To use a Gateway of your own instead, set `existing: namespace/name`."
@@ -24,12 +25,15 @@ def _preflight(preflight: Preflight, result: Readiness) -> None:
 def _costs(config: Config) -> Iterator[str]:
     if not config.gateway.existing:
         yield gateways.COST
+        if not config.gateway.class_name:
+            yield gateways.FALLBACK_COST
 
 
 REQUIREMENT = Requirement(
     id="ai_inference",
     preflight=_preflight,
     permissions=gateways.PERMISSIONS,
+    config_permissions=lambda _, config: gateway_manifest.certificate_permissions(config.gateway, config.namespace),
     costs=_costs,
     start=Start.EARLY,
 )

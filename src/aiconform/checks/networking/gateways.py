@@ -1,231 +1,219 @@
 """Finds or creates a Gateway, and finds the addresses at which pods can reach it."""
 
-from dataclasses import dataclass
+import time
+from dataclasses import replace
 
-from aiconform.errors import Inconclusive, Violation
-from aiconform.framework.labels import RUN_LABEL
+from aiconform.checks.networking import gateway_classes, gateway_manifest, gateway_proxy
+from aiconform.checks.networking.gateway_classes import API, GROUP, GatewayClass
+from aiconform.checks.networking.gateway_under_test import ControllerSilent, Gateway, GatewayUnusable
+from aiconform.errors import Inconclusive
+from aiconform.framework.namespace import AdmissionDenied
 from aiconform.framework.workspace import Workspace
-from aiconform.kube.objects import Json, condition, describe_condition, host_port, is_true, name_of
-from aiconform.kube.permissions import (
-    LIST,
-    MANAGE,
-    MANAGE_AND_PATCH,
-    READ,
-    cluster_wide,
-    in_namespace,
-)
+from aiconform.kube.objects import Json, condition, describe_condition, host_port, name_of
+from aiconform.kube.permissions import LIST, MANAGE, MANAGE_AND_PATCH, READ, cluster_wide, in_namespace
 from aiconform.kube.wait import NotYet, Timeout
-from aiconform.suite import manifest
+from aiconform.providers import gateway_controllers
 
-GROUP = "gateway.networking.k8s.io"
-API = f"/apis/{GROUP}/v1"
 PERMISSIONS = (
     *in_namespace(GROUP, "gateways", MANAGE),
     *in_namespace(GROUP, "httproutes", MANAGE_AND_PATCH),
     *cluster_wide(GROUP, "gatewayclasses gateways", READ),
     *cluster_wide("discovery.k8s.io", "endpointslices", LIST),
+    *gateway_controllers.permissions(),
 )
 COST = "create a Gateway, which may create a load balancer; set gateway.existing to use one of your own"
-NOT_FOR_INGRESS = ("istio.io/mesh-controller", "istio.io/unmanaged-gateway")
+FALLBACK_COST = (
+    "replace a Gateway that carries no traffic with one of the next GatewayClass above, "
+    "which may be a cloud's public load balancer; set gateway.className to try only one"
+)
+# Public views of data/gateways.yaml.
 TRAEFIK = "traefik.io/gateway-controller"
-# Traefik accepts a listener only on the port of one of its entry points. This is the default of its Helm chart.
-DEFAULT_PORTS = {TRAEFIK: 8000}
+NOT_FOR_INGRESS = tuple(e.controller for e in gateway_controllers.known() if e.not_for_ingress and e.classes == ".*")
+DEFAULT_PORTS = {TRAEFIK: gateway_controllers.lookup(TRAEFIK, "").ports["HTTP"]}
 
 
-@dataclass(frozen=True)
-class Gateway:
-    """The Gateway under test, and the HTTP listener that routes attach to."""
-
-    namespace: str
-    name: str
-    controller: str
-    listener: Json
-    ours: bool  # whether this run created it
-    untried_classes: list[str]  # the other GatewayClasses that could have been chosen
-
-    @property
-    def reference(self) -> str:
-        """The Gateway's `namespace/name`."""
-        return f"{self.namespace}/{self.name}"
-
-    @property
-    def path(self) -> str:
-        return f"{API}/namespaces/{self.namespace}/gateways/{self.name}"
-
-    def host(self, label: str) -> str:
-        """Return a host name that the listener accepts, with `label` in place of its wildcard if it has one."""
-        return str(self.listener.get("hostname", "*.aiconform.example")).replace("*", label)
-
-    def failure(self, what: str) -> Exception:
-        """Return the error to raise when this Gateway misbehaves.
-
-        The requirement asks for one working implementation, so the result is inconclusive if other classes are untried.
-        """
-        if self.untried_classes:
-            others = ", ".join(self.untried_classes)
-            return Inconclusive(
-                f"{what}. Other GatewayClasses were not tested ({others}). To test one, set gateway.className"
-            )
-        return Violation(what)
+def _routes_from(listener: Json) -> str | None:
+    return dict(listener.get("allowedRoutes", {}).get("namespaces", {})).get("from")
 
 
-def _http_listeners(gateway: Json) -> list[Json]:
-    return [listener for listener in gateway["spec"].get("listeners", []) if listener["protocol"] == "HTTP"]
+def _takes_http_routes(listener: Json) -> bool:
+    kinds = [entry["kind"] for entry in listener.get("allowedRoutes", {}).get("kinds") or []]
+    return listener["protocol"] in ("HTTP", "HTTPS") and (not kinds or "HTTPRoute" in kinds)
 
 
-def _existing(workspace: Workspace, reference: str, classes: list[Json]) -> Gateway:
-    """Return the user-provided Gateway whose `namespace/name` is `reference`."""
+def _existing(workspace: Workspace, reference: str) -> Gateway:
+    """Return the user-provided Gateway whose `namespace/name` is `reference`, with its most promising listener."""
+    classes = gateway_classes.list_classes(workspace)
     namespace, name = reference.split("/")
     found = workspace.cluster.find(f"{API}/namespaces/{namespace}/gateways/{name}")
     if not found:
         raise Inconclusive(f"Gateway {reference} does not exist. Correct gateway.existing in the config")
     port = workspace.config.gateway.port
-    listeners = [listener for listener in _http_listeners(found) if port in (None, listener["port"])]
-    if not listeners:
+    listeners = [each for each in found["spec"].get("listeners", []) if port in (None, each["port"])]
+    if not (listeners := list(filter(_takes_http_routes, listeners))):
         on_port = "" if port is None else f" on port {port} (gateway.port)"
         raise Inconclusive(
-            f"Gateway {reference} has no listener with protocol HTTP{on_port}. "
+            f"Gateway {reference} has no listener with protocol HTTP or HTTPS{on_port} that takes HTTPRoutes. "
             "Add one, or name another Gateway in gateway.existing"
         )
-    controllers = {name_of(entry): entry["spec"]["controllerName"] for entry in classes}
-    controller = controllers.get(found["spec"]["gatewayClassName"], "")
-    return Gateway(namespace, name, controller, listeners[0], ours=False, untried_classes=[])
-
-
-def _usable_classes(workspace: Workspace, classes: list[Json]) -> list[Json]:
-    """Return the accepted GatewayClasses: the one that the config names, or else all that can serve ingress."""
-    configured = workspace.config.gateway.class_name
-    accepted = [entry for entry in classes if is_true(entry.get("status", {}), "Accepted")]
-    if configured:
-        usable = [entry for entry in accepted if name_of(entry) == configured]
-    else:
-        usable = [entry for entry in accepted if entry["spec"]["controllerName"] not in NOT_FOR_INGRESS]
-    if not usable:
-        wanted = f"GatewayClass {configured}" if configured else "a GatewayClass"
+    if namespace != workspace.namespace:
+        listeners = [each for each in listeners if _routes_from(each) != "Same"]
+    if not listeners:
         raise Inconclusive(
-            f"the Gateway API is installed, but no controller has accepted {wanted} "
-            f"(GatewayClasses found: {', '.join(map(name_of, classes)) or 'none'}). Install a gateway implementation"
+            f"Gateway {reference} does not allow routes from other namespaces. "
+            "Allow them in its listener's allowedRoutes, or name another Gateway in gateway.existing"
         )
-    return usable
+    class_name = found["spec"]["gatewayClassName"]
+    controller = next((entry["spec"]["controllerName"] for entry in classes if name_of(entry) == class_name), "")
 
+    def rank(gateway: Gateway) -> tuple[bool, bool, bool]:
+        has_problems = bool(gateway.listener_problems(found))
+        return has_problems, _routes_from(gateway.listener) == "Selector", gateway.is_https
 
-def _list_classes(workspace: Workspace) -> list[Json]:
-    if not workspace.cluster.find(API):
-        raise Inconclusive("the Gateway API (v1) is not installed. Install its CRDs and a gateway implementation")
-    return workspace.cluster.list(f"{API}/gatewayclasses")
+    choices = (
+        Gateway(namespace, name, controller, each, False, [], class_name, cluster=workspace.cluster)
+        for each in listeners
+    )
+    return min(choices, key=rank)
 
 
 def candidates(workspace: Workspace) -> list[str]:
-    """Return the Gateway that a run would use, or the GatewayClasses that it would choose from. Create nothing."""
-    classes = _list_classes(workspace)
-    existing = workspace.config.gateway.existing
-    if existing:
-        controller = _existing(workspace, existing, classes).controller
-        return [f"{existing} ({controller or 'its GatewayClass does not exist'})"]
-    return list(map(name_of, _usable_classes(workspace, classes)))
+    """Return the Gateway that a run would use, or the GatewayClasses that it would try, in order. Create nothing."""
+    if existing := workspace.config.gateway.existing:
+        return [f"{existing} ({_existing(workspace, existing).controller or 'its GatewayClass does not exist'})"]
+    return [each.name for each in gateway_classes.rank(workspace).classes]
 
 
-def _create(workspace: Workspace, classes: list[Json]) -> Gateway:
-    """Choose a GatewayClass and a port, and create a Gateway that the run's scenarios share."""
-    settings = workspace.config.gateway
-    usable = _usable_classes(workspace, classes)
-    # A class that the platform already uses is the most likely to work, on the port that it already uses.
-    ports_in_use = {
-        gateway["spec"]["gatewayClassName"]: listener["port"]
-        for gateway in workspace.cluster.list(f"{API}/gateways", labelSelector=f"!{RUN_LABEL}")
-        if is_true(gateway.get("status", {}), "Programmed")
-        for listener in _http_listeners(gateway)
-    }
-    chosen, *others = sorted(usable, key=lambda entry: name_of(entry) not in ports_in_use)
-    class_name = name_of(chosen)
-    controller = chosen["spec"]["controllerName"]
-    port = settings.port or ports_in_use.get(class_name) or DEFAULT_PORTS.get(controller, 80)
-    name = "pools" if settings == workspace.config.inference_ingress.gateway else "inference"
+def base_name(workspace: Workspace) -> str:
+    """Return the name of the Gateway for the first class. Requirements with the same settings share Gateways."""
+    return "pools" if workspace.config.gateway == workspace.config.inference_ingress.gateway else "inference"
+
+
+def create(workspace: Workspace, chosen: GatewayClass, place: int = 0) -> Gateway:
+    """Create a Gateway that the run's scenarios share. `place` is the class's index in the ranking."""
+    name = f"{base_name(workspace)}-{place + 1}" if place else base_name(workspace)
+    wanted = gateway_manifest.build(workspace, chosen, name)
+    load_balancer = f"creates a cloud load balancer ({chosen.traits.cloud} by default)"
     workspace.journal.announce(
-        f"Creating a Gateway of class {class_name}, which may create a load balancer. "
+        f"Creating a Gateway of class {chosen.name}, "
+        f"which {load_balancer if chosen.traits.cloud else 'may create a load balancer'}. "
         "To use one that exists, set gateway.existing."
     )
-    created = workspace.create(manifest("gateway", name=name, class_name=class_name, port=port), shared=True)
-    listener = _http_listeners(created)[0]
-    untried = list(map(name_of, others))
-    return Gateway(workspace.namespace, name_of(created), controller, listener, ours=True, untried_classes=untried)
+    workspace.run_namespace.ensure()  # first, so that a denial below is about the Gateway
+    try:
+        created = workspace.create(wanted, shared=True)
+    except AdmissionDenied as denial:
+        raise GatewayUnusable(f"{denial}. Check gateway.overlay, or name a Gateway in gateway.existing") from denial
+    listener = created["spec"]["listeners"][0]
+    return Gateway(
+        workspace.namespace,
+        name_of(created),
+        chosen.controller,
+        listener,
+        True,
+        [],
+        chosen.name,
+        cluster=workspace.cluster,
+    )
 
 
-def obtain(workspace: Workspace) -> Gateway:
-    """Return the Gateway that the config names, or else a new one, once its controller has accepted it."""
-    classes = _list_classes(workspace)
-    existing = workspace.config.gateway.existing
-    gateway = _existing(workspace, existing, classes) if existing else _create(workspace, classes)
+def check_not_invalid(gateway: Gateway, current: Json) -> None:
+    """On a trial, raise NotYet with an early end if the controller reports the Gateway as Invalid."""
+    if gateway.on_trial and gateway.is_invalid(current):
+        what = f"Gateway {gateway.reference} is invalid and has no address"
+        raise NotYet(what, gateway.unusable(what, "Fix what it reports"))
+
+
+def await_accepted(workspace: Workspace, gateway: Gateway) -> Gateway:
+    """Wait until the controller has accepted the Gateway, and return it."""
+    # A cloud's controller may report nothing until its load balancer is there.
+    is_impatient = gateway.on_trial and not gateway.traits.cloud
+    no_reaction = "no controller has set its Accepted condition to True or False"
+    began = time.monotonic()
 
     def check_accepted() -> None:
         current = workspace.cluster.get(gateway.path)
-        status = current.get("status", {})
-        accepted = condition(status, "Accepted", current["metadata"]["generation"])
-        if not accepted or accepted["status"] == "Unknown" or accepted.get("reason") == "Pending":
-            raise NotYet("no controller has set its Accepted condition to True or False")
-        if accepted["status"] != "True":
-            listener_conditions = [
-                entry
-                for listener in status.get("listeners") or []
-                for entry in listener["conditions"]
-                if entry["type"] == "Accepted"
-            ]
-            reasons = "; ".join(map(describe_condition, [accepted, *listener_conditions]))
-            advice = "Set gateway.port or gateway.className, or name a working Gateway in gateway.existing"
-            raise NotYet(reasons, Inconclusive(f"Gateway {gateway.reference} was not accepted: {reasons}. {advice}"))
+        accepted = condition(current.get("status", {}), "Accepted", current["metadata"]["generation"]) or {}
+        is_decided = accepted.get("status") in ("True", "False") and accepted.get("reason") != "Pending"
+        if (is_decided and accepted["status"] == "False") or (gateway.ours and gateway.listener_problems(current)):
+            advice = "Check gateway.port, or name a working Gateway in gateway.existing"
+            if gateway.traits.annotations:
+                advice = f"Check {' and '.join(gateway.traits.annotations)} in gateway.overlay.metadata.annotations"
+            refusal = gateway.unusable(f"Gateway {gateway.reference} was not accepted", advice)
+            raise NotYet(str(refusal), refusal)
+        if is_decided:
+            return
+        check_not_invalid(gateway, current)
+        if "observedGeneration" in accepted:  # the CRD's default condition has none
+            raise NotYet(describe_condition(accepted))
+        if is_impatient and time.monotonic() > began + workspace.timeouts.controller:
+            raise NotYet(no_reaction, ControllerSilent(f"{gateway.controller} does not run: {no_reaction}"))
+        raise NotYet(no_reaction, reason="NoController")
 
     try:
         workspace.wait(f"Gateway {gateway.reference} to be accepted", check_accepted, workspace.timeouts.gateway)
     except Timeout as error:
-        raise gateway.failure(
-            f"the gateway controller {gateway.controller} did not reconcile the Gateway: {error}"
-        ) from error
+        what = f"the gateway controller {gateway.controller} did not reconcile the Gateway: {error}"
+        if gateway.on_trial and error.reason == "NoController":
+            raise ControllerSilent(what) from error
+        raise gateway.failure_if_ready(what) from error
     workspace.observe(f"Gateway {gateway.reference} is accepted by {gateway.controller}")
     return gateway
 
 
-def _service_addresses(workspace: Workspace, gateway: Gateway) -> list[str]:
-    """Return the ClusterIP and port of each Service in front of the Gateway's listener."""
-    envoy = "gateway.envoyproxy.io/owning-gateway"
-    searches = [
-        (f"namespaces/{gateway.namespace}/services", f"gateway.networking.k8s.io/gateway-name={gateway.name}"),
-        ("services", f"{envoy}-name={gateway.name},{envoy}-namespace={gateway.namespace}"),
-    ]
-    if gateway.controller == TRAEFIK:
-        searches.append(("services", "app.kubernetes.io/name=traefik"))
-    found = []
-    for collection, selector in searches:
-        for service in workspace.cluster.list(f"/api/v1/{collection}", labelSelector=selector):
-            slices = workspace.cluster.list(
-                f"/apis/discovery.k8s.io/v1/namespaces/{service['metadata']['namespace']}/endpointslices",
-                labelSelector=f"kubernetes.io/service-name={name_of(service)}",
-            )
-            target_ports = {
-                port.get("name", ""): port.get("port") for entry in slices for port in entry.get("ports") or []
-            }
-            cluster_ip = service["spec"].get("clusterIP", "None")
-            if cluster_ip == "None":
-                continue
-            for port in service["spec"].get("ports", []):
-                if gateway.listener["port"] in (port["port"], target_ports.get(port.get("name", ""))):
-                    found.append(host_port(cluster_ip, port["port"]))
-    return found
+def obtain(workspace: Workspace) -> Gateway:
+    """Return the Gateway that the config names, or else one of the first class, once it is accepted."""
+    if existing := workspace.config.gateway.existing:
+        return await_accepted(workspace, _existing(workspace, existing))
+    ranking = gateway_classes.rank(workspace)
+    gateway = create(workspace, ranking.classes[0])
+    return await_accepted(workspace, replace(gateway, untried_classes=ranking.untried_after(0)))
 
 
-def addresses(workspace: Workspace, gateway: Gateway) -> list[str]:
-    """Wait until the Gateway has an address, and return every address at which it may be reachable.
+def find_addresses(workspace: Workspace, gateway: Gateway) -> tuple[list[str], list[str]]:
+    """Wait until the Gateway has an address. Return the addresses of its Services, and any others that may lead to it.
 
     A wrong address cannot cause a pass, since only this run's model servers can reply with the run's ID.
     """
     if workspace.config.gateway.address:
-        return [workspace.config.gateway.address]
+        return [], [workspace.config.gateway.address]
+    began = time.monotonic()
+    port = gateway.listener["port"]
+    no_proxy = f"Gateway {gateway.reference} cannot carry traffic"
+    repair_proxy = "Check the events of the proxy's Deployment and pods"
 
-    def find_addresses() -> list[str]:
-        published = workspace.cluster.get(gateway.path).get("status", {}).get("addresses") or []
-        found = _service_addresses(workspace, gateway)
-        found += [host_port(entry["value"], gateway.listener["port"]) for entry in published]
-        if not found:
-            raise NotYet("its status lists no address, and no Service was found for it. Set gateway.address")
-        return found
+    def find() -> tuple[list[str], list[str]]:
+        current = workspace.cluster.get(gateway.path)
+        services = gateway_proxy.services(workspace.cluster, current, gateway.traits, port)
+        ready = [service.address for service in services if service.is_ready]
+        # A proxy behind a Service or a hostPort is published on the Service's port, and not on the listener's.
+        ports = dict.fromkeys([port, *(service.port for service in services)])
+        hosts = [entry["value"] for entry in current.get("status", {}).get("addresses") or []]
+        published = [host_port(host, each) for host in hosts for each in ports]
+        down = [service for service in services if service.is_own or not published]
+        if down and not ready:
+            outage = gateway_proxy.outage(workspace.cluster, down[0])
+            is_overdue = not outage.has_pods and time.monotonic() > began + workspace.timeouts.controller
+            is_dead = outage.is_stuck or is_overdue
+            then = gateway.unusable(f"{no_proxy}: {outage.text}", repair_proxy) if is_dead else None
+            raise NotYet(outage.text, then, reason="NoEndpoints")
+        if not ready and not published:
+            check_not_invalid(gateway, current)
+            raise NotYet("its status lists no address, and no Service was found for it")
+        return list(dict.fromkeys(ready)), [address for address in published if address not in ready]
 
-    return workspace.wait(f"Gateway {gateway.reference} to get an address", find_addresses, workspace.timeouts.gateway)
+    try:
+        return workspace.wait(f"Gateway {gateway.reference} to get an address", find, workspace.timeouts.gateway)
+    except Timeout as error:
+        advice = "If it works and only its address is unknown, set gateway.address"
+        if error.reason == "NoEndpoints":
+            advice = repair_proxy
+        elif gateway.traits.cloud:
+            advice = "Check the Gateway's events, and the cloud's quotas and subnets"
+        raise gateway.unusable(str(error), advice) from error
+
+
+def addresses(workspace: Workspace, gateway: Gateway) -> list[str]:
+    """Wait until the Gateway has an address, and return every address at which it may be reachable."""
+    of_services, others = find_addresses(workspace, gateway)
+    return of_services + others

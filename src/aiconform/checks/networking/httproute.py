@@ -6,6 +6,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import Self
 
 from aiconform.checks.networking import gateways
+from aiconform.checks.networking.gateway_under_test import Gateway
 from aiconform.errors import Inconclusive
 from aiconform.kube.objects import Json, condition, describe_condition, name_of
 from aiconform.kube.wait import NotYet, Timeout
@@ -15,6 +16,22 @@ from aiconform.suite import manifest
 TOLERATED_ERRORS = 0.01  # the share of requests that may reach no model server
 # A redirect, a login or a rate limit is a choice of the cluster's owner, and not a defect of the gateway.
 SITE_POLICY = re.compile(r"HTTP (3\d\d|401|403|429)")
+NO_CONNECTION = "no connection"  # how the probe's reply begins when nothing answers
+# The reasons that say what is wrong with the route itself. Others, such as BackendNotFound, pass as pods start.
+DEFINITE_REFUSALS = (
+    "InvalidKind",
+    "UnsupportedValue",
+    "UnsupportedProtocol",
+    "IncompatibleFilters",
+    "RefNotPermitted",
+    "NotAllowedByListeners",
+    "NoMatchingListenerHostname",
+    "NoMatchingParent",
+)
+
+
+class _Refused(Inconclusive):
+    """Ends the wait for a route whose definite refusal has lasted for the grace period."""
 
 
 def rule(path: str, backends: list[Json], headers: Mapping[str, str] | None = None) -> Json:
@@ -31,18 +48,19 @@ def tally(counts: Mapping[str, int]) -> str:
 class HttpRoute:
     """One scenario's HTTPRoute. It has a host name of its own, if the Gateway's listener allows that."""
 
-    gateway: gateways.Gateway
+    gateway: Gateway
     host: str
 
     def __init__(self, probes: Probes) -> None:
         self.probes = probes
         self.workspace = probes.workspace
         self.object: Json = {}
+        self.setup_problem = ""  # something that the controller needs, and that could not be created
         self._client_count = 0
 
-    def start(self) -> Self:
-        """Find or create the Gateway, and wait until it is accepted."""
-        self.gateway = gateways.obtain(self.workspace)
+    def start(self, gateway: Gateway | None = None) -> Self:
+        """Use this accepted Gateway, or else the config's or one of the first class."""
+        self.gateway = gateway or gateways.obtain(self.workspace)
         self.host = self.gateway.host(self.workspace.nonce)
         return self
 
@@ -59,36 +77,61 @@ class HttpRoute:
         self.object = self.workspace.create(manifest("route", host=self.host, rules=rules, **parent))
         self.await_status()
 
+    def _status(self) -> Json:
+        """Read what the Gateway's controller has written in the route's status."""
+        for entry in self.workspace.read(self.object).get("status", {}).get("parents") or []:
+            parent = entry["parentRef"]
+            if f"{parent.get('namespace', self.gateway.namespace)}/{parent['name']}" == self.gateway.reference:
+                return dict(entry)
+        return {}
+
     def await_status(self) -> None:
         """Wait until the gateway controller has accepted the route's current generation."""
         generation = self.object["metadata"]["generation"]
         name = name_of(self.object)
+        refusal: Json | None = None  # as of the last check
 
         def check_accepted() -> None:
-            parents = self.workspace.read(self.object).get("status", {}).get("parents") or []
-            status: Json = next((entry for entry in parents if entry["parentRef"]["name"] == self.gateway.name), {})
-            for kind in ("Accepted", "ResolvedRefs"):
-                found = condition(status, kind, generation)
-                if found and found["status"] == "False":
-                    raise NotYet(describe_condition(found), self._rejection(found))
-                if kind == "Accepted" and (not found or found["status"] != "True"):
-                    raise NotYet(f"its status has no condition Accepted=True for generation {generation}")
+            nonlocal refusal
+            status = self._status()
+            accepted, resolved = (condition(status, kind, generation) or {} for kind in ("Accepted", "ResolvedRefs"))
+            false = [entry for entry in (resolved, accepted) if entry.get("status") == "False"]
+            definite = [entry for entry in false if entry.get("reason") in DEFINITE_REFUSALS]
+            refusal = next(iter(definite or false), None)
+            if definite:
+                raise NotYet(describe_condition(definite[0]), _Refused())
+            if not refusal and accepted.get("status") == "True":
+                return
+            if self.gateway.on_trial:
+                gateways.check_not_invalid(self.gateway, self.workspace.cluster.get(self.gateway.path))
+            if refusal:
+                raise NotYet(describe_condition(refusal))
+            raise NotYet(f"its status has no condition Accepted=True for generation {generation}")
 
         try:
             self.workspace.wait(f"HTTPRoute {name} to be accepted", check_accepted, self.workspace.timeouts.route)
-        except Timeout as error:
-            raise self.gateway.failure(f"the gateway controller did not update the route's status: {error}") from error
+        except (_Refused, Timeout) as error:
+            if refusal:
+                raise self._rejection(refusal) from error
+            raise self._not_served(f"the gateway controller did not update the route's status: {error}") from error
         self.workspace.observe(f"generation {generation} of HTTPRoute {name} is accepted")
+
+    def _not_served(self, what: str) -> Exception:
+        """Return the error to raise when the Gateway does not serve the route, and nothing else is known of why."""
+        if self.setup_problem:
+            return self.gateway.unusable(what, self.setup_problem)
+        return self.gateway.failure_if_ready(what)
 
     def _rejection(self, failed_condition: Json) -> Exception:
         """Return the error to raise for a route whose Accepted or ResolvedRefs condition is False."""
         reason = describe_condition(failed_condition)
         if not self.gateway.ours and failed_condition.get("reason") == "NotAllowedByListeners":
-            return Inconclusive(
+            return self.gateway.unusable(
                 f"Gateway {self.gateway.reference} does not allow routes from namespace {self.workspace.namespace}: "
-                f"{reason}. Allow them in its listener's allowedRoutes, or name another Gateway in gateway.existing"
+                f"{reason}",
+                "Allow them in its listener's allowedRoutes, or name another Gateway in gateway.existing",
             )
-        return self.gateway.failure(f"Gateway {self.gateway.reference} rejected a valid HTTPRoute: {reason}")
+        return self._not_served(f"Gateway {self.gateway.reference} rejected a valid HTTPRoute: {reason}")
 
     def run_client(self, verb: str, args: Json) -> Json:
         """Run the probe's `verb` in a client pod, and return its result.
@@ -97,7 +140,8 @@ class HttpRoute:
         """
         timeouts = self.workspace.timeouts
         gateway = f"Gateway {self.gateway.reference}"
-        common = {"addresses": gateways.addresses(self.workspace, self.gateway), "host": self.host}
+        of_services, others = gateways.find_addresses(self.workspace, self.gateway)
+        common = {"addresses": of_services + others, "host": self.host, "tls": self.gateway.is_https}
         limits = {"settle_seconds": timeouts.route, "sample_seconds": timeouts.traffic}
         self._client_count += 1
         container = self.probes.container("probe", verb, args | common | limits)
@@ -112,17 +156,31 @@ class HttpRoute:
                 f"the client pod cannot reach the model servers directly, so the Gateway was not tested: {problem}. "
                 "Check whether a NetworkPolicy blocks traffic between pods"
             )
-        if problem := result.get("unreachable"):
-            raise Inconclusive(
-                f"{gateway} cannot be reached from a pod: {problem}. "
-                "Set gateway.address to an address that pods can reach"
-            )
+        # When the Gateway's Service does not answer, an error from another address may be another server's.
+        is_service_silent = any(
+            reply.startswith(NO_CONNECTION) for reply in result.get("replies", [])[: len(of_services)]
+        )
+        if "unreachable" in result or is_service_silent:
+            problem = result.get("unreachable") or result["unrouted"]
+            raise self.gateway.unusable(f"{gateway} cannot be reached from a pod: {problem}", self._how_to_reach())
         if problem := result.get("unrouted"):
             message = f"{gateway} accepted the HTTPRoute, but requests do not reach its backends: {problem}"
             if self.workspace.config.gateway.address:
-                raise Inconclusive(f"{message}. Check that gateway.address is the address of this Gateway")
+                raise self.gateway.unusable(message, "Check that gateway.address is the address of this Gateway")
             raise self._traffic_error(message, result["replies"])
+        if self.gateway.is_https:
+            self.workspace.observe(
+                f"the requests used TLS with the server name {self.host}; the Gateway's certificate was not verified"
+            )
         return result
+
+    def _how_to_reach(self) -> str:
+        advice = "Set gateway.address to an address that pods can reach"
+        if self.gateway.traits.cloud:
+            advice = "Check that its load balancer is ready, and that its firewall rules admit the cluster's pods"
+        if self.gateway.is_https:
+            advice += f". The listener must offer a certificate for {self.host}, and ask the client for none"
+        return advice
 
     def _traffic_error(self, message: str, replies: Iterable[str]) -> Exception:
         """Return the error to raise when requests do not reach the model servers.
@@ -130,11 +188,12 @@ class HttpRoute:
         Each of `replies` is a server's name, or an error such as "HTTP 403".
         """
         if any(map(SITE_POLICY.fullmatch, replies)):
-            return Inconclusive(
-                f"{message}. The Gateway redirects, requires authentication or limits the request rate. "
-                "Use a listener that does not, with gateway.existing and gateway.port"
+            return self.gateway.unusable(
+                message,
+                "The Gateway redirects, requires authentication or limits the request rate. "
+                "Use a listener that does not, with gateway.existing and gateway.port",
             )
-        return self.gateway.failure(message)
+        return self._not_served(message)
 
     def served(self, what: str, count: int, counts: dict[str, int], servers: Sequence[str]) -> dict[str, int]:
         """Return how many of `count` requests each server answered. Raise if some were not sent, or too many failed.

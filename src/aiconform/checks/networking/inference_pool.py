@@ -3,9 +3,10 @@
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Self
 
+from aiconform.checks.networking import picker_objects
+from aiconform.checks.networking.gateway_under_test import Gateway, GatewayUnusable
 from aiconform.checks.networking.httproute import HttpRoute, rule
-from aiconform.documents import fill, overlay
-from aiconform.errors import CapabilityAbsent, Inconclusive
+from aiconform.errors import CapabilityAbsent, Inconclusive, remedy_of
 from aiconform.framework.labels import ROLE, with_role
 from aiconform.framework.namespace import AdmissionDenied
 from aiconform.framework.workspace import Workspace
@@ -43,11 +44,11 @@ class InferencePoolRoute(HttpRoute):
         self.models = servers
         self.pods: dict[str, Json] = {}
 
-    def start(self) -> Self:
+    def start(self, gateway: Gateway | None = None) -> Self:
         """Get a Gateway, create a pool for each model and a route to them, and wait until the servers listen."""
         prepare(self.workspace)
         self.workspace.journal.record_product(self.settings.name, self.settings.stand_in)
-        super().start()
+        super().start(gateway)
         rules = [rule(PATH, [self._create_pool(model)], {HEADER: self._unique_model(model)}) for model in self.models]
         self.publish(rules)
         for pod in self.pods.values():
@@ -78,13 +79,14 @@ class InferencePoolRoute(HttpRoute):
                 raise Inconclusive(f"{denial}. {NO_PICKER}") from None
             raise denial from None
         values = {"pool": name_of(pool), "picker": picker["name"], "namespace": workspace.namespace}
-        for template in fill(self.settings.picker, values | {"selector": {ROLE: picker["name"]}}):
-            workspace.create(overlay(template, {"metadata": {"name": f"{model}-picker"}}))
+        values |= {"selector": {ROLE: picker["name"]}}
+        for obj in picker_objects.build(workspace, self.settings.picker, f"{model}-picker", values):
+            workspace.create(obj)
         return {"group": GROUP, "kind": KIND, "name": name_of(pool)}
 
     def _rejection(self, failed_condition: Json) -> Exception:
-        if failed_condition.get("reason") == "InvalidKind" and not self.gateway.untried_classes:
-            return CapabilityAbsent(
+        if failed_condition.get("reason") == "InvalidKind":
+            return self.gateway.lacks(
                 f"the gateway controller {self.gateway.controller} does not support {KIND} backends: "
                 f"{describe_condition(failed_condition)}"
             )
@@ -99,10 +101,11 @@ class InferencePoolRoute(HttpRoute):
         Any other picker is user-provided, so a pool that serves nothing may be a mistake in the config.
         """
         if self.settings.picker:
-            return Inconclusive(f"{error}. Check that the endpoint picker in inferenceIngress.picker is running")
+            advice = "Check that the endpoint picker in inferenceIngress.picker is running"
+            return GatewayUnusable(f"{error}. {advice}", remedy=remedy_of(error))
         if self.settings.built_in_picker:
             return error
-        return Inconclusive(f"{error}. {NO_PICKER}")
+        return GatewayUnusable(f"{error}. {NO_PICKER}", remedy=remedy_of(error))
 
     def picker_failure(self, what: str) -> Exception:
         """Return the error to raise when traffic ignores load. It is inconclusive if there is no endpoint picker."""

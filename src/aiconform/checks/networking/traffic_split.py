@@ -4,9 +4,12 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Self
 
+from aiconform.checks.networking.gateway_under_test import Gateway
 from aiconform.checks.networking.httproute import TOLERATED_ERRORS, HttpRoute, rule
 from aiconform.framework.labels import with_role
-from aiconform.kube.objects import Json, host_port
+from aiconform.framework.namespace import AdmissionDenied
+from aiconform.kube import discovery
+from aiconform.kube.objects import Json, host_port, name_of
 from aiconform.probes.pods import Probes
 from aiconform.suite import manifest
 
@@ -32,9 +35,9 @@ class WeightedRoute(HttpRoute):
         self.path = f"{self.base}/v1/chat/completions"
         self._servers: dict[str, tuple[str, Json]] = {}  # by name: the address of its Service, and its pod
 
-    def start(self) -> Self:
+    def start(self, gateway: Gateway | None = None) -> Self:
         """Get a Gateway, start the model servers, and wait until they listen."""
-        super().start()
+        super().start(gateway)
         self._servers = {server: self._start_server(server) for server in SERVERS}
         for _, pod in self._servers.values():
             self.probes.wait_for_result(pod)
@@ -47,7 +50,24 @@ class WeightedRoute(HttpRoute):
         pod_patch = with_role({}, role)
         pod = self.probes.start(name, [self.probes.container("probe", "serve", server)], shared=True, extra=pod_patch)
         service = self.workspace.create(manifest("service", name=name, role=role, port=PORT), shared=True)
+        self._prepare_backend(name, service)
         return host_port(service["spec"]["clusterIP"], PORT), pod
+
+    def _prepare_backend(self, name: str, service: Json) -> None:
+        """Create the object that some controllers need before they can send traffic to a Service."""
+        if not (needed := self.gateway.traits.for_each_service):
+            return
+        wanted = manifest(needed.manifest, name=name, service=name_of(service))
+        version = discovery.served(self.workspace.cluster, needed.group, wanted["kind"])
+        problem = f"the cluster does not serve it in {needed.group}"
+        if version:
+            try:
+                self.workspace.create(wanted | {"apiVersion": version}, shared=True)
+                return
+            except AdmissionDenied as denial:
+                problem = denial.cluster_message
+        # The controller's own defaults may do, so this matters only if the route is not served.
+        self.setup_problem = f"Its controller may need a {wanted['kind']}, which could not be created: {problem}"
 
     def _backend(self, server: str, weight: int = 1) -> Json:
         return manifest("route-backend", name=self.workspace.shared_name(server), port=PORT, weight=weight)
