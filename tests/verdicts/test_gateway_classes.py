@@ -165,6 +165,13 @@ def test_a_slow_class_is_not_taken_for_a_dead_one(fake, api, controller, slow, r
     assert api.tried == ["a"]
 
 
+def test_a_cloud_that_is_invalid_while_it_provisions_is_kept(fake, api):
+    rilb = add_gke(api, published=None, programmed="Invalid")["rilb"]
+    fake.clock.after(12, lambda: vars(rilb).update(CLOUD, programmed=True))
+    split(fake).assert_passed()
+    assert api.tried == ["gke-l7-rilb"]
+
+
 def test_a_problem_that_is_not_the_classs_creates_no_more_gateways(fake, api):
     add_gke(api)
     fake.kubelet.programs["traffic"] = lambda container: {"direct": "timed out"}

@@ -4,14 +4,17 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from aiconform.documents import fill
+from aiconform.framework.network_policies import Peer
 from aiconform.kube.client import Cluster
 from aiconform.kube.conditions import unschedulable_message
 from aiconform.kube.objects import Json, host_port, label_selector, name_of
-from aiconform.probes.pods import PULL_FAILURES, START_FAILURES
+from aiconform.probes.pods import START_FAILURES
+from aiconform.probes.pull_failures import PULL_FAILURES
 from aiconform.providers.gateway_controllers import GatewayController
 
 NAME_LABEL = "gateway.networking.k8s.io/gateway-name"
 LABEL_LENGTH = 63
+PROXY = "the Gateway's proxy"
 CRASHES = 3  # a proxy that has restarted this often is crashing, even at a moment when it runs
 
 
@@ -22,9 +25,19 @@ class ProxyService:
     reference: str  # namespace/name
     address: str
     port: int
+    target_port: int | None  # None while it is unknown
     is_own: bool  # it is labelled as this Gateway's, and not merely as its product's
     is_ready: bool
     selector: dict[str, str]
+
+    @property
+    def namespace(self) -> str:
+        return self.reference.partition("/")[0]
+
+    @property
+    def peer(self) -> Peer:
+        """The proxy, as network policies see it. Without a selector it may be anywhere."""
+        return Peer(PROXY, self.namespace, self.selector) if self.selector else Peer(PROXY)
 
 
 @dataclass(frozen=True)
@@ -52,6 +65,7 @@ def _searches(gateway: Json, traits: GatewayController) -> Iterator[tuple[str, s
 
 def _ports_for(cluster: Cluster, service: Json, listener_port: int, *, is_own: bool) -> Iterator[ProxyService]:
     namespace = service["metadata"]["namespace"]
+    reference = f"{namespace}/{name_of(service)}"
     cluster_ip = service["spec"].get("clusterIP", "None")
     if cluster_ip == "None":
         return
@@ -65,9 +79,10 @@ def _ports_for(cluster: Cluster, service: Json, listener_port: int, *, is_own: b
     # A Service with no selector may work without endpoints, where the network plugin itself is the proxy.
     is_ready = not selector or any(each.get("conditions", {}).get("ready") is not False for each in endpoints)
     for port in service["spec"].get("ports", []):
-        if listener_port in (port["port"], port.get("targetPort"), target_ports.get(port.get("name", ""))):
+        target = target_ports.get(port.get("name", ""))
+        if listener_port in (port["port"], port.get("targetPort"), target):
             address = host_port(cluster_ip, port["port"])
-            yield ProxyService(f"{namespace}/{name_of(service)}", address, port["port"], is_own, is_ready, selector)
+            yield ProxyService(reference, address, port["port"], target, is_own, is_ready, selector)
 
 
 def services(cluster: Cluster, gateway: Json, traits: GatewayController, listener_port: int) -> list[ProxyService]:
@@ -94,8 +109,7 @@ def _why_stuck(pod: Json) -> str:
 
 def outage(cluster: Cluster, service: ProxyService) -> Outage:
     """Describe a Service that has no ready endpoints, by the pods that it selects."""
-    namespace = service.reference.partition("/")[0]
-    pods = cluster.list(f"/api/v1/namespaces/{namespace}/pods", labelSelector=label_selector(service.selector))
+    pods = cluster.list(f"/api/v1/namespaces/{service.namespace}/pods", labelSelector=label_selector(service.selector))
     text = f"its proxy's Service {service.reference} has no ready endpoints"
     if not pods:
         return Outage(f"{text}, and selects no pod", has_pods=False, is_stuck=False)

@@ -117,9 +117,12 @@ def create(workspace: Workspace, chosen: GatewayClass, place: int = 0) -> Gatewa
     )
 
 
-def check_not_invalid(gateway: Gateway, current: Json) -> None:
-    """On a trial, raise NotYet with an early end if the controller reports the Gateway as Invalid."""
-    if gateway.on_trial and gateway.is_invalid(current):
+def check_not_invalid(workspace: Workspace, gateway: Gateway, current: Json, began: float) -> None:
+    """On a trial, raise NotYet with an early end if the controller reports the Gateway as Invalid.
+
+    A cloud may say so while it provisions, so it counts only once the wait that `began` has outlasted a first attempt.
+    """
+    if gateway.on_trial and gateway.is_invalid(current) and time.monotonic() > began + workspace.timeouts.controller:
         what = f"Gateway {gateway.reference} is invalid and has no address"
         raise NotYet(what, gateway.unusable(what, "Fix what it reports"))
 
@@ -143,7 +146,7 @@ def await_accepted(workspace: Workspace, gateway: Gateway) -> Gateway:
             raise NotYet(str(refusal), refusal)
         if is_decided:
             return
-        check_not_invalid(gateway, current)
+        check_not_invalid(workspace, gateway, current, began)
         if "observedGeneration" in accepted:  # the CRD's default condition has none
             raise NotYet(describe_condition(accepted))
         if is_impatient and time.monotonic() > began + workspace.timeouts.controller:
@@ -198,7 +201,7 @@ def find_addresses(workspace: Workspace, gateway: Gateway) -> tuple[list[str], l
             then = gateway.unusable(f"{no_proxy}: {outage.text}", repair_proxy) if is_dead else None
             raise NotYet(outage.text, then, reason="NoEndpoints")
         if not ready and not published:
-            check_not_invalid(gateway, current)
+            check_not_invalid(workspace, gateway, current, began)
             raise NotYet("its status lists no address, and no Service was found for it")
         return list(dict.fromkeys(ready)), [address for address in published if address not in ready]
 

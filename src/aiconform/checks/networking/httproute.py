@@ -1,13 +1,15 @@
 """Creates a scenario's HTTPRoute on a Gateway, and sends requests through it from a client pod."""
 
 import re
+import time
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Self
 
-from aiconform.checks.networking import gateways
-from aiconform.checks.networking.gateway_under_test import Gateway
-from aiconform.errors import Inconclusive
+from aiconform.checks.networking import gateway_proxy, gateways
+from aiconform.checks.networking.gateway_under_test import Gateway, GatewayUnusable
+from aiconform.errors import Inconclusive, remedy_of
+from aiconform.framework.network_policies import Connection, Peer, explained
 from aiconform.kube.objects import Json, condition, describe_condition, name_of
 from aiconform.kube.wait import NotYet, Timeout
 from aiconform.probes.pods import Probes
@@ -17,6 +19,8 @@ TOLERATED_ERRORS = 0.01  # the share of requests that may reach no model server
 # A redirect, a login or a rate limit is a choice of the cluster's owner, and not a defect of the gateway.
 SITE_POLICY = re.compile(r"HTTP (3\d\d|401|403|429)")
 NO_CONNECTION = "no connection"  # how the probe's reply begins when nothing answers
+# What a client gets when a policy drops the proxy's connections. A 404 or another server's reply is not among them.
+DROPPED = re.compile(rf"HTTP 5\d\d|{NO_CONNECTION}.*")
 # The reasons that say what is wrong with the route itself. Others, such as BackendNotFound, pass as pods start.
 DEFINITE_REFUSALS = (
     "InvalidKind",
@@ -55,6 +59,7 @@ class HttpRoute:
         self.probes = probes
         self.workspace = probes.workspace
         self.object: Json = {}
+        self.backends: list[tuple[Json, int]] = []  # each model server's pod and port
         self.setup_problem = ""  # something that the controller needs, and that could not be created
         self._client_count = 0
 
@@ -89,6 +94,7 @@ class HttpRoute:
         """Wait until the gateway controller has accepted the route's current generation."""
         generation = self.object["metadata"]["generation"]
         name = name_of(self.object)
+        began = time.monotonic()
         refusal: Json | None = None  # as of the last check
 
         def check_accepted() -> None:
@@ -103,7 +109,8 @@ class HttpRoute:
             if not refusal and accepted.get("status") == "True":
                 return
             if self.gateway.on_trial:
-                gateways.check_not_invalid(self.gateway, self.workspace.cluster.get(self.gateway.path))
+                current = self.workspace.cluster.get(self.gateway.path)
+                gateways.check_not_invalid(self.workspace, self.gateway, current, began)
             if refusal:
                 raise NotYet(describe_condition(refusal))
             raise NotYet(f"its status has no condition Accepted=True for generation {generation}")
@@ -152,27 +159,57 @@ class HttpRoute:
             extra_seconds=3 * timeouts.route + timeouts.traffic,
         )
         if problem := result.get("direct"):
-            raise Inconclusive(
+            error = Inconclusive(
                 f"the client pod cannot reach the model servers directly, so the Gateway was not tested: {problem}. "
-                "Check whether a NetworkPolicy blocks traffic between pods"
+                "Check the pod network, and any service mesh that requires mutual TLS"
             )
+            raise explained(self.workspace, error, *self._to_backends(Peer.of(pod, "the client pod")))
         # When the Gateway's Service does not answer, an error from another address may be another server's.
         is_service_silent = any(
             reply.startswith(NO_CONNECTION) for reply in result.get("replies", [])[: len(of_services)]
         )
         if "unreachable" in result or is_service_silent:
             problem = result.get("unreachable") or result["unrouted"]
-            raise self.gateway.unusable(f"{gateway} cannot be reached from a pod: {problem}", self._how_to_reach())
+            error = self.gateway.unusable(f"{gateway} cannot be reached from a pod: {problem}", self._how_to_reach())
+            raise self._allow_for_policies(error, result["replies"], Peer.of(pod, "the client pod"))
         if problem := result.get("unrouted"):
             message = f"{gateway} accepted the HTTPRoute, but requests do not reach its backends: {problem}"
             if self.workspace.config.gateway.address:
-                raise self.gateway.unusable(message, "Check that gateway.address is the address of this Gateway")
-            raise self._traffic_error(message, result["replies"])
+                error = self.gateway.unusable(message, "Check that gateway.address is the address of this Gateway")
+                raise self._allow_for_policies(error, result["replies"])
+            raise self._allow_for_policies(self._traffic_error(message, result["replies"]), result["replies"])
         if self.gateway.is_https:
             self.workspace.observe(
                 f"the requests used TLS with the server name {self.host}; the Gateway's certificate was not verified"
             )
         return result
+
+    def _to_backends(self, client: Peer) -> list[Connection]:
+        return [Connection(client, Peer.of(pod, "the model servers"), port) for pod, port in self.backends]
+
+    def _connections_from(self, proxy: Peer) -> list[Connection]:
+        """Return the connections that a request needs once it has reached the proxy."""
+        return self._to_backends(proxy)
+
+    def _allow_for_policies(self, error: Exception, replies: Iterable[str], client: Peer | None = None) -> Exception:
+        """Return `error`, made inconclusive if a network policy may explain these replies.
+
+        Give `client` if it got no reply at all. It may then have timed out while the proxy waited for a backend.
+        """
+        if not any(map(DROPPED.fullmatch, replies)):
+            return error
+        cluster = self.workspace.cluster
+        gateway = self.gateway
+        services = gateway_proxy.services(cluster, cluster.get(gateway.path), gateway.traits, gateway.listener["port"])
+        proxies = [(service.peer, service.target_port) for service in services]
+        connections = []
+        for proxy, port in proxies or [(Peer(gateway_proxy.PROXY), gateway.listener["port"])]:
+            if client:
+                connections.append(Connection(client, proxy, port))
+            connections += self._connections_from(proxy)
+        found = explained(self.workspace, error, *connections)
+        # The policy may admit the proxy of another class.
+        return error if found is error else GatewayUnusable(str(found), remedy=remedy_of(found))
 
     def _how_to_reach(self) -> str:
         advice = "Set gateway.address to an address that pods can reach"
@@ -208,9 +245,10 @@ class HttpRoute:
             )
         served = {server: counts.get(server, 0) for server in servers}
         if count - sum(served.values()) > TOLERATED_ERRORS * count:
-            raise self._traffic_error(
+            error = self._traffic_error(
                 f"more than {TOLERATED_ERRORS:.0%} of the requests through Gateway {self.gateway.reference} "
                 f"reached no model server. The replies were {tally(counts)}",
                 counts,
             )
+            raise self._allow_for_policies(error, counts)
         return served

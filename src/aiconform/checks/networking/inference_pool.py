@@ -9,6 +9,7 @@ from aiconform.checks.networking.httproute import HttpRoute, rule
 from aiconform.errors import CapabilityAbsent, Inconclusive, remedy_of
 from aiconform.framework.labels import ROLE, with_role
 from aiconform.framework.namespace import AdmissionDenied
+from aiconform.framework.network_policies import Connection, Peer, explained
 from aiconform.framework.workspace import Workspace
 from aiconform.kube import discovery
 from aiconform.kube.objects import Json, describe_condition, host_port, name_of
@@ -20,6 +21,7 @@ KIND = "InferencePool"
 HEADER = "X-Gateway-Model-Name"  # the header that body-based routing sets from a request's model
 PATH = "/v1/chat/completions"
 PORT = 8000
+PICKER = "the endpoint picker"
 NO_PICKER = (
     "The config describes no endpoint picker. List the objects that run one under inferenceIngress.picker, "
     "or set inferenceIngress.builtInPicker if the gateway has its own"
@@ -68,6 +70,7 @@ class InferencePoolRoute(HttpRoute):
                 "probe", "serve", {"name": name, "port": PORT, "model": self._unique_model(model)}
             )
             self.pods[name] = self.probes.start(name, [container], extra=with_role({}, role))
+            self.backends.append((self.pods[name], PORT))
         picker = {"name": f"{role}-picker", "port": {"number": self.settings.picker_port}}
         wanted = manifest(
             "inference-pool", name=model, role=role, port=PORT, picker=picker if self.settings.picker else None
@@ -83,6 +86,17 @@ class InferencePoolRoute(HttpRoute):
         for obj in picker_objects.build(workspace, self.settings.picker, f"{model}-picker", values):
             workspace.create(obj)
         return {"group": GROUP, "kind": KIND, "name": name_of(pool)}
+
+    def _pickers(self) -> list[Peer]:
+        """Return the endpoint pickers that the config describes, as network policies see them."""
+        roles = [f"{self.workspace.prefix}-{model}-picker" for model in self.models if self.settings.picker]
+        return [Peer(PICKER, self.workspace.namespace, {ROLE: role}) for role in roles]
+
+    def _connections_from(self, proxy: Peer) -> list[Connection]:
+        connections = super()._connections_from(proxy)
+        for picker in self._pickers():
+            connections += [Connection(proxy, picker, self.settings.picker_port), *self._to_backends(picker)]
+        return connections
 
     def _rejection(self, failed_condition: Json) -> Exception:
         if failed_condition.get("reason") == "InvalidKind":
@@ -108,8 +122,12 @@ class InferencePoolRoute(HttpRoute):
         return GatewayUnusable(f"{error}. {NO_PICKER}", remedy=remedy_of(error))
 
     def picker_failure(self, what: str) -> Exception:
-        """Return the error to raise when traffic ignores load. It is inconclusive if there is no endpoint picker."""
-        error = self.gateway.failure(what)
+        """Return the error to raise when traffic ignores load.
+
+        It is inconclusive if there is no endpoint picker, or if a network policy may keep it from reading the load.
+        """
+        scrapes = [each for picker in self._pickers() or [Peer(PICKER)] for each in self._to_backends(picker)]
+        error = explained(self.workspace, self.gateway.failure(what), *scrapes)
         return error if self.settings.picker else self._allow_for_picker(error)
 
     def send(self, count: int, favoured: Mapping[str, Sequence[str]]) -> dict[str, dict[str, int]]:

@@ -50,6 +50,7 @@ class WeightedRoute(HttpRoute):
         pod_patch = with_role({}, role)
         pod = self.probes.start(name, [self.probes.container("probe", "serve", server)], shared=True, extra=pod_patch)
         service = self.workspace.create(manifest("service", name=name, role=role, port=PORT), shared=True)
+        self.backends.append((pod, PORT))
         self._prepare_backend(name, service)
         return host_port(service["spec"]["clusterIP"], PORT), pod
 
