@@ -112,3 +112,4 @@ def limit_holds(accelerator_pods: AcceleratorPods, running_pods: PodsWithAccess,
             f"{accelerator_pods.pool} is overcommitted: it advertises {accelerator_pods.pool.total} shares, "
             f"but {len(running_pods) + 1} pods are running with one each"
         )
+    accelerator_pods.confirm_refusal(running_pods[-1][0], pending_pod)
