@@ -8,8 +8,7 @@ from aiconform.framework.network_policies import Peer
 from aiconform.kube.client import Cluster
 from aiconform.kube.conditions import unschedulable_message
 from aiconform.kube.objects import Json, host_port, label_selector, name_of
-from aiconform.probes.pods import START_FAILURES
-from aiconform.probes.pull_failures import PULL_FAILURES
+from aiconform.probes.pods import PULL_FAILURES, START_FAILURES
 from aiconform.providers.gateway_controllers import GatewayController
 
 NAME_LABEL = "gateway.networking.k8s.io/gateway-name"
