@@ -81,8 +81,8 @@ class Kai(GangScheduler):
         if not (NO_CLASS.search(cluster_message) or NO_HANDLER.search(cluster_message)):
             return ""
         return (
-            "KAI's webhook gives each GPU pod a RuntimeClass, nvidia by default, which this cluster cannot run. "
-            "In KAI's Helm chart, set admission.gpuPodRuntimeClassName to null, or to a RuntimeClass that works."
+            "Before 0.16, KAI's webhook gives each GPU pod a RuntimeClass, nvidia by default. Upgrade KAI, or set "
+            'admission.gpuPodRuntimeClassName in its Helm chart to a RuntimeClass that works, or to "" (from 0.13).'
         )
 
     def why_waiting(self, name: str, pods: list[Json]) -> str | None:
