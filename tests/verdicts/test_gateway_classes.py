@@ -110,7 +110,7 @@ def test_a_single_class_gets_no_trial(fake, api):
 @pytest.mark.parametrize(
     ("death", "finding"),
     [
-        ({"runs": False}, "does not run"),
+        ({"runs": False}, "did not act on Gateway"),
         ({"accepted": "InvalidParameters"}, "Accepted=False (InvalidParameters"),
         ({"proxy": "ImagePullBackOff"}, "has no ready endpoints, and pod proxy-inference-0000aaaa is in ImagePull"),
         ({"proxy": "no pod"}, "has no ready endpoints, and selects no pod"),

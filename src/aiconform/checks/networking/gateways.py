@@ -150,7 +150,11 @@ def await_accepted(workspace: Workspace, gateway: Gateway) -> Gateway:
         if "observedGeneration" in accepted:  # the CRD's default condition has none
             raise NotYet(describe_condition(accepted))
         if is_impatient and time.monotonic() > began + workspace.timeouts.controller:
-            raise NotYet(no_reaction, ControllerSilent(f"{gateway.controller} does not run: {no_reaction}"))
+            silent = ControllerSilent(
+                f"{gateway.controller} did not act on Gateway {gateway.reference}: {no_reaction}. "
+                "If it runs and is only slow, raise timeouts.controller"
+            )
+            raise NotYet(no_reaction, silent)
         raise NotYet(no_reaction, reason="NoController")
 
     try:
