@@ -1,6 +1,8 @@
 """Reads a YAML file that a person wrote, keeping the line of each value for messages."""
 
 import contextlib
+import json
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -112,29 +114,61 @@ def _as_usage_error(path: Path, what: str) -> Iterator[None]:
         raise Unreadable(what, path, problem, line) from error
     except yaml.YAMLError as error:
         raise Unreadable(what, path, f"it is not UTF-8 or UTF-16 text ({str(error).splitlines()[0]})") from error
+    except json.JSONDecodeError as error:
+        raise Unreadable(what, path, f"its JSON is cut short or damaged ({error.msg})", error.lineno) from error
     except (ValueError, AttributeError, KeyError, TypeError, RecursionError) as error:  # from a value with a bad tag
         raise Unreadable(what, path, f"a value cannot be read ({error})") from error
 
 
-def compose(path: Path, what: str, max_bytes: int) -> list[yaml.Node]:
-    """Return the root node of each document in a file. `what` names the file in errors, as in "config"."""
+def _bytes_of(path: Path, what: str, max_bytes: int) -> bytes:
+    with _as_usage_error(path, what), path.open("rb") as stream:
+        data = stream.read(max_bytes + 1)
+    if len(data) > max_bytes:
+        raise Unreadable(what, path, f"it is larger than {max_bytes // 10**6} MB")
+    return data
+
+
+def _roots(data: bytes, path: Path, what: str) -> list[yaml.Node]:
     with _as_usage_error(path, what):
-        with path.open("rb") as stream:
-            data = stream.read(max_bytes + 1)
-        if len(data) > max_bytes:
-            raise Unreadable(what, path, f"it is larger than {max_bytes // 10**6} MB")
         roots = list(yaml.compose_all(data, _Loader))
         for root in roots:
             _size(root, {})
         return roots
 
 
-def read(path: Path, what: str, max_bytes: int) -> Document:
-    """Read a file that has at most one YAML document. `what` names the file in errors, as in "config"."""
-    roots = [root for root in compose(path, what, max_bytes) if not root.tag.endswith(":null")]
+def _only_document(all_roots: list[yaml.Node], path: Path, what: str) -> Document:
+    roots = [root for root in all_roots if not root.tag.endswith(":null")]
     if len(roots) > 1:
         raise Unreadable(what, path, f"it holds {len(roots)} YAML documents, and must hold one")
     with _as_usage_error(path, what):
         if not roots:
             return Document({}, None)
         return Document(yaml.SafeLoader("").construct_document(roots[0]), roots[0])
+
+
+def compose(path: Path, what: str, max_bytes: int) -> list[yaml.Node]:
+    """Return the root node of each document in a file. `what` names the file in errors, as in "config"."""
+    return _roots(_bytes_of(path, what, max_bytes), path, what)
+
+
+def read(path: Path, what: str, max_bytes: int) -> Document:
+    """Read a file that has at most one YAML document. `what` names the file in errors, as in "config"."""
+    return _only_document(compose(path, what, max_bytes), path, what)
+
+
+def _json_object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    found = dict(pairs)
+    if len(found) < len(pairs):
+        raise ValueError(f"the key {Counter(key for key, _ in pairs).most_common(1)[0][0]!r} is there twice")
+    return found
+
+
+def read_json_or_yaml(path: Path, what: str, max_json_bytes: int, max_yaml_bytes: int) -> Document:
+    """Read a file as JSON if it starts with a brace, and otherwise as YAML, which is many times slower to parse."""
+    data = _bytes_of(path, what, max_json_bytes)
+    if data[:1000].decode(json.detect_encoding(data), errors="ignore").lstrip().startswith("{"):
+        with _as_usage_error(path, what):
+            return Document(json.loads(data, object_pairs_hook=_json_object), None)
+    if len(data) > max_yaml_bytes:
+        raise Unreadable(what, path, f"it is not JSON, and is larger than {max_yaml_bytes // 10**6} MB")
+    return _only_document(_roots(data, path, what), path, what)

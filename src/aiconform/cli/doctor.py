@@ -1,17 +1,33 @@
 """`aiconform doctor`: prints whether a cluster is ready for a run."""
 
 from collections import defaultdict
+from dataclasses import dataclass, field, replace
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from aiconform.cli import options, target
+from aiconform.errors import UsageError
 from aiconform.report.text import one_line
 
 if TYPE_CHECKING:
     from aiconform.checks.preflight import Readiness
     from aiconform.config import Config
     from aiconform.doctor.checkup import Checkup
+    from aiconform.kube.client import Cluster
+    from aiconform.runner.selection import Request
+
+
+@dataclass(frozen=True)
+class _Answer:
+    """All that the command prints."""
+
+    heading: list[str]
+    checkup: "Checkup"
+    config: "Config"
+    stored_warnings: list[str] = field(default_factory=list)  # about the config with which a snapshot was saved
+    unanswered: list[str] = field(default_factory=list)  # the reads that a snapshot has no answer to
 
 
 def _fix_lines(result: "Readiness") -> tuple[str, ...]:
@@ -25,7 +41,7 @@ def _fix_lines(result: "Readiness") -> tuple[str, ...]:
     return tuple(lines)
 
 
-def _show(heading: list[str], checkup: "Checkup", config: "Config") -> None:
+def _show(answer: _Answer) -> None:
     """Print the checkup: accelerators, each requirement's state, fixes, missing permissions and costs."""
     from rich.table import Table
     from rich.text import Text
@@ -33,13 +49,14 @@ def _show(heading: list[str], checkup: "Checkup", config: "Config") -> None:
     from aiconform.cli.terminal import console, warn_of_config
 
     out = console()
+    checkup = answer.checkup
 
     def section(title: str, lines: list[str]) -> None:
         out.print(f"\n{title}", style="bold")
         out.print(*(f"  {line}" for line in lines), sep="\n", soft_wrap=True)
 
-    out.print(*map(one_line, heading), sep="\n", soft_wrap=True)
-    warn_of_config(out, config)
+    out.print(*map(one_line, answer.heading), sep="\n", soft_wrap=True)
+    warn_of_config(out, answer.config, answer.stored_warnings)
     section("Accelerators", list(map(one_line, checkup.accelerators)))
     table = Table("Requirement", "Level", "State", box=None, pad_edge=False)
     table.add_column("Found", overflow="fold")
@@ -58,13 +75,59 @@ def _show(heading: list[str], checkup: "Checkup", config: "Config") -> None:
             section(
                 f"Warning: {entry.id} may fail", [f"Cause: {one_line(leak.cause)}.", f"Remedy: {one_line(leak.remedy)}"]
             )
-    section("Missing permissions", checkup.missing or ["none"])
+    section("Missing permissions", list(map(one_line, checkup.missing)) or ["none"])
     if checkup.costs:
         section("A run will", [*map(one_line, checkup.costs), "remove all that it created"])
-    if checkup.is_ready:
+    if answer.unanswered:
+        section("Not in the snapshot", list(map(one_line, answer.unanswered)))
+        out.print("\nUnknown: the snapshot lacks some of what this release reads with this config. Save a new one.")
+    elif checkup.is_ready:
         out.print("\nReady to run.")
     else:
         out.print("\nNot ready: `aiconform run` could not pass on this cluster yet. See the requirements above.")
+
+
+def _print_config(answer: _Answer) -> None:
+    from aiconform.doctor.starter_config import commented
+
+    found = answer.checkup
+    seen = [f"{entry.id}: {', '.join(r.found) or 'nothing found'}" for entry, r in found.requirements.items()]
+    unknown = [f"Not in the snapshot: {what}" for what in answer.unanswered]
+    typer.echo("\n".join(commented([*answer.heading, *found.accelerators, *seen, *unknown], found.advice)))
+
+
+def _examine(cluster: "Cluster", version: str, config: "Config", request: "Request", scratch: Path) -> _Answer:
+    from aiconform.doctor import checkup
+
+    release = request.checklist_for(version)
+    heading = [f"Context {cluster.context} ({cluster.server})", f"Kubernetes {version}, checklist {release}"]
+    return _Answer(heading, checkup.take(cluster, config, request.select(release), scratch), config)
+
+
+def _replay(path: Path, config_file: Path | None, request: "Request", scratch: Path) -> _Answer:
+    """Examine a snapshot, with the user's config laid over the one that it stores."""
+    from aiconform.cli import snapshots
+    from aiconform.config import loader
+    from aiconform.doctor.snapshot import files, settings
+    from aiconform.doctor.snapshot.replay import Replay
+
+    snapshot = files.read(path)
+    over = loader.reader(config_file)
+    with files.blamed(path, snapshot):
+        config = over(settings.as_file(snapshot.config, scratch))
+        cluster = Replay(snapshot)
+        answer = _examine(cluster, cluster.version(), config, replace(request, waivers=config.not_applicable), scratch)
+    snapshots.say_replayed(path, snapshot, config_file)
+    heading = [*snapshots.reconstruction_notice(snapshot), *answer.heading]
+    return _Answer(heading, answer.checkup, config, snapshot.config_warnings, list(cluster.unanswered))
+
+
+def _refuse_conflicts(snapshot: Path | None, given: dict[str, object]) -> None:
+    for option, value in given.items():
+        if snapshot and value:
+            raise UsageError(f"--snapshot reads a file and no cluster, so it cannot be combined with {option}")
+    if given["--mask"] and not given["--save-snapshot"]:
+        raise UsageError("--mask masks the names in a snapshot, so it needs --save-snapshot")
 
 
 def command(
@@ -80,26 +143,42 @@ def command(
     print_config: Annotated[
         bool, typer.Option("--print-config", help="Print a commented starter config for this cluster instead.")
     ] = False,
+    save_snapshot: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Also save what was read, with no credential, as a snapshot.")
+    ] = None,
+    mask: Annotated[
+        bool,
+        typer.Option("--mask", help="In the snapshot, mask node names, IP addresses, hosts, users and the context."),
+    ] = False,
+    snapshot: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Check a snapshot instead of a cluster.")
+    ] = None,
 ) -> None:
     """Check whether a cluster is ready for a run. Prints what to fix, and changes nothing in the cluster."""
+    from aiconform.cli import snapshots
     from aiconform.config import loader
-    from aiconform.doctor import checkup
-    from aiconform.doctor.starter_config import commented
     from aiconform.runner.selection import Request
 
-    lab = target.lab_if(use_lab, kubeconfig, context, running=True)
-    settings = loader.load(config, lab.config if lab else None)
-    request = Request(requirement or [], skip or [], checklist, everything, profile, settings.not_applicable)
-    cluster = target.connect(lab.kubeconfig if lab else kubeconfig, context, settings)
-    version = cluster.version()
-    release = request.checklist_for(version)
-    cluster.retry_seconds = 0  # report a failing API at once, without retrying
+    cluster_options = {"--lab": use_lab, "--kubeconfig": kubeconfig, "--context": context}
+    _refuse_conflicts(snapshot, {**cluster_options, "--save-snapshot": save_snapshot, "--mask": mask})
+    request = Request(requirement or [], skip or [], checklist, everything, profile, {})
     with target.scratch() as scratch:
-        found = checkup.take(cluster, settings, request.select(release), scratch)
-    heading = [f"Context {cluster.context} ({cluster.server})", f"Kubernetes {version}, checklist {release}"]
-    if print_config:
-        seen = [f"{entry.id}: {', '.join(r.found) or 'nothing found'}" for entry, r in found.requirements.items()]
-        typer.echo("\n".join(commented([*heading, *found.accelerators, *seen], found.advice)))
-    else:
-        _show(heading, found, settings)
-    raise typer.Exit(0 if found.is_ready else 3)
+        if snapshot:
+            answer = _replay(snapshot, config, request, scratch)
+        else:
+            lab = target.lab_if(use_lab, kubeconfig, context, running=True)
+            settings = loader.load(config, lab.config if lab else None)
+            request = replace(request, waivers=settings.not_applicable)
+            cluster = target.connect(lab.kubeconfig if lab else kubeconfig, context, settings)
+            version = cluster.version()
+            cluster.retry_seconds = 0  # report a failing API at once, without retrying
+            cluster.server = snapshots.without_credentials(cluster.server)
+            recorder = snapshots.start_recording(save_snapshot, cluster, version, settings) if save_snapshot else None
+            answer = _examine(recorder or cluster, version, settings, request, scratch)
+        if print_config:
+            _print_config(answer)
+        else:
+            _show(answer)
+        if save_snapshot and recorder:
+            snapshots.save(save_snapshot, recorder, settings, scratch, mask=mask)
+    raise typer.Exit(0 if answer.checkup.is_ready and not answer.unanswered else 3)

@@ -4,7 +4,7 @@ import contextlib
 import os
 import sys
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TextIO, cast
 
@@ -62,15 +62,22 @@ def console() -> Console:
     return Console(file=file, markup=False, highlight=False, emoji=False, force_terminal=not plain, width=width)
 
 
-def warn_of_config(out: Console, config: "Config") -> None:
-    """Print the warnings of each product's section of the config."""
+def config_warnings(config: "Config") -> list[str]:
+    """Return the warnings of each product's section of the config."""
     from aiconform.config.base import Product
 
+    lines = []
     for name, field in type(config).model_fields.items():
         section = getattr(config, name)
         if isinstance(section, Product):
-            for warning in section.warnings():
-                out.print(one_line(f"Warning: in the config, {field.alias}.{warning}."), soft_wrap=True)
+            lines += [f"in the config, {field.alias}.{warning}" for warning in section.warnings()]
+    return lines
+
+
+def warn_of_config(out: Console, config: "Config", earlier: Sequence[str] = ()) -> None:
+    """Print the config's warnings, after those that a snapshot has from when it was saved."""
+    for warning in dict.fromkeys([*earlier, *config_warnings(config)]):
+        out.print(one_line(f"Warning: {warning}."), soft_wrap=True)
 
 
 def _coloured(word: str) -> Text:

@@ -10,6 +10,7 @@ from aiconform.checks.advice import Advice
 from aiconform.checks.preflight import Preflight, Readiness
 from aiconform.checks.registry import REQUIREMENTS, readiness
 from aiconform.config import Config, images
+from aiconform.doctor.snapshot.replay import NotInSnapshot
 from aiconform.doctor.starter_config import MIRROR, NAMESPACE
 from aiconform.errors import Inconclusive
 from aiconform.framework.journal import Journal
@@ -131,8 +132,14 @@ def take(cluster: Cluster, config: Config, selected: Sequence[Selected], scratch
     journal.begin_step("look")
     preflight = Preflight(ReadOnlyWorkspace(cluster, config, "doctor", "doctor", journal))
     wanted = {entry.id for entry in selected if not entry.waiver}
-    permissions = [each for each in rbac.needed(cluster, config) if wanted & set(each.requirements or wanted)]
-    lacking = _missing_permissions(cluster, config, permissions)
+    permissions: list[Permission] = []
+    lacking: dict[Permission, str] = {}
+    unknown = []
+    try:
+        permissions = [each for each in rbac.needed(cluster, config) if wanted & set(each.requirements or wanted)]
+        lacking = _missing_permissions(cluster, config, permissions)
+    except NotInSnapshot as error:
+        unknown.append(f"unknown ({error})")
     missing_objects = list(_missing_objects(preflight))
 
     results = {entry: Readiness() if entry.waiver else readiness(preflight, entry.id) for entry in selected}
@@ -146,7 +153,7 @@ def take(cluster: Cluster, config: Config, selected: Sequence[Selected], scratch
     return Checkup(
         accelerators=[f"{mode}: {line}" for mode in AllocationMode for line in _accelerators(preflight, mode)],
         requirements=results,
-        missing=list(dict.fromkeys(listed)),
+        missing=[*dict.fromkeys(listed), *unknown],
         costs=list(_costs(config, tried, permissions)) if tried else [],
         advice=[*fixes, *choices, NAMESPACE, MIRROR],
     )

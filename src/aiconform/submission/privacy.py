@@ -2,7 +2,8 @@
 
 import ipaddress
 import re
-from collections.abc import Callable
+from collections import defaultdict
+from collections.abc import Callable, Mapping
 from typing import Any
 
 from aiconform.report.model import Report
@@ -31,6 +32,8 @@ ADDRESS = re.compile(
 _NAME = r"(?:[\w-]+\.)+[a-zA-Z][\w-]*"
 HOST = re.compile(rf"\b[a-z]+://(?:[^\s/@]*@)?({_NAME})|(?<![\w./-])({_NAME}):\d{{2,5}}(?![\w.]*\w)")
 INTERNAL = re.compile(r".*\.(svc|svc\.cluster\.local|example|go|py)")
+_WORD_START = re.compile(r"(?<![A-Za-z0-9])(?:[A-Za-z0-9]+|.)", re.DOTALL)
+_WORD_END = re.compile(r"(?![A-Za-z0-9])")
 # Keys of the report whose values are never changed, because rendering depends on them.
 FIXED = {"id", "category", "level", "verdict", "outcome", "started", "checklist", "version", "suiteVersion", "runId"}
 
@@ -77,12 +80,13 @@ def holds_credential(text: str) -> bool:
     return bool(UNMISTAKABLE.search(text) or INTRODUCED.search(text))
 
 
+def scrub(text: str) -> str:
+    """Replace everything in a text that looks like a credential."""
+    return INTRODUCED.sub(lambda found: f"{found[found.lastindex or 0]}{REMOVED}", UNMISTAKABLE.sub(REMOVED, text))
+
+
 def without_credentials(report: Report) -> Report:
     """Return a copy of the report with everything that looks like a credential replaced."""
-
-    def scrub(text: str) -> str:
-        return INTRODUCED.sub(lambda found: f"{found[found.lastindex or 0]}{REMOVED}", UNMISTAKABLE.sub(REMOVED, text))
-
     return Report.model_validate(_map_text(_without_secret_fields(report.model_dump(mode="json")), scrub))
 
 
@@ -99,6 +103,42 @@ def _pattern(names: list[str]) -> re.Pattern[str]:
     """Return a pattern that matches any of the names as a whole word, trying the longest first."""
     either = "|".join(map(re.escape, sorted(names, key=len, reverse=True))) or "(?!)"
     return re.compile(rf"(?<![A-Za-z0-9])(?:{either})(?![A-Za-z0-9])")
+
+
+def replacer(masks: Mapping[str, str]) -> Callable[[str], str]:
+    """Return a function that replaces each name as a whole word, trying the longest first.
+
+    It looks names up by their first word, because one pattern of 5,000 node names takes minutes on a large text.
+    """
+    lengths = defaultdict(set)
+    for name in filter(None, masks):
+        lengths[_WORD_START.findall(name)[0]].add(len(name))
+
+    def replace(text: str) -> str:
+        parts = []
+        done = 0
+        for word in _WORD_START.finditer(text):
+            start = word.start()
+            if start < done or word[0] not in lengths:
+                continue
+            for end in sorted((start + length for length in lengths[word[0]]), reverse=True):
+                if text[start:end] in masks and _WORD_END.match(text, end):
+                    parts += [text[done:start], masks[text[start:end]]]
+                    done = end
+                    break
+        return "".join([*parts, text[done:]])
+
+    return replace
+
+
+def addresses_in(text: str) -> set[str]:
+    """Return the IP addresses in a text, other than loopback and unspecified ones."""
+    return set(filter(_is_address, ADDRESS.findall(text)))
+
+
+def hosts_in(text: str) -> set[str]:
+    """Return the host names that a text has in a URL or before a port, other than those of Services."""
+    return {host for host in map("".join, HOST.findall(text)) if not INTERNAL.fullmatch(host)}
 
 
 def _node_names(report: Report, text: str) -> set[str]:
@@ -120,11 +160,10 @@ def _node_names(report: Report, text: str) -> set[str]:
 def exposed(report: Report, text: str) -> dict[str, list[str]]:
     """Return the nodes, addresses, hosts and context that would be published. `text` is rendered from the report."""
     label_prefixes = set(re.findall(r'"([\w.-]+/)[\w.-]+":', report.model_dump_json()))  # such as kubernetes.io/
-    hosts = {"".join(groups) for groups in HOST.findall(text)}
     found = {
         "node": set(_pattern(list(_node_names(report, text))).findall(text)),
-        "address": set(filter(_is_address, ADDRESS.findall(text))),
-        "host": {host for host in hosts if not INTERNAL.fullmatch(host) and f"{host}/" not in label_prefixes},
+        "address": addresses_in(text),
+        "host": {host for host in hosts_in(text) if f"{host}/" not in label_prefixes},
         "context": {report.cluster.context} - {"in-cluster", ""},
     }
     return {kind: sorted(names) for kind, names in found.items() if names}
@@ -138,7 +177,6 @@ def masked(report: Report, names: dict[str, list[str]]) -> Report:
     masks = {name: f"masked-{kind}-{n}" for kind, listed in names.items() for n, name in enumerate(listed, 1)}
     # The context may be an ordinary word, so it is masked only in its own field.
     context = {name: masks.pop(name) for name in names.get("context", []) if masks[name].startswith("masked-context")}
-    pattern = _pattern(list(masks))
-    data = _map_text(report.model_dump(mode="json"), lambda text: pattern.sub(lambda found: masks[found[0]], text))
+    data = _map_text(report.model_dump(mode="json"), replacer(masks))
     data["cluster"]["context"] = context.get(report.cluster.context, data["cluster"]["context"])
     return Report.model_validate(data)

@@ -1,0 +1,157 @@
+"""The fields of an object that a snapshot keeps, and their types. `data/snapshot-fields.yaml` lists them."""
+
+import functools
+import re
+from collections.abc import Callable, Collection, Iterator
+from datetime import UTC, datetime, timedelta
+from typing import Any
+
+import yaml
+
+from aiconform.config.base import DATA
+from aiconform.documents import overlay
+from aiconform.kube.objects import Json
+from aiconform.submission import privacy
+
+Location = tuple[str | int, ...]
+
+_QUANTITY = re.compile(r"[+-]?(\d{1,30}\.?\d{0,30}|\.\d{1,30})([KMGTPE]i|[numkMGTPE]|[eE][+-]?\d{1,2})?", re.ASCII)
+_TIME = re.compile(r"\d{4}-\d\d-\d\d(?P<separator>[T ])\d\d:\d\d:\d\d", re.ASCII)
+_WORD = re.compile(r"[\w-]+")
+_TEXT = ("text", "time", "flags", "status")
+_EXPECTED = {"int": "a whole number", "bool": "true or false", "port": "a number or a name", "quantity": "a quantity"}
+_scrub = functools.lru_cache(maxsize=100_000)(privacy.scrub)  # most labels repeat on every node
+
+
+@functools.cache
+def _table() -> Json:
+    return dict(yaml.load((DATA / "snapshot-fields.yaml").read_text(), yaml.CSafeLoader))
+
+
+@functools.cache
+def shape_of(resource: str) -> Json:
+    """Return the fields that are kept of a resource, such as v1/pods, in any version of its API."""
+    *group, _, plural = resource.split("/")
+    table = _table()
+    return dict(overlay(table["everyObject"], table["resources"].get(".".join([plural, *group]), table["otherwise"])))
+
+
+def _is_leaf_of(value: Any, kind: str) -> bool:
+    if kind == "quantity":
+        return type(value) in (str, int) and bool(_QUANTITY.fullmatch(str(value)))
+    if type(value) is int:
+        return kind in ("int", "port") and abs(value) < 2**63
+    return kind == "bool" if type(value) is bool else type(value) is str and kind in (*_TEXT, "port")
+
+
+def _known_words(text: str, words: Collection[str]) -> str:
+    return ",".join(word for word in _WORD.findall(text.lower()) if word in words)
+
+
+def _variables(entries: list[Any]) -> list[Json]:
+    """Keep the variables that detection asks about, each with only the known words of its value."""
+    known = _table()["variables"]
+    return [
+        {"name": entry["name"], "value": _known_words(str(entry.get("value", "")), known[entry["name"]])}
+        for entry in entries
+        if isinstance(entry, dict) and str(entry.get("name")) in known
+    ]
+
+
+def _text(text: str, kind: str) -> str:
+    if kind == "flags":
+        return " ".join(flag for flag in _table()["flags"] if flag in text)
+    if kind == "status":
+        return "\n".join(re.findall(_table()["statusLines"], text, re.MULTILINE))
+    return _scrub(text)
+
+
+def _fits(value: Any, shape: Any) -> bool:
+    """Return whether a value has the right type, without looking inside it."""
+    if value is None:
+        return True
+    if isinstance(shape, dict):
+        return isinstance(value, dict)
+    return isinstance(value, list) if isinstance(shape, list) or shape == "env" else _is_leaf_of(value, shape)
+
+
+def _kept(value: Any, shape: Any) -> Any:
+    if value is None:
+        return None
+    if shape == "env":
+        return _variables(value)
+    if isinstance(shape, list):
+        items = [_kept(item, shape[0]) for item in value if _fits(item, shape[0])]
+        return list(filter(None, items)) if shape[0] == "flags" else items
+    if not isinstance(shape, dict):
+        return _text(value, shape) if isinstance(value, str) else value
+    kept = {}
+    for key, item in value.items():
+        inner = shape.get(key, shape.get("*"))
+        if inner and _fits(item, inner):
+            is_credential = key not in shape and inner == "text" and _is_secret_name(key)
+            kept[key] = privacy.REMOVED if is_credential else _kept(item, inner)
+    return kept
+
+
+@functools.lru_cache(maxsize=10_000)
+def _is_secret_name(key: str) -> bool:
+    return bool(privacy.SECRET_NAME.search(key))
+
+
+def kept(resource: str, obj: Json, node_annotations: Collection[str]) -> Json:
+    """Return the fields of an object that a snapshot keeps. `node_annotations` are those that profiles name."""
+    shape = shape_of(resource)
+    if resource == "v1/nodes":
+        shape = overlay(shape, {"metadata": {"annotations": dict.fromkeys(node_annotations, "text")}})
+    return dict(_kept(obj, shape))
+
+
+def _wrong(value: Any, shape: Any, location: Location) -> Iterator[tuple[Location, str]]:
+    shape = [{"name": "text", "value": "text"}] if shape == "env" else shape
+    if not _fits(value, shape):
+        if isinstance(shape, str):
+            yield location, f"expected {_EXPECTED.get(shape, 'text, which may need quotes')}"
+        else:
+            yield location, "expected a list" if isinstance(shape, list) else "expected keys and values"
+    elif isinstance(value, list):
+        for index, item in enumerate(value):
+            if item is None:
+                yield (*location, index), "an item of a list cannot be empty"
+            yield from _wrong(item, shape[0], (*location, index))
+    elif isinstance(value, dict):
+        for key, item in value.items():
+            if not isinstance(key, str):
+                yield (*location, str(key)), "expected a key that is text, which may need quotes"
+            elif inner := shape.get(key, shape.get("*")):
+                yield from _wrong(item, inner, (*location, key))
+
+
+def first_wrong(resource: str, obj: Json) -> tuple[Location, str] | None:
+    """Return the first field that has the wrong type, and what was expected. A field that is not listed may be any."""
+    if wrong := next(_wrong(obj, shape_of(resource), ()), None):
+        return wrong
+    return None if (obj.get("metadata") or {}).get("name") else (("metadata", "name"), "every object needs a name")
+
+
+def _with_times(value: Any, shape: Any, change: Callable[[str], str]) -> Any:
+    if shape == "time" and value:
+        return change(value)
+    if isinstance(value, list) and isinstance(shape, list):
+        return [_with_times(item, shape[0], change) for item in value]
+    if isinstance(value, dict) and isinstance(shape, dict):
+        return {key: _with_times(item, shape.get(key), change) for key, item in value.items()}
+    return value
+
+
+def aged(resource: str, objects: list[Json], taken: datetime) -> list[Json]:
+    """Return the objects with their times moved on, so that each is as old now as when the snapshot was taken."""
+    shape = shape_of(resource)
+    age = timedelta(seconds=int((datetime.now(UTC) - taken).total_seconds()))
+
+    def later(found: re.Match[str]) -> str:
+        return (datetime.fromisoformat(found[0]) + age).isoformat(found["separator"])
+
+    if "'time'" not in str(shape):
+        return objects
+    return [_with_times(obj, shape, lambda text: _TIME.sub(later, text, count=1)) for obj in objects]

@@ -1,0 +1,132 @@
+"""Finds the names that a snapshot exposes, and masks them as `submit` does."""
+
+import functools
+import re
+import urllib.parse
+from collections.abc import Callable, Iterator
+from typing import Any
+
+from aiconform.doctor.snapshot.model import Snapshot
+from aiconform.kube.objects import Json, name_of
+from aiconform.submission import privacy
+
+Names = dict[str, list[str]]  # by kind: node, address, host, user and context
+
+_USER = re.compile(r'\bUser "([^"]+)"')
+_REGISTRY = re.compile(r"([\w-]+(?:\.[\w-]+)+)(?::\d+)?/")
+# These name no one's cluster, and the doctor's own messages have some of them.
+_PUBLIC_REGISTRY = re.compile(r"(.+\.)?(docker|ghcr|quay|nvcr|gcr|k8s)\.io|public\.ecr\.aws|mcr\.microsoft\.com")
+_LABEL_KEYS = ("labels", "annotations", "selector", "matchLabels", "nodeSelector", "podLabels", "nodeLabels")
+_FIXED = ("snapshotVersion", "savedBy", "taken", "kubernetes", "apis", "reconstruction")
+_ENUMS = ("kind", "apiVersion", "verb", "group", "resource", "type")  # a node's name is never meant here
+
+
+def _texts(value: Any, key: str = "") -> Iterator[tuple[str, str]]:
+    """Yield each text in a document, with its key. The keys of labels are texts too."""
+    if isinstance(value, str):
+        yield key, value
+    elif isinstance(value, list):
+        for item in value:
+            yield from _texts(item, key)
+    elif isinstance(value, dict):
+        for inner, item in value.items():
+            if key in _LABEL_KEYS:
+                yield "", inner
+            yield from _texts(item, inner)
+
+
+def _host_names(node: Json) -> Iterator[str]:
+    yield (node["metadata"].get("labels") or {}).get("kubernetes.io/hostname", "")
+    for entry in (node.get("status") or {}).get("addresses") or []:
+        yield entry.get("address", "")
+
+
+def exposed(snapshot: Snapshot) -> Names:
+    """Return the nodes, addresses, hosts, users and context that the snapshot names."""
+    node_objects = snapshot.objects.get("v1/nodes", [])
+    nodes = set(map(name_of, node_objects))
+    hosts = {name for node in node_objects for name in _host_names(node)}
+    hosts.add(urllib.parse.urlsplit(snapshot.server).hostname or "")
+    addresses = set()
+    label_prefixes = set()  # such as kubernetes.io, which a link in a message may also have
+    for key, text in set(_texts({key: value for key, value in snapshot.data().items() if key not in _FIXED})):
+        if not key:
+            label_prefixes.add(text.rpartition("/")[0])
+        if "version" not in key.lower():  # a driver's version can look like an address
+            addresses |= privacy.addresses_in(text)
+        if key in ("nodeName", "node"):  # the user may be allowed to list pods, and not nodes
+            nodes.add(text)
+        elif key in ("hostname", "externalName"):
+            hosts.add(text.removeprefix("*."))
+        elif key in ("image", "registry") and (found := _REGISTRY.match(f"{text}/" if key == "registry" else text)):
+            hosts |= set() if _PUBLIC_REGISTRY.fullmatch(found[1]) else {found[1]}
+        elif key != "image":
+            hosts |= privacy.hosts_in(text)
+    for gateway in (obj for name, objects in snapshot.objects.items() if name.endswith("/gateways") for obj in objects):
+        hosts |= {entry.get("value", "") for entry in (gateway.get("status") or {}).get("addresses") or []}
+    hosts = {host for host in hosts - label_prefixes if not privacy.ADDRESS.fullmatch(host)}
+    found_by_kind = {
+        "node": nodes,
+        "address": addresses - nodes,
+        "host": hosts - nodes - {"localhost"},
+        "user": {user for error in snapshot.errors for user in _USER.findall(error.message)},
+        "context": {snapshot.context} - {"in-cluster"},
+    }
+    return {kind: sorted(names - {""}) for kind, names in found_by_kind.items() if names - {""}}
+
+
+def masks_for(names: Names) -> dict[str, str]:
+    """Return each name's mask. Masks of one kind sort as their names do, so that the doctor samples the same nodes."""
+    masks: dict[str, str] = {}
+    for kind, listed in names.items():
+        for number, name in enumerate(listed, 1):
+            masks.setdefault(name, f"masked-{kind}-{number:0{len(str(len(listed)))}}")
+    return masks
+
+
+def _replacer(names: Names) -> Callable[[str], str]:
+    """Return a function that masks the names in a text.
+
+    A name that is an ordinary word is left where it means something else. A node called gpu does not rename
+    nvidia.com/gpu, and a context or a user called admin is masked only where it is known to be meant.
+    """
+    masks = masks_for(names)
+    words = {name for name in masks if name.isalpha()}
+    everywhere = privacy.replacer({name: mask for name, mask in masks.items() if name not in words})
+    machines = sorted(words & {*names.get("node", []), *names.get("host", [])})
+    either = "|".join(machines) or "(?!)"
+    alone = re.compile(rf"(?:(?<![\w./-])|(?<=[a-z0-9]-)|(?<=//)|(?<=/nodes/))(?<!masked-)(?:{either})(?![\w./])")
+
+    def replace(text: str) -> str:
+        text = _USER.sub(lambda found: f'User "{masks.get(found[1], found[1])}"', text)
+        return alone.sub(lambda found: masks[found[0]], everywhere(text))
+
+    return functools.cache(replace)
+
+
+def _masked(value: Any, replace: Callable[[str], str], key: str = "") -> Any:
+    if isinstance(value, str):
+        return value if key in _ENUMS else replace(value)
+    if isinstance(value, list):
+        return [_masked(item, replace, key) for item in value]
+    if not isinstance(value, dict):
+        return value
+    if key in _LABEL_KEYS:
+        return {
+            replace(label): _masked(item, replace, label if label in _LABEL_KEYS else "")
+            for label, item in value.items()
+        }
+    return {
+        field if field.isalpha() or key == "objects" else replace(field): _masked(item, replace, field)
+        for field, item in value.items()
+    }
+
+
+def masked(snapshot: Snapshot, names: Names) -> Snapshot:
+    """Return a copy in which each name has one mask: in values, in label keys, and in the paths that were read."""
+    replace = _replacer(names)
+    data = {key: value if key in _FIXED else _masked(value, replace, key) for key, value in snapshot.data().items()}
+    masks = masks_for(names)
+    server = privacy.replacer(masks)(snapshot.server)
+    context = masks.get(snapshot.context, snapshot.context)
+    return Snapshot.model_validate(data | {"masked": True, "context": context, "server": server})

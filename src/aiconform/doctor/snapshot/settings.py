@@ -1,0 +1,96 @@
+"""The part of the config that a snapshot stores. The doctor's answer depends on it."""
+
+import os
+import re
+from pathlib import Path
+from typing import Any
+
+import yaml
+from pydantic import BaseModel
+
+from aiconform.config import Config, loader
+from aiconform.errors import UsageError
+from aiconform.inventory import hami
+from aiconform.inventory.profiles import profiles
+from aiconform.kube.objects import Json
+from aiconform.submission import privacy
+
+# The other keys of `monitoring` are credentials, or make the doctor look for some on the machine that runs it.
+MONITORING_KEYS = ("name", "standIn", "url", "pod", "objects", "tokenEnv")
+FREE_FORM_KEYS = ("env", "allDevicesEnv", "annotations")  # besides the templates of objects
+STRUCTURAL_KEYS = ("apiVersion", "kind", "namespace")
+
+
+def node_annotations(config: Config) -> set[str]:
+    """Return the node annotations that the accelerator profiles name."""
+    keys = set()
+    for profile in profiles(config):
+        keys.update(key for _, source in profile.versions if source for key in source.annotations)
+        if profile.hami:
+            keys.update(hami.annotation_keys(profile.hami.annotation))
+    return keys
+
+
+class _Redactor:
+    """Copies a config without the values in its templates. Values that differ stay different, as validation needs."""
+
+    def __init__(self) -> None:
+        self._numbers: dict[object, int] = {}
+
+    def section(self, value: Any, dumped: Any) -> Any:
+        """Return `dumped`, which is `value` as JSON, with the free-form fields of each section redacted."""
+        if isinstance(value, list):
+            return list(map(self.section, value, dumped))
+        if not isinstance(value, BaseModel):
+            return privacy.scrub(dumped) if isinstance(dumped, str) else dumped
+        copy = dict(dumped)
+        for name, field in type(value).model_fields.items():
+            key = field.alias or name
+            inner = getattr(value, name)
+            if key not in dumped:
+                continue
+            if "JsonValue" in str(field.annotation) or (key in FREE_FORM_KEYS and isinstance(inner, dict)):
+                copy[key] = self._template(dumped[key], getattr(value, "PLACEHOLDERS", ()), STRUCTURAL_KEYS)
+            else:
+                copy[key] = self.section(inner, dumped[key])
+        return copy
+
+    def _template(self, value: Any, placeholders: tuple[str, ...], structural: tuple[str, ...]) -> Any:
+        if isinstance(value, list):
+            return [self._template(item, placeholders, structural) for item in value]
+        if isinstance(value, dict):
+            return {
+                key: item
+                if key in structural and isinstance(item, str)
+                else self._template(item, placeholders, structural if key == "metadata" else ())
+                for key, item in value.items()
+            }
+        if value in (None, "") or isinstance(value, bool) or value in [f"${name}" for name in placeholders]:
+            return value
+        return f"removed-{self._numbers.setdefault(value, len(self._numbers) + 1)}"
+
+
+def stored(config: Config) -> Json:
+    """Return the keys that the user set, with no header, path or value from inside a template."""
+    data: Json = _Redactor().section(config, config.model_dump(mode="json", by_alias=True, exclude_unset=True))
+    monitoring = data.pop("monitoring", {})
+    # A variable that holds a token is no part of the answer. One that is not set is a problem that the doctor names.
+    if os.environ.get(config.monitoring.token_env or "", "").strip():
+        del monitoring["tokenEnv"]
+    if kept := {key: value for key, value in monitoring.items() if key in MONITORING_KEYS}:
+        data["monitoring"] = kept
+    return data
+
+
+def as_file(data: Json, scratch: Path) -> Path:
+    """Check a snapshot's config, and write it to a file that a user's config can be laid over."""
+    if isinstance(monitoring := data.get("monitoring"), dict):
+        for key in monitoring.keys() - MONITORING_KEYS:
+            raise UsageError(f"config: monitoring.{key}: a snapshot may not have this key")
+    path = scratch / "config"
+    path.write_text(yaml.safe_dump(data, sort_keys=False))
+    try:
+        loader.load(path)
+    except UsageError as error:
+        raise UsageError(re.sub(rf" {re.escape(str(path))}(, line \d+)?", "", str(error), count=1)) from error
+    return path
