@@ -114,7 +114,9 @@ def _replay(path: Path, config_file: Path | None, request: "Request", scratch: P
     snapshot = files.read(path)
     over = loader.reader(config_file)
     with files.blamed(path, snapshot):
-        config = over(settings.as_file(snapshot.config, scratch))
+        stored = settings.as_file(snapshot.config, scratch)
+    config = over(stored)
+    with files.blamed(path, snapshot):
         cluster = Replay(snapshot)
         answer = _examine(cluster, cluster.version(), config, replace(request, waivers=config.not_applicable), scratch)
     snapshots.say_replayed(path, snapshot, config_file)

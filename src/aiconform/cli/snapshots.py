@@ -78,7 +78,7 @@ def reconstruction_notice(snapshot: "Snapshot") -> list[str]:
     """Return the lines that keep a reconstruction from being taken for a vendor's real cluster."""
     if not (about := snapshot.reconstruction):
         return []
-    notice = f"This is a reconstruction of {about.of}, written from published evidence. No cluster was read."
+    notice = f"This is a reconstruction from published evidence, and no cluster was read: {about.of}"
     return [notice, *(f"Source: {each}" for each in about.sources), *(f"Assumed: {each}" for each in about.assumed)]
 
 

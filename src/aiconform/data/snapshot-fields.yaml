@@ -3,6 +3,7 @@
 #
 # text, int, bool, quantity, port (a number or a name)
 # time: moved on at replay, so that the object is as old as when it was read
+# isSet: an object of which it is kept only whether it is empty
 # env, flags, status: reduced to what `variables`, `flags` and `statusLines` allow
 
 # The environment variables that detection asks about. Of a value, only these words are kept.
@@ -67,7 +68,7 @@ shapes:
       shards: int
       listenLocal: bool
       routePrefix: text
-      web: {tlsConfig: {"*": {}, certFile: flags}} # only whether it is set
+      web: {tlsConfig: isSet}
 
 everyObject:
   metadata: {name: text, namespace: text, labels: *labels, generation: int, deletionTimestamp: text}

@@ -81,26 +81,41 @@ def _costs(config: Config, tried: dict[str, Readiness], permissions: Sequence[Pe
     yield f"pull {' and '.join(dict.fromkeys(image.name for image in pulled))}"
 
 
-def _missing_permissions(cluster: Cluster, config: Config, needed: Sequence[Permission]) -> dict[Permission, str]:
-    """Return each permission that the user lacks, with a text such as "create, delete pods in namespace a"."""
+def _missing_permissions(cluster: Cluster, config: Config, needed: Sequence[Permission]) -> dict[Permission, list[str]]:
+    """Return the verbs of each permission that the user lacks."""
     verbs: dict[Permission, list[str]] = defaultdict(list)
     for verb, permission in missing(cluster, needed, config.namespace):
         verbs[permission].append(verb)
-    described = {}
-    for permission, lacked in verbs.items():
-        namespace = config.namespace if permission.in_namespace else permission.home
-        scope = f"in namespace {namespace}" if namespace else "cluster-wide"
-        described[permission] = f"{', '.join(lacked)} {permission.title} {scope}"
-    return described
+    return verbs
 
 
-def _permission_problems(requirement: str, lacking: dict[Permission, str]) -> list[str]:
+def _target(permission: Permission, config: Config) -> str:
+    """Return a text such as "pods in namespace a"."""
+    namespace = config.namespace if permission.in_namespace else permission.home
+    return f"{permission.title} in namespace {namespace}" if namespace else f"{permission.title} cluster-wide"
+
+
+def _permission_lines(lacking: dict[Permission, list[str]], config: Config) -> Iterator[str]:
+    """Yield lines such as "create, delete pods cluster-wide". A verb that several requirements need is named once."""
+    is_optional: dict[str, dict[str, bool]] = defaultdict(dict)  # by target, then by verb
+    for permission, verbs in lacking.items():
+        known = is_optional[_target(permission, config)]
+        known |= {verb: permission.optional and known.get(verb, True) for verb in verbs}
+    for target, by_verb in is_optional.items():
+        if required := [verb for verb, optional in by_verb.items() if not optional]:
+            yield f"{', '.join(required)} {target}"
+        if others := [verb for verb, optional in by_verb.items() if optional]:
+            yield f"{', '.join(others)} {target} (optional)"
+
+
+def _permission_problems(requirement: str, lacking: dict[Permission, list[str]], config: Config) -> list[str]:
     """Return one line if a missing permission keeps the requirement from being tested, and otherwise none."""
-    blocking = [
-        text
-        for permission, text in lacking.items()
+    needed = {
+        permission: verbs
+        for permission, verbs in lacking.items()
         if not permission.optional and (requirement in permission.requirements or not permission.requirements)
-    ]
+    }
+    blocking = list(_permission_lines(needed, config))
     if not blocking:
         return []
     more = f" (and {len(blocking) - 1} more, listed under Missing permissions)" if len(blocking) > 1 else ""
@@ -133,7 +148,7 @@ def take(cluster: Cluster, config: Config, selected: Sequence[Selected], scratch
     preflight = Preflight(ReadOnlyWorkspace(cluster, config, "doctor", "doctor", journal))
     wanted = {entry.id for entry in selected if not entry.waiver}
     permissions: list[Permission] = []
-    lacking: dict[Permission, str] = {}
+    lacking: dict[Permission, list[str]] = {}
     unknown = []
     try:
         permissions = [each for each in rbac.needed(cluster, config) if wanted & set(each.requirements or wanted)]
@@ -145,15 +160,14 @@ def take(cluster: Cluster, config: Config, selected: Sequence[Selected], scratch
     results = {entry: Readiness() if entry.waiver else readiness(preflight, entry.id) for entry in selected}
     for entry, result in results.items():
         if entry.id in wanted:
-            result.problems += missing_objects + _permission_problems(entry.id, lacking)
+            result.problems += missing_objects + _permission_problems(entry.id, lacking, config)
     tried = {entry.id: result for entry, result in results.items() if result.found}  # ready or not
     fixes = [entry for result in results.values() for entry in result.advice]
     choices = [choice for result in tried.values() for choice in result.choices]
-    listed = (f"{text} (optional)" if permission.optional else text for permission, text in lacking.items())
     return Checkup(
         accelerators=[f"{mode}: {line}" for mode in AllocationMode for line in _accelerators(preflight, mode)],
         requirements=results,
-        missing=[*dict.fromkeys(listed), *unknown],
+        missing=[*_permission_lines(lacking, config), *unknown],
         costs=list(_costs(config, tried, permissions)) if tried else [],
         advice=[*fixes, *choices, NAMESPACE, MIRROR],
     )

@@ -20,6 +20,7 @@ _TIME = re.compile(r"\d{4}-\d\d-\d\d(?P<separator>[T ])\d\d:\d\d:\d\d", re.ASCII
 _WORD = re.compile(r"[\w-]+")
 _TEXT = ("text", "time", "flags", "status")
 _EXPECTED = {"int": "a whole number", "bool": "true or false", "port": "a number or a name", "quantity": "a quantity"}
+_STORED_AS = {"env": [{"name": "text", "value": "text"}], "isSet": {}}
 _scrub = functools.lru_cache(maxsize=100_000)(privacy.scrub)  # most labels repeat on every node
 
 
@@ -70,7 +71,7 @@ def _fits(value: Any, shape: Any) -> bool:
     """Return whether a value has the right type, without looking inside it."""
     if value is None:
         return True
-    if isinstance(shape, dict):
+    if isinstance(shape, dict) or shape == "isSet":
         return isinstance(value, dict)
     return isinstance(value, list) if isinstance(shape, list) or shape == "env" else _is_leaf_of(value, shape)
 
@@ -80,6 +81,8 @@ def _kept(value: Any, shape: Any) -> Any:
         return None
     if shape == "env":
         return _variables(value)
+    if shape == "isSet":
+        return {"isSet": True} if value else {}
     if isinstance(shape, list):
         items = [_kept(item, shape[0]) for item in value if _fits(item, shape[0])]
         return list(filter(None, items)) if shape[0] == "flags" else items
@@ -108,7 +111,7 @@ def kept(resource: str, obj: Json, node_annotations: Collection[str]) -> Json:
 
 
 def _wrong(value: Any, shape: Any, location: Location) -> Iterator[tuple[Location, str]]:
-    shape = [{"name": "text", "value": "text"}] if shape == "env" else shape
+    shape = _STORED_AS.get(shape, shape) if isinstance(shape, str) else shape
     if not _fits(value, shape):
         if isinstance(shape, str):
             yield location, f"expected {_EXPECTED.get(shape, 'text, which may need quotes')}"

@@ -3,7 +3,7 @@
 import functools
 import re
 import urllib.parse
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from typing import Any
 
 from aiconform.doctor.snapshot.model import Snapshot
@@ -18,7 +18,7 @@ _REGISTRY = re.compile(r"([\w-]+(?:\.[\w-]+)+)(?::\d+)?/")
 _PUBLIC_REGISTRY = re.compile(r"(.+\.)?(docker|ghcr|quay|nvcr|gcr|k8s)\.io|public\.ecr\.aws|mcr\.microsoft\.com")
 _LABEL_KEYS = ("labels", "annotations", "selector", "matchLabels", "nodeSelector", "podLabels", "nodeLabels")
 _FIXED = ("snapshotVersion", "savedBy", "taken", "kubernetes", "apis", "reconstruction")
-_ENUMS = ("kind", "apiVersion", "verb", "group", "resource", "type")  # a node's name is never meant here
+_ENUMS = ("kind", "apiVersion", "verb", "group", "resource", "type", "string")  # a word here is no node's name
 
 
 def _texts(value: Any, key: str = "") -> Iterator[tuple[str, str]]:
@@ -84,49 +84,42 @@ def masks_for(names: Names) -> dict[str, str]:
     return masks
 
 
-def _replacer(names: Names) -> Callable[[str], str]:
-    """Return a function that masks the names in a text.
+class _Masker:
+    """Masks the names in a document.
 
-    A name that is an ordinary word is left where it means something else. A node called gpu does not rename
-    nvidia.com/gpu, and a context or a user called admin is masked only where it is known to be meant.
+    A name that is an ordinary word is left where it means something else. A node called gpu renames neither
+    nvidia.com/gpu nor a device's type, and a context or a user called admin is masked only in its own place.
     """
-    masks = masks_for(names)
-    words = {name for name in masks if name.isalpha()}
-    everywhere = privacy.replacer({name: mask for name, mask in masks.items() if name not in words})
-    machines = sorted(words & {*names.get("node", []), *names.get("host", [])})
-    either = "|".join(machines) or "(?!)"
-    alone = re.compile(rf"(?:(?<![\w./-])|(?<=[a-z0-9]-)|(?<=//)|(?<=/nodes/))(?<!masked-)(?:{either})(?![\w./])")
 
-    def replace(text: str) -> str:
-        text = _USER.sub(lambda found: f'User "{masks.get(found[1], found[1])}"', text)
-        return alone.sub(lambda found: masks[found[0]], everywhere(text))
+    def __init__(self, names: Names) -> None:
+        self._masks = masks_for(names)
+        others = {name: mask for name, mask in self._masks.items() if not name.isalpha()}
+        self._replace_others = functools.cache(privacy.replacer(others))
+        words = "|".join(filter(str.isalpha, [*names.get("node", []), *names.get("host", [])])) or "(?!)"
+        before = r"(?:(?<![\w./])|(?<=//)|(?<=/nodes/))(?<!masked-)"
+        self._word = re.compile(rf"{before}(?:{words})(?![\w./])")
+        self._replace = functools.cache(self._replace_all)
 
-    return functools.cache(replace)
+    def _replace_all(self, text: str) -> str:
+        text = _USER.sub(lambda found: f'User "{self._masks.get(found[1], found[1])}"', text)
+        return self._word.sub(lambda found: self._masks[found[0]], self._replace_others(text))
 
-
-def _masked(value: Any, replace: Callable[[str], str], key: str = "") -> Any:
-    if isinstance(value, str):
-        return value if key in _ENUMS else replace(value)
-    if isinstance(value, list):
-        return [_masked(item, replace, key) for item in value]
-    if not isinstance(value, dict):
-        return value
-    if key in _LABEL_KEYS:
-        return {
-            replace(label): _masked(item, replace, label if label in _LABEL_KEYS else "")
-            for label, item in value.items()
-        }
-    return {
-        field if field.isalpha() or key == "objects" else replace(field): _masked(item, replace, field)
-        for field, item in value.items()
-    }
+    def masked(self, value: Any, key: str) -> Any:
+        """Return a copy of the value that is under this key."""
+        if isinstance(value, str):
+            return self._replace_others(value) if key in _ENUMS else self._replace(value)
+        if isinstance(value, list):
+            return [self.masked(item, key) for item in value]
+        if not isinstance(value, dict):
+            return value
+        if key in _LABEL_KEYS and not value.keys() & {"matchLabels", "matchExpressions"}:
+            return {self._replace(label): self.masked(item, "") for label, item in value.items()}
+        return {self._replace_others(field): self.masked(item, field) for field, item in value.items()}
 
 
 def masked(snapshot: Snapshot, names: Names) -> Snapshot:
     """Return a copy in which each name has one mask: in values, in label keys, and in the paths that were read."""
-    replace = _replacer(names)
-    data = {key: value if key in _FIXED else _masked(value, replace, key) for key, value in snapshot.data().items()}
-    masks = masks_for(names)
-    server = privacy.replacer(masks)(snapshot.server)
-    context = masks.get(snapshot.context, snapshot.context)
-    return Snapshot.model_validate(data | {"masked": True, "context": context, "server": server})
+    masker = _Masker(names)
+    data = {key: value if key in _FIXED else masker.masked(value, key) for key, value in snapshot.data().items()}
+    context = masks_for(names).get(snapshot.context, snapshot.context)
+    return Snapshot.model_validate(data | {"masked": True, "context": context})

@@ -1,5 +1,6 @@
 """The format of a snapshot. Later releases must open every version, so change a key's meaning only in a new one."""
 
+# ruff: noqa: RUF012 (it cannot see that these are pydantic models)
 import json
 from typing import Annotated, Any, Literal
 

@@ -48,6 +48,8 @@ class Reader(Cluster, ABC):
         return self._version
 
     def _send(self, method: str, path: str, *rest: Any) -> bytes:
+        if path == "/version":
+            return json.dumps({"gitVersion": self._version}).encode()
         if method == "GET":
             return self._read(path, rest[0] if rest else {})
         if method != "POST" or not path.endswith("subjectaccessreviews"):

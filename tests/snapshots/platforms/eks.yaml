@@ -1,0 +1,203 @@
+# A reconstruction from published evidence and charts' defaults. No cluster was read.
+snapshotVersion: 1
+reconstruction:
+  of: Amazon EKS 1.37 in Auto Mode, as certified
+  sources:
+    - cncf/k8s-ai-conformance, v1.37/eks/PRODUCT.yaml, e2e.log and cluster-autoscaling/e2e.log
+    - prometheus-community/helm-charts, the charts kube-prometheus-stack and prometheus-adapter
+    - kubeflow/trainer, the chart kubeflow-trainer
+  assumed:
+    - The add-ons' releases and namespaces are those of the upstream suite's scripts, except the exporter's.
+    - The GPU model, the taint of its pool, both NodePools' settings, and the sandboxes' handlers.
+    - Addresses, UUIDs, generated names, and versions that the sources do not give.
+context: arn:aws:eks:us-west-2:111122223333:cluster/ai-conformance
+server: https://0123456789abcdef.gr7.us-west-2.eks.amazonaws.com
+kubernetes: v1.37.1-eks-577a51e
+complete: true
+
+apis:
+  apps/v1: {namespaced: {deployments: Deployment, replicasets: ReplicaSet, statefulsets: StatefulSet}}
+  batch/v1: {namespaced: {jobs: Job}}
+  autoscaling/v2: {namespaced: {horizontalpodautoscalers: HorizontalPodAutoscaler}}
+  authorization.k8s.io/v1:
+    namespaced: {localsubjectaccessreviews: LocalSubjectAccessReview}
+    cluster: {subjectaccessreviews: SubjectAccessReview}
+  discovery.k8s.io/v1: {namespaced: {endpointslices: EndpointSlice}}
+  networking.k8s.io/v1: {namespaced: {networkpolicies: NetworkPolicy}}
+  node.k8s.io/v1: {cluster: {runtimeclasses: RuntimeClass}}
+  apiregistration.k8s.io/v1: {cluster: {apiservices: APIService}}
+  admissionregistration.k8s.io/v1:
+    cluster:
+      validatingwebhookconfigurations: ValidatingWebhookConfiguration
+      mutatingwebhookconfigurations: MutatingWebhookConfiguration
+  resource.k8s.io/v1:
+    namespaced: {resourceclaims: ResourceClaim, resourceclaimtemplates: ResourceClaimTemplate}
+    cluster: {deviceclasses: DeviceClass, resourceslices: ResourceSlice}
+  gateway.networking.k8s.io/v1:
+    namespaced: {gateways: Gateway, httproutes: HTTPRoute}
+    cluster: {gatewayclasses: GatewayClass}
+  kueue.x-k8s.io/v1beta1:
+    namespaced: {workloads: Workload, localqueues: LocalQueue}
+    cluster: {clusterqueues: ClusterQueue, resourceflavors: ResourceFlavor}
+  monitoring.coreos.com/v1:
+    namespaced: {podmonitors: PodMonitor, servicemonitors: ServiceMonitor, prometheuses: Prometheus}
+  monitoring.coreos.com/v1alpha1: {namespaced: {prometheusagents: PrometheusAgent}}
+  custom.metrics.k8s.io/v1beta1: {}
+  trainer.kubeflow.org/v1alpha1: {namespaced: {trainjobs: TrainJob, trainingruntimes: TrainingRuntime}}
+  jobset.x-k8s.io/v1alpha2: {namespaced: {jobsets: JobSet}}
+  karpenter.sh/v1: {cluster: {nodepools: NodePool, nodeclaims: NodeClaim}}
+
+permissions:
+  - {verb: "*", group: "*", resource: "*", allowed: true}
+  - {user: &kube-prometheus-stack-prometheus "system:serviceaccount:monitoring:kube-prometheus-stack-prometheus", verb: "*", resource: pods, allowed: true}
+  - {user: *kube-prometheus-stack-prometheus, verb: "*", resource: services, allowed: true}
+  - {user: *kube-prometheus-stack-prometheus, verb: "*", resource: endpoints, allowed: true}
+  - {user: *kube-prometheus-stack-prometheus, verb: "*", group: discovery.k8s.io, resource: endpointslices, allowed: true}
+
+objects:
+  v1/nodes:
+    - metadata:
+        name: i-0c091e9b35d326bcf
+        labels:
+          kubernetes.io/hostname: i-0c091e9b35d326bcf
+          kubernetes.io/os: linux
+          karpenter.sh/nodepool: gpu-dra
+          eks.amazonaws.com/compute-type: auto
+          eks.amazonaws.com/device-manager-nvidia: dra
+      spec: {taints: [{key: nvidia.com/gpu, effect: NoSchedule}]}
+      status:
+        capacity: {cpu: "4", memory: 16Gi}
+        allocatable: {cpu: "4", memory: 16Gi}
+        conditions: &ready [{type: Ready, status: "True"}]
+        addresses: [{type: InternalIP, address: 192.168.71.12}]
+        nodeInfo: {osImage: Bottlerocket (EKS Auto), containerRuntimeVersion: "containerd://2.2.1"}
+    - metadata:
+        name: i-0f3a5d7c9b1e24680
+        labels:
+          kubernetes.io/hostname: i-0f3a5d7c9b1e24680
+          kubernetes.io/os: linux
+          karpenter.sh/nodepool: general-purpose
+          eks.amazonaws.com/compute-type: auto
+      spec: {}
+      status:
+        capacity: {cpu: "4", memory: 16Gi}
+        allocatable: {cpu: "4", memory: 16Gi}
+        conditions: *ready
+        addresses: [{type: InternalIP, address: 192.168.40.7}]
+        nodeInfo: {osImage: Bottlerocket (EKS Auto), containerRuntimeVersion: "containerd://2.2.1"}
+  node.k8s.io/v1/runtimeclasses:
+    - {metadata: {name: confidential-sandbox}, handler: confidential-sandbox}
+    - {metadata: {name: isolated-sandbox}, handler: isolated-sandbox}
+  resource.k8s.io/v1/deviceclasses:
+    - metadata: {name: gpu.nvidia.com}
+      spec:
+        selectors:
+          - cel: {expression: "device.driver == 'gpu.nvidia.com' && device.attributes['gpu.nvidia.com'].type == 'gpu'"}
+    - metadata: {name: mig.nvidia.com}
+      spec:
+        selectors:
+          - cel: {expression: "device.driver == 'gpu.nvidia.com' && device.attributes['gpu.nvidia.com'].type == 'mig'"}
+  resource.k8s.io/v1/resourceslices:
+    - metadata: {name: i-0c091e9b35d326bcf-gpu.nvidia.com}
+      spec:
+        driver: gpu.nvidia.com
+        nodeName: i-0c091e9b35d326bcf
+        pool: {name: i-0c091e9b35d326bcf, generation: 1, resourceSliceCount: 1}
+        devices:
+          - name: gpu-0
+            attributes:
+              type: {string: gpu}
+              uuid: {string: GPU-00000000-0000-0000-0000-000000000000}
+              productName: {string: NVIDIA L4}
+              driverVersion: {version: 580.178.4}
+              cudaDriverVersion: {version: 13.0.0}
+  v1/pods:
+    - metadata: {name: dcgm-exporter-5nxjc, namespace: dcgm, labels: {app.kubernetes.io/name: dcgm-exporter}}
+      spec:
+        nodeName: i-0c091e9b35d326bcf
+        containers:
+          - {name: exporter, ports: [{name: metrics, containerPort: 9400}]}
+      status: {phase: Running, podIP: 10.244.1.11, conditions: *ready}
+    - metadata:
+        name: prometheus-kube-prometheus-stack-prometheus-0
+        namespace: monitoring
+        labels:
+          app.kubernetes.io/name: prometheus
+          operator.prometheus.io/name: kube-prometheus-stack-prometheus
+          operator.prometheus.io/shard: "0"
+      spec:
+        nodeName: i-0f3a5d7c9b1e24680
+        containers:
+          - {name: prometheus, ports: [{name: http-web, containerPort: 9090}]}
+      status: {phase: Running, podIP: 10.244.1.12, conditions: *ready}
+    - metadata:
+        name: kube-prometheus-stack-operator-7545cddfdd-wv67p
+        namespace: monitoring
+        labels:
+          app.kubernetes.io/name: kube-prometheus-stack-prometheus-operator
+          app.kubernetes.io/component: prometheus-operator
+      spec: {nodeName: i-0f3a5d7c9b1e24680, containers: [{name: kube-prometheus-stack}]}
+      status: {phase: Running, podIP: 10.244.1.13, conditions: *ready}
+    - metadata:
+        name: kubeflow-trainer-controller-manager-6b49d7c8f5-x2k4q
+        namespace: kubeflow-system
+        labels: {app.kubernetes.io/name: kubeflow-trainer, app.kubernetes.io/component: manager}
+      spec: {nodeName: i-0f3a5d7c9b1e24680, containers: [{name: manager}]}
+      status: {phase: Running, podIP: 10.244.1.15, conditions: *ready}
+  gateway.networking.k8s.io/v1/gatewayclasses:
+    - metadata: {name: agentgateway}
+      spec: {controllerName: agentgateway.dev/agentgateway}
+      status: &accepted {conditions: [{type: Accepted, status: "True"}]}
+    - metadata: {name: agentgateway-clusterip}
+      spec: {controllerName: agentgateway.dev/agentgateway}
+      status: *accepted
+  monitoring.coreos.com/v1/prometheuses:
+    - metadata: {name: kube-prometheus-stack-prometheus, namespace: monitoring}
+      spec:
+        serviceAccountName: kube-prometheus-stack-prometheus
+        podMonitorSelector: {matchLabels: {release: kube-prometheus-stack}}
+        podMonitorNamespaceSelector: {}
+        serviceMonitorSelector: {matchLabels: {release: kube-prometheus-stack}}
+        serviceMonitorNamespaceSelector: {}
+        listenLocal: false
+        routePrefix: /
+        shards: 1
+  v1/services:
+    - metadata: {name: prometheus-operated, namespace: monitoring, labels: {operated-prometheus: "true"}}
+      spec:
+        clusterIP: None
+        selector: {app.kubernetes.io/name: prometheus}
+        ports: [{name: http-web, port: 9090, targetPort: http-web}]
+    - metadata: {name: kubeflow-trainer-controller-manager, namespace: kubeflow-system}
+      spec:
+        clusterIP: 10.96.0.16
+        selector: {app.kubernetes.io/name: kubeflow-trainer, app.kubernetes.io/component: manager}
+        ports: [{port: 443, targetPort: 9443}]
+    - metadata: {name: kueue-webhook-service, namespace: kueue-system}
+      spec:
+        clusterIP: 10.96.0.17
+        selector: {app.kubernetes.io/name: kueue, control-plane: controller-manager}
+        ports: [{port: 443, targetPort: 9443}]
+  apiregistration.k8s.io/v1/apiservices:
+    - metadata: {name: v1beta1.custom.metrics.k8s.io}
+      spec: {service: {namespace: monitoring, name: prometheus-adapter}}
+  admissionregistration.k8s.io/v1/validatingwebhookconfigurations:
+    - metadata: {name: validator.trainer.kubeflow.org}
+      webhooks:
+        - name: validator.trainjob.trainer.kubeflow.org
+          clientConfig: {service: {namespace: kubeflow-system, name: kubeflow-trainer-controller-manager}}
+          rules: [{apiGroups: [trainer.kubeflow.org], resources: [trainjobs], operations: [CREATE, UPDATE]}]
+    - metadata: {name: kueue-validating-webhook-configuration}
+      webhooks:
+        - name: vtrainjob.kb.io
+          clientConfig: {service: {namespace: kueue-system, name: kueue-webhook-service}}
+          rules: [{apiGroups: [trainer.kubeflow.org], resources: [trainjobs], operations: [CREATE, UPDATE]}]
+  karpenter.sh/v1/nodepools:
+    - metadata: {name: general-purpose}
+      spec:
+        disruption: {consolidationPolicy: WhenEmptyOrUnderutilized, consolidateAfter: 30s, budgets: [{nodes: 10%}]}
+      status: {conditions: *ready}
+    - metadata: {name: gpu-dra}
+      spec:
+        disruption: {consolidationPolicy: WhenEmptyOrUnderutilized, consolidateAfter: 30s, budgets: [{nodes: 10%}]}
+      status: {conditions: *ready}

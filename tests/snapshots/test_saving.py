@@ -1,0 +1,247 @@
+"""`doctor --save-snapshot`: the file gives the cluster's answer, and has nothing secret."""
+
+import json
+import os
+import re
+from datetime import UTC, datetime, timedelta
+
+import pytest
+import yaml
+
+from aiconform.doctor.snapshot import files
+from aiconform.doctor.snapshot import replay as replaying
+from aiconform.doctor.snapshot.model import Snapshot
+from aiconform.providers.nvidia import ACCEPT_VARIABLE
+from tests.fake_cluster import objects
+from tests.snapshots.support import PLATFORMS, answer, assert_refused, examine, fixes, platform, replay, rows
+from tests.support import ROOT
+
+SAME = "it gives the same answer as the cluster"
+SECRET = "hunter2"
+NAMES = sorted(path.stem for path in PLATFORMS.glob("*.yaml"))
+
+
+@pytest.fixture
+def saved(tmp_path):
+    return tmp_path / "snapshot.json"
+
+
+@pytest.fixture
+def config(tmp_path):
+    def write(**settings):
+        (path := tmp_path / "config.yaml").write_text(yaml.safe_dump(settings))
+        return ["--config", path]
+
+    return write
+
+
+@pytest.fixture
+def cluster(fake):
+    """The in-memory cluster with a GPU node. Its user may do everything but what is in `cluster.denied`."""
+    cluster = fake.cluster
+    cluster.denied = set()
+    send = cluster._send_once
+
+    def with_reviews(method, path, query=None, body=None, *rest, **options):
+        if not path.endswith("subjectaccessreviews"):
+            return send(method, path, query, body, *rest, **options)
+        resource = body["spec"]["resourceAttributes"]["resource"]
+        is_allowed = not cluster.denied or resource not in {"*", *cluster.denied}
+        return json.dumps({"status": {"allowed": is_allowed, "reason": f"bound to {SECRET}"}}).encode()
+
+    cluster._send_once = with_reviews
+    fake.add_node("gpu-1", gpus=2, dra_gpus=2)
+    return cluster
+
+
+def standing_in(document):
+    """A client for a cluster that has a reconstruction's objects."""
+    return replaying.Replay(Snapshot.model_validate(document))
+
+
+@pytest.mark.parametrize("name", NAMES)
+def test_the_fields_that_are_kept_give_each_platforms_answer_masked_or_not(name, saved):
+    live = examine(standing_in(platform(name)), "--all", "--save-snapshot", saved)
+    assert SAME in live.stderr
+    assert answer(replay(saved, "--all")) == answer(live)
+
+    masked = examine(standing_in(platform(name)), "--all", "--save-snapshot", saved, "--mask")
+    assert (answer(masked), SAME in masked.stderr) == (answer(live), True), masked.stderr
+    text = saved.read_text()
+    assert [node for node in platform(name)["objects"]["v1/nodes"] if node["metadata"]["name"] in text] == []
+    assert set(re.findall(r'[/"](\d+\.\d+\.\d+\.\d+)[:"]', text)) <= {"127.0.0.1"}
+    assert rows(replay(saved, "--all")) == rows(live)
+
+
+@pytest.mark.parametrize("options", [[], ["--print-config"], ["--checklist", "1.34"], ["--profile", "kubeflow"]])
+def test_a_snapshot_saved_for_one_requirement_answers_for_any_selection(cluster, saved, options):
+    assert examine(cluster, "-r", "secure_accelerator_access", "--save-snapshot", saved).returncode == 0
+    assert answer(replay(saved, *options)) == answer(examine(cluster, *options))
+
+
+def test_saving_changes_nothing_in_the_cluster_and_asks_nothing_twice(cluster, saved):
+    examine(cluster, "--save-snapshot", saved)
+    assert {method for method, _ in cluster.requests} == {"GET"}
+    assert cluster.requests.count(("GET", "/apis/node.k8s.io/v1")) == 1
+
+
+def test_errors_and_missing_permissions_are_part_of_the_answer(cluster, saved):
+    cluster.denied = {"nodes", "deployments"}
+    cluster.fail("GET", "/nodes", 403, 'nodes is forbidden: User "ana@corp.example" cannot list resource "nodes"')
+    cluster.fail("GET", "/services", 503, f"the proxy refused the header Authorization: Bearer {SECRET}-1234")
+    live = examine(cluster, "--skip", "ai_service_metrics", "--save-snapshot", saved)
+    assert "get, list nodes cluster-wide" in live.stdout
+    assert len(re.findall(r"(?m)^  [a-z, ]+ deployments.apps cluster-wide$", live.stdout)) == 1
+    assert "user: ana@corp.example" in live.stderr
+    assert SECRET not in saved.read_text()
+    replayed = replay(saved)
+    assert "(HTTP 403)" in fixes(replayed)["secure_accelerator_access"]
+    assert "(HTTP 503)" in fixes(replayed)["ai_service_metrics"]
+    assert replayed.stdout.split("Missing permissions\n")[1] == live.stdout.split("Missing permissions\n")[1]
+
+    examine(cluster, "--save-snapshot", saved, "--mask")
+    assert "ana@" not in saved.read_text()
+    assert 'User "masked-user-1" cannot list' in replay(saved).stdout
+
+
+def plant_secrets(fake):
+    cluster = fake.cluster
+    cluster.server = f"https://admin:{SECRET}@api.corp.example:6443?token={SECRET}"
+    env = [{"name": name, "value": SECRET} for name in ("DB", "CONFIG_FILE", "DEVICE_LIST_STRATEGY", ACCEPT_VARIABLE)]
+    container = {"env": env, "args": [f"--x={SECRET}"], "command": [SECRET], "name": "nvidia-device-plugin"}
+    pod = fake.add_tenant("gpu-1", gpus=1, labels={"api-token": SECRET})
+    pod["spec"]["containers"][0] |= container
+    pod["spec"]["initContainers"] = [container]
+    pod["status"]["message"] = SECRET
+    cluster.add(objects.new("v1", "Secret", "pull", "default", {"a": SECRET}, data={"key": SECRET}))
+    status = f"nodeGroups:\n- name: gpus\n  scaleUp:\n    backoffInfo:\n      errorMessage: {SECRET}\n"
+    data = {"status": status, "other": SECRET}
+    cluster.add(objects.new("v1", "ConfigMap", "cluster-autoscaler-status", "kube-system", data=data))
+    cluster.serve("nvidia.com/v1", "ClusterPolicy", namespaced=False, plural="clusterpolicies")
+    cluster.add(objects.new("nvidia.com/v1", "ClusterPolicy", "p", spec={"toolkit": {"env": env}, "driver": SECRET}))
+    cluster.serve("monitoring.coreos.com/v1", "PodMonitor")
+    cluster.serve("monitoring.coreos.com/v1", "Prometheus")
+    spec = {"remoteWrite": [{"url": SECRET}], "podMonitorSelector": {}, "web": {"tlsConfig": {"keyFile": SECRET}}}
+    cluster.add(objects.new("monitoring.coreos.com/v1", "Prometheus", "main", "monitoring", spec=spec))
+    cluster.serve("ray.io/v1", "RayCluster")
+    operator = fake.add_tenant("cpu-1", labels={"app.kubernetes.io/component": "kuberay-operator"})
+    objects.set_condition(operator, "Ready", "True", message=SECRET)
+    webhook = {"name": "w", "clientConfig": {"url": f"https://hooks.example/{SECRET}", "caBundle": SECRET}}
+    version = "admissionregistration.k8s.io/v1"
+    cluster.add(objects.new(version, "ValidatingWebhookConfiguration", "w", webhooks=[webhook]))
+    cluster.one("DeviceClass")["spec"]["config"] = [{"opaque": {"driver": "d", "parameters": {"key": SECRET}}}]
+    for obj in cluster.created:
+        annotations = {"kubectl.kubernetes.io/last-applied-configuration": SECRET}
+        obj["metadata"] |= {"annotations": annotations, "managedFields": [{"manager": SECRET}]}
+
+
+def test_nothing_secret_is_kept_of_the_cluster_or_of_the_config(fake, cluster, saved, config):
+    plant_secrets(fake)
+    settings = config(images={"pullSecrets": ["default/pull", "default/absent"]})
+    live = examine(cluster, *settings, "--save-snapshot", saved)
+    assert SAME in live.stderr
+    assert SECRET not in saved.read_text() + live.stdout + live.stderr
+    assert answer(replay(saved)) == answer(live)
+    assert "the Secret default/absent, and it does not exist" in live.stdout
+    kept = json.loads(saved.read_text())["objects"]
+    assert kept["v1/secrets"] == [{"metadata": {"name": "pull", "namespace": "default"}}]
+    for resource in ("configmaps", "clusterpolicies", "prometheuses", "validatingwebhookconfigurations"):
+        assert any(name.endswith(resource) and found for name, found in kept.items()), f"{resource} were not read"
+
+
+def test_the_config_is_kept_without_credentials_paths_or_the_values_of_templates(cluster, saved, config):
+    settings = yaml.safe_load((ROOT / "src/aiconform/lab/manifests/aiconform.yaml").read_text())
+    settings["operator"]["resource"]["spec"] |= {"env": [{"name": "A", "value": SECRET}], "url": "http://$image/x"}
+    settings["accelerators"][0]["allDevicesEnv"] = {"A": SECRET}
+    secret = {"apiVersion": "v1", "kind": "Secret", "stringData": {"kind": SECRET}}
+    settings["monitoring"] = {"url": "https://metrics.corp.test", "tokenEnv": "MY_TOKEN", "objects": [secret]}
+    settings["monitoring"]["headers"] = {"X-Key": SECRET}
+    live = examine(cluster, *config(**settings), "--all", "--save-snapshot", saved, env={"MY_TOKEN": SECRET})
+    assert SAME in live.stderr
+    assert "Warning: in the config, operator.resource.spec.url" in live.stdout
+    assert not re.search(f"{SECRET}|MY_TOKEN|X-Key", saved.read_text())
+    assert answer(replay(saved, "--all")) == answer(live)
+
+
+def test_a_token_that_is_not_set_stays_a_problem(cluster, saved, config):
+    settings = config(monitoring={"url": "https://metrics.corp.test", "tokenEnv": "NO_SUCH_TOKEN"})
+    live = examine(cluster, *settings, "--save-snapshot", saved)
+    assert "NO_SUCH_TOKEN" in fixes(live)["ai_service_metrics"]
+    assert answer(replay(saved)) == answer(live)
+
+
+def test_it_says_so_if_the_answer_depends_on_what_is_left_out(cluster, saved, config):
+    settings = config(monitoring={"url": "https://metrics.corp.test", "caFile": "/home/ana/absent.pem"})
+    live = examine(cluster, *settings, "--save-snapshot", saved)
+    assert "does not give the cluster's answer for ai_service_metrics." in live.stderr
+    assert "/home/ana" not in saved.read_text()
+
+
+@pytest.mark.parametrize(("value", "warns"), [("False", False), ("0", False), ("true", True), ("no", True)])
+def test_the_toolkits_setting_gives_the_same_warning(cluster, saved, value, warns):
+    cluster.serve("nvidia.com/v1", "ClusterPolicy", namespaced=False, plural="clusterpolicies")
+    toolkit = {"env": [{"name": ACCEPT_VARIABLE, "value": value}]}
+    cluster.add(objects.new("nvidia.com/v1", "ClusterPolicy", "p", spec={"toolkit": toolkit}))
+    examine(cluster, "--save-snapshot", saved)
+    assert ("lets the NVIDIA Container Toolkit" in replay(saved).stdout) == warns
+
+
+@pytest.mark.parametrize(("minutes", "found"), [(1, "Cluster Autoscaler"), (60, "-")])
+def test_an_object_is_as_old_as_when_it_was_read(tmp_path, minutes, found):
+    document = platform("aks")
+    taken = datetime.now(UTC) - timedelta(days=400)
+    document["taken"] = taken.isoformat()
+    annotations = document["objects"]["v1/configmaps"][0]["metadata"]["annotations"]
+    annotations[next(iter(annotations))] = f"{taken - timedelta(minutes=minutes):%Y-%m-%d %H:%M:%S.%f} +0000 UTC"
+    (path := tmp_path / "old.json").write_text(json.dumps(document))
+    assert rows(replay(path))["cluster_autoscaling"][1] == found
+
+
+@pytest.mark.parametrize("node", ["gpu", "node", "ip-10-0-0-7.corp.internal", "kind-worker"])
+def test_a_name_has_one_mask_everywhere_and_the_answer_keeps_all_else(fake, cluster, saved, node):
+    cluster.context = "admin"
+    cluster.server = "https://api.corp.test:6443"
+    labels = {f"nodes.corp.test/{node}-7": "x", "peer": node} if "-" in node else {"peer": node}
+    added = fake.add_node(node, gpus=1, labels=labels, taints=["team"])
+    added["status"]["addresses"] = [{"type": "InternalIP", "address": "fd00::7"}]
+    fake.add_tenant("gpu-1")["spec"]["containers"][0]["image"] = "registry.corp.test/team/app:1"
+    live = examine(cluster, "--save-snapshot", saved, "--mask")
+    assert SAME in live.stderr
+    assert re.search("address: .*fd00::7", live.stderr)
+    assert not re.search(r'fd00|gpu-1"|cpu-1|(api|registry)\.corp|admin|10-0-0-7|kind-worker', saved.read_text())
+    (stored,) = (each for each in json.loads(saved.read_text())["objects"]["v1/nodes"] if each["spec"]["taints"])
+    mask = stored["metadata"]["name"]
+    assert stored["metadata"]["labels"]["peer"] == stored["metadata"]["labels"]["kubernetes.io/hostname"] == mask
+    replayed = replay(saved)
+    assert replayed.stdout.startswith("Context masked-context-1 (https://masked-host-1:6443)")
+    assert f"{mask} has the taint team" in replayed.stdout
+
+
+def test_a_failed_save_leaves_the_earlier_file(cluster, saved, monkeypatch):
+    saved.write_text("earlier")
+
+    def full(_):
+        raise OSError(28, "No space left on device")
+
+    with monkeypatch.context() as patch:
+        patch.setattr(os, "fsync", full)
+        done = examine(cluster, "--save-snapshot", saved)
+    assert (done.returncode, f"{saved}: No space left" in done.stderr) == (2, True)
+    monkeypatch.setattr(files, "MAX_BYTES", 100)
+    done = examine(cluster, "--save-snapshot", saved)
+    assert (done.returncode, "Save one of a smaller cluster" in done.stderr) == (2, True)
+    assert saved.read_text() == "earlier"
+    assert not list(saved.parent.glob(".aiconform-*"))
+
+
+@pytest.mark.parametrize(("name", "words"), [("absent/file", "No such file"), (".", "not a regular file")])
+def test_a_place_that_cannot_be_written_is_refused_before_detection(cluster, tmp_path, name, words):
+    assert_refused(examine(cluster, "--save-snapshot", tmp_path / name), tmp_path / name, words)
+
+
+def test_a_list_of_many_pages_is_kept_whole(saved, monkeypatch):
+    monkeypatch.setattr(replaying, "PAGE", 1)
+    live = examine(standing_in(platform("vks")), "--save-snapshot", saved)
+    assert "2 of 2 free on 2 node(s)" in live.stdout
+    assert len(json.loads(saved.read_text())["objects"]["v1/nodes"]) == 3
+    assert answer(replay(saved)) == answer(live)
