@@ -13,6 +13,7 @@ from aiconform.cli import target
 from tests.in_process import invoke
 
 PLATFORMS = Path(__file__).with_name("platforms")
+NAMES = sorted(path.stem for path in PLATFORMS.glob("*.yaml"))
 NO_KUBECONFIG = {"KUBECONFIG": "/nonexistent"}
 
 
@@ -41,6 +42,13 @@ def examine(cluster, *arguments, env=None):
     """Runs the command on this client in place of a kubeconfig's."""
     with mock.patch.object(target, "connect", lambda *_: copy.copy(cluster)):  # discovery is cached by client
         return invoke("doctor", *arguments, env=env)
+
+
+def advised_config(name):
+    """What a platform's user gets by uncommenting the printed config, apart from the waiver and general examples."""
+    printed = replay(PLATFORMS / f"{name}.yaml", "--print-config").stdout
+    advice = yaml.safe_load(re.sub(r"(?m)^# ", "", printed))
+    return {key: value for key, value in advice.items() if key not in ("namespace", "images", "notApplicable")}
 
 
 def answer(done):

@@ -13,7 +13,7 @@ from aiconform.doctor.snapshot.model import Snapshot
 from aiconform.doctor.snapshot.replay import NotInSnapshot, Replay
 from aiconform.kube.client import ApiError
 from tests.in_process import invoke
-from tests.snapshots.support import PLATFORMS, answer, assert_refused, fixes, platform, replay, rows, written
+from tests.snapshots.support import NAMES, PLATFORMS, answer, assert_refused, fixes, platform, replay, rows, written
 
 LEAST = {"snapshotVersion": 1, "kubernetes": "v1.37.0", "apis": {}}
 PODS = "/api/v1/pods"
@@ -223,7 +223,7 @@ def test_a_mutated_snapshot_is_answered_or_refused_by_name(path, seed):
     ]
     statuses = set()
     for _ in range(25):
-        document = platform(chance.choice(sorted(PLATFORMS.glob("*.yaml"))).stem)
+        document = platform(chance.choice(NAMES))
         for container, key in chance.sample(list(_places(document)), 2):
             if chance.random() < 0.4 and isinstance(container, dict):
                 del container[key]

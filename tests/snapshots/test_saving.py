@@ -13,12 +13,11 @@ from aiconform.doctor.snapshot import replay as replaying
 from aiconform.doctor.snapshot.model import Snapshot
 from aiconform.providers.nvidia import ACCEPT_VARIABLE
 from tests.fake_cluster import objects
-from tests.snapshots.support import PLATFORMS, answer, assert_refused, examine, fixes, platform, replay, rows
+from tests.snapshots.support import NAMES, answer, assert_refused, examine, fixes, platform, replay, rows
 from tests.support import ROOT
 
 SAME = "it gives the same answer as the cluster"
 SECRET = "hunter2"
-NAMES = sorted(path.stem for path in PLATFORMS.glob("*.yaml"))
 
 
 @pytest.fixture

@@ -78,7 +78,8 @@ otherwise: {spec: {}, status: {conditions: *conditions}}
 resources:
   secrets: {metadata: {labels: false, generation: false}} # only that one exists
   namespaces: {metadata: {annotations: {openshift.io/sa.scc.uid-range: text}}}
-  nodes: # and the annotations that an accelerator's profile names
+  nodes:
+    metadata: {annotations: {}} # and those that an accelerator's profile names
     spec: {taints: *taints, unschedulable: bool}
     status:
       capacity: *amounts

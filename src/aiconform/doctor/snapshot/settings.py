@@ -23,7 +23,7 @@ STRUCTURAL_KEYS = ("apiVersion", "kind", "namespace")
 
 def node_annotations(config: Config) -> set[str]:
     """Return the node annotations that the accelerator profiles name."""
-    keys = set()
+    keys: set[str] = set()
     for profile in profiles(config):
         keys.update(key for _, source in profile.versions if source for key in source.annotations)
         if profile.hami:
