@@ -4,12 +4,16 @@ from datetime import UTC, datetime, timedelta
 
 from pytest_bdd import given, then, when
 
+from aiconform.checks.operators import validation
 from aiconform.checks.operators.custom_resource import OperatorWorkload
-from aiconform.errors import Inconclusive, Violation, require
-from aiconform.kube import webhooks
+from aiconform.checks.operators.robust_controller import advice_without_webhooks
+from aiconform.checks.operators.status_workload import StatusWorkload
+from aiconform.errors import Inconclusive
 from aiconform.kube.objects import Json, is_true, name_of
 from aiconform.probes.pods import Probes
 from aiconform.providers import operators
+from aiconform.runner.leases import Accelerators
+from aiconform.runner.needs import UpTo
 
 RECENTLY = timedelta(minutes=10)
 TOO_MANY_RESTARTS = 3
@@ -17,9 +21,17 @@ TOO_MANY_RESTARTS = 3
 
 @given("an AI operator", target_fixture="work")
 def an_operator(probes: Probes) -> OperatorWorkload:
-    work = OperatorWorkload(probes, operators.find(probes.workspace)).start()
-    work.require_pods()
+    operator = operators.find(probes.workspace)
+    work = OperatorWorkload(probes, operator)
+    if isinstance(operator, operators.Configured) and operator.settings.ready:
+        work = StatusWorkload(probes, operator, operator.settings.ready)
+    work.start().require_controller()
     return work
+
+
+def _one_node(work: StatusWorkload) -> UpTo:
+    """Return the need for all of one node's accelerators, since only the operator knows how many its pods take."""
+    return UpTo(1, whole_node=True, prefer=lambda pool: pool.request in str(work.resource))
 
 
 def _health_problem(pod: Json) -> str | None:
@@ -36,6 +48,8 @@ def _health_problem(pod: Json) -> str | None:
 
 @then("the operator's pods are ready, and are not restarting repeatedly")
 def healthy(work: OperatorWorkload) -> None:
+    work.require_pods()
+
     def live_pods() -> list[Json]:  # an evicted pod stays listed after it has been replaced
         return [pod for pod in work.operator.pods() if pod["status"]["phase"] not in ("Succeeded", "Failed")]
 
@@ -49,70 +63,50 @@ def healthy(work: OperatorWorkload) -> None:
     work.workspace.observe(f"the operator's pods are ready: {', '.join(map(name_of, pods))}")
 
 
-@when("a custom resource is created that asks the operator to run a test program")
-def submit(work: OperatorWorkload) -> None:
+@when("a custom resource is created")
+def submit(work: OperatorWorkload, accelerators: Accelerators) -> None:
+    if isinstance(work, StatusWorkload) and work.settings.needs_accelerators:
+        work.place_on(accelerators.acquire(_one_node(work)).pool)
+        accelerators.afterwards.callback(work.await_release)
     work.submit()
 
 
-@then("a pod of that resource runs the program, and prints the expected result")
-@then("a new pod runs the program, and prints the expected result")
+@then("a pod of that resource does its work")
+@then("a new pod does that work")
 def prints_proof(work: OperatorWorkload) -> None:
     work.require_output()
 
 
 @given("the operator has an admission webhook for its custom resource", target_fixture="own")
-def has_webhook(work: OperatorWorkload) -> list[str]:
+def has_webhook(work: OperatorWorkload, accelerators: Accelerators) -> list[str]:
+    work.require_pods()
     own = work.own_webhooks()
     if not own:
         kind = work.resource["kind"]
         raise Inconclusive(
             f"the operator is installed without webhooks for {kind}, so its validation cannot be tested. "
-            f"{work.operator.webhook_advice}"
+            f"{advice_without_webhooks(work.operator)}"
         )
     work.workspace.observe(f"the operator's admission webhooks: {', '.join(own)}")
+    if isinstance(work, StatusWorkload) and work.settings.needs_accelerators:
+        # A webhook may look at the selected nodes. A dry run takes no device, so it needs no lease.
+        work.place_on(_one_node(work).candidates(accelerators.inventory).pools[0])
     return own
 
 
 @then("a valid resource is accepted")
 def good_is_accepted(work: OperatorWorkload, own: list[str]) -> None:
-    if denial := work.dry_run_denial(valid=True):
-        # Only a resource from the config is known to be valid. A built-in one may not suit every release or setup.
-        is_from_config = isinstance(work.operator, operators.Configured)
-        if is_from_config and webhooks.denying_webhook(denial) in set(own) - set(work.foreign_webhooks()):
-            raise Violation(f"the operator's admission webhook rejected a valid custom resource: {denial}")
-        raise Inconclusive(
-            f"the valid custom resource was rejected, so rejecting the invalid one would prove nothing about the "
-            f"operator's webhook: {denial}"
-        )
+    validation.require_accepts_valid(work, own)
 
 
 @then("a resource that fits the schema and is invalid is rejected by that webhook")
 def bad_is_refused(work: OperatorWorkload, own: list[str]) -> None:
-    denial = work.dry_run_denial(valid=False) or ""
-    require(
-        denial,
-        f"the operator's admission webhook ({', '.join(own)}) accepted an invalid {work.resource['kind']}, "
-        "which it should have rejected",
-    )
-    work.workspace.observe(denial)
-    webhook = webhooks.denying_webhook(denial)
-    if webhook not in own:
-        rejected_by = f"another webhook, {webhook}" if webhook else "the schema or a policy"
-        raise Inconclusive(
-            f"the invalid custom resource was rejected by {rejected_by}, so the operator's own webhook was not "
-            f"tested. {work.operator.other_webhook_advice}"
-        )
-    expected = work.operator.DENIAL_MESSAGE
-    if webhook in work.foreign_webhooks() and not (expected and expected in denial):
-        raise Inconclusive(
-            f"a webhook named {webhook} rejected the invalid custom resource, but the operator and another product "
-            "both have one of that name, so which of them did it cannot be determined"
-        )
+    validation.require_rejects_invalid(work, own)
 
 
-@given("a custom resource whose pod is running a test program")
-def at_work(work: OperatorWorkload) -> None:
-    work.submit()
+@given("a custom resource whose pod does its work")
+def at_work(work: OperatorWorkload, accelerators: Accelerators) -> None:
+    submit(work, accelerators)
     work.require_output()
 
 

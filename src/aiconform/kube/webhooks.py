@@ -29,22 +29,27 @@ def _service_selects(cluster: Cluster, reference: Json | None, pods: list[Json])
     )
 
 
-def _matching_webhooks(cluster: Cluster, pods: list[Json], group: str, plural: str, *, are_own: bool) -> list[str]:
+def _matching_webhooks(cluster: Cluster, pods: list[Json], group: str, plural: str, *, are_own: bool) -> list[Json]:
     """Return the webhooks called when a resource is created: those that `pods` serve, or else all the others."""
-    names = []
+    found = []
     for kind in ("validating", "mutating"):
         for configuration in cluster.list(f"{API}/{kind}webhookconfigurations"):
             for webhook in configuration.get("webhooks") or []:
                 if not any(_covers(rule, group, plural) for rule in webhook.get("rules") or []):
                     continue
                 if _service_selects(cluster, webhook["clientConfig"].get("service"), pods) == are_own:
-                    names.append(webhook["name"])
-    return names
+                    found.append(webhook)
+    return found
+
+
+def entries_served_by(cluster: Cluster, pods: list[Json], group: str, plural: str) -> list[Json]:
+    """Return the webhooks that are called when this resource is created, and that these pods serve."""
+    return _matching_webhooks(cluster, pods, group, plural, are_own=True)
 
 
 def served_by(cluster: Cluster, pods: list[Json], group: str, plural: str) -> list[str]:
     """Return the names of the webhooks that are called when this resource is created, and that these pods serve."""
-    return _matching_webhooks(cluster, pods, group, plural, are_own=True)
+    return [webhook["name"] for webhook in entries_served_by(cluster, pods, group, plural)]
 
 
 def not_served_by(cluster: Cluster, pods: list[Json], group: str, plural: str) -> list[str]:
@@ -52,7 +57,7 @@ def not_served_by(cluster: Cluster, pods: list[Json], group: str, plural: str) -
 
     A name can be in both lists: Kueue and KubeRay each have a vraycluster.kb.io.
     """
-    return _matching_webhooks(cluster, pods, group, plural, are_own=False)
+    return [webhook["name"] for webhook in _matching_webhooks(cluster, pods, group, plural, are_own=False)]
 
 
 def denying_webhook(message: str) -> str | None:

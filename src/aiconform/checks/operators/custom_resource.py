@@ -4,22 +4,19 @@ import hashlib
 from typing import Self
 
 from aiconform.checks.operators import reconcile
-from aiconform.errors import Inconclusive
+from aiconform.checks.operators.owners import group_of
+from aiconform.errors import Inconclusive, Violation
 from aiconform.kube import webhooks
 from aiconform.kube.objects import Json, name_of
 from aiconform.kube.wait import NotYet, or_fail
 from aiconform.probes.pods import Probes
-from aiconform.providers.operators import Operator
+from aiconform.providers.operators import Configured, Operator
 
 # The program prints the nonce's digest, so that an operator which only logs its input cannot pass. It is part
 # of the command, because an operator may run it in its own image and pod.
 PROGRAM = (
     "import hashlib,sys,time; print(hashlib.sha256(sys.argv[1].encode()).hexdigest(),flush=True); time.sleep(3600)"
 )
-
-
-def _group_of(obj: Json) -> str:
-    return str(obj["apiVersion"].split("/")[0])
 
 
 class OperatorWorkload:
@@ -37,64 +34,72 @@ class OperatorWorkload:
         self._digest = hashlib.sha256(self.workspace.nonce.encode()).hexdigest()
         self._old_uids: set[str] = set()  # of the pods that existed before a child was deleted
         self._is_prepared = False
+        self._is_submitted = False
 
     def start(self) -> Self:
         """Set up a namespace that suits the operator, and build the resource. `submit` creates it."""
         self.workspace.run_namespace.isolate_with_labels(self.operator.NAMESPACE_LABELS)
         self.workspace.run_namespace.require_labels(self.operator.name, self.operator.NAMESPACE_LABELS)
         self._pod = self.probes.plain_pod("work", ["python3", "-c", PROGRAM, self.workspace.nonce])
-        self.operator.use_metadata_of(self._pod)
         self.resource = self.operator.resource("work", self._pod["spec"])
-        self._kind = (_group_of(self.resource), self.workspace.plural(self.resource))
+        self._kind = (group_of(self.resource), self.workspace.plural(self.resource))
         return self
 
     def own_webhooks(self) -> list[str]:
         """Return the names of the admission webhooks for the resource that the operator's pods serve."""
         return webhooks.served_by(self.workspace.cluster, self.operator.pods(), *self._kind)
 
+    def own_webhook_entries(self) -> list[Json]:
+        """Return those webhooks as their configurations list them."""
+        return webhooks.entries_served_by(self.workspace.cluster, self.operator.pods(), *self._kind)
+
     def foreign_webhooks(self) -> list[str]:
         """Return the names of the admission webhooks for the resource that something else serves."""
         return webhooks.not_served_by(self.workspace.cluster, self.operator.pods(), *self._kind)
 
-    def _resource(self, name: str, *, valid: bool = True) -> Json:
+    def manifest(self, name: str, *, valid: bool = True) -> Json:
         """Return the manifest of a custom resource. The first call creates the objects that it refers to."""
         if not self._is_prepared:
             self.operator.prepare(self._pod["spec"])
             self._is_prepared = True
         return self.operator.resource(name, self._pod["spec"], valid=valid)
 
-    def dry_run_denial(self, *, valid: bool) -> str | None:
+    def dry_run_denial(self, *, valid: bool, record: bool = True) -> str | None:
         """Create a custom resource as a dry run. Return the denial's message, or None if it is accepted."""
 
         def answer() -> str | None:
-            denial = self.workspace.dry_run_denial(resource)
+            denial = self.workspace.dry_run_denial(resource, record=record)
             if denial and self.operator.is_cache_stale(denial):  # each replica of a webhook has its own cache
                 raise NotYet(denial)
             return denial
 
         with reconcile.fail_if_webhook_down(self.operator):
-            resource = self._resource("good" if valid else "bad", valid=valid)
+            resource = self.manifest("good" if valid else "bad", valid=valid)
             what = f"the webhooks to find the objects that {reconcile.title_of(resource)} refers to"
             return self.workspace.wait(what, answer, self.workspace.timeouts.api)
 
     def submit(self) -> None:
-        """Create the custom resource."""
+        """Create the custom resource, unless `require_controller` has."""
+        if self._is_submitted:
+            return
         with reconcile.fail_if_webhook_down(self.operator):
             reconcile.require_admissible(self.probes, self._pod)
-            self.resource = self.workspace.create(self._resource("work"))
+            self.resource = self.workspace.create(self.manifest("work"))
+        self._is_submitted = True
 
-    def require_pods(self) -> None:
-        """Raise Inconclusive unless the operator's own pods are found.
-
-        If they are not, a custom resource is created, to tell a stopped operator from one whose pods are hidden.
-        """
+    def require_controller(self) -> None:
+        """Raise NoController unless the operator's pods are found, or it reacts to a custom resource."""
         if not self.operator.pods():
             self.submit()
             reconcile.require_reaction(self.operator, self.resource)
+
+    def require_pods(self) -> None:
+        """Raise Inconclusive unless the operator's own pods are found."""
+        self.require_controller()
+        if not self.operator.pods():
             raise Inconclusive(
                 f"{self.operator.name} reconciles its resources, but its controller pods were not found, "
-                "so their health and its webhooks cannot be checked. "
-                f"If they run in this cluster, set {self.operator.labels_key} in the config"
+                f"so their health and its webhooks cannot be checked. {self.operator.hidden_pods_advice}"
             )
 
     def _children(self) -> list[Json]:
@@ -102,6 +107,25 @@ class OperatorWorkload:
 
     def require_output(self) -> None:
         """Require that a pod of the resource prints the nonce's digest. After `delete_child`, it must be a new pod."""
+        try:
+            with reconcile.unless_blocked(self.operator, self.resource):
+                self._await_digest()
+        except Violation as error:
+            if isinstance(self.operator, Configured) and (pod := self._unlabelled_pod()):
+                raise Inconclusive(
+                    f"pod {name_of(pod)} was given the test program, but does not have the label "
+                    f"{self.operator.children(self.resource)}. Correct operator.childLabel in the config"
+                ) from error
+            raise
+
+    def _unlabelled_pod(self) -> Json | None:
+        """Return a pod that has this scenario's nonce, if the label has never selected any of the resource's pods."""
+        if self.pods or self._children():
+            return None
+        pods = self.workspace.pods("")
+        return next((pod for pod in pods if self.workspace.nonce in str(pod["spec"]["containers"])), None)
+
+    def _await_digest(self) -> None:
         title = reconcile.title_of(self.resource)
 
         def new_pods() -> list[Json]:
@@ -157,7 +181,7 @@ class OperatorWorkload:
     def _owner_in_other_group(self, obj: Json) -> Json | None:
         """Return an object's first owner reference that is outside the operator's API group."""
         owners = obj["metadata"].get("ownerReferences", [])
-        return next((owner for owner in owners if _group_of(owner) != self._kind[0]), None)
+        return next((owner for owner in owners if group_of(owner) != self._kind[0]), None)
 
     def delete(self) -> None:
         """Delete the custom resource."""

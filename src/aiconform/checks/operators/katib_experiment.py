@@ -32,7 +32,6 @@ class RandomSearch:
         self.workspace.run_namespace.require_labels(katib.name, katib.NAMESPACE_LABELS)
         program = (MANIFESTS / "kubeflow/trial.py").read_text()
         pod = self._probes.plain_pod("trial", ["python3", "-c", program, self.workspace.nonce])
-        katib.use_metadata_of(pod)
         wanted = katib.resource("random-search", pod["spec"], trials=self.trials)
         self._space = wanted["spec"]["parameters"][0]["feasibleSpace"]
         with reconcile.fail_if_webhook_down(katib):

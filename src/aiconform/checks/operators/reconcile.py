@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator
 from typing import TypeVar
 
 from aiconform.errors import Inconclusive, Violation
+from aiconform.framework import pod_settings
 from aiconform.framework.events import admission_denial_for, events_with_children
 from aiconform.framework.network_policies import inconclusive_if_blocked
 from aiconform.framework.workspace import Workspace
@@ -82,7 +83,10 @@ def require_reaction(operator: Operator, resource: Json) -> None:
 def require_admissible(probes: Probes, pod: Json) -> None:
     """Raise Inconclusive if admission denies a dry run of the pod, since it would deny the operator's pod too."""
     if denial := probes.workspace.dry_run_denial(pod):
-        raise Inconclusive(f"failed to create Pod {name_of(pod)} in a dry run: the API server rejected it: {denial}")
+        raise Inconclusive(
+            f"failed to create Pod {name_of(pod)} in a dry run: the API server rejected it: {denial}"
+            f"{pod_settings.hint(denial)}"
+        )
 
 
 def await_start(probes: Probes, resource: Json) -> None:
@@ -93,6 +97,7 @@ def await_start(probes: Probes, resource: Json) -> None:
         if denial := admission_denial_for(workspace, name_of(resource)):
             raise Inconclusive(
                 f"admission denied an object that the operator tried to create for {title_of(resource)}: {denial}"
+                f"{pod_settings.hint(denial)}"
             )
         for pod in _pods_of(workspace, resource):
             if "OOMKilled" in str(pod["status"].get("containerStatuses")):
@@ -113,7 +118,7 @@ def _started_containers(workspace: Workspace, resource: Json) -> set[tuple[str, 
     }
 
 
-def _require_not_suspended(workspace: Workspace, resource: Json) -> None:
+def require_not_suspended(workspace: Workspace, resource: Json) -> None:
     """Raise Inconclusive if a queueing system has suspended the resource, or a Job that it owns."""
     spec = workspace.read(resource).get("spec", {})
     reasons = [event.get("reason") for event in events_with_children(workspace, name_of(resource))]
@@ -122,6 +127,16 @@ def _require_not_suspended(workspace: Workspace, resource: Json) -> None:
         raise Inconclusive(
             f"something suspended {title_of(resource)}, so the operator could not run it. Kueue does that when "
             f"manageJobsWithoutQueueName is on. Exempt namespace {workspace.namespace} from such queueing"
+        )
+
+
+def require_room_for_a_pod(probes: Probes, resource: Json) -> None:
+    """Raise Inconclusive if admission now denies a plain pod. Not every operator reports that a quota denied one."""
+    trial_pod = probes.plain_pod("work", ["true"])
+    if denial := probes.workspace.dry_run_denial(trial_pod, record=False, wait_for_quota=False):
+        raise Inconclusive(
+            f"the operator may be unable to create pods for {title_of(resource)}, because admission now "
+            f"denies a similar Pod: {denial}{pod_settings.hint(denial)}"
         )
 
 
@@ -136,15 +151,9 @@ def wait_reconciled(probes: Probes, resource: Json, what: str, check: Callable[[
         try:
             return workspace.wait(what, check, workspace.timeouts.reconcile)
         except Timeout as error:
-            _require_not_suspended(workspace, resource)
+            require_not_suspended(workspace, resource)
             await_start(probes, resource)
-            # Not every operator reports it when a quota denies its pod.
-            trial_pod = probes.plain_pod("work", ["true"])
-            if denial := workspace.dry_run_denial(trial_pod, record=False, wait_for_quota=False):
-                raise Inconclusive(
-                    f"the operator may be unable to create pods for {title_of(resource)}, because admission now "
-                    f"denies a similar Pod: {denial}"
-                ) from error
+            require_room_for_a_pod(probes, resource)
             if _started_containers(workspace, resource) <= before:
                 raise Violation(f"{otherwise}: {error}") from error
     raise Inconclusive(

@@ -33,7 +33,6 @@ class TrainingJob:
         operator = self._operator
         program = (MANIFESTS / "kubeflow/replica.py").read_text()
         pod = probes.plain_pod("replica", ["python3", "-c", program, self.workspace.nonce])
-        operator.use_metadata_of(pod)
         with reconcile.fail_if_webhook_down(operator):
             reconcile.require_admissible(probes, pod)
             operator.prepare(pod["spec"])

@@ -4,8 +4,7 @@ from abc import ABC, abstractmethod
 from typing import ClassVar
 
 from aiconform.config.base import Text
-from aiconform.documents import overlay
-from aiconform.framework.labels import ROLE
+from aiconform.framework import pod_settings
 from aiconform.framework.network_policies import Connection
 from aiconform.kube.objects import Json, label_selector, name_of
 from aiconform.providers.base import Provider, ProviderSettings
@@ -29,7 +28,6 @@ class Operator(Provider, ABC):
     CHILD_LABEL: ClassVar[str]  # the label that has a custom resource's name on that resource's pods
     DENIAL_MESSAGE: ClassVar[str] = ""  # part of its webhook's message when it rejects the invalid resource
     webhook_advice = "Install its webhook configurations, which its own manifests include"
-    _pod_metadata: Json | None = None
 
     def pods(self) -> list[Json]:
         """Return the operator's own pods, from all namespaces."""
@@ -41,20 +39,25 @@ class Operator(Provider, ABC):
         """The config key that sets the labels of the operator's own pods."""
         return f"products.{self.KEY}.podLabels"
 
+    @property
+    def hidden_pods_advice(self) -> str:
+        """What to do if the operator acts, but its pods are not found."""
+        return (
+            f"If they have other labels, set {self.labels_key} in the config. If the platform hides "
+            "them, install another operator too, such as Kubeflow Trainer: the test plan asks to see running pods"
+        )
+
     def kind(self) -> Json:
         """Return the apiVersion and kind of its custom resource."""
         return {"apiVersion": self.api_version, "kind": self.API[1]}
 
-    def use_metadata_of(self, pod: Json) -> None:
-        """Give the pods of its custom resources the labels and annotations of this probe pod, except its role."""
-        labels = {key: value for key, value in pod["metadata"].get("labels", {}).items() if key != ROLE}
-        self._pod_metadata = {"labels": labels}
-        if annotations := pod["metadata"].get("annotations"):
-            self._pod_metadata["annotations"] = annotations
+    def pod_metadata(self) -> Json:
+        """Return its pods' labels and annotations, for a resource that takes them elsewhere than in a pod template.
 
-    def template(self, pod_spec: Json, **container: object) -> Json:
-        """Return a pod template with the probe pods' metadata, and with these fields of its container replaced."""
-        return dict(overlay(template(pod_spec, **container), {"metadata": self._pod_metadata}))
+        The workspace adds them to each pod template.
+        """
+        probe = self.workspace.config.probe
+        return {"labels": probe.labels | NO_SIDECAR, "annotations": pod_settings.annotations(probe)}
 
     def connections(self, resource: Json) -> list[Connection]:
         """Return the connections between pods that a custom resource needs, for finding a policy that blocks one."""

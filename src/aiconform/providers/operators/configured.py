@@ -2,6 +2,7 @@
 
 from aiconform import config
 from aiconform.documents import fill, overlay
+from aiconform.errors import Inconclusive
 from aiconform.framework.workspace import Workspace
 from aiconform.kube.objects import Json, label_selector, name_of
 from aiconform.providers.operators.base import Operator
@@ -18,6 +19,14 @@ class Configured(Operator):
         self.name = settings.name if settings.is_named else self.NAME
         self.settings = settings
         self.webhook_advice = settings.webhook_advice
+
+    def require_api(self) -> None:
+        settings = self.settings
+        if not settings.ready and not (settings.uses("podSpec") or settings.uses("command")):
+            raise Inconclusive(
+                "operator.resource in the config has neither $podSpec nor $command, so it cannot run the test "
+                "program. Add one of them, or replace operator.childLabel by operator.ready"
+            )
 
     def pods(self) -> list[Json]:
         path = f"/api/v1/namespaces/{self.settings.namespace}/pods"
@@ -36,7 +45,16 @@ class Configured(Operator):
 
     def resource(self, name: str, pod_spec: Json, *, valid: bool = True) -> Json:
         container = pod_spec["containers"][0]
-        values = {"podSpec": pod_spec, "image": container["image"], "command": container["command"]}
+        metadata = self.pod_metadata()
+        values = {
+            "podSpec": pod_spec,
+            "image": container["image"],
+            "command": container["command"],
+            "labels": metadata["labels"],
+            "annotations": metadata["annotations"],
+            "nodeSelector": pod_spec.get("nodeSelector"),
+            "tolerations": pod_spec.get("tolerations"),
+        }
         template = overlay(self.settings.resource, {} if valid else self.settings.invalid)
         return dict(overlay(fill(template, values), {"metadata": {"name": name}}))
 

@@ -1,6 +1,5 @@
 """Katib, Kubeflow's hyperparameter tuner."""
 
-import copy
 import shlex
 
 from aiconform.documents import overlay
@@ -8,7 +7,7 @@ from aiconform.framework.labels import ROLE
 from aiconform.framework.network_policies import Connection, Peer
 from aiconform.kube.objects import Json, name_of
 from aiconform.kube.permissions import MANAGE, in_namespace
-from aiconform.providers.operators.base import Operator
+from aiconform.providers.operators.base import Operator, template
 from aiconform.suite import manifest
 
 GRPC_PORT = 6789
@@ -33,12 +32,12 @@ class Katib(Operator):
         # Katib redirects the last command's output to its collector. So it runs twice, and the first reaches the log.
         command = shlex.join(pod_spec["containers"][0]["command"])
         variable = {"name": "X", "value": "${trialParameters.x}"}
-        pod = self.template(pod_spec, name="trial", command=["sh", "-c", f"{command} && {command}"], env=[variable])
+        pod = template(pod_spec, name="trial", command=["sh", "-c", f"{command} && {command}"], env=[variable])
         trial = overlay(pod, {"metadata": {"labels": {ROLE: "trial"}}})
         most = trials if valid else 0
         experiment = manifest("katib/experiment", name=name, template=trial, trials=most, parallel=trials)
         # Katib copies the Experiment's own labels and annotations to the pod that suggests parameters.
-        return dict(overlay(experiment, {"metadata": copy.deepcopy(pod["metadata"])}))
+        return dict(overlay(experiment, {"metadata": self.pod_metadata()}))
 
     def connections(self, resource: Json) -> list[Connection]:
         labels = {"katib.kubeflow.org/suggestion": name_of(resource)}

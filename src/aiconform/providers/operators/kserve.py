@@ -9,7 +9,7 @@ from aiconform.errors import Inconclusive
 from aiconform.kube import discovery
 from aiconform.kube.objects import Json
 from aiconform.kube.permissions import MANAGE, Permission, in_namespace
-from aiconform.providers.operators.base import Operator, OperatorSettings
+from aiconform.providers.operators.base import Operator, OperatorSettings, template
 from aiconform.suite import MANIFESTS, manifest
 
 KNATIVE = "serving.knative.dev"
@@ -66,14 +66,13 @@ class KServe(Operator):
         program = (MANIFESTS / "kserve/predictor.py").read_text()
         command = ["python3", "-c", program, str(PORT), *pod_spec["containers"][0]["command"]]
         ports = [{"containerPort": PORT, "protocol": "TCP"}]
-        pod = self.template(pod_spec, name="kserve-container", command=command, ports=ports)
+        pod = template(pod_spec, name="kserve-container", command=command, ports=ports)
         service = manifest(
             "kserve/inference-service",
             name=name,
             mode=ANNOTATION_OF[self._mode],
             min_replicas=1 if valid else 2,
-            labels=pod["metadata"]["labels"],
-            annotations=pod["metadata"].get("annotations"),
+            **self.pod_metadata(),
         )
         # A Deployment's pods always restart.
         spec = {key: value for key, value in pod["spec"].items() if key != "restartPolicy"}

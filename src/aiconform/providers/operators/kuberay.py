@@ -8,10 +8,10 @@ from aiconform.config.base import Text
 from aiconform.config.images import Image, resolve
 from aiconform.documents import overlay
 from aiconform.framework.network_policies import Connection, Peer
-from aiconform.kube.objects import Json, amount
+from aiconform.kube.objects import Json
 from aiconform.kube.permissions import MANAGE, in_namespace
 from aiconform.probes.scheduling import USER
-from aiconform.providers.operators.base import Operator, OperatorSettings
+from aiconform.providers.operators.base import Operator, OperatorSettings, template
 from aiconform.suite import MANIFESTS, manifest
 
 RAY_IMAGE = "rayproject/ray:2.52.0"
@@ -31,18 +31,6 @@ def ray_image(config: Config) -> Image:
     return resolve(config, RAY_IMAGE, given, "products.kuberay.image", "with KubeRay")
 
 
-def _at_least(own: Json, probes: Json) -> Json:
-    """Return Ray's requests and limits, raised to those of the probe, which a cluster's policy may require."""
-
-    def larger(*lists: Json) -> Json:
-        names = dict.fromkeys(name for each in lists for name in each)
-        return {name: max((str(each[name]) for each in lists if name in each), key=amount) for name in names}
-
-    requests = larger(own["requests"], probes.get("requests", {}))
-    limits = larger(own["limits"], probes.get("limits", {}))
-    return {"requests": requests, "limits": larger(limits, {key: requests[key] for key in limits if key in requests})}
-
-
 class KubeRay(Operator):
     """KubeRay, tested with a RayCluster. The invalid one has two worker groups of the same name.
 
@@ -59,8 +47,8 @@ class KubeRay(Operator):
     DENIAL_MESSAGE = "worker group names must be unique"
     webhook_advice = (
         "The easiest fix is to install Kubeflow Trainer too: it comes with webhooks, and one operator that passes "
-        "is enough. KubeRay's Helm chart has no webhooks up to 1.7.0. Its kustomize overlay default-with-webhooks "
-        "has them: it sets ENABLE_WEBHOOKS=true, and needs cert-manager"
+        "is enough. KubeRay's Helm chart has no webhooks up to release 1.7. Its kustomize overlay "
+        "default-with-webhooks has them: it sets ENABLE_WEBHOOKS=true, and needs cert-manager"
     )
 
     @classmethod
@@ -70,18 +58,17 @@ class KubeRay(Operator):
     def resource(self, name: str, pod_spec: Json, *, valid: bool = True) -> Json:
         probe = pod_spec["containers"][0]
         container = manifest("kuberay/container", image=ray_image(self.workspace.config).qualified)
-        container["resources"] = _at_least(container["resources"], probe.get("resources", {}))
         # Run as the Ray image's own user, unless the config or the namespace has chosen one.
         is_default_user = pod_spec["securityContext"]["runAsUser"] == USER
         user = {"securityContext": {"runAsUser": RAY_USER}} if is_default_user else {}
         ray = overlay(pod_spec | {"containers": [container]}, user)
         driver = shlex.join(["python", "-c", (MANIFESTS / "kuberay/driver.py").read_text(), *probe["command"]])
         script = f'eval "${{KUBERAY_GEN_RAY_START_CMD/--block/}}" && exec {driver}'
-        pod = self.template(ray, command=["bash", "-c"], args=[script])
+        pod = template(ray, command=["bash", "-c"], args=[script])
         own_command = {"metadata": {"annotations": {"ray.io/overwrite-container-cmd": "true"}}}
         worker = manifest("kuberay/worker-group", template=overlay(pod, own_command))
         workers = [worker] if valid else [worker, worker]
-        return manifest("kuberay/cluster", name=name, head=self.template(ray), workers=workers)
+        return manifest("kuberay/cluster", name=name, head=template(ray), workers=workers)
 
     def connections(self, resource: Json) -> list[Connection]:
         pods = map(Peer.of, self.workspace.pods(self.children(resource)))

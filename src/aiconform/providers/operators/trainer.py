@@ -6,7 +6,7 @@ from aiconform.documents import overlay
 from aiconform.kube.objects import Json, name_of
 from aiconform.kube.permissions import MANAGE, in_namespace
 from aiconform.kube.wait import NotYet
-from aiconform.providers.operators.base import Operator
+from aiconform.providers.operators.base import Operator, template
 from aiconform.suite import manifest
 
 # How Trainer's webhook and Kueue's refuse a TrainJob whose runtime has not reached their caches.
@@ -41,7 +41,7 @@ class Trainer(Operator):
             if self.is_cache_stale(denial):
                 raise NotYet(denial)
 
-        runtime = manifest("trainer/runtime", template=self.template(pod_spec, name="node"))
+        runtime = manifest("trainer/runtime", template=template(pod_spec, name="node"))
         self._runtime = name_of(self.workspace.create(runtime))
         what = f"the webhooks for TrainJobs to find the new TrainingRuntime {self._runtime}"
         self.workspace.wait(what, runtime_is_known, self.workspace.timeouts.api)

@@ -2,7 +2,7 @@
 
 from aiconform.kube.objects import Json
 from aiconform.kube.permissions import MANAGE, in_namespace
-from aiconform.providers.operators.base import Operator
+from aiconform.providers.operators.base import Operator, template
 from aiconform.suite import manifest
 
 
@@ -21,7 +21,7 @@ class TrainingOperator(Operator):
     webhook_advice = "The Training Operator has webhooks from release 1.8, so install that or a later one"
 
     def resource(self, name: str, pod_spec: Json, *, valid: bool = True, nodes: int = 1) -> Json:
-        pod = self.template(pod_spec, name="pytorch" if valid else "other")
+        pod = template(pod_spec, name="pytorch" if valid else "other")
         # The operator counts a deleted pod as failed. With Never, it would end the job and not replace the pod.
         restart = "OnFailure" if nodes == 1 else "Never"
         job = manifest("training-operator/pytorch-job", name=name, template=pod, workers=nodes - 1, restart=restart)
@@ -31,5 +31,5 @@ class TrainingOperator(Operator):
 
     def tf_job(self, name: str, pod_spec: Json, nodes: int) -> Json:
         """Return a TFJob with this many workers."""
-        pod = self.template(pod_spec, name="tensorflow")
+        pod = template(pod_spec, name="tensorflow")
         return manifest("training-operator/tf-job", name=name, template=pod, workers=nodes)
