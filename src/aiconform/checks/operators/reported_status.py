@@ -77,7 +77,7 @@ def require_no_default(workspace: Workspace, kind: Json, ready: Ready) -> bool:
         if error.status != 403:
             raise
         return False
-    for served in crd["spec"]["versions"] if crd else []:
+    for served in (crd or {}).get("spec", {}).get("versions", []):  # a snapshot may lack the schema
         schema = served.get("schema", {}).get("openAPIV3Schema", {}) if served["name"] == version else {}
         defaults = _defaults_along(schema, (ready.field or "status.conditions").split("."))
         if any(isinstance(default, dict) and says_ready(default, ready) for default in defaults):
