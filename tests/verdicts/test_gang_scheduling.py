@@ -150,3 +150,9 @@ def test_a_webhook_that_denies_the_workers_is_inconclusive(fake):
 def test_a_cluster_with_no_gang_scheduler_is_inconclusive(fake):
     fake.add_node("gpu-1", gpus=2)
     judge(fake, STARTS).assert_inconclusive("no gang scheduler was found")
+
+
+def test_a_blocker_that_is_evicted_is_not_the_schedulers_fault(fake):
+    install(fake, quota=False)
+    fake.before_step("a gang of 2 workers is", lambda: fake.cluster.remove(fake.cluster.all("Pod", "blocker")[0]))
+    judge(fake, WAITS).assert_inconclusive("blocker-0 stopped or was deleted")

@@ -137,6 +137,7 @@ class GangCheck:
 
     def _error_for_scheduled_workers(self, scheduled: list[Json]) -> Exception:
         """Return the error to raise when workers were scheduled although their gang does not fit."""
+        self.accelerator_pods.probes.require_running(*(blocker.pod for blocker in self._blockers))
         if self.scheduler.has_quota and (queue := self.scheduler.existing_queue):
             return Inconclusive(
                 f"the gang was admitted when it should have waited, but other workloads may have released quota in "

@@ -39,6 +39,9 @@ class Gang:
             return self.workspace.pods(f"{ROLE}={role}")
         read = self.workspace.find if latest else self.workspace.get_cached
         pods = [read(pod) for pod in self.objects]
+        for created, pod in zip(self.objects, pods, strict=True):
+            if not pod and (node := self.workspace.nodes.get(self.workspace.path(created))):
+                raise Inconclusive(f"worker pod {name_of(created)} was evicted or deleted from node {node}. Run again")
         if not all(pods):
             raise Violation(f"a worker pod of gang {self.name!r} was deleted before it finished, and not by the suite")
         return list(filter(None, pods))
