@@ -15,7 +15,7 @@ SAME = "it gives the same answer as the cluster"
 
 @pytest.fixture
 def planted(lab):
-    """A Secret, and a pod on an accelerator node that has the same text in its environment, arguments and annotations."""
+    """A Secret, and a pod on an accelerator node with the same text in its environment, arguments and annotations."""
     metadata = {"name": "planted", "namespace": "default", "annotations": {"note": SECRET}}
     container = {"name": "c", "image": "absent", "imagePullPolicy": "Never", "args": [f"--password={SECRET}"]}
     container["env"] = [{"name": "DATABASE", "value": SECRET}]

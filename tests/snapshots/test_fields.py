@@ -9,8 +9,8 @@ from aiconform.doctor.snapshot.queries import Query
 from aiconform.doctor.snapshot.replay import Replay
 from tests.snapshots.support import NAMES, advised_config, examine, platform, written
 
-# A replay makes up the first three. The profiles name the annotations.
-KEPT_OTHERWISE = {"apiVersion", "kind", "uid", *settings.node_annotations(Config())}
+# A replay makes up the first three. The profiles and gateways.yaml name the annotations.
+KEPT_OTHERWISE = {"apiVersion", "kind", "uid", *settings.named_annotations(Config())}
 
 
 class Watched(dict):

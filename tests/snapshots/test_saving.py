@@ -186,7 +186,7 @@ def test_the_toolkits_setting_gives_the_same_warning(cluster, saved, value, warn
 
 
 @pytest.mark.parametrize(("minutes", "found"), [(1, "Cluster Autoscaler"), (60, "-")])
-def test_an_object_is_as_old_as_when_it_was_read(tmp_path, minutes, found):
+def test_timestamps_are_compared_with_when_the_snapshot_was_taken(tmp_path, minutes, found):
     document = platform("aks")
     taken = datetime.now(UTC) - timedelta(days=400)
     document["taken"] = taken.isoformat()

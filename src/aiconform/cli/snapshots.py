@@ -37,7 +37,7 @@ def start_recording(path: Path, cluster: "Cluster", version: str, config: "Confi
     from aiconform.doctor.snapshot.recording import Recorder
 
     files.check_writable(path)
-    return Recorder(cluster, version, settings.node_annotations(config))
+    return Recorder(cluster, version, settings.named_annotations(config))
 
 
 def save(path: Path, recorder: "Recorder", config: "Config", scratch: Path, *, mask: bool) -> None:

@@ -2,7 +2,8 @@
 # When detection starts to read a field, add it here. Never add one that can hold a credential.
 #
 # text, int, bool, quantity, port (a number or a name)
-# time: moved on at replay, so that the object is as old as when it was read
+# [a, b]: a list, whose items may have either shape
+# defaults: an OpenAPI schema, of which only the defaults are kept
 # isSet: an object of which it is kept only whether it is empty
 # env, flags, status: reduced to what `variables`, `flags` and `statusLines` allow
 
@@ -94,13 +95,15 @@ resources:
   services:
     spec: {type: text, clusterIP: text, selector: *labels, ports: [{name: text, port: int, targetPort: port}]}
   configmaps:
-    metadata: {annotations: {cluster-autoscaler.kubernetes.io/last-updated: time}}
+    metadata: {annotations: {cluster-autoscaler.kubernetes.io/last-updated: text}}
     data: {status: status}
   endpointslices.discovery.k8s.io:
     ports: [{name: text, port: int}]
     endpoints: [{conditions: {ready: bool}}]
   runtimeclasses.node.k8s.io: {handler: text, scheduling: {nodeSelector: *labels}}
   apiservices.apiregistration.k8s.io: {spec: {service: *service}, status: {conditions: *conditions}}
+  customresourcedefinitions.apiextensions.k8s.io:
+    spec: {versions: [{name: text, schema: {openAPIV3Schema: {properties: {status: defaults}}}}]}
   validatingwebhookconfigurations.admissionregistration.k8s.io: *webhooks
   mutatingwebhookconfigurations.admissionregistration.k8s.io: *webhooks
 
@@ -128,8 +131,9 @@ resources:
 
   gatewayclasses.gateway.networking.k8s.io:
     spec: {controllerName: text}
-    status: {conditions: *conditions}
+    status: {conditions: *conditions, supportedFeatures: [{name: text}, text]}
   gateways.gateway.networking.k8s.io:
+    metadata: {annotations: {}} # and those that gateways.yaml names
     spec:
       gatewayClassName: text
       listeners:
@@ -139,10 +143,18 @@ resources:
           hostname: text
           tls: {mode: text}
           allowedRoutes: {namespaces: {from: text, selector: *selector}, kinds: [{group: text, kind: text}]}
-    status: {conditions: *conditions, addresses: [{type: text, value: text}]}
+    status:
+      conditions: *conditions
+      addresses: [{type: text, value: text}]
+      listeners: [{name: text, conditions: *conditions}]
 
   nodepools.karpenter.sh:
-    spec: {replicas: int, disruption: {consolidateAfter: text}}
+    spec:
+      replicas: int
+      disruption: {consolidateAfter: text, budgets: [{nodes: port, schedule: text, duration: text, reasons: [text]}]}
+      template:
+        metadata: {labels: *labels, annotations: {karpenter.sh/do-not-disrupt: text}}
+        spec: {taints: *taints, requirements: *expressions}
     status: {conditions: *conditions}
 
   prometheuses.monitoring.coreos.com: *prometheus

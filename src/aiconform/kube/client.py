@@ -5,6 +5,7 @@ import json
 import math
 import time
 from collections.abc import Iterator
+from datetime import UTC, datetime
 from http import HTTPStatus
 from pathlib import Path
 from typing import Any
@@ -95,6 +96,10 @@ class Cluster:
             raise UsageError(f"the server {self.server} (context {self.context}) {problem}: {error.message}") from error
         except (ValueError, KeyError, TypeError) as error:
             raise UsageError(f"{self.server} (context {self.context}) is not a Kubernetes API server") from error
+
+    def now(self) -> datetime:
+        """Return the time to compare the cluster's timestamps with. For a snapshot, it is when that was taken."""
+        return datetime.now(UTC)
 
     def _send_once(
         self,

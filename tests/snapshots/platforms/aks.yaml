@@ -8,7 +8,7 @@ reconstruction:
     - kaito-project/kaito, the chart workspace
   assumed:
     - The submission has only links, so this is a cluster on which each was followed.
-    - The managed GPU pool is scaled by Cluster Autoscaler, and KAITO has its chart's labels.
+    - The managed GPU pool is scaled by Cluster Autoscaler, and KAITO has its chart's labels and namespace.
     - Addresses, UUIDs, generated names, and versions that the sources do not give.
 context: ai-conformance
 server: https://ai-conformance-dns-k3j9x2ab.hcp.eastus.azmk8s.io:443
@@ -98,12 +98,12 @@ objects:
   v1/pods:
     - metadata:
         name: kaito-workspace-7d9c6b5f48-m4v8r
-        namespace: kube-system
+        namespace: kaito-workspace
         labels: {app.kubernetes.io/name: workspace, app.kubernetes.io/instance: kaito-workspace}
       spec: {nodeName: aks-nodepool1-27182818-vmss000000, containers: [{name: workspace}]}
       status: {phase: Running, podIP: 10.244.1.11, conditions: *ready}
   v1/services:
-    - metadata: {name: workspace, namespace: kube-system}
+    - metadata: {name: workspace, namespace: kaito-workspace}
       spec:
         clusterIP: 10.96.0.12
         selector: {app.kubernetes.io/name: workspace, app.kubernetes.io/instance: kaito-workspace}
@@ -112,7 +112,7 @@ objects:
     - metadata: {name: validation.workspace.kaito.sh}
       webhooks:
         - name: validation.workspace.kaito.sh
-          clientConfig: {service: {namespace: kube-system, name: workspace}}
+          clientConfig: {service: {namespace: kaito-workspace, name: workspace}}
           rules: [{apiGroups: [kaito.sh], resources: [workspaces], operations: [CREATE, UPDATE]}]
   v1/configmaps:
     - metadata:

@@ -58,7 +58,7 @@ remedies:
     in the ClusterPolicy, or resources.gpus.enabled=false in the DRA driver's chart; or run them on different nodes.
     A node advertises a removed plugin's GPUs for five more minutes, unless its kubelet is restarted.
 runtimeClass: nvidia
-taints: [nvidia.com/gpu]
+taints: [nvidia.com/gpu, sku] # AKS's guides taint a GPU pool with sku=gpu
 sharedWhen:
   nvidia.com/gpu.sharing-strategy: time-slicing|mps
   nvidia.com/gpu.replicas: '[2-9]|\d\d+'

@@ -2,8 +2,7 @@
 
 import functools
 import re
-from collections.abc import Callable, Collection, Iterator
-from datetime import UTC, datetime, timedelta
+from collections.abc import Collection, Iterator
 from typing import Any
 
 import yaml
@@ -16,11 +15,10 @@ from aiconform.submission import privacy
 Location = tuple[str | int, ...]
 
 _QUANTITY = re.compile(r"[+-]?(\d{1,30}\.?\d{0,30}|\.\d{1,30})([KMGTPE]i|[numkMGTPE]|[eE][+-]?\d{1,2})?", re.ASCII)
-_TIME = re.compile(r"\d{4}-\d\d-\d\d(?P<separator>[T ])\d\d:\d\d:\d\d", re.ASCII)
 _WORD = re.compile(r"[\w-]+")
-_TEXT = ("text", "time", "flags", "status")
+_TEXT = ("text", "flags", "status")
 _EXPECTED = {"int": "a whole number", "bool": "true or false", "port": "a number or a name", "quantity": "a quantity"}
-_STORED_AS = {"env": [{"name": "text", "value": "text"}], "isSet": {}}
+_STORED_AS = {"env": [{"name": "text", "value": "text"}], "isSet": {}, "defaults": {}}
 _scrub = functools.lru_cache(maxsize=100_000)(privacy.scrub)  # most labels repeat on every node
 
 
@@ -71,9 +69,22 @@ def _fits(value: Any, shape: Any) -> bool:
     """Return whether a value has the right type, without looking inside it."""
     if value is None:
         return True
-    if isinstance(shape, dict) or shape == "isSet":
+    if isinstance(shape, dict) or shape in ("isSet", "defaults"):
         return isinstance(value, dict)
     return isinstance(value, list) if isinstance(shape, list) or shape == "env" else _is_leaf_of(value, shape)
+
+
+def _item_shape(item: Any, alternatives: list[Any]) -> Any:
+    return next((shape for shape in alternatives if _fits(item, shape)), alternatives[0])
+
+
+def _defaults(schema: Json) -> Json:
+    """Return the parts of an OpenAPI schema that lead to a default."""
+    properties = {name: _defaults(inner) for name, inner in (schema.get("properties") or {}).items()}
+    kept = {"default": schema["default"]} if "default" in schema else {}
+    if with_defaults := {name: inner for name, inner in properties.items() if inner}:
+        kept["properties"] = with_defaults
+    return kept
 
 
 def _kept(value: Any, shape: Any) -> Any:
@@ -83,8 +94,10 @@ def _kept(value: Any, shape: Any) -> Any:
         return _variables(value)
     if shape == "isSet":
         return {"isSet": True} if value else {}
+    if shape == "defaults":
+        return _defaults(value)
     if isinstance(shape, list):
-        items = [_kept(item, shape[0]) for item in value if _fits(item, shape[0])]
+        items = [_kept(item, inner) for item in value if _fits(item, inner := _item_shape(item, shape))]
         return list(filter(None, items)) if shape[0] == "flags" else items
     if not isinstance(shape, dict):
         return _text(value, shape) if isinstance(value, str) else value
@@ -102,11 +115,11 @@ def _is_secret_name(key: str) -> bool:
     return bool(privacy.SECRET_NAME.search(key))
 
 
-def kept(resource: str, obj: Json, node_annotations: Collection[str]) -> Json:
-    """Return the fields of an object that a snapshot keeps. `node_annotations` are those that profiles name."""
+def kept(resource: str, obj: Json, named_annotations: Collection[str]) -> Json:
+    """Return the fields of an object that a snapshot keeps. Nodes and Gateways also keep `named_annotations`."""
     shape = shape_of(resource)
-    if resource == "v1/nodes":
-        shape = overlay(shape, {"metadata": {"annotations": dict.fromkeys(node_annotations, "text")}})
+    if resource.endswith(("/nodes", "/gateways")):
+        shape = overlay(shape, {"metadata": {"annotations": dict.fromkeys(named_annotations, "text")}})
     return dict(_kept(obj, shape))
 
 
@@ -121,7 +134,7 @@ def _wrong(value: Any, shape: Any, location: Location) -> Iterator[tuple[Locatio
         for index, item in enumerate(value):
             if item is None:
                 yield (*location, index), "an item of a list cannot be empty"
-            yield from _wrong(item, shape[0], (*location, index))
+            yield from _wrong(item, _item_shape(item, shape), (*location, index))
     elif isinstance(value, dict):
         for key, item in value.items():
             if not isinstance(key, str):
@@ -135,26 +148,3 @@ def first_wrong(resource: str, obj: Json) -> tuple[Location, str] | None:
     if wrong := next(_wrong(obj, shape_of(resource), ()), None):
         return wrong
     return None if (obj.get("metadata") or {}).get("name") else (("metadata", "name"), "every object needs a name")
-
-
-def _with_times(value: Any, shape: Any, change: Callable[[str], str]) -> Any:
-    if shape == "time" and value:
-        return change(value)
-    if isinstance(value, list) and isinstance(shape, list):
-        return [_with_times(item, shape[0], change) for item in value]
-    if isinstance(value, dict) and isinstance(shape, dict):
-        return {key: _with_times(item, shape.get(key), change) for key, item in value.items()}
-    return value
-
-
-def aged(resource: str, objects: list[Json], taken: datetime) -> list[Json]:
-    """Return the objects with their times moved on, so that each is as old now as when the snapshot was taken."""
-    shape = shape_of(resource)
-    age = timedelta(seconds=int((datetime.now(UTC) - taken).total_seconds()))
-
-    def later(found: re.Match[str]) -> str:
-        return (datetime.fromisoformat(found[0]) + age).isoformat(found["separator"])
-
-    if "'time'" not in str(shape):
-        return objects
-    return [_with_times(obj, shape, lambda text: _TIME.sub(later, text, count=1)) for obj in objects]

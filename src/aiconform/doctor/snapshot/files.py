@@ -1,6 +1,7 @@
 """Reads and writes a snapshot's file. It may come from a stranger, so nothing in it is trusted."""
 
 import contextlib
+import json
 import os
 import signal
 import tempfile
@@ -19,8 +20,7 @@ from aiconform.yaml_file import Unreadable
 
 MAX_BYTES = 64_000_000
 MAX_YAML_BYTES = 2_000_000
-CPU_SECONDS = 10.0  # for a replay, and as much again for each OBJECTS_PER_STEP objects
-OBJECTS_PER_STEP = 5000
+CPU_SECONDS = 10.0  # for a replay, and as much again for each megabyte of objects, which takes about 1 s
 
 
 def refusal(path: Path, problem: object, line: int | None = None) -> Unreadable:
@@ -86,7 +86,7 @@ def blamed(path: Path, snapshot: Snapshot) -> Iterator[None]:
 
     Detection relies on the API server having validated each object, and a file's objects never passed one.
     """
-    seconds = CPU_SECONDS * (1 + sum(map(len, snapshot.objects.values())) // OBJECTS_PER_STEP)
+    seconds = CPU_SECONDS * (1 + len(json.dumps(snapshot.objects, default=str, skipkeys=True)) // 10**6)
     try:
         with _cpu_limit(seconds):
             yield

@@ -3,6 +3,7 @@
 import json
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
+from datetime import datetime
 from typing import Any
 
 from aiconform.doctor.snapshot.model import Question, Read
@@ -29,12 +30,13 @@ def question_of(review: Json) -> Question:
 class Reader(Cluster, ABC):
     """A client with no connection of its own. It reads and asks for access reviews, and can change nothing."""
 
-    def __init__(self, context: str, server: str, version: str) -> None:
+    def __init__(self, context: str, server: str, version: str, taken: datetime) -> None:
         self.context = context
         self.server = server
         self.retry_seconds = 0
         self.outages = Outages()
         self._version = version
+        self._taken = taken
 
     @abstractmethod
     def _read(self, path: str, query: Json) -> bytes:
@@ -46,6 +48,9 @@ class Reader(Cluster, ABC):
 
     def version(self) -> str:
         return self._version
+
+    def now(self) -> datetime:
+        return self._taken
 
     def _send(self, method: str, path: str, *rest: Any) -> bytes:
         if path == "/version":

@@ -23,10 +23,10 @@ METRICS_GROUPS = ("custom.metrics.k8s.io", "external.metrics.k8s.io")
 class Recorder(Reader):
     """A client that sends each request once, so that all the doctor's questions get one answer from the cluster."""
 
-    def __init__(self, live: Cluster, version: str, node_annotations: Collection[str]) -> None:
-        super().__init__(live.context, live.server, version)
+    def __init__(self, live: Cluster, version: str, named_annotations: Collection[str]) -> None:
+        super().__init__(live.context, live.server, version, live.now().replace(microsecond=0))
         self._live = live
-        self._node_annotations = node_annotations
+        self._named_annotations = named_annotations
         # Whole responses, so that the live answer does not depend on the fields that a snapshot keeps.
         # They are compressed, since those of a large cluster take gigabytes.
         self._pages: dict[Read, dict[str, bytes]] = {}  # by the continue token that asks for each
@@ -81,7 +81,7 @@ class Recorder(Reader):
     def _keep(self, resource: str, obj: Json) -> None:
         key = f"{obj['metadata'].get('namespace', '')}/{obj['metadata']['name']}"
         if key not in self._objects[resource]:
-            self._objects[resource][key] = fields.kept(resource, obj, self._node_annotations)
+            self._objects[resource][key] = fields.kept(resource, obj, self._named_annotations)
 
     def _keep_resources(self, path: str, response: Json) -> None:
         api_version = path.removeprefix("/apis/").removeprefix("/api/")
@@ -114,6 +114,7 @@ class Recorder(Reader):
         ]
         answers = [Answer(**asked.model_dump(), allowed=allowed) for asked, allowed in self._answers.items()]
         return {
+            "taken": self.now(),
             "context": self.context,
             "server": self.server,
             "kubernetes": self.version(),

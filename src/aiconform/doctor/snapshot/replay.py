@@ -4,8 +4,8 @@ import functools
 import json
 import re
 from collections import defaultdict
+from datetime import UTC, datetime
 
-from aiconform.doctor.snapshot import fields
 from aiconform.doctor.snapshot.model import Answer, Api, Failure, Question, Read, Snapshot
 from aiconform.doctor.snapshot.queries import Query, field_of
 from aiconform.doctor.snapshot.reader import Reader, question_of, read_of
@@ -39,7 +39,7 @@ class Replay(Reader):
     """A cluster that exists only as a snapshot."""
 
     def __init__(self, snapshot: Snapshot) -> None:
-        super().__init__(snapshot.context, snapshot.server, snapshot.kubernetes)
+        super().__init__(snapshot.context, snapshot.server, snapshot.kubernetes, snapshot.taken or datetime.now(UTC))
         self.snapshot = snapshot
         self.unanswered: dict[str, None] = {}  # in the order of asking
         self._objects = functools.cache(self._objects_of)
@@ -128,8 +128,6 @@ class Replay(Reader):
     def _objects_of(self, resource: str) -> list[Json]:
         """Return a resource's objects, with the fields that an API server always sets and a snapshot leaves out."""
         objects = self.snapshot.objects.get(resource, [])
-        if self.snapshot.taken:
-            objects = fields.aged(resource, objects, self.snapshot.taken)
         api_version, _, plural = resource.rpartition("/")
         api = self.snapshot.apis.get(api_version) or Api()
         kind = {"apiVersion": api_version, "kind": (api.namespaced | api.cluster).get(plural, "")}

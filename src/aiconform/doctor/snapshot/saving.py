@@ -3,7 +3,6 @@
 import dataclasses
 import json
 from collections.abc import Callable, Sequence
-from datetime import UTC, datetime
 from importlib.metadata import version
 from pathlib import Path
 
@@ -25,10 +24,9 @@ EVERYTHING = [Selected(name, "OPTIONAL", deciding=False) for name in CATEGORY_OF
 
 def record(recorder: Recorder, config: Config, warnings: Sequence[str], scratch: Path) -> tuple[Snapshot, Checkup]:
     """Return a cluster's snapshot, and the cluster's own answer for every requirement."""
-    taken = datetime.now(UTC).replace(microsecond=0)
     live = checkup.take(recorder, config, EVERYTHING, scratch)
     recorder.read_every_api()
-    about = {"snapshotVersion": VERSION, "savedBy": version("aiconform"), "taken": taken}
+    about = {"snapshotVersion": VERSION, "savedBy": version("aiconform")}
     stored = {"config": settings.stored(config), "configWarnings": warnings}
     return Snapshot.model_validate(about | stored | recorder.recorded()), live
 

@@ -13,17 +13,19 @@ from aiconform.errors import UsageError
 from aiconform.inventory import hami
 from aiconform.inventory.profiles import profiles
 from aiconform.kube.objects import Json
+from aiconform.providers import gateway_controllers
 from aiconform.submission import privacy
 
 # The other keys of `monitoring` are credentials, or make the doctor look for some on the machine that runs it.
 MONITORING_KEYS = ("name", "standIn", "url", "pod", "objects", "tokenEnv")
 FREE_FORM_KEYS = ("env", "allDevicesEnv", "annotations")  # besides the templates of objects
 STRUCTURAL_KEYS = ("apiVersion", "kind", "namespace")
+PROTOCOLS = ("HTTP", "HTTPS")  # an overlay of a Gateway is valid only with these
 
 
-def node_annotations(config: Config) -> set[str]:
-    """Return the node annotations that the accelerator profiles name."""
-    keys: set[str] = set()
+def named_annotations(config: Config) -> set[str]:
+    """Return the annotations that accelerator profiles read from nodes, and that gateway controllers need."""
+    keys = {key for controller in gateway_controllers.known() for key in controller.annotations}
     for profile in profiles(config):
         keys.update(key for _, source in profile.versions if source for key in source.annotations)
         if profile.hami:
@@ -65,7 +67,11 @@ class _Redactor:
                 else self._template(item, placeholders, structural if key == "metadata" else ())
                 for key, item in value.items()
             }
-        if value in (None, "") or isinstance(value, bool) or value in [f"${name}" for name in placeholders]:
+        if (
+            value in (None, "")
+            or isinstance(value, bool)
+            or value in [*PROTOCOLS, *(f"${name}" for name in placeholders)]
+        ):
             return value
         return f"removed-{self._numbers.setdefault(value, len(self._numbers) + 1)}"
 

@@ -1,7 +1,7 @@
 """Cluster Autoscaler, which is detected by its status ConfigMap."""
 
 import re
-from datetime import UTC, datetime, timedelta
+from datetime import datetime, timedelta
 
 from aiconform.kube.client import ApiError, Cluster
 from aiconform.kube.objects import Json
@@ -37,7 +37,7 @@ class ClusterAutoscaler(Autoscaler):
         match = re.match(r"(?P<time>\S+ [\d:]+)\S* (?P<zone>[+-]\d{4})", last_updated)
         if not match:
             return False
-        return datetime.now(UTC) - datetime.fromisoformat(match["time"] + match["zone"]) < FRESH
+        return cluster.now() - datetime.fromisoformat(match["time"] + match["zone"]) < FRESH
 
     def pools(self) -> list[str]:
         """Return the node groups in the status, which is YAML from release 1.30, and free text before."""

@@ -1,7 +1,7 @@
 """The Karpenter node autoscaler."""
 
 import re
-from datetime import UTC, datetime, timedelta
+from datetime import timedelta
 
 from aiconform.config import ClusterAutoscaling
 from aiconform.errors import Inconclusive, NoController
@@ -97,7 +97,7 @@ class Karpenter(Autoscaler):
                 f"NodePool {name_of(pool)} is set to keep its nodes (by {setting}), so scale-down cannot be tested. "
                 "Set clusterAutoscaling.pool to a NodePool that removes empty nodes"
             )
-        start = datetime.now(UTC) + USUAL_SCALE_UP + timedelta(seconds=self.idle_seconds())
+        start = self.workspace.cluster.now() + USUAL_SCALE_UP + timedelta(seconds=self.idle_seconds())
         end = start + timedelta(seconds=self.workspace.timeouts.scale_down)
         if budget := budgets.forbidding_throughout(pool, start, end):
             raise Inconclusive(f"scale-down cannot be tested: {self._about_budget(pool, budget)}")
@@ -131,7 +131,7 @@ class Karpenter(Autoscaler):
     def why_node_kept(self) -> str | None:
         settings = self.workspace.config.cluster_autoscaling
         pool = self._find_pool(settings) if settings else None
-        now = datetime.now(UTC)
+        now = self.workspace.cluster.now()
         if pool and (budget := budgets.forbidding_at_times(pool, now - USUAL_REMOVAL, now)):
             return self._about_budget(pool, budget)
         return None
