@@ -2,7 +2,7 @@
 ARG BASE=python:3.12-slim
 
 FROM ${BASE} AS build
-# "[lab]" adds what the simulated accelerator needs on kind.
+# "[lab]" adds what the simulated accelerator needs on kind, and "[aws]" signs queries to Amazon's Prometheus.
 ARG EXTRAS=""
 # For a package mirror.
 ARG PIP_INDEX_URL

@@ -3,6 +3,7 @@
 import re
 from pathlib import Path
 from typing import Annotated, Literal, Self
+from urllib.parse import urlsplit
 
 from pydantic import StringConstraints, field_validator, model_validator
 
@@ -44,7 +45,10 @@ class Monitoring(Product):
     any other from the runner."""
     token_env: Text | None = None
     """The environment variable that has a bearer token. It is not allowed with a `.svc` host, because no token is
-    put in a probe pod."""
+    put in a probe pod. On OpenShift and with Google's managed Prometheus it needs no `url`."""
+    aws_region: Annotated[str, StringConstraints(pattern=r"^[a-z]+(-[a-z0-9]+)+$")] | None = None
+    """Signs queries with AWS SigV4 for this region. A workspace's own URL in Amazon Managed Service for Prometheus
+    is signed without it. Signing needs the package's `aws` extra."""
     ca_file: Path | None = None
     """A PEM file of the certificate authorities to trust, relative to the config file."""
     headers: dict[HeaderName, Annotated[str, StringConstraints(pattern=r"^[ -~]*$")]] = {}
@@ -68,6 +72,16 @@ class Monitoring(Product):
             raise ValueError(
                 f"a credential is never put in a pod, so {credentials[0]} needs a url that is reachable from the runner"
             )
-        if not self.url and (self.ca_file or self.headers):
+        if not self.url and (self.headers or (self.ca_file and not self.token_env)):
             raise ValueError("the keys caFile and headers need a url; set url, or remove them")
+        if self.aws_region and (not self.url or self.is_in_cluster):
+            raise ValueError("the runner signs the queries, so awsRegion needs a url that is reachable from the runner")
+        if self.aws_region and self.token_env:
+            raise ValueError("a query is either signed or has a token; remove awsRegion or tokenEnv")
         return self
+
+    @field_validator("url")
+    @classmethod
+    def _has_valid_port(cls, url: str) -> str:
+        _ = urlsplit(url).port  # raises ValueError if it is out of range
+        return url

@@ -14,18 +14,32 @@ from aiconform.providers import monitoring
 
 
 def _preflight(preflight: Preflight, result: Readiness) -> None:
-    """Check that a monitoring system has a query URL, and that the configured CA file and token can be read."""
+    """Check that a monitoring system may discover pods and has a query URL, and that the credentials can be read."""
+    settings = preflight.config.monitoring
+    ways_to_query = [] if monitoring.installed(preflight.cluster, preflight.config) else [advice.MONITORING]
 
     def check() -> None:
-        monitoring.find(Probes(preflight.workspace)).urls()
-        monitoring.query.authority(preflight.config.monitoring)
-        monitoring.query.credentials(preflight.config.monitoring)
+        system = monitoring.find(Probes(preflight.workspace))
+        system.require_selectors()
+        if problem := system.rbac_problem():
+            raise Inconclusive(problem)
+        try:
+            url = system.urls()[0]
+        except monitoring.query.NeedsToken as error:
+            why = f"The token for the query API: export {error.variable}=$({error.command})"
+            ways_to_query.insert(0, advice.Advice(why, {"monitoring": {"tokenEnv": error.variable}}))
+            raise
+        except Inconclusive:
+            ways_to_query.append(advice.MONITORING)
+            raise
+        monitoring.query.authority(settings)
+        if monitoring.query.is_outside(url, settings):
+            monitoring.query.authorisation(url, settings)
 
     try:
         preflight.require_any_product(result, monitoring.installed, check)
     except Inconclusive:
-        if not preflight.config.monitoring.url:
-            result.advice.append(advice.MONITORING)
+        result.advice += ways_to_query[:1]
         raise
 
 

@@ -3,12 +3,14 @@
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Self, TypeVar
+from urllib.parse import urlsplit
 
 from aiconform.checks.observability import device_metrics
 from aiconform.checks.observability.device_metrics import Reading
 from aiconform.config import Config, Exporter, built_in_accelerators
 from aiconform.config.exporters import built_in_exporters
 from aiconform.errors import Inconclusive, Violation
+from aiconform.framework.network_policies import Connection, Peer, explained
 from aiconform.inventory import detection, pools, survey
 from aiconform.inventory.hardware import NodeHardware
 from aiconform.kube.client import Cluster
@@ -20,6 +22,7 @@ from aiconform.probes.url_poller import UrlPoller
 T = TypeVar("T")
 ByNode = dict[str, list[Reading]]
 INSTALL = "Install the accelerator vendor's exporter, or describe yours under exporters in the config"
+REVISION_LABELS = ("controller-revision-hash", "pod-template-generation", "pod-template-hash")
 NODE_ADDRESS_TYPES = ("InternalIP", "ExternalIP", "InternalDNS", "Hostname")
 
 
@@ -34,6 +37,15 @@ class Endpoint:
     url: str
     key: str  # unique among a scenario's endpoints
     fallback_for: str = ""  # the key of the configured port's endpoint, which is preferred if it reports any device
+
+    @property
+    def peer(self) -> Peer:
+        """The exporter as network policies see it. A pod is selected by labels that its successors will have too."""
+        metadata = self.owner["metadata"]
+        if "namespace" not in metadata:
+            return Peer(self.source)
+        labels = {key: value for key, value in metadata.get("labels", {}).items() if key not in REVISION_LABELS}
+        return Peer(self.source, metadata["namespace"], labels, None if labels else self.owner)
 
     def serves(self, accelerator: str) -> bool:
         """Return whether this exporter can report the devices of the named accelerator profile."""
@@ -196,6 +208,7 @@ class Exporters:
         self._hardware = hardware
         self._probes = probes
         self._unverified_urls: set[str] = set()
+        self._last_pages: list[Page] = []
 
     def start(self) -> Self:
         """Find the exporters, and start the pod that scrapes them."""
@@ -230,7 +243,8 @@ class Exporters:
             if url.startswith("https://") and url not in self._unverified_urls:
                 self._unverified_urls.add(url)
                 self.workspace.observe(f"{endpoint.source} was scraped at {url}; its certificate was not verified")
-        return _resolve_fallbacks([page_of(endpoint, replies[endpoint.key]) for endpoint in self.endpoints])
+        self._last_pages = _resolve_fallbacks([page_of(each, replies[each.key]) for each in self.endpoints])
+        return self._last_pages
 
     def read(self) -> ByNode:
         """Return each node's readings, from the exporter that reports the most devices there.
@@ -263,6 +277,9 @@ class Exporters:
         cluster = self.workspace.cluster
         try:
             return self.workspace.expect(what, read, problem, seconds)
+        except Inconclusive as error:
+            self._excuse_if_blocked(error)
+            raise
         except Violation as error:
             removed = [node for node in self.nodes if not cluster.find(f"/api/v1/nodes/{node}")]
             if removed:
@@ -276,4 +293,24 @@ class Exporters:
                     "a new metrics exporter started during the scenario and was not scraped, "
                     f"so this failure may be out of date. Run again. The failure was: {error}"
                 ) from error
+            self._excuse_if_blocked(error)
             raise
+
+    def _excuse_if_blocked(self, error: Exception) -> None:
+        """Raise Inconclusive if a network policy may hide an exporter that this error concerns.
+
+        A refused connection counts too, since some network plugins reject what a policy denies.
+        """
+        answered = {page.endpoint.source for page in self._last_pages if page.readings}
+        silent = [
+            page.endpoint for page in self._last_pages if not page.status and page.endpoint.source not in answered
+        ]
+        if len(self.nodes) > 1 or not isinstance(error, Violation):
+            silent = [endpoint for endpoint in silent if endpoint.url in str(error)]
+        if not silent:
+            return
+        client = Peer.of(self._poller.pod, "aiconform's scraping pod")
+        scrapes = [Connection(client, endpoint.peer, urlsplit(endpoint.url).port) for endpoint in silent]
+        blocked = explained(self.workspace, error, *scrapes)
+        if blocked is not error:
+            raise blocked from error

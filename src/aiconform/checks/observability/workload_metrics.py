@@ -5,11 +5,12 @@ from typing import Self
 
 from aiconform.errors import Inconclusive, Violation
 from aiconform.framework.labels import with_role
+from aiconform.framework.network_policies import Connection, Peer, explained
 from aiconform.kube.objects import Json, host_port, name_of
 from aiconform.probes.model_server import PORT, REQUESTS, TOKENS, serving
 from aiconform.probes.pods import Probes
 from aiconform.providers import monitoring
-from aiconform.providers.monitoring import Monitoring, Series
+from aiconform.providers.monitoring import Monitoring, Series, query, services
 
 
 def _describe(series: Series) -> str:
@@ -33,6 +34,7 @@ class MonitoredServer:
     def start(self) -> Self:
         """Find the monitoring system, begin to query it, and ask it to scrape the replicas that will be added."""
         self.monitoring = monitoring.find(self.probes)
+        self.monitoring.require_rbac()
         names = [REQUESTS, *(f"{TOKENS}_{part}" for part in ("bucket", "sum", "count"))]
         self._latest = self.monitoring.watch(names, self.workspace.nonce)
         role = f"{self.workspace.prefix}-model"
@@ -56,10 +58,11 @@ class MonitoredServer:
         replies = self.probes.wait_for_result(client, what=what, extra_seconds=seconds)["replies"]
         failures = [reply for reply in replies if reply != "model"]
         if failures:
-            raise Inconclusive(
+            error = Inconclusive(
                 f"{len(failures)} of {len(requests)} requests to the test model server failed, "
                 f"so its metrics cannot be checked. The first failure was: {failures[0]}"
             )
+            raise explained(self.workspace, error, Connection(Peer.of(client), Peer.of(self.replicas[-1]), PORT))
         self.workspace.observe(f"the model server answered all {len(requests)} requests")
 
     def expect(self, what: str, problem: Callable[[list[Series]], str | None], seconds: float) -> None:
@@ -71,6 +74,10 @@ class MonitoredServer:
 
         try:
             series = self.workspace.expect(what, read, problem, seconds)
+        except query.Unreachable as error:
+            client = Peer.of(error.pod, "aiconform's query pod")
+            connection = services.connection(self.workspace.cluster, client, error.url, "the query API")
+            raise explained(self.workspace, error, connection) from None
         except Violation:
             self.probes.require_running(*self.replicas)
             raise
@@ -90,11 +97,28 @@ class MonitoredServer:
         try:
             self.expect(what, undiscovered, self.workspace.timeouts.discovery)
         except Violation as error:
-            self.monitoring.require_controller()
-            if self.monitoring.is_guess and len(self.replicas) == 1:
-                advice = (
-                    "aiconform had to guess how this monitoring system discovers pods. "
-                    "Set use.monitoring, monitoring.objects or monitoring.pod in the config"
-                )
-                raise Inconclusive(f"{error}. {advice}") from error
+            self._excuse_undiscovered(error)
             raise
+
+    def _excuse_undiscovered(self, error: Violation) -> None:
+        """Raise Inconclusive if something other than a faulty monitoring system may have hidden the newest replica."""
+        system = self.monitoring
+        is_first = len(self.replicas) == 1
+        system.require_controller()
+        if is_first and (problem := system.possible_rbac_problem()):
+            raise Inconclusive(f"{error}. {problem}") from error
+        server = Peer.of(self.replicas[-1])
+        blocked = explained(self.workspace, error, *(Connection(peer, server, PORT) for peer in system.scrapers()))
+        if blocked is not error:
+            raise blocked from error
+        if is_first and system.is_guess:
+            advice = (
+                "aiconform had to guess how this monitoring system discovers pods. "
+                "Set use.monitoring, monitoring.objects or monitoring.pod in the config"
+            )
+            raise Inconclusive(f"{error}. {advice}") from error
+        if is_first and system.guessed_url:
+            advice = (
+                f"aiconform had to guess that the series reach {system.guessed_url}. Set monitoring.url in the config"
+            )
+            raise Inconclusive(f"{error}. {advice}") from error

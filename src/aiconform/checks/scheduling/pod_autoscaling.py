@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from aiconform.checks.preflight import Preflight, Readiness
 from aiconform.checks.requirement import ACCELERATOR_PERMISSIONS, Requirement, Start
 from aiconform.config import Config
+from aiconform.errors import Inconclusive
 from aiconform.inventory.pools import AllocationMode
 from aiconform.kube.client import Cluster
 from aiconform.kube.permissions import MANAGE, Permission, for_template, in_namespace
@@ -12,7 +13,11 @@ from aiconform.providers import monitoring, pod_autoscalers
 
 
 def _preflight(preflight: Preflight, result: Readiness) -> None:
-    preflight.require_any_product(result, pod_autoscalers.installed, lambda: pod_autoscalers.find(preflight.workspace))
+    def check() -> None:
+        if problem := pod_autoscalers.find(preflight.workspace).rbac_problem():
+            raise Inconclusive(problem)
+
+    preflight.require_any_product(result, pod_autoscalers.installed, check)
     preflight.usable_pools(result, *AllocationMode)
 
 

@@ -16,9 +16,10 @@ from aiconform.providers.monitoring.configured import Configured
 from aiconform.providers.monitoring.google import Google
 from aiconform.providers.monitoring.prometheus_operator import PrometheusOperator
 from aiconform.providers.monitoring.query import Series
+from aiconform.providers.monitoring.victoria_metrics import VictoriaMetrics
 
-__all__ = ["PROVIDERS", "Configured", "Monitoring", "Series", "expose_to_all", "find", "installed"]
-PROVIDERS: list[type[Monitoring]] = [PrometheusOperator, Google, Azure, Annotations]
+__all__ = ["PROVIDERS", "Configured", "Monitoring", "Series", "behind_adapter", "expose_to_all", "find", "installed"]
+PROVIDERS: list[type[Monitoring]] = [PrometheusOperator, VictoriaMetrics, Google, Azure, Annotations]
 
 
 def _detect(cluster: Cluster, config: Config) -> list[Installation[Monitoring]]:
@@ -31,11 +32,18 @@ def _detect(cluster: Cluster, config: Config) -> list[Installation[Monitoring]]:
     ]
 
 
-def _configured(workspace: Workspace) -> Monitoring:
-    """Build the system that the config describes. Detect products only if it does not say how pods are scraped."""
+def _configured(workspace: Workspace, url: str | None = None) -> Monitoring:
+    """Build the system that the config describes.
+
+    If the config says how pods are scraped, the only products that count are those whose objects it lists.
+    """
     settings = workspace.config.monitoring
-    found = [] if settings.pod or settings.objects else _detect(workspace.cluster, workspace.config)
-    return Configured(workspace, [product.make(workspace) for product in found])
+    groups = {str(template["apiVersion"]).partition("/")[0] for template in settings.objects}
+    keys = {provider.KEY for provider in (PrometheusOperator, VictoriaMetrics) if provider.API[0] in groups}
+    is_described = settings.pod or settings.objects
+    found = _detect(workspace.cluster, workspace.config) if keys or not is_described else []
+    systems = [product.make(workspace) for product in found if product.key in keys or not is_described]
+    return Configured(workspace, systems, url)
 
 
 def installed(cluster: Cluster, config: Config) -> list[Installation[Monitoring]]:
@@ -58,14 +66,19 @@ def find(probes: Probes) -> Monitoring:
     return system
 
 
-def expose_to_all(probes: Probes, role: str) -> Json:
-    """Ask every monitoring system to scrape the pods of this role, and return the patch for those pods.
+def behind_adapter(workspace: Workspace, url: str = "") -> Monitoring:
+    """Return all monitoring systems as one, and give the test namespace the labels that they need.
 
-    This is for a metrics adapter, which does not reveal which monitoring system it reads.
+    This is for a metrics adapter, which need not reveal what it reads. `url` is its query URL, if that is known.
     """
-    settings = probes.workspace.config.monitoring
+    settings = workspace.config.monitoring
     if settings.url:
-        probes.workspace.journal.record_product(settings.name, settings.stand_in)
-    system = _configured(probes.workspace)
-    probes.workspace.run_namespace.isolate_with_labels(system.namespace_labels())
-    return system.expose(role)
+        workspace.journal.record_product(settings.name, settings.stand_in)
+    system = _configured(workspace, url)
+    workspace.run_namespace.isolate_with_labels(system.namespace_labels())
+    return system
+
+
+def expose_to_all(probes: Probes, role: str) -> Json:
+    """Ask every monitoring system to scrape the pods of this role, and return the patch for those pods."""
+    return behind_adapter(probes.workspace).expose(role)

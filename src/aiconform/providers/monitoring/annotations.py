@@ -1,10 +1,15 @@
 """Support for a Prometheus that runs without the Prometheus Operator."""
 
 from aiconform.config import Config
+from aiconform.errors import Inconclusive
+from aiconform.framework.labels import ROLE
+from aiconform.framework.network_policies import Peer
 from aiconform.kube.client import Cluster
 from aiconform.kube.objects import Json, name_of
 from aiconform.probes.model_server import PORT
+from aiconform.providers.monitoring import access, services
 from aiconform.providers.monitoring.base import Monitoring
+from aiconform.suite import manifest
 
 ANNOTATIONS = {"prometheus.io/scrape": "true", "prometheus.io/port": str(PORT), "prometheus.io/path": "/metrics"}
 SERVICES = (
@@ -15,10 +20,11 @@ SERVICES = (
 
 
 class Annotations(Monitoring):
-    """A Prometheus that is assumed to follow the convention of scraping pods with prometheus.io annotations."""
+    """A Prometheus that is assumed to scrape the pods or the Services that have prometheus.io annotations."""
 
     KEY = "annotations"
     NAME = "Prometheus"
+    PERMISSIONS = access.PERMISSIONS
     guesses = True
 
     @classmethod
@@ -37,11 +43,37 @@ class Annotations(Monitoring):
     def is_guess(self) -> bool:
         return super().is_guess and not self.workspace.config.use.monitoring
 
+    def scrapers(self) -> list[Peer]:
+        if not self.instance.get("spec", {}).get("selector"):
+            return super().scrapers()
+        return [Peer.of(self.instance, f"Prometheus {name_of(self.instance)}")]
+
+    def possible_rbac_problem(self) -> str:
+        """Return the problem of its ServiceAccount, though it may use a kubeconfig or be fed by an agent."""
+        pods = services.pods_of(self.workspace.cluster, self.instance) if self.instance else []
+        if not pods:
+            return ""
+        name = pods[0]["spec"].get("serviceAccountName") or "default"
+        account = access.ServiceAccount(pods[0]["metadata"]["namespace"], name)
+        if not access.cannot_list(self.workspace, account, ["pods"]):
+            return ""
+        return (
+            f"Prometheus' ServiceAccount {account} has no RBAC permission to list pods in the test namespace. "
+            f"{access.how_to_grant(self.workspace, account, ['pods', 'services', 'endpoints'])}"
+        )
+
     def request_scraping(self, selector: dict[str, str]) -> Json:
+        """Annotate both the pods and a Service, since some scrape configs look at only one of the two."""
+        service = manifest("service", name="annotated", role=selector[ROLE], port=PORT)
+        service["metadata"]["annotations"] = dict(ANNOTATIONS)
+        try:
+            self.workspace.create(service)
+        except Inconclusive as error:
+            self.workspace.observe(f"only the pods have prometheus.io annotations: {error}")
         return {"metadata": {"annotations": dict(ANNOTATIONS)}}
 
     def urls(self) -> list[str]:
         """Return the Service's URL, at the port for Prometheus' default 9090 or else at its first port."""
         ports = self.instance["spec"]["ports"]
         port = next((each for each in ports if 9090 in (each["port"], each.get("targetPort"))), ports[0])["port"]
-        return [f"http://{name_of(self.instance)}.{self.instance['metadata']['namespace']}.svc:{port}"]
+        return [services.url_of(self.instance, port)]

@@ -1,5 +1,6 @@
 """Support for Azure Monitor's managed Prometheus."""
 
+from aiconform.errors import Inconclusive
 from aiconform.kube.objects import Json
 from aiconform.kube.permissions import MANAGE, in_namespace
 from aiconform.providers.monitoring.base import Monitoring
@@ -17,3 +18,11 @@ class Azure(Monitoring):
     def request_scraping(self, selector: dict[str, str]) -> Json:
         self.workspace.create(manifest("monitoring/azure", selector=selector))
         return {}
+
+    def urls(self) -> list[str]:
+        raise Inconclusive(
+            f"{self.name} is queried outside the cluster. In the config, set monitoring.url to the workspace's query "
+            "endpoint, https://<name>.<region>.prometheus.monitor.azure.com, and monitoring.tokenEnv to an environment "
+            "variable that holds a token from `az account get-access-token "
+            "--resource https://prometheus.monitor.azure.com`"
+        )

@@ -1,15 +1,18 @@
 """The interface that every monitoring provider implements."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from typing import ClassVar
 
 from aiconform.config import Config
 from aiconform.documents import fill, overlay
 from aiconform.errors import Inconclusive
 from aiconform.framework.labels import ROLE
+from aiconform.framework.network_policies import Peer
 from aiconform.framework.workspace import Workspace
 from aiconform.kube.client import Cluster
 from aiconform.kube.objects import Json
+from aiconform.kube.wait import NotYet
 from aiconform.probes.model_server import PORT
 from aiconform.probes.pods import Probes
 from aiconform.providers.base import Provider
@@ -21,6 +24,8 @@ class Monitoring(Provider, ABC):
     """A monitoring system that can be asked to scrape pods, and queried for the result."""
 
     guesses = False  # whether the suite has to guess how this system discovers pods
+    guessed_url = ""  # set by `urls` if the API that it found may not have all of this system's series
+    QUERY_PARAMETERS: ClassVar[Mapping[str, str]] = {}
 
     def __init__(self, workspace: Workspace, instance: Json | None = None) -> None:
         super().__init__(workspace)
@@ -53,6 +58,38 @@ class Monitoring(Provider, ABC):
     def require_controller(self) -> None:
         """Raise NoController if this system's controller is not running. Called when a pod is not discovered."""
 
+    def scrapers(self) -> list[Peer]:
+        """Return the pods that scrape for this system, as far as they are known."""
+        return [Peer(self.name)]
+
+    def is_only_source_of(self, url: str) -> bool:
+        """Return whether the query API at this URL is known to depend on this system's scraping."""
+        return False
+
+    def require_selectors(self) -> None:
+        """Raise Inconclusive if this system's settings leave no way to ask it to scrape pods. It only reads."""
+
+    def rbac_problem(self) -> str:
+        """Return why RBAC keeps this system from discovering the test pods, and what to do, or else ""."""
+        return ""
+
+    def possible_rbac_problem(self) -> str:
+        """Return an RBAC problem that may explain why the test pods were not discovered, or else ""."""
+        return self.rbac_problem()
+
+    def require_rbac(self) -> None:
+        """Raise Inconclusive if RBAC keeps this system from discovering the test pods."""
+        workspace = self.workspace
+        workspace.run_namespace.ensure()
+
+        def is_allowed() -> None:
+            if problem := self.rbac_problem():
+                raise NotYet(problem, Inconclusive(problem))
+
+        # Some platforms add a RoleBinding to each namespace soon after it is created.
+        seconds = workspace.timeouts.quiet if workspace.run_namespace.is_owned() else 0
+        workspace.wait(f"{self.name} to be allowed to discover pods in the test namespace", is_allowed, seconds)
+
     @abstractmethod
     def request_scraping(self, selector: dict[str, str]) -> Json:
         """Ask this system, in its own way, to scrape the selected pods. Return the patch that those pods need."""
@@ -76,4 +113,4 @@ class Monitoring(Provider, ABC):
 
     def watch(self, names: Sequence[str], nonce: str) -> Callable[[], list[Series]]:
         """Return a function that queries the current series of these metrics that are labelled with the nonce."""
-        return query.watch(Probes(self.workspace), self.urls(), names, nonce)
+        return query.watch(Probes(self.workspace), self.urls(), names, nonce, self.QUERY_PARAMETERS)

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from aiconform.documents import overlay
 from aiconform.errors import Inconclusive
+from aiconform.framework.network_policies import Peer
 from aiconform.framework.workspace import Workspace
 from aiconform.kube.objects import Json
 from aiconform.providers.monitoring.annotations import Annotations
@@ -11,7 +12,7 @@ from aiconform.providers.monitoring.base import Monitoring
 
 
 class Configured(Monitoring):
-    """The monitoring system at `monitoring.url`.
+    """The monitoring system at `monitoring.url`, or the one that a metrics adapter reads.
 
     Unless the config says how it discovers pods, every installed product is asked to scrape them.
     """
@@ -19,8 +20,11 @@ class Configured(Monitoring):
     KEY = "described"
     NAME = "the monitoring system"
 
-    def __init__(self, workspace: Workspace, systems: Sequence[Monitoring]) -> None:
+    def __init__(self, workspace: Workspace, systems: Sequence[Monitoring], url: str | None = None) -> None:
+        """`url` is where the series are read, if not at `monitoring.url`. It is "" if that is unknown."""
         super().__init__(workspace)
+        self._url = self.settings.url or "" if url is None else url
+        self._detected = list(systems)
         chosen = workspace.config.use.monitoring
         if chosen and not systems and not self._is_described:
             raise Inconclusive(f"the config sets use.monitoring to {chosen}, but that product is not installed")
@@ -34,13 +38,37 @@ class Configured(Monitoring):
         """Return the namespace labels that some system needs and that make no system ignore the namespace.
 
         On OpenShift, the platform's Prometheus needs a label that the Prometheus for user workloads excludes.
+        A system that RBAC keeps out of the namespace has a say only if all are kept out.
         """
+        if self._is_described:
+            return {}
+        systems = [system for system in self._detected if not system.rbac_problem()] or self._detected
         labels = {}
-        for system in reversed(self._systems):  # so that the first system's value wins
+        for system in reversed(systems):  # so that the first system's value wins
             for key, value in system.namespace_labels().items():
-                if not any(other.ignores_namespace_label(key, value) for other in self._systems):
+                if not any(other.ignores_namespace_label(key, value) for other in systems):
                     labels[key] = value
         return labels
+
+    def scrapers(self) -> list[Peer]:
+        return [
+            peer for system in self._sources() or self._detected for peer in system.scrapers()
+        ] or super().scrapers()
+
+    def _sources(self) -> list[Monitoring]:
+        """Return the detected systems that are known to feed the query API, if any are."""
+        return [system for system in self._detected if system.is_only_source_of(self._url)]
+
+    def rbac_problem(self) -> str:
+        """Return a problem only if it holds for every system that can be behind the query API."""
+        is_chosen = self.workspace.config.use.monitoring and not self._is_described
+        problems = [system.rbac_problem() for system in self._sources() or (self._detected if is_chosen else [])]
+        return problems[0] if problems and all(problems) else ""
+
+    def possible_rbac_problem(self) -> str:
+        if self._sources():
+            return self.rbac_problem()
+        return next(filter(None, (system.rbac_problem() for system in self._detected)), "")
 
     def request_scraping(self, selector: dict[str, str]) -> Json:
         """Ask every system to scrape the selected pods, and return their combined pod patch."""

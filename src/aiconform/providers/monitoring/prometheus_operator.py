@@ -1,93 +1,34 @@
-"""Support for the Prometheus Operator.
+"""Support for the Prometheus Operator."""
 
-A monitor (a PodMonitor or a ServiceMonitor) is silently ignored unless it matches a Prometheus object's selectors.
-"""
-
-import hashlib
-from dataclasses import dataclass
+from collections.abc import Sequence
 
 from aiconform.config import Config
 from aiconform.errors import Inconclusive, NoController
-from aiconform.framework.labels import ROLE
-from aiconform.kube import discovery
 from aiconform.kube.client import ApiError, Cluster
-from aiconform.kube.objects import Json, host_port, is_true, name_of
+from aiconform.kube.objects import Json, host_port, is_true, label_selector, name_of
 from aiconform.kube.permissions import LIST, MANAGE, cluster_wide
-from aiconform.probes.model_server import PORT
-from aiconform.providers.monitoring.base import Monitoring
-from aiconform.suite import manifest
+from aiconform.providers.monitoring import access, openshift, services
+from aiconform.providers.monitoring.collector import (
+    NAME_LABEL,
+    Collector,
+    Placement,
+    labels_for,
+    labels_for_each,
+    list_kinds,
+    placement,
+)
 
+__all__ = ["NAME_LABEL", "Placement", "PrometheusOperator", "labels_for", "labels_for_all", "placement"]
 GROUP = "monitoring.coreos.com"
-NAME_LABEL = "kubernetes.io/metadata.name"
 OPERATOR_PODS = "app.kubernetes.io/name in (prometheus-operator,kube-prometheus-stack-prometheus-operator)"
-
-
-@dataclass(frozen=True)
-class Placement:
-    """The kind, labels and namespace that a monitor needs for a Prometheus to select it."""
-
-    kind: str  # "pod" or "service"
-    labels: dict[str, str]
-    namespace: str | None  # None for the test namespace, which then needs the labels below
-    namespace_labels: dict[str, str]
-
-
-def labels_for(selector: Json) -> dict[str, str]:
-    """Return the fewest labels that match a label selector."""
-    labels = dict(selector.get("matchLabels") or {})
-    for term in selector.get("matchExpressions") or []:
-        if term["operator"] in ("In", "Exists"):
-            labels.setdefault(term["key"], (term.get("values") or ["true"])[0])
-    return labels
-
-
-def placement(prometheus: Json) -> Placement | None:
-    """Return where to create a monitor for this Prometheus, or None if it selects no monitors.
-
-    The test namespace is preferred. An omitted monitor selector matches nothing, and an omitted namespace selector
-    matches only the Prometheus' own namespace.
-    """
-    options = []
-    for kind in ("pod", "service"):
-        selector = prometheus["spec"].get(f"{kind}MonitorSelector")
-        if selector is None:
-            continue
-        namespace_selector = prometheus["spec"].get(f"{kind}MonitorNamespaceSelector")
-        namespace_labels = labels_for(namespace_selector or {})
-        if namespace_selector is None:
-            namespace = prometheus["metadata"]["namespace"]
-        else:
-            namespace = namespace_labels.get(NAME_LABEL)
-        options.append(Placement(kind, labels_for(selector), namespace, {} if namespace else namespace_labels))
-    return min(options, key=lambda option: option.namespace is not None, default=None)
-
-
-def _excludes_label(prometheus: Json, key: str, value: str) -> bool:
-    """Return whether this Prometheus' namespace selector excludes namespaces that have the label."""
-    where = placement(prometheus)
-    if not where:
-        return False
-    selector = prometheus["spec"].get(f"{where.kind}MonitorNamespaceSelector") or {}
-    for term in selector.get("matchExpressions") or []:
-        if term["key"] != key:
-            continue
-        if term["operator"] == "DoesNotExist" or (term["operator"] == "NotIn" and value in term["values"]):
-            return True
-    return False
 
 
 def labels_for_all(cluster: Cluster, config: Config) -> dict[str, str]:
     """Return the namespace labels that some Prometheus needs and none excludes, for a namespace that all scrape."""
-    prometheuses = [obj for obj in PrometheusOperator.instances(cluster, config).values() if "spec" in obj]
-    labels = {}
-    for where in filter(None, map(placement, prometheuses)):
-        for key, value in where.namespace_labels.items():
-            if not any(_excludes_label(prometheus, key, value) for prometheus in prometheuses):
-                labels[key] = value
-    return labels
+    return labels_for_each([obj for obj in PrometheusOperator.instances(cluster, config).values() if "spec" in obj])
 
 
-class PrometheusOperator(Monitoring):
+class PrometheusOperator(Collector):
     """One Prometheus or PrometheusAgent that the Prometheus Operator manages."""
 
     KEY = "prometheusOperator"
@@ -96,8 +37,12 @@ class PrometheusOperator(Monitoring):
     PERMISSIONS = (
         *cluster_wide(GROUP, "prometheuses prometheusagents", LIST),
         *cluster_wide(GROUP, "podmonitors servicemonitors", MANAGE),  # a Prometheus may read only its own namespace
+        *access.PERMISSIONS,
+        *openshift.PERMISSIONS,
     )
     CLUSTER_KINDS = ((GROUP, "PodMonitor"), (GROUP, "ServiceMonitor"))
+    MONITORS = "PodMonitor or ServiceMonitor"
+    HOW_TO_SELECT = "Set its spec.podMonitorSelector"
 
     @classmethod
     def setup_labels(cls, cluster: Cluster, settings: Config) -> dict[str, str]:
@@ -111,12 +56,8 @@ class PrometheusOperator(Monitoring):
         """
         if not cls.is_installed(cluster):
             return {}
-        found: list[Json] = []
         try:
-            for kind in ("Prometheus", "PrometheusAgent"):
-                if version := discovery.served(cluster, GROUP, kind):
-                    listed = cluster.list(f"/apis/{version}/{discovery.resources(cluster, version)[kind]['name']}")
-                    found += [obj | {"kind": kind} for obj in listed]
+            found = list_kinds(cluster, GROUP, ("Prometheus", "PrometheusAgent"))
         except ApiError as error:
             if error.status != 403:
                 raise
@@ -125,19 +66,39 @@ class PrometheusOperator(Monitoring):
             return {cls.NAME: {}}
         return {f"{cls.NAME} ({obj['metadata']['namespace']}/{name_of(obj)})": obj for obj in found}
 
-    @property
-    def _placement(self) -> Placement | None:
-        """Where to create the monitor.
+    def _as_prometheus(self) -> Json:
+        return self.instance
 
-        Without a Prometheus object it is a plain PodMonitor, which collectors such as VictoriaMetrics and Alloy read.
-        """
-        return placement(self.instance) if "spec" in self.instance else Placement("pod", {}, None, {})
+    def _service_account(self) -> str | None:
+        spec = self.instance["spec"]
+        return None if spec.get("apiserverConfig") else spec.get("serviceAccountName") or "default"
 
-    def namespace_labels(self) -> dict[str, str]:
-        return self._placement.namespace_labels if self._placement else {}
+    def _pod_labels(self) -> dict[str, str]:
+        name = "prometheus" if self.instance["kind"] == "Prometheus" else "prometheus-agent"
+        return {"app.kubernetes.io/name": name, "operator.prometheus.io/name": name_of(self.instance)}
 
-    def ignores_namespace_label(self, key: str, value: str) -> bool:
-        return "spec" in self.instance and _excludes_label(self.instance, key, value)
+    def _endpoint_resources(self) -> list[str]:
+        uses_slices = self.instance["spec"].get("serviceDiscoveryRole") == "EndpointSlice"
+        return ["endpointslices.discovery.k8s.io" if uses_slices else "endpoints"]
+
+    def _how_to_grant(self, account: access.ServiceAccount, resources: Sequence[str]) -> str:
+        if self._home == openshift.PLATFORM:
+            return openshift.advice(self.instances(self.workspace.cluster, self.workspace.config).values())
+        return super()._how_to_grant(account, resources)
+
+    def is_only_source_of(self, url: str) -> bool:
+        if "metadata" not in self.instance:
+            return False
+        if self._home in openshift.NAMESPACES:
+            return openshift.is_thanos_querier(url)
+        if self.instance["spec"].get("enableRemoteWriteReceiver") or self.instance["spec"].get("enableOTLPReceiver"):
+            return False
+        service = services.at(self.workspace.cluster, url, self._home)
+        if not service or service["metadata"]["namespace"] != self._home:
+            return False
+        labels = self._pod_labels().items()
+        pods = services.pods_of(self.workspace.cluster, service)
+        return any(labels <= pod["metadata"].get("labels", {}).items() for pod in pods)
 
     def require_controller(self) -> None:
         """Raise NoController if the operator has no pod. Prometheus runs on without it, but misses new monitors."""
@@ -148,41 +109,11 @@ class PrometheusOperator(Monitoring):
 
     def request_scraping(self, selector: dict[str, str]) -> Json:
         """Create a PodMonitor, or a Service and a ServiceMonitor, that this Prometheus selects."""
-        workspace = self.workspace
-        spec = self.instance.get("spec", {})
-        where = self._placement
-        if not where:
-            raise Inconclusive(
-                f"Prometheus {name_of(self.instance)} selects no PodMonitor or ServiceMonitor, "
-                "so it cannot be asked to scrape the test pods. Set its spec.podMonitorSelector"
-            )
-        if where.namespace and spec.get("ignoreNamespaceSelectors"):
-            raise Inconclusive(
-                f"Prometheus {name_of(self.instance)} cannot scrape the test pods: it sets ignoreNamespaceSelectors, "
-                f"so it scrapes only pods in namespace {where.namespace}"
-            )
-        if workspace.config.namespace and not where.namespace:
-            workspace.run_namespace.require_labels(
-                f"Prometheus {name_of(self.instance)}" if spec else self.name, where.namespace_labels
-            )
-            for key, value in workspace.run_namespace.ensure()["metadata"].get("labels", {}).items():
-                if self.ignores_namespace_label(key, value):
-                    raise Inconclusive(
-                        f"Prometheus {name_of(self.instance)} ignores namespaces with the label {key}={value}, which "
-                        f"the test namespace {workspace.run_namespace.name} has. Remove it, or use another namespace"
-                    )
-        if where.kind == "service":
-            service = manifest("service", name="metrics", role=selector[ROLE], port=PORT)
-            service["metadata"]["labels"] = dict(selector)
-            workspace.create(service)
-        # Prometheuses with the same selectors share one monitor. With one each, they would all scrape the pods twice.
-        name = f"monitor-{hashlib.sha256(str(where).encode()).hexdigest()[:4]}"
-        values = {"labels": dict(where.labels), "home": where.namespace, "namespace": workspace.namespace}
-        workspace.create(manifest(f"monitoring/{where.kind}-monitor", name=name, selector=selector, **values))
+        self._create_monitor("monitor", selector)
         return {}
 
     def urls(self) -> list[str]:
-        """Return the URL of one ready pod of each of this Prometheus' shards."""
+        """Return the URL of one ready pod of each of this Prometheus' shards, or of the API that fronts it."""
         prometheus = self.instance
         if "error" in prometheus:
             raise Inconclusive(
@@ -195,14 +126,17 @@ class PrometheusOperator(Monitoring):
                 "there is no Prometheus object. If you use another collector, set monitoring.url in the config",
             )
         spec = prometheus["spec"]
-        namespace = prometheus["metadata"]["namespace"]
-        if prometheus["kind"] != "Prometheus" or spec.get("listenLocal") or spec.get("web", {}).get("tlsConfig"):
+        if prometheus["kind"] != "Prometheus":
+            return self._remote_urls()
+        if self._home in openshift.NAMESPACES:
+            return [openshift.query_url(self.workspace)]
+        if spec.get("listenLocal") or spec.get("web", {}).get("tlsConfig"):
             raise Inconclusive(
-                f"{prometheus['kind']} {name_of(prometheus)} cannot be queried from a pod over plain HTTP, because it "
-                "is an agent, listens only on localhost or uses TLS. Set monitoring.url in the config to a query URL"
+                f"{self._title} cannot be queried from a pod over plain HTTP, because it listens only on localhost "
+                "or uses TLS. Set monitoring.url in the config to a query URL"
             )
-        selector = f"app.kubernetes.io/name=prometheus,operator.prometheus.io/name={name_of(prometheus)}"
-        pods = self.workspace.cluster.list(f"/api/v1/namespaces/{namespace}/pods", labelSelector=selector)
+        selector = label_selector(self._pod_labels())
+        pods = self.workspace.cluster.list(f"/api/v1/namespaces/{self._home}/pods", labelSelector=selector)
         if not pods:
             raise NoController(self.name, f"Prometheus {name_of(prometheus)} has no pods")
         # Query the pods directly: the operator's Service is shared by every Prometheus and shard in the namespace.

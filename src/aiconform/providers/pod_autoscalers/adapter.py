@@ -1,25 +1,54 @@
 """prometheus-adapter, or any other adapter behind the custom or the external metrics API."""
 
+import contextlib
 import functools
 from collections.abc import Sequence
 from typing import Any
 
 from aiconform.config import Config
-from aiconform.errors import NoController
+from aiconform.errors import Inconclusive, NoController
 from aiconform.framework.labels import ROLE, role_of
+from aiconform.framework.network_policies import Connection, Peer, explained
 from aiconform.framework.workspace import Workspace
 from aiconform.kube import discovery
 from aiconform.kube.client import ApiError, Cluster
 from aiconform.kube.objects import Json, label_selector, name_of
 from aiconform.kube.permissions import LIST, Permission, cluster_wide, in_namespace
-from aiconform.kube.wait import NotYet
-from aiconform.probes.model_server import gauges
+from aiconform.kube.wait import NotYet, Timeout
+from aiconform.probes.model_server import PORT, gauges
 from aiconform.probes.pods import Probes
+from aiconform.providers import monitoring
+from aiconform.providers.monitoring import services as service_lookup
 from aiconform.providers.pod_autoscalers import stackdriver
 from aiconform.providers.pod_autoscalers.base import Scaler
 from aiconform.suite import manifest
 
 VERSIONS = {"custom": ("v1beta2", "v1beta1"), "external": ("v1beta1",)}
+
+
+def _service_of(cluster: Cluster, api_version: str) -> Json:
+    """Return the name and namespace of the Service behind an API, or nothing if they cannot be read."""
+    group, _, version = api_version.partition("/")
+    try:
+        return (
+            cluster.get(f"/apis/apiregistration.k8s.io/v1/apiservices/{version}.{group}")["spec"].get("service") or {}
+        )
+    except ApiError:  # the API can still be used without them
+        return {}
+
+
+def _prometheus_url(cluster: Cluster, api_version: str) -> str:
+    """Return the URL that prometheus-adapter queries, if that adapter is behind an API. Otherwise return ""."""
+    reference = _service_of(cluster, api_version)
+    with contextlib.suppress(ApiError):
+        path = f"/api/v1/namespaces/{reference.get('namespace')}/services/{reference.get('name')}"
+        for pod in service_lookup.pods_of(cluster, cluster.get(path)) if reference else []:
+            for argument in (
+                argument for container in pod["spec"]["containers"] for argument in container.get("args", [])
+            ):
+                if argument.startswith("--prometheus-url="):
+                    return str(argument.partition("=")[2])
+    return ""
 
 
 def backends(cluster: Cluster, config: Config) -> dict[str, str]:
@@ -33,11 +62,7 @@ def backends(cluster: Cluster, config: Config) -> dict[str, str]:
         version = next((each for each in VERSIONS[api] if each in discovery.groups(cluster).get(group, [])), None)
         if not version:
             continue
-        try:
-            spec = cluster.get(f"/apis/apiregistration.k8s.io/v1/apiservices/{version}.{group}")["spec"]
-        except ApiError:  # the API can still be used without the name of its Service
-            spec = {}
-        service = (spec.get("service") or {}).get("name", "")
+        service = _service_of(cluster, f"{group}/{version}").get("name", "")
         if "keda" not in service:
             found[f"{group}/{version}"] = service
     return found
@@ -117,8 +142,17 @@ class MetricsApis(Scaler):
     def _is_stackdriver(self, api: str) -> bool:
         return stackdriver.is_adapter(self._services[self.served[api].removeprefix("/apis/")])
 
+    @functools.cached_property
+    def _monitoring(self) -> monitoring.Monitoring:
+        urls = {_prometheus_url(self.workspace.cluster, version) for version in self._services}
+        return monitoring.behind_adapter(self.workspace, urls.pop() if len(urls) == 1 else "")
+
+    def rbac_problem(self) -> str:
+        return self._monitoring.rbac_problem()
+
     def expose(self, probes: Probes, role: str) -> Json:
-        pod_patch = super().expose(probes, role)
+        self._monitoring.require_rbac()
+        pod_patch = self._monitoring.expose(role)
         if any(map(self._is_stackdriver, self.served)):
             stackdriver.ensure_collected(self.workspace, role)
         return pod_patch
@@ -133,9 +167,11 @@ class MetricsApis(Scaler):
     def _has_values(self, api: str, metric: str, role: str) -> bool:
         base = f"{self.served[api]}/namespaces/{self.workspace.namespace}"
         if api == "custom":
-            path, labels = f"{base}/pods/*/{metric}", {ROLE: role}
+            path = f"{base}/pods/*/{metric}"
+            labels = {ROLE: role}
         else:
-            path, labels = f"{base}/{metric}", self._external_selector()
+            path = f"{base}/{metric}"
+            labels = self._external_selector()
         return bool(self.workspace.cluster.get(path, labelSelector=label_selector(labels)).get("items"))
 
     def _find_metric(self, role: str) -> tuple[str, str]:
@@ -170,7 +206,13 @@ class MetricsApis(Scaler):
         workspace = self.workspace
         role = role_of(deployment)
         what = f"the metric {self._all_names} to appear in the {' or '.join(self.served)} metrics API"
-        api, self.metric = workspace.wait(what, lambda: self._find_metric(role), workspace.timeouts.discovery)
+        try:
+            api, self.metric = workspace.wait(what, lambda: self._find_metric(role), workspace.timeouts.discovery)
+        except Timeout as error:
+            if problem := self._monitoring.possible_rbac_problem():
+                raise Inconclusive(f"{error}. A possible cause: {problem}") from error
+            scrapes = [Connection(peer, Peer.of(deployment), PORT) for peer in self._monitoring.scrapers()]
+            raise explained(workspace, error, *scrapes) from None
         workspace.observe(f"the {api} metrics API serves {self.metric}")
         source: Json = {
             "metric": {"name": self.metric},

@@ -13,6 +13,10 @@ class Scaler(Provider, ABC):
 
     needs_monitoring = True  # whether it gets the metric from the platform's monitoring system
 
+    def rbac_problem(self) -> str:
+        """Return why RBAC keeps the metric from reaching this product, and what to do, or else "". It only reads."""
+        return ""
+
     def expose(self, probes: Probes, role: str) -> Json:
         """Get the pods of this role scraped, if this product needs that. Return the patch for those pods."""
         return monitoring.expose_to_all(probes, role) if self.needs_monitoring else {}

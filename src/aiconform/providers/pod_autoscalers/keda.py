@@ -2,6 +2,7 @@
 
 from aiconform.errors import Inconclusive
 from aiconform.framework.labels import ROLE, role_of
+from aiconform.framework.network_policies import Connection, Peer, explained
 from aiconform.kube.client import ApiError
 from aiconform.kube.objects import Json, condition, describe_condition, host_port, name_of
 from aiconform.kube.permissions import LIST, MANAGE, in_namespace
@@ -9,6 +10,8 @@ from aiconform.kube.wait import NotYet
 from aiconform.probes.model_server import PORT
 from aiconform.providers.pod_autoscalers.base import Scaler
 from aiconform.suite import manifest
+
+OPERATOR = Peer("KEDA's operator", labels={"app": "keda-operator"})  # it reads the metric for KEDA's metrics server
 
 
 class Keda(Scaler):
@@ -55,6 +58,11 @@ class Keda(Scaler):
             return str(status["hpaName"])
 
         self.await_controller(f"KEDA to write a status to ScaledObject {name_of(scaled_object)}", has_status)
-        name = workspace.wait("KEDA to serve the queue depth metric", serves_metric, workspace.timeouts.metric)
+        try:
+            name = workspace.wait("KEDA to serve the queue depth metric", serves_metric, workspace.timeouts.metric)
+        except ApiError:
+            raise
+        except Inconclusive as error:
+            raise explained(workspace, error, Connection(OPERATOR, Peer.of(first), PORT)) from None
         workspace.observe(f"KEDA serves the metric to HorizontalPodAutoscaler {name}")
         return {"apiVersion": "autoscaling/v2", "kind": "HorizontalPodAutoscaler", "metadata": {"name": name}}
