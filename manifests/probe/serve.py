@@ -43,8 +43,12 @@ def load(model: str) -> str:
     queue = int(signal() or 0)
     cache_usage = 0.75 if queue else 0.0
     gauges = {"num_requests_waiting": queue, "num_requests_running": queue, "kv_cache_usage_perc": cache_usage}
+    series = {name: (f'model_name="{model}"', value) for name, value in gauges.items()}
+    # A picker logs an error at every scrape that lacks these two.
+    series["lora_requests_info"] = ('max_lora="0",running_lora_adapters="",waiting_lora_adapters=""', 1)
+    series["cache_config_info"] = ('block_size="16",num_gpu_blocks="1024"', 1)
     return "".join(
-        f'# TYPE vllm:{name} gauge\nvllm:{name}{{model_name="{model}"}} {value}\n' for name, value in gauges.items()
+        f"# TYPE vllm:{name} gauge\nvllm:{name}{{{labels}}} {value}\n" for name, (labels, value) in series.items()
     )
 
 
