@@ -7,7 +7,7 @@ from typing import Any
 
 from aiconform.kube import discovery
 from aiconform.kube.client import ApiError, Cluster
-from aiconform.kube.objects import Json
+from aiconform.kube.objects import core_resource
 
 READ = ("get", "list")
 LIST = ("list",)
@@ -53,7 +53,7 @@ def for_template(cluster: Cluster, template: object, verbs: Sequence[str] = MANA
         return []
     group = template["apiVersion"].rpartition("/")[0]
     kind = template["kind"]
-    core: dict[str, Json] = {kind: {"name": f"{kind.lower()}s", "namespaced": True}}
+    core = {kind: core_resource(kind)}
     resources = discovery.resources(cluster, template["apiVersion"]) if group else core
     found = resources.get(kind)
     if not found:
