@@ -6,6 +6,7 @@ from typing import Self
 
 from aiconform.documents import overlay
 from aiconform.errors import Inconclusive, Violation, require
+from aiconform.framework import pod_settings
 from aiconform.framework.labels import ROLE, with_role
 from aiconform.kube.objects import Json, condition, describe_condition, name_of, quantity
 from aiconform.kube.wait import NotYet, Timeout
@@ -66,7 +67,7 @@ class AutoscaledDeployment:
                     f"failed to create Pod for Deployment {name_of(self.deployment)}: "
                     f"the API server rejected it: {describe_condition(failure)}"
                 )
-                raise NotYet(state, Inconclusive(message))
+                raise NotYet(state, Inconclusive(message + pod_settings.hint(failure.get("message", ""))))
             raise NotYet(state)
 
         what = f"Deployment {name_of(self.deployment)} to have {count} pod(s)"
