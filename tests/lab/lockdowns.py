@@ -167,6 +167,19 @@ def uid_range(lab):
 
 
 @contextlib.contextmanager
+def required_settings(lab):
+    """Pods need a label, an annotation and a certain CPU limit. The stand-in operator passes on only a pod's spec."""
+    has_metadata = "object.metadata.?labels.team.hasValue() && object.metadata.?annotations.owner.hasValue()"
+    is_the_operators = "object.metadata.?ownerReferences.orValue([]).exists(owner, owner.kind == 'Training')"
+    has_limit = "object.spec.containers.all(each, each.?resources.limits.cpu.orValue('') == '750m')"
+    suits_the_others = {"spec": {"runtimeClassName": "sim", "securityContext": {"runAsUser": UID}}}
+    expression = f"({has_metadata} || {is_the_operators}) && {has_limit}"
+    with policy(lab, "required-settings", expression, f"--overrides={json.dumps(suits_the_others)}"):
+        resources = {"limits": {"cpu": "750m"}}
+        yield {"probe": {"labels": {"team": "ml"}, "annotations": {"owner": "ml"}, "resources": resources}}
+
+
+@contextlib.contextmanager
 def sidecars(lab):
     """It comes before the pod's own containers, and never ends."""
     security = {"allowPrivilegeEscalation": False, "capabilities": {"drop": ["ALL"]}}

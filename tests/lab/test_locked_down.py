@@ -31,7 +31,13 @@ def runs(lab):
     """A run under all the lockdowns at once, with no more config than they call for, and one with no pull secret."""
     lab.clear()
     with contextlib.ExitStack() as stack:
-        together = (mirror, lockdowns.runtime_class, lockdowns.limited, lockdowns.uid_range)
+        together = (
+            mirror,
+            lockdowns.runtime_class,
+            lockdowns.limited,
+            lockdowns.uid_range,
+            lockdowns.required_settings,
+        )
         config = functools.reduce(overlay, [stack.enter_context(lockdown(lab)) for lockdown in together])
         result = lab.run(scenarios=EACH_MUST, config=config)
         # Another repository, which no node has pulled from.
@@ -62,6 +68,12 @@ def test_pods_are_sized_for_the_limit_range_and_the_quota(locked_down):
 
 def test_pods_run_as_the_user_that_the_namespace_is_given(locked_down):
     assert {pod["spec"]["securityContext"]["runAsUser"] for pod in pods_of(locked_down)} == {lockdowns.UID}
+
+
+def test_pods_have_the_label_and_the_limit_that_a_policy_demands(locked_down):
+    for pod in pods_of(locked_down):
+        assert pod["metadata"]["labels"]["team"] == "ml"
+        assert {one["resources"]["limits"]["cpu"] for one in pod["spec"]["containers"]} == {"750m"}
 
 
 def test_every_pod_pulls_from_the_mirror_with_a_secret_that_no_report_shows(locked_down):

@@ -124,7 +124,8 @@ def test_a_schedulers_objects(workspace_with, provider, kinds):
     assert created(scheduler.workspace) == kinds
 
 
-@pytest.mark.parametrize("provider", operators.PROVIDERS)
+# KServe's CRD is not at hand. `make interop` tries its objects on the real controller.
+@pytest.mark.parametrize("provider", [each for each in operators.PROVIDERS if each is not operators.KServe])
 def test_an_operators_good_and_bad_resources_both_pass_the_schema(workspace_with, provider):
     operator = provider(workspace := workspace_with())
     operator.prepare(spec := pod_spec(workspace))

@@ -6,6 +6,7 @@ import yaml
 
 from aiconform.config import Config, images
 from aiconform.errors import Inconclusive, UsageError
+from aiconform.framework import pod_settings
 from aiconform.incluster import setup, store
 from aiconform.incluster.store import JOB_LABEL
 from aiconform.kube import limits
@@ -106,6 +107,7 @@ class Job:
             pullSecrets=[{"name": name} for name in config.images.pull_secrets],
             user=scheduling.user(config, cluster.get(self._core)),
         )
+        wanted = pod_settings.applied(config.probe, wanted)
         # This ConfigMap outlives the Job, so that a run with no report is never taken for the one before it.
         cluster.create(f"{self._core}/configmaps", {"metadata": {"name": self.name, "labels": labels}})
         secret = f"{self._core}/secrets/{self.name}"
