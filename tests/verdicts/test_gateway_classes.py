@@ -60,6 +60,16 @@ def test_classes_in_the_cluster_come_first_and_public_ones_last(fake, api):
     ]
 
 
+def test_a_class_that_needs_no_load_balancer_comes_before_its_twin(fake, api):
+    api.add_class("agentgateway")
+    api.add_class("agentgateway-clusterip")
+    assert ranked(fake) == ["agentgateway-clusterip", "agentgateway"]
+
+
+def test_with_no_class_the_advice_is_also_to_create_one(fake, api):
+    split(fake).assert_inconclusive("Install a gateway implementation, or create a GatewayClass")
+
+
 def test_a_class_in_use_comes_first_on_the_port_that_it_uses(fake, api):
     api.add_class("a")
     api.add_class("b").add_gateway({"port": 8080})

@@ -98,6 +98,12 @@ def _missing_annotations(workspace: Workspace, candidate: GatewayClass) -> str:
     return f"its Gateways need annotations, such as {' and '.join(needed)}, in gateway.overlay.metadata.annotations"
 
 
+def _order(candidate: GatewayClass) -> tuple[int, bool, bool, str]:
+    """Return a sort key, best first. A class named for ClusterIP Services is meant to create no load balancer."""
+    may_be_billed = "clusterip" not in candidate.name
+    return CLOUD_ORDER.index(candidate.traits.cloud), not candidate.is_in_use, may_be_billed, candidate.name
+
+
 def rank(workspace: Workspace) -> Ranking:
     """Return the class that the config names, or else all that could pass. Raise Inconclusive if there is none."""
     configured = workspace.config.gateway.class_name
@@ -109,9 +115,12 @@ def rank(workspace: Workspace) -> Ranking:
     ]
     if not accepted:
         wanted = f"GatewayClass {configured}" if configured else "a GatewayClass"
+        advice = "Install a gateway implementation"
+        if not classes:  # some products leave that to the user
+            advice += ", or create a GatewayClass for the one that the platform has"
         raise Inconclusive(
             f"the Gateway API is installed, but no controller has accepted {wanted} "
-            f"(GatewayClasses found: {', '.join(map(name_of, classes)) or 'none'}). Install a gateway implementation"
+            f"(GatewayClasses found: {', '.join(map(name_of, classes)) or 'none'}). {advice}"
         )
     gateways = _platform_gateways(workspace)
     if configured:
@@ -136,5 +145,5 @@ def rank(workspace: Workspace) -> Ranking:
             f"no accepted GatewayClass can be tested: {'; '.join([*ranking.unfit, *ranking.unrelated])}. "
             "Install a gateway implementation, or set gateway.className to test one of these anyway"
         )
-    ranking.classes.sort(key=lambda each: (CLOUD_ORDER.index(each.traits.cloud), not each.is_in_use, each.name))
+    ranking.classes.sort(key=_order)
     return ranking
