@@ -23,8 +23,8 @@ PERMISSIONS = (
 )
 COST = "create a Gateway, which may create a load balancer; set gateway.existing to use one of your own"
 FALLBACK_COST = (
-    "replace a Gateway that carries no traffic with one of the next GatewayClass above, "
-    "which may be a cloud's public load balancer; set gateway.className to try only one"
+    "delete a Gateway that carries no traffic and try the next GatewayClass, if there is one; "
+    "that may be a cloud's public load balancer, so set gateway.className to try only one"
 )
 # Public views of data/gateways.yaml.
 TRAEFIK = "traefik.io/gateway-controller"
