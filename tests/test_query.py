@@ -1,6 +1,7 @@
 """Querying a monitoring system that has a token, its own CA, a tenant header and a path prefix."""
 
 import json
+import os
 import ssl
 import subprocess
 import threading
@@ -9,7 +10,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from aiconform.config import loader
+from aiconform.config import Config, loader
 from aiconform.errors import Inconclusive, UsageError
 from aiconform.kube.wait import NotYet
 from aiconform.providers.monitoring import query
@@ -94,3 +95,24 @@ def test_a_pod_gets_the_certificate_without_the_key_beside_it(tmp_path, url):
 def test_settings_that_cannot_work_are_refused(tmp_path, settings, words):
     with pytest.raises(UsageError, match=words):
         configured(tmp_path, **settings)
+
+
+def test_the_environment_alone_chooses_the_proxy(monkeypatch):
+    class Proxy(BaseHTTPRequestHandler):
+        def do_GET(self):
+            self.send_response(200)
+            self.end_headers()
+            self.wfile.write(self.path.encode())
+
+    for name in [name for name in os.environ if name.lower().endswith("_proxy")]:
+        monkeypatch.delenv(name)
+    monkeypatch.setattr("urllib.request.getproxies", lambda: pytest.fail("on macOS this asks the system"))
+    with HTTPServer(("127.0.0.1", 0), Proxy) as server:
+        threading.Thread(target=server.serve_forever, args=[0.01]).start()
+        own = f"http://127.0.0.1:{server.server_port}"
+        monkeypatch.setenv("HTTP_PROXY", own)
+        try:
+            paths = [query.fetch(f"{base}/q", Config().monitoring)["body"] for base in ("http://metrics.invalid", own)]
+        finally:
+            server.shutdown()
+    assert paths == ["http://metrics.invalid/q", "/q"]  # only a request to a proxy has the whole URL
