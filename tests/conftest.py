@@ -13,6 +13,8 @@ from aiconform.lab import host
 from tests.fake_cluster.fixtures import clock, fake  # noqa: F401
 from tests.support import IN_CI, LAB_OPTIONS, LabHandle, missing
 
+os.environ["AWS_EC2_METADATA_DISABLED"] = "true"  # or botocore would ask the machine's metadata service for credentials
+
 
 def pytest_runtest_setup(item):
     if item.get_closest_marker("lab") and (reason := host.obstacle()):

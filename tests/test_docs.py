@@ -62,5 +62,6 @@ def test_the_permissions_page_has_every_declared_permission_in_its_scope():
     for permission in rbac.declared(Config()):
         group = f"`{permission.group}`" if permission.group else "core"
         verbs = ", ".join(permission.verbs)
-        row = rf"\| {re.escape(group)} \|[^|]*`{re.escape(permission.resource)}`[^|]*\| {verbs} \|"
+        resource = re.escape(permission.resource.replace("|", r"\|"))
+        row = rf"(?m)^\| {re.escape(group)} \|.*`{resource}`.*\| {verbs} \|"
         assert re.search(row, in_namespace if permission.in_namespace else cluster_wide), permission

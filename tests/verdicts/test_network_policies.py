@@ -231,3 +231,20 @@ def calico_allow(**rule):
 def test_a_calico_policy(fake, spec, is_excused):
     add(fake, "crd.projectcalico.org/v1", "GlobalNetworkPolicy", "guard", None, spec)
     assert_excused(judge(fake), is_excused)
+
+
+@pytest.mark.parametrize(
+    ("status", "outcome", "is_named"), [(0, "inconclusive", True), (404, "inconclusive", False), (503, "failed", False)]
+)
+def test_a_policy_is_named_only_if_the_prefill_and_decode_pods_do_not_answer(fake, status, outcome, is_named):
+    phases = {phase: {"podLabels": {"role": phase}} for phase in ("prefill", "decode")}
+    for phase, settings in phases.items():
+        fake.add_tenant("cpu-1", name=phase, namespace="edge", labels=settings["podLabels"])
+    fake.configure(disaggregatedInference={"namespace": "edge", "url": "http://router", "model": "m", **phases})
+    policy(fake, namespace="edge")
+    reply = {"status": status, "url": "http://router/v1/completions", "error": "no completion"}
+    fake.kubelet.programs["phases"] = lambda _: reply
+
+    verdict = fake.scenario("disaggregated_inference", "One request passes")
+    getattr(verdict, f"assert_{outcome}")("no completion")
+    assert ("guard may block ingress from pod" in str(verdict.error)) is is_named

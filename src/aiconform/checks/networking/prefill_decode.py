@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator
 
 from aiconform.config.capabilities import Phase
 from aiconform.errors import CapabilityAbsent, Inconclusive, Violation, require
+from aiconform.framework.network_policies import Connection, Peer, explained
 from aiconform.framework.workspace import Workspace
 from aiconform.kube import discovery
 from aiconform.kube.objects import Json, host_port, is_true, label_selector, name_of
@@ -66,6 +67,15 @@ class PrefillDecode:
         )
         return found
 
+    def _connections(self, client: Json) -> list[Connection]:
+        """Return the client's connections: to the router, of which only the URL is known, and to each phase."""
+        source = Peer.of(client)
+        scrapes = [
+            Connection(source, Peer(f"the {name} pods", self.settings.namespace, phase.pod_labels), phase.port)
+            for name, phase in self.phases.items()
+        ]
+        return [Connection(source, Peer(self.settings.url), None, uses_dns=True), *scrapes]
+
     def request(self, probes: Probes) -> tuple[Json, dict[str, dict[str, float]]]:
         """Send a completion request. Return the token usage in its reply, and each phase's counter increases."""
         settings = self.settings
@@ -97,10 +107,13 @@ class PrefillDecode:
         if error := result.get("error"):
             if result["status"] >= 500 and "/v1/completions" in result["url"]:
                 raise Violation(f"the prefill and decode pods are Ready, but a completion request failed: {error}")
-            raise Inconclusive(
+            problem = Inconclusive(
                 f"could not get a completion or metrics from the prefill and decode deployment: {error}. "
                 f"Check the URL, model and ports under {KEY}"
             )
+            if result["status"]:  # something answered
+                raise problem
+            raise explained(self.workspace, problem, *self._connections(client))
         if result.get("busy"):
             raise Inconclusive(
                 "the token counters of the prefill and decode pods keep changing while aiconform sends nothing, so "
