@@ -239,7 +239,8 @@ def test_a_calico_policy(fake, spec, is_excused):
 def test_a_policy_is_named_only_if_the_prefill_and_decode_pods_do_not_answer(fake, status, outcome, is_named):
     phases = {phase: {"podLabels": {"role": phase}} for phase in ("prefill", "decode")}
     for phase, settings in phases.items():
-        fake.add_tenant("cpu-1", name=phase, namespace="edge", labels=settings["podLabels"])
+        pod = fake.add_tenant("cpu-1", name=phase, namespace="edge", labels=settings["podLabels"])
+        objects.set_condition(pod, "Ready", "True")
     fake.configure(disaggregatedInference={"namespace": "edge", "url": "http://router", "model": "m", **phases})
     policy(fake, namespace="edge")
     reply = {"status": status, "url": "http://router/v1/completions", "error": "no completion"}
