@@ -12,6 +12,7 @@ from tests.fake_cluster.add_ons import NodeAutoscaler
 from tests.fake_cluster.node_changes import DISRUPTED, TO_BE_DELETED, crash, switch_off, switch_on, taint
 
 CANDIDATE = "DeletionCandidateOfClusterAutoscaler"
+TERMINATING = "cloud.google.com/impending-node-termination"
 OTHER = {POOL_LABEL: "other"}
 GREW = "another accelerator pool added nodes that had nothing to run: other-new"
 
@@ -82,8 +83,8 @@ def test_a_node_that_only_loses_the_label_is_not_removed(fake, monkeypatch, is_l
 def test_a_new_node_with_a_taint_that_the_config_lacks_is_inconclusive(fake):
     autoscaler = NodeAutoscaler(fake)
     autoscaler.shrinks = False
-    autoscaler.on_growth = lambda name: taint(node(fake, name), "sku")
-    judge(fake).assert_inconclusive("the new node new-1 has the taint sku; add it to probe.tolerations")
+    autoscaler.on_growth = lambda name: taint(node(fake, name), "team")
+    judge(fake).assert_inconclusive("the new node new-1 has the taint team; add it to probe.tolerations")
 
 
 def test_a_new_node_that_never_finishes_starting_fails(fake):
@@ -157,6 +158,10 @@ def test_a_stopped_node_of_another_pool_that_is_started_for_nothing_fails(fake):
     judge(fake).assert_failed(GREW)
 
 
+def cordon(idle):
+    idle["spec"]["unschedulable"] = True
+
+
 def drain_and_stop(fake, mark):
     def remove(idle):
         mark(idle)
@@ -171,7 +176,7 @@ def drain_and_stop(fake, mark):
         switch_off,
         lambda idle: taint(idle, TO_BE_DELETED),
         lambda idle: taint(idle, DISRUPTED),
-        lambda idle: idle["spec"].update(unschedulable=True),
+        cordon,
         lambda idle: objects.set_condition(idle, "Suspended", "True"),
     ],
 )
@@ -198,7 +203,7 @@ def test_a_crashed_node_that_recovers_is_not_growth(fake):
 
 @pytest.mark.parametrize(
     "then",
-    [lambda idle: None, lambda idle: idle["spec"].update(unschedulable=True), lambda idle: taint(idle, CANDIDATE)],
+    [lambda idle: None, cordon, lambda idle: taint(idle, CANDIDATE)],
 )
 def test_a_node_that_only_crashed_does_not_pass(fake, then):
     NodeAutoscaler(fake).remove = lambda idle: crash(idle) or then(idle)
@@ -210,6 +215,45 @@ def test_a_node_that_only_restarts_is_not_removed(fake):
     fake.before_step("the pool shrinks", lambda: switch_off(node(fake, "new-1")))
     fake.before_step("the pool shrinks", lambda: fake.clock.after(3, lambda: switch_on(node(fake, "new-1"))))
     judge(fake).assert_failed("did not shrink")
+
+
+def test_a_node_that_is_cordoned_for_a_slow_reboot_is_not_removed(fake):
+    def reboot():
+        new = node(fake, "new-1")
+        cordon(new)
+        fake.clock.after(2, lambda: crash(new))
+        fake.clock.after(16, lambda: new["spec"].update(unschedulable=False) or switch_on(new))
+
+    NodeAutoscaler(fake).shrinks = False
+    fake.before_step("the pool shrinks", reboot)
+    judge(fake).assert_failed("did not shrink")
+
+
+def test_a_node_that_is_switched_off_just_before_the_deadline_counts_as_removed(fake):
+    NodeAutoscaler(fake).shrinks = False
+    fake.before_step("the pool shrinks", lambda: fake.clock.after(18, lambda: switch_off(node(fake, "new-1"))))
+    judge(fake).assert_passed("new-1 was switched off")
+
+
+@pytest.mark.parametrize("is_deleted", [False, True])
+def test_a_node_that_the_cloud_takes_back_is_not_scale_down(fake, is_deleted):
+    def preempt():
+        new = node(fake, "new-1")
+        taint(new, TERMINATING)
+        fake.clock.after(3, lambda: fake.cluster.remove(new) if is_deleted else switch_off(new))
+
+    NodeAutoscaler(fake).shrinks = False
+    fake.before_step("the pool shrinks", preempt)
+    judge(fake).assert_inconclusive("the cloud took back node new-1")
+
+
+def test_a_node_that_shuts_down_for_the_autoscaler_may_get_the_clouds_taint_too(fake):
+    def mark(idle):
+        taint(idle, TO_BE_DELETED)
+        taint(idle, TERMINATING)
+
+    NodeAutoscaler(fake).remove = drain_and_stop(fake, mark)
+    judge(fake).assert_passed()
 
 
 def test_a_node_that_is_tainted_and_keeps_running_is_not_removed(fake):

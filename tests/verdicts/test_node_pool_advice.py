@@ -111,7 +111,7 @@ def test_the_doctor_sees_a_budget_that_forbids_removal(fake):
 
 
 def test_no_toleration_is_advised_for_a_taint_that_blocks_nothing_or_will_go(fake):
-    taint(fake.add_node("gpu-1", gpus=1, taints=["sku"]), "DeletionCandidateOfClusterAutoscaler", "PreferNoSchedule")
+    taint(fake.add_node("gpu-1", gpus=1, taints=["team"]), "DeletionCandidateOfClusterAutoscaler", "PreferNoSchedule")
     fake.add_node("gpu-2", gpus=1, taints=["karpenter.sh/unregistered"])
     (advice,) = examine(fake).advice
-    assert advice.lines == {"probe": {"tolerations": [{"key": "sku", "operator": "Exists"}]}}
+    assert advice.lines == {"probe": {"tolerations": [{"key": "team", "operator": "Exists"}]}}

@@ -24,6 +24,11 @@ def why_leaving(node: Json) -> str | None:
     return "is cordoned" if node["spec"].get("unschedulable") else None
 
 
+def is_reclaimed(node: Json) -> bool:
+    """Return whether the cloud is about to end a node, such as a spot instance, that no autoscaler is removing."""
+    return bool(_taint_among(node, TERMINATION_TAINT)) and not _taint_among(node, *DRAINING_TAINTS)
+
+
 def is_stopped(node: Json) -> bool:
     """Return whether a node is switched off and its Node object remains. One that is only NotReady may have crashed."""
     is_marked = _taint_among(node, *DRAINING_TAINTS, SHUTDOWN_TAINT) or is_true(node.get("status", {}), "Suspended")

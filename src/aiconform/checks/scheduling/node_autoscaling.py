@@ -29,6 +29,7 @@ from aiconform.providers.node_autoscalers import Autoscaler
 
 T = TypeVar("T")
 MAX_PODS = 64  # the most pods that are created to fill the pool
+RESTARTING = "Restarting"  # the reason of a wait for a node to stay switched off
 FEW_NODES = pool_nodes.FEW_NODES
 NODE_AGENTS = other_pools.NODE_AGENTS
 DO_NOT_DISRUPT = {"karpenter.sh/do-not-disrupt": "true"}
@@ -270,20 +271,29 @@ class NodeGroup:
         pool = self._pool
 
         def shrunk() -> None:
+            if self._new_node in pool.reclaimed:
+                raise Inconclusive(
+                    f"scale-down could not be judged: the cloud took back node {self._new_node} before the autoscaler "
+                    f"removed it (taint {node_state.TERMINATION_TAINT}). Run again, or name a pool without spot nodes"
+                )
             if self._new_node in pool.members or len(pool.members) > len(pool.before):
                 if ours := self._record_tenants():
                     self._note_hindrance(
                         f"the suite's pod {name_of(ours[0])} ran on the new node. Run this requirement alone"
                     )
                 raise NotYet(f"the pool has {len(pool.members)} node(s), and had {len(pool.before)} at the start")
-            for name in pool.stopped.keys() - pool.before:
-                if time.monotonic() < pool.stopped[name] + self.workspace.timeouts.grace:
-                    self._note_hindrance(f"{name} was switched off just before the deadline. Raise timeouts.scaleDown")
-                    raise NotYet(f"{name} is NotReady, and may only be restarting")
+            for name in filter(pool.may_be_restarting, pool.stopped.keys() - pool.before):
+                raise NotYet(f"{name} is NotReady, and may only be restarting", reason=RESTARTING)
 
+        timeouts = self.workspace.timeouts
+        what = f"the autoscaler to remove the new node {self._new_node}"
         try:
-            seconds = self.workspace.timeouts.scale_down + self.autoscaler.idle_seconds()
-            self._wait(f"the autoscaler to remove the new node {self._new_node}", shrunk, seconds)
+            try:
+                self._wait(what, shrunk, timeouts.scale_down + self.autoscaler.idle_seconds())
+            except Timeout as error:
+                if error.reason != RESTARTING:
+                    raise
+                self._wait(what, shrunk, timeouts.pod_start + timeouts.grace)  # it went off in time; see if it stays so
         except Timeout as error:
             if cause := self._why_not_judged():
                 raise Inconclusive(f"scale-down could not be judged: {cause} ({error})") from error

@@ -23,6 +23,8 @@ class PoolNodes:
         self.stopped: dict[str, float] = {}  # the nodes that were switched off after the start, and since when
         self.before: set[str] = set()  # the pool's nodes at the start
         self.running_before: set[str] = set()  # all of the cluster's
+        self.reclaimed: set[str] = set()  # the nodes that the cloud took back by itself
+        self._confirmed_off: set[str] = set()  # those of `stopped` that an autoscaler or the cloud has marked
         self._cordoned: set[str] = set()  # members that were being drained when they were last seen Ready
         self._next_full_list = 0.0  # when all nodes of the cluster may be listed again
 
@@ -58,6 +60,12 @@ class PoolNodes:
         # Once it is off, it stays so until it is Ready again, also if the autoscaler takes its taint away.
         return node_state.is_stopped(node) or name in self._cordoned or name in self.stopped
 
+    def may_be_restarting(self, name: str) -> bool:
+        """Return whether a stopped node may yet come back. An upgrade also cordons a node, and then reboots it."""
+        timeouts = self._workspace.timeouts
+        seconds = timeouts.grace if name in self._confirmed_off else max(timeouts.grace, timeouts.pod_start)
+        return time.monotonic() < self.stopped[name] + seconds
+
     def _list(self, everything: bool) -> list[Json]:
         """List the pool's nodes, and report the others to `others` whenever they are listed too.
 
@@ -79,9 +87,12 @@ class PoolNodes:
     def poll(self, *, everything: bool = False) -> None:
         """Read the pool's nodes again."""
         found = {name_of(node): node for node in self._list(everything)}
+        self.reclaimed |= {name for name in found.keys() - self._cordoned if node_state.is_reclaimed(found[name])}
         stopped = {name for name, node in found.items() if self._is_stopped(node)}
         now = time.monotonic()
         self.stopped = {name: self.stopped.get(name, now) for name in stopped & {*self.members, *self.stopped}}
+        marked = {name for name in stopped if node_state.is_stopped(found[name])}
+        self._confirmed_off = (self._confirmed_off | marked) & stopped
         self.members = {name: node for name, node in found.items() if name not in stopped}
         self.others.forget(found)  # a node can get its pool's label some time after it joins
         self._workspace.journal.add_sample("Nodes in the pool", len(self.members))
