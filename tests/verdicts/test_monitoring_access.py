@@ -1,12 +1,15 @@
 """A monitoring system that RBAC or a NetworkPolicy keeps from the test pods, beside one that is simply broken."""
 
+import shlex
+
 import pytest
 
 from aiconform.providers.monitoring import query
+from aiconform.providers.monitoring.google import Google
 from tests.fake_cluster import Denied, objects
 from tests.fake_cluster.harness import RUN_ID
 from tests.fake_cluster.metrics_adapters import Adapter
-from tests.fake_cluster.monitoring import COREOS, NAME, Stack, doctor
+from tests.fake_cluster.monitoring import COREOS, INSTANCE, NAME, Stack, doctor
 from tests.verdicts import exporters
 
 SERVICE_METRICS = "ai_service_metrics"
@@ -120,13 +123,53 @@ def test_the_namespace_is_labelled_for_the_prometheus_that_has_rbac(fake, stack)
     judge(fake).assert_passed()
 
 
+def test_a_late_role_binding_does_not_cost_a_prometheus_its_namespace_label(fake, stack):
+    of_team = {"podMonitorSelector": {}, "podMonitorNamespaceSelector": {"matchLabels": {"team": "a"}}}
+    stack.prometheus(selectors=of_team)
+    stack.victoria_metrics(selectAllByDefault=True)  # another system, which RBAC does not keep out
+    stack.denied[ACCOUNT] = {"pods"}
+    fake.when(lambda: fake.cluster.all("Namespace", OURS), lambda: fake.clock.after(2, stack.denied.clear))
+    fake.configure(monitoring={"url": URL})
+    judge(fake).assert_passed()
+
+
+ODD_TEXT = "a; echo $(id) 'b'"
+
+
+def test_a_collectors_service_account_stays_one_word_in_the_commands(fake, stack):
+    stack.victoria_metrics(selectAllByDefault=True, serviceAccountName=ODD_TEXT)
+    stack.denied[f"vm:{ODD_TEXT}"] = {"pods"}
+    commands = judge(fake).assert_inconclusive("no RBAC permission").reason.partition("there: ")[2]
+    words = shlex.split(commands)
+    assert words.count(f"{ODD_TEXT}-discovery") == 2
+    assert words[-2:] == [f"--role={ODD_TEXT}-discovery", f"--serviceaccount=vm:{ODD_TEXT}"]
+
+
+def test_a_collectors_selector_stays_one_word_in_the_command(fake, stack):
+    stack.victoria_metrics(
+        podScrapeNamespaceSelector={"matchLabels": {"team": ODD_TEXT}}, kind="VMSingle", ingestOnlyMode=False
+    )
+    stack.add_service("vm", "vmsingle-main", 8428, {NAME: "vmsingle", INSTANCE: "main"})
+    fake.cluster.add(objects.new("v1", "Namespace", "mine"))
+    fake.configure(namespace="mine")
+    command = judge(fake).assert_inconclusive("needs a label").reason.partition("Add it with: ")[2]
+    assert shlex.split(command) == ["kubectl", "label", "namespace", "mine", f"team={ODD_TEXT}"]
+
+
 def test_a_vmagent_without_rbac_is_inconclusive(fake, stack):
     stack.victoria_metrics(selectAllByDefault=True)
     stack.denied["vm:vmagent-main"] = {"pods"}
     judge(fake).assert_inconclusive("VMAgent main cannot discover the test pods: its ServiceAccount vm:vmagent-main")
 
 
-def openshift(fake, stack, *, user_workloads):
+def openshift(fake, stack, *, user_workloads, is_genuine=True):
+    def assign_users(obj):
+        if obj["kind"] == "Namespace":
+            obj["metadata"]["annotations"] = {"openshift.io/sa.scc.uid-range": "1000660000/10000"}
+
+    if is_genuine:
+        fake.cluster.serve("security.openshift.io/v1", "SecurityContextConstraints", namespaced=False)
+        fake.cluster.admission.append(assign_users)
     label = "openshift.io/cluster-monitoring"
     own = {"podMonitorSelector": {}, "podMonitorNamespaceSelector": {"matchLabels": {label: "true"}}}
     stack.stores[THANOS] = stack.prometheus("k8s", "openshift-monitoring", selectors=own, listenLocal=True)
@@ -181,6 +224,22 @@ def test_openshift_without_a_token_is_told_to_give_only_that(fake, stack):
     result = doctor(fake, SERVICE_METRICS)
     assert "enableUserWorkload" not in result.problems[0]
     assert [advice.lines for advice in result.advice] == [{"monitoring": {"tokenEnv": "OC_TOKEN"}}]
+
+
+def test_the_token_goes_to_no_route_where_anyone_may_name_a_namespace_like_openshifts(fake, stack):
+    openshift(fake, stack, user_workloads=True, is_genuine=False)
+    fake.configure(monitoring={"tokenEnv": "GCP_TOKEN"})
+    judge(fake, USER_WORKLOADS).assert_inconclusive("Set monitoring.url")
+    assert not stack.queries
+
+
+def test_an_openshift_token_does_not_go_to_google(fake, stack):
+    openshift(fake, stack, user_workloads=True)
+    fake.cluster.serve("monitoring.googleapis.com/v1", "PodMonitoring")
+    fake.cluster.one("Node")["spec"]["providerID"] = "gce://acme-ml/us-central1-a/cpu-1"
+    fake.configure(monitoring={"tokenEnv": "OC_TOKEN"})
+    judge(fake, Google.NAME).assert_inconclusive("no query API for .* set monitoring.url")
+    assert not stack.queries
 
 
 def adapter(fake, stack, url):

@@ -150,6 +150,7 @@ def test_cleanup_finds_the_operators_copy_of_a_podmonitor(fake, stack):
         ("http://relay.obs.svc:8429/api/v1/write", ""),
         ("http://absent.obs.svc:9090/api/v1/write", ""),
         ("http://[broken", ""),
+        ("http://store.obs.svc:99999/api/v1/write", ""),
         ("https://aps-workspaces.eu-west-1.amazonaws.com.example/workspaces/ws-1/api/v1/remote_write", ""),
     ],
 )
@@ -195,6 +196,21 @@ def test_annotated_pods_are_enough_where_services_are_refused(fake, stack):
     plain_prometheus(stack, is_annotated)
     fake.cluster.admission.append(no_services)
     judge(fake).assert_passed("only the pods have prometheus.io annotations: .*no Services here")
+
+
+@pytest.mark.parametrize(
+    ("url", "expected"),
+    [
+        (WORKSPACE, True),
+        ("http://store.obs.svc:9090", False),
+        ("https://store.obs.svc:9091", False),
+        ("https://store.obs.svc.cluster.local", False),
+        ("https://10.0.0.7:9091", False),
+        ("https://[fd00::7]:9091", False),
+    ],
+)
+def test_a_service_or_pod_that_a_provider_finds_is_queried_from_a_pod(url, expected):
+    assert query.is_outside(url, Config().monitoring) == expected
 
 
 def test_a_plain_prometheus_without_rbac_is_not_failed(fake, stack):

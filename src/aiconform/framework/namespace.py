@@ -2,6 +2,7 @@
 
 import hashlib
 import re
+import shlex
 from collections.abc import Callable, Mapping
 
 from aiconform.config import Config
@@ -74,7 +75,7 @@ class RunNamespace:
     def require_labels(self, product: str, labels: Mapping[str, str]) -> None:
         """Raise Inconclusive if the namespace lacks a label. aiconform never labels an existing namespace."""
         for key, value in labels.items() - self.ensure()["metadata"].get("labels", {}).items():
-            command = f"kubectl label namespace {self.name} {key}={value}"
+            command = shlex.join(["kubectl", "label", "namespace", self.name, f"{key}={value}"])
             raise Inconclusive(
                 f"{product} needs a label on namespace {self.name}, and aiconform does not change an existing "
                 f"namespace. Add it with: {command}"

@@ -1,5 +1,6 @@
 """Asks the API server whether a collector's ServiceAccount may discover pods in the test namespace."""
 
+import shlex
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -49,10 +50,12 @@ def cannot_list(workspace: Workspace, account: ServiceAccount, resources: Sequen
 def how_to_grant(workspace: Workspace, account: ServiceAccount, resources: Sequence[str]) -> str:
     """Return the commands that let the account discover the test pods."""
     namespace = workspace.config.namespace or "aiconform"
-    name = f"{account.name}-discovery"
+    # Nothing validates the name in a collector's spec, and a tenant may have written it.
+    name = shlex.quote(f"{account.name}-discovery")
+    subject = shlex.quote(str(account))
     commands = (
         f"kubectl -n {namespace} create role {name} --verb=get,list,watch --resource={','.join(resources)} && "
-        f"kubectl -n {namespace} create rolebinding {name} --role={name} --serviceaccount={account}"
+        f"kubectl -n {namespace} create rolebinding {name} --role={name} --serviceaccount={subject}"
     )
     if workspace.config.namespace:
         return f"Give it a Role and a RoleBinding there: {commands}"

@@ -38,13 +38,14 @@ class Configured(Monitoring):
         """Return the namespace labels that some system needs and that make no system ignore the namespace.
 
         On OpenShift, the platform's Prometheus needs a label that the Prometheus for user workloads excludes.
-        A system that RBAC keeps out of the namespace has a say only if all are kept out.
+        A system that RBAC keeps out gives way to the others. It still gets its labels, since a RoleBinding may follow.
         """
         if self._is_described:
             return {}
         systems = [system for system in self._detected if not system.rbac_problem()] or self._detected
+        kept_out = [system for system in self._detected if system not in systems]
         labels = {}
-        for system in reversed(systems):  # so that the first system's value wins
+        for system in reversed([*systems, *kept_out]):  # so that the first system's value wins
             for key, value in system.namespace_labels().items():
                 if not any(other.ignores_namespace_label(key, value) for other in systems):
                     labels[key] = value

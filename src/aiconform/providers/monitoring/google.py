@@ -6,6 +6,7 @@ from aiconform.framework.network_policies import Peer
 from aiconform.kube.objects import Json, host_port, is_true, name_of
 from aiconform.kube.permissions import MANAGE, in_namespace
 from aiconform.kube.wait import NotYet
+from aiconform.providers.monitoring import openshift
 from aiconform.providers.monitoring.base import Monitoring
 from aiconform.providers.monitoring.query import NeedsToken
 from aiconform.suite import manifest
@@ -49,7 +50,7 @@ class Google(Monitoring):
             ):
                 return [f"http://{host_port(pod['status']['podIP'], 9090)}"]
         project = self._project()
-        if not project:
+        if not project or openshift.is_platform(self.workspace.cluster):  # there, the token is Thanos Querier's
             return super().urls()
         if not self.settings.token_env:
             raise NeedsToken(self.name, "gcloud auth print-access-token", "GCP_TOKEN", "roles/monitoring.viewer")

@@ -5,7 +5,8 @@ from collections.abc import Iterable
 
 from aiconform.errors import Inconclusive
 from aiconform.framework.workspace import Workspace
-from aiconform.kube.client import ApiError
+from aiconform.kube import discovery
+from aiconform.kube.client import ApiError, Cluster
 from aiconform.kube.objects import Json
 from aiconform.kube.permissions import cluster_wide
 from aiconform.providers.monitoring.query import NeedsToken
@@ -15,6 +16,11 @@ USER_WORKLOADS = "openshift-user-workload-monitoring"
 NAMESPACES = (PLATFORM, USER_WORKLOADS)
 PERMISSIONS = cluster_wide("route.openshift.io", "routes", ["get"], name="thanos-querier", optional=True)
 _ROUTE = f"/apis/route.openshift.io/v1/namespaces/{PLATFORM}/routes/thanos-querier"
+
+
+def is_platform(cluster: Cluster) -> bool:
+    """Return whether the cluster is OpenShift. Elsewhere, a tenant may create a namespace with one of its names."""
+    return "security.openshift.io" in discovery.groups(cluster)
 
 
 def advice(prometheuses: Iterable[Json]) -> str:

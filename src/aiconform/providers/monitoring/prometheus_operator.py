@@ -128,7 +128,7 @@ class PrometheusOperator(Collector):
         spec = prometheus["spec"]
         if prometheus["kind"] != "Prometheus":
             return self._remote_urls()
-        if self._home in openshift.NAMESPACES:
+        if self._home in openshift.NAMESPACES and openshift.is_platform(self.workspace.cluster):
             return [openshift.query_url(self.workspace)]
         if spec.get("listenLocal") or spec.get("web", {}).get("tlsConfig"):
             raise Inconclusive(

@@ -21,6 +21,7 @@ from aiconform.probes.url_poller import UrlPoller
 from aiconform.providers.monitoring import amazon
 
 CERTIFICATE = re.compile(r"-----BEGIN CERTIFICATE-----[\w+/=\s]+-----END CERTIFICATE-----", re.ASCII)
+_SERVICE_OR_POD = re.compile(r"https://([^/:]+\.svc\b|\[|[\d.]+([:/]|$))")
 
 
 @dataclass(frozen=True)
@@ -85,8 +86,10 @@ def credentials(settings: config.Monitoring) -> str | None:
 
 
 def is_outside(url: str, settings: config.Monitoring) -> bool:
-    """Return whether the runner queries this URL. Those that providers find inside the cluster are plain HTTP."""
-    return not settings.is_in_cluster if settings.url else url.startswith("https://")
+    """Return whether the runner queries this URL. A Service or a pod that a provider has found is left to a pod."""
+    if settings.url:
+        return not settings.is_in_cluster
+    return url.startswith("https://") and not _SERVICE_OR_POD.match(url)
 
 
 def authorisation(url: str, settings: config.Monitoring) -> dict[str, str]:

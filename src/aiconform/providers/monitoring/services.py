@@ -15,7 +15,7 @@ def at(cluster: Cluster, url: str, namespace: str = "") -> Json | None:
     """Return the Service that a pod in `namespace` reaches at this URL, or None if the URL names no Service."""
     with contextlib.suppress(ApiError, ValueError):
         host = _SERVICE_HOST.fullmatch(urlsplit(url).hostname or "")
-        if host and (home := host["namespace"] or namespace):
+        if host and port_of(url) and (home := host["namespace"] or namespace):
             return cluster.find(f"/api/v1/namespaces/{home}/services/{host['name']}")
     return None
 
@@ -25,7 +25,7 @@ def url_of(service: Json, port: int) -> str:
 
 
 def port_of(url: str) -> int:
-    """Return a URL's port, or its scheme's default."""
+    """Return a URL's port, or its scheme's default. Raise ValueError if it is out of range."""
     parts = urlsplit(url)
     return parts.port or (443 if parts.scheme == "https" else 80)
 
