@@ -46,3 +46,9 @@ def test_plurals(kind, plural):
 def test_which_core_kinds_are_namespaced():
     assert core_resource("PersistentVolume") == {"name": "persistentvolumes", "namespaced": False}
     assert core_resource("PersistentVolumeClaim") == {"name": "persistentvolumeclaims", "namespaced": True}
+
+
+def test_a_name_stays_one_segment_of_the_path():
+    roles = Resource("rbac.authorization.k8s.io", "v1", "roles")
+    assert roles.path("system:a.b-c", "ml").endswith("/namespaces/ml/roles/system:a.b-c")
+    assert roles.path("a/b#", "../ml?x=").endswith("/namespaces/..%2Fml%3Fx%3D/roles/a%2Fb%23")

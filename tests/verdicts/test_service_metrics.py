@@ -114,6 +114,18 @@ def test_victoria_metrics_that_cannot_be_tested_is_inconclusive(fake, stack, opt
     assert bool(problems) == options.get("is_running", True)  # only a run shows that the operator does not act
 
 
+@pytest.mark.parametrize("name", ["vm/vmagents?x=", "../../../../api/v1/namespaces/vm#", ".."])
+def test_a_selector_that_names_no_possible_namespace_reaches_no_request(fake, stack, name):
+    selector = {"matchLabels": {"kubernetes.io/metadata.name": name}}
+    vmagent(stack, podScrapeNamespaceSelector=selector, daemonSetMode=True)
+    paths = []
+    answer = fake.cluster._answer
+    fake.cluster._answer = lambda method, path, *rest: paths.append(path) or answer(method, path, *rest)
+    verdict = judge(fake)
+    assert not [path for path in paths if name in path]
+    verdict.assert_inconclusive("selects no VMPodScrape")
+
+
 def test_vmagents_that_may_not_be_listed_are_inconclusive(fake, stack):
     vmagent(stack)
     fake.cluster.fail("GET", "/vmagents$", 403, "forbidden")

@@ -15,7 +15,8 @@ DATA = Path(__file__).parent.with_name("data")  # the built-in accelerator and e
 Text = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1)]
 # These go into request paths, so they are checked strictly.
 Name = Annotated[str, StringConstraints(pattern=r"^[a-z0-9]([a-z0-9.-]*[a-z0-9])?$")]
-Namespace = Annotated[str, StringConstraints(pattern=r"^[a-z0-9]([a-z0-9-]{0,61}[a-z0-9])?$")]
+NAMESPACE_PATTERN = r"^[a-z0-9]([a-z0-9-]{0,61}[a-z0-9])?$"
+Namespace = Annotated[str, StringConstraints(pattern=NAMESPACE_PATTERN)]
 Seconds = Annotated[float, Field(gt=0, le=86400, strict=True)]
 
 

@@ -2,6 +2,12 @@
 
 from dataclasses import dataclass
 from typing import Self
+from urllib.parse import quote
+
+
+def _segment(name: str) -> str:
+    """Keep a name within one segment of a path. It may come from an object's spec, where nothing validates it."""
+    return quote(name, safe=":@")
 
 
 @dataclass(frozen=True)
@@ -25,9 +31,9 @@ class Resource:
     def collection(self, namespace: str | None = None) -> str:
         """Return the path to list or create at. With no namespace, it is the cluster-wide path."""
         root = "/api/v1" if self.api_version == "v1" else f"/apis/{self.api_version}"
-        scope = f"/namespaces/{namespace}" if namespace else ""
+        scope = f"/namespaces/{_segment(namespace)}" if namespace else ""
         return f"{root}{scope}/{self.plural}"
 
     def path(self, name: str, namespace: str | None = None) -> str:
         """Return the path of one object."""
-        return f"{self.collection(namespace)}/{name}"
+        return f"{self.collection(namespace)}/{_segment(name)}"

@@ -5,11 +5,13 @@ ignored unless it matches a collector's selectors.
 """
 
 import hashlib
+import re
 from abc import abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import ClassVar
 
+from aiconform.config.base import NAMESPACE_PATTERN
 from aiconform.errors import Inconclusive
 from aiconform.framework.labels import ROLE
 from aiconform.framework.network_policies import Peer
@@ -60,6 +62,9 @@ def placement(prometheus: Json) -> Placement | None:
             namespace = prometheus["metadata"]["namespace"]
         else:
             namespace = namespace_labels.get(NAME_LABEL)
+            # Nothing validates a selector's values, and this one goes into the paths of a POST and a DELETE.
+            if namespace is not None and not re.fullmatch(NAMESPACE_PATTERN, namespace):
+                continue
         options.append(Placement(kind, labels_for(selector), namespace, {} if namespace else namespace_labels))
     return min(options, key=lambda option: option.namespace is not None, default=None)
 
