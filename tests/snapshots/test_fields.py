@@ -70,5 +70,5 @@ def test_each_field_that_detection_asks_for_is_kept(name, tmp_path):
 
 def test_a_field_that_is_not_kept_is_noticed():
     cluster = Watching(platform("talos"))
-    assert cluster.list("/api/v1/nodes")[0]["spec"].get("providerID") is None
-    assert cluster.unlisted == {"v1/nodes.spec.providerID"}
+    assert cluster.list("/api/v1/nodes")[0]["spec"].get("podCIDR") is None
+    assert cluster.unlisted == {"v1/nodes.spec.podCIDR"}

@@ -14,6 +14,7 @@ from aiconform.doctor.snapshot.replay import NotInSnapshot, Replay
 from aiconform.kube.client import ApiError
 from tests.in_process import invoke
 from tests.snapshots.support import NAMES, PLATFORMS, answer, assert_refused, fixes, platform, replay, rows, written
+from tests.support import ROOT
 
 LEAST = {"snapshotVersion": 1, "kubernetes": "v1.37.0", "apis": {}}
 PODS = "/api/v1/pods"
@@ -127,7 +128,7 @@ REFUSED = {
     "gzip": (b"\x1f\x8b\x08\x00\xff\xfe", "not UTF-8"),
     "cut short": (json.dumps(LEAST)[:-3], "its JSON is cut short"),
     "newer": ('{"snapshotVersion": 2, "new": 1}', "Upgrade aiconform"),
-    "a version that is true": ("snapshotVersion: true", "it is not a snapshot"),
+    "a version that is true": ("snapshotVersion: true", "snapshotVersion: expected a whole number"),
     "a key twice": ('{"snapshotVersion": 1, "apis": {}, "apis": {}}', "'apis' is there twice"),
     "a typo": ("snapshotVersion: 1\nobject: {}", "line 2: object: unknown key 'object'; did you mean 'objects'?"),
     "aliases": (BOMB, "over 100,000 values"),
@@ -235,3 +236,9 @@ def test_a_mutated_snapshot_is_answered_or_refused_by_name(path, seed):
         if done.returncode == 2:
             assert_refused(done, path, "snapshot")
     assert statuses == {2, 3}
+
+
+def test_the_manuals_example_is_a_snapshot(path):
+    path.write_text(re.search(r"```yaml\n(.*?)```", (ROOT / "docs/reference/snapshots.md").read_text(), re.S)[1])
+    done = replay(path, "-r", "ai_inference")
+    assert (done.returncode, rows(done)) == (0, {"ai_inference": ("ready", "GatewayClass traefik")})

@@ -4,6 +4,7 @@ import json
 import os
 import re
 from datetime import UTC, datetime, timedelta
+from unittest import mock
 
 import pytest
 import yaml
@@ -11,9 +12,10 @@ import yaml
 from aiconform.doctor.snapshot import files
 from aiconform.doctor.snapshot import replay as replaying
 from aiconform.doctor.snapshot.model import Snapshot
+from aiconform.providers.monitoring import amazon
 from aiconform.providers.nvidia import ACCEPT_VARIABLE
 from tests.fake_cluster import objects
-from tests.snapshots.support import NAMES, answer, assert_refused, examine, fixes, platform, replay, rows
+from tests.snapshots.support import NAMES, answer, assert_refused, examine, fixes, platform, replay, rows, written
 from tests.support import ROOT
 
 SAME = "it gives the same answer as the cluster"
@@ -78,6 +80,14 @@ def test_a_snapshot_saved_for_one_requirement_answers_for_any_selection(cluster,
     assert answer(replay(saved, *options)) == answer(examine(cluster, *options))
 
 
+@pytest.mark.parametrize("name", ["openshift", "upstream"])
+def test_what_one_requirement_reads_does_not_depend_on_the_others(name, saved):
+    live = examine(standing_in(platform(name)), "--all", "--save-snapshot", saved)
+    for requirement, row in rows(live).items():
+        alone = replay(saved, "-r", requirement)
+        assert (rows(alone), "Not in the snapshot" in alone.stdout) == ({requirement: row}, False)
+
+
 def test_saving_changes_nothing_in_the_cluster_and_asks_nothing_twice(cluster, saved):
     examine(cluster, "--save-snapshot", saved)
     assert {method for method, _ in cluster.requests} == {"GET"}
@@ -108,6 +118,8 @@ def plant_secrets(fake):
     cluster.server = f"https://admin:{SECRET}@api.corp.example:6443?token={SECRET}"
     env = [{"name": name, "value": SECRET} for name in ("DB", "CONFIG_FILE", "DEVICE_LIST_STRATEGY", ACCEPT_VARIABLE)]
     container = {"env": env, "args": [f"--x={SECRET}"], "command": [SECRET], "name": "nvidia-device-plugin"}
+    container["args"].append(f"--prometheus-url=http://user:a/{SECRET}@prometheus:9090/{SECRET}?key={SECRET}")
+    cluster.one("Node", "gpu-1")["spec"]["providerID"] = f"gce://{SECRET}/zone/name"
     pod = fake.add_tenant("gpu-1", gpus=1, labels={"api-token": SECRET})
     pod["spec"]["containers"][0] |= container
     pod["spec"]["initContainers"] = [container]
@@ -120,7 +132,12 @@ def plant_secrets(fake):
     cluster.add(objects.new("nvidia.com/v1", "ClusterPolicy", "p", spec={"toolkit": {"env": env}, "driver": SECRET}))
     cluster.serve("monitoring.coreos.com/v1", "PodMonitor")
     cluster.serve("monitoring.coreos.com/v1", "Prometheus")
-    spec = {"remoteWrite": [{"url": SECRET}], "podMonitorSelector": {}, "web": {"tlsConfig": {"keyFile": SECRET}}}
+    urls = [f"https://a:{SECRET}@store.test/api/v1/write", f"http://store/{SECRET}/api/v1/write"]
+    spec = {
+        "remoteWrite": [{"url": url, "headers": {"X": SECRET}} for url in urls],
+        "podMonitorSelector": {},
+        "web": {"tlsConfig": {"keyFile": SECRET}},
+    }
     cluster.add(objects.new("monitoring.coreos.com/v1", "Prometheus", "main", "monitoring", spec=spec))
     cluster.serve("ray.io/v1", "RayCluster")
     operator = fake.add_tenant("cpu-1", labels={"app.kubernetes.io/component": "kuberay-operator"})
@@ -244,3 +261,70 @@ def test_a_list_of_many_pages_is_kept_whole(saved, monkeypatch):
     assert "2 of 2 free on 2 node(s)" in live.stdout
     assert len(json.loads(saved.read_text())["objects"]["v1/nodes"]) == 3
     assert answer(replay(saved)) == answer(live)
+
+
+def with_victoria_metrics(url):
+    document = platform("talos")
+    kinds = {"vmagents": "VMAgent", "vmsingles": "VMSingle", "vmpodscrapes": "VMPodScrape"}
+    document["apis"]["operator.victoriametrics.com/v1beta1"] = {"namespaced": kinds}
+    spec = {"selectAllByDefault": True, "remoteWrite": [{"url": url}], "extraArgs": {"remoteWrite.password": SECRET}}
+    labels = {"app.kubernetes.io/name": "vmagent", "app.kubernetes.io/instance": "stack"}
+    stored = document["objects"]
+    stored["operator.victoriametrics.com/v1beta1/vmagents"] = [objects.new("", "VMAgent", "stack", "vm", spec=spec)]
+    stored["v1/pods"].append(objects.pod("vmagent-stack-0", "vm", "other", {}, labels))
+    stored["v1/services"].append(objects.new("v1", "Service", "vmsingle", "vm", spec={"ports": [{"port": 8428}]}))
+    user = "system:serviceaccount:vm:vmagent-stack"
+    document["permissions"].append({"user": user, "verb": "list", "resource": "pods", "allowed": True})
+    return document
+
+
+@pytest.mark.parametrize(
+    ("url", "status"),
+    [
+        (f"http://vmsingle.vm:8428/{SECRET}/api/v1/write", 0),
+        ("http://vmsingle.vm.svc.corp.test.:8428/api/v1/write", 0),
+        (f"https://aps-workspaces.us-west-2.amazonaws.com/workspaces/{SECRET}/api/v1/remote_write", 0),
+        (f"https://store.test/{SECRET}", 3),
+    ],
+)
+def test_where_an_agent_writes_gives_the_same_answer_and_no_replay_looks_for_credentials(saved, url, status):
+    path = written(saved.with_name("theirs"), with_victoria_metrics(url))
+    with mock.patch.object(amazon, "signed_headers", side_effect=AssertionError("it looked for credentials")):
+        assert replay(path, "-r", "ai_service_metrics").returncode == status
+    with mock.patch.object(amazon, "signed_headers", return_value={}):
+        live = examine(standing_in(with_victoria_metrics(url)), "--save-snapshot", saved, "--mask")
+    assert SAME in live.stderr
+    assert SECRET not in saved.read_text()
+    assert replay(saved, "-r", "ai_service_metrics").returncode == status
+
+
+def test_the_status_defaults_of_a_described_operators_crd_are_kept(saved):
+    document = platform("aks")
+    document["apis"]["apiextensions.k8s.io/v1"] = {"cluster": {"customresourcedefinitions": "CustomResourceDefinition"}}
+    conditions = {"default": [{"type": "InferenceReady", "status": "True"}], "description": SECRET}
+    schema = {"properties": {"spec": {"default": SECRET}, "status": {"properties": {"conditions": conditions}}}}
+    spec = {"versions": [{"name": "v1beta1", "schema": {"openAPIV3Schema": schema}}]}
+    crd = {"metadata": {"name": "workspaces.kaito.sh"}, "spec": spec}
+    document["objects"]["apiextensions.k8s.io/v1/customresourcedefinitions"] = [crd]
+    live = examine(standing_in(document), "--config", ROOT / "deploy/operators/kaito.yaml", "--save-snapshot", saved)
+    assert "as a default" in fixes(live)["robust_controller"]
+    assert answer(replay(saved)) == answer(live)
+    assert SECRET not in saved.read_text()
+
+
+@pytest.mark.parametrize("example", sorted((ROOT / "deploy/operators").glob("*.yaml")), ids=lambda path: path.stem)
+def test_each_example_config_is_still_valid_once_it_is_stored(cluster, saved, example):
+    assert SAME in examine(cluster, "--config", example, "--save-snapshot", saved).stderr
+
+
+@pytest.mark.parametrize(
+    "gateway",
+    [
+        {"existing": "kube-system/rke2-traefik-gateway"},
+        {"overlay": {"metadata": {"annotations": {"a": SECRET}}, "spec": {"listeners": [{"protocol": "HTTPS"}]}}},
+    ],
+)
+def test_the_gateways_settings_give_the_same_answer(saved, config, gateway):
+    live = examine(standing_in(platform("rke2")), *config(gateway=gateway), "--save-snapshot", saved)
+    assert answer(replay(saved)) == answer(live)
+    assert SECRET not in saved.read_text()

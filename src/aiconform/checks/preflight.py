@@ -18,6 +18,7 @@ from aiconform.providers.base import Installation
 from aiconform.providers.nvidia import LikelyLeak
 
 FindProducts = Callable[[Cluster, Config], Sequence[Installation[Any]]]
+CheckRunner = Callable[[str, Callable[[], None]], None]  # given a product's name, and a check that raises Inconclusive
 
 
 @dataclass
@@ -35,8 +36,10 @@ class Readiness:
 class Preflight:
     """A read-only view of the cluster, with the questions that several requirements ask of it."""
 
-    def __init__(self, workspace: ReadOnlyWorkspace) -> None:
+    def __init__(self, workspace: ReadOnlyWorkspace, check_runner: CheckRunner = lambda _, check: check()) -> None:
+        """Every look at the runner's own files or credentials goes through `check_runner`, which a replay replaces."""
         self.workspace = workspace
+        self.check_runner = check_runner
         self.cluster = workspace.cluster
         self.config = workspace.config
         self.inventory = functools.cache(functools.partial(detection.detect, self.cluster, self.config))

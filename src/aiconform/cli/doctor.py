@@ -116,6 +116,8 @@ def _replay(path: Path, config_file: Path | None, request: "Request", scratch: P
     with files.blamed(path, snapshot):
         stored = settings.as_file(snapshot.config, scratch)
     config = over(stored)
+    if config.monitoring != loader.load(stored).monitoring:  # the sender's credentials were for other settings
+        snapshot = snapshot.model_copy(update={"runner_problems": {}})
     with files.blamed(path, snapshot):
         cluster = Replay(snapshot)
         answer = _examine(cluster, cluster.version(), config, replace(request, waivers=config.not_applicable), scratch)

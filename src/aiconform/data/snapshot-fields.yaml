@@ -5,6 +5,8 @@
 # [a, b]: a list, whose items may have either shape
 # defaults: an OpenAPI schema, of which only the defaults are kept
 # isSet: an object of which it is kept only whether it is empty
+# cloud: a node's providerID, of which only the cloud's name is kept
+# remoteWrite: a URL, reduced to the host and the kind of store
 # env, flags, status: reduced to what `variables`, `flags` and `statusLines` allow
 
 # The environment variables that detection asks about. Of a value, only these words are kept.
@@ -14,6 +16,8 @@ variables:
   CONFIG_FILE: []
 # Of a container's command and arguments, it is kept only that one of these occurs.
 flags: [-config-file, -device-list]
+# Of the URL in one of these, the scheme, host and port are kept.
+urlFlags: [--prometheus-url]
 # The lines that are kept of Cluster Autoscaler's status. The others can quote the cloud's errors.
 statusLines: '^[ -]*[nN]ame: +\S+'
 
@@ -70,6 +74,26 @@ shapes:
       listenLocal: bool
       routePrefix: text
       web: {tlsConfig: isSet}
+      apiserverConfig: isSet
+      enableRemoteWriteReceiver: bool
+      enableOTLPReceiver: bool
+      remoteWrite: [{url: remoteWrite}]
+  - &victoriaMetrics
+    spec:
+      podScrapeSelector: *selector
+      podScrapeNamespaceSelector: *selector
+      serviceScrapeSelector: *selector
+      serviceScrapeNamespaceSelector: *selector
+      selectAllByDefault: bool
+      ignoreNamespaceSelectors: bool
+      ingestOnlyMode: bool
+      daemonSetMode: bool
+      useLegacyNaming: bool
+      serviceAccountName: text
+      apiServerConfig: isSet
+      aPIServerConfig: isSet
+      extraArgs: {http.pathPrefix: text, tls: text}
+      remoteWrite: [{url: remoteWrite}]
 
 everyObject:
   metadata: {name: text, namespace: text, labels: *labels, generation: int, deletionTimestamp: text}
@@ -81,7 +105,7 @@ resources:
   namespaces: {metadata: {annotations: {openshift.io/sa.scc.uid-range: text}}}
   nodes:
     metadata: {annotations: {}} # and those that an accelerator's profile names
-    spec: {taints: *taints, unschedulable: bool}
+    spec: {taints: *taints, unschedulable: bool, providerID: cloud}
     status:
       capacity: *amounts
       allocatable: *amounts
@@ -159,3 +183,6 @@ resources:
 
   prometheuses.monitoring.coreos.com: *prometheus
   prometheusagents.monitoring.coreos.com: *prometheus
+  vmagents.operator.victoriametrics.com: *victoriaMetrics
+  vmsingles.operator.victoriametrics.com: *victoriaMetrics
+  routes.route.openshift.io: {spec: {host: text}}

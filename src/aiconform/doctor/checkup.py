@@ -10,6 +10,7 @@ from aiconform.checks.advice import Advice
 from aiconform.checks.preflight import Preflight, Readiness
 from aiconform.checks.registry import REQUIREMENTS, readiness
 from aiconform.config import Config, images
+from aiconform.doctor.snapshot.reader import Reader
 from aiconform.doctor.snapshot.replay import NotInSnapshot
 from aiconform.doctor.starter_config import MIRROR, NAMESPACE
 from aiconform.errors import Inconclusive
@@ -72,7 +73,8 @@ def _costs(config: Config, tried: dict[str, Readiness], permissions: Sequence[Pe
     if any(requirement.holds_accelerators for requirement in requirements):
         yield "allocate some of the free accelerators above, and at times all of those on one node"
     yield from dict.fromkeys(cost for requirement in requirements for cost in requirement.costs(config))
-    if outside := [p.title for p in permissions if "create" in p.verbs and not p.in_namespace and p.group]:
+    stored = [each for each in permissions if each.group not in ("", "authorization.k8s.io")]  # a review stores nothing
+    if outside := [each.title for each in stored if "create" in each.verbs and not each.in_namespace]:
         yield f"create these outside its namespace, if it needs them: {', '.join(outside)}"
     pulled = [images.probe(config)]
     for requirement in requirements:
@@ -141,11 +143,16 @@ def _missing_objects(preflight: Preflight) -> Iterator[str]:
             yield str(error)
 
 
-def take(cluster: Cluster, config: Config, selected: Sequence[Selected], scratch: Path) -> Checkup:
-    """Examine the cluster for the selected requirements. It changes nothing there."""
+def _workspace(cluster: Cluster, config: Config, scratch: Path) -> ReadOnlyWorkspace:
     journal = Journal(scratch / "journal", Scenario(name="doctor"))
     journal.begin_step("look")
-    preflight = Preflight(ReadOnlyWorkspace(cluster, config, "doctor", "doctor", journal))
+    return ReadOnlyWorkspace(cluster, config, "doctor", "doctor", journal)
+
+
+def take(cluster: Cluster, config: Config, selected: Sequence[Selected], scratch: Path) -> Checkup:
+    """Examine the cluster for the selected requirements. It changes nothing there."""
+    workspace = _workspace(cluster, config, scratch)
+    preflight = Preflight(workspace, cluster.check_runner) if isinstance(cluster, Reader) else Preflight(workspace)
     wanted = {entry.id for entry in selected if not entry.waiver}
     permissions: list[Permission] = []
     lacking: dict[Permission, list[str]] = {}
@@ -157,7 +164,11 @@ def take(cluster: Cluster, config: Config, selected: Sequence[Selected], scratch
         unknown.append(f"unknown ({error})")
     missing_objects = list(_missing_objects(preflight))
 
-    results = {entry: Readiness() if entry.waiver else readiness(preflight, entry.id) for entry in selected}
+    results = {}
+    for entry in selected:
+        # A product may choose another namespace, which must not carry over to the next requirement.
+        preflight.workspace = _workspace(cluster, config, scratch)
+        results[entry] = Readiness() if entry.waiver else readiness(preflight, entry.id)
     for entry, result in results.items():
         if entry.id in wanted:
             result.problems += missing_objects + _permission_problems(entry.id, lacking, config)

@@ -112,6 +112,16 @@ objects:
               driverVersion: {version: 580.178.4}
               cudaDriverVersion: {version: 13.0.0}
   v1/pods:
+    - metadata:
+        name: prometheus-adapter-7d88565499-vjkzd
+        namespace: monitoring
+        labels: {app.kubernetes.io/name: prometheus-adapter}
+      spec:
+        nodeName: i-0f3a5d7c9b1e24680
+        containers:
+          - name: prometheus-adapter
+            args: ["--prometheus-url=http://prometheus-operated.monitoring.svc:9090"]
+      status: {phase: Running, podIP: 10.244.1.9, conditions: *ready}
     - metadata: {name: dcgm-exporter-5nxjc, namespace: dcgm, labels: {app.kubernetes.io/name: dcgm-exporter}}
       spec:
         nodeName: i-0c091e9b35d326bcf
@@ -163,6 +173,11 @@ objects:
         routePrefix: /
         shards: 1
   v1/services:
+    - metadata: {name: prometheus-adapter, namespace: monitoring}
+      spec:
+        clusterIP: 10.96.0.9
+        selector: {app.kubernetes.io/name: prometheus-adapter}
+        ports: [{name: https, port: 443, targetPort: https}]
     - metadata: {name: prometheus-operated, namespace: monitoring, labels: {operated-prometheus: "true"}}
       spec:
         clusterIP: None

@@ -64,7 +64,9 @@ objects:
           cloud.google.com/gke-nvidia-gpu-dra-driver: "true"
           gke-no-default-nvidia-gpu-device-plugin: "true"
           nvidia.com/gpu.present: "true"
-      spec: {taints: [{key: nvidia.com/gpu, value: present, effect: NoSchedule}]}
+      spec:
+        providerID: gce://example/us-central1-a/gke-ai-conformance-c-dra-autoscaling--8b2d4e61-n5tz
+        taints: [{key: nvidia.com/gpu, value: present, effect: NoSchedule}]
       status:
         capacity: {cpu: "4", memory: 16Gi}
         allocatable: {cpu: "4", memory: 16Gi}

@@ -217,3 +217,6 @@ objects:
               cloudProviderTarget: 1
               minSize: 1
               maxSize: 2
+  route.openshift.io/v1/routes:
+    - metadata: {name: thanos-querier, namespace: openshift-monitoring}
+      spec: {host: thanos-querier-openshift-monitoring.apps.conformance.example.com}

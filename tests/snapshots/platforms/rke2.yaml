@@ -81,6 +81,7 @@ objects:
           kubernetes.io/hostname: rke2-server-1
           kubernetes.io/os: linux
           node-role.kubernetes.io/control-plane: "true"
+          node.kubernetes.io/instance-type: rke2
       spec: {}
       status:
         capacity: {cpu: "4", memory: 16Gi}
@@ -98,6 +99,16 @@ objects:
         cdi: {enabled: true}
         toolkit: {enabled: true, env: [{name: CONTAINERD_SOCKET, value: /run/k3s/containerd/containerd.sock}]}
   v1/pods:
+    - metadata:
+        name: prometheus-adapter-7d88565499-vjkzd
+        namespace: monitoring
+        labels: {app.kubernetes.io/name: prometheus-adapter}
+      spec:
+        nodeName: rke2-server-1
+        containers:
+          - name: prometheus-adapter
+            args: ["--prometheus-url=http://prometheus-operated.monitoring.svc:9090"]
+      status: {phase: Running, podIP: 10.244.1.9, conditions: *ready}
     - metadata: {name: nvidia-dcgm-exporter-gbtzd, namespace: gpu-operator, labels: {app: nvidia-dcgm-exporter}}
       spec:
         nodeName: rke2-agent-1
@@ -132,6 +143,11 @@ objects:
       spec: {controllerName: traefik.io/gateway-controller}
       status: &accepted {conditions: [{type: Accepted, status: "True"}]}
   v1/services:
+    - metadata: {name: prometheus-adapter, namespace: monitoring}
+      spec:
+        clusterIP: 10.96.0.9
+        selector: {app.kubernetes.io/name: prometheus-adapter}
+        ports: [{name: https, port: 443, targetPort: https}]
     - metadata:
         name: rke2-traefik
         namespace: kube-system

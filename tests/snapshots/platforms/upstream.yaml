@@ -126,6 +126,16 @@ objects:
           - {name: channel-0, attributes: {type: {string: channel}}}
           - {name: daemon-0, attributes: {type: {string: daemon}}}
   v1/pods:
+    - metadata:
+        name: prometheus-adapter-7d88565499-vjkzd
+        namespace: monitoring
+        labels: {app.kubernetes.io/name: prometheus-adapter}
+      spec:
+        nodeName: ai-conformance-cluster-worker
+        containers:
+          - name: prometheus-adapter
+            args: ["--prometheus-url=http://prometheus-operated.monitoring.svc:9090"]
+      status: {phase: Running, podIP: 10.244.1.9, conditions: *ready}
     - metadata: {name: dcgm-exporter-5nxjc, namespace: dcgm-exporter, labels: {app.kubernetes.io/name: dcgm-exporter}}
       spec:
         nodeName: ai-conformance-cluster-worker
@@ -177,6 +187,11 @@ objects:
         routePrefix: /
         shards: 1
   v1/services:
+    - metadata: {name: prometheus-adapter, namespace: monitoring}
+      spec:
+        clusterIP: 10.96.0.9
+        selector: {app.kubernetes.io/name: prometheus-adapter}
+        ports: [{name: https, port: 443, targetPort: https}]
     - metadata: {name: prometheus-operated, namespace: monitoring, labels: {operated-prometheus: "true"}}
       spec:
         clusterIP: None

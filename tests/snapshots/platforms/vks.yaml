@@ -117,6 +117,16 @@ objects:
         cdi: {enabled: true}
         toolkit: {enabled: true}
   v1/pods:
+    - metadata:
+        name: prometheus-adapter-7d88565499-vjkzd
+        namespace: prometheus
+        labels: {app.kubernetes.io/name: prometheus-adapter}
+      spec:
+        nodeName: conformance-test-np1-sms5g-pt7t9-vv2dd
+        containers:
+          - name: prometheus-adapter
+            args: ["--prometheus-url=http://kube-prometheus-stack-prometheus.prometheus.svc.managedcluster1.local:9090"]
+      status: {phase: Running, podIP: 10.244.1.9, conditions: *ready}
     - metadata: {name: nvidia-dcgm-exporter-gbtzd, namespace: gpu-operator, labels: {app: nvidia-dcgm-exporter}}
       spec:
         nodeName: conformance-test-np1-sms5g-pt7t9-p42p6
@@ -219,6 +229,16 @@ objects:
         routePrefix: /
         shards: 1
   v1/services:
+    - metadata: {name: prometheus-adapter, namespace: prometheus}
+      spec:
+        clusterIP: 10.96.0.9
+        selector: {app.kubernetes.io/name: prometheus-adapter}
+        ports: [{name: https, port: 443, targetPort: https}]
+    - metadata: {name: kube-prometheus-stack-prometheus, namespace: prometheus}
+      spec:
+        clusterIP: 10.96.0.8
+        selector: {app.kubernetes.io/name: prometheus, operator.prometheus.io/name: kube-prometheus-stack-prometheus}
+        ports: [{name: http-web, port: 9090, targetPort: 9090}]
     - metadata: {name: prometheus-operated, namespace: prometheus, labels: {operated-prometheus: "true"}}
       spec:
         clusterIP: None

@@ -18,6 +18,11 @@ def _preflight(preflight: Preflight, result: Readiness) -> None:
     settings = preflight.config.monitoring
     ways_to_query = [] if monitoring.installed(preflight.cluster, preflight.config) else [advice.MONITORING]
 
+    def check_credentials(url: str) -> None:
+        monitoring.query.authority(settings)
+        if monitoring.query.is_outside(url, settings):
+            monitoring.query.authorisation(url, settings)
+
     def check() -> None:
         system = monitoring.find(Probes(preflight.workspace))
         system.require_selectors()
@@ -32,9 +37,7 @@ def _preflight(preflight: Preflight, result: Readiness) -> None:
         except Inconclusive:
             ways_to_query.append(advice.MONITORING)
             raise
-        monitoring.query.authority(settings)
-        if monitoring.query.is_outside(url, settings):
-            monitoring.query.authorisation(url, settings)
+        preflight.check_runner(preflight.workspace.journal.scenario.product, lambda: check_credentials(url))
 
     try:
         preflight.require_any_product(result, monitoring.installed, check)

@@ -10,13 +10,15 @@ import yaml
 from aiconform.config.base import DATA
 from aiconform.documents import overlay
 from aiconform.kube.objects import Json
+from aiconform.providers.monitoring import remote_write
 from aiconform.submission import privacy
 
 Location = tuple[str | int, ...]
 
 _QUANTITY = re.compile(r"[+-]?(\d{1,30}\.?\d{0,30}|\.\d{1,30})([KMGTPE]i|[numkMGTPE]|[eE][+-]?\d{1,2})?", re.ASCII)
 _WORD = re.compile(r"[\w-]+")
-_TEXT = ("text", "flags", "status")
+_URL_FLAG = re.compile(r"(?P<flag>[\w-]+)=(?P<scheme>https?://)(?:.*@)?(?P<host>[\w.-]+(?::\d+)?)(?:[/?#].*)?")
+_TEXT = ("text", "flags", "status", "cloud", "remoteWrite")
 _EXPECTED = {"int": "a whole number", "bool": "true or false", "port": "a number or a name", "quantity": "a quantity"}
 _STORED_AS = {"env": [{"name": "text", "value": "text"}], "isSet": {}, "defaults": {}}
 _scrub = functools.lru_cache(maxsize=100_000)(privacy.scrub)  # most labels repeat on every node
@@ -59,7 +61,13 @@ def _variables(entries: list[Any]) -> list[Json]:
 
 def _text(text: str, kind: str) -> str:
     if kind == "flags":
+        if (found := _URL_FLAG.fullmatch(text)) and found["flag"] in _table()["urlFlags"]:
+            return "{flag}={scheme}{host}".format_map(found.groupdict())
         return " ".join(flag for flag in _table()["flags"] if flag in text)
+    if kind == "cloud":
+        return f"{text.partition('://')[0]}://removed/" if "://" in text else ""
+    if kind == "remoteWrite":
+        return remote_write.outline(text)
     if kind == "status":
         return "\n".join(re.findall(_table()["statusLines"], text, re.MULTILINE))
     return _scrub(text)

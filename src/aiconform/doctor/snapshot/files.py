@@ -39,8 +39,10 @@ def read(path: Path) -> Snapshot:
         return refusal(path, f"{'.'.join(str(part)[:100] for part in location)}: {problem}", document.line_of(location))
 
     version = document.data.get("snapshotVersion") if isinstance(document.data, dict) else None
-    if type(version) is not int or version < 1:
+    if version is None:
         raise refusal(path, "it is not a snapshot, since it has no snapshotVersion. `doctor --save-snapshot` makes one")
+    if type(version) is not int or version < 1:
+        raise wrong(["snapshotVersion"], f"expected a whole number, such as {VERSION}, with no quotes")
     if version > VERSION:
         raise refusal(path, f"its snapshotVersion is newer than {VERSION}, which this release reads. Upgrade aiconform")
     try:

@@ -14,8 +14,10 @@ Names = dict[str, list[str]]  # by kind: node, address, host, user and context
 
 _USER = re.compile(r'\bUser "([^"]+)"')
 _REGISTRY = re.compile(r"([\w-]+(?:\.[\w-]+)+)(?::\d+)?/")
-# These name no one's cluster, and the doctor's own messages have some of them.
-_PUBLIC_REGISTRY = re.compile(r"(.+\.)?(docker|ghcr|quay|nvcr|gcr|k8s)\.io|public\.ecr\.aws|mcr\.microsoft\.com")
+# These name no one's cluster, and detection knows some of them.
+_PUBLIC = re.compile(
+    r"(.+\.)?(docker|ghcr|quay|nvcr|gcr|k8s)\.io|public\.ecr\.aws|mcr\.microsoft\.com|aps-workspaces.*"
+)
 _LABEL_KEYS = ("labels", "annotations", "selector", "matchLabels", "nodeSelector", "podLabels", "nodeLabels")
 _FIXED = ("snapshotVersion", "savedBy", "taken", "kubernetes", "apis", "reconstruction")
 _ENUMS = ("kind", "apiVersion", "verb", "group", "resource", "type", "string")  # a word here is no node's name
@@ -56,15 +58,19 @@ def exposed(snapshot: Snapshot) -> Names:
             addresses |= privacy.addresses_in(text)
         if key in ("nodeName", "node"):  # the user may be allowed to list pods, and not nodes
             nodes.add(text)
-        elif key in ("hostname", "externalName"):
+        elif key in ("hostname", "host"):
             hosts.add(text.removeprefix("*."))
         elif key in ("image", "registry") and (found := _REGISTRY.match(f"{text}/" if key == "registry" else text)):
-            hosts |= set() if _PUBLIC_REGISTRY.fullmatch(found[1]) else {found[1]}
+            hosts.add(found[1])
         elif key != "image":
             hosts |= privacy.hosts_in(text)
     for gateway in (obj for name, objects in snapshot.objects.items() if name.endswith("/gateways") for obj in objects):
         hosts |= {entry.get("value", "") for entry in (gateway.get("status") or {}).get("addresses") or []}
-    hosts = {host for host in hosts - label_prefixes if not privacy.ADDRESS.fullmatch(host)}
+    services = {f"{name_of(obj)}.{obj['metadata'].get('namespace')}" for obj in snapshot.objects.get("v1/services", [])}
+    hosts -= label_prefixes | services
+    hosts = {
+        host for host in hosts if not (".svc." in host or _PUBLIC.fullmatch(host) or privacy.ADDRESS.fullmatch(host))
+    }
     found_by_kind = {
         "node": nodes,
         "address": addresses - nodes,

@@ -76,6 +76,7 @@ class Snapshot(Section):
     kubernetes: Annotated[str, StringConstraints(pattern=r"^v?[0-9]+\.[0-9]+[!-~]{0,100}$")]
     config: dict[str, Any] = {}
     config_warnings: list[str] = []
+    runner_problems: dict[str, str] = {}  # by product, why the sender's machine had no credentials for it
     complete: StrictBool = False  # what the file does not list does not exist, and is not allowed
     apis: dict[ApiVersion, Api | None]  # None if it is served and its resources were not read
     objects: dict[ResourceName, list[dict[str, Any]]] = {}

@@ -2,7 +2,7 @@
 
 import json
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from datetime import datetime
 from typing import Any
 
@@ -45,6 +45,10 @@ class Reader(Cluster, ABC):
     @abstractmethod
     def _is_allowed(self, path: str, review: Json) -> bool:
         """Return the answer to an access review."""
+
+    @abstractmethod
+    def check_runner(self, product: str, check: Callable[[], None]) -> None:
+        """Raise Inconclusive if the machine that runs the doctor lacks a product's credentials."""
 
     def version(self) -> str:
         return self._version

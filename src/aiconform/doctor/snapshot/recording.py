@@ -4,13 +4,14 @@ import contextlib
 import json
 import zlib
 from collections import defaultdict
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from concurrent.futures import ThreadPoolExecutor
 
 from aiconform.doctor.snapshot import fields
 from aiconform.doctor.snapshot.model import Answer, Failure, Question, Read
 from aiconform.doctor.snapshot.queries import Query
 from aiconform.doctor.snapshot.reader import Reader, question_of, read_of
+from aiconform.errors import Inconclusive
 from aiconform.kube import discovery
 from aiconform.kube.client import ApiError, Cluster
 from aiconform.kube.objects import Json
@@ -35,6 +36,14 @@ class Recorder(Reader):
         self._resources: dict[str, Json] = {}  # by apiVersion
         self._objects: dict[str, dict[str, Json]] = defaultdict(dict)  # by resource, then by namespace/name
         self._answers: dict[Question, bool] = {}
+        self.runner_problems: dict[str, str] = {}
+
+    def check_runner(self, product: str, check: Callable[[], None]) -> None:
+        try:
+            check()
+        except Inconclusive as error:
+            self.runner_problems[product] = str(error)
+            raise
 
     def _is_allowed(self, path: str, review: Json) -> bool:
         question = question_of(review)

@@ -4,6 +4,7 @@ import functools
 import json
 import re
 from collections import defaultdict
+from collections.abc import Callable
 from datetime import UTC, datetime
 
 from aiconform.doctor.snapshot.model import Answer, Api, Failure, Question, Read, Snapshot
@@ -56,6 +57,11 @@ class Replay(Reader):
     def _unknown(self, what: str) -> NotInSnapshot:
         self.unanswered[what] = None
         return NotInSnapshot(f"{what} is not in the snapshot. Save a new one, with this release and this config")
+
+    def check_runner(self, product: str, check: Callable[[], None]) -> None:
+        """Give the sender's result. A stranger's file must not make this machine look for credentials."""
+        if problem := self.snapshot.runner_problems.get(product):
+            raise Inconclusive(problem)
 
     def _is_allowed(self, path: str, review: Json) -> bool:
         asked = question_of(review)

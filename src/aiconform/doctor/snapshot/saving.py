@@ -27,7 +27,8 @@ def record(recorder: Recorder, config: Config, warnings: Sequence[str], scratch:
     live = checkup.take(recorder, config, EVERYTHING, scratch)
     recorder.read_every_api()
     about = {"snapshotVersion": VERSION, "savedBy": version("aiconform")}
-    stored = {"config": settings.stored(config), "configWarnings": warnings}
+    problems = {name: settings.without_locals(text, config) for name, text in recorder.runner_problems.items()}
+    stored = {"config": settings.stored(config), "configWarnings": warnings, "runnerProblems": problems}
     return Snapshot.model_validate(about | stored | recorder.recorded()), live
 
 

@@ -16,8 +16,8 @@ from aiconform.kube.objects import Json
 from aiconform.providers import gateway_controllers
 from aiconform.submission import privacy
 
-# The other keys of `monitoring` are credentials, or make the doctor look for some on the machine that runs it.
-MONITORING_KEYS = ("name", "standIn", "url", "pod", "objects", "tokenEnv")
+# The other keys of `monitoring` hold credentials or their paths.
+MONITORING_KEYS = ("name", "standIn", "url", "pod", "objects", "tokenEnv", "awsRegion")
 FREE_FORM_KEYS = ("env", "allDevicesEnv", "annotations")  # besides the templates of objects
 STRUCTURAL_KEYS = ("apiVersion", "kind", "namespace")
 PROTOCOLS = ("HTTP", "HTTPS")  # an overlay of a Gateway is valid only with these
@@ -67,11 +67,7 @@ class _Redactor:
                 else self._template(item, placeholders, structural if key == "metadata" else ())
                 for key, item in value.items()
             }
-        if (
-            value in (None, "")
-            or isinstance(value, bool)
-            or value in [*PROTOCOLS, *(f"${name}" for name in placeholders)]
-        ):
+        if isinstance(value, bool) or value in [None, "", *PROTOCOLS, *(f"${name}" for name in placeholders)]:
             return value
         return f"removed-{self._numbers.setdefault(value, len(self._numbers) + 1)}"
 
@@ -80,12 +76,17 @@ def stored(config: Config) -> Json:
     """Return the keys that the user set, with no header, path or value from inside a template."""
     data: Json = _Redactor().section(config, config.model_dump(mode="json", by_alias=True, exclude_unset=True))
     monitoring = data.pop("monitoring", {})
-    # A variable that holds a token is no part of the answer. One that is not set is a problem that the doctor names.
-    if os.environ.get(config.monitoring.token_env or "", "").strip():
-        del monitoring["tokenEnv"]
+    if monitoring.get("tokenEnv"):  # only that it is set matters, and it may be a token by mistake
+        monitoring["tokenEnv"] = "TOKEN"
     if kept := {key: value for key, value in monitoring.items() if key in MONITORING_KEYS}:
         data["monitoring"] = kept
     return data
+
+
+def without_locals(problem: str, config: Config) -> str:
+    """Return a problem with the runner's credentials, without the path or the AWS profile that it may quote."""
+    quoted = [str(config.monitoring.ca_file or ""), *(value for name, value in os.environ.items() if "AWS_" in name)]
+    return privacy.scrub(privacy.replacer(dict.fromkeys(quoted, privacy.REMOVED))(problem))
 
 
 def as_file(data: Json, scratch: Path) -> Path:

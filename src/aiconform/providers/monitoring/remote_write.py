@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from urllib.parse import urlsplit
 
 from aiconform.kube.client import Cluster
 from aiconform.kube.objects import Json
@@ -13,6 +14,16 @@ _ORIGIN = r"http://[\w.-]+(?::(?P<port>\d{1,5}))?"
 # Prometheus and a single VictoriaMetrics answer queries where they take writes. A VictoriaMetrics cluster does not.
 _SINGLE = re.compile(rf"{_ORIGIN}(?P<prefix>(?:/[\w.-]+)*)/api/v1/write/?", re.ASCII)
 _CLUSTER = re.compile(rf"{_ORIGIN}/insert/(?P<tenant>[\w:]+)(?:/prometheus)?(?:/api/v1/write)?/?", re.ASCII)
+
+
+def outline(url: str) -> str:
+    """Return only as much of a URL as shows whether its store can be queried. The rest may be a credential."""
+    if workspace := amazon.workspace_url(url):
+        return f"{workspace.rpartition('/')[0]}/removed"
+    for pattern, path in ((_CLUSTER, "/insert/0"), (_SINGLE, "/api/v1/write")):
+        if pattern.fullmatch(url):
+            return f"http://{urlsplit(url).netloc}{path}"
+    return ""
 
 
 def _vmselect(cluster: Cluster, vminsert: Json, tenant: str) -> str:
