@@ -233,6 +233,11 @@ def test_a_name_has_one_mask_everywhere_and_the_answer_keeps_all_else(fake, clus
     assert f"{mask} has the taint team" in replayed.stdout
 
 
+def test_a_config_is_still_valid_with_its_addresses_masked(cluster, saved, config):
+    live = examine(cluster, *config(monitoring={"url": "http://[fd00::9]:9090"}), "--save-snapshot", saved, "--mask")
+    assert (SAME in live.stderr, "fd00" in saved.read_text()) == (True, False)
+
+
 def test_a_failed_save_leaves_the_earlier_file(cluster, saved, monkeypatch):
     saved.write_text("earlier")
 

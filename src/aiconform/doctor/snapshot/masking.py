@@ -100,6 +100,7 @@ class _Masker:
     def __init__(self, names: Names) -> None:
         self._masks = masks_for(names)
         others = {name: mask for name, mask in self._masks.items() if not name.isalpha()}
+        others |= {f"[{name}]": mask for name, mask in others.items() if ":" in name}  # IPv6, in a URL
         self._replace_others = functools.cache(privacy.replacer(others))
         words = "|".join(filter(str.isalpha, [*names.get("node", []), *names.get("host", [])])) or "(?!)"
         before = r"(?:(?<![\w./])|(?<=//)|(?<=/nodes/))(?<!masked-)"

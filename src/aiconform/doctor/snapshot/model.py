@@ -2,23 +2,25 @@
 
 # ruff: noqa: RUF012 (it cannot see that these are pydantic models)
 import json
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, TypeVar
 
-from pydantic import AwareDatetime, ConfigDict, Field, StrictBool, StringConstraints
+from pydantic import AwareDatetime, ConfigDict, FailFast, Field, StrictBool, StringConstraints
 
 from aiconform.config.base import Section
 
 VERSION = 1
-ApiVersion = Annotated[str, StringConstraints(pattern=r"^([a-z0-9][\w.-]*/)?[a-z0-9]+$")]
-ResourceName = Annotated[str, StringConstraints(pattern=r"^([a-z0-9][\w.-]*/)?[a-z0-9]+/[\w.-]+$")]
+T = TypeVar("T")
+Items = Annotated[list[T], FailFast()]  # a damaged file could otherwise give millions of errors
+ApiVersion = Annotated[str, StringConstraints(pattern=r"^([a-z0-9][\w.-]*/)?[\w-]+$")]
+ResourceName = Annotated[str, StringConstraints(pattern=r"^([a-z0-9][\w.-]*/)?[\w-]+/[\w.-]+$")]
 
 
 class Reconstruction(Section):
     """Marks a snapshot that was written from published evidence, and not read from a cluster."""
 
     of: str
-    sources: list[str] = Field(min_length=1)
-    assumed: list[str] = []
+    sources: Items[str] = Field(min_length=1)
+    assumed: Items[str] = []
 
 
 class Api(Section):
@@ -75,14 +77,14 @@ class Snapshot(Section):
     server: str = "unknown"
     kubernetes: Annotated[str, StringConstraints(pattern=r"^v?[0-9]+\.[0-9]+[!-~]{0,100}$")]
     config: dict[str, Any] = {}
-    config_warnings: list[str] = []
+    config_warnings: Items[str] = []
     runner_problems: dict[str, str] = {}  # by product, why the sender's machine had no credentials for it
     complete: StrictBool = False  # what the file does not list does not exist, and is not allowed
     apis: dict[ApiVersion, Api | None]  # None if it is served and its resources were not read
-    objects: dict[ResourceName, list[dict[str, Any]]] = {}
-    reads: list[Read] = []
-    errors: list[Failure] = []
-    permissions: list[Answer] = []
+    objects: dict[ResourceName, Items[dict[str, Any]]] = {}
+    reads: Items[Read] = []
+    errors: Items[Failure] = []
+    permissions: Items[Answer] = []
 
     def data(self) -> dict[str, Any]:
         """Return the document as it is stored. The objects are shared and not copied, since they can be large."""
