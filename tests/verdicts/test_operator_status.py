@@ -5,6 +5,7 @@ import pytest
 from aiconform import rbac
 from aiconform.checks.registry import REQUIREMENTS
 from aiconform.documents import overlay
+from aiconform.kube.objects import name_of
 from tests.fake_cluster import GPU, Denied, objects
 from tests.fake_cluster.kubelet import terminated, waiting
 from tests.fake_cluster.operators import BY_STATUS, FakeOperator
@@ -240,3 +241,64 @@ def test_doctor_tells_what_such_a_resource_needs_and_costs(fake):
         "customresourcedefinitions.apiextensions.k8s.io models.acme.example",
         "resourceslices.resource.k8s.io",
     } <= needed
+
+
+def add_child(fake, kind, name, **pod_spec):
+    """Adds a Deployment or a Pod that the resource owns, beside the one that the operator creates."""
+    resource = fake.cluster.one("Model")
+    spec = {"containers": [{"name": "helper", "image": "acme.example/helper"}], **pod_spec}
+    if kind == "Deployment":
+        spec = {"replicas": 1, "template": {"spec": spec}}
+    version = "v1" if kind == "Pod" else "apps/v1"
+    child = objects.new(version, kind, f"{name_of(resource)}-{name}", resource["metadata"]["namespace"], spec=spec)
+    child["metadata"]["ownerReferences"] = [objects.owner_reference(resource)]
+    return fake.cluster.add(child)
+
+
+@pytest.mark.parametrize("repairs", [True, False])
+def test_a_new_pod_of_another_child_is_not_a_repair(fake, repairs):
+    install(fake, repairs=repairs, status=always_ready)
+    fake.when(lambda: fake.cluster.all("Pod", "work"), lambda: add_child(fake, "Deployment", "z"))
+    fake.before_step("a new pod", lambda: fake.cluster.one("Deployment", "-z")["spec"].update(replicas=2))
+    verdict = fake.scenario(ID, REPAIRED)
+    if repairs:
+        verdict.assert_passed()
+    else:
+        verdict.assert_failed("did not replace the deleted")
+
+
+@either_child
+def test_a_pod_that_runs_to_completion_does_not_replace_a_server(fake, through):
+    install(fake, through=through, repairs=False, status=always_ready)
+    fake.before_step("a new pod", lambda: add_child(fake, "Pod", "download", restartPolicy="Never"))
+    fake.scenario(ID, REPAIRED).assert_inconclusive("no new pod of it is ready and meant to keep running")
+
+
+def test_a_pod_that_was_ready_and_then_failed_proves_nothing(fake):
+    def status(resource, pods):
+        return READY if any(pod["status"]["phase"] == "Failed" for pod in pods) else {"state": "Running"}
+
+    def crash():
+        fake.kubelet.state = lambda container: (
+            terminated("Error", exit_code=1) if "server" in container.spec["image"] else None
+        )
+
+    install(fake, through=None, status=status).own_pod["restartPolicy"] = "Never"
+    fake.before_step("does its work", lambda: fake.clock.after(10, crash))
+    fake.scenario(ID, RECONCILED).assert_inconclusive("is Failed")
+
+
+def test_a_deployment_that_was_there_before_is_neither_proof_nor_deleted(fake):
+    install(fake, creates=False, status=always_ready)
+
+    def adopt():
+        add_child(fake, "Deployment", "shared")["metadata"]["creationTimestamp"] = "2026-01-01T00:00:00Z"
+
+    def stamp(obj):
+        if obj["kind"] == "Model":
+            obj["metadata"]["creationTimestamp"] = "2026-01-02T00:00:00Z"
+
+    fake.cluster.admission.append(stamp)
+    fake.when(lambda: fake.cluster.all("Model"), adopt)
+    fake.scenario(ID, REPAIRED).assert_inconclusive("owns no new pod")
+    assert not [path for method, path in fake.cluster.requests if method == "DELETE" and "/deployments/" in path]

@@ -1,6 +1,7 @@
 """Finds the pods that a custom resource owns, directly or through other objects, by their owner references."""
 
 from dataclasses import dataclass
+from datetime import datetime, timedelta
 
 from aiconform.errors import Inconclusive
 from aiconform.framework.workspace import Workspace
@@ -8,6 +9,7 @@ from aiconform.kube.client import ApiError
 from aiconform.kube.objects import Json
 
 MAX_DEPTH = 8  # owner references can form a cycle
+CLOCK_SKEW = timedelta(minutes=1)  # between API servers
 
 
 def uid_of(obj: Json) -> str:
@@ -17,6 +19,11 @@ def uid_of(obj: Json) -> str:
 def group_of(obj: Json) -> str:
     """Return the API group of an object or of an owner reference."""
     return str(obj["apiVersion"].rpartition("/")[0])
+
+
+def _is_older(obj: Json, resource: Json) -> bool:
+    own, other = (each["metadata"].get("creationTimestamp") for each in (obj, resource))
+    return bool(own and other and datetime.fromisoformat(own) + CLOCK_SKEW < datetime.fromisoformat(other))
 
 
 @dataclass(frozen=True)
@@ -49,7 +56,9 @@ class Ownership:
         """Return the resource's pods that are not terminating. Names and labels do not count, only UIDs."""
         pods = (pod for pod in self._workspace.pods("") if uid_of(pod) not in self._earlier)
         chains = ((pod, self._chain(pod, uid_of(resource), MAX_DEPTH)) for pod in pods)
-        return [OwnedPod(pod, owners) for pod, owners in chains if owners is not None]
+        owned = (OwnedPod(pod, owners) for pod, owners in chains if owners is not None)
+        # An owner that the resource only adopted is the platform's, so it proves nothing and must not be deleted.
+        return [each for each in owned if not any(_is_older(owner, resource) for owner in each.owners)]
 
     def _chain(self, obj: Json, uid: str, depth: int) -> list[Json] | None:
         """Return the owners between an object and the one with this UID, or None if that does not own it."""

@@ -98,7 +98,9 @@ class StatusWorkload(OperatorWorkload):
         return owned
 
     def _new_pods(self) -> list[OwnedPod]:
-        return [each for each in self._owned_pods() if uid_of(each.pod) not in self._old_uids]
+        """Return the resource's pods. After `delete_child`, leave out those of the children that it had before."""
+        group = group_of(self.resource)
+        return [each for each in self._owned_pods() if uid_of(each.highest_outside(group)) not in self._old_uids]
 
     def _no_pod(self) -> NotYet:
         """Return the state of a resource that has no pod, or after `delete_child` no new one."""
@@ -115,14 +117,17 @@ class StatusWorkload(OperatorWorkload):
         if self._deleted:
             self._require_replacement(self._deleted)
         idle_at = time.monotonic() + self.workspace.timeouts.reconcile
+        none_works = "no new pod of it is ready and meant to keep running" if self._deleted else "no pod of it is ready"
         worked: set[str] = set()  # a job's pod may be removed as soon as it ends
 
         def ready() -> list[str]:
             now = self.workspace.read(self.resource)
             self._owned = self._new_pods()
             pods = [each.pod for each in self._owned]
-            worked.update(name_of(pod) for pod in pods if _works(pod) and not _is_service(pod))
-            working = sorted(worked | {name_of(pod) for pod in pods if _works(pod)})
+            if not self._deleted:  # it does not replace one that keeps running
+                worked.update(name_of(pod) for pod in pods if _works(pod) and not _is_service(pod))
+            worked.difference_update(name_of(pod) for pod in pods if pod["status"].get("phase") == "Failed")
+            working = sorted(worked | {name_of(pod) for pod in pods if _works(pod) and _is_service(pod)})
             problem = reported_status.why_not_ready(now, self.resource, self.ready)
             if working and not problem:
                 return working
@@ -130,7 +135,7 @@ class StatusWorkload(OperatorWorkload):
                 advice = "Correct the image, or the Secrets that operator.resource names"
                 raise NotYet(failure, Inconclusive(f"{failure}. {advice}"))
             if pods or worked:
-                raise NotYet("; ".join([problem or "no pod of it is ready", *map(_state_of, pods[:3])]))
+                raise NotYet("; ".join([problem or none_works, *map(_state_of, pods[:3])]))
             state = self._no_pod()
             if not state.then and now.get("status") == self.resource.get("status") and time.monotonic() > idle_at:
                 raise Inconclusive(
@@ -163,7 +168,7 @@ class StatusWorkload(OperatorWorkload):
                 f"the pods of {reconcile.title_of(self.resource)} run to completion, and an operator need not replace "
                 "such a pod, so its repair of a deleted child was not tested"
             )
-        self._old_uids = {uid for uid, obj in self._seen.items() if obj["kind"] == "Pod"}
+        self._old_uids = set(self._seen)
         self._deleted = services[0].highest_outside(group_of(self.resource))
         self.pods = [services[0].pod]
         self.workspace.cluster.delete(self.workspace.path(self._deleted))
