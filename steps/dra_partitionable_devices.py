@@ -67,7 +67,7 @@ def stays_within(device: Partitions, competing_pods: list[PartitionPod]) -> None
         pod.wait_unschedulable(hold=device.workspace.timeouts.quiet)
     scheduled = [pod for pod in competing_pods if not pod.wait_unschedulable()]
     if not scheduled:
-        raise competing_pods[0].accelerator_pods.failure_unless_contended(
+        raise competing_pods[0].failure_to_schedule(
             "none of the pods that claim partitions of an unused device was scheduled"
         )
     for pod in scheduled:

@@ -110,3 +110,19 @@ def test_a_class_with_no_handler_is_put_down_to_kai(fake):
 def test_a_gang_scheduler_whose_pods_another_takes_is_not_judged(fake):
     take_all_pods(fake)
     judge_kai(fake).assert_inconclusive("from kai-scheduler to other, so KAI cannot be tested")
+
+
+@pytest.mark.parametrize("is_other", [True, False])
+@pytest.mark.parametrize(
+    ("title", "refused"), [("Disjoint", "beside"), ("the whole device waits", "pending"), ("never overdrawn", "crowd")]
+)
+def test_a_free_partition_that_is_refused_fails_only_if_the_scheduler_blames_the_claim(fake, title, refused, is_other):
+    nvidia.dynamic_mig(fake)
+    if is_other:
+        take_all_pods(fake)
+    fake.scheduler.refuses = lambda pod: "cannot allocate all claims" if refused in pod["metadata"]["name"] else None
+    verdict = fake.scenario("dra_partitionable_devices", title)
+    if is_other:
+        verdict.assert_inconclusive("the cause is unknown")
+    else:
+        verdict.assert_failed("scheduled|Unschedulable")

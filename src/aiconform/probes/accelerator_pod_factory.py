@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from aiconform.config import Accelerator
@@ -30,6 +30,8 @@ class AcceleratorPod:
     count: int
     claim: Json | None
     has_selector: bool = False  # whether its claim has a selector in addition to the pool's
+    # What its scheduler said, if it refused the pod and did not name the accelerator.
+    unexplained_refusals: list[str] = field(default_factory=list, compare=False)
 
 
 def inspect_container(

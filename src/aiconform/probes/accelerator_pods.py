@@ -38,6 +38,7 @@ __all__ = [
 DEVICE_FAILURE = re.compile(r"FailedPrepareDynamicResources|UnexpectedAdmissionError|CDI device")
 NO_CONTROL = "the control pod could not open its accelerator, so the rest of the scenario was not tested"
 DRA_UNSCHEDULABLE = "cannot allocate all claims"
+UNKNOWN_CAUSE = "It does not say which resource the pod lacks, so the cause is unknown. Check the quota of its queue"
 # A pod that a scheduler extender rejected may have to wait for kube-scheduler's periodic retry.
 SCHEDULER_RETRY_SECONDS = 330
 
@@ -50,7 +51,6 @@ class AcceleratorPods(AcceleratorPodFactory):
 
     def __init__(self, probes: Probes, pool: NodeDevices, leased: int) -> None:
         super().__init__(probes, pool, leased)
-        self._refused_without_cause: set[str] = set()  # pending pods whose scheduler did not name the accelerator
         self._handed_over: set[str] = set()  # pods that were scheduled once another was deleted
 
     @property
@@ -70,6 +70,12 @@ class AcceleratorPods(AcceleratorPodFactory):
         if cause:
             return Inconclusive(f"{cause}, which may be why {what}. Run again when the cluster is idle")
         return Violation(what, remedy=remedy)
+
+    def failure_to_schedule(self, refused: AcceleratorPod, what: str) -> Exception:
+        """Return the error for a pod that `wait_unschedulable` found refused, though its device is free."""
+        if refused.unexplained_refusals:
+            return Inconclusive(f"{what}. Admission gave the pod to another scheduler. {UNKNOWN_CAUSE}")
+        return self.failure_unless_contended(what)
 
     def require_working(self, accelerator_pod: AcceleratorPod) -> DeviceAccess:
         """Return what a control pod can open. Raise Inconclusive if it cannot open a device.
@@ -243,9 +249,9 @@ class AcceleratorPods(AcceleratorPodFactory):
             f"pod {name} to be scheduled or marked Unschedulable", decided, self.workspace.timeouts.pod_start + hold
         )
         self.workspace.observe(f"pod {name} is Unschedulable: {reason}" if reason else f"pod {name} was scheduled")
-        if reason and other_scheduler and name not in self._refused_without_cause:
+        if reason and other_scheduler and not accelerator_pod.unexplained_refusals:
             self._require_fits_without_device(name, other_scheduler, reason)
-            self._refused_without_cause.add(name)
+            accelerator_pod.unexplained_refusals.append(reason)
         return reason
 
     def _require_fits_without_device(self, refused: str, scheduler: str, reason: str) -> None:
@@ -275,7 +281,7 @@ class AcceleratorPods(AcceleratorPodFactory):
 
     def confirm_refusal(self, leaving: AcceleratorPod, waiting: AcceleratorPod) -> None:
         """If the scheduler did not say that `waiting` lacks a device, show it by releasing that of `leaving`."""
-        if name_of(waiting.pod) in self._refused_without_cause:
+        if waiting.unexplained_refusals:
             self.release_to(leaving, waiting)
 
     def release_to(self, leaving: AcceleratorPod, waiting: AcceleratorPod) -> None:
@@ -302,11 +308,9 @@ class AcceleratorPods(AcceleratorPodFactory):
                 raise Inconclusive(
                     f"another workload took the released device before the suite's pod could; run again ({error})"
                 ) from error
-            if not still_allocated and name_of(waiting.pod) in self._refused_without_cause:
-                raise Inconclusive(
-                    "the scheduler does not say which resource the pod lacks, and it still refuses the pod now that a "
-                    f"device is free, so the cause is unknown. Check the quota of the pod's queue ({error})"
-                ) from error
+            if not still_allocated and waiting.unexplained_refusals:
+                message = f"the scheduler still refuses the pod now that a device is free: {error}. {UNKNOWN_CAUSE}"
+                raise Inconclusive(message) from error
             remedy = "Look for a finalizer or a reservation that outlives the deleted pod, and check the driver's log."
             raise self.failure_unless_contended(
                 f"a released device was not allocated again: {error}", remedy

@@ -94,6 +94,9 @@ class PartitionPod:
     def wait_unschedulable(self, hold: float = 0) -> str | None:
         return self.accelerator_pods.wait_unschedulable(self.accelerator_pod, hold=hold)
 
+    def failure_to_schedule(self, what: str) -> Exception:
+        return self.accelerator_pods.failure_to_schedule(self.accelerator_pod, what)
+
     def require_working(self) -> DeviceAccess:
         return self.accelerator_pods.require_working(self.accelerator_pod)
 
@@ -180,7 +183,7 @@ class Partitions:
     def wait_allocated(self, partition_pod: PartitionPod) -> Partition:
         """Wait until a pod whose partition fits is scheduled, and return the partition that it was allocated."""
         if reason := partition_pod.wait_unschedulable(hold=self.workspace.timeouts.grace):
-            raise partition_pod.accelerator_pods.failure_unless_contended(
+            raise partition_pod.failure_to_schedule(
                 f"a pod that claims a free partition, which overlaps none in use, stays Unschedulable: {reason}"
             )
         return self.allocated(partition_pod)
