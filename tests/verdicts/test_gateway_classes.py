@@ -306,3 +306,18 @@ def test_the_doctor_announces_each_gateway_and_the_fallback(settings, gateways_n
     costs = {cost for name in ("ai_inference", INGRESS) for cost in REQUIREMENTS[name].costs(config)}
     assert sum(cost.startswith("create a Gateway") for cost in costs) == gateways_named
     assert (gateways.FALLBACK_COST in costs) == has_fallback
+
+
+def test_a_class_that_carries_no_traffic_does_not_turn_pools_that_nothing_offers_into_a_failure(fake, api):
+    api.add_class("a", error="HTTP 404")
+    api.add_class("b")
+    verdict = by_model(fake).assert_failed("does not support InferencePool.*GatewayClass a was passed over")
+    assert isinstance(verdict.error, CapabilityAbsent)
+
+
+def test_a_class_that_rejects_a_valid_pool_does_fail(fake, api):
+    fake.configure(inferenceIngress={"builtInPicker": True})
+    first = api.add_class("a", has_pools=True)
+    api.add_class("b")
+    fake.when(lambda: fake.cluster.all("InferencePool"), lambda: setattr(first, "resolved", "BackendNotFound"))
+    assert not isinstance(by_model(fake).assert_failed("rejected a valid HTTPRoute").error, CapabilityAbsent)

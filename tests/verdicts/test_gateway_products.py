@@ -282,7 +282,7 @@ def with_picker(fake, api, *templates):
     fake.cluster.serve("rbac.authorization.k8s.io/v1", "ClusterRole", namespaced=False)
     api.add_class("a", has_pools=True)
     fake.configure(inferenceIngress={"picker": list(templates)})
-    fake.scenario("advanced_inference_ingress", "follows the load").assert_passed()
+    return fake.scenario("advanced_inference_ingress", "follows the load").assert_passed()
 
 
 def template(kind, name=None, **parts):
@@ -328,3 +328,35 @@ def test_the_placeholder_still_names_the_first_of_each_kind_and_other_names_stay
         ("second", f"{picker}-2"),
         ("the-platforms", "the-platforms"),
     ]
+
+
+def test_a_pickers_secret_stays_out_of_the_evidence(fake, api):
+    verdict = with_picker(fake, api, template("Secret", data={"tls.key": "c2VjcmV0"}, stringData={"token": "hunter22"}))
+    assert created(fake, "Secret")[-1]["stringData"] == {"token": "hunter22"}
+    stored = verdict.journal.entry.model_dump_json()
+    assert "tls.key" in stored
+    assert "c2VjcmV0" not in stored
+    assert "hunter22" not in stored
+
+
+@pytest.mark.parametrize("by", ["the overlay", "admission", "nothing"])
+@pytest.mark.parametrize("allowed", [{"namespaces": {"from": "Selector"}}, {"kinds": [{"kind": "GRPCRoute"}]}])
+def test_a_listener_that_was_closed_to_the_route_is_not_the_controllers_fault(fake, api, by, allowed):
+    def close(obj):
+        if obj["kind"] == "Gateway" and by == "admission":
+            obj["spec"]["listeners"][0]["allowedRoutes"] |= allowed
+
+    fake.cluster.admission.append(close)
+    if by == "the overlay":
+        fake.configure(gateway={"overlay": {"spec": {"listeners": [{"allowedRoutes": allowed}]}}})
+    api.add_class("a", route_accepted="NotAllowedByListeners")
+    if by == "nothing":
+        split(fake).assert_failed("rejected a valid HTTPRoute")
+    else:
+        split(fake).assert_inconclusive("gateway.overlay or an admission policy changed its listener's allowedRoutes")
+
+
+@pytest.mark.parametrize(("slow", "key"), [("accepted", "gateway"), ("route_accepted", "route")])
+def test_the_advice_names_the_timeout_that_ran_out(fake, api, slow, key):
+    api.add_class("gke-l7-rilb", GKE, programmed="Pending", **CLOUD | {slow: "Pending"})
+    split(fake).assert_inconclusive(f"raise timeouts.{key}")

@@ -89,7 +89,10 @@ class Journal:
             self._save()
 
     def record_applied(self, obj: dict[str, Any]) -> None:
-        """Add an object that was sent to the API server to the current step's evidence."""
+        """Add an object that was sent to the API server to the current step's evidence, without a Secret's values."""
+        if obj.get("kind") == "Secret":
+            filled = (key for key in ("data", "stringData") if isinstance(obj.get(key), dict))
+            obj = obj | {key: dict.fromkeys(obj[key], "[removed]") for key in filled}
         self.scenario.steps[-1].applied.append(obj)
 
     def count_accelerators(self, accelerators: int) -> None:

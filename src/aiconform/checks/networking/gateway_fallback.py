@@ -100,7 +100,9 @@ def _choose(workspace: Workspace, *, needs_pools: bool = False, is_shared: bool 
     keep = is_shared
     for place, candidate in enumerate(ranking.classes[:-1]):
         setback = _try(workspace, candidate, place, _carries_traffic)
-        if needs_pools and not setback:
+        if needs_pools and setback and setback.cause == "broken":
+            setback = replace(setback, cause="absent")  # it was never seen to offer pools, which are optional
+        elif needs_pools and not setback:
             setback = _try(workspace, candidate, place, _accepts_pools, keep=keep)
             keep = False
         if not setback:

@@ -20,6 +20,15 @@ class ControllerSilent(GatewayUnusable):
     """No controller acts on the Gateways of a class."""
 
 
+def routes_from(listener: Json) -> str | None:
+    return dict(listener.get("allowedRoutes", {}).get("namespaces", {})).get("from")
+
+
+def takes_http_routes(listener: Json) -> bool:
+    kinds = [entry["kind"] for entry in listener.get("allowedRoutes", {}).get("kinds") or []]
+    return listener["protocol"] in ("HTTP", "HTTPS") and (not kinds or "HTTPRoute" in kinds)
+
+
 @dataclass(frozen=True)
 class PassedOver:
     """A GatewayClass that was tried before the one under test, and did not work.
@@ -67,6 +76,11 @@ class Gateway:
     @property
     def is_https(self) -> bool:
         return bool(self.listener.get("protocol") == "HTTPS")
+
+    @property
+    def admits_own_namespace(self) -> bool:
+        """Whether the listener is known to take HTTPRoutes from the Gateway's namespace."""
+        return takes_http_routes(self.listener) and routes_from(self.listener) in (None, "Same", "All")
 
     def host(self, label: str) -> str:
         """Return a host name that the listener accepts, with `label` in place of its wildcard if it has one."""
@@ -128,11 +142,11 @@ class Gateway:
         """Return the error to raise when this Gateway misbehaves."""
         return self._judge(what + self._read_conditions()[0], Violation)
 
-    def failure_if_ready(self, what: str) -> Exception:
-        """Return the error to raise when this Gateway does not serve a route. It may not have been provisioned."""
+    def failure_if_ready(self, what: str, timeout_key: str = "route") -> Exception:
+        """Return the error to raise when a wait for this Gateway has run out. It may not have been provisioned."""
         conditions, is_not_ready = self._read_conditions()
         if is_not_ready:
-            advice = "It is not ready, so fix what it reports or, if it is only slow, raise timeouts.route"
+            advice = f"It is not ready, so fix what it reports or, if it is only slow, raise timeouts.{timeout_key}"
             return GatewayUnusable(self._with_other_classes(f"{what}{conditions}. {advice}"))
         return self._judge(what + conditions, Violation)
 

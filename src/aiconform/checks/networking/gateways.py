@@ -5,7 +5,13 @@ from dataclasses import replace
 
 from aiconform.checks.networking import gateway_classes, gateway_manifest, gateway_proxy
 from aiconform.checks.networking.gateway_classes import API, GROUP, GatewayClass
-from aiconform.checks.networking.gateway_under_test import ControllerSilent, Gateway, GatewayUnusable
+from aiconform.checks.networking.gateway_under_test import (
+    ControllerSilent,
+    Gateway,
+    GatewayUnusable,
+    routes_from,
+    takes_http_routes,
+)
 from aiconform.errors import Inconclusive
 from aiconform.framework.namespace import AdmissionDenied
 from aiconform.framework.workspace import Workspace
@@ -32,15 +38,6 @@ NOT_FOR_INGRESS = tuple(e.controller for e in gateway_controllers.known() if e.n
 DEFAULT_PORTS = {TRAEFIK: gateway_controllers.lookup(TRAEFIK, "").ports["HTTP"]}
 
 
-def _routes_from(listener: Json) -> str | None:
-    return dict(listener.get("allowedRoutes", {}).get("namespaces", {})).get("from")
-
-
-def _takes_http_routes(listener: Json) -> bool:
-    kinds = [entry["kind"] for entry in listener.get("allowedRoutes", {}).get("kinds") or []]
-    return listener["protocol"] in ("HTTP", "HTTPS") and (not kinds or "HTTPRoute" in kinds)
-
-
 def _existing(workspace: Workspace, reference: str) -> Gateway:
     """Return the user-provided Gateway whose `namespace/name` is `reference`, with its most promising listener."""
     classes = gateway_classes.list_classes(workspace)
@@ -50,14 +47,14 @@ def _existing(workspace: Workspace, reference: str) -> Gateway:
         raise Inconclusive(f"Gateway {reference} does not exist. Correct gateway.existing in the config")
     port = workspace.config.gateway.port
     listeners = [each for each in found["spec"].get("listeners", []) if port in (None, each["port"])]
-    if not (listeners := list(filter(_takes_http_routes, listeners))):
+    if not (listeners := list(filter(takes_http_routes, listeners))):
         on_port = "" if port is None else f" on port {port} (gateway.port)"
         raise Inconclusive(
             f"Gateway {reference} has no listener with protocol HTTP or HTTPS{on_port} that takes HTTPRoutes. "
             "Add one, or name another Gateway in gateway.existing"
         )
     if namespace != workspace.namespace:
-        listeners = [each for each in listeners if _routes_from(each) != "Same"]
+        listeners = [each for each in listeners if routes_from(each) != "Same"]
     if not listeners:
         raise Inconclusive(
             f"Gateway {reference} does not allow routes from other namespaces. "
@@ -68,7 +65,7 @@ def _existing(workspace: Workspace, reference: str) -> Gateway:
 
     def rank(gateway: Gateway) -> tuple[bool, bool, bool]:
         has_problems = bool(gateway.listener_problems(found))
-        return has_problems, _routes_from(gateway.listener) == "Selector", gateway.is_https
+        return has_problems, routes_from(gateway.listener) == "Selector", gateway.is_https
 
     choices = (
         Gateway(namespace, name, controller, each, False, [], class_name, cluster=workspace.cluster)
@@ -163,7 +160,7 @@ def await_accepted(workspace: Workspace, gateway: Gateway) -> Gateway:
         what = f"the gateway controller {gateway.controller} did not reconcile the Gateway: {error}"
         if gateway.on_trial and error.reason == "NoController":
             raise ControllerSilent(what) from error
-        raise gateway.failure_if_ready(what) from error
+        raise gateway.failure_if_ready(what, "gateway") from error
     workspace.observe(f"Gateway {gateway.reference} is accepted by {gateway.controller}")
     return gateway
 

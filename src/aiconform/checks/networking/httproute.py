@@ -132,11 +132,19 @@ class HttpRoute:
     def _rejection(self, failed_condition: Json) -> Exception:
         """Return the error to raise for a route whose Accepted or ResolvedRefs condition is False."""
         reason = describe_condition(failed_condition)
-        if not self.gateway.ours and failed_condition.get("reason") == "NotAllowedByListeners":
+        is_not_allowed = failed_condition.get("reason") == "NotAllowedByListeners"
+        if is_not_allowed and not self.gateway.ours:
             return self.gateway.unusable(
                 f"Gateway {self.gateway.reference} does not allow routes from namespace {self.workspace.namespace}: "
                 f"{reason}",
                 "Allow them in its listener's allowedRoutes, or name another Gateway in gateway.existing",
+            )
+        if is_not_allowed and not self.gateway.admits_own_namespace:
+            allowed = self.gateway.listener.get("allowedRoutes")
+            return self.gateway.unusable(
+                f"Gateway {self.gateway.reference} did not take the HTTPRoute, and gateway.overlay or an admission "
+                f"policy changed its listener's allowedRoutes to {allowed}: {reason}",
+                "Allow HTTPRoutes from the Gateway's own namespace",
             )
         return self._not_served(f"Gateway {self.gateway.reference} rejected a valid HTTPRoute: {reason}")
 
