@@ -162,6 +162,8 @@ def load(tmp_path, text):
         ("resources: {claims: [{name: a}]}", "unknown key 'claims'"),
         ("resources: {limits: {cpu: lots}}", "probe.resources.limits.cpu: 'lots' is not a quantity"),
         ("resources: {limits: {cpu: 0}}", "'0' is not a quantity above zero"),
+        ("resources: {limits: {memory: 512m}}", "probe.resources.limits.memory: .*less than 1Mi.* such as 512Mi"),
+        ("resources: {requests: {ephemeral-storage: 2}}", "less than 1Mi"),
         ("resources: {limits: {cpu: 1}, requests: {cpu: 1500m}}", "the request for cpu, 1500m, is above its limit"),
     ],
 )

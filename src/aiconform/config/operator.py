@@ -1,14 +1,28 @@
 """The config's section for an operator that is not built in."""
 
 import json
+import re
 from typing import Annotated, Self
 
-from pydantic import Field, StrictBool, StrictInt, StrictStr, StringConstraints, model_validator
+from pydantic import AfterValidator, Field, StrictBool, StrictInt, StrictStr, model_validator
 
 from aiconform.config.base import Name, Patch, Product, Seconds, Section, Template, Text
 from aiconform.documents import overlay
 
-StatusField = Annotated[str, StringConstraints(pattern=r"^status(\.[\w-]+)+$")]
+
+def _status_path(text: str) -> str:
+    if not re.fullmatch(r"status(\.[\w-]+)+", text):
+        raise ValueError(f"{text!r} is not a path of keys under status, such as status.state. It cannot enter a list")
+    return text
+
+
+def _condition_type(text: str) -> str:
+    if "=" in text:  # as kubectl wait takes it
+        raise ValueError(f"give only the condition's type, such as Ready, and not {text!r}")
+    return text
+
+
+StatusField = Annotated[str, AfterValidator(_status_path)]
 
 
 def _body(resource: Patch) -> Patch:
@@ -19,7 +33,7 @@ def _body(resource: Patch) -> Patch:
 class Ready(Section):
     """How a resource's status says that it is ready, or has succeeded. Give `condition`, or `field` and `values`."""
 
-    condition: Text | None = None
+    condition: Annotated[Text, AfterValidator(_condition_type)] | None = None
     """The type of the condition that becomes True, such as `Ready` or `Succeeded`."""
     field: StatusField | None = None
     """The path of a field, such as `status.state`."""

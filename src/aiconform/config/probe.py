@@ -55,6 +55,15 @@ def _positive_quantity(value: str | float) -> str:
 Quantity = Annotated[str, BeforeValidator(_positive_quantity, json_schema_input_type=str | float)]
 
 
+def _at_least_a_mebibyte(text: str) -> str:
+    if _amount(text) < 2**20:  # 512 is bytes, and 512m is half a byte
+        raise ValueError(f"{text!r} is less than 1Mi. Give it a unit of bytes, such as 512Mi")
+    return text
+
+
+Size = Annotated[Quantity, AfterValidator(_at_least_a_mebibyte)]
+
+
 class Toleration(Section):
     """A toleration, as in a pod spec."""
 
@@ -73,9 +82,9 @@ class Amounts(Section):
 
     cpu: Quantity | None = None
     """CPU, such as `250m`."""
-    memory: Quantity | None = None
+    memory: Size | None = None
     """Memory, such as `512Mi`."""
-    ephemeral_storage: Quantity | None = Field(default=None, alias="ephemeral-storage")
+    ephemeral_storage: Size | None = Field(default=None, alias="ephemeral-storage")
     """Local storage, such as `1Gi`."""
 
     def by_name(self) -> dict[str, str]:
