@@ -161,7 +161,7 @@ def permissions_page() -> str:
     return page(
         "# RBAC permissions",
         "These are the RBAC permissions that `aiconform run` uses. You need only those whose API your cluster serves. "
-        "`aiconform doctor` lists the ones that you lack, including any for the objects and pull secrets that your "
+        "`aiconform doctor` lists the ones that you lack, including any for the objects and Secrets that your "
         f"config names. {GENERATED}",
         "Unless you [provide a namespace](platforms.md#a-user-provided-namespace), a run creates its own. You then "
         "also need get, list, create and delete on `namespaces`, and the permissions of the next section in all "

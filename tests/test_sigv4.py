@@ -148,7 +148,7 @@ def test_what_a_failed_credential_process_printed_is_not_shown(server, monkeypat
 def test_without_botocore_the_extra_is_named(server, monkeypatch):
     for name in ("botocore", "botocore.auth", "botocore.session"):
         monkeypatch.setitem(sys.modules, name, None)
-    assert "pip install 'aiconform[aws]'" in refusal(server)
+    assert "pip install '.[aws]'" in refusal(server)
 
 
 @pytest.mark.parametrize(

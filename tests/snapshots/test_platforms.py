@@ -42,8 +42,7 @@ MUSTS = {
     },
     "gke": {
         "ai_inference": "GatewayClass gke-l7-rilb, GatewayClass gke-l7-global-external-managed, "
-        "GatewayClass gke-l7-regional-external-managed, "
-        "GatewayClass gke-l7-gxlb is left out, since it cannot split traffic by weight",
+        "GatewayClass gke-l7-regional-external-managed",
         "gang_scheduling": "Kueue",
         "cluster_autoscaling": ("Cluster Autoscaler", OPT_IN),
         "pod_autoscaling": "Custom Metrics Stackdriver Adapter",
@@ -69,8 +68,8 @@ MUSTS = {
         "pod_autoscaling": NO_ADAPTER,
         "accelerator_metrics": "dcgm",
         "ai_service_metrics": (
-            "Prometheus Operator (openshift-monitoring/k8s), "
-            "Prometheus Operator (openshift-user-workload-monitoring/user-workload)",
+            "Prometheus Operator (openshift-user-workload-monitoring/user-workload), "
+            "Prometheus Operator (openshift-monitoring/k8s)",
             "oc whoami -t",
         ),
         "secure_accelerator_access": "device plugin",
@@ -193,6 +192,48 @@ def test_openshift_as_installed_is_told_to_monitor_user_workloads(tmp_path):
     document["objects"]["monitoring.coreos.com/v1/prometheuses"].pop()
     done = replay(written(tmp_path / "snapshot", document), "-r", "ai_service_metrics")
     assert (done.returncode, "enableUserWorkload: true" in done.stdout) == (3, True)
+
+
+def test_a_class_that_is_left_out_is_a_warning():
+    done = replay(PLATFORMS / "gke.yaml", "-r", "ai_inference")
+    assert "Warning about ai_inference\n  GatewayClass gke-l7-gxlb is left out, since it cannot split" in done.stdout
+
+
+@pytest.mark.parametrize(("name", "is_offered"), [("eks", False), ("aks", False), ("talos", True)])
+def test_the_waiver_is_not_offered_where_an_autoscaler_is_detected(name, is_offered):
+    done = replay(PLATFORMS / f"{name}.yaml", "-r", "cluster_autoscaling")
+    assert ("notApplicable:" in done.stdout) is is_offered
+
+
+@pytest.mark.parametrize(("pool", "is_warned"), [("gpunp", False), ("aks-gpunp-31415926-vmss", True)])
+def test_a_pool_that_no_node_is_in_gets_a_warning(pool, is_warned, tmp_path):
+    config = written(tmp_path / "config", {"clusterAutoscaling": POOLS["aks"] | {"pool": pool}})
+    done = replay(PLATFORMS / "aks.yaml", "-r", "cluster_autoscaling", "--config", config)
+    assert (done.returncode, "No node has the label" in done.stdout) == (0, is_warned)
+
+
+ACME = {
+    "namespace": "acme",
+    "podLabels": {"app": "acme"},
+    "resource": {"apiVersion": "acme.example/v1", "kind": "Training", "spec": {"pod": "$podSpec"}},
+    "invalid": {"spec": {"workers": 0}},
+    "childLabel": "acme.example/training",
+}
+
+
+@pytest.mark.parametrize(
+    ("requirement", "config", "advice"),
+    [
+        ("ai_inference", {"gateway": {"className": "gke-l7-rlb"}}, "Correct gateway.className"),
+        ("ai_inference", {"gateway": {"certificate": "infra/nope"}}, "there is no such Secret"),
+        ("ai_inference", {"gateway": {"certificate": "wildcard"}}, "Give it as namespace/name"),
+        ("robust_controller", {"operator": ACME}, "does not serve Training in acme.example/v1"),
+    ],
+)
+def test_a_mistake_in_the_config_is_named(requirement, config, advice, tmp_path):
+    done = replay(PLATFORMS / "gke.yaml", "-r", requirement, "--config", written(tmp_path / "config", config))
+    assert done.returncode == 3
+    assert advice in fixes(done)[requirement]
 
 
 def test_kueues_webhook_is_not_taken_for_trainers(tmp_path):

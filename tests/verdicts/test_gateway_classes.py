@@ -288,7 +288,7 @@ def test_the_doctor_lists_the_classes_in_order_and_creates_nothing(fake, api):
 
     fake.judge(lambda workspace: REQUIREMENTS["ai_inference"].preflight(Preflight(workspace), result)).assert_passed()
     assert result.found[0] == "GatewayClass gke-l7-rilb"
-    assert result.found[-1] == "GatewayClass gke-l7-gxlb is left out, since it cannot split traffic by weight"
+    assert result.warnings == ["GatewayClass gke-l7-gxlb is left out, since it cannot split traffic by weight."]
     assert {method for method, _ in fake.cluster.requests} == {"GET"}
 
 

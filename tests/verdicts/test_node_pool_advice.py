@@ -100,7 +100,7 @@ def test_cluster_autoscalers_group_names_are_not_offered_as_the_pool(fake):
     fake.add_node("gpu-1", gpus=1, labels={EKS: "a10"})
     assert suggested_pool(fake) == (EKS, "a10")
     (problem,) = examine(fake, "cluster_autoscaling").problems
-    assert "has the node groups eks-a10-5ec9f0a2; name one by a label of its nodes" in problem
+    assert "has the node groups eks-a10-5ec9f0a2; give a label of a group's nodes, not its name" in problem
 
 
 def test_the_doctor_sees_a_budget_that_forbids_removal(fake):

@@ -31,6 +31,7 @@ class Readiness:
     leaks: list[LikelyLeak] = field(default_factory=list)  # warnings, which do not keep a run from giving a verdict
     product_keys: list[str] = field(default_factory=list)  # of the products that were found
     choices: list[Advice] = field(default_factory=list)  # optional settings, shown only by --print-config
+    warnings: list[str] = field(default_factory=list)  # about what may be a mistake, but need not be
 
 
 class Preflight:

@@ -71,6 +71,8 @@ def _show(answer: _Answer) -> None:
     for fix, names in requirements_by_fix.items():
         section(f"To fix {', '.join(names)}", list(fix))
     for entry, result in checkup.requirements.items():
+        if result.warnings:
+            section(f"Warning about {entry.id}", list(map(one_line, result.warnings)))
         for leak in result.leaks:
             section(
                 f"Warning: {entry.id} may fail", [f"Cause: {one_line(leak.cause)}.", f"Remedy: {one_line(leak.remedy)}"]
@@ -105,7 +107,7 @@ def _examine(cluster: "Cluster", version: str, config: "Config", request: "Reque
 
 
 def _replay(path: Path, config_file: Path | None, request: "Request", scratch: Path) -> _Answer:
-    """Examine a snapshot, with the user's config laid over the one that it stores."""
+    """Examine a snapshot, with the user's config merged into the one that it stores."""
     from aiconform.cli import snapshots
     from aiconform.config import loader
     from aiconform.doctor.snapshot import files, settings

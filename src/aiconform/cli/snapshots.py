@@ -86,5 +86,5 @@ def say_replayed(path: Path, snapshot: "Snapshot", config_file: Path | None) -> 
     """Say that the answer is from a file, and with which config."""
     when = f", taken {snapshot.taken:%Y-%m-%d %H:%M %Z}" if snapshot.taken else ""
     by = f" by aiconform {snapshot.saved_by}" if snapshot.saved_by else ""
-    config = f" The config {config_file} is laid over the snapshot's own." if config_file else ""
+    config = f" The config {config_file} is merged into the snapshot's own." if config_file else ""
     _say(f"Replaying the snapshot {path}{when}{by}.{config}")

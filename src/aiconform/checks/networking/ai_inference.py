@@ -14,9 +14,11 @@ def _preflight(preflight: Preflight, result: Readiness) -> None:
     names = gateways.candidates(preflight.workspace)
     result.found += [f"{kind} {name}" for name in names]
     if not preflight.config.gateway.existing:
-        result.found += gateway_classes.rank(preflight.workspace).unfit
+        result.warnings += [f"{text}." for text in gateway_classes.rank(preflight.workspace).unfit]
+        gateway_manifest.require_certificate(preflight.workspace)
         why = (
             f"The GatewayClass of the Gateway that aiconform creates (available: {', '.join(names)}). "
+            "Setting it stops aiconform from trying the others. "
             "To use a Gateway of your own instead, set `existing: namespace/name`."
         )
         result.choices.append(Advice(why, {"gateway": {"className": names[0]}}))
@@ -25,6 +27,8 @@ def _preflight(preflight: Preflight, result: Readiness) -> None:
 def _costs(config: Config) -> Iterator[str]:
     if not config.gateway.existing:
         yield gateways.COST
+        if any(gateway_manifest.certificate_permissions(config.gateway, config.namespace)):
+            yield f"copy the Secret {config.gateway.certificate}, with its private key, to the run's namespace"
         if not config.gateway.class_name:
             yield gateways.FALLBACK_COST
 

@@ -118,6 +118,8 @@ def rank(workspace: Workspace) -> Ranking:
         advice = "Install a gateway implementation"
         if not classes:  # some products leave that to the user
             advice += ", or create a GatewayClass for the one that the platform has"
+        elif configured and configured not in map(name_of, classes):
+            advice = "Correct gateway.className in the config"
         raise Inconclusive(
             f"the Gateway API is installed, but no controller has accepted {wanted} "
             f"(GatewayClasses found: {', '.join(map(name_of, classes)) or 'none'}). {advice}"

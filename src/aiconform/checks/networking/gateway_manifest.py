@@ -21,6 +21,23 @@ def certificate_permissions(settings: Settings, namespace: str | None) -> Iterat
         yield from in_namespace("", "secrets", MANAGE)
 
 
+def require_certificate(workspace: Workspace) -> None:
+    """Raise Inconclusive if the config names a certificate that a run would not find."""
+    reference = workspace.config.gateway.certificate
+    if not reference:
+        return
+    home, _, name = reference.rpartition("/")
+    if not home and not workspace.config.namespace:
+        raise Inconclusive(
+            f"gateway.certificate in the config names {reference} with no namespace, and each run makes a new one. "
+            "Give it as namespace/name"
+        )
+    # One in the run's own namespace is not read, so that needs no permission for Secrets.
+    is_copied = home not in ("", workspace.config.namespace)
+    if is_copied and not workspace.cluster.find(f"/api/v1/namespaces/{home}/secrets/{name}"):
+        raise Inconclusive(f"gateway.certificate in the config names {reference}, but there is no such Secret")
+
+
 def _certificate(workspace: Workspace, reference: str) -> str:
     """Return the name of the certificate's Secret in the run's namespace.
 

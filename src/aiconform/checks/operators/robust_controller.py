@@ -42,6 +42,8 @@ def _require_selected(preflight: Preflight, own: list[Json]) -> None:
 def _preflight(preflight: Preflight, result: Readiness) -> None:
     def check() -> None:
         operator = operators.find(preflight.workspace)
+        kind = operator.kind()
+        plural = preflight.workspace.plural(kind)  # first, since it says so if the CRD is missing
         pods = operator.pods()
         if not pods:
             raise Inconclusive(
@@ -50,8 +52,7 @@ def _preflight(preflight: Preflight, result: Readiness) -> None:
             )
         if not any(is_true(pod["status"], "Ready") for pod in pods):
             raise Inconclusive(f"no ready pod of {operator.name} was found. Look for the cause in its pods' logs")
-        kind = operator.kind()
-        own = webhooks.entries_served_by(preflight.cluster, pods, group_of(kind), preflight.workspace.plural(kind))
+        own = webhooks.entries_served_by(preflight.cluster, pods, group_of(kind), plural)
         if not own:
             raise Inconclusive(
                 f"{operator.name} has no admission webhooks for {kind['kind']}. {advice_without_webhooks(operator)}"

@@ -7,7 +7,7 @@ from aiconform.checks import advice
 from aiconform.checks.preflight import Preflight, Readiness
 from aiconform.checks.requirement import ACCELERATOR_PERMISSIONS, Requirement, Start
 from aiconform.checks.scheduling import node_autoscaling
-from aiconform.config import Config
+from aiconform.config import ClusterAutoscaling, Config
 from aiconform.inventory import nodes
 from aiconform.kube.client import ApiError
 from aiconform.probes.pods import Probes
@@ -22,14 +22,31 @@ def _suggest_pool(preflight: Preflight) -> advice.Advice:
     return advice.node_pool(preflight.inventories(), list(nodes.list_nodes(preflight.cluster)), own_pool)
 
 
+def _has_nodes(preflight: Preflight, settings: ClusterAutoscaling) -> bool:
+    labels = (node["metadata"].get("labels", {}) for node in nodes.list_nodes(preflight.cluster))
+    return any(each.get(settings.label) == settings.pool for each in labels)
+
+
 def _preflight(preflight: Preflight, result: Readiness) -> None:
     def check() -> None:
         node_autoscaling.settings_of(preflight.config, node_autoscaling.pools_hint(preflight.workspace))
         node_autoscaling.NodeGroup(Probes(preflight.workspace)).start()
 
-    if not preflight.config.cluster_autoscaling:
-        result.advice += [_suggest_pool(preflight), advice.NO_AUTOSCALER]
+    settings = preflight.config.cluster_autoscaling
+    detected = node_autoscalers.installed(preflight.cluster, preflight.config)
+    is_detected = any(found.key != node_autoscalers.Autoscaler.KEY for found in detected)
+    if not settings:
+        result.advice.append(_suggest_pool(preflight))
+        if not is_detected:
+            result.advice.append(advice.NO_AUTOSCALER)
     preflight.require_any_product(result, node_autoscalers.installed, check)
+    if result.found == [node_autoscalers.Autoscaler.NAME]:
+        result.found = ["no known autoscaler; a run shows whether there is one"]
+    if settings and not _has_nodes(preflight, settings):
+        result.warnings.append(
+            f"No node has the label {settings.label}={settings.pool} that clusterAutoscaling names. "
+            "That is right only if the pool is scaled to zero."
+        )
 
 
 def _costs(config: Config) -> Iterator[str]:

@@ -90,7 +90,7 @@ def without_locals(problem: str, config: Config) -> str:
 
 
 def as_file(data: Json, scratch: Path) -> Path:
-    """Check a snapshot's config, and write it to a file that a user's config can be laid over."""
+    """Check a snapshot's config, and write it to a file that a user's config can be merged into."""
     if isinstance(monitoring := data.get("monitoring"), dict):
         for key in monitoring.keys() - MONITORING_KEYS:
             raise UsageError(f"config: monitoring.{key}: a snapshot may not have this key")

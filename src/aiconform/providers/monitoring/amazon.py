@@ -42,7 +42,7 @@ def _explaining_errors() -> Iterator[None]:
     except ImportError:
         raise Inconclusive(
             f"queries to {NAME} are signed with botocore, which is not installed. Install aiconform with its aws "
-            "extra (pip install 'aiconform[aws]'), or build its image with --build-arg 'EXTRAS=[aws]'"
+            "extra (in a clone: pip install '.[aws]'), or build its image with --build-arg 'EXTRAS=[aws]'"
         ) from None
     except Exception as error:  # botocore also lets the errors of files, processes and parsers through
         kind = type(error).__name__

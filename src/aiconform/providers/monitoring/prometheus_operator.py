@@ -64,6 +64,7 @@ class PrometheusOperator(Collector):
             return {cls.NAME: {"error": str(error)}}
         if not found:
             return {cls.NAME: {}}
+        found.sort(key=lambda obj: obj["metadata"]["namespace"] == openshift.PLATFORM)  # it rarely scrapes workloads
         return {f"{cls.NAME} ({obj['metadata']['namespace']}/{name_of(obj)})": obj for obj in found}
 
     def _as_prometheus(self) -> Json:

@@ -47,7 +47,7 @@ class ClusterAutoscaler(Autoscaler):
     def pools_hint(self) -> str:
         """List the node groups. Their names are the cloud's, such as an Auto Scaling group's, and are on no label."""
         if names := self.pools():
-            return f"{self.name} has the node groups {', '.join(names)}; name one by a label of its nodes"
+            return f"{self.name} has the node groups {', '.join(names)}; give a label of a group's nodes, not its name"
         return ""
 
     def capacity_error(self, events: list[str], is_pool_seen: bool) -> str | None:

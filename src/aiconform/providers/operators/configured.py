@@ -37,6 +37,10 @@ class Configured(Operator):
         return "operator.podLabels"
 
     @property
+    def hidden_pods_advice(self) -> str:
+        return f"{super().hidden_pods_advice}. Another operator is tried only if operator is removed from the config"
+
+    @property
     def other_webhook_advice(self) -> str:
         return "Set operator.invalid in the config to a change that only the operator's webhook rejects"
 
