@@ -2,8 +2,9 @@
 
 import contextlib
 import json
+import re
 
-from aiconform.kube.objects import is_true
+from aiconform.kube.objects import is_true, name_of
 from tests.support import eventually
 
 
@@ -12,9 +13,9 @@ def objects(lab, kinds):
 
 
 def named(lab, kind, name):
-    """kubectl's arguments for the object of this name, in whichever namespace it is."""
-    (found,) = [obj for obj in objects(lab, kind) if obj["metadata"]["name"] == name]
-    return found, ("-n", found["metadata"]["namespace"], f"{kind}/{name}")
+    """The object whose name matches a regular expression, in whichever namespace, and kubectl's arguments for it."""
+    (found,) = [obj for obj in objects(lab, kind) if re.fullmatch(name, name_of(obj))]
+    return found, ("-n", found["metadata"]["namespace"], f"{kind}/{name_of(found)}")
 
 
 def _stop(lab, name):
@@ -24,7 +25,7 @@ def _stop(lab, name):
     eventually(lambda: not lab.kubectl("get", "pods", *where[:2], "-l", selector, "-o", "name"), 90)
     # Or the next one would wait for the leader's lease to run out.
     for lease in objects(lab, "leases"):
-        if lease["spec"].get("holderIdentity", "").startswith(name):
+        if lease["spec"].get("holderIdentity", "").startswith(name_of(deployment)):
             lab.kubectl("delete", "lease", "-n", lease["metadata"]["namespace"], lease["metadata"]["name"])
     return where, deployment["spec"]["replicas"]
 

@@ -1,6 +1,7 @@
 """`make interop` uses the lab that is running, with whichever real products were put into it."""
 
 import os
+import re
 
 import pytest
 
@@ -23,8 +24,9 @@ def lab(tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def present(lab, pytestconfig):
-    running = {deployment["metadata"]["name"] for deployment in objects(lab, "deployments")}
-    found = pytestconfig.stash[PRESENT] = {product for product, name in DEPLOYMENTS.items() if name in running}
+    running = [deployment["metadata"]["name"] for deployment in objects(lab, "deployments")]
+    found = {product for product, name in DEPLOYMENTS.items() if any(re.fullmatch(name, each) for each in running)}
+    pytestconfig.stash[PRESENT] = found
     if not found:
         looked_for = ", ".join(f"{product} (Deployment {name})" for product, name in DEPLOYMENTS.items())
         pytest.exit(f"no real product is in the lab. Absent: {looked_for}", 1)

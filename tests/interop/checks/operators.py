@@ -1,0 +1,109 @@
+"""AI operators, and Kubeflow's own tests."""
+
+from aiconform.documents import overlay
+from tests.interop.breakage import having, refusing, stopped, without_webhooks
+from tests.interop.checks.base import KATIB, KSERVE, KUBERAY, TRAINER, TRAINING, Check, add, healthy, idle, sooner
+
+NO_WEBHOOKS = "the operator is installed without webhooks"
+NO_POD, SOON = "the operator did not reconcile the resource", sooner(reconcile=10)
+add(
+    KUBERAY,
+    "robust_controller",
+    {"use": {"operator": "kuberay"}, "timeouts": {"reconcile": 150}},
+    healthy(),
+    idle(KUBERAY),
+    Check("webhooks removed", [without_webhooks("kuberay")], "inconclusive", f"{NO_WEBHOOKS}.*ENABLE_WEBHOOKS"),
+    Check("no image", [], "inconclusive", "will not pull", {"products": {"kuberay": {"image": "127.0.0.1:1/ray:1"}}}),
+)
+OUT_OF_SIGHT = {"products": {"trainingOperator": {"podLabels": {"app": "none"}}}}
+NO_JOBSET = [stopped("jobset-controller-manager")]
+add(
+    TRAINER,
+    "robust_controller",
+    {"use": {"operator": "trainer"}},
+    healthy(),
+    idle(TRAINER),
+    Check("webhooks removed", [without_webhooks("kubeflow-trainer")], "inconclusive", NO_WEBHOOKS),
+    Check("JobSet stopped", NO_JOBSET, "failed", NO_POD, SOON),
+)
+add(
+    TRAINING,
+    "robust_controller",
+    {"use": {"operator": "trainingOperator"}},
+    healthy(),
+    idle(TRAINING),
+    Check("out of sight", [], "inconclusive", "its controller pods were not found", OUT_OF_SIGHT),
+    Check("webhooks removed", [without_webhooks("training-operator")], "inconclusive", NO_WEBHOOKS),
+)
+add(
+    KATIB,
+    "robust_controller",
+    {"use": {"operator": "katib"}},
+    healthy(),
+    idle(KATIB),
+    Check("validation removed", [without_webhooks("validator.experiment.katib")], "failed", "accepted an invalid"),
+)
+add(
+    KSERVE,
+    "robust_controller",
+    {"use": {"operator": "kserve"}},
+    healthy(),
+    idle(KSERVE),
+    Check("webhooks removed", [without_webhooks("kserve")], "inconclusive", NO_WEBHOOKS),
+    Check("no Deployments", [refusing("apps", "deployments")], "failed", NO_POD, SOON),
+)
+
+SEARCH = ("A random search runs its trials and names the best",)
+TF, TORCH = "A TensorFlow job's replicas find each other", "A PyTorch job's replicas find each other"
+THEIR_NAMESPACE = {"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": "kf-conformance"}}
+LABELLED = overlay(
+    THEIR_NAMESPACE, {"metadata": {"labels": {"katib.kubeflow.org/metrics-collector-injection": "enabled"}}}
+)
+add(
+    KATIB,
+    "kubeflow_katib",
+    {},
+    healthy(
+        text="^Test 1 - passed.\nExperiment name: random-search\nExperiment status: .*max trial count has reached\n$"
+    ),
+    Check("their namespace", [having(LABELLED)], "passed", text=r"Experiment name: random-search-\w{8}\n"),
+    Check("their namespace, unlabelled", [having(THEIR_NAMESPACE)], "inconclusive", "kubectl label namespace"),
+    idle(KATIB),
+    Check(
+        "no collector",
+        [without_webhooks("mutator.pod.katib")],
+        "failed",
+        "does not complete",
+        sooner(reconcile=40),
+        SEARCH,
+        "^Test 1 - failed.",
+    ),
+    Check("database stopped", [stopped("katib-db-manager")], "failed", "not all 3 trials succeeded", breaks=SEARCH),
+)
+add(
+    TRAINING,
+    "kubeflow_training",
+    {"use": {"training": "trainingOperator"}},
+    healthy(
+        text="(?s)^Test 1 - passed.\nTFJob name: tfjob-meet\nTFJob status: .*completed.*Test 2 - passed.\nPyTorchJob"
+    ),
+    Check("their namespace and out of sight", [having(THEIR_NAMESPACE)], "passed", config=OUT_OF_SIGHT),
+    idle(TRAINING),
+    Check(
+        "no Services",
+        [refusing("", "services")],
+        "failed",
+        "does not resolve",
+        sooner(reconcile=15, podStart=30),
+        (TF,),
+        "^Test 1 - failed.",
+    ),
+)
+add(
+    TRAINER,
+    "kubeflow_training",
+    {"use": {"training": "trainer"}},
+    healthy(text="^Test 1 - passed.\nTrainJob name: trainjob-meet\nTrainJob status: .*complete"),
+    idle(TRAINER),
+    Check("JobSet stopped", NO_JOBSET, "failed", "did not create the replicas", SOON, (TORCH,), "^Test 1 - failed."),
+)
