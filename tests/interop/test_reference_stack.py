@@ -16,6 +16,7 @@ from aiconform.providers.operators.trainer import RESERVED_VARIABLE
 from aiconform.suite import manifest
 from tests.interop.breakage import having, named, objects
 from tests.interop.checks.base import ADAPTER, KUEUE, PROMETHEUS, TRAINER
+from tests.interop.verify import decider
 from tests.support import eventually
 
 DECIDERS = {
@@ -54,7 +55,7 @@ def test_it_passes_with_only_the_accelerator_in_the_config(stack, number):
     assert result.status == 0
     for name, product in DECIDERS.items():
         requirement = result.requirement(name)
-        assert [each["name"].partition(" (")[0] for each in requirement["products"] if each["decided"]] == [product]
+        assert decider(requirement) == product
         assert requirement["verdicts"]["full"] == "passed", result.output
     assert stack.our_objects() == []
 

@@ -7,6 +7,20 @@ from aiconform.documents import overlay
 from tests.support import aiconform
 
 
+def decider(requirement):
+    """Return the name of the product that decided a requirement, without that of its instance."""
+    (name,) = [product["name"] for product in requirement["products"] if product["decided"]]
+    return name.partition(" (")[0]
+
+
+def _gateway_class(requirement):
+    """Return the one GatewayClass that the scenarios used."""
+    steps = [step for scenario in requirement["scenarios"] for step in scenario["steps"]]
+    observed = "\n".join(line for step in steps for line in step["observed"])
+    (name,) = set(re.findall(r"every scenario uses GatewayClass ([\w.-]+)", observed))
+    return name
+
+
 def verify(lab, check, config, **options):
     """`config` goes under the check's own. `options` are those of `lab.run`."""
     with contextlib.ExitStack() as stack:
@@ -17,8 +31,10 @@ def verify(lab, check, config, **options):
     aiconform("cleanup", "--run", result.report["runId"], "--kubeconfig", lab.status("kubeconfig"), check=True)
 
     requirement = result.requirement(check.requirement)
-    (decider,) = [product["name"] for product in requirement["products"] if product["decided"]]
-    assert decider.partition(" (")[0] == (check.decider or check.product), result.output
+    if check.gateway_class:
+        assert re.fullmatch(check.gateway_class, _gateway_class(requirement)), result.output
+    else:
+        assert decider(requirement) == (check.decider or check.product), result.output
     assert requirement["verdict"] == check.verdict, result.output
     assert result.status == {"passed": 0, "failed": 1, "inconclusive": 3}[check.verdict]
     assert re.search(check.reason, "\n".join([requirement["reason"], *requirement["findings"]])), result.output

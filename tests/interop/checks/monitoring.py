@@ -1,7 +1,7 @@
 """Monitoring systems."""
 
 from tests.interop.breakage import patched, stopped
-from tests.interop.checks.base import DEPLOYMENTS, IDLE, PROMETHEUS, Check, add, healthy, sooner
+from tests.interop.checks.base import DEPLOYMENTS, IDLE, PROMETHEUS, VICTORIA, Check, add, healthy, sooner
 
 # A new monitor reaches Prometheus through a mounted Secret, which the kubelet refreshes about once a minute.
 MONITORED = {"use": {"monitoring": "prometheusOperator"}, "timeouts": {"discovery": 150}}
@@ -30,4 +30,25 @@ add(
         "has no request counter",
         sooner(discovery=100),
     ),
+)
+
+NO_BUCKETS = {"inlineRelabelConfig": [{"action": "drop", "source_labels": ["__name__"], "regex": ".*_bucket"}]}
+add(
+    VICTORIA,
+    "ai_service_metrics",
+    {"use": {"monitoring": "victoriaMetrics"}, "timeouts": {"discovery": 150}},
+    healthy(),
+    Check(
+        "only labelled VMServiceScrapes",
+        [patched("vmagents", {"selectAllByDefault": False, "serviceScrapeSelector": TEAM})],
+        "passed",
+    ),
+    Check(
+        "no scrape selected",
+        [patched("vmagents", {"selectAllByDefault": False})],
+        "inconclusive",
+        "selects no VMPodScrape or VMServiceScrape",
+    ),
+    Check("controller stopped", [stopped(DEPLOYMENTS[VICTORIA])], "inconclusive", IDLE, sooner(discovery=10)),
+    Check("buckets dropped", [patched("vmagents", NO_BUCKETS)], "failed", "bucket", sooner(metric=30)),
 )
