@@ -236,7 +236,10 @@ def test_a_certificate_is_copied_and_stays_out_of_the_evidence(fake, api):
     assert {"secrets wildcard", "secrets"} <= {each.title for each in rbac.needed(fake.cluster, fake.run.config)}
 
 
-@pytest.mark.parametrize(("name", "reason"), [("infra/none", "no such Secret"), ("none", "InvalidCertificateRef")])
+@pytest.mark.parametrize(
+    ("name", "reason"),
+    [("infra/none", "no such Secret"), ("none", r"InvalidCertificateRef.*Check gateway\.certificate")],
+)
 def test_a_missing_certificate_is_inconclusive(fake, api, name, reason):
     api.add_class("a", listener_resolved="InvalidCertificateRef")
     fake.configure(gateway={"certificate": name})

@@ -124,6 +124,17 @@ def check_not_invalid(workspace: Workspace, gateway: Gateway, current: Json, beg
         raise NotYet(what, gateway.unusable(what, "Fix what it reports"))
 
 
+def _advice_for_refusal(workspace: Workspace, gateway: Gateway, current: Json) -> str:
+    """Return which setting to check when the controller refuses the Gateway or its listener."""
+    reasons = {entry.get("reason") for entry in gateway.listener_problems(current)}
+    if gateway.ours and reasons & {"InvalidCertificateRef", "RefNotPermitted"}:
+        key = "certificate" if workspace.config.gateway.certificate else "overlay"
+        return f"Check gateway.{key}. To have a TLS Secret copied here, set gateway.certificate to its namespace/name"
+    if gateway.traits.annotations:
+        return f"Check {' and '.join(gateway.traits.annotations)} in gateway.overlay.metadata.annotations"
+    return "Check gateway.port, or name a working Gateway in gateway.existing"
+
+
 def await_accepted(workspace: Workspace, gateway: Gateway) -> Gateway:
     """Wait until the controller has accepted the Gateway, and return it."""
     # A cloud's controller may report nothing until its load balancer is there.
@@ -136,9 +147,7 @@ def await_accepted(workspace: Workspace, gateway: Gateway) -> Gateway:
         accepted = condition(current.get("status", {}), "Accepted", current["metadata"]["generation"]) or {}
         is_decided = accepted.get("status") in ("True", "False") and accepted.get("reason") != "Pending"
         if (is_decided and accepted["status"] == "False") or (gateway.ours and gateway.listener_problems(current)):
-            advice = "Check gateway.port, or name a working Gateway in gateway.existing"
-            if gateway.traits.annotations:
-                advice = f"Check {' and '.join(gateway.traits.annotations)} in gateway.overlay.metadata.annotations"
+            advice = _advice_for_refusal(workspace, gateway, current)
             refusal = gateway.unusable(f"Gateway {gateway.reference} was not accepted", advice)
             raise NotYet(str(refusal), refusal)
         if is_decided:
