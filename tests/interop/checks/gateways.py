@@ -61,7 +61,7 @@ add(
         "a mistyped certificate",
         [STOCK],
         "inconclusive",
-        "InvalidCertificateRef",
+        r"InvalidCertificateRef.*Check gateway\.certificate",
         {"gateway": ONLY_ENVOY | {"certificate": "typo"}},
         gateway_class="envoy",
     ),

@@ -1,7 +1,10 @@
 """Monitoring systems."""
 
-from tests.interop.breakage import patched, stopped
+import contextlib
+
+from tests.interop.breakage import objects, patched, stopped
 from tests.interop.checks.base import DEPLOYMENTS, IDLE, PROMETHEUS, VICTORIA, Check, add, healthy, sooner
+from tests.support import eventually
 
 # A new monitor reaches Prometheus through a mounted Secret, which the kubelet refreshes about once a minute.
 MONITORED = {"use": {"monitoring": "prometheusOperator"}, "timeouts": {"discovery": 150}}
@@ -32,6 +35,19 @@ add(
     ),
 )
 
+
+@contextlib.contextmanager
+def agent_restarted(lab):
+    """Wait for the VMAgent's new pod. Until then, the old one still sends samples by the old rules."""
+    (agent,) = objects(lab, "vmagents")
+    where = ("-n", agent["metadata"]["namespace"], f"vmagent/{agent['metadata']['name']}", "--timeout=120s")
+    for field, value in (("observedGeneration", agent["metadata"]["generation"]), ("updateStatus", "operational")):
+        lab.kubectl("wait", *where, f"--for=jsonpath={{.status.{field}}}={value}")
+    pods = ("get", "pods", *where[:2], "-l", "app.kubernetes.io/name=vmagent", "-o", "name")
+    eventually(lambda: len(lab.kubectl(*pods).split()) == 1, every=1)
+    yield
+
+
 NO_BUCKETS = {"inlineRelabelConfig": [{"action": "drop", "source_labels": ["__name__"], "regex": ".*_bucket"}]}
 add(
     VICTORIA,
@@ -50,5 +66,11 @@ add(
         "selects no VMPodScrape or VMServiceScrape",
     ),
     Check("controller stopped", [stopped(DEPLOYMENTS[VICTORIA])], "inconclusive", IDLE, sooner(discovery=10)),
-    Check("buckets dropped", [patched("vmagents", NO_BUCKETS)], "failed", "bucket", sooner(metric=30)),
+    Check(
+        "buckets dropped",
+        [patched("vmagents", NO_BUCKETS), agent_restarted],
+        "failed",
+        "bucket .* is missing",
+        sooner(metric=30),
+    ),
 )

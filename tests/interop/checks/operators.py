@@ -1,8 +1,20 @@
 """AI operators, and Kubeflow's own tests."""
 
 from aiconform.documents import overlay
-from tests.interop.breakage import having, refusing, stopped, without_webhooks
-from tests.interop.checks.base import KATIB, KSERVE, KUBERAY, TRAINER, TRAINING, Check, add, healthy, idle, sooner
+from tests.interop.breakage import having, reconfigured, refusing, stopped, without_webhooks
+from tests.interop.checks.base import (
+    DEPLOYMENTS,
+    KATIB,
+    KSERVE,
+    KUBERAY,
+    TRAINER,
+    TRAINING,
+    Check,
+    add,
+    healthy,
+    idle,
+    sooner,
+)
 
 NO_WEBHOOKS = "the operator is installed without webhooks"
 NO_POD, SOON = "the operator did not reconcile the resource", sooner(reconcile=10)
@@ -43,14 +55,51 @@ add(
     idle(KATIB),
     Check("validation removed", [without_webhooks("validator.experiment.katib")], "failed", "accepted an invalid"),
 )
+
+KNATIVE_BY_DEFAULT = reconfigured(
+    "inferenceservice-config",
+    lambda text: text.replace('"defaultDeploymentMode": "Standard"', '"defaultDeploymentMode": "Serverless"'),
+    DEPLOYMENTS[KSERVE],
+)
 add(
     KSERVE,
     "robust_controller",
     {"use": {"operator": "kserve"}},
     healthy(),
+    Check("Knative by default", [KNATIVE_BY_DEFAULT], "passed"),
     idle(KSERVE),
     Check("webhooks removed", [without_webhooks("kserve")], "inconclusive", NO_WEBHOOKS),
     Check("no Deployments", [refusing("apps", "deployments")], "failed", NO_POD, SOON),
+)
+
+
+def by_status(port):
+    """Describes KServe as an operator that cannot run the test program. Its pod gets Ready only on port 8080."""
+    server = {
+        "name": "kserve-container",
+        "image": "$image",
+        "command": ["python3", "-m", "http.server", str(port)],
+        "resources": {"requests": {"cpu": "10m", "memory": "32Mi"}},
+    }
+    predictor = {"minReplicas": 1, "maxReplicas": 1, "terminationGracePeriodSeconds": 1, "containers": [server]}
+    resource = {"apiVersion": "serving.kserve.io/v1beta1", "kind": "InferenceService", "spec": {"predictor": predictor}}
+    operator = {
+        "name": KSERVE,
+        "namespace": "kserve",
+        "podLabels": {"control-plane": "kserve-controller-manager"},
+        "resource": resource,
+        "invalid": {"spec": {"predictor": {"minReplicas": 2}}},
+        "ready": {"condition": "Ready", "seconds": 45},
+    }
+    return {"operator": operator}
+
+
+add(
+    KSERVE,
+    "robust_controller",
+    {},
+    Check("judged by its status", [], "passed", "weaker", by_status(port=8080)),
+    Check("judged by its status and never ready", [], "inconclusive", "Ready=False", by_status(port=9)),
 )
 
 SEARCH = ("A random search runs its trials and names the best",)
