@@ -67,6 +67,11 @@ def test_pods_alone_prove_nothing_and_the_reason_shows_the_status(fake, form):
     fake.scenario(ID, RECONCILED).assert_inconclusive("does not have .*'phase': 'Serving'.*operator.ready")
 
 
+def test_a_running_pod_that_is_not_ready_is_described_as_that(fake):
+    install(fake, pods_get_ready=False)
+    fake.scenario(ID, RECONCILED).assert_inconclusive(r"is Running but not Ready, after 0 restart")
+
+
 def test_an_owner_of_the_same_name_and_another_uid_does_not_count(fake):
     install(fake)
 

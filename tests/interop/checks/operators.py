@@ -99,7 +99,7 @@ add(
     "robust_controller",
     {},
     Check("judged by its status", [], "passed", "weaker", by_status(port=8080)),
-    Check("judged by its status and never ready", [], "inconclusive", "Ready=False", by_status(port=9)),
+    Check("judged by its status and never ready", [], "inconclusive", "is Running but not Ready", by_status(port=9)),
 )
 
 SEARCH = ("A random search runs its trials and names the best",)

@@ -45,7 +45,11 @@ def _start_failure(pod: Json) -> str | None:
 
 
 def _state_of(pod: Json) -> str:
-    return f"pod {name_of(pod)} is {unschedulable_message(pod) or pod['status'].get('phase')}"
+    state = unschedulable_message(pod) or pod["status"].get("phase")
+    if state == "Running" and not _works(pod):  # a pod that keeps crashing has this phase too
+        restarts = sum(status.get("restartCount", 0) for status in pod["status"].get("containerStatuses", []))
+        state = f"Running but not Ready, after {restarts} restart(s)"
+    return f"pod {name_of(pod)} is {state}"
 
 
 class StatusWorkload(OperatorWorkload):
