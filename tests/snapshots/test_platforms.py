@@ -194,6 +194,13 @@ def test_openshift_as_installed_is_told_to_monitor_user_workloads(tmp_path):
     assert (done.returncode, "enableUserWorkload: true" in done.stdout) == (3, True)
 
 
+def test_the_manuals_example_replays(tmp_path):
+    (example,) = re.findall(r"(?s)```yaml\n(.*?)```", (ROOT / "docs/reference/snapshots.md").read_text())
+    (tmp_path / "example.yaml").write_text(example)
+    done = replay(tmp_path / "example.yaml", "-r", "ai_inference")
+    assert rows(done)["ai_inference"] == ("ready", "GatewayClass traefik")
+
+
 def test_a_class_that_is_left_out_is_a_warning():
     done = replay(PLATFORMS / "gke.yaml", "-r", "ai_inference")
     assert "Warning about ai_inference\n  GatewayClass gke-l7-gxlb is left out, since it cannot split" in done.stdout
