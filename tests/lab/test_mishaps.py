@@ -76,6 +76,7 @@ time.sleep(600)
 
 def test_a_workload_that_prints_megabytes_of_anything(lab):
     container = {"name": "probe", "image": "python:3.12-slim", "command": ["python3", "-c", NOISE]}
+    container["args"] = "$command"  # a resource must be given the test program; this one never runs it
     pod = {"terminationGracePeriodSeconds": 1, "containers": [container]}
     config = {"operator": {"resource": {"spec": {"workers": 1, "pod": pod}}}, "timeouts": {"reconcile": 3}}
     result = lab.run(scenarios=[RECONCILING], config=config)
