@@ -14,7 +14,7 @@ from tests.in_process import invoke
 from tests.lab import lockdowns
 from tests.lab.lockdowns import provide
 from tests.lab.scenarios import ACCESS, PLUGIN_POD, assert_passed, observed, scenario
-from tests.support import Result
+from tests.support import Result, eventually
 
 pytestmark = pytest.mark.lab
 KINDS = "all,configmaps,secrets,resourceclaims,resourceclaimtemplates,gateways,httproutes,gangs,queues,trainings"
@@ -140,6 +140,8 @@ def test_a_missing_permission_is_inconclusive_and_named(lab, tenant):
     finally:
         lab.kubectl(*change, json.dumps({"rules": role["rules"]}))
         invoke("cleanup", "--kubeconfig", tenant.kubeconfig, "--config", tenant.config, check=True)
+    # The operator's pods have no run label. Kubernetes removes them after their owner, and the run did not wait.
+    eventually(lambda: not lab.kubectl("get", "pods", "-n", "team", "-o", "name"))
     assert result.status == 3, result.output
     for text, (verb, resource) in lacked.items():
         assert scenario(result, text)["outcome"] == "inconclusive", result.output
