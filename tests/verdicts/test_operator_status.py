@@ -8,7 +8,7 @@ from aiconform.documents import overlay
 from aiconform.kube.objects import name_of
 from tests.fake_cluster import GPU, Denied, objects
 from tests.fake_cluster.kubelet import terminated, waiting
-from tests.fake_cluster.operators import BY_STATUS, FakeOperator
+from tests.fake_cluster.operators import BY_STATUS, OWN_POD, FakeOperator
 from tests.verdicts.test_doctor_warnings import examine
 from tests.verdicts.test_robust_controller import DELETED, HEALTHY, ID, RECONCILED, REPAIRED, WEBHOOK, problem
 
@@ -275,8 +275,48 @@ def test_a_new_pod_of_another_child_is_not_a_repair(fake, repairs):
 @either_child
 def test_a_pod_that_runs_to_completion_does_not_replace_a_server(fake, through):
     install(fake, through=through, repairs=False, status=always_ready)
-    fake.before_step("a new pod", lambda: add_child(fake, "Pod", "download", restartPolicy="Never"))
-    fake.scenario(ID, REPAIRED).assert_inconclusive("no new pod of it is ready and meant to keep running")
+    fake.before_step("a new pod", lambda: add_child(fake, "Pod", "download", restartPolicy="Never", **OWN_POD))
+    fake.scenario(ID, REPAIRED).assert_inconclusive("no replacement is ready and meant to keep running")
+
+
+@either_child
+def test_a_new_pod_that_the_resource_does_not_own_is_not_a_repair(fake, through):
+    install(fake, through=through, repairs=False, status=always_ready)
+    fake.before_step("a new pod", lambda: add_child(fake, "Pod", "z", **OWN_POD)["metadata"].pop("ownerReferences"))
+    fake.scenario(ID, REPAIRED).assert_failed("did not replace the deleted")
+
+
+@pytest.mark.parametrize("repairs", [True, False])
+@pytest.mark.parametrize(
+    ("through", "kind", "container"),
+    [
+        ("Deployment", "Pod", {}),
+        ("Deployment", "Deployment", {"name": "helper"}),
+        (None, "Pod", {"name": "helper"}),
+        (None, "Pod", {"image": "acme.example/helper"}),
+    ],
+)
+def test_a_new_child_that_is_unlike_the_deleted_one_is_not_a_repair(fake, repairs, through, kind, container):
+    install(fake, through=through, repairs=repairs, status=always_ready)
+    containers = [OWN_POD["containers"][0] | container]
+    fake.before_step("a new pod", lambda: add_child(fake, kind, "z", containers=containers))
+    verdict = fake.scenario(ID, REPAIRED)
+    if repairs:
+        verdict.assert_passed()
+    else:
+        verdict.assert_inconclusive(r"-z\S* does not count, since its containers or the kinds of its owners differ")
+
+
+def test_a_pod_that_came_just_before_the_deletion_is_not_a_repair(fake):
+    install(fake, through=None, repairs=False, status=always_ready)
+    fake.before_step("is deleted", lambda: add_child(fake, "Pod", "z", **OWN_POD))
+    fake.scenario(ID, REPAIRED).assert_failed("did not replace the deleted")
+
+
+def test_a_replacement_may_have_another_name(fake):
+    install(fake, through=None, repairs=False)
+    fake.before_step("a new pod", lambda: add_child(fake, "Pod", "z", **OWN_POD))
+    fake.scenario(ID, REPAIRED).assert_passed()
 
 
 def test_a_pod_that_was_ready_and_then_failed_proves_nothing(fake):

@@ -42,6 +42,17 @@ class OwnedPod:
             child = owner
         return child
 
+    def is_like(self, other: "OwnedPod") -> bool:
+        """Return whether two pods have the same containers, and belong to the resource through the same kinds.
+
+        Names and labels are left out, since those of a replacement often have a new suffix or hash.
+        """
+        return self._shape() == other._shape()
+
+    def _shape(self) -> tuple[list[tuple[str, str]], dict[str, str]]:
+        kinds = [(group_of(owner), owner["kind"]) for owner in self.owners]
+        return kinds, {container["name"]: container["image"] for container in self.pod["spec"]["containers"]}
+
 
 class Ownership:
     """Follows owner references in a scenario's namespace. Build it before the resource is created."""

@@ -64,6 +64,7 @@ class StatusWorkload(OperatorWorkload):
         self._owned: list[OwnedPod] = []  # when the resource was last seen ready
         self._seen: dict[str, Json] = {}  # by UID, all that the resource was ever seen to own
         self._deleted: Json | None = None
+        self._to_replace: OwnedPod | None = None  # the pod that went with the deleted child
 
     def place_on(self, pool: NodeDevices) -> None:
         """Fill in the placeholders so that the resource's pods run on the pool's node."""
@@ -106,6 +107,15 @@ class StatusWorkload(OperatorWorkload):
         group = group_of(self.resource)
         return [each for each in self._owned_pods() if uid_of(each.highest_outside(group)) not in self._old_uids]
 
+    def _why_no_replacement(self, new: OwnedPod) -> str | None:
+        """Return why a new pod does not replace the deleted one, or None. An operator may also start helper pods."""
+        if not self._to_replace or new.is_like(self._to_replace):
+            return None
+        return (
+            f"pod {name_of(new.pod)} does not count, since its containers or the kinds of its owners differ from "
+            f"those of the deleted pod {name_of(self._to_replace.pod)}"
+        )
+
     def _no_pod(self) -> NotYet:
         """Return the state of a resource that has no pod, or after `delete_child` no new one."""
         if denial := admission_denial_for(self.workspace, name_of(self.resource)):
@@ -121,7 +131,7 @@ class StatusWorkload(OperatorWorkload):
         if self._deleted:
             self._require_replacement(self._deleted)
         idle_at = time.monotonic() + self.workspace.timeouts.reconcile
-        none_works = "no new pod of it is ready and meant to keep running" if self._deleted else "no pod of it is ready"
+        none_works = "no replacement is ready and meant to keep running" if self._deleted else "no pod of it is ready"
         worked: set[str] = set()  # a job's pod may be removed as soon as it ends
 
         def ready() -> list[str]:
@@ -131,7 +141,8 @@ class StatusWorkload(OperatorWorkload):
             if not self._deleted:  # it does not replace one that keeps running
                 worked.update(name_of(pod) for pod in pods if _works(pod) and not _is_service(pod))
             worked.difference_update(name_of(pod) for pod in pods if pod["status"].get("phase") == "Failed")
-            working = sorted(worked | {name_of(pod) for pod in pods if _works(pod) and _is_service(pod)})
+            counted = [each.pod for each in self._owned if not self._why_no_replacement(each)]
+            working = sorted(worked | {name_of(pod) for pod in counted if _works(pod) and _is_service(pod)})
             problem = reported_status.why_not_ready(now, self.resource, self.ready)
             if working and not problem:
                 return working
@@ -139,7 +150,8 @@ class StatusWorkload(OperatorWorkload):
                 advice = "Correct the image, or the Secrets that operator.resource names"
                 raise NotYet(failure, Inconclusive(f"{failure}. {advice}"))
             if pods or worked:
-                raise NotYet("; ".join([problem or none_works, *map(_state_of, pods[:3])]))
+                states = [self._why_no_replacement(each) or _state_of(each.pod) for each in self._owned[:3]]
+                raise NotYet("; ".join([problem or none_works, *states]))
             state = self._no_pod()
             if not state.then and now.get("status") == self.resource.get("status") and time.monotonic() > idle_at:
                 raise Inconclusive(
@@ -172,7 +184,9 @@ class StatusWorkload(OperatorWorkload):
                 f"the pods of {reconcile.title_of(self.resource)} run to completion, and an operator need not replace "
                 "such a pod, so its repair of a deleted child was not tested"
             )
+        self._owned_pods()  # a pod that has come since the last look is no replacement either
         self._old_uids = set(self._seen)
+        self._to_replace = services[0]
         self._deleted = services[0].highest_outside(group_of(self.resource))
         self.pods = [services[0].pod]
         self.workspace.cluster.delete(self.workspace.path(self._deleted))
