@@ -4,7 +4,7 @@ import json
 import re
 from typing import Annotated, Self
 
-from pydantic import AfterValidator, Field, StrictBool, StrictInt, StrictStr, model_validator
+from pydantic import AfterValidator, Field, StrictBool, StrictInt, StrictStr, field_validator, model_validator
 
 from aiconform.config.base import Name, Patch, Product, Seconds, Section, Template, Text
 from aiconform.documents import overlay
@@ -41,6 +41,17 @@ class Ready(Section):
     """The values of that field that mean ready or succeeded."""
     seconds: Seconds = 1800
     """How long the resource may take, including pulling its images and loading a model."""
+
+    @field_validator("values", mode="before")
+    @classmethod
+    def _has_known_types(cls, values: object) -> object:
+        """Say what is allowed. The union's own error would ask only for a boolean, its first member."""
+        if isinstance(values, list) and not all(isinstance(value, bool | int | str) for value in values):
+            raise ValueError(
+                "each value must be text, a whole number, true or false. "
+                'If the status has text that looks like a number or a date, put it in quotes, such as "1.5"'
+            )
+        return values
 
     @model_validator(mode="after")
     def _one_form(self) -> Self:

@@ -3,7 +3,7 @@
 import hashlib
 from typing import Self
 
-from aiconform.checks.operators import reconcile
+from aiconform.checks.operators import reconcile, reported_status
 from aiconform.checks.operators.owners import group_of
 from aiconform.errors import Inconclusive, Violation
 from aiconform.kube import webhooks
@@ -131,7 +131,7 @@ class OperatorWorkload:
         def new_pods() -> list[Json]:
             if pods := [pod for pod in self._children() if pod["metadata"]["uid"] not in self._old_uids]:
                 return pods
-            status = self.workspace.read(self.resource).get("status", "empty")
+            status = reported_status.as_text(self.workspace.read(self.resource))
             raise NotYet(f"the resource has no new pod; its status is {status}")
 
         def started() -> None:

@@ -1,6 +1,7 @@
 """Reads whether a custom resource's status says that it is ready, and whether its controller wrote that."""
 
 import copy
+import json
 
 from aiconform.config.operator import Ready
 from aiconform.errors import Inconclusive
@@ -16,6 +17,11 @@ BETTER_STATUS = "Set operator.ready in the config to a status that the operator 
 def crd_permissions(group: str, plural: str) -> list[Permission]:
     """Return the permission to read the schema of a kind."""
     return cluster_wide(CRD_GROUP, "customresourcedefinitions", ["get"], name=f"{plural}.{group}", optional=True)
+
+
+def as_text(resource: Json) -> str:
+    """Return a resource's status as JSON, for a message."""
+    return json.dumps(resource["status"], ensure_ascii=False) if resource.get("status") else "empty"
 
 
 def _value_at(node: object, path: list[str]) -> object:
@@ -43,7 +49,7 @@ def says_ready(resource: Json, ready: Ready) -> bool:
 def why_not_ready(resource: Json, created: Json, ready: Ready) -> str | None:
     """Return why a resource's status does not show that it is ready now, or None if it does."""
     if not says_ready(resource, ready):
-        return f"it does not have {ready}; its status is {resource.get('status') or 'empty'}"
+        return f"it does not have {ready}; its status is {as_text(resource)}"
 
     def content(obj: Json) -> Json:
         return {key: value for key, value in obj.items() if key not in ("metadata", "status")}

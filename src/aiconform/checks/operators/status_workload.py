@@ -122,7 +122,7 @@ class StatusWorkload(OperatorWorkload):
             advice = "Set namespace in the config to one whose policies admit the operator's pods"
             return NotYet(denial, Inconclusive(f"admission denied a pod of the operator: {denial}. {advice}"))
         unreadable = "".join(f"; a {kind} was not read: {why}" for kind, why in self._ownership.unreadable.items())
-        status = self.workspace.read(self.resource).get("status") or "empty"
+        status = reported_status.as_text(self.workspace.read(self.resource))
         return NotYet(f"it owns no new pod, and its status is {status}{unreadable}")
 
     def require_output(self) -> None:
