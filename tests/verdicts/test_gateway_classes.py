@@ -9,6 +9,7 @@ from aiconform.config import Config
 from aiconform.errors import CapabilityAbsent
 from tests.fake_cluster import Denied
 from tests.fake_cluster.gateways import GatewayApi
+from tests.verdicts.test_doctor_warnings import examine
 
 GKE = "networking.gke.io/gateway"
 AZURE = "alb.networking.azure.io/alb-controller"
@@ -290,6 +291,19 @@ def test_the_doctor_lists_the_classes_in_order_and_creates_nothing(fake, api):
     assert result.found[0] == "GatewayClass gke-l7-rilb"
     assert result.warnings == ["GatewayClass gke-l7-gxlb is left out, since it cannot split traffic by weight."]
     assert {method for method, _ in fake.cluster.requests} == {"GET"}
+
+
+def test_the_doctor_names_the_limitation_of_the_class_in_the_config(fake, api):
+    add_gke(api)
+    fake.configure(gateway={"className": "gke-l7-gxlb"})
+    (problem,) = examine(fake, "ai_inference").problems
+    assert "GatewayClass gke-l7-gxlb will not pass, since it cannot split traffic by weight" in problem
+
+
+def test_the_doctor_accepts_another_class_of_the_same_controller(fake, api):
+    add_gke(api)
+    fake.configure(gateway={"className": "gke-l7-rilb"})
+    assert not examine(fake, "ai_inference").problems
 
 
 @pytest.mark.parametrize(

@@ -181,6 +181,22 @@ def test_an_agent_that_writes_to_amazon_is_queried_there_from_the_runner(fake, s
     judge(fake).assert_failed(UNDISCOVERED)
 
 
+@pytest.mark.parametrize("path", ["/api/v1/remote_write", "/api/v1/remote_write/", "/remote_write", "/api/v1/query"])
+def test_an_amazon_url_with_an_api_path_is_told_the_workspaces_url(fake, stack, path):
+    fake.configure(monitoring={"url": WORKSPACE + path})
+    result = doctor(fake, REQUIREMENT)
+    assert f"ends in {path.rstrip('/')}" in result.problems[0]
+    assert result.advice[0].lines == {"monitoring": {"url": WORKSPACE}}
+    judge(fake).assert_inconclusive(f"Set it to {WORKSPACE}$")
+
+
+@pytest.mark.parametrize("url", [WORKSPACE, f"{WORKSPACE}/"])
+def test_the_url_of_an_amazon_workspace_is_ready(fake, stack, monkeypatch, url):
+    monkeypatch.setattr(query, "authorisation", lambda url, settings: {})
+    fake.configure(monitoring={"url": url})
+    assert not doctor(fake, REQUIREMENT).problems
+
+
 def plain_prometheus(stack, is_scraped):
     labels = {NAME: "prometheus", "app.kubernetes.io/component": "server"}
     stack.add_pod("obs", "server", labels)
@@ -260,6 +276,17 @@ def test_googles_prometheus_needs_only_a_token(fake, stack, gke, monkeypatch):
 
 def test_googles_prometheus_without_a_token_says_how_to_get_one(fake, gke):
     judge(fake).assert_inconclusive("monitoring.tokenEnv .*gcloud auth print-access-token")
+
+
+@pytest.mark.parametrize("has_other_crds", [True, False])
+def test_azures_prometheus_gets_a_snippet_with_its_own_form_of_url(fake, has_other_crds):
+    fake.cluster.serve("azmonitoring.coreos.com/v1", "PodMonitor")
+    if has_other_crds:
+        fake.cluster.serve("monitoring.coreos.com/v1", "PodMonitor")
+    (advice,) = doctor(fake, REQUIREMENT).advice
+    settings = Config.model_validate(advice.lines).monitoring
+    assert (settings.url, settings.token_env) == ("https://NAME.REGION.prometheus.monitor.azure.com", "AZURE_TOKEN")
+    assert "az account get-access-token" in advice.why
 
 
 def test_a_cluster_with_no_monitoring_has_no_product(fake):

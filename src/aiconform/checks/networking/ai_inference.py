@@ -7,6 +7,7 @@ from aiconform.checks.networking import gateway_classes, gateway_manifest, gatew
 from aiconform.checks.preflight import Preflight, Readiness
 from aiconform.checks.requirement import Requirement, Start
 from aiconform.config import Config
+from aiconform.errors import Inconclusive
 
 
 def _preflight(preflight: Preflight, result: Readiness) -> None:
@@ -14,7 +15,13 @@ def _preflight(preflight: Preflight, result: Readiness) -> None:
     names = gateways.candidates(preflight.workspace)
     result.found += [f"{kind} {name}" for name in names]
     if not preflight.config.gateway.existing:
-        result.warnings += [f"{text}." for text in gateway_classes.rank(preflight.workspace).unfit]
+        ranking = gateway_classes.rank(preflight.workspace)
+        result.warnings += [f"{text}." for text in ranking.unfit]
+        if limitation := ranking.classes[0].traits.limitation:  # such a class is ranked only if the config names it
+            raise Inconclusive(
+                f"GatewayClass {names[0]} will not pass, since {limitation}. "
+                "Set gateway.className in the config to another class, or remove it"
+            )
         gateway_manifest.require_certificate(preflight.workspace)
         why = (
             f"The GatewayClass of the Gateway that aiconform creates (available: {', '.join(names)}). "

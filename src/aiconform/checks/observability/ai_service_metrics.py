@@ -34,6 +34,9 @@ def _preflight(preflight: Preflight, result: Readiness) -> None:
             why = f"The token for the query API: export {error.variable}=$({error.command})"
             ways_to_query.insert(0, advice.Advice(why, {"monitoring": {"tokenEnv": error.variable}}))
             raise
+        except monitoring.query.NeedsUrl as error:
+            ways_to_query.insert(0, advice.Advice(error.why, {"monitoring": error.settings}))
+            raise
         except Inconclusive:
             ways_to_query.append(advice.MONITORING)
             raise

@@ -1,10 +1,12 @@
 """Support for Azure Monitor's managed Prometheus."""
 
-from aiconform.errors import Inconclusive
 from aiconform.kube.objects import Json
 from aiconform.kube.permissions import MANAGE, in_namespace
 from aiconform.providers.monitoring.base import Monitoring
+from aiconform.providers.monitoring.query import NeedsUrl
 from aiconform.suite import manifest
+
+TOKEN_COMMAND = "az account get-access-token --resource https://prometheus.monitor.azure.com"
 
 
 class Azure(Monitoring):
@@ -20,9 +22,11 @@ class Azure(Monitoring):
         return {}
 
     def urls(self) -> list[str]:
-        raise Inconclusive(
+        raise NeedsUrl(
             f"{self.name} is queried outside the cluster. In the config, set monitoring.url to the workspace's query "
             "endpoint, https://<name>.<region>.prometheus.monitor.azure.com, and monitoring.tokenEnv to an environment "
-            "variable that holds a token from `az account get-access-token "
-            "--resource https://prometheus.monitor.azure.com`"
+            f"variable that holds a token from `{TOKEN_COMMAND}`",
+            why="The query endpoint of your Azure Monitor workspace. For the token: "
+            f"export AZURE_TOKEN=$({TOKEN_COMMAND} --query accessToken --output tsv)",
+            settings={"url": "https://NAME.REGION.prometheus.monitor.azure.com", "tokenEnv": "AZURE_TOKEN"},
         )

@@ -7,8 +7,10 @@ from aiconform.errors import Inconclusive
 from aiconform.framework.network_policies import Peer
 from aiconform.framework.workspace import Workspace
 from aiconform.kube.objects import Json
+from aiconform.providers.monitoring import amazon
 from aiconform.providers.monitoring.annotations import Annotations
 from aiconform.providers.monitoring.base import Monitoring
+from aiconform.providers.monitoring.query import NeedsUrl
 
 
 class Configured(Monitoring):
@@ -83,4 +85,13 @@ class Configured(Monitoring):
         return pod_patch
 
     def urls(self) -> list[str]:
-        return [str(self.settings.url)]
+        url = str(self.settings.url)
+        base = amazon.workspace_url(url)
+        if base and (path := url.removeprefix(base).rstrip("/")):
+            raise NeedsUrl(
+                f"monitoring.url in the config ends in {path}, but {amazon.NAME} is queried at the workspace's own "
+                f"URL. Set it to {base}",
+                why="The workspace's URL, to which aiconform adds /api/v1/query.",
+                settings={"url": base},
+            )
+        return [url]

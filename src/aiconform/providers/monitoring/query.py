@@ -46,6 +46,16 @@ class NeedsToken(Inconclusive):
         self.variable = variable
 
 
+class NeedsUrl(Inconclusive):
+    """The config lacks the query API's URL or has a wrong one, and the form of the right one is known."""
+
+    def __init__(self, message: str, why: str, settings: Json) -> None:
+        """Take the keys to suggest under `monitoring` as `settings`, and the comment that explains them as `why`."""
+        super().__init__(message)
+        self.why = why
+        self.settings = settings
+
+
 class Unreachable(Inconclusive):
     """A pod's queries to a URL got no response."""
 
