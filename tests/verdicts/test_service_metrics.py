@@ -289,6 +289,22 @@ def test_azures_prometheus_gets_a_snippet_with_its_own_form_of_url(fake, has_oth
     assert "az account get-access-token" in advice.why
 
 
+def test_openshifts_platform_prometheus_is_tried_last(fake):
+    version = "monitoring.coreos.com/v1"
+    for kind in ("PodMonitor", "Prometheus"):
+        fake.cluster.serve(version, kind)
+    for namespace in ("openshift-monitoring", "team"):
+        fake.cluster.add(objects.new(version, "Prometheus", "main", namespace, spec={}))
+    names = [product.name for product in monitoring.installed(fake.cluster, Config())]
+    assert names == ["Prometheus Operator (team/main)", "Prometheus Operator (openshift-monitoring/main)"]
+
+
+def test_prometheus_objects_that_may_not_be_listed_are_inconclusive(fake, stack):
+    stack.prometheus()
+    fake.cluster.fail("GET", "/prometheuses", 403)
+    judge(fake).assert_inconclusive("Prometheus objects cannot be listed")
+
+
 def test_a_cluster_with_no_monitoring_has_no_product(fake):
     assert monitoring.installed(fake.cluster, Config()) == []
     judge(fake).assert_inconclusive("no monitoring system was found")

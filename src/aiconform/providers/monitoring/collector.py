@@ -11,12 +11,13 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import ClassVar
 
+from aiconform.config import Config
 from aiconform.config.base import NAMESPACE_PATTERN
 from aiconform.errors import Inconclusive
 from aiconform.framework.labels import ROLE
 from aiconform.framework.network_policies import Peer
 from aiconform.kube import discovery
-from aiconform.kube.client import Cluster
+from aiconform.kube.client import ApiError, Cluster
 from aiconform.kube.objects import Json, name_of
 from aiconform.probes.model_server import PORT
 from aiconform.providers.monitoring import access, remote_write
@@ -106,8 +107,30 @@ def list_kinds(cluster: Cluster, group: str, kinds: Sequence[str]) -> list[Json]
 class Collector(Monitoring):
     """One collector that an operator manages. `instance` has no `spec` if no collector could be listed."""
 
+    KINDS: ClassVar[tuple[str, ...]]  # of the objects that describe a collector, in the group of `API`
     MONITORS: ClassVar[str]  # the kinds of its monitors, for messages
     HOW_TO_SELECT: ClassVar[str]  # advice for a collector that selects none
+
+    @classmethod
+    def instances(cls, cluster: Cluster, config: Config) -> dict[str, Json]:
+        """Return each collector's object, by display name.
+
+        If there is none, the only entry is empty. If listing them is Forbidden, it holds just the error.
+        """
+        if not cls.is_installed(cluster):
+            return {}
+        try:
+            found = list_kinds(cluster, cls.API[0], cls.KINDS)
+        except ApiError as error:
+            if error.status != 403:
+                raise
+            return {cls.NAME: {"error": str(error)}}
+        return cls._by_name(found) or {cls.NAME: {}}
+
+    @classmethod
+    @abstractmethod
+    def _by_name(cls, found: Sequence[Json]) -> dict[str, Json]:
+        """Return the listed objects that scrape, by display name, in the order in which to try them."""
 
     @abstractmethod
     def _as_prometheus(self) -> Json:

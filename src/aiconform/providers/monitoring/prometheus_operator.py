@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from aiconform.config import Config
 from aiconform.errors import Inconclusive, NoController
-from aiconform.kube.client import ApiError, Cluster
+from aiconform.kube.client import Cluster
 from aiconform.kube.objects import Json, host_port, is_true, label_selector, name_of
 from aiconform.kube.permissions import LIST, MANAGE, cluster_wide
 from aiconform.providers.monitoring import access, openshift, services
@@ -14,7 +14,6 @@ from aiconform.providers.monitoring.collector import (
     Placement,
     labels_for,
     labels_for_each,
-    list_kinds,
     placement,
 )
 
@@ -41,6 +40,7 @@ class PrometheusOperator(Collector):
         *openshift.PERMISSIONS,
     )
     CLUSTER_KINDS = ((GROUP, "PodMonitor"), (GROUP, "ServiceMonitor"))
+    KINDS = ("Prometheus", "PrometheusAgent")
     MONITORS = "PodMonitor or ServiceMonitor"
     HOW_TO_SELECT = "Set its spec.podMonitorSelector"
 
@@ -49,23 +49,10 @@ class PrometheusOperator(Collector):
         return labels_for_all(cluster, settings)
 
     @classmethod
-    def instances(cls, cluster: Cluster, config: Config) -> dict[str, Json]:
-        """Return each Prometheus and PrometheusAgent object, by display name.
-
-        If there is none, the only entry is empty. If listing them is Forbidden, it holds just the error.
-        """
-        if not cls.is_installed(cluster):
-            return {}
-        try:
-            found = list_kinds(cluster, GROUP, ("Prometheus", "PrometheusAgent"))
-        except ApiError as error:
-            if error.status != 403:
-                raise
-            return {cls.NAME: {"error": str(error)}}
-        if not found:
-            return {cls.NAME: {}}
-        found.sort(key=lambda obj: obj["metadata"]["namespace"] == openshift.PLATFORM)  # it rarely scrapes workloads
-        return {f"{cls.NAME} ({obj['metadata']['namespace']}/{name_of(obj)})": obj for obj in found}
+    def _by_name(cls, found: Sequence[Json]) -> dict[str, Json]:
+        # OpenShift's platform Prometheus goes last, since it rarely scrapes workloads.
+        ordered = sorted(found, key=lambda obj: obj["metadata"]["namespace"] == openshift.PLATFORM)
+        return {f"{cls.NAME} ({obj['metadata']['namespace']}/{name_of(obj)})": obj for obj in ordered}
 
     def _as_prometheus(self) -> Json:
         return self.instance

@@ -1,14 +1,15 @@
 """Support for VictoriaMetrics' operator."""
 
+from collections.abc import Sequence
 from urllib.parse import quote
 
 from aiconform.config import Config
 from aiconform.errors import Inconclusive, NoController
-from aiconform.kube.client import ApiError, Cluster
+from aiconform.kube.client import Cluster
 from aiconform.kube.objects import Json, label_selector, name_of
 from aiconform.kube.permissions import LIST, MANAGE, cluster_wide
 from aiconform.providers.monitoring import access, services
-from aiconform.providers.monitoring.collector import Collector, labels_for_each, list_kinds
+from aiconform.providers.monitoring.collector import Collector, labels_for_each
 
 GROUP = "operator.victoriametrics.com"
 
@@ -50,6 +51,7 @@ class VictoriaMetrics(Collector):
     )
     # The operator also copies each PodMonitor and ServiceMonitor, with its labels, and never deletes the copy.
     CLUSTER_KINDS = ((GROUP, "VMPodScrape"), (GROUP, "VMServiceScrape"))
+    KINDS = ("VMAgent", "VMSingle")
     MONITORS = "VMPodScrape or VMServiceScrape"
     HOW_TO_SELECT = "Set its spec.selectAllByDefault to true, or give it a spec.podScrapeSelector"
     QUERY_PARAMETERS = {"latency_offset": "1ms"}  # by default, a query does not see the last 30 s
@@ -62,24 +64,12 @@ class VictoriaMetrics(Collector):
         return labels_for_each([_with_prometheus_selectors(obj) for obj in found if "spec" in obj])
 
     @classmethod
-    def instances(cls, cluster: Cluster, config: Config) -> dict[str, Json]:
-        """Return each object that scrapes, by display name.
-
-        If there is none, the only entry is empty. If listing them is Forbidden, it holds just the error.
-        """
-        if not cls.is_installed(cluster):
-            return {}
-        try:
-            found = [obj for obj in list_kinds(cluster, GROUP, ("VMAgent", "VMSingle")) if "spec" in obj]
-        except ApiError as error:
-            if error.status != 403:
-                raise
-            return {cls.NAME: {"error": str(error)}}
-        named = {
+    def _by_name(cls, found: Sequence[Json]) -> dict[str, Json]:
+        return {
             f"{cls.NAME} ({obj['kind']} {obj['metadata']['namespace']}/{name_of(obj)})": obj
-            for obj in filter(_scrapes, found)
+            for obj in found
+            if "spec" in obj and _scrapes(obj)
         }
-        return named or {cls.NAME: {}}
 
     def _as_prometheus(self) -> Json:
         return _with_prometheus_selectors(self.instance)
