@@ -121,6 +121,8 @@ def with_node(**status):
 
 
 BOMB = "a0: &a0 [x]\n" + "".join(f"a{n + 1}: &a{n + 1} [{', '.join([f'*a{n}'] * 9)}]\n" for n in range(12))
+NODE = yaml.safe_dump(LEAST) + "objects:\n  v1/nodes:\n  - metadata:\n      name: a\n"
+HUGE = "0x" + "f" * 5000
 REFUSED = {
     "empty": ("", "it is not a snapshot"),
     "a kubeconfig": ("apiVersion: v1\nkind: Config\n", "it is not a snapshot"),
@@ -137,6 +139,8 @@ REFUSED = {
     "large YAML": ("a: " + "x" * files.MAX_YAML_BYTES, "larger than 2 MB"),
     "a wrong type": (with_node(conditions="Ready"), "objects.v1/nodes.0.status.conditions: expected a list"),
     "a huge amount": (with_node(capacity={"nvidia.com/gpu": "1e999999999"}), "expected a quantity"),
+    "a huge number": (f"{NODE}      other: {HUGE}", "it is damaged"),
+    "a huge key": (f"{NODE}      ? {HUGE}\n      : a", "objects.v1/nodes.0: a number has too many digits"),
     "no name": (json.dumps(LEAST | {"objects": {"v1/pods": [{}]}}), "every object needs a name"),
     "no checklist": (json.dumps(LEAST | {"kubernetes": "v1.2.3"}), "--checklist"),
     "a bad config": (json.dumps(LEAST | {"config": {"namespace": "A B"}}), "config: namespace: String should"),

@@ -56,7 +56,11 @@ def read(path: Path) -> Snapshot:
         raise wrong(first["loc"], problem) from None
     for resource, objects in snapshot.objects.items():
         for index, obj in enumerate(objects):
-            if found := fields.first_wrong(resource, obj):
+            try:
+                found = fields.first_wrong(resource, obj)
+            except ValueError:  # YAML can hold a number that Python refuses to print
+                found = (), "a number has too many digits"
+            if found:
                 raise wrong(["objects", resource, index, *found[0]], found[1])
     return snapshot
 
@@ -88,8 +92,8 @@ def blamed(path: Path, snapshot: Snapshot) -> Iterator[None]:
 
     Detection relies on the API server having validated each object, and a file's objects never passed one.
     """
-    seconds = CPU_SECONDS * (1 + len(json.dumps(snapshot.objects, default=str, skipkeys=True)) // 10**6)
     try:
+        seconds = CPU_SECONDS * (1 + len(json.dumps(snapshot.objects, default=str, skipkeys=True)) // 10**6)
         with _cpu_limit(seconds):
             yield
     except _OutOfTime:
@@ -104,9 +108,9 @@ def blamed(path: Path, snapshot: Snapshot) -> Iterator[None]:
 
 def check_writable(path: Path) -> None:
     """Raise UsageError if a snapshot cannot be saved there. Call it before reading a cluster, which can be slow."""
-    if path.exists() and not path.is_file():
-        raise UsageError(f"cannot save the snapshot {path}: it exists, and is not a regular file")
     with _saving(path):
+        if path.exists() and not path.is_file():
+            raise UsageError(f"cannot save the snapshot {path}: it exists, and is not a regular file")
         tempfile.TemporaryFile(dir=Path(os.path.realpath(path)).parent).close()
 
 
