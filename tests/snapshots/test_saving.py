@@ -179,6 +179,44 @@ def test_the_config_is_kept_without_credentials_paths_or_the_values_of_templates
     assert answer(replay(saved, "--all")) == answer(live)
 
 
+@pytest.mark.parametrize(
+    ("settings", "kept"),
+    [
+        ({"monitoring": {"url": f"https://store.test/{SECRET}/prometheus"}}, "https://store.test/removed"),
+        (
+            {"monitoring": {"url": f"https://aps-workspaces.us-west-2.amazonaws.com/workspaces/{SECRET}"}},
+            "amazonaws.com/workspaces/removed",
+        ),
+        ({"monitoring": {"url": "http://metrics-pass:9090"}}, '"http://metrics-pass:9090"'),
+        ({"monitoring": {"pod": {"spec": {"password": f"ab${SECRET}"}}}}, "password: $[removed] is sent as it is"),
+        ({"probe": {"labels": {"api-token": SECRET, "team": "ml"}}}, '{"api-token": "removed", "team": "ml"}'),
+        ({"notApplicable": {"cluster_autoscaling": f"https://{SECRET}@wiki.test/a"}}, "https://[removed]@wiki.test/a"),
+        ({"products": {"kuberay": {"podLabels": {"a": f"token={SECRET}"}}}}, "token=[removed]"),
+        ({"exporters": [{"name": "dcgm", "path": f"/metrics?key={SECRET}"}]}, "/metrics?[removed]"),
+    ],
+)
+def test_no_kind_of_setting_keeps_a_credential(cluster, saved, config, settings, kept):
+    assert SAME in examine(cluster, *config(**settings), "--save-snapshot", saved).stderr
+    assert SECRET not in saved.read_text()
+    assert kept in saved.read_text()
+
+
+def test_a_token_given_in_place_of_its_variable_is_not_kept(cluster, saved, config):
+    examine(cluster, *config(monitoring={"url": "https://store.test", "tokenEnv": SECRET}), "--save-snapshot", saved)
+    assert SECRET not in saved.read_text()
+    assert "variable [removed], which is not set" in fixes(replay(saved))["ai_service_metrics"]
+
+
+def test_a_url_in_a_message_loses_its_login_and_query(saved):
+    message = f'Get "https://{SECRET}@a.test/x?key={SECRET}", Post "https://b.test/y?timeout=10s"'
+    document = platform("talos") | {"errors": [{"path": "/api/v1/services", "status": 503, "message": message}]}
+    classes = document["objects"]["gateway.networking.k8s.io/v1/gatewayclasses"]
+    classes[0]["status"]["conditions"][0]["message"] = message
+    examine(standing_in(document), "--save-snapshot", saved)
+    assert SECRET not in saved.read_text()
+    assert r"https://[removed]@a.test/x?[removed]\", Post \"https://b.test/y?timeout=10s" in saved.read_text()
+
+
 def test_a_token_that_is_not_set_stays_a_problem(cluster, saved, config):
     settings = config(monitoring={"url": "https://metrics.corp.test", "tokenEnv": "NO_SUCH_TOKEN"})
     live = examine(cluster, *settings, "--save-snapshot", saved)
@@ -233,6 +271,37 @@ def test_a_name_has_one_mask_everywhere_and_the_answer_keeps_all_else(fake, clus
     assert f"{mask} has the taint team" in replayed.stdout
 
 
+@pytest.mark.parametrize("context", ["k8s", "v1", "kube-system"])
+def test_a_context_that_is_also_a_word_of_the_api_is_masked_in_its_own_place(saved, context):
+    live = examine(standing_in(platform("upstream") | {"context": context}), "--save-snapshot", saved, "--mask")
+    assert SAME in live.stderr
+    assert json.loads(saved.read_text())["context"] == "masked-context-1"
+
+
+def test_any_other_context_is_also_masked_in_labels(fake, cluster, saved):
+    cluster.context = "prod7"
+    fake.add_node("cpu-2", labels={"alpha.eksctl.io/cluster-name": "prod7"})
+    examine(cluster, "--save-snapshot", saved, "--mask")
+    assert '"alpha.eksctl.io/cluster-name":"masked-context-1"' in saved.read_text()
+
+
+@pytest.mark.parametrize("host", ["coreos.com", "monitoring.coreos.com"])
+def test_a_host_does_not_rename_an_api_in_its_domain(saved, host):
+    document = platform("upstream") | {"server": f"https://{host}:6443"}
+    assert SAME in examine(standing_in(document), "--save-snapshot", saved, "--mask").stderr
+    assert json.loads(saved.read_text())["objects"]["monitoring.coreos.com/v1/prometheuses"]
+
+
+def test_names_are_masked_in_the_errors_of_go_and_in_a_registry_with_no_domain(fake, cluster, saved, config):
+    fake.add_node("saturn")
+    message = "lookup a.corp.test on saturn. x509: certificate is valid for *.b.corp.test, c.corp.test, not d.corp.test"
+    cluster.fail("GET", "/services", 503, message)
+    live = examine(cluster, *config(images={"registry": "harbor:5000/ml"}), "--save-snapshot", saved, "--mask")
+    assert SAME in live.stderr
+    assert not re.search("corp|saturn|harbor", saved.read_text())
+    assert re.fullmatch(r"masked-host-\d:5000/ml", json.loads(saved.read_text())["config"]["images"]["registry"])
+
+
 def test_a_config_is_still_valid_with_its_addresses_masked(cluster, saved, config):
     live = examine(cluster, *config(monitoring={"url": "http://[fd00::9]:9090"}), "--save-snapshot", saved, "--mask")
     assert (SAME in live.stderr, "fd00" in saved.read_text()) == (True, False)
@@ -255,7 +324,10 @@ def test_a_failed_save_leaves_the_earlier_file(cluster, saved, monkeypatch):
     assert not list(saved.parent.glob(".aiconform-*"))
 
 
-@pytest.mark.parametrize(("name", "words"), [("absent/file", "No such file"), (".", "not a regular file")])
+@pytest.mark.parametrize(
+    ("name", "words"),
+    [("absent/file", "No such file"), (".", "not a regular file"), pytest.param("x" * 300, "cannot save", id="long")],
+)
 def test_a_place_that_cannot_be_written_is_refused_before_detection(cluster, tmp_path, name, words):
     assert_refused(examine(cluster, "--save-snapshot", tmp_path / name), tmp_path / name, words)
 

@@ -21,7 +21,15 @@ _URL_FLAG = re.compile(r"(?P<flag>[\w-]+)=(?P<scheme>https?://)(?:.*@)?(?P<host>
 _TEXT = ("text", "flags", "status", "cloud", "remoteWrite")
 _EXPECTED = {"int": "a whole number", "bool": "true or false", "port": "a number or a name", "quantity": "a quantity"}
 _STORED_AS = {"env": [{"name": "text", "value": "text"}], "isSet": {}, "defaults": {}}
-_scrub = functools.lru_cache(maxsize=100_000)(privacy.scrub)  # most labels repeat on every node
+_LOGIN = re.compile(r"(?<=://)[^\s/\"']+(?=@)")
+# The API server adds a timeout to the URL of a webhook, and its errors quote that.
+_QUERY = re.compile(r"(/[^\s/?\"']*\?)(?!timeout=\d+s(?![\w&]))[\w.%-]+=[^\s\"']*")
+
+
+@functools.lru_cache(maxsize=100_000)  # most labels repeat on every node
+def scrub(text: str) -> str:
+    """Remove what looks like a credential, and the login and query of each URL, which need not look like one."""
+    return _QUERY.sub(rf"\1{privacy.REMOVED}", _LOGIN.sub(privacy.REMOVED, privacy.scrub(text)))
 
 
 @functools.cache
@@ -70,7 +78,7 @@ def _text(text: str, kind: str) -> str:
         return remote_write.outline(text)
     if kind == "status":
         return "\n".join(re.findall(_table()["statusLines"], text, re.MULTILINE))
-    return _scrub(text)
+    return scrub(text)
 
 
 def _fits(value: Any, shape: Any) -> bool:

@@ -13,7 +13,10 @@ from aiconform.submission import privacy
 Names = dict[str, list[str]]  # by kind: node, address, host, user and context
 
 _USER = re.compile(r'\bUser "([^"]+)"')
-_REGISTRY = re.compile(r"([\w-]+(?:\.[\w-]+)+)(?::\d+)?/")
+_REGISTRY = re.compile(r"([\w-]+(?:\.[\w-]+)+|[\w-]+(?=:))(?::\d+)?/")
+# Go's DNS and TLS errors name hosts with no scheme or port.
+_IN_GO_ERROR = re.compile(r"\b(?:lookup|certificate is valid for) ((?:[\w.*-]+, (?:not )?)*[\w.*-]+)")
+_DOTTED = re.compile(r"(?:[\w-]+\.)+[a-zA-Z][\w-]*")
 # These name no one's cluster, and detection knows some of them.
 _PUBLIC = re.compile(
     r"(.+\.)?(docker|ghcr|quay|nvcr|gcr|k8s)\.io|public\.ecr\.aws|mcr\.microsoft\.com|aps-workspaces.*"
@@ -43,6 +46,15 @@ def _host_names(node: Json) -> Iterator[str]:
         yield entry.get("address", "")
 
 
+def _hosts_in(text: str) -> set[str]:
+    bare = (host for listed in _IN_GO_ERROR.findall(text) for host in _DOTTED.findall(listed))
+    return privacy.hosts_in(text) | {host for host in bare if not privacy.INTERNAL.fullmatch(host)}
+
+
+def _api_groups(snapshot: Snapshot) -> set[str]:
+    return {api_version.partition("/")[0] for api_version in snapshot.apis if "." in api_version}
+
+
 def exposed(snapshot: Snapshot) -> Names:
     """Return the nodes, addresses, hosts, users and context that the snapshot names."""
     node_objects = snapshot.objects.get("v1/nodes", [])
@@ -63,11 +75,11 @@ def exposed(snapshot: Snapshot) -> Names:
         elif key in ("image", "registry") and (found := _REGISTRY.match(f"{text}/" if key == "registry" else text)):
             hosts.add(found[1])
         elif key != "image":
-            hosts |= privacy.hosts_in(text)
+            hosts |= _hosts_in(text)
     for gateway in (obj for name, objects in snapshot.objects.items() if name.endswith("/gateways") for obj in objects):
         hosts |= {entry.get("value", "") for entry in (gateway.get("status") or {}).get("addresses") or []}
     services = {f"{name_of(obj)}.{obj['metadata'].get('namespace')}" for obj in snapshot.objects.get("v1/services", [])}
-    hosts -= label_prefixes | services
+    hosts -= label_prefixes | services | _api_groups(snapshot)
     hosts = {
         host for host in hosts if not (".svc." in host or _PUBLIC.fullmatch(host) or privacy.ADDRESS.fullmatch(host))
     }
@@ -94,17 +106,26 @@ class _Masker:
     """Masks the names in a document.
 
     A name that is an ordinary word is left where it means something else. A node called gpu renames neither
-    nvidia.com/gpu nor a device's type, and a context or a user called admin is masked only in its own place.
+    nvidia.com/gpu nor a device's type, and a context or a user called admin or k8s is masked only in its own place.
     """
 
-    def __init__(self, names: Names) -> None:
+    def __init__(self, names: Names, snapshot: Snapshot) -> None:
         self._masks = masks_for(names)
-        others = {name: mask for name, mask in self._masks.items() if not name.isalpha()}
+        taken = {obj["metadata"].get("namespace") for found in snapshot.objects.values() for obj in found}
+        taken |= {"kube-system", *re.findall(r"\w+", " ".join(snapshot.apis))}  # such as k8s and v1
+        machines = {name for kind in ("node", "address", "host") for name in names.get(kind, [])}
+        others = {
+            name: mask
+            for name, mask in self._masks.items()
+            if not name.isalpha() and (name in machines or name not in taken)
+        }
         others |= {f"[{name}]": mask for name, mask in others.items() if ":" in name}  # IPv6, in a URL
+        # The host example.com must not rename the API ai.example.com.
+        others = {group: group for group in _api_groups(snapshot)} | others
         self._replace_others = functools.cache(privacy.replacer(others))
         words = "|".join(filter(str.isalpha, [*names.get("node", []), *names.get("host", [])])) or "(?!)"
         before = r"(?:(?<![\w./])|(?<=//)|(?<=/nodes/))(?<!masked-)"
-        self._word = re.compile(rf"{before}(?:{words})(?![\w./])")
+        self._word = re.compile(rf"{before}(?:{words})(?![\w/]|\.\w)")
         self._replace = functools.cache(self._replace_all)
 
     def _replace_all(self, text: str) -> str:
@@ -126,7 +147,7 @@ class _Masker:
 
 def masked(snapshot: Snapshot, names: Names) -> Snapshot:
     """Return a copy in which each name has one mask: in values, in label keys, and in the paths that were read."""
-    masker = _Masker(names)
+    masker = _Masker(names, snapshot)
     data = {key: value if key in _FIXED else masker.masked(value, key) for key, value in snapshot.data().items()}
     context = masks_for(names).get(snapshot.context, snapshot.context)
     return Snapshot.model_validate(data | {"masked": True, "context": context})

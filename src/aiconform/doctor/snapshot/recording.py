@@ -15,7 +15,6 @@ from aiconform.errors import Inconclusive
 from aiconform.kube import discovery
 from aiconform.kube.client import ApiError, Cluster
 from aiconform.kube.objects import Json
-from aiconform.submission import privacy
 
 # These list every metric of every tenant as a resource.
 METRICS_GROUPS = ("custom.metrics.k8s.io", "external.metrics.k8s.io")
@@ -118,7 +117,7 @@ class Recorder(Reader):
         """Return the parts of a snapshot that come from the cluster. Objects are in the API server's order."""
         core = ["v1"] if "v1" in self._resources else []
         errors = [
-            Failure(**read.model_dump(by_alias=True), status=error.status, message=privacy.scrub(error.message))
+            Failure(**read.model_dump(by_alias=True), status=error.status, message=fields.scrub(error.message))
             for read, error in self._errors.items()
         ]
         answers = [Answer(**asked.model_dump(), allowed=allowed) for asked, allowed in self._answers.items()]

@@ -28,7 +28,8 @@ def record(recorder: Recorder, config: Config, warnings: Sequence[str], scratch:
     recorder.read_every_api()
     about = {"snapshotVersion": VERSION, "savedBy": version("aiconform")}
     problems = {name: settings.without_locals(text, config) for name, text in recorder.runner_problems.items()}
-    stored = {"config": settings.stored(config), "configWarnings": warnings, "runnerProblems": problems}
+    outlines = list(map(settings.without_values, warnings))
+    stored = {"config": settings.stored(config), "configWarnings": outlines, "runnerProblems": problems}
     return Snapshot.model_validate(about | stored | recorder.recorded()), live
 
 

@@ -4,16 +4,19 @@ import os
 import re
 from pathlib import Path
 from typing import Any
+from urllib.parse import urlsplit
 
 import yaml
 from pydantic import BaseModel
 
 from aiconform.config import Config, loader
+from aiconform.doctor.snapshot import fields
 from aiconform.errors import UsageError
 from aiconform.inventory import hami
 from aiconform.inventory.profiles import profiles
 from aiconform.kube.objects import Json
 from aiconform.providers import gateway_controllers
+from aiconform.providers.monitoring import amazon
 from aiconform.submission import privacy
 
 # The other keys of `monitoring` hold credentials or their paths.
@@ -21,6 +24,7 @@ MONITORING_KEYS = ("name", "standIn", "url", "pod", "objects", "tokenEnv", "awsR
 FREE_FORM_KEYS = ("env", "allDevicesEnv", "annotations")  # besides the templates of objects
 STRUCTURAL_KEYS = ("apiVersion", "kind", "namespace")
 PROTOCOLS = ("HTTP", "HTTPS")  # an overlay of a Gateway is valid only with these
+_VARIABLE_NAME = re.compile(r"[A-Z]+(_[A-Z0-9]+)*")
 
 
 def named_annotations(config: Config) -> set[str]:
@@ -31,6 +35,25 @@ def named_annotations(config: Config) -> set[str]:
         if profile.hami:
             keys.update(hami.annotation_keys(profile.hami.annotation))
     return keys
+
+
+def _scrubbed(value: Any, key: str = "") -> Any:
+    """Return a setting that is no template, without anything in it that looks like a credential."""
+    if isinstance(value, list):
+        return list(map(_scrubbed, value))
+    if isinstance(value, dict):
+        return {inner: _scrubbed(item, inner) for inner, item in value.items()}
+    if not isinstance(value, str):
+        return value
+    return "removed" if privacy.SECRET_NAME.search(key) else fields.scrub(value)  # a label cannot have brackets
+
+
+def _without_path(url: str) -> str:
+    """Return a query API's URL without its path, which may hold a key or name a tenant."""
+    if workspace := amazon.workspace_url(url):
+        return f"{workspace.rpartition('/')[0]}/removed"
+    parts = urlsplit(url)
+    return parts._replace(path="/removed").geturl() if parts.path.strip("/") else url
 
 
 class _Redactor:
@@ -44,12 +67,12 @@ class _Redactor:
         if isinstance(value, list):
             return list(map(self.section, value, dumped))
         if not isinstance(value, BaseModel):
-            return privacy.scrub(dumped) if isinstance(dumped, str) else dumped
-        copy = dict(dumped)
+            return _scrubbed(dumped)
+        copy = dumped | {key: _scrubbed(dumped[key]) for key in value.model_extra or {}}
         for name, field in type(value).model_fields.items():
             key = field.alias or name
             inner = getattr(value, name)
-            if key not in dumped:
+            if key not in dumped or key == "url":  # its type allows no login, and db-pass:9090 is no password
                 continue
             if "JsonValue" in str(field.annotation) or (key in FREE_FORM_KEYS and isinstance(inner, dict)):
                 copy[key] = self._template(dumped[key], getattr(value, "PLACEHOLDERS", ()), STRUCTURAL_KEYS)
@@ -78,15 +101,24 @@ def stored(config: Config) -> Json:
     monitoring = data.pop("monitoring", {})
     if monitoring.get("tokenEnv"):  # only that it is set matters, and it may be a token by mistake
         monitoring["tokenEnv"] = "TOKEN"
+    if monitoring.get("url"):
+        monitoring["url"] = _without_path(monitoring["url"])
     if kept := {key: value for key, value in monitoring.items() if key in MONITORING_KEYS}:
         data["monitoring"] = kept
     return data
 
 
+def without_values(warning: str) -> str:
+    """Return a warning about a template, without a `$word` that is like no placeholder. It may be half a password."""
+    return re.sub(r"(?<=: \$)\w+(?= is sent as it is$)", privacy.REMOVED, warning)
+
+
 def without_locals(problem: str, config: Config) -> str:
-    """Return a problem with the runner's credentials, without the path or the AWS profile that it may quote."""
+    """Return a problem with the runner's credentials, without the path, AWS profile or token that it may quote."""
     quoted = [str(config.monitoring.ca_file or ""), *(value for name, value in os.environ.items() if "AWS_" in name)]
-    return privacy.scrub(privacy.replacer(dict.fromkeys(quoted, privacy.REMOVED))(problem))
+    if (variable := config.monitoring.token_env) and not _VARIABLE_NAME.fullmatch(variable):
+        quoted.append(variable)  # the token itself, given in place of its variable's name
+    return fields.scrub(privacy.replacer(dict.fromkeys(quoted, privacy.REMOVED))(problem))
 
 
 def as_file(data: Json, scratch: Path) -> Path:
