@@ -248,3 +248,10 @@ def test_kueues_webhook_is_not_taken_for_trainers(tmp_path):
     del document["objects"]["admissionregistration.k8s.io/v1/validatingwebhookconfigurations"][0]
     done = replay(written(tmp_path / "snapshot", document), "-r", "robust_controller")
     assert (done.returncode, "Kubeflow Trainer has no admission webhooks" in done.stdout) == (3, True)
+
+
+@pytest.mark.parametrize(("name", "found"), [("eks", ["Karpenter"]), ("gke", ["Cluster Autoscaler"]), ("talos", [])])
+def test_not_applicable_beside_an_installed_autoscaler_gets_a_warning(name, found, tmp_path):
+    config = written(tmp_path / "config", {"notApplicable": {"cluster_autoscaling": "There is none."}})
+    done = replay(PLATFORMS / f"{name}.yaml", "--config", config)
+    assert re.findall(r"notApplicable.cluster_autoscaling, but (.*) is installed", done.stdout) == found

@@ -1,5 +1,6 @@
 """Finds each requirement's record by its file name, `checks/<area>/<id>.py`."""
 
+import contextlib
 import importlib
 from pathlib import Path
 
@@ -7,6 +8,7 @@ from aiconform.checklist import CATEGORY_OF
 from aiconform.checks.preflight import Preflight, Readiness
 from aiconform.checks.requirement import Requirement
 from aiconform.errors import Inconclusive, Violation
+from aiconform.kube.client import Cluster
 
 # A checklist can name an id before the suite has a record or scenarios for it.
 REQUIREMENTS: dict[str, Requirement] = {
@@ -27,6 +29,14 @@ def readiness(preflight: Preflight, requirement: str) -> Readiness:
     except (Inconclusive, Violation) as obstacle:
         result.problems.append(str(obstacle))
     return result
+
+
+def not_applicable_warnings(cluster: Cluster, requirement: str) -> list[str]:
+    """Return what the cluster shows against the requirement's entry under `notApplicable`."""
+    if requirement in REQUIREMENTS:
+        with contextlib.suppress(Inconclusive):  # a requirement that is not applicable needs no permission
+            return list(REQUIREMENTS[requirement].not_applicable_warnings(cluster))
+    return []
 
 
 def cluster_kinds() -> list[tuple[str, str]]:

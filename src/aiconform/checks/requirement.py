@@ -43,6 +43,8 @@ class Requirement:
     """The built-in products that its scenarios may use."""
     installed: FindProducts | None = None
     """Lists the products on a cluster. Each scenario runs once for each."""
+    not_applicable_warnings: Callable[[Cluster], Iterable[str]] = lambda cluster: ()
+    """What the cluster shows against an entry for this requirement under `notApplicable`."""
     cluster_kinds: Sequence[tuple[str, str]] = ()
     """The group and kind of what it creates outside the run's namespaces, besides what its providers do."""
     costs: Callable[[Config], Iterable[str]] = lambda config: ()

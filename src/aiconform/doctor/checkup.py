@@ -8,7 +8,7 @@ from pathlib import Path
 from aiconform import rbac
 from aiconform.checks.advice import Advice
 from aiconform.checks.preflight import Preflight, Readiness
-from aiconform.checks.registry import REQUIREMENTS, readiness
+from aiconform.checks.registry import REQUIREMENTS, not_applicable_warnings, readiness
 from aiconform.config import Config, images
 from aiconform.doctor.snapshot.reader import Reader
 from aiconform.doctor.snapshot.replay import NotInSnapshot
@@ -168,7 +168,10 @@ def take(cluster: Cluster, config: Config, selected: Sequence[Selected], scratch
     for entry in selected:
         # A product may choose another namespace, which must not carry over to the next requirement.
         preflight.workspace = _workspace(cluster, config, scratch)
-        results[entry] = Readiness() if entry.waiver else readiness(preflight, entry.id)
+        if entry.waiver:
+            results[entry] = Readiness(warnings=not_applicable_warnings(cluster, entry.id))
+        else:
+            results[entry] = readiness(preflight, entry.id)
     for entry, result in results.items():
         if entry.id in wanted:
             result.problems += missing_objects + _permission_problems(entry.id, lacking, config)

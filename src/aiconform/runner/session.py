@@ -8,7 +8,7 @@ from collections.abc import Callable, Collection, Sequence
 from datetime import UTC, datetime
 from importlib.metadata import version
 
-from aiconform.checks.registry import REQUIREMENTS
+from aiconform.checks.registry import REQUIREMENTS, not_applicable_warnings
 from aiconform.errors import Inconclusive, UsageError
 from aiconform.framework.journal import Entry
 from aiconform.kube.objects import name_of
@@ -115,6 +115,9 @@ def execute(
         stand_ins = [product for product, stand_in in products[entry.id].items() if stand_in]
         requirement = verdicts.judge_products(entry, tried, stand_ins, run.strictness, not_run)
         requirement.has_test_plan = entry.id in features and features[entry.id].has_test_plan
+        if entry.waiver:
+            with contextlib.suppress(Inconclusive, UsageError):
+                requirement.findings += stop.bounded(lambda: not_applicable_warnings(run.connect(), entry.id))
         return requirement
 
     requirements = list(map(judged, selected))

@@ -9,7 +9,7 @@ from aiconform.checks.requirement import ACCELERATOR_PERMISSIONS, Requirement, S
 from aiconform.checks.scheduling import node_autoscaling
 from aiconform.config import ClusterAutoscaling, Config
 from aiconform.inventory import nodes
-from aiconform.kube.client import ApiError
+from aiconform.kube.client import ApiError, Cluster
 from aiconform.probes.pods import Probes
 from aiconform.providers import node_autoscalers
 
@@ -49,6 +49,14 @@ def _preflight(preflight: Preflight, result: Readiness) -> None:
         )
 
 
+def _not_applicable_warnings(cluster: Cluster) -> Iterator[str]:
+    for found in node_autoscalers.installed(cluster, Config()):
+        yield (
+            f"The config has notApplicable.cluster_autoscaling, but {found.name} is installed. The requirement "
+            "applies to a platform that provides an autoscaler: remove that key, and set clusterAutoscaling."
+        )
+
+
 def _costs(config: Config) -> Iterator[str]:
     if settings := config.cluster_autoscaling:
         yield f"fill the node pool {settings.pool} with pods and so add a node to it, until its autoscaler removes it"
@@ -60,6 +68,7 @@ REQUIREMENT = Requirement(
     permissions=ACCELERATOR_PERMISSIONS,
     providers=node_autoscalers.PROVIDERS,
     installed=node_autoscalers.installed,
+    not_applicable_warnings=_not_applicable_warnings,
     costs=_costs,
     start=Start.FIRST,
 )
