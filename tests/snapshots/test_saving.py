@@ -201,10 +201,12 @@ def test_no_kind_of_setting_keeps_a_credential(cluster, saved, config, settings,
     assert kept in saved.read_text()
 
 
-def test_a_token_given_in_place_of_its_variable_is_not_kept(cluster, saved, config):
-    examine(cluster, *config(monitoring={"url": "https://store.test", "tokenEnv": SECRET}), "--save-snapshot", saved)
-    assert SECRET not in saved.read_text()
-    assert "variable [removed], which is not set" in fixes(replay(saved))["ai_service_metrics"]
+def test_a_token_given_in_place_of_its_variable_is_neither_kept_nor_printed(cluster, saved, config):
+    settings = config(monitoring={"url": "https://store.test", "tokenEnv": SECRET})
+    live = examine(cluster, *settings, "--save-snapshot", saved)
+    assert SAME in live.stderr
+    assert SECRET not in saved.read_text() + live.stdout + live.stderr
+    assert "give the variable's name, not the token" in fixes(replay(saved))["ai_service_metrics"]
 
 
 def test_a_url_in_a_message_loses_its_login_and_query(saved):

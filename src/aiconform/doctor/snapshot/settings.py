@@ -24,7 +24,6 @@ MONITORING_KEYS = ("name", "standIn", "url", "pod", "objects", "tokenEnv", "awsR
 FREE_FORM_KEYS = ("env", "allDevicesEnv", "annotations")  # besides the templates of objects
 STRUCTURAL_KEYS = ("apiVersion", "kind", "namespace")
 PROTOCOLS = ("HTTP", "HTTPS")  # an overlay of a Gateway is valid only with these
-_VARIABLE_NAME = re.compile(r"[A-Z]+(_[A-Z0-9]+)*")
 
 
 def named_annotations(config: Config) -> set[str]:
@@ -114,10 +113,8 @@ def without_values(warning: str) -> str:
 
 
 def without_locals(problem: str, config: Config) -> str:
-    """Return a problem with the runner's credentials, without the path, AWS profile or token that it may quote."""
+    """Return a problem with the runner's credentials, without the path or AWS profile that it may quote."""
     quoted = [str(config.monitoring.ca_file or ""), *(value for name, value in os.environ.items() if "AWS_" in name)]
-    if (variable := config.monitoring.token_env) and not _VARIABLE_NAME.fullmatch(variable):
-        quoted.append(variable)  # the token itself, given in place of its variable's name
     return fields.scrub(privacy.replacer(dict.fromkeys(quoted, privacy.REMOVED))(problem))
 
 

@@ -21,6 +21,7 @@ from aiconform.probes.url_poller import UrlPoller
 from aiconform.providers.monitoring import amazon
 
 CERTIFICATE = re.compile(r"-----BEGIN CERTIFICATE-----[\w+/=\s]+-----END CERTIFICATE-----", re.ASCII)
+_VARIABLE_NAME = re.compile(r"[A-Z]+(_[A-Z0-9]+)*")
 _SERVICE_OR_POD = re.compile(r"https://([^/:]+\.svc\b|\[|[\d.]+([:/]|$))")
 
 
@@ -87,6 +88,11 @@ def credentials(settings: config.Monitoring) -> str | None:
     if not settings.token_env:
         return None
     token = os.environ.get(settings.token_env, "").strip()
+    if not token and not _VARIABLE_NAME.fullmatch(settings.token_env):  # it may be the token, so it is not quoted
+        raise Inconclusive(
+            "monitoring.tokenEnv names no environment variable that is set. "
+            "Put a bearer token for the monitoring system in a variable, and give the variable's name, not the token"
+        )
     if not token:
         raise Inconclusive(
             f"monitoring.tokenEnv names the environment variable {settings.token_env}, which is not set or is empty. "
