@@ -18,8 +18,8 @@ PATIENT = {"timeouts": {"api": 60}}
 
 
 def test_a_run_outlasts_a_restart(lab):
-    def servers():
-        return {pid for pid, command in lab.processes().items() if command.startswith("kube-apiserver")}
+    def pids(program):
+        return {pid for pid, command in lab.processes().items() if command.startswith(program)}
 
     def is_claim_pod_scheduled():
         pods = lab.cluster.list("/api/v1/pods", labelSelector=RUN_LABEL)
@@ -27,9 +27,9 @@ def test_a_run_outlasts_a_restart(lab):
         selectors = (f"reason=Scheduled,involvedObject.uid={uid}" for uid in uids)
         return any(lab.cluster.list("/api/v1/events", fieldSelector=selector) for selector in selectors)
 
-    # Long deadlines, since the control plane backs off for up to a minute after the restart.
+    # Long deadlines, since the kubelets back off for up to a minute after the restart.
     timeouts = PATIENT["timeouts"] | {"podStart": 150, "gang": 150, "grace": 45}
-    (server,) = servers()
+    (server,), (manager,) = pids("kube-apiserver"), pids("kube-controller-manager")
     run = lab.start(scenarios=[DRA_POD, GANG_STARTS], config={"timeouts": timeouts})
     # Not earlier: a scheduler that loses the reply to a binding unreserves the claim, and the pod may never start.
     eventually(is_claim_pod_scheduled, every=0.05)
@@ -37,7 +37,8 @@ def test_a_run_outlasts_a_restart(lab):
     result = run.result()
     assert_passed(result)
     assert max(scenario(result, text)["seconds"] for text in (DRA_POD, GANG_STARTS)) > 3, "it missed the restart"
-    assert servers() - {server}
+    assert pids("kube-apiserver") - {server}
+    assert pids("kube-controller-manager") - {manager}, "one that was not restarted may lag for the next test"
 
 
 def test_errors_lost_replies_and_expired_watches_fail_nothing_and_excuse_nothing_that_was_seen(lab, tmp_path):

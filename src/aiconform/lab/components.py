@@ -6,6 +6,8 @@ from aiconform.lab import prometheus
 from aiconform.lab.layout import API_PORT, CONTROL_IP, GATEWAY_PORT, MANIFESTS, SERVICE_RANGE, Lab
 
 PARTITIONS = "--feature-gates=DRAPartitionableDevices=true"  # on by default from Kubernetes 1.36
+# After an API server restart, the informers of these back off for a minute or more. A new process watches at once.
+RESTARTED_WITH_API_SERVER = {"kube-controller-manager", "kube-scheduler", "coredns", "traefik", "prometheus"}
 
 
 def flags(**values: object) -> list[str]:

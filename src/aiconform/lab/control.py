@@ -8,6 +8,7 @@ import threading
 import time
 from pathlib import Path
 
+from aiconform.kube.client import ApiError, Cluster
 from aiconform.lab import addons, components
 from aiconform.lab.fleet import Fleet
 from aiconform.lab.layout import API_PORT, CONTROL_IP, Lab
@@ -39,6 +40,15 @@ def _forward(listener: socket.socket) -> None:
         threading.Thread(target=_relay, args=(listener.accept()[0],), daemon=True).start()
 
 
+def _is_ready(cluster: Cluster) -> bool:
+    """Return whether the API server is ready."""
+    try:
+        cluster.text("/readyz")
+    except ApiError:
+        return False
+    return True
+
+
 def main(listener: socket.socket) -> None:
     """Set up the lab's network, and keep its programs and nodes running as the active faults require."""
     lab = Lab.from_env()
@@ -53,17 +63,25 @@ def main(listener: socket.socket) -> None:
     Path("/proc/sys/net/ipv4/ip_forward").write_text("1")
     threading.Thread(target=_forward, args=(listener,), daemon=True).start()
 
-    services = Services(lab.logs)
-    services.keep(components.storage_and_api(lab, set()))
+    servers, controllers = Services(lab.logs), Services(lab.logs)
+    servers.keep(components.storage_and_api(lab, set()))
     fleet = Fleet(lab)
     fleet.keep()
     addons.install(lab)
+    cluster = Cluster.connect(lab.inner_kubeconfig, retry_seconds=0)
     applied = None
+    api_is_starting = False
     while True:
         faults = lab.active_faults()
-        services.keep(components.storage_and_api(lab, faults) | components.controllers(lab, faults))
+        if servers.keep(components.storage_and_api(lab, faults)):
+            api_is_starting = True
+        elif api_is_starting:
+            api_is_starting = not _is_ready(cluster)
+        stopped = components.RESTARTED_WITH_API_SERVER if api_is_starting else set()
+        wanted = components.controllers(lab, faults)
+        controllers.keep({name: argv for name, argv in wanted.items() if name not in stopped})
         fleet.keep()
-        if faults != applied:
+        if faults != applied and not api_is_starting:
             lab.applied.write_text(" ".join(["applied:", *sorted(faults)]))
             applied = faults
         time.sleep(0.2)

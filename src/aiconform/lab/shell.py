@@ -36,13 +36,18 @@ class Services:
         self.prefix = prefix
         self.running: dict[str, subprocess.Popen[bytes]] = {}
 
-    def keep(self, wanted: Mapping[str, Sequence[str]]) -> None:
-        """Start the wanted programs, restart those that exited or changed, and stop the rest."""
+    def keep(self, wanted: Mapping[str, Sequence[str]]) -> set[str]:
+        """Start the wanted programs, restart those that exited or changed, and stop the rest.
+
+        Return the names of those that were started.
+        """
         for name, process in list(self.running.items()):
             if process.poll() is not None or process.args != wanted.get(name):
                 process.kill()
                 process.wait()
                 del self.running[name]
-        for name in wanted.keys() - self.running.keys():
+        missing = wanted.keys() - self.running.keys()
+        for name in missing:
             with (self.logs / f"{self.prefix}{name}.log").open("ab") as log:
                 self.running[name] = subprocess.Popen(wanted[name], stdin=subprocess.DEVNULL, stdout=log, stderr=log)
+        return missing

@@ -15,6 +15,7 @@ ADMISSION = "/apis/admissionregistration.k8s.io/v1"
 WEBHOOK = f"{ADMISSION}/mutatingwebhookconfigurations/saboteur"
 GATEWAY_SERVICE = f"/apis/apiregistration.k8s.io/v1/apiservices/v1.{addons.GROUP}"
 FAULT_LIST = "/api/v1/namespaces/lab-system/configmaps/faults"  # where the stand-in pods read it
+UNUSED_SERVICE_ACCOUNT = "/api/v1/namespaces/kube-public/serviceaccounts/default"
 # The faults that are the absence of an object: its path, and the manifest that brings it back.
 REMOVALS = {
     "gateway-crds-only": (health.GATEWAY_CLASS, "gateway-class"),
@@ -90,6 +91,17 @@ def _set_engine(lab: Lab, cluster: Cluster) -> None:
     lab.write_config()
 
 
+def _await_controller_manager(cluster: Cluster) -> None:
+    """Delete a ServiceAccount, and wait until the controller manager, which may just have started, restores it."""
+    cluster.delete(UNUSED_SERVICE_ACCOUNT)
+    wait_for(
+        "the lab's controller manager to restore a ServiceAccount",
+        lambda: cluster.get(UNUSED_SERVICE_ACCOUNT),
+        90,
+        tolerate_api_errors=True,
+    )
+
+
 def _took_effect(lab: Lab, cluster: Cluster, active: set[str], changed: set[str]) -> None:
     """Raise NotYet until the cluster shows the changed faults. With none active, it must also be healthy."""
     if not all(health.is_ready(cluster, name, lab.has_engine) for name in PHASES):
@@ -122,6 +134,7 @@ def turn(lab: Lab, names: Sequence[str], on: bool) -> None:
     wait_for("the lab to apply the faults", restarted, 90)
     cluster = Cluster.connect(lab.kubeconfig, retry_seconds=0)
     addons.await_api(cluster)
+    _await_controller_manager(cluster)
     cluster.patch(FAULT_LIST, {"data": {name: "" if name in active else None for name in FAULTS}})
     _set_webhook(lab, cluster, any(FAULTS[fault].by_webhook for fault in active))
     if "gateway-api-unavailable" in before ^ active:
