@@ -63,7 +63,8 @@ def main(listener: socket.socket) -> None:
     Path("/proc/sys/net/ipv4/ip_forward").write_text("1")
     threading.Thread(target=_forward, args=(listener,), daemon=True).start()
 
-    servers, controllers = Services(lab.logs), Services(lab.logs)
+    servers = Services(lab.logs)
+    controllers = Services(lab.logs)
     servers.keep(components.storage_and_api(lab, set()))
     fleet = Fleet(lab)
     fleet.keep()
