@@ -13,6 +13,7 @@ from pathlib import Path
 import pytest
 import yaml
 
+from aiconform import yaml_output
 from aiconform.checklist import CATEGORIES, CATEGORY_OF, LEVELS
 from aiconform.config import Config
 from aiconform.documents import overlay
@@ -128,7 +129,7 @@ class LabHandle:
         return done
 
     def apply(self, *objects):
-        self.kubectl("apply", "-f", "-", input=yaml.safe_dump_all(objects))
+        self.kubectl("apply", "-f", "-", input=yaml_output.dump(*objects))
 
     def status(self, key):
         """Return what `aiconform lab status` prints for a key."""

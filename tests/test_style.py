@@ -32,6 +32,8 @@ def breaches(source):
             and isinstance(node.value, ast.Tuple)
         ):
             yield node.lineno, "write one assignment to a line"
+        if isinstance(node, ast.Attribute) and node.attr in ("safe_dump", "safe_dump_all"):
+            yield node.lineno, "use yaml_output.dump, which quotes what kubectl would read as a number"
         is_product = isinstance(node, ast.BinOp) and isinstance(node.op, ast.Mult)
         if is_product and (is_condition(node.left) or is_condition(node.right)):
             yield node.lineno, "use an if, and do not multiply by a bool"
@@ -53,6 +55,7 @@ def test_the_source_keeps_the_rules():
         "a = 's' * (b > 1)",
         "a = b * c.is_ready",
         "[a] * bool(b)",
+        "yaml.safe_dump(a)",
     ],
 )
 def test_each_rule_can_be_broken(source):

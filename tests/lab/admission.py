@@ -2,6 +2,7 @@
 
 import yaml
 
+from aiconform import yaml_output
 from tests.support import eventually
 
 DEFINITIONS = {
@@ -17,7 +18,7 @@ def assert_restricted(lab, applied):
     lab.apply({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": "restricted", "labels": labels}})
     eventually(lambda: lab.kubectl("-n", "restricted", "get", "serviceaccounts", "-o", "name"))
     pods = [obj for obj in applied if obj["kind"] == "Pod"]
-    accepted = lab.kubectl("-n", "restricted", "create", "--dry-run=server", "-f", "-", input=yaml.safe_dump_all(pods))
+    accepted = lab.kubectl("-n", "restricted", "create", "--dry-run=server", "-f", "-", input=yaml_output.dump(*pods))
     assert len(accepted.splitlines()) == len(pods) > 0
 
 
@@ -29,12 +30,12 @@ def assert_valid(lab, upstream, applied, *kinds):
     for definition in definitions:
         definition["metadata"] = {"name": f"{definition['spec']['names']['plural']}.{group}"}
         definition["spec"]["group"] = group
-    text = yaml.safe_dump_all(definitions)
+    text = yaml_output.dump(*definitions)
     lab.kubectl("create", "-f", "-", input=text)
     try:
         lab.kubectl("wait", "--for=condition=Established", "-f", "-", input=text)
         sent = [obj | {"apiVersion": f"{group}/{obj['apiVersion'].partition('/')[2]}"} for obj in objects]
         create = ("create", "--dry-run=server", "--validate=strict", "-f", "-")
-        assert len(lab.kubectl(*create, input=yaml.safe_dump_all(sent)).splitlines()) == len(objects)
+        assert len(lab.kubectl(*create, input=yaml_output.dump(*sent)).splitlines()) == len(objects)
     finally:
         lab.kubectl("delete", "-f", "-", input=text)

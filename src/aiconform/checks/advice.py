@@ -3,8 +3,7 @@
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
-import yaml
-
+from aiconform import yaml_output
 from aiconform.inventory import pools
 from aiconform.inventory.nodes import INSTANCE_TYPE, Cause
 from aiconform.inventory.pools import Inventory, NodeDevices
@@ -24,7 +23,7 @@ class Advice:
     @property
     def text(self) -> list[str]:
         """The config lines, as YAML."""
-        return yaml.safe_dump(self.lines, sort_keys=False, width=200).splitlines()  # it escapes all but plain ASCII
+        return yaml_output.dump(self.lines, sort_keys=False, width=200).splitlines()  # it escapes all but plain ASCII
 
 
 MONITORING = Advice(

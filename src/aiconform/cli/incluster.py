@@ -26,8 +26,7 @@ def setup(
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Print the objects as YAML; create nothing.")] = False,
 ) -> None:
     """Create the namespace and RBAC permissions for in-cluster runs. Repeat it after installing a product."""
-    import yaml
-
+    from aiconform import yaml_output
     from aiconform.config import loader
     from aiconform.incluster import setup
 
@@ -37,7 +36,7 @@ def setup(
     if dry_run:
         for secret in (obj for obj in objects if obj["kind"] == "Secret"):
             typer.echo(f"# Not shown: the pull secret {secret['metadata']['namespace']}/{secret['metadata']['name']}")
-        typer.echo(yaml.safe_dump_all([obj for obj in objects if obj["kind"] != "Secret"], sort_keys=False), nl=False)
+        typer.echo(yaml_output.dump(*[obj for obj in objects if obj["kind"] != "Secret"], sort_keys=False), nl=False)
         return
     setup.apply(cluster, objects)
     for obj in objects:

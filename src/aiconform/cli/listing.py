@@ -47,9 +47,9 @@ def _page(features: "dict[str, Feature]") -> Iterator[str]:
 
 def command(output: Annotated[Format, typer.Option("--format", help="The output format.")] = Format.TABLE) -> None:
     """List the requirements and their scenarios. Shows each one's level (MUST or SHOULD) in each checklist."""
-    import yaml
     from rich.table import Table
 
+    from aiconform import yaml_output
     from aiconform.checklist import CATEGORY_OF, LEVELS
     from aiconform.cli.terminal import console
     from aiconform.runner.features import by_requirement
@@ -87,4 +87,4 @@ def command(output: Annotated[Format, typer.Option("--format", help="The output 
     ]
     document = {"requirements": requirements}
     as_json = output is Format.JSON
-    typer.echo(json.dumps(document, indent=2) if as_json else yaml.safe_dump(document, sort_keys=False).rstrip())
+    typer.echo(json.dumps(document, indent=2) if as_json else yaml_output.dump(document, sort_keys=False).rstrip())

@@ -2,8 +2,7 @@
 
 from collections.abc import Callable, Sequence
 
-import yaml
-
+from aiconform import yaml_output
 from aiconform.config import Config, images
 from aiconform.errors import Inconclusive, UsageError
 from aiconform.framework import pod_settings
@@ -65,7 +64,7 @@ class Job:
         if monitoring.ca_file:
             settings["monitoring"]["caFile"] = "ca.pem"
         files = {"ca.pem": query.authority(monitoring), "token": query.credentials(monitoring)}
-        return {"config.yaml": yaml.safe_dump(settings)} | {name: text for name, text in files.items() if text}
+        return {"config.yaml": yaml_output.dump(settings)} | {name: text for name, text in files.items() if text}
 
     def start(self, arguments: Sequence[str]) -> None:
         """Create the Job, with these options for `aiconform run`."""

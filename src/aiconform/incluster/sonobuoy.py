@@ -6,8 +6,7 @@ import json
 import os
 from pathlib import Path
 
-import yaml
-
+from aiconform import yaml_output
 from aiconform.errors import UsageError
 from aiconform.kube.objects import Json
 from aiconform.report.model import Outcome, Report, Requirement, Strictness, Verdict
@@ -84,6 +83,6 @@ class Plugin:
         stored = self.folder / "report.json"
         report = Report.model_validate_json(stored.read_bytes()) if stored.exists() else None
         self.folder.mkdir(parents=True, exist_ok=True)
-        (self.folder / "sonobuoy_results.yaml").write_text(yaml.safe_dump(summary(report, error), sort_keys=False))
+        (self.folder / "sonobuoy_results.yaml").write_text(yaml_output.dump(summary(report, error), sort_keys=False))
         self._done.with_suffix(".tmp").write_text(str(self.folder))
         self._done.with_suffix(".tmp").replace(self._done)

@@ -5,6 +5,7 @@ from pathlib import Path
 
 import yaml
 
+from aiconform import yaml_output
 from aiconform.kube.client import Cluster
 from aiconform.kube.objects import name_of, quantity
 from aiconform.kube.wait import NotYet, Timeout, wait_for
@@ -22,7 +23,7 @@ def settings() -> str:
     config = yaml.safe_load((MANIFESTS / "aiconform.yaml").read_text())
     for key in ("clusterAutoscaling", "networking", "inferenceIngress", "composable"):
         del config[key]
-    return yaml.safe_dump(
+    return yaml_output.dump(
         config | {"notApplicable": {"cluster_autoscaling": "kind cannot add nodes."}}, sort_keys=False
     )
 
@@ -55,7 +56,7 @@ def install(cluster: Cluster, image: str) -> None:
         pki.for_stand_ins(Path(folder))
         objects = addons.portable(Path(folder))
     is_repeat = cluster.find(f"{SYSTEM}/secrets/tls")
-    scraping = yaml.safe_dump({"scrape_configs": [prometheus.job(None, set())]})
+    scraping = yaml_output.dump({"scrape_configs": [prometheus.job(None, set())]})
     addons.apply(cluster, objects + deployment("kind/addons", image=image, scraping=scraping))
     if is_repeat:  # these pods still use the certificate that was just replaced
         for pod in cluster.list(f"{SYSTEM}/pods", labelSelector="app in (adapter,operator)"):

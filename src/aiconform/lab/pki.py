@@ -5,11 +5,11 @@ import datetime
 import ipaddress
 from pathlib import Path
 
-import yaml
 from cryptography import x509
 from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec
 
+from aiconform import yaml_output
 from aiconform.lab.layout import API_PORT, API_SERVICE_IP, CONTROL_IP, Lab
 
 Authority = tuple[x509.Name, ec.EllipticCurvePrivateKey]
@@ -87,4 +87,4 @@ def create(lab: Lab, host_port: int) -> None:
             "users": [{"name": name, "user": user}],
         }
         path.touch(0o600)
-        path.write_text(yaml.safe_dump(document))
+        path.write_text(yaml_output.dump(document))

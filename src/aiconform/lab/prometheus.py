@@ -3,8 +3,7 @@
 import hashlib
 from typing import Any
 
-import yaml
-
+from aiconform import yaml_output
 from aiconform.lab.layout import SCRAPE_PROXY_PORT, Lab
 
 POD = "__meta_kubernetes_pod_"
@@ -55,7 +54,7 @@ def command(lab: Lab, faults: set[str]) -> list[str]:
         documents["web.config.file"] = {"basic_auth_users": {"nobody": NOBODY}}
     argv = ["prometheus", f"--storage.tsdb.path={lab.state / 'prometheus'}", "--log.level=warn"]
     for flag, document in documents.items():
-        text = yaml.safe_dump(document)
+        text = yaml_output.dump(document)
         path = lab.state / f"prometheus-{hashlib.sha256(text.encode()).hexdigest()[:8]}.yaml"
         if not path.exists():
             path.write_text(text)

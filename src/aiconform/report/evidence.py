@@ -6,6 +6,7 @@ from typing import Any
 
 import yaml
 
+from aiconform import yaml_output
 from aiconform.report.markdown import block, inline
 from aiconform.report.model import Report, Requirement, Scenario
 from aiconform.report.text import one_line
@@ -17,6 +18,9 @@ class _Dumper(yaml.CSafeDumper):
     def ignore_aliases(self, data: object) -> bool:
         """Return True, so that the page is identical when it is rebuilt from report.json."""
         return True
+
+
+_Dumper.add_representer(str, yaml_output.represent_string)
 
 
 def title_of(applied: dict[str, Any]) -> str:

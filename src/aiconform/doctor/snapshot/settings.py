@@ -6,9 +6,9 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
 
-import yaml
 from pydantic import BaseModel
 
+from aiconform import yaml_output
 from aiconform.config import Config, loader
 from aiconform.doctor.snapshot import fields
 from aiconform.errors import UsageError
@@ -124,7 +124,7 @@ def as_file(data: Json, scratch: Path) -> Path:
         for key in monitoring.keys() - MONITORING_KEYS:
             raise UsageError(f"config: monitoring.{key}: a snapshot may not have this key")
     path = scratch / "config"
-    path.write_text(yaml.safe_dump(data, sort_keys=False))
+    path.write_text(yaml_output.dump(data, sort_keys=False))
     try:
         loader.load(path)
     except UsageError as error:
