@@ -28,9 +28,9 @@ INTRODUCED = re.compile(
 ADDRESS = re.compile(
     r"(?<![\w.])\d{1,3}(?:\.\d{1,3}){3}(?!\.?\w)|(?<![\w:])[\da-fA-F]{0,4}(?::[\da-fA-F]{0,4}){1,6}:[\da-fA-F]{1,4}(?!:?\w)"
 )
+HOST_NAME = r"(?:[\w-]+\.)+[a-zA-Z][\w-]*"
 # A host name in a URL, or before a port. An image's name and tag do not match: the name has a slash, or no dot.
-_NAME = r"(?:[\w-]+\.)+[a-zA-Z][\w-]*"
-HOST = re.compile(rf"\b[a-z]+://(?:[^\s/@]*@)?({_NAME})|(?<![\w./-])({_NAME}):\d{{2,5}}(?![\w.]*\w)")
+HOST = re.compile(rf"\b[a-z]+://(?:[^\s/@]*@)?({HOST_NAME})|(?<![\w./-])({HOST_NAME}):\d{{2,5}}(?![\w.]*\w)")
 INTERNAL = re.compile(r".*\.(svc|svc\.cluster\.local|example|go|py)")
 _WORD_START = re.compile(r"(?<![A-Za-z0-9])(?:[A-Za-z0-9]+|.)", re.DOTALL)
 _WORD_END = re.compile(r"(?![A-Za-z0-9])")

@@ -16,7 +16,6 @@ _USER = re.compile(r'\bUser "([^"]+)"')
 _REGISTRY = re.compile(r"([\w-]+(?:\.[\w-]+)+|[\w-]+(?=:))(?::\d+)?/")
 # Go's DNS and TLS errors name hosts with no scheme or port.
 _IN_GO_ERROR = re.compile(r"\b(?:lookup|certificate is valid for) ((?:[\w.*-]+, (?:not )?)*[\w.*-]+)")
-_DOTTED = re.compile(r"(?:[\w-]+\.)+[a-zA-Z][\w-]*")
 # These name no one's cluster, and detection knows some of them.
 _PUBLIC = re.compile(
     r"(.+\.)?(docker|ghcr|quay|nvcr|gcr|k8s)\.io|public\.ecr\.aws|mcr\.microsoft\.com|aps-workspaces.*"
@@ -47,7 +46,7 @@ def _host_names(node: Json) -> Iterator[str]:
 
 
 def _hosts_in(text: str) -> set[str]:
-    bare = (host for listed in _IN_GO_ERROR.findall(text) for host in _DOTTED.findall(listed))
+    bare = (host for listed in _IN_GO_ERROR.findall(text) for host in re.findall(privacy.HOST_NAME, listed))
     return privacy.hosts_in(text) | {host for host in bare if not privacy.INTERNAL.fullmatch(host)}
 
 
