@@ -10,11 +10,15 @@ from unittest import mock
 import yaml
 
 from aiconform.cli import target
+from aiconform.doctor.snapshot.model import Snapshot
+from aiconform.doctor.snapshot.replay import Replay
 from tests.in_process import invoke
 
 PLATFORMS = Path(__file__).with_name("platforms")
 NAMES = sorted(path.stem for path in PLATFORMS.glob("*.yaml"))
 NO_KUBECONFIG = {"KUBECONFIG": "/nonexistent"}
+SAME = "it gives the same answer as the cluster"
+SECRET = "hunter2"
 
 
 @functools.cache
@@ -26,6 +30,11 @@ def _parsed(name):
 def platform(name):
     """A reconstruction's document, for a test to change."""
     return copy.deepcopy(_parsed(name))
+
+
+def standing_in(document):
+    """A client for a cluster that has a reconstruction's objects."""
+    return Replay(Snapshot.model_validate(document))
 
 
 def written(path, document):

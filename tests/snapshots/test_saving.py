@@ -11,53 +11,24 @@ import yaml
 
 from aiconform.doctor.snapshot import files
 from aiconform.doctor.snapshot import replay as replaying
-from aiconform.doctor.snapshot.model import Snapshot
 from aiconform.providers.monitoring import amazon
 from aiconform.providers.nvidia import ACCEPT_VARIABLE
 from tests.fake_cluster import objects
-from tests.snapshots.support import NAMES, answer, assert_refused, examine, fixes, platform, replay, rows, written
+from tests.snapshots.support import (
+    NAMES,
+    SAME,
+    SECRET,
+    answer,
+    assert_refused,
+    examine,
+    fixes,
+    platform,
+    replay,
+    rows,
+    standing_in,
+    written,
+)
 from tests.support import ROOT
-
-SAME = "it gives the same answer as the cluster"
-SECRET = "hunter2"
-
-
-@pytest.fixture
-def saved(tmp_path):
-    return tmp_path / "snapshot.json"
-
-
-@pytest.fixture
-def config(tmp_path):
-    def write(**settings):
-        (path := tmp_path / "config.yaml").write_text(yaml.safe_dump(settings))
-        return ["--config", path]
-
-    return write
-
-
-@pytest.fixture
-def cluster(fake):
-    """The in-memory cluster with a GPU node. Its user may do everything but what is in `cluster.denied`."""
-    cluster = fake.cluster
-    cluster.denied = set()
-    send = cluster._send_once
-
-    def with_reviews(method, path, query=None, body=None, *rest, **options):
-        if not path.endswith("subjectaccessreviews"):
-            return send(method, path, query, body, *rest, **options)
-        resource = body["spec"]["resourceAttributes"]["resource"]
-        is_allowed = not cluster.denied or resource not in {"*", *cluster.denied}
-        return json.dumps({"status": {"allowed": is_allowed, "reason": f"bound to {SECRET}"}}).encode()
-
-    cluster._send_once = with_reviews
-    fake.add_node("gpu-1", gpus=2, dra_gpus=2)
-    return cluster
-
-
-def standing_in(document):
-    """A client for a cluster that has a reconstruction's objects."""
-    return replaying.Replay(Snapshot.model_validate(document))
 
 
 @pytest.mark.parametrize("name", NAMES)
@@ -251,62 +222,6 @@ def test_timestamps_are_compared_with_when_the_snapshot_was_taken(tmp_path, minu
     annotations[next(iter(annotations))] = f"{taken - timedelta(minutes=minutes):%Y-%m-%d %H:%M:%S.%f} +0000 UTC"
     (path := tmp_path / "old.json").write_text(json.dumps(document))
     assert rows(replay(path))["cluster_autoscaling"][1] == found
-
-
-@pytest.mark.parametrize("node", ["gpu", "node", "ip-10-0-0-7.corp.internal", "kind-worker"])
-def test_a_name_has_one_mask_everywhere_and_the_answer_keeps_all_else(fake, cluster, saved, node):
-    cluster.context = "admin"
-    cluster.server = "https://api.corp.test:6443"
-    labels = {f"nodes.corp.test/{node}-7": "x", "peer": node} if "-" in node else {"peer": node}
-    added = fake.add_node(node, gpus=1, labels=labels, taints=["team"])
-    added["status"]["addresses"] = [{"type": "InternalIP", "address": "fd00::7"}]
-    fake.add_tenant("gpu-1")["spec"]["containers"][0]["image"] = "registry.corp.test/team/app:1"
-    live = examine(cluster, "--save-snapshot", saved, "--mask")
-    assert SAME in live.stderr
-    assert re.search("address: .*fd00::7", live.stderr)
-    assert not re.search(r'fd00|gpu-1"|cpu-1|(api|registry)\.corp|admin|10-0-0-7|kind-worker', saved.read_text())
-    (stored,) = (each for each in json.loads(saved.read_text())["objects"]["v1/nodes"] if each["spec"]["taints"])
-    mask = stored["metadata"]["name"]
-    assert stored["metadata"]["labels"]["peer"] == stored["metadata"]["labels"]["kubernetes.io/hostname"] == mask
-    replayed = replay(saved)
-    assert replayed.stdout.startswith("Context masked-context-1 (https://masked-host-1:6443)")
-    assert f"{mask} has the taint team" in replayed.stdout
-
-
-@pytest.mark.parametrize("context", ["k8s", "v1", "kube-system"])
-def test_a_context_that_is_also_a_word_of_the_api_is_masked_in_its_own_place(saved, context):
-    live = examine(standing_in(platform("upstream") | {"context": context}), "--save-snapshot", saved, "--mask")
-    assert SAME in live.stderr
-    assert json.loads(saved.read_text())["context"] == "masked-context-1"
-
-
-def test_any_other_context_is_also_masked_in_labels(fake, cluster, saved):
-    cluster.context = "prod7"
-    fake.add_node("cpu-2", labels={"alpha.eksctl.io/cluster-name": "prod7"})
-    examine(cluster, "--save-snapshot", saved, "--mask")
-    assert '"alpha.eksctl.io/cluster-name":"masked-context-1"' in saved.read_text()
-
-
-@pytest.mark.parametrize("host", ["coreos.com", "monitoring.coreos.com"])
-def test_a_host_does_not_rename_an_api_in_its_domain(saved, host):
-    document = platform("upstream") | {"server": f"https://{host}:6443"}
-    assert SAME in examine(standing_in(document), "--save-snapshot", saved, "--mask").stderr
-    assert json.loads(saved.read_text())["objects"]["monitoring.coreos.com/v1/prometheuses"]
-
-
-def test_names_are_masked_in_the_errors_of_go_and_in_a_registry_with_no_domain(fake, cluster, saved, config):
-    fake.add_node("saturn")
-    message = "lookup a.corp.test on saturn. x509: certificate is valid for *.b.corp.test, c.corp.test, not d.corp.test"
-    cluster.fail("GET", "/services", 503, message)
-    live = examine(cluster, *config(images={"registry": "harbor:5000/ml"}), "--save-snapshot", saved, "--mask")
-    assert SAME in live.stderr
-    assert not re.search("corp|saturn|harbor", saved.read_text())
-    assert re.fullmatch(r"masked-host-\d:5000/ml", json.loads(saved.read_text())["config"]["images"]["registry"])
-
-
-def test_a_config_is_still_valid_with_its_addresses_masked(cluster, saved, config):
-    live = examine(cluster, *config(monitoring={"url": "http://[fd00::9]:9090"}), "--save-snapshot", saved, "--mask")
-    assert (SAME in live.stderr, "fd00" in saved.read_text()) == (True, False)
 
 
 def test_a_failed_save_leaves_the_earlier_file(cluster, saved, monkeypatch):
