@@ -9,7 +9,8 @@ import pytest
 
 from aiconform.lab.faults import FAULTS
 from aiconform.runner.features import by_requirement
-from tests.lab.expected import CANNOT_SHOW_ON_ONE_DEVICE, EXPECTED, NEED_SEVERAL_DEVICES, RUNS, UNJUDGED
+from tests.lab.expected import EXPECTED
+from tests.lab.fault_runs import CANNOT_SHOW_ON_ONE_DEVICE, NEED_SEVERAL_DEVICES, RUNS, UNJUDGED
 from tests.support import LAB_OPTIONS
 
 ONE_DEVICE = "--one-accelerator" in LAB_OPTIONS

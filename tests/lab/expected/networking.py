@@ -1,0 +1,36 @@
+"""The verdict and the reason for each fault in gateways, network devices and inference routing."""
+
+EXPECTED = {
+    "gateway-zero-weight-served": ("failed", r"next has weight 0, but answered \d+ of"),
+    "gateway-header-ignored": (
+        "failed",
+        "not match must reach model server stable|matches must reach model server canary",
+    ),
+    "gateway-weights-skewed": ("failed", r"answered 1[456]\d\d of 2500 requests; with 70% of the weight, it should"),
+    "gateway-header-any-value": (
+        "failed",
+        "does not match must reach model server stable, but other servers replied: 100 from canary",
+    ),
+    "gateway-updates-ignored": ("failed", r"stable has weight 0, but answered (199|200)\d of 2500"),
+    "gateway-header-never-matches": (
+        "failed",
+        "HTTPRoute matches must reach model server canary, but other servers replied: 100 from stable",
+    ),
+    "gateway-weights-ignored": ("failed", r"answered 12[45]\d of 2500 requests; with 70% of the weight, it should"),
+    "gateway-route-rejected": ("failed", "rejected a valid HTTPRoute: Accepted=False .NoMatchingParent"),
+    "gateway-stale-route": ("failed", "requests do not reach its backends: .* a server that this run did not start"),
+    "gateway-stale-status": ("passed", "its status has no condition Accepted=True for generation 2"),
+    "gateway-controller-down": ("failed", "controller traefik.io/gateway-controller did not reconcile the Gateway"),
+    "gateway-crds-only": ("inconclusive", "no controller has accepted a GatewayClass"),
+    "gateway-api-unavailable": ("inconclusive", r"GET /apis/gateway.networking.k8s.io/v1 failed.*HTTP 503"),
+    "nic-wrong-attributes": ("failed", "has the MAC address .*:03 in its ResourceSlice, but the pod .* got .*:01"),
+    "nic-not-attached": ("failed", "has only the default interfaces"),
+    "nic-cable-cut": ("failed", "cannot reach each other over their second interfaces"),
+    "inference-model-ignored": ("failed", "for model large reached another model's servers"),
+    "inference-round-robin": ("failed", "the only idle server .first. answered (9|10)[0-9] of 300"),
+    "inference-load-stale": ("failed", "does not follow the load that its servers report"),
+    "disaggregation-skips-prefill": ("failed", "did not pass through prefill: the prefill pods counted 0 of"),
+    "disaggregation-recomputes": ("failed", "the decode pods received no prompt tokens from prefill"),
+    "disaggregation-mirrors": ("failed", "prefill does the work of decode"),
+    "disaggregation-scales-together": ("failed", "decode went from 1 to 2 replicas"),
+}
