@@ -10,6 +10,7 @@ from typing import Any
 
 import yaml
 
+from aiconform import user_files
 from aiconform.errors import UsageError
 
 MAX_VALUES = 100_000
@@ -121,11 +122,16 @@ def _as_usage_error(path: Path, what: str) -> Iterator[None]:
 
 
 def _bytes_of(path: Path, what: str, max_bytes: int) -> bytes:
-    with _as_usage_error(path, what), path.open("rb") as stream:
-        data = stream.read(max_bytes + 1)
-    if len(data) > max_bytes:
-        raise Unreadable(what, path, f"it is larger than {max_bytes // 10**6} MB")
-    return data
+    with _as_usage_error(path, what):
+        try:
+            return user_files.read(path, max_bytes)
+        except user_files.TooLarge as error:
+            raise Unreadable(what, path, str(error.strerror)) from None
+
+
+def load(data: bytes) -> Any:
+    """Parse another tool's file as leniently as that tool does. Deep nesting raises RecursionError."""
+    return yaml.load(data, _Loader)
 
 
 def _roots(data: bytes, path: Path, what: str) -> list[yaml.Node]:

@@ -3,6 +3,7 @@
 import io
 import signal
 import sys
+import traceback
 from typing import Annotated
 
 import typer
@@ -50,7 +51,7 @@ def _options(
 
 
 def main() -> None:
-    """Run the command line. An expected error is printed without a traceback, and exits with 2."""
+    """Run the command line. Any error exits with 2, and an expected one is printed without a traceback."""
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # SIGTERM then cleans up, as Ctrl-C does
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # the locale may not encode a cluster's text
@@ -58,4 +59,7 @@ def main() -> None:
         app()
     except (UsageError, Inconclusive, OSError) as error:
         print(f"aiconform: {clean(str(error))}", file=sys.stderr)
+        sys.exit(2)
+    except Exception:  # Python's own status, 1, would read as a failed requirement or a regression
+        traceback.print_exc()
         sys.exit(2)

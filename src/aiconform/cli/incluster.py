@@ -61,7 +61,7 @@ def _follow_and_download(job: "Job", chosen_folder: Path | None) -> int:
     from aiconform.cli import output
     from aiconform.incluster import store
     from aiconform.kube.client import ApiError
-    from aiconform.report.model import Report
+    from aiconform.report import parsing
 
     try:
         job.await_start()
@@ -75,10 +75,11 @@ def _follow_and_download(job: "Job", chosen_folder: Path | None) -> int:
     if not archive:
         raise UsageError(f"run {job.id} {ending}, and left no report. Run `aiconform cleanup` to delete its objects")
     try:
-        status = Report.model_validate_json(archive.read("report.json")).exit_code
-    except ValueError as error:
+        status = parsing.parse(store.report_json(archive), "report.json").exit_code
+    except UsageError as error:
         raise UsageError(
-            f"cannot parse the report of run {job.id}. Check that the Job's image has this version of aiconform"
+            f"cannot parse the report of run {job.id}. Check that the Job's image has this version of aiconform. "
+            f"Its {error}"
         ) from error
     folder = output.prepare(chosen_folder, job.id)
     archive.extractall(folder)  # zipfile never extracts to a path outside the folder

@@ -6,6 +6,7 @@ from typing import Annotated
 
 import typer
 
+from aiconform import user_files
 from aiconform.cli import options
 from aiconform.errors import UsageError
 from aiconform.lab import host
@@ -146,7 +147,7 @@ def addons(
             f"{cluster.context} is not a kind context, and these add-ons are privileged and replace the Gateway API. "
             "To install them anyway, on a disposable cluster, name the context with --context"
         )
-    if write_config.exists() and write_config.read_text(errors="replace") != kind.settings():
+    if write_config.exists() and user_files.read(write_config).decode(errors="replace") != kind.settings():
         raise UsageError(f"{write_config} already exists with other contents. Move it, or change --write-config")
     cluster.version()
     write_config.write_text(kind.settings())

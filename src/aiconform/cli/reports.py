@@ -31,23 +31,29 @@ def report(
     """Rebuild a report's files, or merge several runs of one cluster. The files are made from report.json."""
     from aiconform.cli import output, terminal
     from aiconform.report import folder as report_folder
+    from aiconform.report import parsing
     from aiconform.report.summary import markdown
     from aiconform.runner.merge import merge
 
-    reports = list(map(report_folder.read, folders))
-    merged = merge(reports) if len(reports) > 1 else reports[0]
-    source = folders[0] / "report.json" if folders[0].is_dir() else folders[0]
     if len(folders) == 1:  # copy report.json unchanged, to keep any key that a newer release added
+        source = report_folder.json_path(folders[0])
+        data = report_folder.content_of(source)  # only once, since it may be a pipe
+        merged = parsing.parse(data, source)
         if not chosen and source.name != "report.json":
             raise UsageError(
                 f"{source} is not named report.json, so its folder may hold another report. Choose a folder with -o"
             )
         folder = chosen or source.parent
         if (folder / "report.json").resolve() != source.resolve():
-            data = source.read_bytes()
             (output.prepare(folder, secrets.token_hex(4)) / "report.json").write_bytes(data)
         report_folder.rebuild(merged, folder)
     else:
+        merged = merge(list(map(report_folder.read, folders)))
+        if len(merged.model_dump_json(indent=2).encode()) >= parsing.MAX_BYTES:
+            raise UsageError(
+                f"the merged report would be larger than {parsing.MAX_BYTES // 10**6} MB, "
+                "which aiconform cannot read. Merge fewer runs"
+            )
         folder = output.prepare(chosen, secrets.token_hex(4))
         report_folder.write(merged, folder)
         if not chosen:

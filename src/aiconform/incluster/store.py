@@ -3,16 +3,20 @@
 import base64
 import io
 import zipfile
+import zlib
 from pathlib import Path
 
+from aiconform import user_files
 from aiconform.errors import UsageError
 from aiconform.incluster.setup import SETUP_LABEL
 from aiconform.kube.client import Cluster
+from aiconform.report import parsing
 
 JOB_LABEL = (
     "aiconform.io/job"  # its value is the run's id; not the run's own label, since the run cleans up what has that
 )
 PART_BYTES = 700_000  # a ConfigMap holds 1 MiB
+MAX_FOLDER_BYTES = 1_000_000_000  # once unzipped
 
 
 def labels(namespace: str, run_id: str) -> dict[str, str]:
@@ -35,6 +39,12 @@ def put(cluster: Cluster, namespace: str, run_id: str, folder: Path) -> None:
         )
 
 
+def report_json(archive: zipfile.ZipFile) -> bytes:
+    """Return the report.json of a stored report, or raise TooLarge."""
+    with archive.open("report.json") as stream:
+        return user_files.read_stream(stream, "report.json", parsing.MAX_BYTES)
+
+
 def get(cluster: Cluster, namespace: str, run_id: str) -> zipfile.ZipFile | None:
     """Return a run's stored report, or None if any part of it is missing."""
     found = cluster.list(f"/api/v1/namespaces/{namespace}/configmaps", labelSelector=f"{JOB_LABEL}={run_id}")
@@ -45,7 +55,11 @@ def get(cluster: Cluster, namespace: str, run_id: str) -> zipfile.ZipFile | None
         if not parts or len(parts) != int(parts[0]["data"]["of"]):
             return None
         archive = zipfile.ZipFile(io.BytesIO(b"".join(base64.b64decode(part["binaryData"]["zip"]) for part in parts)))
-        archive.read("report.json")
-    except (KeyError, ValueError, zipfile.BadZipFile) as error:
+        if sum(entry.file_size for entry in archive.infolist()) > MAX_FOLDER_BYTES:
+            raise user_files.TooLarge(MAX_FOLDER_BYTES, "its folder")
+        report_json(archive)
+    except user_files.TooLarge as error:
+        raise UsageError(f"cannot unzip {error.filename} from run {run_id}: {error.strerror}") from error
+    except (KeyError, ValueError, EOFError, zipfile.BadZipFile, zlib.error) as error:
         raise UsageError(f"the stored report of run {run_id} is damaged ({error})") from error
     return archive

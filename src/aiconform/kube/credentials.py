@@ -18,6 +18,7 @@ from filelock import FileLock
 from kubernetes import client, config
 from pydantic import AwareDatetime, BaseModel, Field
 
+from aiconform import user_files
 from aiconform.errors import UsageError
 from aiconform.kube.kubeconfig import Access, Plugin
 
@@ -44,7 +45,7 @@ def contents(inline: bytes | None, path: Path | None) -> str:
     try:
         if inline:
             return inline.decode("latin-1")
-        return path.read_bytes().decode("latin-1") if path else ""
+        return user_files.read(path).decode("latin-1") if path else ""
     except OSError as error:
         raise UsageError(f"cannot read {path}, which the kubeconfig names: {error.strerror}") from error
 

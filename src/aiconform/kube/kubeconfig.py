@@ -18,6 +18,7 @@ from pydantic import (
     model_validator,
 )
 
+from aiconform import user_files, yaml_file
 from aiconform.errors import UsageError
 
 ACCOUNT = Path("/var/run/secrets/kubernetes.io/serviceaccount")
@@ -135,7 +136,7 @@ def _files(explicit: Path | None) -> list[Path]:
 
 def _read(path: Path) -> dict[str, Any]:
     try:
-        document = yaml.load(path.read_bytes(), yaml.CSafeLoader) or {}
+        document = yaml_file.load(user_files.read(path)) or {}
     except OSError as error:
         raise UsageError(f"cannot read the kubeconfig {path}: {error.strerror}") from error
     except (yaml.YAMLError, ValueError, RecursionError) as error:  # its text quotes the file, which may hold a token

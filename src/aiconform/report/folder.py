@@ -1,12 +1,10 @@
 """Writes a run's report folder, and reads one."""
 
-import json
 from pathlib import Path
 
-from pydantic import ValidationError
-
+from aiconform import user_files
 from aiconform.errors import UsageError
-from aiconform.report import evidence, junit, kubeflow, page
+from aiconform.report import evidence, junit, kubeflow, page, parsing
 from aiconform.report.model import Report, Requirement
 
 
@@ -34,28 +32,23 @@ def write(report: Report, folder: Path) -> None:
     rebuild(report, folder)
 
 
-def read(given: Path) -> Report:
-    """Load a report from its folder, or from the path of its report.json."""
-    path = given / "report.json" if given.is_dir() else given
+def content_of(path: Path) -> bytes:
+    """Return the bytes of a report.json, or raise UsageError if it is unreadable or too large."""
     try:
-        data = json.loads(path.read_bytes())
-        if isinstance(data, dict) and data.get("schemaVersion", 1) != 1:
-            raise UsageError(
-                f"{path} has schemaVersion {data['schemaVersion']}, which needs a newer version of aiconform"
-            )
-        report = Report.model_validate_json(json.dumps(data))
+        return user_files.read(path, parsing.MAX_BYTES)
     except OSError as error:
         raise UsageError(f"cannot read the report {path}: {error.strerror}") from error
-    except ValidationError as invalid:
-        first = invalid.errors()[0]
-        raise UsageError(
-            f"{path} is not a valid aiconform report: {'.'.join(map(str, first['loc']))}: {first['msg']}"
-        ) from None
-    except (ValueError, RecursionError) as error:
-        raise UsageError(f"{path} is not JSON: {error}") from None
-    if len({requirement.id for requirement in report.requirements}) < len(report.requirements):
-        raise UsageError(f"{path} is not a valid aiconform report: it lists a requirement twice")
-    return report
+
+
+def json_path(given: Path) -> Path:
+    """Return the path of report.json, given that or its folder."""
+    return given / "report.json" if given.is_dir() else given
+
+
+def read(given: Path) -> Report:
+    """Load a report from its folder, or from the path of its report.json."""
+    path = json_path(given)
+    return parsing.parse(content_of(path), path)
 
 
 def schema() -> dict[str, object]:

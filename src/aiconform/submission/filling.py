@@ -7,6 +7,7 @@ from typing import Any
 
 from ruamel.yaml.scalarstring import DoubleQuotedScalarString as Quoted
 
+from aiconform import user_files
 from aiconform.checklist import LEVELS, WAIVABLE
 from aiconform.errors import UsageError
 from aiconform.report import evidence, junit, summary
@@ -25,6 +26,7 @@ STATUS = {
 UPSTREAMS_FILES = ("e2e.log", "results.json")
 # These recognise what an earlier `submit` wrote, so they must keep matching the output of every release.
 OUR_NOTE = re.compile(r" ?\[aiconform \S+, which is not the CNCF's suite, found: [^]]*\]")
+MAX_FILE_BYTES = 100_000_000  # GitHub refuses a file over 100 MiB
 OUR_FILE = re.compile(rb'<testsuites name="aiconform"|\n- Run: .*, aiconform ')
 
 
@@ -124,6 +126,10 @@ def _our_links(name: str) -> list[str]:
     return [f"file://{name}/junit.xml#{name}", f"file://{name}/evidence.md"]
 
 
+def _is_our_file(path: Path) -> bool:
+    return path.stat().st_size <= MAX_FILE_BYTES and bool(OUR_FILE.search(path.read_bytes()))
+
+
 def _withdraw(template: Template, entry: Any) -> bool:
     """Remove the links, note and status that an earlier `submit` wrote. Return whether there were any."""
     home = template.path.resolve().parent
@@ -133,7 +139,7 @@ def _withdraw(template: Template, entry: Any) -> bool:
     for link in _our_links(entry.get("id")):
         if link in listed:
             path = home / link.removeprefix("file://").partition("#")[0]
-            if not path.is_file() or OUR_FILE.search(path.read_bytes()):
+            if not path.is_file() or _is_our_file(path):
                 ours.append(link)
     for link in ours:
         listed.remove(link)
@@ -187,7 +193,10 @@ def _copy_file(submission: Submission, path: Path, name: str, prefix: str) -> st
     """Add one of the vendor's files to the submission, unless it must stay out. Return the notice to print."""
     if path.name.lower() in UPSTREAMS_FILES:
         return f"{name} is another test suite's result file, and was not copied. Add it yourself, or remove its link."
-    data = path.read_bytes()
+    try:
+        data = user_files.read(path, MAX_FILE_BYTES)
+    except user_files.TooLarge as error:
+        return f"{name} was not copied: {error.strerror}. Link to it by its URL instead."
     if privacy.holds_credential(data.decode("latin-1")):
         return f"{name} seems to contain a credential, and was not copied. Check it, and add it yourself."
     submission.files[prefix + name] = data

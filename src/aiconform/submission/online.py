@@ -6,6 +6,7 @@ from pathlib import Path
 
 import yaml
 
+from aiconform import user_files, yaml_file
 from aiconform.errors import UsageError
 from aiconform.submission.links import is_url
 
@@ -39,11 +40,11 @@ def members(source: str) -> set[str]:
             if is_url(source)
             else Path(source).open("rb") as stream
         ):
-            categories = yaml.load(stream, yaml.CSafeLoader)["landscape"]
+            categories = yaml_file.load(user_files.read_stream(stream, source))["landscape"]
         listed = next(category for category in categories if category["name"] == "CNCF Members")["subcategories"]
         names = [str(item["name"]) for group in listed for item in group["items"] or []]
     except FAILURES as error:
         raise UsageError(f"cannot read the CNCF landscape at {source}: {error}") from error
-    except (yaml.YAMLError, KeyError, TypeError, StopIteration) as error:
+    except (yaml.YAMLError, KeyError, TypeError, StopIteration, RecursionError) as error:
         raise UsageError(f"{source} is not the CNCF landscape: it lists no members") from error
     return {name.removesuffix(" (member)").removesuffix(" (supporter)").strip() for name in names}

@@ -11,7 +11,7 @@ import urllib.request
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 
-from aiconform import config
+from aiconform import config, user_files
 from aiconform.errors import Inconclusive
 from aiconform.kube import proxies
 from aiconform.kube.objects import Json
@@ -74,7 +74,7 @@ def authority(settings: config.Monitoring) -> str | None:
     if not settings.ca_file:
         return None
     try:
-        text = "\n".join(CERTIFICATE.findall(settings.ca_file.read_text("latin-1")))
+        text = "\n".join(CERTIFICATE.findall(user_files.read(settings.ca_file).decode("latin-1")))
         ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT).load_verify_locations(cadata=text)
     except (ssl.SSLError, ValueError):
         raise Inconclusive(f"monitoring.caFile: {settings.ca_file} holds no PEM certificate") from None
