@@ -17,6 +17,8 @@ class Sandbox(Section):
 
     runtime_class: Name | None = None
     """The RuntimeClass to test. By default, every class and the default runtime are tried."""
+    allowed_mounts: list[Annotated[str, StringConstraints(pattern=r"^/[^/]")]] = []
+    """Folders that the platform mounts into a sandboxed pod, and that expose nothing of the host or of other pods."""
 
 
 class Networking(Section):
