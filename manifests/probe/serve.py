@@ -3,14 +3,37 @@
 With `nonce`, it exposes metrics of the requests that it served, and a queue depth that aiconform sets.
 With `gauges`, it exposes the queue depth under those names too, and with `metrics_port` it also listens there.
 With `model`, it exposes its load as vLLM does.
+A streamed reply has its next token only when the client asks for it, with a POST to /next.
 """
 
+import hashlib
 import json
 import socket
 import threading
+from dataclasses import dataclass, field
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 from . import Answer, Json, signal, signals
+
+ABANDONED_SECONDS = 600  # a stream ends if its client asks for no token for this long
+
+
+@dataclass
+class Stream:
+    """A reply that is being streamed."""
+
+    made: int = 0  # how many tokens were written to the connection
+    allowed: threading.Semaphore = field(default_factory=threading.Semaphore)
+
+
+def token(nonce: str, number: int) -> str:
+    """Return a token of a streamed reply. The client computes it too, to check what arrives."""
+    return f" {nonce}-{number}-ü"
+
+
+def digest(messages: object) -> str:
+    """Return a hash of a prompt. It ignores how the JSON was formatted, which a gateway may change."""
+    return hashlib.sha256(json.dumps(messages, sort_keys=True).encode()).hexdigest()
 
 
 def metrics(args: Json, served: list[Json], depth: str | None) -> str:
@@ -66,15 +89,22 @@ class Server(ThreadingHTTPServer):
 
 def run(args: Json, answer: Answer) -> None:
     served: list[Json] = []
+    streams: dict[str, Stream] = {}  # by the request's nonce
 
     class Handler(BaseHTTPRequestHandler):
         """Answers a GET with metrics, and a POST with a chat completion."""
 
         protocol_version = "HTTP/1.1"
         wbufsize = -1  # one packet per reply
+        disable_nagle_algorithm = True
 
-        def reply(self, text: str, content_type: str = "application/json") -> None:
-            self.send_response_only(200)
+        def handle_expect_100(self) -> bool:  # the inherited method leaves its reply in the buffer
+            super().handle_expect_100()
+            self.wfile.flush()
+            return True
+
+        def reply(self, text: str, content_type: str = "application/json", status: int = 200) -> None:
+            self.send_response_only(status)
             self.send_header("Content-Type", content_type)
             self.send_header("Content-Length", str(len(text.encode())))
             self.end_headers()
@@ -91,17 +121,55 @@ def run(args: Json, answer: Answer) -> None:
             """Read the request's body, which a gateway may send in chunks."""
             if "chunked" not in self.headers.get("Transfer-Encoding", ""):
                 return self.rfile.read(int(self.headers.get("Content-Length", 0)))
-            size = int(self.rfile.readline().split(b";")[0], 16)
-            chunk = self.rfile.read(size + 2)[:size]
-            return chunk + self.body() if size else b""
+            chunks = []
+            while size := int(self.rfile.readline().split(b";")[0], 16):
+                chunks.append(self.rfile.read(size + 2)[:size])
+            while self.rfile.readline().strip():  # trailers
+                pass
+            return b"".join(chunks)
+
+        def stream(self, request: Json, origin: Json) -> None:
+            """Send server-sent events. Like vLLM, set no header that asks a proxy not to buffer them."""
+            is_chunked = self.request_version != "HTTP/1.0"
+            self.send_response_only(200)
+            self.send_header("Content-Type", "text/event-stream; charset=utf-8")
+            self.send_header(*(("Transfer-Encoding", "chunked") if is_chunked else ("Connection", "close")))
+            self.end_headers()
+
+            def write(text: str) -> None:
+                data = text.encode()
+                self.wfile.write(b"%x\r\n%s\r\n" % (len(data), data) if is_chunked else data)
+                self.wfile.flush()
+
+            stream = streams[request["user"]] = Stream()
+            for number in range(request["max_tokens"]):
+                stream.allowed.acquire(timeout=ABANDONED_SECONDS)
+                choices = [{"index": 0, "delta": {"content": token(request["user"], number)}}]
+                event = origin | {"object": "chat.completion.chunk", "choices": choices}
+                write(f"data: {json.dumps(event, ensure_ascii=False)}\n\n")
+                stream.made += 1
+            write("data: [DONE]\n\n")
+            write("")
 
         def do_POST(self) -> None:
-            request = json.loads(self.body())
+            try:
+                request = json.loads(self.body())
+                origin = {"id": request["user"], "backend": args["name"], "run": args["run"]}
+            except (ValueError, KeyError, TypeError):
+                self.close_connection = True
+                return self.reply(json.dumps({"error": "the request was cut short or damaged"}), status=400)
+            if self.path == "/next":
+                stream = streams.get(request["user"], Stream())
+                made = stream.made
+                stream.allowed.release(request["count"])
+                return self.reply(json.dumps(origin | {"made": made}))
+            if request.get("stream"):
+                return self.stream(request, origin)
             if "nonce" in args:
                 served.append(request)
             choices = [{"index": 0, "message": {"role": "assistant", "content": "Hello."}, "finish_reason": "stop"}]
-            completion = {"id": request["user"], "object": "chat.completion", "choices": choices}
-            self.reply(json.dumps(completion | {"backend": args["name"], "run": args["run"]}))
+            completion = {"object": "chat.completion", "choices": choices, "prompt": digest(request.get("messages"))}
+            self.reply(json.dumps(origin | completion))
 
     server = Server(("", args["port"]), Handler)
     if "metrics_port" in args:
