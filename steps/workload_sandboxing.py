@@ -2,17 +2,21 @@
 
 from pytest_bdd import given, parsers, then, when
 
-from aiconform.checks.security import sandboxes
+from aiconform.checks.security import sandbox_leaks, sandboxes
 from aiconform.checks.security.sandboxes import Sandbox
-from aiconform.errors import Inconclusive, require
 from aiconform.kube.objects import Json
 from aiconform.probes.pods import Probes
 
 
 @given("a pod can be run on a kernel other than its node's", target_fixture="sandbox")
-@then("a pod can be run on a kernel other than its node's")
+@then("a pod can be run on a kernel other than its node's", target_fixture="sandbox")
 def has_a_sandbox(probes: Probes) -> Sandbox:
     return sandboxes.find(probes)
+
+
+@then("the same is true on the other sampled nodes that offer this sandbox")
+def other_nodes_too(sandbox: Sandbox) -> None:
+    sandbox.require_own_kernel_on_other_nodes()
 
 
 @when(
@@ -25,16 +29,4 @@ def searches(sandbox: Sandbox) -> Json:
 
 @then(parsers.parse("it finds no {things} but its own"))
 def finds_nothing(sandbox: Sandbox, search: Json, things: str) -> None:
-    found = list(search["found"][things])
-    if things == "processes":  # a reachable localhost socket belongs to another pod's process
-        found += search["found"]["sockets"]
-    require(
-        not found,
-        f"a sandboxed pod under {sandboxes.title(sandbox.runtime)} sees {things} of the host or of another pod: "
-        f"{', '.join(found)}",
-    )
-    if not search["finished"]:
-        raise Inconclusive(
-            "the sandboxed pod has more files than the test can search, so it may have missed files "
-            "of the host or of other pods. Check whether a webhook or the sandbox mounts a large volume into the pod"
-        )
+    sandbox_leaks.require_none(sandbox, [search, *sandbox.search_other_nodes()], things)

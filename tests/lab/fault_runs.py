@@ -80,6 +80,7 @@ RUNS = [
         "dummy-device",
         """dummy-device gateway-route-rejected monitoring-discovers-nothing operator-unready
         exporter-silent-on-one-node sandbox-shows-processes sandbox-shares-memory sandbox-shows-files
+        sandbox-shares-network
         partition-never-released partitions-collide nic-wrong-attributes nic-cable-cut composable-never-detaches""",
         controls=["dra_partitionable_devices/The published counters are complete"],
         inconclusive={

@@ -34,4 +34,8 @@ EXPECTED = {
     "sandbox-shows-processes": ("failed", "sees processes of the host or of another pod: .*/host-proc/"),
     "sandbox-shares-memory": ("failed", "sees memory of the host or of another pod: /dev/shm/"),
     "sandbox-shows-files": ("failed", "sees files of the host or of another pod: /host-logs/pods/"),
+    "sandbox-shares-network": (
+        "failed",
+        r"sees network of the host .*: a listener on 127.0.0.1:\d+, the address \S+ of node node-2.*the interface veth",
+    ),
 }

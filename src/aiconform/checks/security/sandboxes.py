@@ -8,8 +8,9 @@ from dataclasses import dataclass, replace
 from aiconform.errors import CapabilityAbsent, Inconclusive, ObservedViolation
 from aiconform.framework.namespace import AdmissionDenied
 from aiconform.framework.workspace import Workspace
+from aiconform.inventory import nodes
 from aiconform.kube.conditions import unschedulable_message
-from aiconform.kube.objects import Json, name_of
+from aiconform.kube.objects import Json, label_selector, name_of
 from aiconform.kube.wait import NotYet
 from aiconform.probes.pods import RUNTIME_CLASSES, DidNotStart, Probes
 from aiconform.suite import manifest
@@ -79,7 +80,7 @@ class Sandbox:
     runtime: Json
     node: str = ""
 
-    def _start(self, role: str, args: Json, *, unsandboxed: bool = False) -> Json:
+    def _start(self, role: str, args: Json, *, unsandboxed: bool = False, shared: bool = True) -> Json:
         """Create a probe pod under this runtime or, with `unsandboxed`, an ordinary pod on the same node."""
         probes = self.probes
         suffix = hashlib.sha256(name_of(self.runtime).encode()).hexdigest()[:4]
@@ -90,7 +91,7 @@ class Sandbox:
         if unsandboxed:  # it needs the tolerations that the RuntimeClass adds to its own pods
             tolerations = self.runtime.get("scheduling", {}).get("tolerations", [])
             pod["spec"]["tolerations"] = pod["spec"].get("tolerations", []) + tolerations
-        return probes.workspace.create(pod, shared=True)
+        return probes.workspace.create(pod, shared=shared)
 
     def _give_up_if_unschedulable(self, pod: Json) -> None:
         """Raise RuntimeClassUnschedulable if the pod stays Unschedulable and its RuntimeClass is no likely sandbox.
@@ -138,13 +139,13 @@ class Sandbox:
     def search_for_leaks(self) -> Json:
         """Return what a sandboxed pod can see of the host and of two neighbour pods, one sandboxed and one not.
 
-        Each neighbour creates markers: a process, shared memory, a file and a socket. The sandboxed one is also the
-        control pod: it runs the same search, and must find its own markers.
+        Each neighbour creates markers: a process, shared memory, a file and listeners. The sandboxed one is also the
+        control pod: it runs the same search, and what it misses of its own markers is returned under `missed`.
         """
         probes = self.probes
         workspace = probes.workspace
-        marker = f"aiconform-{workspace.run_id}-mark"
-        args = {"seek": marker, "port": PORT, "pods": []}
+        marker = self._marker
+        args = {"seek": marker, "port": PORT, "pods": [], "listeners": []}
         neighbours = [self._start("neighbour", args | {"plant": marker})]
         try:
             ordinary = self._start("plain", {"plant": marker, "port": PORT}, unsandboxed=True)
@@ -153,18 +154,116 @@ class Sandbox:
         else:
             if name_of(self.runtime):  # if the default runtime is the sandbox, this pod is sandboxed too
                 neighbours.append(ordinary)
-        control, *_ = [probes.wait_for_result(pod) for pod in neighbours]
-        missed = [kind for kind, paths in control["found"].items() if not paths]
-        if missed:
-            raise Inconclusive(
-                f"the sandboxed control pod could not find even its own {missed[0]}, "
-                "so a search for those of other pods would prove nothing"
-            )
-        workspace.observe(f"the sandboxed control pod found the markers that it created: {control['found']}")
-        searcher = self._start("search", args | {"pods": [pod["metadata"]["uid"] for pod in neighbours]})
-        result = probes.wait_for_result(searcher)
+        planted = [probes.wait_for_result(pod) for pod in neighbours]
+        control = planted[0]["found"]
+        workspace.observe(f"the sandboxed control pod found the markers that it created: {control}")
+        args |= {"pods": [pod["metadata"]["uid"] for pod in neighbours]}
+        args |= {"listeners": [result["listener"] for result in planted]}
+        result = self._search_result(self._start("search", args))
         probes.require_running(*neighbours)
+        for pod in neighbours:
+            result["foreign"] |= dict.fromkeys(_addresses(workspace.read(pod), "pod"), f"pod {name_of(pod)}")
+        missed = [kind for kind, markers in control.items() if len(markers) < (2 if kind == "network" else 1)]
+        return result | {"missed": missed}
+
+    @property
+    def _marker(self) -> str:
+        return f"aiconform-{self.probes.workspace.run_id}-mark"
+
+    def _search_result(self, searcher: Json) -> Json:
+        """Wait for a pod's search. Add its node, the mounts in its spec, and the addresses that it must not have."""
+        workspace = self.probes.workspace
+        result = self.probes.wait_for_result(searcher)
+        pod = workspace.read(searcher)
+        status = workspace.cluster.get(f"/api/v1/nodes/{self.node}")["status"]
+        of_node = [entry["address"] for entry in status.get("addresses", []) if entry["type"].endswith("IP")]
+        of_host = {volume["name"] for volume in pod["spec"]["volumes"] if "hostPath" in volume}
+        mounts = [mount for container in pod["spec"]["containers"] for mount in container.get("volumeMounts", [])]
+        return result | {
+            "node": self.node,
+            "node_info": {key: status["nodeInfo"][key] for key in ("kernelVersion", "bootID")},
+            "foreign": dict.fromkeys([*of_node, *_addresses(pod, "host")], f"node {self.node}"),
+            "declared": [mount["mountPath"] for mount in mounts if mount["name"] not in of_host],
+        }
+
+    def _other_nodes(self) -> list[str]:
+        """Return the other nodes to test: those that the RuntimeClass selects, up to probe.maxNodes in all.
+
+        A default runtime may be a sandbox in only one node pool, so it is tested on one node.
+        """
+        if not name_of(self.runtime):
+            return []
+        config = self.probes.workspace.config
+        scheduling = self.runtime.get("scheduling", {})
+        wanted = {"kubernetes.io/os": "linux"} | config.probe.node_selector | scheduling.get("nodeSelector", {})
+        taints = [toleration.get("key", "") for toleration in scheduling.get("tolerations", [])]
+        group = config.cluster_autoscaling
+        selected = []
+        for node in nodes.list_nodes(self.probes.workspace.cluster, labelSelector=label_selector(wanted)):
+            if group and node["metadata"]["labels"].get(group.label) == group.pool:
+                continue  # a pod there would keep cluster_autoscaling's node from being removed
+            if name_of(node) != self.node and not nodes.why_unschedulable(node, taints, config):
+                selected.append(node)
+        return [name_of(node) for node in nodes.one_of_each_type_first(selected)][: config.probe.max_nodes - 1]
+
+    def _search_alone(self, role: str) -> Json:
+        """Return what a pod with no neighbours sees of its node, or under `error` why it did not run.
+
+        The scenarios share the result and not the pod, which would use up quota for the rest of the run.
+        """
+        workspace = self.probes.workspace
+
+        def search() -> Json:
+            args = {"seek": self._marker, "pods": [], "listeners": []}
+            pod = self._start(role, args, shared=False)
+            try:
+                return self._search_result(pod)
+            except Inconclusive as error:
+                return {"error": str(error), "has_no_handler": isinstance(error, DidNotStart) and error.has_no_handler}
+            finally:
+                workspace.remove(pod)
+
+        return workspace.share(f"{role} under {title(self.runtime)} on {self.node}", search)
+
+    def search_other_nodes(self) -> list[Json]:
+        """Return what a sandboxed pod sees on each other sampled node. A node where none runs gives a finding."""
+        workspace = self.probes.workspace
+        results = []
+        for node in workspace.share(f"other nodes of {title(self.runtime)}", self._other_nodes):
+            workspace.journal.note_nodes([node])
+            result = replace(self, node=node)._search_alone("host-search")
+            if "error" not in result:
+                results.append(result)
+            elif result["has_no_handler"]:
+                workspace.observe(f"node {node} has no handler for {title(self.runtime)}, so it runs no such pod")
+            else:
+                workspace.journal.add_finding(f"the sandbox was not tested on node {node}: {result['error']}")
+        return results
+
+    def require_own_kernel_on_other_nodes(self) -> None:
+        """Fail if the RuntimeClass runs a pod on the kernel of one of the other sampled nodes."""
+        for result in self.search_other_nodes():
+            there = replace(self, node=result["node"])
+            if not has_own_kernel(result, result["node_info"], there._second_search):
+                raise ObservedViolation(_not_sandboxed(self.runtime, there.node))
+            self.probes.workspace.observe(f"on node {there.node} too, the pod has a kernel of its own")
+
+    def _second_search(self) -> Json:
+        result = self._search_alone("second-search")
+        if "error" in result:
+            raise Inconclusive(result["error"])
         return result
+
+
+def _addresses(pod: Json, whose: str) -> list[str]:
+    """Return the IP addresses of the "pod" or its "host", from the pod's status."""
+    status = pod["status"]
+    listed = [entry["ip"] for entry in status.get(f"{whose}IPs", [])]
+    return list(filter(None, [status.get(f"{whose}IP"), *listed]))
+
+
+def _not_sandboxed(runtime: Json, node: str) -> str:
+    return f"a pod under {title(runtime)} runs on the kernel of its node, {node}, so it is not sandboxed"
 
 
 class RuntimeClassUnschedulable(Inconclusive):
@@ -196,9 +295,7 @@ def find(probes: Probes) -> Sandbox:
         if is_sandboxed:
             return sandbox
         if claims_sandbox:
-            not_sandboxed.append(
-                f"a pod under {title(runtime)} runs on the kernel of its node, {sandbox.node}, so it is not sandboxed"
-            )
+            not_sandboxed.append(_not_sandboxed(runtime, sandbox.node))
     if untested:
         raise Inconclusive(f"{untested[0]}. Set sandbox.runtimeClass in the config to the RuntimeClass to test")
     if not_sandboxed:

@@ -85,5 +85,6 @@ FAULTS = (
         ("sandbox-shows-processes", "a sandboxed pod can read the host's /proc", _UNSEEN.format("processes")),
         ("sandbox-shares-memory", "all sandboxed pods share one /dev/shm", _UNSEEN.format("memory")),
         ("sandbox-shows-files", "a sandboxed pod can read the host's logs", _UNSEEN.format("files")),
+        ("sandbox-shares-network", "a sandboxed pod is in its node's network namespace", _UNSEEN.format("network")),
     ),
 )

@@ -74,8 +74,10 @@ def edit(spec: dict[str, Any], handler: str, faults: set[str]) -> None:
 
 
 def sandbox(spec: dict[str, Any], faults: set[str]) -> None:
-    """Add the host mounts that the active faults leak into a gVisor sandbox."""
+    """Give a gVisor sandbox the host mounts and the network that the active faults leak into it."""
     del spec["annotations"]["io.kubernetes.cri.container-type"]  # or gVisor looks for the pod's sandbox
+    if "sandbox-shares-network" in faults:
+        spec["linux"]["namespaces"] = [entry for entry in spec["linux"]["namespaces"] if entry["type"] != "network"]
     memory = Path("/run/common-memory")
     memory.mkdir(exist_ok=True)
     memory.chmod(0o1777)
