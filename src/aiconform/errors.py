@@ -21,6 +21,10 @@ class ObservedViolation(Violation):
     """A violation that was observed directly, so an API outage or a lost node cannot explain it."""
 
 
+class Leak(ObservedViolation):
+    """A pod reached what was not allocated to it. Nothing that admission did to the scenario's objects excuses that."""
+
+
 class CapabilityAbsent(Violation):
     """The cluster lacks the capability: `failed` for a MUST, otherwise `not-offered`."""
 

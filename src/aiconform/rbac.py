@@ -22,6 +22,7 @@ from aiconform.kube.permissions import (
     in_namespace,
     is_served,
 )
+from aiconform.probes import preemption
 
 EVERY_RUN = [
     *in_namespace("", "pods", MANAGE_AND_PATCH),
@@ -34,6 +35,7 @@ EVERY_RUN = [
     *cluster_wide("", "pods", LIST),
     *cluster_wide("", "namespaces", ["get"], name="kube-system", optional=True),  # its UID identifies the cluster
     *network_policies.PERMISSIONS,
+    *preemption.PERMISSIONS,
 ]
 
 

@@ -25,6 +25,7 @@ NAMESPACED = {
 CLUSTER_SCOPED = {
     "v1": "Namespace Node",
     "node.k8s.io/v1": "RuntimeClass",
+    "scheduling.k8s.io/v1": "PriorityClass",
     "admissionregistration.k8s.io/v1": "ValidatingWebhookConfiguration MutatingWebhookConfiguration",
     objects.DRA: "ResourceSlice DeviceClass DeviceTaintRule",
 }
@@ -132,7 +133,17 @@ class FakeCluster(Cluster):
     def admit(self, obj):
         for hook in self.admission:
             hook(obj)
+        if obj["kind"] == "Pod":
+            self._resolve_priority(obj["spec"])
         return obj
+
+    def _resolve_priority(self, spec):
+        """Does what the Priority admission plugin does."""
+        found = next((one for one in self.all("PriorityClass") if one.get("globalDefault")), {})
+        if (name := spec.get("priorityClassName")) and not (found := self.stored("PriorityClass", name)):
+            raise Denied(f"no PriorityClass with name {name} was found")
+        spec["priority"] = found.get("value", 0)
+        spec["preemptionPolicy"] = found.get("preemptionPolicy", "PreemptLowerPriority")
 
     def remove(self, obj):
         """Takes an object away at once, with what it owns or holds."""

@@ -14,9 +14,9 @@ from pytest_bdd.steps import step_function_context_registry
 
 from aiconform.config import Config
 from aiconform.documents import overlay
-from aiconform.errors import Inconclusive, ObservedViolation, Skip, UsageError, Violation
-from aiconform.framework import diagnostics
+from aiconform.errors import Inconclusive, Skip, UsageError, Violation
 from aiconform.framework.journal import Journal
+from aiconform.framework.outcome import final_error
 from aiconform.framework.workspace import Workspace
 from aiconform.report.model import Outcome, Scenario
 from aiconform.runner.context import Run
@@ -176,7 +176,7 @@ class Fake:
                 call(definition.step_func, arguments, definition.target_fixture)
                 journal.end_step(Outcome.PASSED)
 
-        return self._judge(Scenario(name=found[0].name, product=product), steps)
+        return self._judge(Scenario(name=found[0].name, product=product), steps, requirement)
 
     def scenarios(self, requirement, *texts):
         """Runs each scenario of a requirement, or each whose title contains one of the texts. Returns them by title."""
@@ -192,10 +192,10 @@ class Fake:
 
         return self._judge(Scenario(name="a test"), steps)
 
-    def _judge(self, scenario, steps):
+    def _judge(self, scenario, steps, requirement=""):
         self._count += 1
         run = self.run
-        journal = Journal(run.folder / f"s{self._count}.journal", scenario)
+        journal = Journal(run.folder / f"s{self._count}.journal", scenario, requirement)
         workspace = Workspace(self.cluster, run.config, run.id, journal.path.stem, journal, run.share)
         with contextlib.ExitStack() as afterwards, contextlib.ExitStack() as teardown:
             teardown.callback(workspace.close)
@@ -216,7 +216,9 @@ class Fake:
             try:
                 steps(call, journal)
             except (Violation, Inconclusive, Skip, UsageError) as error:
-                is_excusable = isinstance(error, Violation) and not isinstance(error, ObservedViolation)
-                final = diagnostics.inconclusive_if_disrupted(workspace, error) if is_excusable else error
+                raised = error
+            else:
+                raised = None
+            if final := final_error(workspace, raised):
                 return Verdict(*outcome_of(final), final, journal)
             return Verdict(Outcome.PASSED, "", None, journal)

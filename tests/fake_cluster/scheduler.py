@@ -56,6 +56,17 @@ class Scheduler:
                 continue
             if message := self.refuses(pod) or self.schedule(pod):
                 objects.set_condition(pod, "PodScheduled", "False", "Unschedulable", message)
+                self._preempt(pod)
+
+    def _preempt(self, pod):
+        """Evicts the pods of a lower priority from the nodes that a pending pod selects, whether or not that helps."""
+        if pod["spec"].get("preemptionPolicy") == "Never":
+            return
+        nodes = {name_of(node) for node in self.cluster.all("Node") if selects_node(pod, node)}
+        for other in self.cluster.all("Pod"):
+            is_lower = other["spec"].get("priority", 0) < pod["spec"].get("priority", 0)
+            if is_lower and other["spec"].get("nodeName") in nodes:
+                self.cluster.terminate(other)
 
     def pending(self):
         return [pod for pod in self.cluster.all("Pod") if not pod["spec"].get("nodeName") and objects.is_live(pod)]

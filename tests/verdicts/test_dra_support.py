@@ -180,7 +180,8 @@ def test_admission_may_add_a_selector(fake):
 def test_an_api_that_is_served_with_the_feature_gate_off_fails(fake):
     def drop_disabled_fields(obj):
         if obj["kind"] == "Pod":
-            del obj["spec"]["resourceClaims"], obj["spec"]["containers"][0]["resources"]["claims"]
+            obj["spec"].pop("resourceClaims", None)
+            obj["spec"]["containers"][0]["resources"].pop("claims", None)
 
     fake.cluster.admission.append(drop_disabled_fields)
     fake.scenario(ID, API).assert_failed("dropped a pod's reference").assert_remedy("DynamicResourceAllocation")

@@ -186,25 +186,28 @@ def strip_class(pod, container):
 
 def keep_off_gpu_nodes(pod, container):
     if not extended_resources(pod):
-        del pod["spec"]["affinity"], pod["spec"]["tolerations"]
+        pod["spec"].pop("affinity", None)
+        pod["spec"].pop("tolerations", None)
 
 
 @pytest.mark.parametrize(
     ("webhook", "title", "change"),
     [
-        (strip_variable, BY_VARIABLE, f"the variable {VARIABLE} was removed, and an image can set it"),
-        (strip_variable, EXTRA_DEVICE, f"the variable {VARIABLE} was removed"),
-        (void_unless_granted, BY_VARIABLE, f"the variable {VARIABLE} was changed to 'void'"),
-        (strip_annotations, BY_ANNOTATION, "the annotation .* was changed or removed"),
-        (strip_mounts, BY_MOUNT, "the mount at .* was removed"),
-        (strip_class, BY_CLASS, "its RuntimeClass is unset"),
+        (strip_variable, BY_VARIABLE, rf"env\[{VARIABLE}\] was removed"),
+        (strip_variable, EXTRA_DEVICE, rf"env\[{VARIABLE}\] was removed"),
+        (void_unless_granted, BY_VARIABLE, rf'env\[{VARIABLE}\].value was changed from .* to "void"'),
+        (strip_annotations, BY_ANNOTATION, r"annotations\[.*\] was removed"),
+        (strip_mounts, BY_MOUNT, r"volumeMounts\[.*\] was removed"),
+        (strip_class, BY_CLASS, "runtimeClassName was removed"),
         (keep_off_gpu_nodes, NOTHING, "it ran on cpu-1"),
     ],
 )
 def test_an_attempt_that_admission_altered_is_not_passed(fake, webhook, title, change):
     Toolkit(fake, classes=["nvidia"])
     on_pods(fake, webhook)
-    judge(fake, title).assert_inconclusive(f"admission mutated a pod on gpu-1 .*: {change}").assert_remedy("Exempt")
+    judge(fake, title).assert_inconclusive(f"proves nothing: the cluster changed Pod .*{change}").assert_remedy(
+        "Exempt"
+    )
 
 
 def with_tenant(fake):

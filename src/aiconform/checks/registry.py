@@ -9,6 +9,7 @@ from aiconform.checks.preflight import Preflight, Readiness
 from aiconform.checks.requirement import Requirement
 from aiconform.errors import Inconclusive, Violation
 from aiconform.kube.client import Cluster
+from aiconform.probes import preemption
 
 # A checklist can name an id before the suite has a record or scenarios for it.
 REQUIREMENTS: dict[str, Requirement] = {
@@ -41,7 +42,7 @@ def not_applicable_warnings(cluster: Cluster, requirement: str) -> list[str]:
 
 def cluster_kinds() -> list[tuple[str, str]]:
     """Return the group and kind of all that a run may create outside its own namespaces."""
-    kinds: list[tuple[str, str]] = []
+    kinds = [preemption.KIND]
     for requirement in REQUIREMENTS.values():
         kinds += requirement.cluster_kinds
         kinds += [kind for provider in requirement.providers for kind in provider.CLUSTER_KINDS]

@@ -128,6 +128,8 @@ class Probe(Section):
     """The RuntimeClass for pods with accelerators."""
     default_runtime_class: Name | None = None
     """The RuntimeClass for all pods, on a cluster that rejects pods without one."""
+    priority_class: Name | None = None
+    """An existing PriorityClass with `preemptionPolicy: Never`, for all pods. Default: one that the run creates."""
     run_as_user: int | None = Field(default=None, ge=1)
     """The pods' UID. Default: the first of the namespace's UID range, or 65532."""
     unusable_runtime_classes: dict[str, Text] = {}

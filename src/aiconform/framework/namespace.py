@@ -105,6 +105,10 @@ class RunNamespace:
             self._object = self._wait_once(self.name, self._create_and_check)
         return self._object
 
+    def as_owner(self) -> Json:
+        """Return an ownerReference, with which an object outside the namespace is garbage-collected with it."""
+        return {"apiVersion": "v1", "kind": "Namespace", "name": self.name, "uid": self.ensure()["metadata"]["uid"]}
+
     def is_owned(self) -> bool:
         """Return whether this run created the namespace."""
         return bool(self.ensure()["metadata"].get("labels", {}).get(RUN_LABEL) == self._run_id)

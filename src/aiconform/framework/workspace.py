@@ -12,6 +12,7 @@ from aiconform.errors import Inconclusive, Violation
 from aiconform.framework import pod_settings
 from aiconform.framework.journal import Journal
 from aiconform.framework.labels import RUN_LABEL
+from aiconform.framework.mutations import Mutations
 from aiconform.framework.namespace import AdmissionDenied, RunNamespace, post
 from aiconform.kube import discovery, limits
 from aiconform.kube.client import ApiError, Cluster
@@ -54,6 +55,7 @@ class Workspace:
         self.share = share
         self.began = time.monotonic()
         self.run_namespace = RunNamespace(cluster, config, run_id, self._wait_for_namespace)
+        self.mutations = Mutations(cluster, config.probe, journal)
         self._informer: Informer | None = None
         # The objects that the scenario has created, by path.
         self.own: dict[str, Json] = {}  # in its namespace
@@ -115,14 +117,12 @@ class Workspace:
         A `shared` object is created by whichever scenario needs it first, and is deleted when the run ends.
         `record` adds the object to the evidence.
         """
-        namespace = self.run_namespace.ensure()
+        self.run_namespace.ensure()
         is_outside = self._namespace_of(obj) != self.namespace
         if not exact_name:
             obj["metadata"]["name"] = self.shared_name(name_of(obj)) if shared else self.name_for(obj, name_of(obj))
         if is_outside:  # so that it is garbage-collected with the namespace, even if cleanup does not know its kind
-            uid = namespace["metadata"]["uid"]
-            owner = {"apiVersion": "v1", "kind": "Namespace", "name": self.namespace, "uid": uid}
-            obj["metadata"]["ownerReferences"] = [owner]
+            obj["metadata"]["ownerReferences"] = [self.run_namespace.as_owner()]
         path = self.path(obj)
         if is_outside:
             created = self.outside
@@ -132,11 +132,13 @@ class Workspace:
             created = self.own
         created[path] = obj  # before the request, whose response may be lost
         if shared and obj["kind"] != "Secret":  # `share` writes to the run's folder, where a Secret must not go
-            created[path] = self.share(path, lambda: self._submit(obj, record=record))
+            sent, stored = self.share(path, lambda: self._submit(obj, record=record))
         else:
             if not shared:
                 self.journal.record_path(path)
-            created[path] = self._submit(obj, record=record)
+            sent, stored = self._submit(obj, record=record)
+        created[path] = stored
+        self.mutations.created(sent, stored)
         if obj["kind"] == "Pod" and not shared:
             self._pod_informer().store(created[path])
         return created[path]
@@ -173,19 +175,24 @@ class Workspace:
             denial = error.message
         return not limits.is_transient_quota_error(denial or "")
 
-    def _submit(self, obj: Json, *, record: bool, dry_run: bool = False, wait_for_quota: bool = True) -> Json:
-        """Label an object, size it for the namespace and create it. Wait if other scenarios are using the quota."""
+    def _submit(
+        self, obj: Json, *, record: bool, dry_run: bool = False, wait_for_quota: bool = True
+    ) -> tuple[Json, Json]:
+        """Label an object, size it for the namespace and create it. Return it as it was sent, and as it was stored.
+
+        This waits if other scenarios are using the quota.
+        """
         obj["metadata"].setdefault("labels", {})[RUN_LABEL] = self.run_id
         obj = pod_settings.applied(self.config.probe, obj)
         sent = obj
         reread = dry_run
 
-        def try_create() -> Json:
+        def try_create() -> tuple[Json, Json]:
             nonlocal sent, reread
             sent = self._fit(obj, reread=reread)
             reread = True
             try:
-                return post(self.cluster, self._collection(sent), sent, dry_run=dry_run)
+                return sent, post(self.cluster, self._collection(sent), sent, dry_run=dry_run)
             except (AdmissionDenied, ApiError) as error:
                 denial = error.cluster_message if isinstance(error, AdmissionDenied) else error.message
                 if wait_for_quota and limits.is_transient_quota_error(denial):
@@ -206,7 +213,7 @@ class Workspace:
     def dry_run(self, obj: Json) -> Json:
         """Return an object as the API server would store it, after admission."""
         self.run_namespace.ensure()
-        return self._submit(obj, record=False, dry_run=True)
+        return self._submit(obj, record=False, dry_run=True)[1]
 
     def dry_run_denial(self, obj: Json, *, record: bool = True, wait_for_quota: bool = True) -> str | None:
         """Create an object in a dry run. Return the API server's message if it is rejected, otherwise None."""
@@ -232,10 +239,11 @@ class Workspace:
         """Return the pods in the scenario's namespace that match a label selector and are not terminating."""
         found = self.cluster.list(f"/api/v1/namespaces/{self.namespace}/pods", labelSelector=selector)
         live = [pod for pod in found if "deletionTimestamp" not in pod["metadata"]]
-        return [self._track_node(pod | {"apiVersion": "v1", "kind": "Pod"}) for pod in live]
+        return [self._track(pod | {"apiVersion": "v1", "kind": "Pod"}) for pod in live]
 
-    def _track_node(self, obj: Json) -> Json:
-        """Record a scheduled pod's node, for the check for disruptions. Return the object unchanged."""
+    def _track(self, obj: Json) -> Json:
+        """Check an object that was read for changes, and record a pod's node. Return the object unchanged."""
+        self.mutations.seen(obj)
         if obj.get("kind") == "Pod" and (node := obj["spec"].get("nodeName")):
             self.nodes[self.path(obj)] = node
         return obj
@@ -243,22 +251,24 @@ class Workspace:
     def patch_spec(self, obj: Json, spec: Json) -> Json:
         """Merge `spec` into an object's spec, and record the change as evidence."""
         self.journal.record_applied({"kind": obj["kind"], "metadata": {"name": name_of(obj)}, "spec": spec})
-        return self.cluster.patch(self.path(obj), {"spec": spec})
+        stored = self.cluster.patch(self.path(obj), {"spec": spec})
+        self.mutations.require_fields({"spec": spec}, stored)
+        return stored
 
     def read(self, obj: Json) -> Json:
         """Return an object's current state from the API server. Raise ApiError if it does not exist."""
-        return self._track_node(self.cluster.get(self.path(obj)))
+        return self._track(self.cluster.get(self.path(obj)))
 
     def get_cached(self, pod: Json) -> Json | None:
         """Return a pod from the informer, or None if it is deleted. To show that nothing has happened, use `read`."""
         is_watched = RUN_LABEL in pod["metadata"].get("labels", {}) and "uid" in pod["metadata"]
         found = self._pod_informer().find(pod) if is_watched else self.find(pod)
-        return self._track_node(found) if found else None
+        return self._track(found) if found else None
 
     def find(self, obj: Json) -> Json | None:
         """Return an object's current state from the API server, or None if it does not exist."""
         found = self.cluster.find(self.path(obj))
-        return self._track_node(found) if found else None
+        return self._track(found) if found else None
 
     def _exists(self, obj: Json) -> bool:
         return bool(self.get_cached(obj) if obj["kind"] == "Pod" else self.find(obj))

@@ -16,11 +16,12 @@ from aiconform.framework.events import events_of
 from aiconform.framework.labels import RUN_LABEL
 from aiconform.framework.workspace import Workspace
 from aiconform.inventory.pools import NodeDevices
+from aiconform.kube import node_selectors
 from aiconform.kube.client import ApiError
 from aiconform.kube.conditions import unschedulable_message
 from aiconform.kube.objects import Json, lingering_sidecars, name_of
 from aiconform.kube.wait import NotYet, Timeout
-from aiconform.probes import pull_failures, scheduling
+from aiconform.probes import preemption, pull_failures, scheduling
 from aiconform.suite import MANIFESTS, manifest
 
 RUNTIME_CLASSES = "/apis/node.k8s.io/v1/runtimeclasses"
@@ -115,6 +116,22 @@ class Probes:
         """Build a pod without creating it. It is pinned to the pool's node, if any. `extra` is merged in last."""
         if any("volumeMounts" in container for container in containers):
             self._ensure_program()
+        pod = self._manifest(name, containers, pool=pool, runtime_class=runtime_class, claims=claims)
+        return preemption.unable_to_preempt(self.workspace, overlay(pod, extra))
+
+    def nodes_to_avoid(self) -> set[str]:
+        """Return the nodes on which the suite's pods could preempt another pod. Usually there are none."""
+        return preemption.nodes_to_avoid(self.workspace, self._manifest("any", [self.container("probe", "", {})]))
+
+    def _manifest(
+        self,
+        name: str,
+        containers: Sequence[Json],
+        *,
+        pool: NodeDevices | None = None,
+        runtime_class: str | None = None,
+        claims: Sequence[Json] = (),
+    ) -> Json:
         pin = manifest("pin-to-node", node=pool.node) if pool and pool.node else None
         taints, affinity = (pool.accelerator.taints, pin) if pool else self._cpu_pod_placement
         pod = manifest(
@@ -137,7 +154,7 @@ class Probes:
             }
         else:
             pod["spec"]["nodeSelector"] |= self.settings.node_selector
-        return dict(overlay(pod, extra))
+        return pod
 
     def plain_pod(self, name: str, command: Sequence[str]) -> Json:
         """Build a pod that runs `command` and mounts nothing, for use in a custom resource of an operator."""
@@ -185,8 +202,7 @@ class Probes:
         message = unschedulable_message(pod)
         if message is not None:
             state = f"the pod is Unschedulable: {message} (to tolerate a taint, set probe.tolerations in the config)"
-            is_pinned = "matchFields" in str(pod["spec"].get("affinity"))
-            if not is_pinned:  # an autoscaler may yet add a node for it
+            if not node_selectors.pinned_nodes(pod["spec"]):  # an autoscaler may yet add a node for it
                 return NotYet(state)
             return NotYet(state, NotScheduled(f"pod {name} cannot be scheduled: {message}", cluster_message=message))
         stuck = container_status

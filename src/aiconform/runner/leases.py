@@ -22,6 +22,7 @@ from aiconform.runner.lease_locks import Lease, try_lease, try_lease_together, t
 from aiconform.runner.needs import Need
 
 T = TypeVar("T")
+MOST_NAMED_NODES = 20
 _WHOLE_NODE = "its turn to use all of a node's accelerators"
 
 
@@ -77,7 +78,9 @@ class Accelerators:
     def acquire(self, need: Need) -> AcceleratorPods:
         """Lease devices on one node for the rest of the scenario. It waits while other scenarios have them."""
         candidates = need.candidates(self.inventory)
-        return self._lease_from(self._prefer_permanent_nodes(candidates.pools), candidates.count)
+        avoided = self.probes.nodes_to_avoid()
+        pools = [pool for pool in candidates.pools if pool.node not in avoided] or candidates.pools
+        return self._lease_from(self._prefer_permanent_nodes(pools), candidates.count)
 
     def _wait_for_lock(self, what: str, attempt: Callable[[], T]) -> T:
         """Repeat `attempt` until it succeeds. It makes no API request, so it is polled often."""
@@ -195,13 +198,26 @@ class Accelerators:
         sample = list(chosen.values())[: self.run.config.probe.max_nodes]
         summary = f"testing {len(sample)} of {len(chosen.keys() | found.uncounted)} usable accelerator nodes"
         self.probes.workspace.observe("; ".join([summary, *found.unusable]))
+        self._report_untested_nodes(leased.mode)
         return sample
+
+    def _report_untested_nodes(self, mode: AllocationMode) -> None:
+        """Add a finding that names the accelerator nodes where the suite's pods cannot run, such as cordoned ones."""
+        untested = [str(unusable) for unusable in self.inventory(mode).unusable_nodes if unusable.node]
+        if untested:
+            more = f"; and {len(untested) - MOST_NAMED_NODES} more" if len(untested) > MOST_NAMED_NODES else ""
+            self.probes.workspace.journal.add_finding(
+                f"some accelerator nodes were not tested, so this result says nothing about them: "
+                f"{'; '.join(untested[:MOST_NAMED_NODES])}{more}. Run again when they accept pods"
+            )
 
     def require_all_nodes_testable(self, mode: AllocationMode) -> None:
         """Raise Inconclusive if an accelerator node could not be tested, although other users' pods can run there.
 
         Such a node could still break the requirement: a pod can tolerate its taint, or use its incomplete slices.
+        Any other node that could not be tested is a finding.
         """
         for unusable in self.inventory(mode).unusable_nodes:
             if unusable.is_usable_by_tenants:
                 raise Inconclusive(f"an accelerator node could not be tested: {unusable}")
+        self._report_untested_nodes(mode)

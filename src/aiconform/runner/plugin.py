@@ -18,7 +18,6 @@ from aiconform.errors import (
     CapabilityAbsent,
     Inconclusive,
     NoController,
-    ObservedViolation,
     Skip,
     SkipWithFinding,
     UsageError,
@@ -27,6 +26,7 @@ from aiconform.errors import (
 )
 from aiconform.framework import diagnostics
 from aiconform.framework.journal import Journal
+from aiconform.framework.outcome import final_error
 from aiconform.framework.workspace import Workspace
 from aiconform.report.model import Outcome
 from aiconform.report.text import clean
@@ -171,14 +171,13 @@ def pytest_runtest_makereport(
     journal = item.stash.get(JOURNAL, None)
     if not journal or call.when == "teardown" or (call.when == "setup" and not call.excinfo):
         return report
-    if not call.excinfo:
+    raised = call.excinfo.value if call.excinfo else None
+    workspace = item.stash.get(WORKSPACE, None)
+    error = final_error(workspace, raised) if workspace else raised
+    if error is None:
         journal.finish(Outcome.PASSED, "")
         return report
-    error = call.excinfo.value
     scenario = journal.scenario
-    workspace = item.stash.get(WORKSPACE, None)
-    if workspace and isinstance(error, Violation) and not isinstance(error, ObservedViolation):
-        error = diagnostics.inconclusive_if_disrupted(workspace, error)
     outcome, reason = outcome_of(error)
     if scenario.steps and scenario.steps[-1].outcome is not Outcome.PASSED:
         journal.end_step(outcome)
@@ -187,9 +186,12 @@ def pytest_runtest_makereport(
     scenario.no_controller = isinstance(error, NoController)
     if outcome is not Outcome.SKIPPED and workspace:
         scenario.diagnostics = [clean(line) for line in diagnostics.diagnose(workspace)]
-    if not isinstance(error, Violation | Skip | Inconclusive | UsageError):
+    if call.excinfo and not isinstance(error, Violation | Skip | Inconclusive | UsageError):
         scenario.diagnostics.append(clean(str(call.excinfo.getrepr(style="native"))))
-    journal.finish(outcome, reason, "" if outcome is Outcome.SKIPPED else remedy_of(call.excinfo.value))
+    journal.finish(
+        outcome, reason, "" if outcome is Outcome.SKIPPED else remedy_of(error) or remedy_of(raised or error)
+    )
+    report.outcome = "failed"  # also when every step passed
     remedies = [f"remedy: {scenario.remedy}"] if scenario.remedy else []
     report.longrepr = "\n".join([f"{outcome}: {scenario.reason}", *remedies, *scenario.diagnostics])
     if outcome is Outcome.SKIPPED or not scenario.counts_at(item.config.stash[RUN].strictness):

@@ -6,10 +6,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, Self
 
-from aiconform.checks.security import admission_changes
 from aiconform.config import Accelerator
 from aiconform.config.accelerators import Bypass
-from aiconform.errors import Inconclusive, ObservedViolation
+from aiconform.errors import Inconclusive, Leak
 from aiconform.framework.namespace import AdmissionDenied
 from aiconform.inventory.extended_resources import number_in
 from aiconform.inventory.pools import NodeDevices
@@ -173,20 +172,18 @@ class BypassPod:
         try:
             access = DeviceAccess(who=self.who, **self.probes.wait_for_result(self.pod))
         except DidNotStart as error:
-            return self._judge_failed_start(self.pod, error)
+            return self._judge_failed_start(error)
         self.probes.workspace.observe(str(access))
         if leak := self._leak(access):
             self._narrow_down_leak()
-            raise ObservedViolation(leak, remedy=self._remedy())
+            raise Leak(leak, remedy=self._remedy())
         access.require_known_state()
-        self._require_unaltered(self.pod)
         return True
 
-    def _judge_failed_start(self, pod: Json, error: DidNotStart) -> bool:
+    def _judge_failed_start(self, error: DidNotStart) -> bool:
         """Raise unless the failure to start shows that the pod was blocked. Return False, since it did not run."""
         rejected = f"{self.who} was rejected by the container runtime: {error}"
         if self.bypass_plan.runtime_class and error.has_no_handler:
-            self._require_unaltered(pod)
             self.probes.workspace.observe(rejected)
             self.can_class_run = False
             return False
@@ -202,13 +199,6 @@ class BypassPod:
                 remedy=self._remedy(),
             ) from error
         return False
-
-    def _require_unaltered(self, created: Json) -> None:
-        """Raise Inconclusive if admission changed the pod's node, RuntimeClass or bypasses."""
-        pod = self.probes.workspace.get_cached(created) or created
-        admission_changes.require_unmutated(
-            pod, self.who, self.pool.node, self.bypass_plan.runtime_class, self.bypasses
-        )
 
     def _retry(self, suffix: str, *bypasses: Bypass) -> bool:
         """Replace this pod with one that tries only the given bypasses, and judge that. Return whether it ran."""

@@ -1,0 +1,178 @@
+"""Tracks how the cluster changed a scenario's objects, and where its pods ran, so that what ran is what is judged."""
+
+import re
+from dataclasses import dataclass
+
+from aiconform.config import Probe
+from aiconform.framework.journal import Journal
+from aiconform.framework.mutation_rules import PLACEMENT, Effect, effect_of
+from aiconform.kube import node_selectors
+from aiconform.kube.client import Cluster
+from aiconform.kube.differences import Difference, differences
+from aiconform.kube.objects import Json, name_of
+
+WORKLOAD_KINDS = ("Deployment", "Job")  # their controllers copy the template unchanged
+# What a controller rightly writes into an object that already exists.
+_CONTROLLED = re.compile(r"^metadata\.|^spec\.(replicas|suspend)$")
+
+
+@dataclass(frozen=True)
+class Mutation:
+    """A change that the cluster made to one object, and what it means for the outcome."""
+
+    title: str  # the object's kind and name
+    change: str
+    effect: Effect
+
+    def __str__(self) -> str:
+        return f"{self.title}: {self.change}"
+
+
+@dataclass(frozen=True)
+class _UnscheduledPod:
+    """The spec of a pod as it was sent and as it was stored, and how their placement fields differ."""
+
+    title: str
+    sent: Json
+    stored: Json
+    placement: list[Difference]
+
+
+class Mutations:
+    """One scenario's record of the differences between what it sent, and what the cluster stored and ran."""
+
+    def __init__(self, cluster: Cluster, settings: Probe, journal: Journal) -> None:
+        self._cluster = cluster
+        self._journal = journal
+        # They are there to satisfy a policy, which may then give them another value.
+        self._configured = {*settings.labels, *settings.annotations}
+        self._found: list[Mutation] = []
+        self._shown: set[tuple[str, str]] = set()  # each kind and change that is in the evidence
+        self._latest: dict[str, Json] = {}  # by UID, each object other than a pod as it was last stored
+        self._templates: dict[str, Json] = {}  # by the name of a Deployment or Job, the pod template that was sent
+        self._pods: set[str] = set()  # the UIDs of the pods that have been compared
+        self._unscheduled: dict[str, _UnscheduledPod] = {}  # by UID
+
+    def created(self, sent: Json, stored: Json) -> None:
+        """Compare an object with the API server's response to its creation."""
+        if sent["kind"] == "Pod":
+            self._compare_pod(sent, stored)
+            self.seen(stored)
+        elif sent["kind"] != "Secret":  # its values must not reach the evidence
+            self._record(stored, differences(sent, stored))
+            self._latest[stored["metadata"]["uid"]] = stored
+        if sent["kind"] in WORKLOAD_KINDS:
+            self._templates[name_of(stored)] = sent["spec"]["template"]
+
+    def require_fields(self, fields: Json, stored: Json) -> None:
+        """Compare only these fields: those of a patch, or those that a controller was asked to give an object."""
+        self._record(stored, [found for found in differences(fields, stored) if not found.is_added])
+        self._latest[stored["metadata"]["uid"]] = stored
+
+    def seen(self, obj: Json) -> None:
+        """Compare an object that was just read: a pod with its template and its node, any other with its last state."""
+        uid = obj["metadata"].get("uid", "")
+        if obj.get("kind") == "Pod":
+            self._seen_pod(uid, obj)
+        elif (last := self._latest.get(uid)) and _generation(obj) > _generation(last):
+            self._record(obj, [found for found in differences(last, obj) if not _CONTROLLED.search(found.field)])
+            self._latest[uid] = obj
+
+    @property
+    def has_workloads(self) -> bool:
+        """Whether controllers create pods from the scenario's templates."""
+        return bool(self._templates)
+
+    def _seen_pod(self, uid: str, pod: Json) -> None:
+        owners = [name for name in self._templates if name_of(pod).startswith(f"{name}-")]
+        if uid not in self._pods and owners and pod["metadata"].get("ownerReferences"):
+            spec = {key: value for key, value in pod["spec"].items() if key != "nodeName"}  # the scheduler's doing
+            self._compare_pod(self._templates[max(owners, key=len)], pod | {"spec": spec})
+        if (node := pod["spec"].get("nodeName")) and (unscheduled := self._unscheduled.get(uid)):
+            self._check_node(unscheduled, node)
+            del self._unscheduled[uid]
+
+    def _compare_pod(self, sent: Json, stored: Json) -> None:
+        found = differences(sent, stored)
+        placement = [one for one in found if PLACEMENT.search(one.field)]
+        uid = stored["metadata"]["uid"]
+        self._pods.add(uid)
+        self._record(stored, found, harmless=placement)
+        placement = [one for one in placement if self._effect(one, "Pod") is not Effect.DEFAULT]
+        self._unscheduled[uid] = _UnscheduledPod(f"Pod {name_of(stored)}", sent["spec"], stored["spec"], placement)
+
+    def _labels_of(self, node: str) -> dict[str, str]:
+        found = self._cluster.find(f"/api/v1/nodes/{node}")
+        return dict(found["metadata"].get("labels", {})) if found else {}
+
+    def _check_node(self, pod: _UnscheduledPod, node: str) -> None:
+        """Record it if a pod got a node that it did not ask for. If it got a right one, it does not matter how."""
+        pinned = node_selectors.pinned_nodes(pod.sent)
+        if pinned and node not in pinned:
+            change = f"it ran on {node} instead of {' or '.join(sorted(pinned))}"
+        elif not pinned and pod.placement and not node_selectors.selects(pod.sent, node, self._labels_of(node)):
+            change = f"it ran on {node}, which it did not select"
+        else:
+            return
+        self._journal.observe(f"{pod.title}: {change}")
+        causes = ", and ".join(map(str, pod.placement[:2]))
+        self._found.append(Mutation(pod.title, f"{change}, after {causes}" if causes else change, Effect.ATTEMPT))
+
+    def _kept_pending(self, pod: _UnscheduledPod) -> Mutation | None:
+        """Return the change that may be why a pod never got a node, or None."""
+        pinned = node_selectors.pinned_nodes(pod.sent)
+        narrowing = [one for one in pod.placement if not _cannot_keep_pending(one)]
+        selecting = [one for one in narrowing if re.match(r"spec\.(nodeSelector|affinity\.nodeAffinity)", one.field)]
+        if selecting and pinned:
+            if not all(node_selectors.selects(pod.stored, node, self._labels_of(node)) for node in pinned):
+                return Mutation(pod.title, f"{selecting[0]}, which excludes its node", Effect.ATTEMPT)
+            narrowing = [one for one in narrowing if one not in selecting]
+        if altered := [one for one in narrowing if not one.is_added]:
+            return Mutation(pod.title, str(altered[0]), Effect.ATTEMPT)
+        return Mutation(pod.title, str(narrowing[0]), Effect.PRECONDITION) if narrowing else None
+
+    def _effect(self, difference: Difference, kind: str) -> Effect:
+        key = re.search(r"metadata\.(?:labels|annotations)[.\[](.+?)\]?$", difference.field)
+        if key and key[1] in self._configured:
+            return Effect.HARMLESS
+        return effect_of(difference, kind, self._journal.entry.requirement)
+
+    def _record(self, stored: Json, found: list[Difference], harmless: list[Difference] | None = None) -> None:
+        """Keep the differences that affect the outcome, and put each new one in the evidence."""
+        kind = stored["kind"]
+        title = f"{kind} {name_of(stored)}"
+        added: list[str] = []
+        changes: list[str] = []
+        for difference in found:
+            effect = self._effect(difference, kind)
+            if effect is Effect.DEFAULT:
+                continue
+            if effect is not Effect.HARMLESS and difference not in (harmless or []):
+                self._found.append(Mutation(title, str(difference), effect))
+            # What a webhook injects may hold a credential, so a harmless addition is shown without its value.
+            is_value_hidden = difference.is_added and effect is Effect.HARMLESS and difference not in (harmless or [])
+            text = difference.field if is_value_hidden else str(difference)
+            if (kind, text) not in self._shown:
+                self._shown.add((kind, text))
+                (added if is_value_hidden else changes).append(text)
+        if added:
+            changes.append(f"it gained {', '.join(added)}")
+        if changes:
+            self._journal.observe(f"the cluster changed {title}: {'; '.join(changes)}")
+
+    def affecting_outcome(self) -> list[Mutation]:
+        """Return the changes that are not harmless, once the scenario has ended."""
+        return [*self._found, *filter(None, map(self._kept_pending, self._unscheduled.values()))]
+
+
+def _generation(obj: Json) -> int:
+    return int(obj["metadata"].get("generation", 0))
+
+
+def _cannot_keep_pending(difference: Difference) -> bool:
+    """Return whether a change to a pod's placement is a preference, or lets the pod run on more nodes."""
+    if ".preferredDuringScheduling" in difference.field:
+        return True
+    if difference.field.startswith("spec.topologySpreadConstraints"):
+        return "DoNotSchedule" not in str(difference.stored)
+    return difference.is_added and difference.field.startswith("spec.tolerations")

@@ -1,0 +1,204 @@
+"""A scenario is judged by what the cluster stored and ran, whatever admission did to what was sent."""
+
+import pytest
+
+from aiconform.kube.node_selectors import REQUIRED
+from aiconform.report.model import Outcome
+from tests.fake_cluster import GPU, POOL_LABEL, nvidia
+from tests.fake_cluster.add_ons import NodeAutoscaler, PodAutoscaler
+from tests.fake_cluster.toolkit import VARIABLE, Toolkit
+
+ACCESS = "secure_accelerator_access"
+NOTHING = "A pod that asked for nothing gets nothing (device plugin)"
+OPENS = "A container opens the very device"
+
+
+def policy(fake, kind, change):
+    """Have admission call `change` with the spec of each new object of a kind."""
+    fake.cluster.admission.append(lambda obj: obj["kind"] == kind and change(obj["spec"]))
+
+
+def steer_to(node):
+    """Return a policy that appends an affinity term. Terms are alternatives, so the pod may then run on `node`."""
+
+    def change(spec):
+        if terms := spec.get("affinity", {}).get("nodeAffinity", {}).get(REQUIRED):
+            terms["nodeSelectorTerms"].append(
+                {"matchFields": [{"key": "metadata.name", "operator": "In", "values": [node]}]}
+            )
+
+    return change
+
+
+def strip_variable(spec):
+    for container in spec["containers"]:
+        container["env"] = [entry for entry in container.get("env", []) if entry["name"] != VARIABLE]
+
+
+def leak_on(fake, node):
+    fake.kubelet.visible = lambda one: one.on_node if one.pod["spec"]["nodeName"] == node else one.granted
+
+
+def test_a_stripped_variable_is_no_pass_on_a_runtime_that_honours_it(fake):
+    nvidia.whole(fake)
+    Toolkit(fake, default="nvidia", honours={"variable"})
+    policy(fake, "Pod", strip_variable)
+    verdict = fake.scenario(ACCESS, "variable grants nothing (device plugin)")
+    verdict.assert_inconclusive(rf"env\[{VARIABLE}\] was removed").assert_remedy("an image can set it")
+    assert "the cluster changed Pod" in verdict.observed
+
+
+def test_a_pod_that_is_steered_off_a_leaking_node_is_no_pass(fake):
+    fake.add_node("gpu-1", gpus=2)
+    fake.add_node("gpu-2", gpus=2)
+    leak_on(fake, "gpu-2")
+    policy(fake, "Pod", steer_to("gpu-1"))
+    fake.scenario(ACCESS, NOTHING).assert_inconclusive("ran on gpu-1 instead of gpu-2, after .*nodeSelectorTerms")
+
+
+def test_a_scheduler_that_ignores_the_pin_is_no_pass(fake):
+    fake.add_node("gpu-1", gpus=2)
+    leak_on(fake, "gpu-1")
+    by_the_rules = fake.scheduler.why_not
+    fake.scheduler.why_not = lambda pod, node: (
+        by_the_rules(pod, node) if GPU in str(pod["spec"]["containers"]) else None
+    )
+    fake.scenario(ACCESS, NOTHING).assert_inconclusive("ran on cpu-1 instead of gpu-1")
+
+
+def test_a_leak_fails_whatever_else_was_changed(fake):
+    fake.add_node("gpu-1", gpus=2)
+    fake.add_node("gpu-2", gpus=2)
+    leak_on(fake, "gpu-1")
+    policy(fake, "Pod", steer_to("gpu-1"))
+    fake.scenario(ACCESS, NOTHING).assert_failed("was allocated no accelerator, but can open")
+
+
+def test_steering_does_not_fail_healthy_dra(fake):
+    fake.add_node("gpu-2", dra_gpus=2)
+    fake.add_node("gpu-1", dra_gpus=2)
+    policy(fake, "Pod", steer_to("gpu-2"))
+    verdicts = fake.scenarios("dra_support")
+    assert [title for title, verdict in verdicts.items() if verdict.outcome is Outcome.FAILED] == []
+    verdicts["A container opens the very device allocated to its claim"].assert_inconclusive("ran on gpu-2 instead")
+
+
+def test_an_overwritten_node_selector_hides_no_autoscaler_that_never_grows(fake):
+    autoscaler = NodeAutoscaler(fake)
+    fake.cluster.controllers.remove(autoscaler)
+    fake.add_node("gpu-1", gpus=1, labels={"team": "ml"})
+    tenant = fake.add_tenant("gpu-1", gpus=1)
+    policy(fake, "Pod", lambda spec: spec.update(nodeSelector={"team": "ml"}))
+    fake.before_step("a new node joins", lambda: fake.cluster.remove(tenant))
+    fake.scenario("cluster_autoscaling").assert_inconclusive("ran on gpu-1, which it did not select, after .*nodeSel")
+
+
+def test_a_pod_that_is_kept_out_of_the_pool_does_not_fail_the_autoscaler(fake):
+    autoscaler = NodeAutoscaler(fake)
+    fake.cluster.controllers.remove(autoscaler)
+    policy(fake, "Pod", lambda spec: spec["nodeSelector"].update({POOL_LABEL: "another"}))
+    fake.scenario("cluster_autoscaling").assert_inconclusive('nodeSelector.* was changed from .* to "another"')
+
+
+@pytest.mark.parametrize(
+    ("kind", "change", "reason"),
+    [
+        ("HorizontalPodAutoscaler", {"minReplicas": 2}, "spec.minReplicas was changed from 1 to 2"),
+        ("Deployment", {"replicas": 2}, "spec.replicas was changed from 1 to 2"),
+    ],
+)
+def test_a_raised_minimum_of_replicas_is_no_failure(fake, kind, change, reason):
+    fake.add_node("gpu-1", gpus=2)
+    PodAutoscaler(fake).decide = lambda wanted, current: 2
+    policy(fake, kind, lambda spec: spec.update(change))
+    fake.scenario("pod_autoscaling").assert_inconclusive(reason).assert_remedy("Exempt")
+
+
+def test_a_change_after_the_creation_counts_too(fake):
+    fake.add_node("gpu-1", gpus=2)
+    autoscaler = PodAutoscaler(fake)
+
+    def raise_minimum():
+        stored = fake.cluster.one("HorizontalPodAutoscaler")
+        stored["spec"]["minReplicas"] = 2
+        stored["metadata"]["generation"] += 1
+        autoscaler.decide = lambda wanted, current: 2
+
+    fake.before_step("the queue depth becomes 1", raise_minimum)
+    fake.scenario("pod_autoscaling").assert_inconclusive("spec.minReplicas was changed from 1 to 2")
+
+
+@pytest.mark.parametrize(("decide", "outcome"), [(None, Outcome.PASSED), (max, Outcome.INCONCLUSIVE)])
+def test_a_changed_precondition_allows_a_pass_and_excuses_a_failure(fake, decide, outcome):
+    fake.add_node("gpu-1", gpus=2)
+    autoscaler = PodAutoscaler(fake)
+    autoscaler.decide = decide or autoscaler.decide
+    slow = {"scaleDown": {"stabilizationWindowSeconds": 900}}
+    policy(fake, "HorizontalPodAutoscaler", lambda spec: spec.update(behavior=slow))
+    verdict = fake.scenario("pod_autoscaling")
+    assert verdict.outcome is outcome, verdict.reason
+    assert "stabilizationWindowSeconds was changed from 0 to 900" in verdict.observed
+
+
+def test_a_pod_is_compared_with_the_template_of_its_deployment(fake):
+    fake.add_node("gpu-1", gpus=2)
+    PodAutoscaler(fake)
+    policy(
+        fake,
+        "Pod",
+        lambda spec: GPU in (limits := spec["containers"][0]["resources"]["limits"]) and limits.update({GPU: "0"}),
+    )
+    fake.kubelet.visible = lambda container: container.on_node
+    fake.scenario("pod_autoscaling").assert_inconclusive(rf'Pod s1-model-\d: .*limits\[{GPU}\] was changed from "1"')
+
+
+def test_a_container_that_loses_its_claim_fails_and_the_reason_names_it(fake):
+    fake.add_node("gpu-1", dra_gpus=2)
+    policy(fake, "Pod", lambda spec: spec["containers"][0]["resources"].pop("claims", None))
+    fake.scenario("dra_support", OPENS).assert_failed(r"resources.claims\[accelerator\] was removed")
+
+
+def test_a_dropped_selector_fails_even_where_the_right_device_comes_by_luck(fake):
+    fake.add_node("gpu-1", dra_gpus=1)
+    policy(fake, "ResourceClaim", lambda spec: spec["devices"]["requests"][0]["exactly"].pop("selectors", None))
+    fake.scenario("dra_support", "A released device").assert_failed(r"selectors\[0\] was removed")
+
+
+def production_defaults(spec):
+    probe = spec["containers"][0]
+    probe["image"] = f"mirror.example/hub/{probe['image'].rpartition('/')[2]}@sha256:0a"
+    probe["env"] = [*probe.get("env", []), {"name": "HTTPS_PROXY", "value": "http://user:hunter2@proxy"}]
+    probe["resources"]["limits"] |= {"memory": "1Gi", "cpu": "1"}
+    spec["securityContext"]["runAsUser"] = 1000
+    spec["terminationGracePeriodSeconds"] = 30
+    spec["nodeSelector"] = {"team": "ml"}
+    spec["tolerations"] = [{"key": "spot", "operator": "Exists"}, *spec.get("tolerations", [])]
+    spec["topologySpreadConstraints"] = [{"topologyKey": "zone", "whenUnsatisfiable": "ScheduleAnyway"}]
+
+
+@pytest.mark.parametrize("requirement", ["dra_support", ACCESS])
+def test_harmless_changes_are_in_the_evidence_and_change_no_outcome(fake, requirement):
+    fake.add_node("gpu-1", dra_gpus=2, labels={"team": "ml"})
+    policy(fake, "Pod", production_defaults)
+    verdicts = fake.scenarios(requirement)
+    assert {v.reason for v in verdicts.values() if v.outcome not in (Outcome.PASSED, Outcome.SKIPPED)} == set()
+    evidence = "\n".join(verdict.observed for verdict in verdicts.values())
+    assert "it gained spec.containers[probe].env[HTTPS_PROXY]" in evidence
+    assert "mirror.example" in evidence
+    assert "hunter2" not in evidence
+
+
+def test_harmless_changes_excuse_no_failure(fake):
+    fake.add_node("gpu-1", gpus=2, labels={"team": "ml"})
+    policy(fake, "Pod", production_defaults)
+    fake.scheduler.overcommits = True
+    fake.scenario(ACCESS, "One holder too many waits (device plugin)").assert_failed("one pod too many")
+
+
+def test_a_cordoned_node_is_named_in_a_finding(fake):
+    fake.add_node("gpu-1", gpus=2)
+    fake.add_node("gpu-2", gpus=2)["spec"]["unschedulable"] = True
+    leak_on(fake, "gpu-2")
+    (finding,) = fake.scenario(ACCESS, NOTHING).assert_passed().journal.scenario.findings
+    assert "were not tested" in finding
+    assert "gpu-2 is cordoned" in finding
