@@ -75,8 +75,11 @@ def test_a_leak_fails_whatever_else_was_changed(fake):
 
 
 def test_steering_does_not_fail_healthy_dra(fake):
+    leased = fake.add_node("gpu-1", dra_gpus=2)
     fake.add_node("gpu-2", dra_gpus=2)
-    fake.add_node("gpu-1", dra_gpus=2)
+    fake.judge(lambda accelerators: accelerators.every_pool())
+    fake.cluster.remove(leased)
+    fake.cluster.add(leased)  # the run still leases gpu-1 first, and the scheduler now tries gpu-2 first
     policy(fake, "Pod", steer_to("gpu-2"))
     verdicts = fake.scenarios("dra_support")
     assert [title for title, verdict in verdicts.items() if verdict.outcome is Outcome.FAILED] == []
