@@ -10,7 +10,7 @@ KIND_NAME ?= aiconform
 # The tests that need no cluster run in parallel. The others share one lab, so they run one at a time.
 TEST_WITHOUT_LAB := $(BIN)/pytest -m 'not lab' --numprocesses auto --maxprocesses 4 --dist worksteal
 
-.PHONY: install demo doctor run setup report cleanup image kind-addons check test test-install test-stock-timing test-one-accelerator interop bench soak docs lint
+.PHONY: install demo doctor run setup report cleanup image kind-addons check test test-install test-stock-timing test-one-accelerator interop bench soak mutate docs lint
 
 install: .venv/.installed
 
@@ -69,6 +69,10 @@ bench: .venv/.installed-dev
 # Look for flaky scenarios: test the healthy lab 30 times, or ARGS times.
 soak: .venv/.installed-dev
 	$(BIN)/python -m tests.bench.soak $(ARGS)
+
+# Look for blind spots: test many slightly changed labs, and labs with harmless policies. Too slow for CI.
+mutate: .venv/.installed-dev
+	$(BIN)/python -m tests.mutate $(ARGS)
 
 docs: install
 	$(BIN)/python scripts/generate_docs.py

@@ -1,0 +1,2 @@
+harmless: []
+rightly_failed: []
