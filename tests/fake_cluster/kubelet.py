@@ -65,7 +65,7 @@ class Kubelet:
         self.visible = lambda container: container.granted  # UUIDs that it opens, or whole entries of the answer
         self.output = lambda container: None  # its whole log, or None for the probe's answer
         # By the probe's verb: its answer, or None while it has none.
-        self.programs = {"inspect": lambda container: {}, "serve": _signal}
+        self.programs = {"inspect": lambda container: {}, "serve": _signal, "watch": self._watch}
         self._bound_at = {}  # by pod UID
         self._granted = {}  # by pod UID, then by container
         cluster.handlers[r"/pods/[^/]+/log$"] = self._log
@@ -78,7 +78,8 @@ class Kubelet:
     def containers(self, pod):
         granted = self._granted.get(pod["metadata"]["uid"], {})
         on_node = self.devices.get(pod["spec"].get("nodeName"), [])
-        return [Container(pod, spec, granted.get(spec["name"], []), on_node) for spec in pod["spec"]["containers"]]
+        specs = [*pod["spec"]["containers"], *pod["spec"].get("initContainers", [])]
+        return [Container(pod, spec, granted.get(spec["name"], []), on_node) for spec in specs]
 
     def reject(self, pod, reason, message):
         """Fails a pod before it starts, as the kubelet's admission does."""
@@ -97,6 +98,10 @@ class Kubelet:
                 state = self.state(container) or {"running": {"startedAt": STARTED}}
             spec = container.spec
             statuses.append({"name": spec["name"], "image": spec["image"], "restartCount": 0, "state": state})
+        main = len(pod["spec"]["containers"])
+        if statuses[main:]:
+            pod["status"]["initContainerStatuses"] = statuses[main:]
+        del statuses[main:]
         states = [status["state"] for status in statuses]
         if all("terminated" in state for state in states):
             phase = "Failed" if any(state["terminated"]["exitCode"] for state in states) else "Succeeded"
@@ -140,7 +145,8 @@ class Kubelet:
             raise Denied(f'pods "{name}" not found', 404)
         containers = self.containers(pod)
         container = next(c for c in containers if query.get("container") in (None, c.spec["name"]))
-        states = {status["name"]: status["state"] for status in pod["status"].get("containerStatuses", [])}
+        statuses = [*pod["status"].get("containerStatuses", []), *pod["status"].get("initContainerStatuses", [])]
+        states = {status["name"]: status["state"] for status in statuses}
         if "waiting" in states.get(container.spec["name"], waiting("")):
             raise Denied(f'container "{container.spec["name"]}" in pod "{name}" is waiting to start', 400)
         if (text := self.output(container)) is not None:
@@ -150,6 +156,9 @@ class Kubelet:
         if "device_paths" in container.args:
             answer = {"device_files": self._device_nodes(container)} | answer
         return f"aiconform {container.args['run']} {json.dumps(answer)}\n"
+
+    def _watch(self, container):
+        return {"views": [{"device_files": self._device_nodes(container)}], "restarted": True}
 
     def _device_nodes(self, container):
         """A partition has no device file of its own: it is opened through its parent's."""

@@ -24,9 +24,9 @@ def is_transient_quota_error(refusal: str) -> bool:
 
 
 def container_lists(node: object) -> Iterator[list[Json]]:
-    """Yield the containers of every pod spec in an object, at any depth."""
+    """Yield the containers and init containers of every pod spec in an object, at any depth."""
     if isinstance(node, dict) and isinstance(node.get("containers"), list):
-        yield node["containers"]
+        yield [*node["containers"], *(node.get("initContainers") or [])]
     elif isinstance(node, dict | list):
         children = node.values() if isinstance(node, dict) else node
         for child in children:

@@ -21,6 +21,7 @@ class DeviceFile(BaseModel):
     identities: list[str] = []
     error: str = ""
     kind: str = ""
+    number: str = ""  # of an open device: its type, driver, and major and minor numbers
 
     def __str__(self) -> str:
         return self.as_read
