@@ -37,14 +37,31 @@ def numbers(text: str) -> list[int]:
     return list(map(int, found[0].split("."))) if found else []
 
 
+def _build(text: str) -> tuple[str, str]:
+    """Return the form and the value of what follows a version after a hyphen or a plus sign, as in 1.21.0-555."""
+    found = re.search(r"\d+(?:\.\d+)+(?:[-+_](\w+))?", text)
+    build = (found[1] or "").lower() if found else ""
+    return "commit" if re.fullmatch(r"[0-9a-f]{7,}", build) else re.sub(r"\d+", "0", build), build
+
+
+def _is_other_build(advertised: str, seen: str) -> bool:
+    """Return whether both name a build in the same form, and not the same one. A commit ID may be abbreviated."""
+    form, one = _build(advertised)
+    other_form, other = _build(seen)
+    if form == other_form == "commit" and not (one + other).isdigit():
+        return not (one.startswith(other) or other.startswith(one))
+    return form == other_form and one != other
+
+
 def agree(advertised: str, seen: str) -> bool:
     """Return whether an advertised version matches the one that a container sees.
 
     They compare as numbers, so 580.95.05 is 580.95.5 and 13.0 is 13.0.0. The advertised one may be only a prefix.
+    Two builds of one version, such as 1.21.0-555 and 1.21.0-556, do not match.
     """
     expected = numbers(advertised)
     actual = numbers(seen)
-    if not actual:
+    if not actual or _is_other_build(advertised, seen):
         return False
     padded = actual + [0] * len(expected)
     return padded[: len(expected)] == expected
