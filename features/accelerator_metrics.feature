@@ -21,6 +21,11 @@ Feature: Accelerator metrics
     When the load stops
     Then the reported utilisation of that accelerator is low
 
+  # One pod loads an accelerator and allocates 1 GiB of its memory, while another keeps a neighbour idle. Then they swap.
+  Scenario: On each node, load and memory use show on the right device only
+    Given the accelerator nodes on which a pod can put load
+    Then on each of them, utilisation and memory use follow a load from one accelerator to its neighbour, until it stops
+
   @advisory
   Scenario: Temperature, power and interconnect are reported
     Given an exporter of accelerator metrics

@@ -11,6 +11,12 @@ Feature: AI service metrics
     When the server serves 37 requests
     Then the monitoring system reports that the server has served 37 requests
 
+  @baseline
+  Scenario: A gauge is followed up and down
+    When the server serves 37 requests
+    Then the monitoring system follows its average queue depth to 1250, to 2.75 and to 0
+    And the monitoring system reports that the server has served 37 requests
+
   Scenario: Histograms and labels survive
     When the server serves 37 requests
     Then the monitoring system reports each model's request count under that model's exact name
@@ -19,3 +25,4 @@ Feature: AI service metrics
   Scenario: A second replica is discovered too
     When a second replica of the server starts
     Then the monitoring system collects metrics from both replicas
+    And it reports each replica's own queue depth when they differ

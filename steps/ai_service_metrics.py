@@ -3,8 +3,8 @@
 from pytest_bdd import given, parsers, then, when
 
 from aiconform.checks.observability.workload_metrics import MonitoredServer
-from aiconform.kube.objects import Json
-from aiconform.probes.model_server import BUCKETS, MODELS, REQUESTS, TOKENS
+from aiconform.kube.objects import Json, name_of
+from aiconform.probes.model_server import BUCKETS, MODELS, QUEUE_DEPTH, REQUESTS, TOKENS
 from aiconform.probes.pods import Probes
 from aiconform.providers.monitoring import Series
 
@@ -22,7 +22,7 @@ def _mismatch(series: list[Series], what: str, wanted: float) -> str | None:
     values = {entry.value for entry in series}
     if values == {wanted}:
         return None
-    return f"{what} should be {wanted}, but is {sorted(values) or 'missing'}"
+    return f"{what} should be {wanted:g}, but is {sorted(values) or 'missing'}"
 
 
 @given("a new model server that the platform's monitoring system has discovered", target_fixture="service")
@@ -88,6 +88,29 @@ def histogram_survives(service: MonitoredServer, sent: list[Json]) -> None:
     service.expect(what, problem, service.workspace.timeouts.metric)
 
 
+def _require_depths(service: MonitoredServer, depths: list[float]) -> None:
+    """Give each replica its queue depth, and wait until the monitoring system reports them all."""
+    wanted = dict(zip(map(name_of, service.replicas), depths, strict=True))
+    for replica, depth in zip(service.replicas, depths, strict=True):
+        service.probes.signal(replica, f"{depth:g}")
+
+    def problem(series: list[Series]) -> str | None:
+        for server, depth in wanted.items():
+            matching = [entry for entry in series if entry.name == QUEUE_DEPTH and entry.labels["server"] == server]
+            if mismatch := _mismatch(matching, f"the queue depth of pod {server}", depth):
+                return mismatch
+        return None
+
+    what = f"the monitoring system to follow the test model server's gauge {QUEUE_DEPTH}"
+    service.expect(what, problem, service.workspace.timeouts.metric)
+
+
+@then(parsers.parse("the monitoring system follows its average queue depth to {high:g}, to {low:g} and to {last:g}"))
+def gauge_is_followed(service: MonitoredServer, high: float, low: float, last: float) -> None:
+    for depth in (high, low, last):
+        _require_depths(service, [depth])
+
+
 @when("a second replica of the server starts")
 def second_replica(service: MonitoredServer) -> None:
     service.add_replica()
@@ -96,3 +119,9 @@ def second_replica(service: MonitoredServer) -> None:
 @then("the monitoring system collects metrics from both replicas")
 def discovered_too(service: MonitoredServer) -> None:
     service.await_discovery()
+
+
+@then("it reports each replica's own queue depth when they differ")
+def own_depths(service: MonitoredServer) -> None:
+    # The first one's changes too: a query returns the last value of a series for minutes after its scrapes end.
+    _require_depths(service, [3, 8])

@@ -1,9 +1,16 @@
-"""Keeps the container's accelerator busy for as long as the pod's signal is "on"."""
+"""Keeps the container's accelerator busy for as long as the pod's signal is "on".
 
+With `memory`, it also holds that many bytes of the accelerator's memory meanwhile.
+"""
+
+import contextlib
+import fcntl
+import functools
 import os
+import struct
 import time
-from collections.abc import Callable
-from ctypes import byref, c_int, c_uint, c_ulonglong, c_void_p, cast, pointer
+from collections.abc import Callable, Iterator
+from ctypes import byref, c_int, c_size_t, c_uint, c_ulonglong, c_void_p, cast, pointer
 from typing import Any
 
 from . import Answer, Json, signal, signals
@@ -27,6 +34,12 @@ AGAIN:
     ret;
 }
 """
+CU_DEVICE_ATTRIBUTE_INTEGRATED = 18
+
+
+def call_cuda(cuda: Any, name: str, *arguments: object) -> None:
+    if code := getattr(cuda, name)(*arguments):
+        raise OSError(f"{name} failed with CUDA error {code}")
 
 
 def cuda_burst(cuda: Any) -> Callable[[], None]:
@@ -34,11 +47,7 @@ def cuda_burst(cuda: Any) -> Callable[[], None]:
 
     It uses the driver library that the container runtime injects, so the image needs no CUDA.
     """
-
-    def call(name: str, *arguments: object) -> None:
-        if code := getattr(cuda, name)(*arguments):
-            raise OSError(f"{name} failed with CUDA error {code}")
-
+    call = functools.partial(call_cuda, cuda)
     device = c_int()
     context = c_void_p()
     module = c_void_p()
@@ -59,6 +68,36 @@ def cuda_burst(cuda: Any) -> Callable[[], None]:
     return burst
 
 
+@contextlib.contextmanager
+def cuda_memory(cuda: Any, size: int) -> Iterator[None]:
+    """Hold `size` bytes of the GPU on which `cuda_burst` made its context."""
+    call = functools.partial(call_cuda, cuda)
+    device = c_int()
+    is_integrated = c_int()
+    address = c_ulonglong()
+    call("cuCtxGetDevice", byref(device))
+    call("cuDeviceGetAttribute", byref(is_integrated), c_int(CU_DEVICE_ATTRIBUTE_INTEGRATED), device)
+    if is_integrated.value:
+        raise OSError("the GPU has no memory of its own, and uses the host's")
+    call("cuMemAlloc_v2", byref(address), c_size_t(size))
+    try:
+        yield
+    finally:
+        call("cuMemFree_v2", address)
+
+
+@contextlib.contextmanager
+def locked_memory(args: Json, size: int) -> Iterator[None]:
+    """Hold a read lock on `size` bytes of the device file, which a simulated accelerator counts as memory in use.
+
+    The range starts at the device's minor number of TiB, because /proc/locks does not name the device.
+    """
+    with device_nodes(args)[0].open("rb") as file:
+        start = os.minor(os.fstat(file.fileno()).st_rdev) << 40
+        fcntl.fcntl(file, fcntl.F_OFD_SETLK, struct.pack("hhqqi4x", fcntl.F_RDLCK, os.SEEK_SET, start, size, 0))
+        yield
+
+
 def read_burst(args: Json) -> Callable[[], None]:
     """Return a function that reads from the device file, which is how the lab's simulated accelerator gets busy."""
     descriptor = os.open(device_nodes(args)[0], os.O_RDONLY)
@@ -74,12 +113,22 @@ def read_burst(args: Json) -> Callable[[], None]:
 def run(args: Json, answer: Answer) -> None:
     try:
         if args["load"] == "cuda":
-            burst = cuda_burst(load_library("libcuda.so.1", args["library_paths"]))
+            cuda = load_library("libcuda.so.1", args["library_paths"])
+            burst = cuda_burst(cuda)
+            memory = functools.partial(cuda_memory, cuda)
         else:
             burst = read_burst(args)
+            memory = functools.partial(locked_memory, args)
         for value in signals():
-            answer({"signal": value})
-            while value == signal() == "on":
-                burst()
+            with contextlib.ExitStack() as held:
+                result = {"signal": value}
+                if value == "on" and args.get("memory"):
+                    try:
+                        held.enter_context(memory(args["memory"]))
+                    except (OSError, AttributeError) as error:  # the load is of use without it
+                        result["no_memory"] = str(error)
+                answer(result)
+                while value == signal() == "on":
+                    burst()
     except (OSError, AttributeError, IndexError) as error:
         answer({"cannot": str(error)})

@@ -33,6 +33,7 @@ def job(lab: Lab | None, faults: set[str]) -> dict[str, Any]:
         targets.append(rule("drop", ".*-2", f"{POD}name"))
     mistakes = {
         "monitoring-drops-buckets": rule("drop", ".*_bucket", "__name__"),
+        "monitoring-drops-gauges": rule("keep", ".*_(total|bucket|sum|count)", "__name__"),
         "monitoring-mangles-labels": rule("replace", "(.*)/.*", "model") | {"target_label": "model"},
     }
     return {

@@ -37,5 +37,5 @@ REQUIREMENT = Requirement(
     preflight=_preflight,
     permissions=ACCELERATOR_PERMISSIONS,
     holds_accelerators=True,
-    slow_scenarios=("Load on a device",),
+    slow_scenarios=("Load on a device", "On each node"),
 )

@@ -1,5 +1,6 @@
 """Parses a scrape of an accelerator exporter into one reading per device."""
 
+import itertools
 import re
 from collections import defaultdict
 from dataclasses import dataclass, field
@@ -24,6 +25,7 @@ class Reading:
     identity: str  # the values of the exporter's identity labels, joined by slashes
     label_values: set[str] = field(default_factory=set)  # of every label of its series, normalised
     values: dict[str, list[float]] = field(default_factory=dict)  # by metric name
+    repeated: list[str] = field(default_factory=list)  # the metrics that have one series twice, with different values
 
     def metric(self, kind: str) -> str | None:
         """Return the name of this device's metric of a kind, such as utilisation or power, or None if it has none."""
@@ -53,10 +55,20 @@ class Reading:
         name = self.metric("utilisation")
         return max(self.values[name]) * 100 / FULL[self.unit(name)] if name else None
 
+    def used_mib(self) -> float | None:
+        """Return the device's memory in use, in MiB, or None if it has no memory metric."""
+        name = self.metric("memory")
+        return max(self.values[name]) * BYTES[self.unit(name)] / BYTES["MiB"] if name else None
+
     def out_of_range(self) -> list[str]:
-        """Describe each utilisation and memory value that is impossible in its unit."""
+        """Describe each utilisation and memory value that is impossible in its unit, or that another contradicts."""
         problems = []
         for name in filter(None, map(self.metric, ("utilisation", "memory"))):
+            if name in self.repeated:
+                problems.append(
+                    f"metric {name} of device {self.identity} has the same series more than once, "
+                    f"with different values: {self.values[name]}"
+                )
             unit = self.unit(name)
             limit = FULL[unit] * OVERSHOOT if unit in FULL else MOST_MEMORY / BYTES[unit]
             for value in self.values[name]:
@@ -102,6 +114,12 @@ def _without_breakdowns(series: list[Sample]) -> list[Sample]:
     return [one for one in series if not any(other.labels.items() < one.labels.items() for other in series)]
 
 
+def _has_conflict(series: list[Sample]) -> bool:
+    """Return whether two samples have the same name, labels and time, but different values."""
+    pairs = itertools.combinations(series, 2)
+    return any(one.value != other.value and one._replace(value=0) == other._replace(value=0) for one, other in pairs)
+
+
 def _without_parents(readings: list[Reading]) -> list[Reading]:
     """Drop each device whose partitions are reported, so that it cannot make up for a missing partition.
 
@@ -133,4 +151,6 @@ def parse(exporter: Exporter, page: str) -> list[Reading]:
         reading = readings.setdefault(identity, Reading(exporter, identity))
         reading.label_values |= {_normalise(value) for sample in series for value in sample.labels.values()}
         reading.values[name] = [sample.value for sample in _without_breakdowns(series)]
+        if _has_conflict(_without_breakdowns(series)):
+            reading.repeated.append(name)
     return _without_parents(list(readings.values()))

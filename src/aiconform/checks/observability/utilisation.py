@@ -17,7 +17,7 @@ WORDS = {"low": f"{LOW}% or less", "high": f"{HIGH}% or more"}
 
 
 class Utilisation:
-    """One device's utilisation, followed through the levels low, high and low again.
+    """One device's utilisation, followed through the levels low and high.
 
     Exporters are identified here by their endpoint's key.
     """
@@ -30,13 +30,17 @@ class Utilisation:
         self.all_hardware = all_hardware
         self.identity = identity
         self._levels: list[str] = []  # the levels reached so far
-        self._following: set[str] = set()  # the exporters that reported every one of those levels
+        self.following: set[str] = set()  # the exporters that reported every one of those levels
         self._unknown_exporter = ""  # why an exporter that may be correct cannot be judged
         self._idle: dict[str, float] = {}  # each exporter's percentage before the load
         self.has_risen = False  # whether a reading was above its idle value but below HIGH
         # A metric that is a ratio in one release and a percentage in another reads 1 for both 100% and 1%.
         self._in_percent: set[str] = set()  # the exporters taken to report a percentage
         self._at_one: set[str] = set()  # the exporters whose latest value is that ambiguous 1
+
+    @property
+    def was_high(self) -> bool:
+        return "high" in self._levels
 
     def _percent(self, page: Page) -> float | None:
         """Return the device's utilisation in this scrape, in percent, or None if it is not reported."""
@@ -55,16 +59,18 @@ class Utilisation:
                 self._at_one.add(key)
         return reading.busy_percent()
 
-    def _candidates(self, scrapes: list[Page]) -> list[Graded]:
+    def candidates(self, scrapes: list[Page]) -> list[Graded]:
         """Return the scrapes that may still pass. Raise NotYet if none is readable, or it is unclear which counts."""
         graded = grading.ranked(self.hardware, scrapes, self.all_hardware)
         if self._levels:
-            graded = [each for each in graded if each.page.endpoint.key in self._following]
+            graded = [each for each in graded if each.page.endpoint.key in self.following]
             self._unknown_exporter = self._unknown_exporter or grading.unknown_exporter_problem(graded)
             candidates = [each for each in graded if each.page.readings]
         else:
             self._unknown_exporter = grading.unknown_exporter_problem(graded)
             candidates = grading.deciding(graded)
+            if self.following:  # narrowed down by another device of the node
+                candidates = [each for each in candidates if each.page.endpoint.key in self.following]
         is_unreadable = graded and not candidates and graded[0].grade is not Grade.INCOMPLETE
         is_ambiguous = not self._levels and len(candidates) > 1 and not graded[0].is_complete
         if is_unreadable or is_ambiguous:
@@ -72,19 +78,23 @@ class Utilisation:
             raise NotYet(reason, Inconclusive(reason))
         return candidates
 
-    def expect(self, level: str, require_load_works: Callable[[], None]) -> None:
+    def excuse_if_unknown(self, error: Violation) -> None:
+        """Raise Inconclusive if the node has another exporter, which cannot be judged."""
+        if self._unknown_exporter:
+            raise Inconclusive(f"{error}. Another exporter may be correct, but {self._unknown_exporter}") from error
+
+    def expect(self, level: str, require_load_works: Callable[[], None], *, is_last: bool = False) -> None:
         """Wait until an exporter that reported every earlier level reports this one, which is "low" or "high".
 
         Exporters refresh at different times. Except at the last level, wait for the slower ones too, because the
         first to report a level may simply be stuck at it.
         """
         minimum, maximum = RANGES[level]
-        is_last = "high" in self._levels
         reached: dict[str, str] = {}  # the line of evidence for each exporter that reached the level
 
         def problem(scrapes: list[Page]) -> str | None:
             require_load_works()
-            candidates = self._candidates(scrapes)
+            candidates = self.candidates(scrapes)
             if not self._levels:  # forget any exporter that a better one has since outranked
                 for key in reached.keys() - {each.page.endpoint.key for each in candidates}:
                     del reached[key]
@@ -113,7 +123,8 @@ class Utilisation:
             return f"the exporter has no utilisation metric with a label that identifies device {self.identity}"
 
         state = "loaded" if level == "high" else "idle"
-        what = f"the reported utilisation of the {state} device {self.identity} to be {WORDS[level]}"
+        device = f"device {self.identity}"
+        what = f"the reported utilisation, on {self.hardware.node}, of the {state} {device} to be {WORDS[level]}"
         try:
             self.exporters.expect_pages(what, problem)
         except Violation as error:
@@ -122,11 +133,10 @@ class Utilisation:
                 for key in self._at_one - self._in_percent - reached.keys():
                     self._in_percent.add(key)
                     reached[key] = f"the utilisation of idle device {self.identity} stayed at 1, which is read as 1%"
-            if not reached and self._unknown_exporter:
-                raise Inconclusive(f"{error}. Another exporter may be correct, but {self._unknown_exporter}") from error
             if not reached:
+                self.excuse_if_unknown(error)
                 raise
         for evidence in reached.values():
             self.exporters.workspace.observe(evidence)
         self._levels.append(level)
-        self._following = set(reached)
+        self.following = set(reached)

@@ -7,7 +7,7 @@ from aiconform.errors import Inconclusive, Violation
 from aiconform.framework.labels import with_role
 from aiconform.framework.network_policies import Connection, Peer, explained
 from aiconform.kube.objects import Json, host_port, name_of
-from aiconform.probes.model_server import PORT, REQUESTS, TOKENS, serving
+from aiconform.probes.model_server import PORT, QUEUE_DEPTH, REQUESTS, TOKENS, serving
 from aiconform.probes.pods import Probes
 from aiconform.providers import monitoring
 from aiconform.providers.monitoring import Monitoring, Series, query, services
@@ -35,7 +35,7 @@ class MonitoredServer:
         """Find the monitoring system, begin to query it, and ask it to scrape the replicas that will be added."""
         self.monitoring = monitoring.find(self.probes)
         self.monitoring.require_rbac()
-        names = [REQUESTS, *(f"{TOKENS}_{part}" for part in ("bucket", "sum", "count"))]
+        names = [REQUESTS, QUEUE_DEPTH, *(f"{TOKENS}_{part}" for part in ("bucket", "sum", "count"))]
         self._latest = self.monitoring.watch(names, self.workspace.nonce)
         role = f"{self.workspace.prefix}-model"
         self._pod_patch = with_role(self.monitoring.expose(role), role)
