@@ -16,6 +16,8 @@ Feature: A robust AI operator
   Scenario: A resource is reconciled into work
     When a custom resource is created
     Then a pod of that resource does its work
+    And the resource's own status reports that it is ready, is running or has succeeded
+    And as many pods do that work as the resource asks for
 
   @baseline
   Scenario: The operator's own webhook refuses a bad resource
@@ -27,6 +29,7 @@ Feature: A robust AI operator
     Given a custom resource whose pod does its work
     When that pod, or the object that the operator created to run it, is deleted
     Then a new pod does that work
+    And as many pods do that work as the resource asks for
 
   Scenario: Deleting a resource removes its children
     Given a custom resource whose pod does its work

@@ -77,6 +77,16 @@ def prints_proof(work: OperatorWorkload) -> None:
     work.require_output()
 
 
+@then("the resource's own status reports that it is ready, is running or has succeeded")
+def reports_status(work: OperatorWorkload) -> None:
+    work.require_status()
+
+
+@then("as many pods do that work as the resource asks for")
+def has_worker_count(work: OperatorWorkload) -> None:
+    work.require_worker_count()
+
+
 @given("the operator has an admission webhook for its custom resource", target_fixture="own")
 def has_webhook(work: OperatorWorkload, accelerators: Accelerators) -> list[str]:
     work.require_pods()

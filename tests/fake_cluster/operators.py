@@ -9,6 +9,7 @@ from aiconform.kube.limits import container_lists
 from aiconform.kube.objects import name_of
 from tests.fake_cluster import objects
 from tests.fake_cluster.api import Denied
+from tests.fake_cluster.kubelet import terminated
 
 API = "acme.example/v1"
 HOME = "operator-system"
@@ -55,6 +56,7 @@ class FakeOperator:
         self.owns = True
         self.validates = True
         self.through = "Deployment"
+        self.replicas = 1  # of its Deployment
         self.own_pod = copy.deepcopy(OWN_POD)  # for a resource that has no pod spec
         self.pods_get_ready = True
         self.status = lambda resource, pods: self.usual_status(resource, pods)
@@ -115,7 +117,8 @@ class FakeOperator:
         template = overlay(copy.deepcopy(self.template(resource)), {"metadata": {"labels": {self.child_label: name}}})
         child = {"apiVersion": "v1", "kind": "Pod"} | template
         if self.through:
-            child = {"apiVersion": "apps/v1", "kind": self.through, "spec": {"replicas": 1, "template": template}}
+            spec = {"replicas": self.replicas, "template": template}
+            child = {"apiVersion": "apps/v1", "kind": self.through, "spec": spec}
         owners = [objects.owner_reference(resource)] if self.owns else []
         metadata = {"name": name, "namespace": resource["metadata"]["namespace"], "ownerReferences": owners}
         self.cluster.add(overlay(child, {"metadata": metadata}))
@@ -151,6 +154,9 @@ class FakeKubeRay(FakeOperator):
     def template(self, resource):
         return resource["spec"]["workerGroupSpecs"][0]["template"]
 
+    def usual_status(self, resource, pods):
+        return {"state": super().usual_status(resource, pods)["state"].lower()}
+
 
 class FakeTrainer(FakeOperator):
     """It validates as Trainer 2.0 and 2.1 do, which skip more than later releases."""
@@ -163,6 +169,7 @@ class FakeTrainer(FakeOperator):
     def __init__(self, fake, **options):
         super().__init__(fake, **options)
         fake.cluster.serve(self.api_version, "TrainingRuntime")
+        fake.kubelet.state = lambda container: terminated() if "pass" in container.spec.get("command", []) else None
 
     def runtime(self, job):
         return self.cluster.stored("TrainingRuntime", job["spec"]["runtimeRef"]["name"], job["metadata"]["namespace"])
@@ -177,4 +184,10 @@ class FakeTrainer(FakeOperator):
         return None
 
     def template(self, resource):
-        return {"metadata": {}, "spec": {"containers": next(container_lists(self.runtime(resource)))}}
+        (container,) = next(container_lists(self.runtime(resource)))
+        command = resource["spec"]["trainer"].get("command", container["command"])
+        return {"metadata": {}, "spec": {"containers": [container | {"command": command}]}}
+
+    def usual_status(self, resource, pods):
+        is_complete = pods and all(pod["status"]["phase"] == "Succeeded" for pod in pods)
+        return {"conditions": [{"type": "Complete", "status": "True"}]} if is_complete else {}

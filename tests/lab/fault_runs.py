@@ -41,8 +41,9 @@ RUNS = [
         "unrequested-devices",
         """variable-grants-all mount-grants-all pod-wide-devices dra-count-ignored dra-selectors-ignored
         gateway-zero-weight-served gateway-header-ignored operator-no-webhooks autoscaler-out-of-stock
-        exporter-copy-utilisation-only sandbox-is-runc composable-webhook-accepts-all composable-any-type
-        variable-grants-holders-a-swap""",
+        sandbox-is-runc composable-webhook-accepts-all composable-any-type
+        variable-grants-holders-a-swap
+        exporter-frozen-on-one-node monitoring-drops-gauges""",
         controls=[DRA_DEVICE_OPENS],
     ),
     FaultRun(
@@ -55,7 +56,8 @@ RUNS = [
     FaultRun(
         "runtime-class",
         """permissive-runtime-class double-allocation gateway-weights-skewed gateway-header-any-value
-        adapter-inflates operator-foreign-webhook composable-wrong-node disaggregation-scales-together""",
+        adapter-inflates operator-foreign-webhook composable-wrong-node disaggregation-scales-together
+        exporter-no-memory-in-use""",
         controls=[
             f"{ACCESS}/The all-devices variable grants nothing (DRA)",
             "disaggregated_inference/One request passes through both phases",
@@ -65,7 +67,8 @@ RUNS = [
         "one-node-leaks",
         """one-node-leaks all-devices-to-holders gateway-updates-ignored gateway-header-never-matches
         adapter-frozen autoscaler-never-grows monitoring-drops-buckets runtime-version-stale
-        disaggregation-recomputes composable-silent""",
+        disaggregation-recomputes composable-silent
+        exporter-copy-utilisation-only operator-status-stuck""",
         controls=["driver_runtime_management/Every accelerator node advertises its runtime version"],
         timeouts={"scaleUp": 10},
     ),
@@ -73,7 +76,8 @@ RUNS = [
         "every-pod-leaks",
         """devices-for-every-pod dra-never-handed-on gateway-weights-ignored adapter-never-falls
         exporter-frozen exporter-wrong-unit exporter-no-temperature monitoring-mangles-labels
-        driver-version-missing driver-version-stale disaggregation-skips-prefill""",
+        driver-version-missing driver-version-stale disaggregation-skips-prefill
+        operator-starts-one-worker""",
         controls=[DRA_DEVICE_OPENS],
     ),
     FaultRun(
@@ -100,7 +104,8 @@ RUNS = [
     FaultRun(
         "overcommit",
         """overcommit gateway-stale-status hpa-controller-off new-node-device-dead exporter-negative
-        partition-overcommitted shared-overcommitted virtual-overcommitted composable-memory-dead""",
+        partition-overcommitted shared-overcommitted virtual-overcommitted composable-memory-dead
+        operator-status-failed""",
         controls=["ai_inference/Changed weights take effect"],
         timeouts={"quiet": 6},  # the kubelet of a busy node needs seconds to advertise the extra device
     ),
@@ -108,7 +113,8 @@ RUNS = [
         "prepare-fails",
         """dra-prepare-fails gateway-crds-only gang-never-retries gang-trusts-quota autoscaler-never-shrinks
         monitoring-miscounts monitoring-misses-replicas operator-never-repairs operator-orphans-children
-        partition-counters-overdrawn nic-not-attached composable-status-misplaces""",
+        partition-counters-overdrawn nic-not-attached composable-status-misplaces
+        exporter-reports-node-maximum""",
         controls=["dra_support/The DRA API is served", OPERATOR_IS_HEALTHY],
         timeouts={"gang": 12, "scaleDown": 8, "quiet": 5},  # the driver needs 5 s to publish eight slices
     ),
@@ -134,6 +140,8 @@ NEED_SEVERAL_DEVICES = {
     "dra-count-ignored",
     "dra-wrong-device",
     "exporter-mixes-up-devices",
+    "exporter-reports-node-maximum",
+    "exporter-frozen-on-one-node",
     "one-node-leaks",
     "driver-version-missing",
     *(name for name in EXPECTED if name.startswith(("partition", "shared-", "virtual-"))),

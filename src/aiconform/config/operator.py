@@ -83,6 +83,11 @@ class Operator(Product):
     """The label that has the resource's name on its pods. It is required, unless `ready` is given."""
     ready: Ready | None = None
     """For an operator that cannot run `$command`: judge it by its resource's status and pods, a weaker proof."""
+    running: Ready | None = None
+    """With `childLabel`: the status that the resource has while its pods run. Its `seconds` is not used. Default: a
+    usual condition or phase, such as Ready or Running."""
+    workers: int | None = Field(default=None, ge=1)
+    """With `childLabel`: how many of the resource's pods must run the program. Default: at least one."""
     needs_accelerators: bool = False
     """With `ready`: reserve one node's accelerators for the resource, which must use `$nodeSelector`."""
     webhook_advice: Text = (
@@ -105,7 +110,9 @@ class Operator(Product):
     def _one_proof(self) -> Self:
         if bool(self.child_label) == bool(self.ready):
             raise ValueError("give either childLabel, if the resource runs $podSpec or $command, or else ready")
-        if self.ready and "status" in self.resource:
+        if self.ready and (self.running or self.workers):
+            raise ValueError("running and workers go with childLabel, and not with ready")
+        if (self.ready or self.running) and "status" in self.resource:
             raise ValueError("remove status from the resource: only a status that the operator writes proves anything")
         if self.needs_accelerators and not (self.ready and self.uses("nodeSelector")):
             raise ValueError(

@@ -1,9 +1,11 @@
 """Checks that an operator turns a custom resource into pods, recreates them, and removes them with the resource."""
 
+import contextlib
 import hashlib
 from typing import Self
 
-from aiconform.checks.operators import reconcile, reported_status
+from aiconform.checks.operators import reconcile, reported_status, running_status
+from aiconform.checks.operators.job import KubeflowJob
 from aiconform.checks.operators.owners import group_of
 from aiconform.errors import Inconclusive, Violation
 from aiconform.kube import webhooks
@@ -33,6 +35,7 @@ class OperatorWorkload:
         self.pods: list[Json] = []
         self._digest = hashlib.sha256(self.workspace.nonce.encode()).hexdigest()
         self._old_uids: set[str] = set()  # of the pods that existed before a child was deleted
+        self._printed: set[str] = set()  # the UIDs of the pods that were seen to print the digest
         self._is_prepared = False
         self._is_submitted = False
 
@@ -164,6 +167,52 @@ class OperatorWorkload:
             printed,
             otherwise="the operator's pods did not run the program that the resource specifies",
         )
+        self._printed.add(self.pods[0]["metadata"]["uid"])
+
+    def require_status(self) -> None:
+        """Require that the resource's own status reports the work that its pods do."""
+        running_status.require_running(self.probes, self.operator, self.resource)
+        if job := self.operator.short_job("short", self._pod["spec"]):
+            KubeflowJob(self.probes, self.operator, job).follow(self.workspace.create(job)).await_success()
+
+    def _is_working(self, pod: Json) -> bool:
+        """Return whether a pod has printed the digest, and still runs."""
+        uid = pod["metadata"]["uid"]
+        if pod["status"].get("phase") in ("Succeeded", "Failed"):
+            return False
+        if uid not in self._printed:
+            with contextlib.suppress(NotYet):  # it has not started
+                if (
+                    self._digest
+                    in self.probes.log_of_listed(pod, reconcile.main_container(self.workspace, pod), 200)[0]
+                ):
+                    self._printed.add(uid)
+        return uid in self._printed
+
+    def require_worker_count(self) -> None:
+        """Require that the program runs in as many pods as the resource asks for, where that number is known."""
+        wanted = self.operator.workers
+        title = reconcile.title_of(self.resource)
+        if not wanted:
+            self.workspace.observe("the pods were not counted; to count them, set operator.workers in the config")
+            return
+
+        def counted() -> list[str]:
+            pods = self._children()
+            working = [name_of(pod) for pod in pods if self._is_working(pod)]
+            if len(working) != wanted:
+                raise NotYet(f"it runs in {len(working)} of the resource's {len(pods)} pod(s)")
+            return working
+
+        source = " (operator.workers in the config)" if isinstance(self.operator, Configured) else ""
+        working = reconcile.wait_reconciled(
+            self.probes,
+            self.resource,
+            f"the program of {title} to run in exactly {wanted} pod(s){source}",
+            counted,
+            otherwise="the operator did not start as many workers as the resource asks for",
+        )
+        self.workspace.observe(f"the program runs in {wanted} pod(s), as {title} asks: {', '.join(working)}")
 
     def delete_child(self) -> None:
         """Delete the pod, or else its highest owner that is not one of the operator's own kinds.

@@ -1,10 +1,13 @@
 """Creates a Kubeflow resource that runs to completion, and follows its status."""
 
+import contextlib
 import json
+from collections.abc import Iterator
 from typing import Self
 
 from aiconform.checks.operators import reconcile
 from aiconform.errors import Inconclusive, Violation
+from aiconform.framework.events import events_with_children
 from aiconform.kube.objects import Json, condition, describe_condition, is_true, lingering_sidecars, name_of
 from aiconform.kube.wait import NotYet
 from aiconform.probes.pods import Probes
@@ -26,6 +29,7 @@ class KubeflowJob:
         self.operator = operator
         self.workspace = probes.workspace
         self._wanted = wanted
+        self._phases: dict[str, str] = {}  # by UID, the last phase seen of each of its pods
 
     def start(self) -> Self:
         """Create the resource. If the operator's pods cannot be found, wait for a sign that it runs."""
@@ -40,6 +44,12 @@ class KubeflowJob:
             reconcile.require_reaction(self.operator, self.resource)
         return self
 
+    def follow(self, resource: Json) -> Self:
+        """Follow a resource that the caller has created, in place of `start`. Kubeflow's report leaves it out."""
+        self._subject = Subject(kind=resource["kind"], name=name_of(resource))
+        self.resource = resource
+        return self
+
     def status(self) -> Json:
         """Return the resource's status, and keep its newest true condition's message for Kubeflow's text report."""
         status: Json = self.workspace.read(self.resource).get("status", {})
@@ -49,7 +59,35 @@ class KubeflowJob:
 
     def pods(self) -> list[Json]:
         """Return the pods that the operator created for the resource."""
-        return self.workspace.pods(self.operator.children(self.resource))
+        pods = self.workspace.pods(self.operator.children(self.resource))
+        self._phases |= {pod["metadata"]["uid"]: pod["status"].get("phase", "") for pod in pods}
+        return pods
+
+    def _has_lost_pods(self) -> bool:
+        """Return whether a pod of the resource is gone. An event is all that is left of one that ended quickly."""
+        events = events_with_children(self.workspace, name_of(self.resource), "involvedObject.kind=Pod")
+        began = self.resource["metadata"].get("creationTimestamp", "")
+        recent = [event for event in events if event["metadata"].get("creationTimestamp", "") >= began]
+        known = {event["involvedObject"].get("uid") for event in recent} | self._phases.keys()
+        return bool(known - {None} - {pod["metadata"]["uid"] for pod in self.workspace.pods("")})
+
+    @contextlib.contextmanager
+    def unless_pods_deleted(self) -> Iterator[None]:
+        """Make a failure inconclusive if something deleted pods of the resource, as a janitor of finished pods does.
+
+        An operator may then start them again, or count them as failed. But once a pod has failed, it is the operator
+        that deletes the others.
+        """
+        try:
+            yield
+        except Violation as error:
+            self.pods()
+            if "Failed" not in self._phases.values() and self._has_lost_pods():
+                raise Inconclusive(
+                    f"pods of {reconcile.title_of(self.resource)} were deleted during the scenario, which may be why "
+                    f"{error}. If something deletes finished pods, exempt namespace {self.workspace.namespace} from it"
+                ) from error
+            raise
 
     def answer(self, pod: Json) -> Json:
         """Return the last JSON line that a pod printed with this scenario's nonce, or raise NotYet."""
@@ -62,9 +100,14 @@ class KubeflowJob:
 
     def await_success(self) -> Json:
         """Wait until the resource has succeeded, and return the condition that reports it."""
+        with self.unless_pods_deleted():
+            return self._await_success()
+
+    def _await_success(self) -> Json:
         title = reconcile.title_of(self.resource)
 
         def ended() -> Json:
+            self.pods()  # to know later how they ended
             status = self.status()
             for kind in ("Failed", "Succeeded", "Complete"):
                 if is_true(status, kind):

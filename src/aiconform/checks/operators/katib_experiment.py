@@ -71,6 +71,9 @@ class RandomSearch:
                 f"only {len(answers)} of the {self.trials} Katib trials still have a pod, so the best trial cannot be "
                 "checked against their logs. Does something delete finished pods?"
             )
+        require(
+            len(answers) == self.trials, f"Katib ran {len(answers)} trials, but the Experiment asks for {self.trials}"
+        )
         for trial, answer in answers.items():
             self.workspace.observe(f"trial {trial} printed x={answer['x']} score={answer['score']}")
         check_best(self.experiment.status().get("currentOptimalTrial", {}), answers, self._space)

@@ -176,6 +176,12 @@ class StatusWorkload(OperatorWorkload):
             "that the resource asks for"
         )
 
+    def require_status(self) -> None:
+        """Do nothing more, since the status is part of the proof that `require_output` asks for."""
+
+    def require_worker_count(self) -> None:
+        self.workspace.observe("the pods were not counted, since only the operator knows how many the resource needs")
+
     def delete_child(self) -> None:
         """Delete a long-running pod, or its highest owner that is not one of the operator's own kinds."""
         services = [each for each in self._owned if _is_service(each.pod) and _works(each.pod)]

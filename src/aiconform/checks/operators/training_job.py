@@ -7,7 +7,7 @@ from aiconform.checks.operators import reconcile
 from aiconform.checks.operators.job import KubeflowJob
 from aiconform.errors import Violation, require
 from aiconform.framework.network_policies import Connection, Peer, inconclusive_if_blocked
-from aiconform.kube.objects import Json, name_of
+from aiconform.kube.objects import Json, is_true, name_of
 from aiconform.kube.wait import NotYet, Timeout
 from aiconform.probes.pods import Probes
 from aiconform.providers.kubeflow import Training
@@ -46,6 +46,10 @@ class TrainingJob:
 
     def require_replicas_connect(self) -> None:
         """Require that the operator creates every replica, gives each its own rank, and that they connect."""
+        with self.submission.unless_pods_deleted():
+            self._require_replicas_connect()
+
+    def _require_replicas_connect(self) -> None:
         submission = self.submission
         workspace = self.workspace
         title = reconcile.title_of(submission.resource)
@@ -53,6 +57,9 @@ class TrainingJob:
         def created() -> list[Json]:
             status = submission.status()
             pods = submission.pods()
+            if len(pods) < self.size and (is_true(status, "Succeeded") or is_true(status, "Complete")):
+                state = f"it has completed, and has {len(pods)} of {self.size} pods"
+                raise NotYet(state, Violation(f"the training operator did not create the replicas of {title}: {state}"))
             if len(pods) < self.size:
                 raise NotYet(f"it has {len(pods)} of {self.size} pods; its status is {status or 'empty'}")
             return pods

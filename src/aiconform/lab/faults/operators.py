@@ -25,6 +25,9 @@ FAULTS = (
             "the operator's pod runs a different command than the custom resource specifies",
             _RECONCILED,
         ),
+        ("operator-status-stuck", "a custom resource's status stays Pending while its pods run", _RECONCILED),
+        ("operator-status-failed", "a custom resource's status says Failed while its pods run", _RECONCILED),
+        ("operator-starts-one-worker", "the operator starts one worker, however many are asked for", _RECONCILED),
         ("operator-webhook-accepts-all", "the operator's webhook accepts anything", _WEBHOOK),
         ("operator-never-repairs", "the operator does not replace a deleted pod", "A deleted child comes back"),
         (

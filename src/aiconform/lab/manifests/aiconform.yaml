@@ -88,6 +88,8 @@ operator:
   invalid:
     spec: {workers: 0}
   childLabel: operator.aiconform.example/training
+  workers: 2
+  running: {field: status.phase, values: [Running]}
   webhookAdvice: Turn the fault operator-no-webhooks off
 
 networking:

@@ -32,6 +32,12 @@ def _worker(training: Json, index: int, faults: set[str]) -> Json:
     }
 
 
+def _status(faults: set[str]) -> Json:
+    if "operator-status-stuck" in faults:
+        return {"phase": "Pending"}
+    return {"phase": "Failed" if "operator-status-failed" in faults else "Running"}
+
+
 def turn() -> None:
     """Reconcile once: create each Training's missing pods, and set its status."""
     if not (trainings := items(f"/apis/{GROUP}/v1/trainings")):
@@ -42,11 +48,11 @@ def turn() -> None:
         namespace = training["metadata"]["namespace"]
         name = training["metadata"]["name"]
         idle = "operator-only-claims" in faults or ("operator-never-repairs" in faults and "status" in training)
-        for index in range(training["spec"]["workers"]):
+        for index in range(1 if "operator-starts-one-worker" in faults else training["spec"]["workers"]):
             if f"{name}-{index}" not in existing and not idle:
                 api(f"/api/v1/namespaces/{namespace}/pods", "POST", _worker(training, index, faults))
         if "status" not in training:
-            api(f"/apis/{GROUP}/v1/namespaces/{namespace}/trainings/{name}", "PATCH", {"status": {"phase": "Running"}})
+            api(f"/apis/{GROUP}/v1/namespaces/{namespace}/trainings/{name}", "PATCH", {"status": _status(faults)})
 
 
 if __name__ == "__main__":

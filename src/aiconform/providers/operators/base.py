@@ -4,6 +4,7 @@ from abc import ABC, abstractmethod
 from typing import ClassVar
 
 from aiconform.config.base import Text
+from aiconform.config.operator import Ready
 from aiconform.framework import pod_settings
 from aiconform.framework.network_policies import Connection
 from aiconform.kube.objects import Json, label_selector, name_of
@@ -27,6 +28,8 @@ class Operator(Provider, ABC):
     POD_SELECTOR: ClassVar[str]  # matches the operator's own pods, as its manifests and its chart label them
     CHILD_LABEL: ClassVar[str]  # the label that has a custom resource's name on that resource's pods
     DENIAL_MESSAGE: ClassVar[str] = ""  # part of its webhook's message when it rejects the invalid resource
+    running: tuple[Ready, ...] = ()  # its resource has one of these while the program runs; empty if unknown
+    workers: int | None = None  # how many pods of its resource run the program; None if unknown
     webhook_advice = "Install its webhook configurations, which its own manifests include"
 
     def pods(self) -> list[Json]:
@@ -81,6 +84,10 @@ class Operator(Provider, ABC):
 
         With `valid=False`, it fits the CRD's schema, but the operator's webhook must reject it.
         """
+
+    def short_job(self, name: str, pod_spec: Json) -> Json | None:
+        """Return a custom resource whose work ends at once, if the status reports only the end of the work."""
+        return None
 
     def children(self, resource: Json) -> str:
         """Return the label selector of a custom resource's pods."""

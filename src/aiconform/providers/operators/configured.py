@@ -19,6 +19,8 @@ class Configured(Operator):
         self.name = settings.name if settings.is_named else self.NAME
         self.settings = settings
         self.webhook_advice = settings.webhook_advice
+        self.running = (settings.running,) if settings.running else ()
+        self.workers = settings.workers
 
     def require_api(self) -> None:
         settings = self.settings

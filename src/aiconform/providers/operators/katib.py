@@ -2,6 +2,7 @@
 
 import shlex
 
+from aiconform.config.operator import Ready
 from aiconform.documents import overlay
 from aiconform.framework.labels import ROLE
 from aiconform.framework.network_policies import Connection, Peer
@@ -26,6 +27,8 @@ class Katib(Operator):
     CHILD_LABEL = "katib.kubeflow.org/experiment"
     NAMESPACE_LABELS = {"katib.kubeflow.org/metrics-collector-injection": "enabled"}
     DENIAL_MESSAGE = "must be greater than 0"
+    running = (Ready(condition="Running"),)
+    workers = 1
 
     def resource(self, name: str, pod_spec: Json, *, valid: bool = True, trials: int = 1) -> Json:
         """Return an Experiment. Each trial gets its parameter in the environment variable X."""

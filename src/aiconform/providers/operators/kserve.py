@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import Literal
 
 from aiconform.config import Config
+from aiconform.config.operator import Ready
 from aiconform.documents import overlay
 from aiconform.errors import Inconclusive
 from aiconform.kube import discovery
@@ -42,6 +43,8 @@ class KServe(Operator):
     POD_SELECTOR = "control-plane=kserve-controller-manager"
     CHILD_LABEL = "serving.kserve.io/inferenceservice"
     DENIAL_MESSAGE = "cannot be greater than MaxReplicas"
+    running = (Ready(condition="Ready"),)
+    workers = 1
 
     @classmethod
     def permissions(cls, settings: Config) -> Sequence[Permission]:

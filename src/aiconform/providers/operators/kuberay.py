@@ -6,6 +6,7 @@ import shlex
 from aiconform.config import Config
 from aiconform.config.base import Text
 from aiconform.config.images import Image, resolve
+from aiconform.config.operator import Ready
 from aiconform.documents import overlay
 from aiconform.framework.network_policies import Connection, Peer
 from aiconform.kube.objects import Json
@@ -45,6 +46,8 @@ class KubeRay(Operator):
     POD_SELECTOR = "app.kubernetes.io/component=kuberay-operator"
     CHILD_LABEL = "ray.io/cluster"
     DENIAL_MESSAGE = "worker group names must be unique"
+    running = (Ready(condition="RayClusterProvisioned"), Ready(field="status.state", values=["ready"]))
+    workers = 1
     webhook_advice = (
         "The easiest fix is to install Kubeflow Trainer too: it comes with webhooks, and one operator that passes "
         "is enough. KubeRay's Helm chart has no webhooks up to release 1.7. Its kustomize overlay "

@@ -30,6 +30,7 @@ class Trainer(Operator):
     POD_SELECTOR = "app.kubernetes.io/name in (trainer,kubeflow-trainer),app.kubernetes.io/component=manager"
     CHILD_LABEL = "jobset.sigs.k8s.io/jobset-name"
     DENIAL_MESSAGE = "must not have reserved envs"
+    workers = 1
     _runtime = "absent"
 
     def prepare(self, pod_spec: Json) -> None:
@@ -52,3 +53,8 @@ class Trainer(Operator):
     def resource(self, name: str, pod_spec: Json, *, valid: bool = True, nodes: int = 1) -> Json:
         job = manifest("trainer/train-job", name=name, nodes=nodes, runtime=self._runtime)
         return job if valid else dict(overlay(job, {"spec": {"trainer": RESERVED_VARIABLE}}))
+
+    def short_job(self, name: str, pod_spec: Json) -> Json:
+        """Return a TrainJob that ends at once. A TrainJob has no condition that says that it is running."""
+        command = ["python3", "-c", "pass", self.workspace.nonce]  # the nonce tells its container from a sidecar
+        return dict(overlay(self.resource(name, pod_spec), {"spec": {"trainer": {"command": command}}}))

@@ -1,5 +1,6 @@
 """The Kubeflow Training Operator, v1."""
 
+from aiconform.config.operator import Ready
 from aiconform.kube.objects import Json
 from aiconform.kube.permissions import MANAGE, in_namespace
 from aiconform.providers.operators.base import Operator, template
@@ -18,6 +19,8 @@ class TrainingOperator(Operator):
     POD_SELECTOR = "control-plane=kubeflow-training-operator"
     CHILD_LABEL = "training.kubeflow.org/job-name"
     DENIAL_MESSAGE = "must have at least one container with name pytorch"
+    running = (Ready(condition="Running"),)
+    workers = 1
     webhook_advice = "The Training Operator has webhooks from release 1.8, so install that or a later one"
 
     def resource(self, name: str, pod_spec: Json, *, valid: bool = True, nodes: int = 1) -> Json:
