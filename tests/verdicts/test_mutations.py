@@ -56,6 +56,27 @@ def test_a_pod_that_is_steered_off_a_leaking_node_is_no_pass(fake):
     fake.scenario(ACCESS, NOTHING).assert_inconclusive("ran on gpu-1 instead of gpu-2, after .*nodeSelectorTerms")
 
 
+def add_class(spec):
+    spec["runtimeClassName"] = "sandbox"
+
+
+def cover_devices(spec):
+    spec["containers"][0].setdefault("volumeMounts", []).append({"name": "empty", "mountPath": "/dev"})
+
+
+@pytest.mark.parametrize(("change", "field"), [(add_class, "runtimeClassName"), (cover_devices, r"Mounts\[/dev\]")])
+def test_an_addition_that_could_hide_a_leak_is_no_pass(fake, change, field):
+    fake.add_node("gpu-1", gpus=2)
+    policy(fake, "Pod", lambda spec: GPU in str(spec["containers"]) or change(spec))
+    fake.scenario(ACCESS, NOTHING).assert_inconclusive(f"{field} was added")
+
+
+def test_a_runtime_class_that_only_pods_with_an_accelerator_get_is_harmless(fake):
+    fake.add_node("gpu-1", gpus=2)
+    policy(fake, "Pod", lambda spec: GPU in str(spec["containers"]) and add_class(spec))
+    fake.scenario(ACCESS, NOTHING).assert_passed("it gained spec.runtimeClassName")
+
+
 def test_a_scheduler_that_ignores_the_pin_is_no_pass(fake):
     fake.add_node("gpu-1", gpus=2)
     leak_on(fake, "gpu-1")

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from enum import Enum, auto
 
 from aiconform.kube.differences import Difference
+from aiconform.kube.objects import Json, requests_accelerator
 
 
 class Effect(Enum):
@@ -27,13 +28,15 @@ class Rule:
     kinds: tuple[str, ...] = ()
     requirements: tuple[str, ...] = ()
     value: str = ""  # a pattern for the stored value, as JSON
+    only_without_accelerator: bool = False
 
-    def applies(self, difference: Difference, kind: str, requirement: str) -> bool:
+    def applies(self, difference: Difference, stored: Json, requirement: str) -> bool:
         return bool(
             re.search(self.field, difference.field)
-            and (not self.kinds or kind in self.kinds)
+            and (not self.kinds or stored["kind"] in self.kinds)
             and (not self.requirements or requirement in self.requirements)
             and re.search(self.value, json.dumps(difference.stored))
+            and not (self.only_without_accelerator and requests_accelerator(stored))
         )
 
 
@@ -42,6 +45,7 @@ PLACEMENT = re.compile(r"^spec\.(nodeSelector|affinity|tolerations|schedulingGat
 CLAIMS = ("ResourceClaim", "ResourceClaimTemplate")
 HPA = ("HorizontalPodAutoscaler",)
 CLAIMING = ("dra_support", "dra_partitionable_devices", "high_performance_networking")
+ISOLATION = ("secure_accelerator_access", "workload_sandboxing")
 ROUTING = ("ai_inference", "advanced_inference_ingress")
 # The objects whose fields say what a scenario tries. Any other kind only sets the scene.
 ATTEMPT_KINDS = ("Pod", "ConfigMap", "Deployment", "Job", "HTTPRoute", "InferencePool", "PodGroup", *CLAIMS, *HPA)
@@ -62,6 +66,16 @@ _ADDED = (
     Rule(Effect.DEFAULT, r"\.tolerations\[", value=r"node\.kubernetes\.io/(not-ready|unreachable)"),
     Rule(Effect.ATTEMPT, r"\.nodeName$"),  # the scheduler is under test, and never sees such a pod
     Rule(Effect.ATTEMPT, r"\.containers\[probe\]\.args$"),
+    Rule(
+        Effect.ATTEMPT,
+        r"\.containers\[probe\]\.volumeMounts\[/(aiconform|dev(?!/shm|/termination))\b",
+        ("Pod",),
+        ISOLATION,
+        only_without_accelerator=True,
+    ),
+    Rule(
+        Effect.ATTEMPT, r"\.runtimeClassName$", ("Pod",), ("secure_accelerator_access",), only_without_accelerator=True
+    ),
     Rule(Effect.PRECONDITION, r"\.activeDeadlineSeconds$", value=r"^\d{1,3}$"),
     Rule(Effect.PRECONDITION, r"\.runtimeClassName$", requirements=("workload_sandboxing",)),
     Rule(Effect.PRECONDITION, r"\.devices\.(requests|constraints)\b", CLAIMS),
@@ -103,13 +117,13 @@ def _image_name(reference: object) -> str:
     return re.split("[:@]", str(reference).rpartition("/")[2])[0]
 
 
-def effect_of(difference: Difference, kind: str, requirement: str) -> Effect:
-    """Return what a difference in an object of this kind means for a scenario of this requirement."""
+def effect_of(difference: Difference, stored: Json, requirement: str) -> Effect:
+    """Return what a difference in a stored object means for a scenario of this requirement."""
     if difference.field.endswith(".image") and _image_name(difference.sent) == _image_name(difference.stored):
         return Effect.HARMLESS  # a mirror, or a tag pinned to its digest
     for rule in _ADDED if difference.is_added else _ALTERED:
-        if rule.applies(difference, kind, requirement):
+        if rule.applies(difference, stored, requirement):
             return rule.effect
     if difference.is_added:
         return Effect.HARMLESS
-    return Effect.ATTEMPT if kind in ATTEMPT_KINDS else Effect.PRECONDITION
+    return Effect.ATTEMPT if stored["kind"] in ATTEMPT_KINDS else Effect.PRECONDITION

@@ -98,7 +98,7 @@ class Mutations:
         uid = stored["metadata"]["uid"]
         self._pods.add(uid)
         self._record(stored, found, harmless=placement)
-        placement = [one for one in placement if self._effect(one, "Pod") is not Effect.DEFAULT]
+        placement = [one for one in placement if self._effect(one, stored) is not Effect.DEFAULT]
         self._unscheduled[uid] = _UnscheduledPod(f"Pod {name_of(stored)}", sent["spec"], stored["spec"], placement)
 
     def _labels_of(self, node: str) -> dict[str, str]:
@@ -131,11 +131,11 @@ class Mutations:
             return Mutation(pod.title, str(altered[0]), Effect.ATTEMPT)
         return Mutation(pod.title, str(narrowing[0]), Effect.PRECONDITION) if narrowing else None
 
-    def _effect(self, difference: Difference, kind: str) -> Effect:
+    def _effect(self, difference: Difference, stored: Json) -> Effect:
         key = re.search(r"metadata\.(?:labels|annotations)[.\[](.+?)\]?$", difference.field)
         if key and key[1] in self._configured:
             return Effect.HARMLESS
-        return effect_of(difference, kind, self._journal.entry.requirement)
+        return effect_of(difference, stored, self._journal.entry.requirement)
 
     def _record(self, stored: Json, found: list[Difference], harmless: list[Difference] | None = None) -> None:
         """Keep the differences that affect the outcome, and put each new one in the evidence."""
@@ -144,7 +144,7 @@ class Mutations:
         added: list[str] = []
         changes: list[str] = []
         for difference in found:
-            effect = self._effect(difference, kind)
+            effect = self._effect(difference, stored)
             if effect is Effect.DEFAULT:
                 continue
             if effect is not Effect.HARMLESS and difference not in (harmless or []):

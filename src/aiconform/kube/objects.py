@@ -61,6 +61,13 @@ def lingering_sidecars(pod: Json, container: str) -> list[str]:
     return [name for name, state in states.items() if "terminated" not in state]
 
 
+def requests_accelerator(pod: Json) -> bool:
+    """Return whether a pod has a ResourceClaim or requests an extended resource."""
+    containers = [*pod["spec"]["containers"], *pod["spec"].get("initContainers", [])]
+    limits = [name for container in containers for name in container.get("resources", {}).get("limits", {})]
+    return bool(pod["spec"].get("resourceClaims")) or any("/" in name for name in limits)
+
+
 def amount(text: str) -> Decimal:
     """Parse a Kubernetes quantity, such as "500m" or "2Gi"."""
     return Decimal(parse_quantity(text))

@@ -16,7 +16,7 @@ from aiconform.framework.namespace import AdmissionDenied, post
 from aiconform.framework.workspace import Workspace
 from aiconform.inventory.nodes import NOT_FINISHED, list_nodes
 from aiconform.kube import node_selectors
-from aiconform.kube.objects import Json, name_of
+from aiconform.kube.objects import Json, name_of, requests_accelerator
 from aiconform.kube.permissions import MANAGE, cluster_wide
 from aiconform.kube.wait import NotYet
 from aiconform.suite import manifest
@@ -112,21 +112,16 @@ def _away_from_lower_pods(workspace: Workspace, pod: Json, priority: int) -> Jso
     if not at_risk:
         return pod
     # An accelerator pod with no node is there to make an autoscaler act, and Karpenter ignores one that names nodes.
-    if at_risk == selected or len(at_risk) > MOST_EXCLUDED_NODES or _has_accelerator(pod):
+    if at_risk == selected or len(at_risk) > MOST_EXCLUDED_NODES or requests_accelerator(pod):
         raise could_preempt("the suite's pod", priority, min(at_risk), victims[min(at_risk)])
     return dict(overlay(pod, {"spec": {"affinity": node_selectors.excluding(pod["spec"], at_risk)}}))
-
-
-def _has_accelerator(pod: Json) -> bool:
-    limits = [name for one in pod["spec"]["containers"] for name in one.get("resources", {}).get("limits", {})]
-    return bool(pod["spec"].get("resourceClaims")) or any("/" in name for name in limits)
 
 
 def _admitted(workspace: Workspace, pod: Json) -> Json:
     """Do the same as `_try_class`, once per run for all pods that are alike."""
     name = _class_name(workspace)
     # A policy that assigns priorities may go by the namespace, or by whether a pod requests an accelerator.
-    key = f"the priority of pods in {workspace.namespace}, with accelerator: {_has_accelerator(pod)}"
+    key = f"the priority of pods in {workspace.namespace}, with accelerator: {requests_accelerator(pod)}"
     try:
         return dict(workspace.share(key, lambda: _try_class(workspace, pod, name)))
     except AdmissionDenied:  # its creation will say why, unless its workload adds what the policy asks for
