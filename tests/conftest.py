@@ -11,6 +11,7 @@ from playwright.sync_api import sync_playwright
 
 from aiconform.lab import host
 from tests.fake_cluster.fixtures import clock, fake  # noqa: F401
+from tests.lab import tenants
 from tests.support import IN_CI, LAB_OPTIONS, LabHandle, missing
 
 os.environ["AWS_EC2_METADATA_DISABLED"] = "true"  # or botocore would ask the machine's metadata service for credentials
@@ -55,9 +56,11 @@ def quiet(lab):
 
 @pytest.fixture(scope="session")
 def healthy(lab):
-    """The result of one `run --all --strict` on the healthy lab, for every test that only reads it."""
+    """The result of one `run --all --strict` on the healthy lab with tenants, for every test that only reads it."""
     lab.clear(wait=True)
-    result = lab.run(flags=["--all", "--strict"], sweep=True)
+    with tenants.of_every_priority(lab) as disturbed:
+        result = lab.run(flags=["--all", "--strict"], sweep=True)
+        result.disturbed_tenants = disturbed()
     result.left_behind = lab.our_objects()  # now, before a test clears the cluster
     return result
 

@@ -65,6 +65,7 @@ class Result:
     output: str
     folder: Path
     left_behind: list | None = None  # what was in the cluster as the run ended, if that was looked at
+    disturbed_tenants: list | None = None  # likewise, the other users' pods that no longer ran
 
     @property
     def report(self):

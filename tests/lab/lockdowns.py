@@ -62,7 +62,12 @@ def policy(lab, name, expression, *refused_pod):
 
 
 @contextlib.contextmanager
-def mutating(lab, resource, port, patch, example, mark):
+def mutating(lab, resource, port, patch, example, mark, only_if="true"):
+    """Apply a JSON patch to each new object for which the CEL expression `only_if` holds.
+
+    `example` is a kubectl command whose result has the text `mark` while the webhook is in force.
+    """
+    name = f"{resource}-{port}"
     pki = Path(lab.status("kubeconfig")).parent / "pki"
     program = [sys.executable, Path(__file__).with_name("mutator.py"), pki, str(port), json.dumps(patch)]
     webhook = {
@@ -74,16 +79,17 @@ def mutating(lab, resource, port, patch, example, mark):
             "url": f"https://127.0.0.1:{port}/",
             "caBundle": base64.b64encode((pki / "ca.crt").read_bytes()).decode(),
         },
-        "rules": [{"operations": ["CREATE"], "apiGroups": [""], "apiVersions": ["v1"], "resources": [resource]}],
+        "rules": [{"operations": ["CREATE"], "apiGroups": ["*"], "apiVersions": ["*"], "resources": [resource]}],
+        "matchConditions": [{"name": "only-if", "expression": only_if}],
     }
     head = {"apiVersion": "admissionregistration.k8s.io/v1", "kind": "MutatingWebhookConfiguration"}
     with subprocess.Popen([COMMAND, "lab", "exec", "--", *program], env=environment(**lab.env)) as server:
         try:
-            lab.apply(head | {"metadata": {"name": resource}, "webhooks": [webhook]})
+            lab.apply(head | {"metadata": {"name": name}, "webhooks": [webhook]})
             eventually(lambda: mark in tried(lab, *example))
             yield
         finally:
-            lab.kubectl("delete", "mutatingwebhookconfiguration", resource)
+            lab.kubectl("delete", "mutatingwebhookconfiguration", name)
             eventually(lambda: mark not in tried(lab, *example))
             server.kill()
 

@@ -125,6 +125,15 @@ def test_nothing_is_left_in_the_cluster(healthy):
     assert healthy.left_behind == []
 
 
+def test_tenants_of_every_priority_outlive_the_run(healthy):
+    assert healthy.disturbed_tenants == []
+
+
+def test_a_cluster_that_changes_nothing_has_no_changes_in_its_evidence(healthy):
+    observed = [line for scenario in every_scenario(healthy) for step in scenario["steps"] for line in step["observed"]]
+    assert [line for line in observed if line.startswith("the cluster changed")] == []
+
+
 def test_every_pod_passes_restricted_pod_security(lab, healthy):
     assert_restricted(lab, healthy.applied())
 
