@@ -85,6 +85,7 @@ def test_a_huge_report(tmp_path, is_endless):
         (f"{SCENARIO}.traces", {"load": [[1, "inf"]]}, "traces.load: each point must have"),
         (f"{SCENARIO}.steps.0.shares", [{"name": "a", "count": 10**400, "low": 0, "high": 1}], "shares.0.count"),
         (f"{SCENARIO}.steps.0.applied", [nested(150)], "nested more than 100 levels deep"),
+        ("schemaVersion", "1", "schemaVersion: Input should be 1"),
         ("exitCode", 256, "exitCode: it must be from 0 to 3"),
     ],
     ids=lambda value: str(value)[-25:],

@@ -76,8 +76,9 @@ def parse(content: bytes, name: object) -> Report:
         raise UsageError(f"{name} is not JSON: {error}") from None
     if flaw := next(_flaws_in_json(data), ""):
         raise UsageError(f"{invalid}: {flaw}")
-    if isinstance(data, dict) and data.get("schemaVersion", 1) != 1:
-        raise UsageError(f"{name} has schemaVersion {data['schemaVersion']}, which needs a newer version of aiconform")
+    version = data.get("schemaVersion") if isinstance(data, dict) else None
+    if isinstance(version, int) and version > 1:
+        raise UsageError(f"{name} has schemaVersion {version}, which needs a newer version of aiconform")
     try:
         report = Report.model_validate_json(json.dumps(data))
     except ValidationError as error:
