@@ -15,3 +15,4 @@ Feature: High-performance networking
   Scenario: Two pods exchange traffic over their second interfaces
     When two pods each get a second network interface, and one sends data to the other's second interface
     Then the data is sent back, and travels over the second interface in both directions
+    And each of the two pods has the device that it requested, and no other

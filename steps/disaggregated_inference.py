@@ -11,6 +11,8 @@ from aiconform.runner.leases import Accelerators
 
 # The token usage in a request's reply, and how much each phase's token counters increased.
 Served = tuple[Json, dict[str, dict[str, float]]]
+# The share of a phase's work that its own pods must do. It is not all, since prefill generates a first token.
+MOST = 0.75
 
 
 @given("the vendor's deployment with separate prefill and decode instances", target_fixture="deployment")
@@ -37,14 +39,14 @@ def prefill_reads(served: Served) -> None:
     usage, increases = served
     prefill = increases["prefill"]
     require(
-        prefill["prompt"] >= usage["prompt_tokens"] / 2,
+        prefill["prompt"] >= MOST * usage["prompt_tokens"],
         f"the request did not pass through prefill: the prefill pods counted {prefill['prompt']:g} of "
-        f"the prompt's {usage['prompt_tokens']} tokens, and should count at least half",
+        f"the prompt's {usage['prompt_tokens']} tokens, and should count at least {MOST:.0%}",
     )
     require(
-        prefill["generated"] < usage["completion_tokens"] / 2,
+        prefill["generated"] <= (1 - MOST) * usage["completion_tokens"],
         f"prefill does the work of decode: the prefill pods generated {prefill['generated']:g} tokens for "
-        f"an answer of {usage['completion_tokens']}, and should generate less than half",
+        f"an answer of {usage['completion_tokens']}, and should generate at most {1 - MOST:.0%}",
     )
 
 
@@ -54,24 +56,31 @@ def decode_generates(served: Served) -> None:
     generated = increases["decode"]["generated"]
     length = usage["completion_tokens"]
     require(
-        generated >= length / 2,
-        f"the decode pods generated {generated:g} of the answer's {length} tokens, and should generate at least half",
+        generated >= MOST * length,
+        f"the decode pods generated {generated:g} of the answer's {length} tokens, "
+        f"and should generate at least {MOST:.0%}",
     )
 
 
 @then("the decode instances receive the processed prompt from prefill, if their metrics track such transfers")
 def decode_is_handed(workspace: Workspace, served: Served) -> None:
-    _, increases = served
+    usage, increases = served
     transferred = increases["decode"].get("transferred")
     if transferred is None:
         workspace.observe(
             "the decode pods have no counter of tokens transferred from prefill, "
             "so whether they processed the prompt again cannot be determined"
         )
+        return
     require(
         transferred != 0,
         "the decode pods received no prompt tokens from prefill (their counter of transferred tokens did not "
         "increase), so they processed the prompt again",
+    )
+    require(  # only half, since the cache is transferred in whole blocks
+        transferred >= usage["prompt_tokens"] / 2,
+        f"the decode pods received only {transferred:g} of the prompt's {usage['prompt_tokens']} tokens from prefill, "
+        "and should receive at least half, so they processed most of the prompt again",
     )
 
 

@@ -33,19 +33,7 @@ def ask_by_attributes(network: Network) -> tuple[dra.Device, Attached]:
 
 @then("the pod gets the requested device as a second network interface")
 def gets_that_device(network: Network, wanted: tuple[dra.Device, Attached]) -> None:
-    device, attached = wanted
-    matching = [other.key for other in network.free if device.attributes.items() <= other.attributes.items()]
-    require(
-        set(attached.keys) & set(matching),
-        f"the ResourceClaim's selector matches network device {device.key}, but it was allocated {attached.keys}",
-    )
-    macs = [entry["mac"] for entry in attached.added.values()]
-    if mac := str(device.attributes.get("mac", "")).lower():
-        require(
-            mac in macs,
-            f"network device {device.key} has the MAC address {mac} in its ResourceSlice, "
-            f"but the pod that requested it got an interface with {', '.join(macs)}",
-        )
+    network.require_only(*wanted)
 
 
 @when(
@@ -63,7 +51,8 @@ def send_data(network: Network) -> Json:
             "Set networking.deviceClass to a DeviceClass that assigns one"
         )
     args = LINK | {"peers": peers, "nonce": workspace.nonce, "seconds": workspace.timeouts.grace}
-    return network.attach("caller", caller_device, args).answer
+    caller = network.attach("caller", caller_device, args)
+    return caller.answer | {"ends": [(listener_device, listener), (caller_device, caller)]}
 
 
 @then("the data is sent back, and travels over the second interface in both directions")
@@ -85,3 +74,10 @@ def comes_back(network: Network, exchange: Json) -> None:
         min(exchange["counted"]) >= LINK["bytes"],
         f"the traffic between two pods did not use the second interface in both directions: {summary}",
     )
+
+
+@then("each of the two pods has the device that it requested, and no other")
+def each_has_its_device(network: Network, exchange: Json) -> None:
+    for device, attached in exchange["ends"]:
+        if device:
+            network.require_only(device, attached)

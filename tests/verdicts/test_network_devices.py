@@ -102,3 +102,33 @@ def test_the_node_selector_for_pods_without_devices_does_not_apply(fake):
     add_class(fake, "all", DRIVER)
     fake.configure(probe={"nodeSelector": {"kubernetes.io/hostname": "cpu-1"}})
     fake.scenario(ID, FOUND).assert_passed()
+
+
+def change_interfaces(fake, pod, change):
+    link = fake.kubelet.programs["link"]
+
+    def changed(container):
+        result = link(container)
+        if container.pod_name.endswith(pod):
+            change(result["interfaces"], container.pod["spec"]["nodeName"])
+        return result
+
+    fake.kubelet.programs["link"] = changed
+
+
+@pytest.mark.parametrize(("title", "pod"), [(FOUND, "chooser"), ("Two pods", "listener"), ("Two pods", "caller")])
+def test_a_pod_must_not_get_its_nodes_other_devices(fake, title, pod):
+    add_class(fake, "all", DRIVER)
+
+    def add_all(interfaces, node):
+        interfaces |= {f"net-{name}": {"mac": mac(node, name), "addresses": ["192.0.2.1"]} for name in ("a0", "b0")}
+
+    change_interfaces(fake, pod, add_all)
+    fake.scenario(ID, title).assert_failed("also got the interfaces of dra.net/n./(a0|b0)")
+
+
+@pytest.mark.parametrize("pod", ["listener", "caller"])
+def test_each_pod_of_an_exchange_must_have_its_own_device(fake, pod):
+    add_class(fake, "all", DRIVER)
+    change_interfaces(fake, pod, lambda interfaces, _: interfaces[max(interfaces)].update(mac="02:other"))
+    fake.scenario(ID, "Two pods").assert_failed("the pod that requested it got an interface with 02:other")

@@ -123,6 +123,11 @@ class PrefillDecode:
             f"one request reported the token usage {result['usage']}, "
             f"and the pods' token counters increased by {result['rises']}"
         )
+        if restarted := [name for name, rises in result["rises"].items() if any(rise < 0 for rise in rises.values())]:
+            raise Inconclusive(
+                f"a token counter of pod {restarted[0]} fell during the request, as it does when the pod restarts. "
+                "Run again when the deployment is stable"
+            )
         totals = {phase: _sum_by_counter([result["rises"][name] for name in pods]) for phase, pods in instances.items()}
         for phase, counter in (("prefill", "prompt"), ("prefill", "generated"), ("decode", "generated")):
             if counter not in totals[phase]:
@@ -179,6 +184,12 @@ class PrefillDecode:
                 wait_for_pods(f"scale up from {ready_before} Ready pod(s)", lambda ready: ready > ready_before)
                 workspace.observe(f"{phase} scaled up from {ready_before} to {len(self.pods(phase))} Ready pods")
                 yield
+                if self.replicas(phase) != replicas + 1 or len(self.pods(phase)) <= ready_before:
+                    raise Inconclusive(
+                        f"the {phase} workload did not keep its new replica: it was scaled to {replicas + 1}, and now "
+                        f"has {self.replicas(phase)} replicas and {len(self.pods(phase))} Ready pod(s). "
+                        "Check that the new pod does not crash, and that nothing else sets the replica count"
+                    )
             finally:
                 workspace.cluster.patch(path, undo)
         wait_for_pods(f"scale back down to {ready_before} Ready pod(s)", lambda ready: ready <= ready_before)

@@ -132,6 +132,10 @@ class Attached:
     keys: list[str]  # the keys of the devices allocated to its ResourceClaim
 
 
+def _mac(device: dra.Device) -> str:
+    return str(device.attributes.get("mac", "")).lower()
+
+
 class Network:
     """Starts pods that have a second network interface, through DRA or through the config's pod patch."""
 
@@ -198,6 +202,28 @@ class Network:
         if device and self.offer:
             class_members.place(self.probes, pod, [str(device.node)], self.offer.taints)
         return self.workspace.create(pod)
+
+    def require_only(self, device: dra.Device, attached: Attached) -> None:
+        """Require that a pod which requested `device` got one device like it, and no other free device."""
+        matching = [other.key for other in self.free if device.attributes.items() <= other.attributes.items()]
+        require(
+            len(attached.keys) == 1 and attached.keys[0] in matching,
+            f"the ResourceClaim's selector matches network device {device.key}, but it was allocated {attached.keys}",
+        )
+        macs = [entry["mac"].lower() for entry in attached.added.values()]
+        if not _mac(device):
+            return
+        require(
+            _mac(device) in macs,
+            f"network device {device.key} has the MAC address {_mac(device)} in its ResourceSlice, "
+            f"but the pod that requested it got an interface with {', '.join(macs)}",
+        )
+        neighbours = [other for other in self.free if other.node == device.node and _mac(other) != _mac(device)]
+        extra = [other.key for other in neighbours if _mac(other) and _mac(other) in macs]
+        require(
+            not extra,
+            f"a pod requested only network device {device.key}, but also got the interfaces of {', '.join(extra)}",
+        )
 
     def attach(self, name: str, device: dra.Device | None, args: Json) -> Attached:
         """Start a pod that requests the device by its attributes, and require that it gets an extra interface.
