@@ -17,9 +17,11 @@ def two_pools(probes: Probes) -> InferencePoolRoute:
     return InferencePoolRoute(probes, {"small": ["small-1", "small-2"], "large": ["large-1", "large-2"]}).start(gateway)
 
 
-@when(parsers.parse("{count:d} requests are sent for each model"), target_fixture="by_model")
+@when(
+    parsers.parse("{count:d} requests are sent for each model, half of them after a pause"), target_fixture="by_model"
+)
 def send_for_each(pools: InferencePoolRoute, count: int) -> dict[str, dict[str, int]]:
-    return pools.send(count, pools.models)
+    return pools.send_for_each_model(count)
 
 
 @then("no request is answered by a server of another model")
@@ -30,6 +32,16 @@ def only_its_servers(pools: InferencePoolRoute, by_model: dict[str, dict[str, in
             raise pools.gateway.failure(
                 f"the gateway does not route by model: requests for model {model} reached another model's servers. "
                 f"The wrong replies were {tally(misrouted)}"
+            )
+
+
+@then("no server answers for a model whose name only nearly matches")
+def no_near_match(pools: InferencePoolRoute) -> None:
+    for model, replies in pools.unknown_models.items():
+        if answered := {server: count for server, count in replies.items() if server in pools.pods}:
+            raise pools.gateway.failure(
+                f"the gateway does not match model names exactly: the HTTPRoute has no rule for model {model}, "
+                f"so no pool should answer for it, but the replies included {tally(answered)}"
             )
 
 

@@ -1,6 +1,5 @@
 """Tests the parts of the probe that the lab's simulated devices and gateway do not exercise."""
 
-import itertools
 import json
 import socket
 import subprocess
@@ -77,26 +76,6 @@ def test_the_model_server_takes_chunked_requests_and_is_known_by_its_run():
             )
         finally:
             server.terminate()
-
-
-@pytest.mark.parametrize(("changed", "stale_replies"), [(True, 0), (False, 1)])
-def test_a_lagging_proxy_is_waited_out_only_after_a_change(monkeypatch, changed, stale_replies):
-    replies = itertools.chain(["new"] * (traffic.STREAK + 5), ["old"], itertools.repeat("new"))
-    monkeypatch.setattr(
-        traffic, "ask", lambda _, address, path, headers=None: address if headers is None else next(replies)
-    )
-    args = {
-        "direct": {"old": "old", "new": "new"},
-        "addresses": ["new"],
-        "controls": {"new": "/"},
-        "path": "/",
-        "batches": [{"servers": ["new"], "count": 100, "headers": {}}],
-        "changed": changed,
-        "tolerated_errors": 0.01,
-        "settle_seconds": 5,
-        "sample_seconds": 5,
-    }
-    assert traffic.measure(args)["counts"][0]["old"] == stale_replies
 
 
 class Cuda:

@@ -3,14 +3,17 @@
 Every prompt is random, so that routing by prefix cache cannot influence the result.
 """
 
+import functools
 import os
 import time
 from collections import Counter
 
 from . import Answer, Json, until
+from .sampling import Sample, Sampler
 from .traffic import ask, no_address_works
 
 TRIAL = 20  # requests for each model, in each check of whether the routing has taken effect
+STRAYS = 5  # requests for each model that has no route
 
 
 def measure(args: Json) -> Json:
@@ -54,13 +57,11 @@ def measure(args: Json) -> Json:
         return next((model for model, count in expected_replies.items() if count < 0.75 * TRIAL), "")
 
     # These requests are not part of the sample. If the routing never takes effect, the sample shows what happens.
-    until(settle_deadline(), first_misrouted_model)
-    end = time.monotonic() + args["sample_seconds"]
-
-    def sample(model: str) -> Counter[str]:
-        return Counter(send_one(address, model) for _ in range(args["count"]) if time.monotonic() < end)
-
-    return {"counts": {model: sample(model) for model in args["models"]}}
+    is_settled = not until(settle_deadline(), first_misrouted_model)
+    samples = [Sample(batch, functools.partial(send_one, address, batch["model"])) for batch in args["batches"]]
+    result = Sampler(args, is_settled=is_settled).take(samples)
+    strays = {model: Counter(send_one(address, model) for _ in range(STRAYS)) for model in args["unknown_models"]}
+    return result | {"unknown_models": strays}
 
 
 def run(args: Json, answer: Answer) -> None:

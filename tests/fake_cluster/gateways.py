@@ -40,7 +40,7 @@ class GatewayApi:
         self.cluster.serve(POOLS, "InferencePool")
         self.cluster.serve("discovery.k8s.io/v1", "EndpointSlice")
         self.cluster.controllers.append(self._count)
-        fake.kubelet.programs |= {"traffic": self._answer, "infer": self._answer}
+        fake.kubelet.programs |= {"traffic": self._answer, "infer": self._answer, "payloads": self._answer}
         self._began = {}
 
     def add_class(self, name, controller="example.com/gateway", **behaviour):
@@ -78,10 +78,15 @@ class GatewayApi:
                 return None
             key = "unreachable" if set(replies) == {REFUSED} else "unrouted"
             return {key: "; ".join(replies), "replies": replies}
+        batches = args["batches"]
+        found = {"address": args["addresses"][replies.index("")], "extra": [{} for _ in batches]}
+        if container.verb == "payloads":
+            answers = [{"server": server, "delay": 0} for server in args["direct"]]
+            return found | {"controls": answers, "results": answers * 2}
         if container.verb == "infer":
-            return {"counts": {model: {servers[0]: args["count"]} for model, servers in args["models"].items()}}
-        counts = [controller.split(route, args["path"], batch) for batch in args["batches"]]
-        return {"address": args["addresses"][replies.index("")], "counts": counts}
+            counts = [{args["models"][batch["model"]][0]: batch["count"]} for batch in batches]
+            return found | {"counts": counts, "unknown_models": {}}
+        return found | {"counts": [controller.split(route, args["path"], batch) for batch in batches]}
 
 
 class Controller:
@@ -194,8 +199,9 @@ class Controller:
     def split(self, route, path, batch):
         def matches(rule):
             (match,) = rule["matches"]
-            headers = {header["name"]: header["value"] for header in match.get("headers", [])}
-            return match["path"]["value"] == path and headers.items() <= batch["headers"].items()
+            headers = {header["name"].lower(): header["value"] for header in match.get("headers", [])}
+            sent = {name.lower(): value for name, value in batch["headers"].items()}
+            return match["path"]["value"] == path and headers.items() <= sent.items()
 
         backends = next(filter(matches, route["spec"]["rules"]))["backendRefs"]
         weights = Counter({each["name"].partition("-")[0]: each["weight"] for each in backends})

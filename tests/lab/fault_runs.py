@@ -74,7 +74,7 @@ RUNS = [
     ),
     FaultRun(
         "every-pod-leaks",
-        """devices-for-every-pod dra-never-handed-on gateway-weights-ignored adapter-never-falls
+        """devices-for-every-pod dra-never-handed-on gateway-weights-ignored gateway-header-suffix adapter-never-falls
         exporter-frozen exporter-wrong-unit exporter-no-temperature monitoring-mangles-labels
         driver-version-missing driver-version-stale disaggregation-skips-prefill
         operator-starts-one-worker""",
@@ -105,7 +105,7 @@ RUNS = [
         "overcommit",
         """overcommit gateway-stale-status hpa-controller-off new-node-device-dead exporter-negative
         partition-overcommitted shared-overcommitted virtual-overcommitted composable-memory-dead
-        operator-status-failed""",
+        operator-status-failed gateway-header-any-case gateway-buffers-replies gateway-limits-bodies""",
         controls=["ai_inference/Changed weights take effect"],
         timeouts={"quiet": 6},  # the kubelet of a busy node needs seconds to advertise the extra device
     ),
@@ -125,6 +125,8 @@ RUNS = [
         partition-sees-its-parent inference-load-stale composable-grows-on-paper composable-counts-updates-twice""",
         controls=[OPERATOR_IS_HEALTHY],
     ),
+    # The errors would hide the reason of any other fault of the gateway.
+    FaultRun("gateway-errors", "gateway-steady-errors", controls=["dra_support/The DRA API is served"]),
     # No pod is scheduled while the API server does not serve the version of DRA that the scheduler reads.
     FaultRun("no-apis", "dra-api-off gateway-api-unavailable", controls=[OPERATOR_IS_HEALTHY], timeouts={"api": 2}),
     FaultRun("beta-api", "dra-api-beta-only", controls=[OPERATOR_IS_HEALTHY], timeouts={"podStart": 3, "release": 1}),

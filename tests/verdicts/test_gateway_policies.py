@@ -71,7 +71,7 @@ def test_a_picker_that_may_not_read_the_load_is_not_failed(fake, api, picker, is
     api.add_class("a", has_pools=True)
     fake.configure(inferenceIngress=picker)
     even = {"first": 100, "second": 100, "last": 100}
-    fake.kubelet.programs["infer"] = lambda container: {"counts": dict.fromkeys(container.args["models"], even)}
+    fake.kubelet.programs["infer"] = lambda _: {"counts": [even], "extra": [{}], "unknown_models": {}}
     admit(fake, FROM_ENVOY if is_blocked else {})
     verdict = fake.scenario("advanced_inference_ingress", "follows the load")
     if is_blocked:

@@ -2,7 +2,7 @@
 
 import sys
 
-from aiconform.lab import prometheus
+from aiconform.lab import gateway_faults, prometheus
 from aiconform.lab.layout import API_PORT, CONTROL_IP, GATEWAY_PORT, MANIFESTS, SERVICE_RANGE, Lab
 
 PARTITIONS = "--feature-gates=DRAPartitionableDevices=true"  # on by default from Kubernetes 1.36
@@ -76,9 +76,8 @@ def controllers(lab: Lab, faults: set[str]) -> dict[str, list[str]]:
         # The Service is a ClusterIP, so Gateways have no address until it is given one.
         "--providers.kubernetesGateway.statusAddress.service.namespace=traefik",
         "--providers.kubernetesGateway.statusAddress.service.name=traefik",
+        *gateway_faults.traefik_flags(lab, faults),
     ]
-    if "gateway-stale-route" in faults:
-        traefik.append(f"--providers.file.filename={MANIFESTS / 'stale-route.yaml'}")
     wanted = {
         "kube-controller-manager": ["kube-controller-manager", *common, *manager],
         "kube-scheduler": ["kube-scheduler", *common, PARTITIONS],

@@ -7,13 +7,15 @@ import base64
 import copy
 import json
 import re
+import threading
 import urllib.request
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from typing import Any
 
 from aiconform.kube.client import Cluster
-from aiconform.lab.layout import SCRAPE_PROXY_PORT, STALE_BACKEND_PORT, WEBHOOK_PORT, Lab
-from aiconform.lab.serving import serve
+from aiconform.lab.gateway_faults import LowerCaseProxy
+from aiconform.lab.layout import LOWER_CASE_PROXY_PORT, SCRAPE_PROXY_PORT, STALE_BACKEND_PORT, WEBHOOK_PORT, Lab
+from aiconform.lab.serving import Server, serve
 
 Json = dict[str, Any]
 CANARY = "the saboteur is listening"  # the denial by which the lab knows that the webhook is in effect
@@ -50,6 +52,8 @@ def _sabotage_route(route: Json, old: Json | None, faults: set[str]) -> None:
             for header in match.get("headers", []):
                 if "gateway-header-any-value" in faults:
                     header.update(type="RegularExpression", value=".+")
+                if "gateway-header-suffix" in faults:
+                    header.update(type="RegularExpression", value=f"^.*{header['value']}$")
                 if "gateway-header-never-matches" in faults:
                     header["name"] = "X-Never-Sent"
             if "gateway-header-ignored" in faults:
@@ -133,6 +137,8 @@ def main() -> None:
 
     # Answers as a backend of an earlier run would: it echoes the request's nonce, under another run's id.
     serve(STALE_BACKEND_PORT, lambda asked, _: {"backend": "stable", "run": "earlier", "id": asked.get("user")})
+    lower_case = Server(("127.0.0.1", LOWER_CASE_PROXY_PORT), LowerCaseProxy)
+    threading.Thread(target=lower_case.serve_forever, daemon=True).start()
     serve(WEBHOOK_PORT, admit, tls_of=lab)
     ThreadingHTTPServer(("127.0.0.1", SCRAPE_PROXY_PORT), Miscounter).serve_forever()
 

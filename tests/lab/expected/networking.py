@@ -16,6 +16,17 @@ EXPECTED = {
         "failed",
         "HTTPRoute matches must reach model server canary, but other servers replied: 100 from stable",
     ),
+    "gateway-header-suffix": (
+        "failed",
+        "with OpenAI-Project: xproj_.* must reach model server stable, .* 50 from canary",
+    ),
+    "gateway-header-any-case": (
+        "passed",
+        "with OpenAI-Project: PROJ_.* must reach model server stable, .* from canary",
+    ),
+    "gateway-steady-errors": ("failed", r"more than 1% of the requests .* reached no model server: .*1\.[12]\d%.*502"),
+    "gateway-buffers-replies": ("passed", "buffers streamed replies: .* had sent 1 token.s., and the client had 0"),
+    "gateway-limits-bodies": ("passed", "6 of 6 requests with a large prompt got no whole answer .* from HTTP 413"),
     "gateway-weights-ignored": ("failed", r"answered 12[45]\d of 2500 requests; with 70% of the weight, it should"),
     "gateway-route-rejected": ("failed", "rejected a valid HTTPRoute: Accepted=False .NoMatchingParent"),
     "gateway-stale-route": ("failed", "requests do not reach its backends: .* a server that this run did not start"),

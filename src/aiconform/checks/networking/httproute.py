@@ -4,9 +4,10 @@ import re
 import time
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
 from typing import Self
 
-from aiconform.checks.networking import gateway_proxy, gateways
+from aiconform.checks.networking import error_rate, gateway_proxy, gateways
 from aiconform.checks.networking.gateway_under_test import Gateway, GatewayUnusable
 from aiconform.errors import Inconclusive, remedy_of
 from aiconform.framework.network_policies import Connection, Peer, explained
@@ -15,7 +16,7 @@ from aiconform.kube.wait import NotYet, Timeout
 from aiconform.probes.pods import Probes
 from aiconform.suite import manifest
 
-TOLERATED_ERRORS = 0.01  # the share of requests that may reach no model server
+TOLERATED_ERRORS = 0.01  # the share of requests that may reach no model server; error_rate.py tests it
 # A redirect, a login or a rate limit is a choice of the cluster's owner, and not a defect of the gateway.
 SITE_POLICY = re.compile(r"HTTP (3\d\d|401|403|429)")
 NO_CONNECTION = "no connection"  # how the probe's reply begins when nothing answers
@@ -47,6 +48,17 @@ def rule(path: str, backends: list[Json], headers: Mapping[str, str] | None = No
 def tally(counts: Mapping[str, int]) -> str:
     """Return the counts as text, largest first, such as "70 from stable, 30 from canary"."""
     return ", ".join(f"{count} from {source}" for source, count in Counter(counts).most_common())
+
+
+@dataclass(frozen=True)
+class Sample:
+    """The replies to one batch of requests, counted by server or error."""
+
+    what: str  # follows the word "requests" in the evidence, as in " for model small"
+    count: int  # how many requests were to be sent
+    expected: Sequence[str]  # the servers that the route names for them
+    counts: Mapping[str, int]
+    extra: Mapping[str, int]  # the replies to further requests, which were sent because some failed
 
 
 class HttpRoute:
@@ -158,13 +170,14 @@ class HttpRoute:
         of_services, others = gateways.find_addresses(self.workspace, self.gateway)
         common = {"addresses": of_services + others, "host": self.host, "tls": self.gateway.is_https}
         limits = {"settle_seconds": timeouts.route, "sample_seconds": timeouts.traffic}
+        limits |= {"pause_seconds": timeouts.quiet}
         self._client_count += 1
-        container = self.probes.container("probe", verb, args | common | limits)
+        container = self.probes.container("probe", verb, args | common | limits | {"error_test": error_rate.TEST})
         pod = self.probes.start(f"client-{self._client_count}", [container])
         result = self.probes.wait_for_result(
             pod,
             what=f"pod {name_of(pod)} to finish sending requests through {gateway}",
-            extra_seconds=3 * timeouts.route + timeouts.traffic,
+            extra_seconds=4 * timeouts.route + 2 * timeouts.traffic + timeouts.quiet,
         )
         if problem := result.get("direct"):
             error = Inconclusive(
@@ -245,18 +258,53 @@ class HttpRoute:
 
         `what` follows the word "requests" in the evidence, as in " for model small".
         """
-        self.workspace.observe(f"replies to {count} requests{what}: {tally(counts)}")
-        sent = sum(counts.values())
-        if sent < count:
-            raise Inconclusive(
-                f"only {sent} of {count} requests could be sent through the Gateway in time. Raise timeouts.traffic"
+        return self.answered([Sample(what, count, servers, counts, {})], servers)[0]
+
+    def note_interruption(self, result: Json) -> None:
+        """Add a finding if the client left an interruption out of its samples."""
+        if left_out := result.get("left_out"):
+            self.workspace.journal.add_finding(
+                f"Gateway {self.gateway.reference} gave errors or used an old route for a while, after the route had "
+                f"begun to work. The requests until it had recovered were not counted: {tally(left_out)}"
             )
-        served = {server: counts.get(server, 0) for server in servers}
-        if count - sum(served.values()) > TOLERATED_ERRORS * count:
-            error = self._traffic_error(
-                f"more than {TOLERATED_ERRORS:.0%} of the requests through Gateway {self.gateway.reference} "
-                f"reached no model server. The replies were {tally(counts)}",
-                counts,
+
+    def answered(self, samples: Sequence[Sample], servers: Sequence[str]) -> list[dict[str, int]]:
+        """Return how many requests of each sample each server answered. Raise if the error rate is not acceptable.
+
+        Of the extra requests, only those that went to a wrong server are included, so a sample keeps its stated size.
+        """
+        for sample in samples:
+            self.workspace.observe(f"replies to {sample.count} requests{sample.what}: {tally(sample.counts)}")
+            if sample.extra:
+                self.workspace.observe(f"replies to further requests, to measure errors: {tally(sample.extra)}")
+        doubts = [doubt for sample in samples if (doubt := self._check_errors(sample, servers))]
+        if doubts:
+            raise Inconclusive(doubts[0])
+        answered = []
+        for sample in samples:
+            misrouted = {server: count for server, count in sample.extra.items() if server not in sample.expected}
+            answered.append({server: sample.counts.get(server, 0) + misrouted.get(server, 0) for server in servers})
+        return answered
+
+    def _check_errors(self, sample: Sample, servers: Sequence[str]) -> str:
+        """Raise if too many requests reached no model server. Return why that cannot be told, or ""."""
+        sent = sum(sample.counts.values())
+        if sent < sample.count:
+            return (
+                f"only {sent} of {sample.count} requests could be sent through the Gateway in time. "
+                "Raise timeouts.traffic"
             )
-            raise self._allow_for_policies(error, counts)
-        return served
+        replies = Counter(sample.counts) + Counter(sample.extra)
+        errors = sum(count for reply, count in replies.items() if reply not in servers)
+        score = error_rate.score(errors, replies.total())
+        if score <= -1:
+            return ""
+        seen = f"{errors} of {replies.total()} ({errors / replies.total():.2%}). The replies were {tally(replies)}"
+        requests = f"of the requests through Gateway {self.gateway.reference} reached no model server"
+        if score >= 1:
+            error = self._traffic_error(f"more than {TOLERATED_ERRORS:.0%} {requests}: {seen}", replies)
+            raise self._allow_for_policies(error, replies)
+        return (
+            f"it is not clear whether more than {TOLERATED_ERRORS:.0%} {requests}: {seen}. "
+            "Find the cause of the errors in the gateway's logs. If few requests were sent, raise timeouts.traffic"
+        )

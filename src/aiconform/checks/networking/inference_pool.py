@@ -1,11 +1,12 @@
 """InferencePools of model servers behind a Gateway."""
 
+from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Self
 
 from aiconform.checks.networking import picker_objects
 from aiconform.checks.networking.gateway_under_test import Gateway, GatewayUnusable
-from aiconform.checks.networking.httproute import HttpRoute, rule
+from aiconform.checks.networking.httproute import HttpRoute, Sample, rule, tally
 from aiconform.errors import CapabilityAbsent, Inconclusive, remedy_of
 from aiconform.framework.labels import ROLE, with_role
 from aiconform.framework.namespace import AdmissionDenied
@@ -45,6 +46,7 @@ class InferencePoolRoute(HttpRoute):
         self.settings = probes.workspace.config.inference_ingress
         self.models = servers
         self.pods: dict[str, Json] = {}
+        self.unknown_models: dict[str, dict[str, int]] = {}  # the last replies for each model that has no route
 
     def start(self, gateway: Gateway | None = None) -> Self:
         """Get a Gateway, create a pool for each model and a route to them, and wait until the servers listen."""
@@ -130,22 +132,52 @@ class InferencePoolRoute(HttpRoute):
         error = explained(self.workspace, self.gateway.failure(what), *scrapes)
         return error if self.settings.picker else self._allow_for_picker(error)
 
-    def send(self, count: int, favoured: Mapping[str, Sequence[str]]) -> dict[str, dict[str, int]]:
-        """Send `count` requests for each model in `favoured`, and return the replies counted by model and server.
-
-        `favoured` maps a model to the servers that should answer. The client first waits until they mostly do.
-        """
+    def _sample(
+        self, favoured: Mapping[str, Sequence[str]], batches: list[Json], unknown: list[str]
+    ) -> list[dict[str, int]]:
+        """Send the batches, and return each one's replies by server. Also ask for the `unknown` models."""
         addresses = {name: self.workspace.read(pod)["status"]["podIP"] for name, pod in self.pods.items()}
         args = {
             "direct": {name: host_port(ip, PORT) for name, ip in addresses.items()},
             "path": PATH,
             "header": HEADER,
-            "count": count,
             "models": {self._unique_model(model): servers for model, servers in favoured.items()},
+            "batches": [
+                batch | {"model": self._unique_model(batch["model"]), "servers": self.models[batch["model"]]}
+                for batch in batches
+            ],
+            "unknown_models": unknown,
         }
-        counts = self.run_client("infer", args)["counts"]
+        result = self.run_client("infer", args)
         self.probes.require_running(*self.pods.values())
-        return {
-            model: self.served(f" for model {model}", count, counts[self._unique_model(model)], list(self.pods))
-            for model in favoured
-        }
+        self.note_interruption(result)
+        samples = []
+        for batch, counts, extra in zip(batches, result["counts"], result["extra"], strict=True):
+            what = f" for model {batch['model']}{' sent after a pause' if batch.get('later') else ''}"
+            samples.append(Sample(what, batch["count"], self.models[batch["model"]], counts, extra))
+        self.unknown_models = result["unknown_models"]
+        for model, replies in self.unknown_models.items():
+            self.workspace.observe(f"replies to requests for model {model}, which has no route: {tally(replies)}")
+        return self.answered(samples, list(self.pods))
+
+    def send(self, count: int, favoured: Mapping[str, Sequence[str]]) -> dict[str, dict[str, int]]:
+        """Send `count` requests for each model in `favoured`, and return the replies counted by model and server.
+
+        `favoured` maps a model to the servers that should answer. The client first waits until they mostly do.
+        """
+        batches = [{"model": model, "count": count} for model in favoured]
+        return dict(zip(favoured, self._sample(favoured, batches, []), strict=True))
+
+    def send_for_each_model(self, count: int) -> dict[str, dict[str, int]]:
+        """Like `send`, for every model, with half of the requests after a pause.
+
+        It also asks for models whose names nearly match, and keeps those replies in `unknown_models`.
+        """
+        halves: list[Json] = [{"count": count // 2}, {"count": count - count // 2, "later": True}]
+        batches: list[Json] = [half | {"model": model} for half in halves for model in self.models]
+        names = list(map(self._unique_model, self.models))
+        near = [other for name in names for other in (name[:-1], name[1:], f"{name}-2", f"x{name}")]
+        by_model = {model: Counter[str]() for model in self.models}
+        for batch, counts in zip(batches, self._sample(self.models, batches, near), strict=True):
+            by_model[batch["model"]].update(counts)
+        return {model: dict(counts) for model, counts in by_model.items()}

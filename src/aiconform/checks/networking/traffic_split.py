@@ -1,11 +1,11 @@
 """Model servers behind a Gateway, routes to them, and real requests through those routes."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field
 from typing import Self
 
 from aiconform.checks.networking.gateway_under_test import Gateway
-from aiconform.checks.networking.httproute import TOLERATED_ERRORS, HttpRoute, rule
+from aiconform.checks.networking.httproute import HttpRoute, Sample, rule
 from aiconform.framework.labels import with_role
 from aiconform.framework.namespace import AdmissionDenied
 from aiconform.kube import discovery
@@ -24,6 +24,18 @@ class Batch:
     servers: Sequence[str]
     count: int
     headers: Mapping[str, str] = field(default_factory=dict)
+    later: bool = False  # sent after a pause of `timeouts.quiet`, to show that the routing lasts
+    one_connection: bool = False  # all such batches share one connection; otherwise each request has its own
+    is_awaited: bool = True  # whether the client waits for it to take effect; not if other batches show that
+
+    def __str__(self) -> str:
+        """Describe the requests, in words that follow "requests"."""
+        words = [f" with {name}: {value}" for name, value in self.headers.items()]
+        if self.later:
+            words.append(" sent after a pause")
+        if self.one_connection:
+            words.append(" on one connection")
+        return "".join(words)
 
 
 class WeightedRoute(HttpRoute):
@@ -89,24 +101,30 @@ class WeightedRoute(HttpRoute):
         """Route requests that have `headers` to the server `matching`, and the rest to the server `others`."""
         self._set_rules(rule(self.path, [self._backend(matching)], headers), rule(self.path, [self._backend(others)]))
 
-    def send(self, *batches: Batch) -> list[dict[str, int]]:
-        """Send each batch once the route has taken effect, and return its replies counted by server."""
-        args = {
+    def _client_args(self, batches: Sequence[Batch]) -> Json:
+        return {
             "direct": {server: address for server, (address, _) in self._servers.items()},
             "controls": {server: f"{self.base}/only/{server}" for server in SERVERS},
             "path": self.path,
-            "batches": [
-                {"servers": batch.servers, "count": batch.count, "headers": batch.headers} for batch in batches
-            ],
+            "batches": list(map(asdict, batches)),
             "changed": self.object["metadata"]["generation"] > 1,
-            "tolerated_errors": TOLERATED_ERRORS,
         }
-        result = self.run_client("traffic", args)
+
+    def send(self, *batches: Batch) -> list[dict[str, int]]:
+        """Send each batch once the route has taken effect, and return its replies counted by server."""
+        result = self.run_client("traffic", self._client_args(batches))
         self.workspace.observe(
             f"each model server is reachable on a URL path of its own through {result['address']}, host {self.host}"
         )
-        served = []
-        for batch, counts in zip(batches, result["counts"], strict=True):
-            headers = "".join(f" with {name}: {value}" for name, value in batch.headers.items())
-            served.append(self.served(headers, batch.count, counts, SERVERS))
-        return served
+        self.note_interruption(result)
+        samples = [
+            Sample(str(batch), batch.count, batch.servers, counts, extra)
+            for batch, counts, extra in zip(batches, result["counts"], result["extra"], strict=True)
+        ]
+        return self.answered(samples, SERVERS)
+
+    def run_payloads(self, args: Json) -> Json:
+        """Run the probe's `payloads` once the route has taken effect, and return its result."""
+        result = self.run_client("payloads", self._client_args([Batch(SERVERS, 0)]) | args)
+        self.probes.require_running(*(pod for _, pod in self._servers.values()))
+        return result

@@ -40,6 +40,30 @@ FAULTS = (
     _gateway("gateway-header-ignored", "the gateway ignores a route's header matches", _HEADER),
     _gateway("gateway-header-any-value", "a header match accepts any value of the header", _HEADER),
     _gateway("gateway-header-never-matches", "a header match accepts no request", _HEADER),
+    _gateway(
+        "gateway-header-suffix",
+        "a header match accepts any value that ends with the right one",
+        "A header must match exactly, in every request",
+    ),
+    _gateway(
+        "gateway-header-any-case",
+        "a header match ignores the case of the value",
+        "A header's value is case-sensitive",
+        by_webhook=False,
+    ),
+    _gateway("gateway-steady-errors", "the gateway answers 1.2% of requests with an error", _SPLIT, by_webhook=False),
+    _gateway(
+        "gateway-buffers-replies",
+        "the gateway holds a reply back until it is complete",
+        "Tokens arrive as they are made",
+        by_webhook=False,
+    ),
+    _gateway(
+        "gateway-limits-bodies",
+        "the gateway refuses a request of 100 kB or more",
+        "A prompt of 1 MB arrives whole",
+        by_webhook=False,
+    ),
     *faults_of(
         "high_performance_networking",
         ("nic-wrong-attributes", "a network device is published with the wrong MAC address", _FOUND),
