@@ -17,7 +17,8 @@ def assert_restricted(lab, applied):
     labels = {"pod-security.kubernetes.io/enforce": "restricted"}
     lab.apply({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": "restricted", "labels": labels}})
     eventually(lambda: lab.kubectl("-n", "restricted", "get", "serviceaccounts", "-o", "name"))
-    pods = [obj for obj in applied if obj["kind"] == "Pod"]
+    # The run's PriorityClass is gone by now.
+    pods = [obj | {"spec": obj["spec"] | {"priorityClassName": ""}} for obj in applied if obj["kind"] == "Pod"]
     accepted = lab.kubectl("-n", "restricted", "create", "--dry-run=server", "-f", "-", input=yaml_output.dump(*pods))
     assert len(accepted.splitlines()) == len(pods) > 0
 

@@ -129,9 +129,10 @@ def test_tenants_of_every_priority_outlive_the_run(healthy):
     assert healthy.disturbed_tenants == []
 
 
-def test_a_cluster_that_changes_nothing_has_no_changes_in_its_evidence(healthy):
+def test_the_api_servers_defaults_are_not_shown_as_changes(healthy):
     observed = [line for scenario in every_scenario(healthy) for step in scenario["steps"] for line in step["observed"]]
-    assert [line for line in observed if line.startswith("the cluster changed")] == []
+    changes = {line.partition(": ")[2] for line in observed if line.startswith("the cluster changed")}
+    assert changes <= {'spec.nodeSelector[kubernetes.io/hostname] was added as "node-2"'}  # from gVisor's RuntimeClass
 
 
 def test_every_pod_passes_restricted_pod_security(lab, healthy):

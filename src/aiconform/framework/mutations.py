@@ -12,6 +12,7 @@ from aiconform.kube.differences import Difference, differences
 from aiconform.kube.objects import Json, name_of
 
 WORKLOAD_KINDS = ("Deployment", "Job")  # their controllers copy the template unchanged
+_SELECTING = re.compile(r"^spec\.(nodeSelector|affinity\.nodeAffinity\.required)")
 # What a controller rightly writes into an object that already exists.
 _CONTROLLED = re.compile(r"^metadata\.|^spec\.(replicas|suspend)$")
 
@@ -115,14 +116,15 @@ class Mutations:
         else:
             return
         self._journal.observe(f"{pod.title}: {change}")
-        causes = ", and ".join(map(str, pod.placement[:2]))
-        self._found.append(Mutation(pod.title, f"{change}, after {causes}" if causes else change, Effect.ATTEMPT))
+        if causes := [one for one in pod.placement if _SELECTING.search(one.field)]:
+            change += f", after {causes[0]}"
+        self._found.append(Mutation(pod.title, change, Effect.ATTEMPT))
 
     def _kept_pending(self, pod: _UnscheduledPod) -> Mutation | None:
         """Return the change that may be why a pod never got a node, or None."""
         pinned = node_selectors.pinned_nodes(pod.sent)
         narrowing = [one for one in pod.placement if not _cannot_keep_pending(one)]
-        selecting = [one for one in narrowing if re.match(r"spec\.(nodeSelector|affinity\.nodeAffinity)", one.field)]
+        selecting = [one for one in narrowing if _SELECTING.search(one.field)]
         if selecting and pinned:
             if not all(node_selectors.selects(pod.stored, node, self._labels_of(node)) for node in pinned):
                 return Mutation(pod.title, f"{selecting[0]}, which excludes its node", Effect.ATTEMPT)
