@@ -43,8 +43,6 @@ def _sabotage_route(route: Json, old: Json | None, faults: set[str]) -> None:
     if old and "gateway-updates-ignored" in faults:
         route["spec"] = old["spec"]
         return
-    if "gateway-route-rejected" in faults:
-        route["spec"]["parentRefs"][0]["sectionName"] = "no-such-listener"
     for rule in route["spec"]["rules"]:
         if len(rule["backendRefs"]) > 1:
             _sabotage_weights(rule["backendRefs"], faults)
@@ -58,6 +56,13 @@ def _sabotage_route(route: Json, old: Json | None, faults: set[str]) -> None:
                     header["name"] = "X-Never-Sent"
             if "gateway-header-ignored" in faults:
                 match.pop("headers", None)
+
+
+def _reject_route(status: Json) -> None:
+    for parent in status["parents"]:
+        for condition in parent["conditions"]:
+            if condition["type"] == "Accepted":
+                condition.update(status="False", reason="NoMatchingParent")
 
 
 def _sabotage_claim(claim: Json, faults: set[str]) -> None:
@@ -98,6 +103,8 @@ def review(request: Json, faults: set[str], cluster: Cluster) -> Json:
             _sabotage_route(changed, old, faults)
         case "httproutes", "status" if "gateway-stale-status" in faults and changed["metadata"]["generation"] > 1:
             raise Refuse("status is frozen")
+        case "httproutes", "status" if "gateway-route-rejected" in faults:
+            _reject_route(changed["status"])
         case "resourceclaims", None if not old:
             _sabotage_claim(changed, faults)
         case "resourceclaims", "status" if "partition-never-released" in faults and _is_stuck(cluster, old, changed):
@@ -128,8 +135,9 @@ def main() -> None:
     def admit(envelope: Json, _: object) -> Json:
         request = envelope.pop("request")
         try:
-            spec = review(request, lab.active_faults(), cluster)["spec"]
-            patch = base64.b64encode(json.dumps([{"op": "replace", "path": "/spec", "value": spec}]).encode())
+            part = request.get("subResource", "spec")
+            value = review(request, lab.active_faults(), cluster)[part]
+            patch = base64.b64encode(json.dumps([{"op": "replace", "path": f"/{part}", "value": value}]).encode())
             response = {"allowed": True, "patchType": "JSONPatch", "patch": patch.decode()}
         except Refuse as refusal:
             response = {"allowed": False, "status": {"message": str(refusal)}}
