@@ -32,6 +32,11 @@ def opens(group: NodeGroup) -> None:
     group.require_device()
 
 
+@then("the node stays while that pod uses it")
+def stays(group: NodeGroup) -> None:
+    group.require_node_kept()
+
+
 @when("those pods are deleted")
 def empty(group: NodeGroup) -> None:
     group.empty()
@@ -40,6 +45,11 @@ def empty(group: NodeGroup) -> None:
 @then("the pool shrinks to its original size")
 def shrinks(group: NodeGroup) -> None:
     group.require_shrinking()
+
+
+@then("the pool did not add many more nodes than the pods needed")
+def no_excess(group: NodeGroup) -> None:
+    group.require_no_excess()
 
 
 @then("no other accelerator node pool has grown")

@@ -3,7 +3,7 @@
 import pytest
 
 from aiconform.framework.labels import RUN_LABEL
-from tests.fake_cluster import POOL_LABEL, Denied
+from tests.fake_cluster import POOL_LABEL, Denied, objects
 from tests.fake_cluster.add_ons import NO_EVICTION, NodeAutoscaler
 
 
@@ -128,6 +128,99 @@ def test_a_device_that_comes_free_on_an_old_node_shows_no_growth(fake):
     tenant = fake.add_tenant("old-1", gpus=1)
     fake.before_step("a new node", lambda: fake.cluster.remove(tenant))
     judge(fake).assert_inconclusive("capacity became free on the existing node old-1")
+
+
+def test_a_pod_that_a_policy_sends_to_a_device_that_comes_free_in_another_pool_shows_no_growth(fake):
+    def overwrite(obj):
+        if obj["kind"] == "Pod":
+            obj["spec"]["nodeSelector"] = {"kubernetes.io/hostname": "gpu-1"}
+
+    NodeAutoscaler(fake).grows = False
+    fake.add_node("gpu-1", gpus=1)
+    tenant = fake.add_tenant("gpu-1", gpus=1)
+    fake.cluster.admission.append(overwrite)
+    fake.before_step("a new node", lambda: fake.cluster.remove(tenant))
+    judge(fake).assert_inconclusive("capacity became free on the existing node gpu-1|nodeSelector")
+
+
+def test_a_new_node_outside_the_pool_shows_no_growth(fake):
+    def join_elsewhere():
+        fake.add_node("other-1", gpus=1)
+        fake.scheduler.bind(fake.cluster.one("Pod"), "other-1")
+
+    NodeAutoscaler(fake).grows = False
+    fake.before_step("a new node", join_elsewhere)
+    judge(fake).assert_inconclusive("other-1, which is not in node pool gpus")
+
+
+def test_a_node_that_joined_before_the_pod_was_created_shows_no_growth(fake):
+    autoscaler = NodeAutoscaler(fake)
+    autoscaler.grows = False
+    fake.before_step("pods request", lambda: fake.add_tenant(autoscaler.add("new"), gpus=1, name="theirs"))
+    fake.before_step("a new node", lambda: fake.cluster.remove(fake.cluster.one("Pod", "theirs")))
+    judge(fake).assert_inconclusive("new-1, which joined the pool before that pod was created")
+
+
+@pytest.mark.parametrize(
+    ("created", "event", "is_passed"), [("00:01", "", False), ("00:01", "TriggeredScaleUp", True), ("00:09", "", True)]
+)
+def test_a_node_for_which_a_tenant_waited_too_counts_only_on_the_autoscalers_word(fake, created, event, is_passed):
+    def share(name):
+        fake.cluster.one("Node", name)["metadata"]["creationTimestamp"] = "2026-01-01T00:00:05Z"
+        if event:
+            fake.cluster.event(fake.cluster.one("Pod"), event, "pod triggered scale-up", "Normal")
+        fake.add_tenant(name, name="theirs")["metadata"]["creationTimestamp"] = f"2026-01-01T00:{created}Z"
+
+    NodeAutoscaler(fake).on_growth = share
+    fake.before_step("those pods are deleted", lambda: fake.cluster.remove(fake.cluster.one("Pod", "theirs")))
+    if is_passed:
+        judge(fake).assert_passed()
+    else:
+        judge(fake).assert_inconclusive("may have been added for pod theirs")
+
+
+def grow_by(fake, extra, use=lambda name: None):
+    autoscaler = NodeAutoscaler(fake)
+    autoscaler.on_growth = lambda name: [use(autoscaler.add("extra")) for _ in range(extra)]
+
+
+def test_a_pool_that_adds_several_nodes_for_one_pod_fails(fake):
+    grow_by(fake, 2)
+    judge(fake).assert_failed("one more node was needed, but the pool also added extra-2, extra-3, which ran nothing")
+
+
+def test_one_node_too_many_is_a_finding(fake):
+    grow_by(fake, 1)
+    (finding,) = judge(fake).assert_passed().journal.scenario.findings
+    assert "also added extra-2" in finding
+
+
+def test_nodes_that_the_pool_adds_for_tenants_are_no_surplus(fake):
+    tenants = []
+    grow_by(fake, 3, lambda name: tenants.append(fake.add_tenant(name, gpus=1)))
+    fake.before_step("those pods are deleted", lambda: list(map(fake.cluster.remove, tenants)))
+    assert not judge(fake).assert_passed().journal.scenario.findings
+
+
+def remove_in_use(fake, taint):
+    def drain():
+        node = fake.cluster.one("Node", "new-1")
+        node["spec"]["taints"] = objects.node("", {}, {}, [taint] if taint else [])["spec"]["taints"]
+        fake.clock.after(2, lambda: fake.cluster.remove(node))
+
+    NodeAutoscaler(fake)
+    fake.before_step("the node stays", drain)
+
+
+def test_an_autoscaler_that_removes_a_node_in_use_fails(fake):
+    remove_in_use(fake, "ToBeDeletedByClusterAutoscaler")
+    judge(fake).assert_failed(r"removed node new-1 while pod \S+ was using its accelerator")
+
+
+@pytest.mark.parametrize("taint", ["", "karpenter.sh/disrupted"])
+def test_a_node_that_is_lost_while_in_use_is_not_taken_for_a_scale_down(fake, taint):
+    remove_in_use(fake, taint)
+    judge(fake).assert_inconclusive("stopped or was deleted during the scenario")
 
 
 def test_a_tenant_that_keeps_the_new_node_is_inconclusive(fake):

@@ -6,9 +6,10 @@ from typing import Self, TypeVar
 
 from aiconform.checks.scheduling import other_pools, pool_nodes
 from aiconform.checks.scheduling.other_pools import workloads_on
+from aiconform.checks.scheduling.pool_growth import PoolGrowth
 from aiconform.checks.scheduling.pool_nodes import PoolNodes
 from aiconform.config import ClusterAutoscaling, Config
-from aiconform.errors import Inconclusive, Violation
+from aiconform.errors import Inconclusive, ObservedViolation, Violation
 from aiconform.framework import pod_settings
 from aiconform.framework.events import history_of
 from aiconform.framework.labels import RUN_LABEL
@@ -20,7 +21,7 @@ from aiconform.inventory.profiles import matches_any, profiles
 from aiconform.kube import dra, node_state
 from aiconform.kube.conditions import is_scheduled
 from aiconform.kube.objects import Json, name_of
-from aiconform.kube.wait import NotYet, Timeout
+from aiconform.kube.wait import NotYet, Timeout, quiet_window
 from aiconform.probes import interference
 from aiconform.probes.accelerator_pods import AcceleratorPod, AcceleratorPods
 from aiconform.probes.pods import Probes
@@ -29,6 +30,8 @@ from aiconform.providers.node_autoscalers import Autoscaler
 
 T = TypeVar("T")
 MAX_PODS = 64  # the most pods that are created to fill the pool
+# Cluster Autoscaler sets this only to scale down. Karpenter's taint may also mean that the cloud is ending the node.
+SCALE_DOWN_TAINT = "ToBeDeletedByClusterAutoscaler"
 RESTARTING = "Restarting"  # the reason of a wait for a node to stay switched off
 FEW_NODES = pool_nodes.FEW_NODES
 NODE_AGENTS = other_pools.NODE_AGENTS
@@ -73,6 +76,7 @@ class NodeGroup:
         self._new_node = ""
         self._used_by_tenants: set[str] = set()  # new nodes of this pool on which other workloads were seen
         self._pool = PoolNodes(self.workspace, self.settings)
+        self._growth = PoolGrowth(self.workspace, self._pool)
         self._hindrance = ""  # what last kept the autoscaler from doing what the current wait is for
         self._hindered_at = 0.0
 
@@ -124,6 +128,7 @@ class NodeGroup:
 
         def poll() -> T:
             self._pool.poll()
+            self._growth.record()
             return check()
 
         self._hindrance = ""
@@ -162,6 +167,7 @@ class NodeGroup:
         """Add pods that request one accelerator each, until one is Unschedulable."""
         self.workspace.journal.announce(f"Adding a node to pool {self.settings.pool}, as the config allows.")
         while len(self._pods) < MAX_PODS:
+            self._growth.before_next_pod()
             self._pods.append(self.accelerator_pods.start(f"with-device-{len(self._pods)}", extra=self._pool_patch()))
             if self.accelerator_pods.wait_unschedulable(self._pods[-1], for_any_reason=True):
                 self._keep_old_nodes()
@@ -232,6 +238,7 @@ class NodeGroup:
                 f"the pending pod was scheduled on {node}, which is not in node pool {self.settings.pool}, so the "
                 "pool was not tested. Check whether admission changes a pod's nodeSelector"
             )
+        self._growth.require_added_for(pending.pod, node)
         self._new_node = node
         self._used_by_tenants.clear()
         self.workspace.journal.count_accelerators(1)
@@ -257,6 +264,37 @@ class NodeGroup:
         """Require that the pod on the new node can open its accelerator."""
         self._pods[-1] = self.accelerator_pods.with_class_if_needed(self._pods[-1], self._pool_patch())
         self.accelerator_pods.device_access(self._pods[-1]).identities()
+
+    def require_node_kept(self) -> None:
+        """Require that the new node and its pod stay for a while, or its removal would be taken for a scale-down."""
+        node = self._new_node
+        timeouts = self.workspace.timeouts
+        has_window_ended = quiet_window(self.cluster, timeouts.quiet)
+        is_scaled_down = False
+
+        def kept() -> None:
+            nonlocal is_scaled_down
+            is_final_check = has_window_ended()
+            member = self._pool.members.get(node)
+            if member:
+                is_scaled_down = any(taint["key"] == SCALE_DOWN_TAINT for taint in member["spec"].get("taints", []))
+            pod = self.workspace.find(self._pods[-1].pod)
+            if not pod or "deletionTimestamp" in pod["metadata"] or pod["status"]["phase"] == "Failed":
+                name = name_of(self._pods[-1].pod)
+                if is_scaled_down:
+                    raise ObservedViolation(
+                        f"the autoscaler removed node {node} while pod {name} was using its accelerator",
+                        remedy="Check that the autoscaler counts the accelerator when it looks for unneeded nodes.",
+                    )
+                raise Inconclusive(f"the suite's pod {name} stopped or was deleted during the scenario; run again")
+            if leaving := node_state.why_leaving(member) if member else "has left the pool":
+                message = f"node {node} {leaving} while the suite's pod uses it, so scale-down cannot be judged"
+                raise NotYet(message, Inconclusive(f"{message}. Run again"))
+            if not is_final_check:
+                raise NotYet("it has so far")
+
+        self._wait(f"node {node} to stay while it is in use", kept, timeouts.quiet + timeouts.grace)
+        self.workspace.observe(f"node {node} stayed for {timeouts.quiet:g} s while its accelerator was in use")
 
     def empty(self) -> None:
         """Delete the pods that fill the pool."""
@@ -319,6 +357,18 @@ class NodeGroup:
                 "them first"
             )
         return self._hindrance or self.autoscaler.why_node_kept()
+
+    def require_no_excess(self) -> None:
+        """Require that the pool added at most one node that it did not need.
+
+        One is only a finding: an autoscaler may add a second node while the first does not yet advertise its devices.
+        """
+        surplus = self._growth.surplus()
+        message = f"one more node was needed, but the pool also added {', '.join(surplus)}, which ran nothing"
+        if len(surplus) > 1:
+            raise self._failure_unless_contended(message)
+        if surplus:
+            self.workspace.journal.add_finding(message)
 
     def require_no_other_growth(self) -> None:
         """Require that no other pool gained an accelerator node that had nothing to run."""
