@@ -12,3 +12,10 @@ Feature: Pod autoscaling
     Then the model server scales to 2 replicas
     When the queue depth becomes 1
     Then the model server scales to 1 replica
+
+  # These replicas need no accelerator. The load calls for 3 of them, or more if their pods are counted several times.
+  Scenario: The number of replicas is in proportion to the metric
+    Given an autoscaled model server that may have 8 replicas, with a queue depth of 7 and a target of 1000
+    Then the autoscaler reads that queue depth
+    When the load becomes 2300
+    Then the model server settles at as many replicas as that load needs

@@ -2,12 +2,14 @@
 
 from pytest_bdd import given, then, when
 
+from aiconform.checks.scheduling import gang_capacity
 from aiconform.checks.scheduling.gang import GangCheck
 from aiconform.checks.scheduling.gang_workloads import Gang
 from aiconform.errors import Skip
 from aiconform.framework.workspace import Workspace
 from aiconform.providers import gang
 from aiconform.providers.gang.base import SIZE, GangScheduler
+from aiconform.runner import node_pairs
 from aiconform.runner.leases import Accelerators
 from aiconform.runner.needs import UpTo
 
@@ -28,14 +30,39 @@ def with_quota(workspace: Workspace) -> GangScheduler:
     return scheduler
 
 
-def _workers(accelerators: Accelerators, scheduler: GangScheduler, missing: int, whole_node: bool = False) -> GangCheck:
-    """Lease accelerators, and leave capacity for all but `missing` of a gang's workers."""
+@given("a gang scheduler that looks at the nodes' capacity", target_fixture="scheduler")
+def with_node_capacity(workspace: Workspace) -> GangScheduler:
+    scheduler = gang.find(workspace)
+    if scheduler.is_quota_only:
+        raise Skip("this gang scheduler admits by quota alone; the scenario about a lack of devices reports on that")
+    scheduler.prepare()
+    return scheduler
+
+
+def _lock_queue(accelerators: Accelerators, scheduler: GangScheduler) -> None:
     if scheduler.has_quota and scheduler.existing_queue:
         accelerators.lock(f"queue {scheduler.existing_queue}")
-    fills_node = whole_node or not scheduler.has_quota
-    need = UpTo(SIZE, whole_node=fills_node, prefer=lambda pool: not fills_node or pool.free == pool.total)
-    workers = GangCheck(accelerators.acquire(need), scheduler).start()
+
+
+def _workers(
+    accelerators: Accelerators, scheduler: GangScheduler, missing: int, whole_node: bool = False, size: int = SIZE
+) -> GangCheck:
+    """Lease accelerators, and leave capacity for all but `missing` of a gang's workers."""
+    _lock_queue(accelerators, scheduler)
+    most = SIZE if size == SIZE else 1  # in a larger gang, it is enough that the last worker needs a device
+    need = UpTo(most, whole_node=whole_node or not scheduler.has_quota, prefer=lambda pool: pool.free == pool.total)
+    workers = GangCheck(accelerators.acquire(need), scheduler, size).start()
     workers.set_capacity(workers.need - missing)
+    return workers
+
+
+def _on_two_nodes(accelerators: Accelerators, scheduler: GangScheduler, *, all_of_second: bool) -> GangCheck:
+    """Lease accelerators on two nodes, and give the gang all the quota that it needs."""
+    _lock_queue(accelerators, scheduler)
+    first, second = node_pairs.lease_two(accelerators, all_of_second=all_of_second)
+    workers = GangCheck(second, scheduler, first_node=first).start()
+    if scheduler.has_quota:
+        workers.set_capacity(workers.need)
     return workers
 
 
@@ -47,6 +74,30 @@ def room_for_all(accelerators: Accelerators, scheduler: GangScheduler) -> GangCh
 @given("capacity for only 1 of 2 workers", target_fixture="workers")
 def room_for_one(accelerators: Accelerators, scheduler: GangScheduler) -> GangCheck:
     return _workers(accelerators, scheduler, missing=1)
+
+
+@given("capacity for only 2 of 3 workers", target_fixture="workers")
+def room_for_two(accelerators: Accelerators, scheduler: GangScheduler) -> GangCheck:
+    return _workers(accelerators, scheduler, missing=1, size=3)
+
+
+@given("capacity for 1 worker on each of two nodes", target_fixture="workers")
+def room_on_both_nodes(accelerators: Accelerators, scheduler: GangScheduler) -> GangCheck:
+    return _on_two_nodes(accelerators, scheduler, all_of_second=False)
+
+
+@given("capacity for 1 worker on one node, and none on a second", target_fixture="workers")
+def room_on_one_node(accelerators: Accelerators, scheduler: GangScheduler) -> GangCheck:
+    workers = _on_two_nodes(accelerators, scheduler, all_of_second=True)
+    gang_capacity.take_devices(workers, leaving=0)
+    return workers
+
+
+@given("quota for 2 workers, on a node that has real capacity for only 1", target_fixture="workers")
+def short_of_devices(accelerators: Accelerators, scheduler: GangScheduler) -> GangCheck:
+    workers = _workers(accelerators, scheduler, missing=0, whole_node=True)
+    gang_capacity.take_devices(workers, leaving=workers.need - 1)
+    return workers
 
 
 @given("quota for 2 workers, but devices for only 1", target_fixture="workers")
@@ -61,12 +112,14 @@ def more_quota_than_devices(accelerators: Accelerators, scheduler: GangScheduler
 
 
 @given("a control run in which 1 of the same 2 workers is scheduled when they are not a gang")
+@given("a control run in which 2 of the same 3 workers are scheduled when they are not a gang")
 def control(workers: GangCheck) -> None:
     """Show that one worker fits, so that only gang logic can explain a gang with no scheduled worker."""
     workers.require_partly_scheduled(*workers.submit("loose", together=False))
 
 
 @when("a gang of 2 workers is submitted", target_fixture="gangs")
+@when("a gang of 3 workers is submitted", target_fixture="gangs")
 def submit(workers: GangCheck) -> list[Gang]:
     return workers.submit("gang")
 
@@ -81,13 +134,25 @@ def held_back(workers: GangCheck, gangs: list[Gang]) -> None:
     workers.require_none_scheduled(*gangs)
 
 
+@then("no worker keeps an accelerator while it waits for the other")
+def holds_nothing(workers: GangCheck, gangs: list[Gang]) -> None:
+    gang_capacity.require_nothing_held(workers, *gangs)
+
+
 @when("capacity is freed for the second worker")
+@when("capacity is freed for the last worker")
 def make_room(workers: GangCheck) -> None:
     workers.set_capacity(workers.need)
 
 
 @then("both workers start and reach each other")
+@then("all workers start and reach each other")
 @then("both gangs finish, and neither stays placed in part")
 @then("both gangs finish, and neither stays scheduled in part")
 def finish(workers: GangCheck, gangs: list[Gang]) -> None:
     workers.require_finished(*gangs)
+
+
+@then("the workers ran on different nodes")
+def spans_nodes(workers: GangCheck, gangs: list[Gang]) -> None:
+    workers.require_on_both_nodes(*gangs)

@@ -3,7 +3,9 @@
 from pytest_bdd import given, parsers, then, when
 
 from aiconform.checks.scheduling.hpa import MAX_REPLICAS, AutoscaledDeployment
+from aiconform.checks.scheduling.hpa_proportion import ProportionCheck
 from aiconform.framework.workspace import Workspace
+from aiconform.probes.pods import Probes
 from aiconform.providers import pod_autoscalers
 from aiconform.runner.leases import Accelerators
 from aiconform.runner.needs import UpTo
@@ -35,3 +37,30 @@ def set_depth(replicas: AutoscaledDeployment, depth: int) -> None:
 @then(parsers.re(r"the model server scales to (?P<count>\d+) replicas?"), converters={"count": int})
 def scales(replicas: AutoscaledDeployment, count: int) -> None:
     replicas.require_scaled(count)
+
+
+@given(
+    parsers.parse(
+        "an autoscaled model server that may have {most:d} replicas, "
+        "with a queue depth of {depth:d} and a target of {target:d}"
+    ),
+    target_fixture="proportion",
+)
+def server_with_room(probes: Probes, most: int, depth: int, target: int) -> ProportionCheck:
+    scaler = pod_autoscalers.find(probes.workspace)
+    return ProportionCheck(probes, scaler, idle_depth=depth, target=target, most=most).start()
+
+
+@then("the autoscaler reads that queue depth")
+def reads(proportion: ProportionCheck) -> None:
+    proportion.require_true_reading()
+
+
+@when(parsers.parse("the load becomes {load:d}"))
+def set_load(proportion: ProportionCheck, load: int) -> None:
+    proportion.set_load(load)
+
+
+@then("the model server settles at as many replicas as that load needs")
+def settles(proportion: ProportionCheck) -> None:
+    proportion.require_settled()

@@ -155,7 +155,7 @@ def test_sonobuoys_progress_has_only_the_failures_that_count(monkeypatch, tmp_pa
     monkeypatch.setattr("http.client.HTTPConnection", lambda *_: link)
     plugin = sonobuoy.Plugin()
     plugin.strictness = strictness
-    plugin.tell({(GANG, s.name): Entry(scenario=s, finished=True) for s in scenarios(GANG, "Two gangs|quota")})
+    plugin.tell({(GANG, s.name): Entry(scenario=s, finished=True) for s in scenarios(GANG, "Two gangs|exceeds")})
     assert len(json.loads(link.request.call_args.args[2])["failures"]) == failures
 
 

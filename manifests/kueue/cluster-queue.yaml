@@ -4,6 +4,7 @@ kind: ClusterQueue
 metadata:
   name: queue
 spec:
+  preemption: {withinClusterQueue: Never, reclaimWithinCohort: Never}
   namespaceSelector:
     matchLabels:
       kubernetes.io/metadata.name: $namespace

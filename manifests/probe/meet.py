@@ -1,11 +1,11 @@
-"""One worker of a gang of two. One listens and the other connects, and each exits once it has received the nonce."""
+"""One worker of a gang. The first listens and the others connect, and each exits when aiconform signals it."""
 
 import contextlib
 import os
 import socket
 import time
 
-from . import Answer, Json
+from . import Answer, Json, signals
 
 
 def listen(port: int) -> socket.socket:
@@ -21,12 +21,16 @@ def run(args: Json, answer: Answer) -> None:
     listener = listen(args["port"]) if is_first else None
     answer({"met": False})
     nonce = args["nonce"].encode()
-    while True:
+    unmet = args.get("size", 2) - 1 if is_first else 1
+    while unmet:
         with contextlib.suppress(OSError):
             connection = listener.accept()[0] if listener else socket.create_connection((args["peer"], args["port"]), 1)
             with connection:
                 connection.settimeout(30)
                 connection.sendall(nonce)
                 if connection.recv(len(nonce), socket.MSG_WAITALL) == nonce:
-                    return answer({"met": True})
+                    unmet -= 1
+                    continue
         time.sleep(0.2)
+    answer({"met": True})
+    next(filter(None, signals()))

@@ -10,6 +10,7 @@ from aiconform.probes.pods import SIGNAL
 from tests.fake_cluster import objects
 from tests.fake_cluster.kubelet import terminated
 from tests.fake_cluster.scheduler import extended_resources
+from tests.fake_cluster.selectors import selects_node
 
 GANG_API = "gang.example.com/v1"
 GANG_LABEL = "gang.example.com/gang"
@@ -89,6 +90,9 @@ class GangScheduler:
         self.admits_gangs = True
         self.explains = True
         self.hears_peer = True
+        self.quorum = lambda pods: pods  # the workers of a complete gang that must fit, and are then admitted
+        # The workers whose nodes must have room. With a quota it looks at none.
+        self.checks_nodes_of = lambda pods: [] if quota else pods
         self.cluster.serve(GANG_API, "Gang")
         self.cluster.serve(GANG_API, "Queue")
         self.cluster.controllers.append(self)
@@ -116,12 +120,11 @@ class GangScheduler:
 
     def _has_met(self, pod):
         members = self._members(pod)
-        is_whole = len(members) == 2 and all(member["status"]["phase"] != "Pending" for member in members)
+        is_whole = len(members) >= 2 and all(member["status"]["phase"] != "Pending" for member in members)
         return self.hears_peer and is_whole
 
     def _state(self, container):
-        """A worker ends once it has met its peer."""
-        return terminated() if container.verb == "meet" and self._has_met(container.pod) else None
+        return terminated() if is_told_to_exit(container) else None
 
     def __call__(self):
         waiting = defaultdict(list)
@@ -132,22 +135,36 @@ class GangScheduler:
         for (gang, _), pods in waiting.items():
             if gang and len(pods) < self.cluster.one("Gang", f"^{gang}$")["spec"]["size"]:
                 continue
-            if sum(map(_devices, pods)) <= self._room(pods[0]) and (self.admits_gangs or not gang):
-                for pod in pods:
+            ready = self.quorum(pods)
+            if self._fits(ready) and (self.admits_gangs or not gang):
+                for pod in ready:
                     del pod["spec"]["schedulingGates"]
             elif gang and self.explains:
                 self.cluster.event(pods[0], "Waiting", NO_ROOM)
 
-    def _room(self, pod):
-        pods = [other for other in self.cluster.all("Pod") if objects.is_live(other)]
-        admitted = [other for other in pods if not other["spec"].get("schedulingGates")]
-        if queue := pod["metadata"]["labels"].get(QUEUE_LABEL):
-            total = self.cluster.one("Queue", f"^{queue}$")["spec"]["devices"]
-            admitted = [other for other in admitted if other["metadata"]["labels"].get(QUEUE_LABEL) == queue]
-        else:
-            slots = sum(int(node["status"]["allocatable"].get(objects.GPU, 0)) for node in self.cluster.all("Node"))
-            total = slots or sum(map(len, self.fake.kubelet.devices.values()))
-        return total - sum(map(_devices, admitted))
+    def _fits(self, pods):
+        live = [other for other in self.cluster.all("Pod") if objects.is_live(other)]
+        together = pods + [other for other in live if not other["spec"].get("schedulingGates")]
+        if queue := pods[0]["metadata"]["labels"].get(QUEUE_LABEL):
+            in_queue = [other for other in together if other["metadata"]["labels"].get(QUEUE_LABEL) == queue]
+            if sum(map(_devices, in_queue)) > self.cluster.one("Queue", f"^{queue}$")["spec"]["devices"]:
+                return False
+        for node in self.cluster.all("Node"):
+            total = int(node["status"]["allocatable"].get(objects.GPU, 0))
+            total = total or len(self.fake.kubelet.devices.get(name_of(node), []))
+            is_checked = any(_is_for(pod, node) for pod in self.checks_nodes_of(pods))
+            if is_checked and sum(_devices(pod) for pod in together if _is_for(pod, node)) > total:
+                return False
+        return True
+
+
+def is_told_to_exit(container):
+    return container.verb == "meet" and SIGNAL in container.pod["metadata"].get("annotations", {})
+
+
+def _is_for(pod, node):
+    bound = pod["spec"].get("nodeName")
+    return bound == name_of(node) if bound else selects_node(pod, node)
 
 
 def _devices(pod):
@@ -163,6 +180,7 @@ class PodAutoscaler:
         self.has_metric = True
         self.error = ""  # why the autoscaler cannot read the metric
         self.decide = lambda wanted, current: wanted
+        self.distort = lambda value: value  # what the metrics API makes of a pod's value
         self.cluster.serve(CUSTOM_METRICS, "MetricValue")
         self.cluster.handlers[f"{CUSTOM_METRICS}/namespaces/"] = self._values
         self.cluster.controllers.append(self)
@@ -180,9 +198,12 @@ class PodAutoscaler:
             if self.error:
                 objects.set_condition(autoscaler, "ScalingActive", "False", "FailedGetPodsMetric", self.error)
             elif deployments and (pods := self.fake.workloads.pods_of(deployments[0])):
-                total = sum(int(pod["metadata"]["annotations"][SIGNAL]) for pod in pods)
+                total = sum(self.distort(int(pod["metadata"]["annotations"][SIGNAL])) for pod in pods)
                 target = int(spec["metrics"][0]["pods"]["target"]["averageValue"])
                 wanted = min(math.ceil(total / target), spec["maxReplicas"])
                 deployments[0]["spec"]["replicas"] = self.decide(wanted, deployments[0]["spec"]["replicas"])
-                current = {"averageValue": str(total // len(pods))}
-                autoscaler["status"] = {"currentMetrics": [{"pods": {"current": current}}]}
+                current = {"averageValue": f"{int(1000 * total / len(pods))}m"}
+                autoscaler["status"] = {
+                    "currentReplicas": len(pods),
+                    "currentMetrics": [{"pods": {"current": current}}],
+                }

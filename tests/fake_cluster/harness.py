@@ -158,9 +158,12 @@ class Fake:
         self.cluster.controllers.insert(0, controller)
 
     def scenario(self, requirement, title="", *, product=""):
-        """Runs the one scenario of a requirement that has this title, or whose title contains this text."""
+        """Runs the one scenario of a requirement that has this title, or whose title contains this text.
+
+        With no title, it runs the first.
+        """
         known = _scenarios(requirement)
-        found = [s for s in known if s.name == title] or [s for s in known if title in s.name]
+        found = [s for s in known if s.name == (title or known[0].name)] or [s for s in known if title in s.name]
         assert len(found) == 1, f"{title!r} must match one of {titles(requirement)}"
 
         def steps(call, journal):

@@ -42,7 +42,7 @@ RUNS = [
         """variable-grants-all mount-grants-all pod-wide-devices dra-count-ignored dra-selectors-ignored
         gateway-zero-weight-served gateway-header-ignored operator-no-webhooks autoscaler-out-of-stock
         sandbox-is-runc composable-webhook-accepts-all composable-any-type
-        variable-grants-holders-a-swap
+        variable-grants-holders-a-swap gang-starts-with-two adapter-adds-half
         exporter-frozen-on-one-node monitoring-drops-gauges""",
         controls=[DRA_DEVICE_OPENS],
     ),
@@ -57,20 +57,21 @@ RUNS = [
         "runtime-class",
         """permissive-runtime-class double-allocation gateway-weights-skewed gateway-header-any-value
         adapter-inflates operator-foreign-webhook composable-wrong-node disaggregation-scales-together
-        exporter-no-memory-in-use""",
+        exporter-no-memory-in-use gang-needs-one-node""",
         controls=[
             f"{ACCESS}/The all-devices variable grants nothing (DRA)",
             "disaggregated_inference/One request passes through both phases",
         ],
+        timeouts={"gang": 8},
     ),
     FaultRun(
         "one-node-leaks",
         """one-node-leaks all-devices-to-holders gateway-updates-ignored gateway-header-never-matches
         adapter-frozen autoscaler-never-grows monitoring-drops-buckets runtime-version-stale
         disaggregation-recomputes composable-silent
-        exporter-copy-utilisation-only operator-status-stuck""",
+        exporter-copy-utilisation-only operator-status-stuck gang-checks-one-node""",
         controls=["driver_runtime_management/Every accelerator node advertises its runtime version"],
-        timeouts={"scaleUp": 10},
+        timeouts={"scaleUp": 10, "gang": 10},
     ),
     FaultRun(
         "every-pod-leaks",
@@ -145,6 +146,8 @@ NEED_SEVERAL_DEVICES = {
     "exporter-reports-node-maximum",
     "exporter-frozen-on-one-node",
     "one-node-leaks",
+    "gang-needs-one-node",
+    "gang-checks-one-node",
     "driver-version-missing",
     *(name for name in EXPECTED if name.startswith(("partition", "shared-", "virtual-"))),
 }

@@ -76,6 +76,27 @@ def test_a_worker_that_is_deleted_fails(fake):
     judge(fake, WAITS).assert_failed("a worker pod of gang 'gang' was deleted")
 
 
+@pytest.mark.parametrize("title", [STARTS, COMPETE])
+def test_a_janitor_of_finished_pods_changes_no_outcome(fake, title):
+    def janitor():
+        for pod in fake.cluster.all("Pod"):
+            if pod["status"]["phase"] == "Succeeded":
+                fake.cluster.remove(pod)
+
+    install(fake)
+    fake.cluster.controllers.append(janitor)
+    judge(fake, title).assert_passed("have exited")
+
+
+def test_a_scheduler_that_keeps_the_quota_of_a_finished_gang_fails(fake):
+    def has_finished():
+        return any(pod["status"]["phase"] == "Succeeded" for pod in fake.cluster.all("Pod"))
+
+    scheduler = install(fake)
+    fake.cluster.controllers.insert(-1, lambda: has_finished() and setattr(scheduler, "admits_gangs", False))
+    judge(fake, COMPETE).assert_failed("does not start: .* gang 'blue' has 0 of 2")
+
+
 def test_a_gang_that_waits_for_no_stated_reason_is_not_passed(fake):
     install(fake).explains = False
     judge(fake, WAITS).assert_inconclusive("has not reported a lack of capacity")
@@ -84,7 +105,7 @@ def test_a_gang_that_waits_for_no_stated_reason_is_not_passed(fake):
 def test_a_scheduler_that_does_not_run_is_inconclusive(fake):
     fake.cluster.controllers.remove(install(fake))
     judge(fake, WAITS).assert_inconclusive(
-        "neither is scheduled, although there is capacity for one. Is the scheduler running"
+        "0 of 2 are scheduled, although there is capacity for 1. Is the scheduler running"
     )
 
 
@@ -94,7 +115,7 @@ def test_a_quota_that_limits_nothing_is_inconclusive(fake):
 
     install(fake)
     fake.cluster.admission.append(ungate)
-    judge(fake, WAITS).assert_inconclusive("both control pods were scheduled, so the suite could not limit capacity")
+    judge(fake, WAITS).assert_inconclusive("all control pods were scheduled, so the suite could not limit capacity")
 
 
 def test_workers_that_cannot_reach_each_other_are_inconclusive(fake):

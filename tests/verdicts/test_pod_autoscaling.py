@@ -13,7 +13,7 @@ def autoscaler(fake):
 
 
 def judge(fake):
-    return fake.scenario("pod_autoscaling")
+    return fake.scenario("pod_autoscaling", "up and down")
 
 
 @pytest.mark.parametrize("offer", ["gpus", "dra_gpus"])
@@ -62,9 +62,49 @@ def test_a_metric_that_no_adapter_exposes_is_inconclusive(fake, autoscaler):
     judge(fake).assert_inconclusive("the metric is not served. Check that the monitoring system scrapes")
 
 
-def test_a_second_replica_that_opens_no_device_is_not_passed(fake, autoscaler):
+def test_a_second_replica_that_opens_no_device_fails(fake, autoscaler):
     fake.kubelet.visible = lambda container: [uuid for uuid in container.granted if uuid.endswith("-0")]
-    judge(fake).assert_inconclusive("sees no accelerator device file")
+    judge(fake).assert_failed("a replica that the autoscaler added cannot open .* sees no accelerator device file")
+
+
+def test_a_first_replica_that_opens_no_device_is_inconclusive(fake, autoscaler):
+    fake.kubelet.visible = lambda container: []
+    judge(fake).assert_inconclusive("the control pod could not open its accelerator")
+
+
+@pytest.mark.parametrize("seconds", [0.45, 1, 2.5])
+@pytest.mark.parametrize(("step", "replicas"), [("scales to 2", 1), ("scales to 1", 2)])
+def test_replicas_that_flap_back_fail(fake, autoscaler, seconds, step, replicas):
+    def flap():
+        autoscaler.decide = lambda wanted, current: replicas
+
+    fake.before_step(step, lambda: fake.clock.after(seconds, flap))
+    judge(fake).assert_failed(f"does not follow the custom metric: .* scaled to {3 - replicas} replica")
+
+
+def go_back(fake, autoscaler, times):
+    """For one second in every three, the autoscaler reads the old, low value."""
+
+    def set_stale(is_stale):
+        autoscaler.decide = lambda wanted, current: 1 if is_stale else wanted
+
+    def begin():
+        for turn in range(times):
+            fake.clock.after(3 * turn + 1, lambda: set_stale(True))
+            fake.clock.after(3 * turn + 2, lambda: set_stale(False))
+
+    fake.before_step("scales to 2", begin)
+
+
+def test_replicas_that_keep_flapping_fail(fake, autoscaler):
+    go_back(fake, autoscaler, 20)
+    judge(fake).assert_failed("scaled to 2 replica.* and then back, although its metric had not changed")
+
+
+def test_one_stale_reading_is_a_finding(fake, autoscaler):
+    go_back(fake, autoscaler, 1)
+    (finding,) = judge(fake).assert_passed().journal.scenario.findings
+    assert "and then back" in finding
 
 
 def test_a_second_replica_that_admission_denies_is_inconclusive(fake, autoscaler):

@@ -32,6 +32,9 @@ class Gang(Product):
     queue: Template | Literal[False] = False
     """An object that sets a quota of `$devices`. With it, the test limits the gang by quota. Without it, the test
     fills a node's devices."""
+    quota_only: bool = False
+    """With `queue`: the scheduler admits by quota alone, as Kueue does. A gang that is within its quota and starts
+    in part for lack of devices is then a finding, and not a failure."""
     no_room: re.Pattern[str]
     """Matches the scheduler's own reason for keeping a gang pending, in the status or events of the group or its
     pods. It must not match what Kubernetes says about any pending pod."""

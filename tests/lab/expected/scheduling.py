@@ -5,6 +5,9 @@ EXPECTED = {
     "gang-stalls": ("failed", "a gang that has enough capacity does not start: .* 0 of 2 workers scheduled"),
     "gang-never-retries": ("failed", "a gang that has enough capacity does not start"),
     "gang-trusts-quota": ("failed", "1 of 2 workers were scheduled .* for only one"),
+    "gang-starts-with-two": ("failed", "2 of 3 workers were scheduled .* for only 2"),
+    "gang-needs-one-node": ("failed", "a gang that has enough capacity does not start: .* 0 of 2 workers scheduled"),
+    "gang-checks-one-node": ("failed", "1 of 2 workers were scheduled .* and still has its accelerator"),
     "autoscaler-never-grows": (
         "failed",
         "the node pool .*=on-demand did not grow for a pending pod: .* new nodes: none",
@@ -16,5 +19,6 @@ EXPECTED = {
     "hpa-controller-off": ("failed", "to read the metric.* the HorizontalPodAutoscaler read nothing"),
     "adapter-frozen": ("failed", r"scaled to 2 replica.* at a queue depth of 47; the \w+ read \[1\]"),
     "adapter-never-falls": ("failed", r"scaled to 1 replica.* 2 replica\(s\) at a queue depth of 1"),
+    "adapter-adds-half": ("failed", r"reading is not the value that the pods report: .* of 7; .* read \[10.5\]"),
     "adapter-inflates": ("failed", "was scaled while its metric was below the target"),
 }

@@ -1,21 +1,22 @@
-"""Submits gangs of two workers to a leased node, limits their capacity, and checks how they are scheduled."""
+"""Submits gangs to leased nodes, limits their capacity, and checks how they are scheduled."""
 
 import contextlib
 import time
 from collections.abc import Iterator
-from itertools import chain
 from typing import Self
 
 from aiconform.checks.scheduling import gang_workloads
 from aiconform.checks.scheduling.gang_workloads import Gang
-from aiconform.errors import ClusterRefusal, Inconclusive, Violation
-from aiconform.framework.network_policies import Connection, inconclusive_if_blocked
+from aiconform.errors import ClusterRefusal, Inconclusive, Skip, Violation
+from aiconform.framework.network_policies import inconclusive_if_blocked
 from aiconform.inventory.nodes import requested
 from aiconform.kube.conditions import unschedulable_message
-from aiconform.kube.objects import Json, lingering_sidecars, name_of
+from aiconform.kube.objects import Json, name_of
 from aiconform.kube.wait import NotYet, Timeout, quiet_window
 from aiconform.probes.accelerator_pods import MAX_PODS_TO_FILL, AcceleratorPod, AcceleratorPods
 from aiconform.providers.gang.base import SIZE, GangScheduler
+
+QUIET_PERIODS = 2  # how long a gang must stay pending, in timeouts.quiet. By default, as long as in the upstream test
 
 
 class GangCheck:
@@ -25,32 +26,55 @@ class GangCheck:
     need: int  # how much of `_resource` one gang needs
     _resource: str
 
-    def __init__(self, accelerator_pods: AcceleratorPods, scheduler: GangScheduler) -> None:
+    def __init__(
+        self,
+        accelerator_pods: AcceleratorPods,
+        scheduler: GangScheduler,
+        size: int = SIZE,
+        first_node: AcceleratorPods | None = None,
+    ) -> None:
+        """With `first_node`, the first worker runs there. Capacity is limited only on the other node."""
         self.accelerator_pods = accelerator_pods
+        self.size = size
+        self._first_node = first_node
+        self._nodes = [first_node, accelerator_pods] if first_node else [accelerator_pods]
         self.scheduler = scheduler
         self.workspace = accelerator_pods.workspace
         self._quota_is_short = False
+        self._ran_on: dict[str, list[str]] = {}  # by gang, the nodes of its workers
         self._blockers: list[AcceleratorPod] = []  # pods that only occupy accelerators
         self._scheduling_delay = 0.0  # seconds that the scheduler took to schedule a control pod
 
     def start(self) -> Self:
-        """Ask the gang scheduler how many workers can have an accelerator on the leased node."""
-        # With one accelerator, the first worker goes without. The gang can then still be scheduled in part.
-        self.workers_with_accelerator = self.scheduler.workers_with_accelerator(
-            self.accelerator_pods.pool, self.accelerator_pods.leased
-        )
+        """Ask the gang scheduler how many workers can have an accelerator on the leased nodes."""
+        pool = self.accelerator_pods.pool
+        # With too few accelerators, the first workers go without. The gang can then still be scheduled in part.
+        leased = sum(node.leased for node in self._nodes)
+        self.workers_with_accelerator = self.scheduler.workers_with_accelerator(pool, leased)
+        if self.scheduler.takes_jobs and self.size > SIZE:  # a Job's pods are all alike, so all go without
+            if not self.scheduler.has_quota:
+                raise Skip("this gang scheduler takes only Jobs and has no quota, so a larger gang cannot be limited")
+            self.workers_with_accelerator = 0
+        for node in self._nodes:
+            self.scheduler.require_no_eviction(node.pool)
         if self.workers_with_accelerator:
             self.need = self.workers_with_accelerator
-            self._resource = self.accelerator_pods.pool.request
+            self._resource = pool.request
         else:  # the quota has to count pods instead
-            self.need = SIZE
+            self.need = self.size
             self._resource = "pods"
         return self
+
+    @property
+    def can_fill_node(self) -> bool:
+        """Whether blocker pods can occupy all of the node's accelerators."""
+        pool = self.accelerator_pods.pool
+        return not (pool.shared and (pool.dra_version or pool.free > MAX_PODS_TO_FILL))
 
     def leave_free(self, devices: int) -> None:
         """Occupy the node's accelerators with blocker pods, so that only this many stay free."""
         pool = self.accelerator_pods.pool
-        if pool.shared and (pool.dra_version or pool.free > MAX_PODS_TO_FILL):
+        if not self.can_fill_node:
             raise Inconclusive(
                 f"{pool} has too many shared slots for the suite to occupy them all, so it cannot limit the gang's "
                 "capacity. Run on a node whose accelerators are not shared. If the config describes your scheduler, "
@@ -78,7 +102,13 @@ class GangCheck:
         """Create one gang for each name. With `together=False`, its workers are ordinary, independent pods."""
         with self._scheduler_remedy():
             return gang_workloads.submit(
-                self.accelerator_pods, self.scheduler, self.workers_with_accelerator, names, together
+                self.accelerator_pods,
+                self.scheduler,
+                self.workers_with_accelerator,
+                names,
+                together,
+                self.size,
+                self._first_node,
             )
 
     @contextlib.contextmanager
@@ -92,124 +122,120 @@ class GangCheck:
             raise
 
     def require_partly_scheduled(self, group: Gang) -> None:
-        """Require that exactly one of two independent workers is scheduled, and then delete both.
+        """Require that all but one of a gang's workers are scheduled when they are independent, and then delete them.
 
         This is the control. Without it, a gang that stays pending might only mean that no worker fits.
         """
+        fitting = self.size - 1
 
-        def some_scheduled() -> list[Json]:
-            if scheduled := group.scheduled_pods(latest=False):
+        def all_but_one() -> list[Json]:
+            scheduled = group.scheduled_pods(latest=False)
+            if len(scheduled) >= fitting:
                 return scheduled
-            raise NotYet("neither is scheduled, although there is capacity for one. Is the scheduler running?")
+            state = f"{len(scheduled)} of {self.size} are scheduled"
+            raise NotYet(f"{state}, although there is capacity for {fitting}. Is the scheduler running?")
 
         began = time.monotonic()
-        what = "one of two control pods, which are not a gang, to be scheduled"
-        first = self.workspace.wait(what, some_scheduled, self.workspace.timeouts.gang)[0]
+        what = f"{fitting} of {self.size} control pods, which are not a gang, to be scheduled"
+        running = self.workspace.wait(what, all_but_one, self.workspace.timeouts.gang)
         self._scheduling_delay = time.monotonic() - began
         with self._scheduler_remedy():
-            self.accelerator_pods.probes.wait_for_result(first)
-        if len(group.scheduled_pods()) == SIZE:
+            for pod in running:
+                self.accelerator_pods.probes.wait_for_result(pod)
+        if len(group.scheduled_pods()) == self.size:
             raise Inconclusive(
-                "both control pods were scheduled, so the suite could not limit capacity to one pod, which it needs "
-                "to test that a gang waits. Check the gang section of the config"
+                f"all control pods were scheduled, so the suite could not limit capacity to {fitting} pod(s), which "
+                "it needs to test that a gang waits. Check the gang section of the config"
             )
-        self.workspace.observe(f"control pod {name_of(first)} runs and the other is pending, so only one pod fits")
-        group.end(first)
+        names = " and ".join(map(name_of, running))
+        self.workspace.observe(f"control pod {names} runs and the other is pending, so only {fitting} pod(s) fit")
+        group.end(*running)
+
+    def watch_pending(self, group: Gang) -> list[Json]:
+        """Watch a gang that does not fit. Return its scheduled workers as soon as it has any.
+
+        Return none if it stays pending for a while after the scheduler has reported a lack of capacity.
+        """
+        timeouts = self.workspace.timeouts
+        cluster = self.workspace.cluster
+        seconds = QUIET_PERIODS * timeouts.quiet
+        windows = [quiet_window(cluster, self._scheduling_delay + timeouts.quiet)]
+
+        def decided() -> list[Json]:
+            is_final_check = len(windows) > 1 and all(has_ended() for has_ended in windows)
+            reason = self.scheduler.why_waiting(group.name, group.pods(latest=False))
+            if scheduled := group.scheduled_pods(latest=is_final_check):
+                return scheduled
+            if not reason:
+                raise NotYet(f"no worker is scheduled, but {self.scheduler.name} has not reported a lack of capacity")
+            if len(windows) == 1:  # a scheduler may refuse a gang at first, and give way later
+                windows.append(quiet_window(cluster, seconds))
+            if not (is_final_check and all(has_ended() for has_ended in windows)):
+                raise NotYet(reason)
+            self.workspace.observe(f"no worker is scheduled, and the gang scheduler reports: {reason}")
+            return []
+
+        what = "the gang scheduler to report why it keeps the gang pending"
+        return self.workspace.wait(what, decided, timeouts.gang + seconds)
 
     def require_none_scheduled(self, group: Gang) -> None:
         """Require that no worker is scheduled for a while, and that the scheduler reports a lack of capacity."""
-        has_window_ended = quiet_window(self.workspace.cluster, self._scheduling_delay + self.workspace.timeouts.quiet)
+        if scheduled := self.watch_pending(group):
+            raise self.error_for_scheduled_workers(scheduled)
 
-        def pending_reason() -> str:
-            is_final_check = has_window_ended()
-            reason = self.scheduler.why_waiting(group.name, group.pods(latest=False))
-            if scheduled := group.scheduled_pods(latest=is_final_check):
-                raise self._error_for_scheduled_workers(scheduled)
-            if not reason:
-                raise NotYet(f"no worker is scheduled, but {self.scheduler.name} has not reported a lack of capacity")
-            if not (is_final_check and has_window_ended()):  # the reason may be older than the last worker
-                raise NotYet(reason)
-            return reason
-
-        what = "the gang scheduler to report why it keeps the gang pending"
-        reason = self.workspace.wait(what, pending_reason, self.workspace.timeouts.gang)
-        self.workspace.observe(f"no worker is scheduled, and the gang scheduler reports: {reason}")
-
-    def _error_for_scheduled_workers(self, scheduled: list[Json]) -> Exception:
-        """Return the error to raise when workers were scheduled although their gang does not fit."""
+    def require_blockers_running(self) -> None:
+        """Raise Inconclusive if a blocker pod has stopped, which gives the gang more capacity than intended."""
         self.accelerator_pods.probes.require_running(*(blocker.pod for blocker in self._blockers))
-        if self.scheduler.has_quota and (queue := self.scheduler.existing_queue):
+
+    def _failure_unless_contended(self, what: str, remedy: str = "") -> Exception:
+        """Return a Violation, or Inconclusive if something else may have changed the capacity of a leased node."""
+        errors = [node.failure_unless_contended(what, remedy) for node in self._nodes]
+        return next((error for error in errors if isinstance(error, Inconclusive)), errors[0])
+
+    def error_for_scheduled_workers(self, scheduled: list[Json], detail: str = "", remedy: str = "") -> Exception:
+        """Return the error to raise when workers were scheduled although their gang does not fit."""
+        self.require_blockers_running()
+        if self._quota_is_short and (queue := self.scheduler.existing_queue):
             return Inconclusive(
                 f"the gang was admitted when it should have waited, but other workloads may have released quota in "
                 f"queue {queue}. Run again"
             )
+        fitting = "one" if self.size == SIZE else self.size - 1
         message = (
-            f"{len(scheduled)} of {SIZE} workers were scheduled although there is capacity for only one; "
-            f"the whole gang should have stayed pending, but pod {name_of(scheduled[0])} got a node"
+            f"{len(scheduled)} of {self.size} workers were scheduled although there is capacity for only {fitting}; "
+            f"the whole gang should have stayed pending, but pod {name_of(scheduled[0])} got a node{detail}"
         )
-        return Violation(message) if self._quota_is_short else self.accelerator_pods.failure_unless_contended(message)
+        return Violation(message) if self._quota_is_short else self._failure_unless_contended(message, remedy)
 
-    def _wait_until_scheduled(self, groups: list[Gang]) -> None:
-        """Wait until every worker of every gang is scheduled.
-
-        A gang whose sidecars keep it from ending is checked and deleted here, and removed from `groups`.
-        """
+    def _next_scheduled(self, groups: list[Gang]) -> Gang:
+        """Wait until every worker of one of these gangs is scheduled, and return that gang."""
         is_scheduler_at_fault = False  # whether nothing else explained the wait, at the latest check
 
-        def all_scheduled() -> None:
+        def scheduled_whole() -> Gang:
             nonlocal is_scheduler_at_fault
-            scheduled = {group.name: group.scheduled_pods(latest=False) for group in groups}
-            if all(len(pods) == SIZE for pods in scheduled.values()):
-                return
-            for group in groups:
-                pods = scheduled[group.name]
-                # An injected sidecar outlives its worker, and would keep the devices from the next gang.
-                if len(pods) == SIZE and all(lingering_sidecars(pod, "probe") for pod in pods):
-                    self._require_workers_connect([group])
-                    group.end(pods[0])
-                    groups.remove(group)
-                    is_scheduler_at_fault = False
-                    raise NotYet(f"gang {group.name!r} has only just ended, and the next has not been scheduled yet")
-            state = ", ".join(
-                f"gang {name!r} has {len(pods)} of {SIZE} workers scheduled" for name, pods in scheduled.items()
-            )
             is_scheduler_at_fault = False
-            if partial := [group for group in groups if 0 < len(scheduled[group.name]) < SIZE]:
+            counts = {group.name: len(group.scheduled_pods(latest=False)) for group in groups}
+            if whole := [group for group in groups if counts[group.name] == self.size]:
+                return whole[0]
+            state = ", ".join(
+                f"gang {name!r} has {count} of {self.size} workers scheduled" for name, count in counts.items()
+            )
+            if partial := [group for group in groups if counts[group.name]]:
                 raise NotYet(state, self._error_for_partial_gang(partial[0], state))
-            # A gang may rightly wait behind one that is slow to start, or that cannot end.
-            for pod in chain.from_iterable(scheduled.values()):
-                self.accelerator_pods.probes.latest_result(pod, "probe")
-                if pod["status"]["phase"] != "Succeeded":
-                    raise NotYet(
-                        f"{state}; pod {name_of(pod)} has not ended, so its capacity is not free for the next gang"
-                    )
-            pending = [group for group in groups if not scheduled[group.name]]
-            reasons = [self.scheduler.why_waiting(group.name, group.pods()) for group in pending]
+            reasons = [self.scheduler.why_waiting(group.name, group.pods()) for group in groups]
             is_scheduler_at_fault = True
             raise NotYet("; ".join([state, *filter(None, reasons)]))
 
-        seconds = self.workspace.timeouts.gang * len(groups)
         try:
-            self.workspace.wait("every worker pod to be scheduled", all_scheduled, seconds)
+            return self.workspace.wait(
+                "every worker pod to be scheduled", scheduled_whole, self.workspace.timeouts.gang
+            )
         except Violation as error:
-            raise self.accelerator_pods.failure_unless_contended(str(error)) from error
+            raise self._failure_unless_contended(str(error)) from error
         except Timeout as error:
             if is_scheduler_at_fault:
                 raise self._error_for_stalled_gang(error) from error
-            # Workers end only once they have met, and until then they keep the next gang waiting.
-            with inconclusive_if_blocked(self.workspace, *self._missed_connections(groups)):
-                raise
-
-    def _missed_connections(self, groups: list[Gang]) -> list[Connection]:
-        """Return the connection of each gang whose workers all run, but have not met."""
-        missed = []
-        for group in groups:
-            pods = group.scheduled_pods()
-            with contextlib.suppress(NotYet):
-                answers = [self.accelerator_pods.probes.latest_result(pod, "probe") for pod in pods]
-                if len(pods) == SIZE and not all(answer.get("met") for answer in answers):
-                    missed.append(group.connection())
-        return missed
+            raise
 
     def _error_for_partial_gang(self, group: Gang, state: str) -> Exception:
         """Return the error to raise if a gang stays scheduled in part."""
@@ -225,38 +251,58 @@ class GangCheck:
 
     def _error_for_stalled_gang(self, timeout: Timeout) -> Exception:
         """Return the error to raise when a gang was not scheduled at all, although it should fit."""
-        if self.accelerator_pods.recount().free < self.workers_with_accelerator:
-            return Inconclusive(
-                f"other workloads took {self.accelerator_pods.pool}, so the gang no longer fits. Run again ({timeout})"
-            )
+        for node in self._nodes:
+            if node.recount().free < self.workers_with_accelerator // len(self._nodes):
+                return Inconclusive(
+                    f"other workloads took {node.pool}, so the gang no longer fits. Run again ({timeout})"
+                )
         if queue := self.scheduler.existing_queue:
             return Inconclusive(
                 f"the gang did not start, but the existing queue {queue} may have no quota left. Name another queue "
                 f"in the config, or none, so that the suite creates its own ({timeout})"
             )
-        return self.accelerator_pods.failure_unless_contended(
-            f"a gang that has enough capacity does not start: {timeout}"
-        )
+        return self._failure_unless_contended(f"a gang that has enough capacity does not start: {timeout}")
 
     def require_finished(self, *groups: Gang) -> None:
-        """Require that every worker is scheduled, opens its accelerator and reaches the other worker of its gang."""
+        """Require that every worker is scheduled, opens its accelerator, reaches the rest of its gang, and ends."""
         remaining = list(groups)
         with self._scheduler_remedy():
-            self._wait_until_scheduled(remaining)
-            self._require_workers_connect(remaining)
+            while remaining:
+                group = self._next_scheduled(remaining)
+                self._require_workers_connect(group)
+                group.finish()
+                remaining.remove(group)
+        self.workspace.observe(f"all {self.size * len(groups)} workers reached the rest of their gang over the network")
+
+    def require_on_both_nodes(self, group: Gang) -> None:
+        """Require that the workers ran where they were sent. Otherwise the gang did not span nodes."""
+        wanted = sorted(node.pool.node for node in self._nodes)
+        found = sorted(self._ran_on[group.name])
+        if found != wanted:
+            raise Inconclusive(
+                f"the workers should have run on {' and '.join(wanted)}, but ran on {' and '.join(found)}, so a gang "
+                "that spans those nodes was not tested. Check whether admission changes a pod's affinity"
+            )
+        self.workspace.observe(f"the workers ran on {' and '.join(found)}")
+
+    def _node_of(self, pod: Json) -> AcceleratorPods:
+        on_node = (node for node in self._nodes if node.pool.node == pod["spec"].get("nodeName"))
+        return next(on_node, self.accelerator_pods)
 
     def _as_accelerator_pod(self, pod: Json) -> AcceleratorPod:
         count = len(pod["spec"].get("resourceClaims", [])) or requested(pod, self.accelerator_pods.pool.request)
         return AcceleratorPod(pod, count, None)
 
-    def _require_workers_connect(self, groups: list[Gang]) -> None:
+    def _require_workers_connect(self, group: Gang) -> None:
         """Require that each worker runs, and receives the gang's nonce from the other over the network."""
-        workers = [self._as_accelerator_pod(pod) for group in groups for pod in group.pods(latest=False)]
-        if len(workers) != SIZE * len(groups):
+        pods = group.scheduled_pods(latest=False)
+        self._ran_on[group.name] = [pod["spec"]["nodeName"] for pod in pods]
+        workers = list(map(self._as_accelerator_pod, pods))
+        if len(workers) != self.size:
             raise Inconclusive(gang_workloads.WORKER_LOST)
         for worker in workers:
             if worker.count:
-                self.accelerator_pods.require_working(worker)
+                self._node_of(worker.pod).require_working(worker)
             else:
                 self.accelerator_pods.probes.wait_for_result(worker.pod)
 
@@ -265,7 +311,6 @@ class GangCheck:
                 if not self.accelerator_pods.probes.latest_result(worker.pod, "probe")["met"]:
                     raise NotYet(f"pod {name_of(worker.pod)} runs, but has received nothing from the other worker")
 
-        with inconclusive_if_blocked(self.workspace, *(group.connection() for group in groups)):
+        with inconclusive_if_blocked(self.workspace, *group.connections()):
             what = "the gang's workers to reach each other over the network"
             self.workspace.wait(what, connected, self.workspace.timeouts.gang)
-        self.workspace.observe(f"all {len(workers)} workers reached the other worker of their gang over the network")

@@ -30,5 +30,5 @@ REQUIREMENT = Requirement(
     providers=gang.PROVIDERS,
     installed=gang.installed,
     holds_accelerators=True,
-    slow_scenarios=("No worker is scheduled while", "A gang waits whole", "Two gangs that compete"),
+    slow_scenarios=("No worker is scheduled while", "A gang waits whole", "Two gangs that compete", "A larger gang"),
 )

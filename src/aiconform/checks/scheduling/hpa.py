@@ -1,24 +1,64 @@
 """Checks that a HorizontalPodAutoscaler scales a Deployment of accelerator pods on a custom metric."""
 
-import re
 from collections.abc import Callable
 from typing import Self
 
+from aiconform.checks.scheduling import hpa_status
+from aiconform.checks.scheduling.hpa_status import AutoscalerStatus
 from aiconform.documents import overlay
 from aiconform.errors import Inconclusive, Violation, require
 from aiconform.framework import pod_settings
 from aiconform.framework.labels import ROLE, with_role
-from aiconform.kube.objects import Json, condition, describe_condition, name_of, quantity
-from aiconform.kube.wait import NotYet, Timeout
+from aiconform.framework.workspace import Workspace
+from aiconform.kube.objects import Json, condition, describe_condition, name_of
+from aiconform.kube.wait import NotYet, quiet_window
 from aiconform.probes.accelerator_pods import AcceleratorPod, AcceleratorPods
+from aiconform.probes.device_access import NOT_DELIVERED
 from aiconform.probes.model_server import METRICS_PORT, UPSTREAM_LABELS, serving_for_autoscaler
-from aiconform.probes.pods import SIGNAL
+from aiconform.probes.pods import SIGNAL, Probes
 from aiconform.providers.pod_autoscalers import Scaler
 from aiconform.suite import manifest
 
 MAX_REPLICAS = 2
-# The HorizontalPodAutoscaler's messages for a 503, and for a metrics API that has dropped out of discovery.
-UNAVAILABLE = re.compile("the server is currently unable to handle the request|no known available metric versions")
+# Replicas of a monitoring system see a change at different times, and the suite has turned stabilization off.
+MAX_REVERSALS = 2
+UNAVAILABLE = hpa_status.UNAVAILABLE
+
+
+class _WentBack(Violation):
+    """The Deployment had the right number of replicas, and lost it although its metric had not changed."""
+
+
+def create_deployment(
+    probes: Probes, scaler: Scaler, role: str, depth: int, template_with: Callable[[Json], Json]
+) -> Json:
+    """Create a Deployment of one model server that reports this queue depth. `template_with` takes a pod patch."""
+    pod_patch = with_role(scaler.expose(probes, role), role)
+    metadata = {"labels": UPSTREAM_LABELS, "annotations": {SIGNAL: str(depth)}}
+    template = template_with(overlay(pod_patch, {"metadata": metadata, "spec": {"restartPolicy": "Always"}}))
+    template["spec"]["containers"][0].setdefault("ports", []).append({"name": "metrics", "containerPort": METRICS_PORT})
+    return probes.workspace.create(manifest("deployment", role=role, template=template))
+
+
+def delete_last(workspace: Workspace, pod: Json) -> None:
+    """Have the ReplicaSet keep this pod when it scales down. Only the first pod reports a high queue depth."""
+    cost = {"controller.kubernetes.io/pod-deletion-cost": "1000"}
+    workspace.cluster.patch(workspace.path(pod), {"metadata": {"annotations": cost}})
+
+
+def pods_if_complete(workspace: Workspace, deployment: Json, role: str, count: int) -> list[Json]:
+    """Return the Deployment's pods, or raise NotYet unless it has exactly this many."""
+    pods = workspace.pods(f"{ROLE}={role}")
+    if len(pods) == count:
+        return pods
+    state = f"it has {len(pods)}"
+    if failure := condition(workspace.read(deployment).get("status", {}), "ReplicaFailure"):
+        message = (
+            f"failed to create Pod for Deployment {name_of(deployment)}: "
+            f"the API server rejected it: {describe_condition(failure)}"
+        )
+        raise NotYet(state, Inconclusive(message + pod_settings.hint(failure.get("message", ""))))
+    raise NotYet(state)
 
 
 class AutoscaledDeployment:
@@ -26,6 +66,7 @@ class AutoscaledDeployment:
 
     deployment: Json
     autoscaler: Json
+    _status: AutoscalerStatus
 
     def __init__(self, accelerator_pods: AcceleratorPods, scaler: Scaler, depth: int, target: int) -> None:
         self.accelerator_pods = accelerator_pods
@@ -33,42 +74,31 @@ class AutoscaledDeployment:
         self.depth = depth
         self._scaler = scaler
         self._target = target
-        self._outage = ""  # the ScalingActive condition, if it showed the metrics API down during the current wait
+        self._working: set[str] = set()  # the pods that have opened an accelerator
         self.role = f"{self.workspace.prefix}-model"
 
     def start(self) -> Self:
         """Create the Deployment, wait for its first pod, and give it a HorizontalPodAutoscaler."""
-        pod_patch = with_role(self._scaler.expose(self.accelerator_pods.probes, self.role), self.role)
-        metadata = {"labels": UPSTREAM_LABELS, "annotations": {SIGNAL: str(self.depth)}}
-        pod_patch = overlay(pod_patch, {"metadata": metadata, "spec": {"restartPolicy": "Always"}})
-        template = self.accelerator_pods.template(serving_for_autoscaler(self.workspace), pod_patch)
-        template["spec"]["containers"][0].setdefault("ports", []).append(
-            {"name": "metrics", "containerPort": METRICS_PORT}
-        )
-        self.deployment = self.workspace.create(manifest("deployment", role=self.role, template=template))
-        self.wait_for_pods(1)
-        self.autoscaler = self._scaler.attach(self.deployment, self._target, MAX_REPLICAS)
-        return self
 
-    def _pods(self) -> list[Json]:
-        return self.workspace.pods(f"{ROLE}={self.role}")
+        def template_with(pod_patch: Json) -> Json:
+            return self.accelerator_pods.template(serving_for_autoscaler(self.workspace), pod_patch)
+
+        probes = self.accelerator_pods.probes
+        self.deployment = create_deployment(probes, self._scaler, self.role, self.depth, template_with)
+        self.wait_for_pods(1)
+        for pod in self.workspace.pods(f"{ROLE}={self.role}"):
+            delete_last(self.workspace, pod)
+        self.autoscaler = self._scaler.attach(self.deployment, self._target, MAX_REPLICAS)
+        self._status = AutoscalerStatus(self.workspace, self.deployment, self.autoscaler)
+        return self
 
     def wait_for_pods(self, count: int) -> None:
         """Wait until the Deployment has this many pods. If there are enough accelerators, each must open one."""
 
         def created() -> list[Json]:
-            pods = self._pods()
-            if len(pods) == count:
-                return pods
-            state = f"it has {len(pods)}"
-            failure = condition(self.workspace.read(self.deployment).get("status", {}), "ReplicaFailure")
-            if failure:
-                message = (
-                    f"failed to create Pod for Deployment {name_of(self.deployment)}: "
-                    f"the API server rejected it: {describe_condition(failure)}"
-                )
-                raise NotYet(state, Inconclusive(message + pod_settings.hint(failure.get("message", ""))))
-            raise NotYet(state)
+            if self._working:  # so it is the autoscaler that asked for them
+                self._require_still_at(count)
+            return pods_if_complete(self.workspace, self.deployment, self.role, count)
 
         what = f"Deployment {name_of(self.deployment)} to have {count} pod(s)"
         pods = self.workspace.wait(what, created, self.workspace.timeouts.pod_start)
@@ -79,77 +109,86 @@ class AutoscaledDeployment:
             )
             return
         for pod in pods:
-            self.accelerator_pods.require_working(AcceleratorPod(pod, 1, None))
+            if not self._working:
+                self.accelerator_pods.require_working(AcceleratorPod(pod, 1, None))
+            elif name_of(pod) not in self._working:
+                self._require_device(pod)
+            self._working.add(name_of(pod))
+
+    def _require_device(self, pod: Json) -> None:
+        """Require that a new replica opens an accelerator. The first one was the control."""
+        access = self.accelerator_pods.device_access(AcceleratorPod(pod, 1, None))
+        access.require_known_state()
+        require(
+            access.openable,
+            f"a replica that the autoscaler added cannot open an accelerator, although the first could: {access}",
+            remedy=NOT_DELIVERED,
+        )
 
     def set_depth(self, depth: int) -> None:
         """Make every pod report this queue depth."""
         self.depth = depth
-        for pod in self._pods():
+        for pod in self.workspace.pods(f"{ROLE}={self.role}"):
             if pod["metadata"]["annotations"][SIGNAL] != str(depth):
                 self.accelerator_pods.probes.signal(pod, str(depth))
-
-    def _state(self) -> tuple[int, list[int], str]:
-        """Return the desired replicas, the metric values that the autoscaler last read, and a description of both."""
-        status = self.workspace.read(self.autoscaler).get("status", {})
-        replicas = self.workspace.read(self.deployment)["spec"]["replicas"]
-        sources = [entry.get("pods") or entry.get("external") for entry in status.get("currentMetrics") or []]
-        values = [quantity(source["current"].get("averageValue", "0")) for source in sources if source]
-
-        journal = self.workspace.journal
-        journal.add_sample("Queue depth, as the pods report it", self.depth)
-        journal.add_sample("Replicas", replicas)
-        if values:
-            journal.add_sample("Queue depth, as the autoscaler read it", values[0])
-
-        description = (
-            f"the Deployment has {replicas} replica(s) at a queue depth of {self.depth}; "
-            f"the HorizontalPodAutoscaler read {values or 'nothing'} for that metric"
-        )
-        active = condition(status, "ScalingActive")
-        if active and active["status"] != "True":
-            description += f", and reports {describe_condition(active)}"
-            if UNAVAILABLE.search(active.get("message", "")):
-                self._outage = describe_condition(active)
-        return replicas, values, description
 
     def require_no_scaling(self) -> None:
         """Wait until the autoscaler has read the metric, and require that there is still one replica."""
 
         def has_read_metric() -> str:
-            replicas, values, description = self._state()
+            state = self._status.read(self.depth)
             require(
-                replicas == 1,
+                state.replicas == 1,
                 f"the Deployment was scaled while its metric was below the target, and should have stayed at 1 "
-                f"replica: {description}",
+                f"replica: {state.description}",
             )
             # The value is not compared with the depth, because an adapter adds up a pod that is scraped twice.
-            if not values or not values[0]:
-                raise NotYet(description)
-            return description
+            if not state.reading:
+                raise NotYet(state.description)
+            return state.description
 
-        self._wait_for_autoscaler("the HorizontalPodAutoscaler to read the metric", has_read_metric)
+        self._status.wait("the HorizontalPodAutoscaler to read the metric", has_read_metric)
+
+    def _require_still_at(self, wanted: int) -> None:
+        state = self._status.read(self.depth)
+        if state.replicas != wanted:
+            raise _WentBack(
+                f"the Deployment was scaled to {wanted} replica(s) and then back, although its metric had not "
+                f"changed: {state.description}",
+                remedy="Check that the adapter returns current values, and that nothing else sets the replicas.",
+            )
 
     def require_scaled(self, wanted: int) -> None:
-        """Require that the autoscaler sets this number of replicas, and wait for their pods."""
+        """Require that the autoscaler sets this number of replicas and keeps to it, and wait for their pods."""
+        for _ in range(MAX_REVERSALS):
+            try:
+                return self._require_scaled_without_reversal(wanted)
+            except _WentBack as error:
+                self.workspace.journal.add_finding(str(error))
+        return self._require_scaled_without_reversal(wanted)
+
+    def _require_scaled_without_reversal(self, wanted: int) -> None:
+        workspace = self.workspace
 
         def scaled() -> str:
-            replicas, _, description = self._state()
-            if replicas != wanted:
-                raise NotYet(description)
-            return description
+            state = self._status.read(self.depth)
+            if state.replicas != wanted:
+                raise NotYet(state.description)
+            return state.description
 
-        self._wait_for_autoscaler(f"the Deployment to be scaled to {wanted} replica(s)", scaled)
-        self.wait_for_pods(wanted)
-
-    def _wait_for_autoscaler(self, what: str, check: Callable[[], str]) -> None:
-        """Wait for `check`, and record its result. A timeout is a failure, unless the metrics API was down."""
-        self._outage = ""
+        self._status.wait(f"the Deployment to be scaled to {wanted} replica(s)", scaled)
+        has_window_ended = quiet_window(workspace.cluster, workspace.timeouts.quiet)
         try:
-            self.workspace.observe(self.workspace.wait(what, check, self.workspace.timeouts.metric))
-        except Timeout as error:
-            if self._outage:
-                raise Inconclusive(
-                    f"the metrics API was down, so the HorizontalPodAutoscaler could not read its metric "
-                    f"({self._outage}). Run again when it is back"
-                ) from error
-            raise Violation(f"the HorizontalPodAutoscaler does not follow the custom metric: {error}") from error
+            self.wait_for_pods(wanted)
+        except Inconclusive:
+            self._require_still_at(wanted)  # which would explain a pod that is gone
+            raise
+
+        def kept() -> None:
+            is_final_check = has_window_ended()
+            self._require_still_at(wanted)
+            if not is_final_check:
+                raise NotYet("it has so far")
+
+        what = f"the Deployment to stay at {wanted} replica(s)"
+        workspace.wait(what, kept, workspace.timeouts.quiet + workspace.timeouts.metric)

@@ -20,6 +20,18 @@ FAULTS = (
             "gang-trusts-quota",
             "a gang within its quota is admitted even if its node lacks the capacity",
             "A gang waits whole when its quota exceeds the real capacity",
+            "A gang that has quota but lacks devices holds nothing",
+        ),
+        (
+            "gang-starts-with-two",
+            "a gang of any size is admitted in part once two of its workers fit",
+            "A larger gang waits for its last worker",
+        ),
+        ("gang-needs-one-node", "a gang that spans nodes is never admitted", "A gang that spans two nodes starts"),
+        (
+            "gang-checks-one-node",
+            "a gang is admitted if its first worker's node has the capacity",
+            "A gang that spans two nodes holds nothing while one of them is full",
         ),
     ),
     *faults_of(
@@ -40,5 +52,10 @@ FAULTS = (
         ("adapter-frozen", "the metrics API keeps reporting a pod's first value", _REPLICAS),
         ("adapter-never-falls", "the metrics API keeps reporting a pod's highest value", _REPLICAS),
         ("adapter-inflates", "the metrics API reports thirty times the real value", _REPLICAS),
+        (
+            "adapter-adds-half",
+            "the metrics API reports one and a half times the real value",
+            "The number of replicas is in proportion to the metric",
+        ),
     ),
 )

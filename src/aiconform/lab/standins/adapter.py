@@ -29,6 +29,7 @@ def _values(metric: str, labels: list[str]) -> dict[str, float]:
             "adapter-frozen": first.setdefault(pod, value),
             "adapter-never-falls": highest[pod],
             "adapter-inflates": value * 30,
+            "adapter-adds-half": value * 1.5,
         }
         values[pod] = next((distorted[fault] for fault in faults if fault in distorted), value)
     return values

@@ -1,4 +1,4 @@
-"""A stand-in gang scheduler. It removes a gang's scheduling gates when the whole gang fits its quota and its node."""
+"""A stand-in gang scheduler. It removes a gang's scheduling gates when the whole gang fits its quota and its nodes."""
 
 from collections import defaultdict
 from datetime import UTC, datetime
@@ -39,14 +39,14 @@ def _obstacle(members: list[Json], admitted: list[Json], faults: set[str]) -> st
             return f"no room for the whole gang: {asked} devices would be in use, and the quota is {quota}"
         if "gang-trusts-quota" in faults:
             return None
-    node = _node(first)
-    by_plugin = int(api(f"/api/v1/nodes/{node}")["status"]["allocatable"].get(RESOURCE, 0))
-    by_dra = len(api(f"/apis/resource.k8s.io/v1/resourceslices/{node}")["spec"].get("devices") or [])
-    for mode, has in enumerate((by_plugin, by_dra)):
-        if any(_wants(pod)[mode] for pod in members) and has < sum(
-            _wants(p)[mode] for p in members + admitted if _node(p) == node
-        ):
-            return f"no room for the whole gang on {node}"
+    nodes = list(dict.fromkeys(map(_node, members)))
+    for node in nodes[:1] if "gang-checks-one-node" in faults else nodes:
+        by_plugin = int(api(f"/api/v1/nodes/{node}")["status"]["allocatable"].get(RESOURCE, 0))
+        by_dra = len(api(f"/apis/resource.k8s.io/v1/resourceslices/{node}")["spec"].get("devices") or [])
+        for mode, has in enumerate((by_plugin, by_dra)):
+            wanted = sum(_wants(pod)[mode] for pod in members if _node(pod) == node)
+            if wanted and has < wanted + sum(_wants(pod)[mode] for pod in admitted if _node(pod) == node):
+                return f"no room for the whole gang on {node}"
     return None
 
 
@@ -74,14 +74,17 @@ def turn() -> None:
             continue
         if gang and ("gang-stalls" in faults or ("gang-never-retries" in faults and "status" in group)):
             continue
-        if obstacle := _obstacle(members, admitted, faults):
+        if gang and "gang-needs-one-node" in faults and len(set(map(_node, members))) > 1:
+            continue
+        ready = members[:2] if "gang-starts-with-two" in faults else members
+        if obstacle := _obstacle(ready, admitted, faults):
             if gang:
                 api(path, "PATCH", {"status": {"message": obstacle}})
             continue
-        for pod in members:
+        for pod in ready:
             gates: Json = {"spec": {"schedulingGates": None}}
             api(f"/api/v1/namespaces/{namespace}/pods/{pod['metadata']['name']}", "PATCH", gates)
-        admitted += members
+        admitted += ready
 
 
 if __name__ == "__main__":

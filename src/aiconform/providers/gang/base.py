@@ -5,6 +5,8 @@ from abc import ABC, abstractmethod
 from aiconform.config.base import Name
 from aiconform.errors import Inconclusive
 from aiconform.framework.events import events_of
+from aiconform.framework.labels import RUN_LABEL
+from aiconform.inventory.nodes import live_pods, requested
 from aiconform.inventory.pools import NodeDevices
 from aiconform.kube.conditions import is_scheduled, unschedulable_message
 from aiconform.kube.objects import Json, condition, name_of
@@ -12,7 +14,7 @@ from aiconform.kube.wait import NotYet, Timeout
 from aiconform.probes.pods import Probes
 from aiconform.providers.base import Provider, ProviderSettings
 
-SIZE = 2  # the number of workers in a gang
+SIZE = 2  # the number of workers in a gang, unless its scenario says otherwise
 
 
 class QueueSettings(ProviderSettings):
@@ -37,6 +39,7 @@ class GangScheduler(Provider, ABC):
     """An adapter for one gang scheduler: how to set quota, put pods in a gang, and read why a gang is pending."""
 
     has_quota = False  # whether a quota limits a gang; if not, the free devices of a node do
+    is_quota_only = False  # whether it admits a gang by its quota alone, by design, whatever the nodes have free
     takes_jobs = False  # whether a gang is one Job; if not, it is pods that the suite creates
 
     @property
@@ -50,6 +53,25 @@ class GangScheduler(Provider, ABC):
     def workers_with_accelerator(self, pool: NodeDevices, leased: int) -> int:
         """Return how many workers of a gang get an accelerator."""
         return min(SIZE, leased)
+
+    def may_evict(self, pod: Json) -> bool:
+        """Return whether the product could evict this pod for a gang whose preemptionPolicy is Never."""
+        return False
+
+    def _uses_accelerator(self, pod: Json, pool: NodeDevices) -> bool:
+        return bool(pod["spec"].get("resourceClaims") or requested(pod, pool.request))
+
+    def _is_tenant(self, pod: Json) -> bool:
+        return bool(pod["metadata"].get("labels", {}).get(RUN_LABEL) != self.workspace.run_id)
+
+    def require_no_eviction(self, pool: NodeDevices) -> None:
+        """Raise Inconclusive if the product could evict another workload to give its accelerator to a gang."""
+        for pod in filter(self._is_tenant, live_pods(self.workspace.cluster, pool.node)):
+            if self._uses_accelerator(pod, pool) and self.may_evict(pod):
+                raise Inconclusive(
+                    f"the test was not run, because {self.name} could evict pod {name_of(pod)} from node {pool.node} "
+                    "to free accelerators for the suite's gang. Run again when an accelerator node is idle"
+                )
 
     def set_quota(self, resource: str, devices: int) -> None:
         """Make this much of a resource available to the scenario's gangs. Implement it if `has_quota` is true."""
@@ -66,6 +88,10 @@ class GangScheduler(Provider, ABC):
     @abstractmethod
     def why_waiting(self, name: str, pods: list[Json]) -> str | None:
         """Return the scheduler's own message, once it has considered the whole gang and found too little capacity."""
+
+    def eviction_note(self, name: str) -> str:
+        """Return sentences on whether the product will evict this gang, which is scheduled in part, or else ""."""
+        return ""
 
     def remedy_for(self, cluster_message: str) -> str:
         """Return the setting to change, if the product causes this refusal of a worker that names no RuntimeClass."""

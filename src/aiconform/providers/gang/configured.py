@@ -21,6 +21,7 @@ class Configured(GangScheduler):
         super().__init__(workspace)
         self.settings = settings
         self.has_quota = bool(settings.queue)
+        self.is_quota_only = self.has_quota and settings.quota_only
         self._queue: Json | None = None
         self._groups: dict[str, Json] = {}
 
@@ -34,6 +35,11 @@ class Configured(GangScheduler):
 
     def require_api(self) -> None:
         _ = self.values  # to name the queue, it looks up the queue's kind in the API
+
+    def may_evict(self, pod: Json) -> bool:
+        """Return whether the pod belongs to the same scheduler, since nothing is known of how that one preempts."""
+        scheduler = overlay(self.settings.pod, self.settings.member).get("spec", {}).get("schedulerName")
+        return scheduler not in (None, "default-scheduler") and pod["spec"].get("schedulerName") == scheduler
 
     def set_quota(self, resource: str, devices: int) -> None:
         values = self.values | {"resource": resource, "devices": devices}

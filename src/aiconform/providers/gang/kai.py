@@ -4,7 +4,7 @@ import re
 
 from aiconform.errors import Inconclusive
 from aiconform.framework.workspace import Workspace
-from aiconform.inventory.nodes import live_pods, requested
+from aiconform.inventory.nodes import NOT_FINISHED
 from aiconform.inventory.pools import NodeDevices
 from aiconform.kube.objects import Json, name_of
 from aiconform.kube.permissions import MANAGE, cluster_wide, in_namespace
@@ -13,6 +13,8 @@ from aiconform.providers.gang.base import GangScheduler, QueueAndSchedulerNameSe
 from aiconform.suite import manifest
 
 GROUP = "scheduling.run.ai"
+QUEUE_LABEL = "kai.scheduler/queue"
+FRACTION_ANNOTATIONS = {"gpu-fraction", "gpu-memory"}  # such a pod uses a GPU, but has no request for one
 NO_CLASS = re.compile(r'RuntimeClass "[^"]*" not found')
 
 
@@ -48,22 +50,27 @@ class Kai(GangScheduler):
                     queue = name_of(self.workspace.create(manifest("kai/queue", name=name, parent=queue)))
             elif not self.workspace.cluster.find(f"/apis/scheduling.run.ai/v2/queues/{queue}"):
                 raise Inconclusive(f"there is no KAI Queue {queue}; check products.kai.queue in the config")
+            else:
+                self._require_queue_unused(queue)
             self._queue = queue
             self._require_canary_scheduled(self.create_pod_group("canary", None), self._scheduler)
 
-    def workers_with_accelerator(self, pool: NodeDevices, leased: int) -> int:
-        """Return the usual number, or raise Inconclusive if the test could disturb other workloads.
+    def _require_queue_unused(self, queue: str) -> None:
+        """Raise Inconclusive if other workloads run in the queue. At its limit, KAI evicts them from any node."""
+        selectors = {"labelSelector": f"{QUEUE_LABEL}={queue}", "fieldSelector": NOT_FINISHED}
+        for pod in filter(self._is_tenant, self.workspace.cluster.each("/api/v1/pods", **selectors)):
+            raise Inconclusive(
+                f"the test was not run, because KAI could evict pod {name_of(pod)} to make room in Queue {queue} for "
+                "the suite's gang. Set products.kai.queue to an unused Queue, or leave it out"
+            )
 
-        KAI frees capacity for a gang by moving or evicting pods that it scheduled earlier.
-        """
-        for pod in live_pods(self.workspace.cluster, pool.node):
-            has_accelerator = pod["spec"].get("resourceClaims") or requested(pod, pool.request)
-            if has_accelerator and pod["spec"].get("schedulerName") == self._scheduler:
-                raise Inconclusive(
-                    f"the test was not run, because KAI could evict pod {name_of(pod)} from node {pool.node} to free "
-                    "accelerators for the suite's gang. Run again when an accelerator node is idle"
-                )
-        return super().workers_with_accelerator(pool, leased)
+    def may_evict(self, pod: Json) -> bool:
+        """Return whether KAI scheduled the pod. It ignores preemptionPolicy when it reclaims or consolidates."""
+        return bool(pod["spec"].get("schedulerName") == self._scheduler)
+
+    def _uses_accelerator(self, pod: Json, pool: NodeDevices) -> bool:
+        has_fraction = bool(FRACTION_ANNOTATIONS & pod["metadata"].get("annotations", {}).keys())
+        return has_fraction or super()._uses_accelerator(pod, pool)
 
     def create_pod_group(self, name: str, size: int | None) -> Json:
         self._groups[name] = self.workspace.create(
@@ -71,7 +78,7 @@ class Kai(GangScheduler):
         )
         return {
             "metadata": {
-                "labels": {"kai.scheduler/queue": self._queue},
+                "labels": {QUEUE_LABEL: self._queue},
                 "annotations": {"pod-group-name": name_of(self._groups[name])},
             },
             "spec": {"schedulerName": self._scheduler},

@@ -1,5 +1,8 @@
 """Kubernetes' own gang API: a Workload in 1.35, and a PodGroup from 1.36."""
 
+import copy
+
+from aiconform.documents import overlay
 from aiconform.errors import NoController
 from aiconform.framework.workspace import Workspace
 from aiconform.kube import discovery
@@ -8,6 +11,7 @@ from aiconform.kube.conditions import is_scheduled, unschedulable_message
 from aiconform.kube.objects import Json, condition, describe_condition, name_of
 from aiconform.kube.permissions import MANAGE, in_namespace
 from aiconform.kube.wait import NotYet
+from aiconform.probes.pods import Probes
 from aiconform.providers.gang.base import SIZE, GangScheduler
 from aiconform.suite import manifest
 
@@ -24,6 +28,7 @@ class Kubernetes(GangScheduler):
     def __init__(self, workspace: Workspace) -> None:
         super().__init__(workspace)
         self._groups: dict[str, Json] = {}
+        self._priority_class: str | None = None  # that of the suite's pods
 
     @classmethod
     def is_installed(cls, cluster: Cluster) -> bool:
@@ -35,6 +40,9 @@ class Kubernetes(GangScheduler):
         The API can be served while the scheduler's own feature gates are off.
         """
         workspace = self.workspace
+        self._priority_class = workspace.dry_run(Probes(workspace).plain_pod("dry-run", ["true"]))["spec"].get(
+            "priorityClassName"
+        )
         pod = self._canary(self.create_pod_group("canary", SIZE))
         control = self._canary({}, "control")
 
@@ -54,12 +62,22 @@ class Kubernetes(GangScheduler):
         for created in (pod, control):
             workspace.cluster.delete(workspace.path(created))
 
+    def _with_priority_class(self, group: Json) -> Json:
+        """Return a PodGroup with its pods' PriorityClass, if the API server keeps that field.
+
+        The group's preemptionPolicy can take the place of its pods', and it comes from the group's own class.
+        """
+        if not self._priority_class:
+            return group
+        wanted = dict(overlay(copy.deepcopy(group), {"spec": {"priorityClassName": self._priority_class}}))
+        return wanted if self.workspace.dry_run(wanted)["spec"].get("priorityClassName") else group
+
     def create_pod_group(self, name: str, size: int | None) -> Json:
         if not size:
             return {}
         if version := discovery.served(self.workspace.cluster, GROUP, "PodGroup"):
             group = manifest("kubernetes/pod-group", version=version, name=name, size=size)
-            self._groups[name] = self.workspace.create(group)
+            self._groups[name] = self.workspace.create(self._with_priority_class(group))
             return {"spec": {"schedulingGroup": {"podGroupName": name_of(self._groups[name])}}}
         workload = self.workspace.create(manifest("kubernetes/workload", name=name, size=size))
         return {"spec": {"workloadRef": {"name": name_of(workload), "podGroup": "workers"}}}

@@ -21,6 +21,7 @@ GROUP = "kueue.x-k8s.io"
 QUEUE_LABEL = "kueue.x-k8s.io/queue-name"
 MANAGED = {"kueue.openshift.io/managed": "true"}  # OpenShift's build ignores other namespaces
 NO_QUOTA = re.compile(r"insufficient (unused )?quota for")
+NO_NODES = re.compile(r"allows to fit only|doesn't allow to fit any")  # from topology-aware scheduling
 JOB_DOES_NOT_MATCH = re.compile(
     r"unavailable in ClusterQueue|doesn't match|untolerated taint|does not support|Inadmissible"
 )
@@ -45,6 +46,7 @@ class Kueue(GangScheduler):
     CLUSTER_KINDS = ((GROUP, "ClusterQueue"), (GROUP, "ResourceFlavor"))
     NAMESPACE_LABELS = MANAGED
     has_quota = True
+    is_quota_only = True  # unless a ResourceFlavor has a topology, which the suite's own does not
     takes_jobs = True  # Jobs are the one integration that every release has on by default
 
     def __init__(self, workspace: Workspace) -> None:
@@ -80,11 +82,7 @@ class Kueue(GangScheduler):
             queue = workspace.cluster.find(f"/apis/{version}/clusterqueues/{name}")
             if not queue:
                 raise Inconclusive(f"there is no ClusterQueue {name}; check products.kueue.queue in the config")
-            if queue["spec"].get("cohort") or queue["spec"].get("cohortName"):
-                raise Inconclusive(
-                    f"ClusterQueue {name} is in a cohort, so using up its quota for the test could preempt other "
-                    "workloads. Set products.kueue.queue to a ClusterQueue that is in no cohort"
-                )
+            _require_no_preemption(queue)
             self._queue = queue
             self._local_queue = workspace.create(manifest("kueue/local-queue", version=version, queue=name))
 
@@ -187,21 +185,54 @@ class Kueue(GangScheduler):
                 )
         return pods
 
-    def why_waiting(self, name: str, pods: list[Json]) -> str | None:
+    def _condition(self, name: str, kind: str) -> Json | None:
+        """Return a condition of the Workload that Kueue made for a gang's Job."""
         workspace = self.workspace
         for workload in workspace.cluster.list(f"/apis/{self.api_version}/namespaces/{workspace.namespace}/workloads"):
             owners = [owner["name"] for owner in workload["metadata"].get("ownerReferences", [])]
-            entry = condition(workload.get("status", {}), "QuotaReserved")
-            if f"{workspace.prefix}-{name}" in owners and entry and entry["status"] == "False":
-                message = describe_condition(entry)
-                if NO_QUOTA.search(message):
-                    return message
-                if JOB_DOES_NOT_MATCH.search(message):
-                    raise Inconclusive(
-                        f"Kueue cannot admit the suite's Job to this ClusterQueue, for a reason other than quota: "
-                        f"{message}. Set products.kueue.queue to a ClusterQueue that can run it"
-                    )
+            if f"{workspace.prefix}-{name}" in owners and (entry := condition(workload.get("status", {}), kind)):
+                return entry
         return None
+
+    def why_waiting(self, name: str, pods: list[Json]) -> str | None:
+        entry = self._condition(name, "QuotaReserved")
+        if not entry or entry["status"] != "False":
+            return None
+        message = describe_condition(entry)
+        if NO_QUOTA.search(message) or NO_NODES.search(message):
+            return message
+        if JOB_DOES_NOT_MATCH.search(message):
+            raise Inconclusive(
+                f"Kueue cannot admit the suite's Job to this ClusterQueue, for a reason other than quota: "
+                f"{message}. Set products.kueue.queue to a ClusterQueue that can run it"
+            )
+        return None
+
+    def eviction_note(self, name: str) -> str:
+        if self._condition(name, "PodsReady"):  # Kueue sets it only with waitForPodsReady
+            return (
+                "waitForPodsReady is on, so Kueue should evict the gang after its timeout, by default 30 minutes. "
+                "The suite did not wait for that"
+            )
+        return (
+            "The Workload has no PodsReady condition, so waitForPodsReady is off and nothing will evict the gang. "
+            "Turn it on, or use topology-aware scheduling"
+        )
+
+
+def _require_no_preemption(queue: Json) -> None:
+    """Raise Inconclusive if a Job in this ClusterQueue could evict others. Kueue ignores a pod's preemptionPolicy."""
+    spec = queue["spec"]
+    if spec.get("cohort") or spec.get("cohortName"):
+        raise Inconclusive(
+            f"ClusterQueue {name_of(queue)} is in a cohort, so using up its quota for the test could preempt other "
+            "workloads. Set products.kueue.queue to a ClusterQueue that is in no cohort"
+        )
+    if (policy := spec.get("preemption", {}).get("withinClusterQueue", "Never")) != "Never":
+        raise Inconclusive(
+            f"ClusterQueue {name_of(queue)} has preemption.withinClusterQueue: {policy}, so the suite's gang could "
+            "preempt other workloads. Set products.kueue.queue to a ClusterQueue that does not preempt, or leave it out"
+        )
 
 
 def _unused(queue: Json, resource: str) -> Decimal:

@@ -8,14 +8,13 @@ from aiconform.framework.workspace import Workspace
 from aiconform.kube.objects import Json, condition, name_of
 from aiconform.kube.permissions import MANAGE, cluster_wide, in_namespace
 from aiconform.kube.wait import NotYet
-from aiconform.providers.gang.base import SIZE, GangScheduler, QueueAndSchedulerNameSettings
+from aiconform.providers.gang.base import GangScheduler, QueueAndSchedulerNameSettings
 from aiconform.suite import manifest
 
 GROUP = "scheduling.volcano.sh"
 
-WHOLE_GANG_UNSCHEDULABLE = re.compile(
-    rf"tasks in gang unschedulable.* {SIZE} Pending, {SIZE} minAvailable.* Unschedulable"
-)
+WHOLE_GANG_UNSCHEDULABLE = re.compile(r"tasks in gang unschedulable.* (\d+) Pending, \1 minAvailable.* Unschedulable")
+PREEMPTABLE = "volcano.sh/preemptable"
 
 
 class Volcano(GangScheduler):
@@ -62,6 +61,14 @@ class Volcano(GangScheduler):
             self._queue = self.existing_queue or name_of(self.workspace.create(manifest("volcano/queue")))
             self.await_controller(f"Volcano Queue {self._queue} to be Open", is_open)
             self._require_canary_scheduled(self.create_pod_group("canary", None), self._scheduler)
+
+    def may_evict(self, pod: Json) -> bool:
+        """Return whether Volcano scheduled the pod, and the pod has not opted out of preemption.
+
+        Its gangpreempt and gangreclaim actions ignore preemptionPolicy, as do preempt and reclaim in old releases.
+        """
+        marks = pod["metadata"].get("labels", {}) | pod["metadata"].get("annotations", {})
+        return bool(pod["spec"].get("schedulerName") == self._scheduler and marks.get(PREEMPTABLE) != "false")
 
     def create_pod_group(self, name: str, size: int | None) -> Json:
         group = manifest("volcano/pod-group", name=name, size=size or 1, queue=self._queue)
