@@ -171,3 +171,17 @@ def test_volcano_must_have_seen_every_worker(pending, size, is_whole):
         "Pending: 1 Unschedulable"
     )
     assert bool(WHOLE_GANG_UNSCHEDULABLE.search(message)) == is_whole
+
+
+@pytest.mark.parametrize("nodes", [2, 3])
+def test_without_the_suites_priority_class_a_job_spans_no_node_with_a_lower_pod(fake, nodes):
+    for number in range(1, nodes + 1):
+        fake.add_node(f"gpu-{number}", gpus=2)
+    Kueue(fake)
+    fake.cluster.fail("POST", "priorityclasses", 403, 'cannot create resource "priorityclasses"')
+    fake.add_tenant("gpu-2", name="theirs")["spec"]["priority"] = -10
+    verdict = fake.scenario(GANG, "spans two nodes starts")
+    if nodes == 2:
+        verdict.assert_inconclusive("could evict pod tenant/theirs of priority -10 from node gpu-2")
+    else:
+        verdict.assert_passed("ran on gpu-1 and gpu-3")

@@ -30,10 +30,11 @@ def _kind(pool: NodeDevices) -> tuple[object, ...]:
 def _choose(accelerators: Accelerators) -> tuple[NodeDevices, NodeDevices]:
     """Return a free pool on each of two nodes. The second is the better one to fill."""
     autoscaled = accelerators.run.config.cluster_autoscaling
+    could_preempt = accelerators.probes.nodes_to_avoid()
 
     def drawbacks(pool: NodeDevices) -> tuple[bool, ...]:
         may_be_removed = bool(autoscaled and pool.node_labels.get(autoscaled.label) == autoscaled.pool)
-        return may_be_removed, pool.shared, pool.free < pool.total
+        return pool.node in could_preempt, may_be_removed, pool.shared, pool.free < pool.total
 
     by_kind: dict[tuple[object, ...], dict[str, NodeDevices]] = defaultdict(dict)
     for pool in accelerators.every_pool():

@@ -15,6 +15,7 @@ from aiconform.kube.client import ApiError
 from aiconform.kube.conditions import is_scheduled
 from aiconform.kube.objects import Json, lingering_sidecars, name_of
 from aiconform.kube.wait import NotYet
+from aiconform.probes import preemption
 from aiconform.probes.accelerator_pods import INSPECT, AcceleratorPods
 from aiconform.probes.pods import SIGNAL
 from aiconform.providers.gang.base import SIZE, GangScheduler
@@ -129,10 +130,12 @@ def _prepare_gang(
     if not scheduler.takes_jobs:
         pods = [worker(rank, overlay(pod_patch, None if rank else behind_service)) for rank in range(size)]
         return scheduler.adapt(pods) if together else pods
-    template = places[0].probes.template(worker(size - 1, behind_service))
+    pod = worker(size - 1, behind_service)
     first, last = (place.pool.node for place in (places[0], places[-1]))
     if first != last:
-        template["spec"]["affinity"] = manifest("one-pod-per-node", first=first, second=last, role=role)
+        pod["spec"]["affinity"] = manifest("one-pod-per-node", first=first, second=last, role=role)
+        pod = preemption.unable_to_preempt(workspace, pod)  # it was built for only one of the nodes
+    template = places[0].probes.template(pod)
     sizes = {name: size} if together else {f"{name}-{rank}": 1 for rank in range(size)}
     jobs = [manifest("job", name=job, size=pods, template=template) for job, pods in sizes.items()]
     return scheduler.adapt([overlay(job, copy.deepcopy(pod_patch)) for job in jobs])
