@@ -227,7 +227,7 @@ def test_each_product_is_found_with_no_config_and_said_to_have_no_controller(lab
 
     # One product that works is enough, and the others give findings.
     metrics = result.requirement("ai_service_metrics")
-    assert metrics["reason"] == "Prometheus at lab-system/prometheus: 3 of 3 scenarios passed", result.output
+    assert metrics["reason"] == "Prometheus at lab-system/prometheus: 4 of 4 scenarios passed", result.output
     assert [finding.partition(" did not decide")[0] for finding in metrics["findings"]] == [
         *("Prometheus Operator", "Google's managed Prometheus", "Azure's managed Prometheus")
     ]

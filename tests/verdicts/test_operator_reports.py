@@ -3,11 +3,10 @@
 import itertools
 
 import pytest
-from pydantic import ValidationError
 
-from aiconform.config import Config
+from aiconform.documents import overlay
 from tests.fake_cluster.kubelet import waiting
-from tests.fake_cluster.operators import BY_PROGRAM, BY_STATUS, FakeKServe, FakeKubeRay, FakeOperator, FakeTrainer
+from tests.fake_cluster.operators import BY_PROGRAM, FakeKServe, FakeKubeRay, FakeOperator, FakeTrainer
 
 ID = "robust_controller"
 RECONCILED = "A resource is reconciled into work"
@@ -18,6 +17,10 @@ any_operator = pytest.mark.parametrize("install", INSTALLERS, ids=["described", 
 
 def conditions(**statuses):
     return {"conditions": [{"type": kind, "status": str(status)} for kind, status in statuses.items()]}
+
+
+def asking_for(workers):
+    return overlay(DESCRIBED, {"workers": workers, "resource": {"spec": {"replicas": workers}}})
 
 
 def judge(fake, operator, status):
@@ -131,12 +134,12 @@ def test_a_worker_too_many_fails(fake, install):
 
 
 def test_a_worker_too_few_fails(fake):
-    FakeOperator(fake, DESCRIBED | {"workers": 3}).replicas = 2
+    FakeOperator(fake, asking_for(3)).replicas = 2
     fake.scenario(ID, RECONCILED).assert_failed(r"exactly 3 pod\(s\) \(operator.workers in the config\).* in 2 of")
 
 
 def test_each_worker_must_run_the_program(fake):
-    operator = FakeOperator(fake, DESCRIBED | {"workers": 2})
+    operator = FakeOperator(fake, asking_for(2))
     operator.replicas = 2
     output = fake.kubelet.output
     fake.kubelet.output = lambda container: output(container) if container.pod_name.endswith("-0") else "idle"
@@ -144,7 +147,7 @@ def test_each_worker_must_run_the_program(fake):
 
 
 def test_a_worker_whose_image_will_not_pull_is_not_the_operators_failure(fake):
-    FakeOperator(fake, DESCRIBED | {"workers": 2}).replicas = 2
+    FakeOperator(fake, asking_for(2)).replicas = 2
     fake.kubelet.state = lambda container: waiting("ErrImagePull") if container.pod_name.endswith("-1") else None
     fake.scenario(ID, RECONCILED).assert_inconclusive("will not pull")
 
@@ -155,7 +158,6 @@ def test_a_repair_that_doubles_the_workers_fails(fake):
     fake.scenario(ID, "A deleted child").assert_failed("it runs in 2 of")
 
 
-@pytest.mark.parametrize("keys", [{"workers": 1}, {"running": {"condition": "Ready"}}], ids=list)
-def test_the_keys_for_a_program_do_not_go_with_ready(keys):
-    with pytest.raises(ValidationError, match="go with childLabel"):
-        Config.model_validate({"operator": BY_STATUS | keys})
+def test_a_count_that_the_resource_does_not_ask_for_is_the_configs_fault(fake):
+    FakeOperator(fake, DESCRIBED | {"workers": 2})
+    fake.scenario(ID, RECONCILED).assert_inconclusive("no field of operator.resource has the value 2")

@@ -87,7 +87,8 @@ class Operator(Product):
     """With `childLabel`: the status that the resource has while its pods run. Its `seconds` is not used. Default: a
     usual condition or phase, such as Ready or Running."""
     workers: int | None = Field(default=None, ge=1)
-    """With `childLabel`: how many of the resource's pods must run the program. Default: at least one."""
+    """With `childLabel`: how many of the resource's pods must run the program. Another count is `failed`, or
+    `inconclusive` if no field of `resource` has this number. Default: at least one."""
     needs_accelerators: bool = False
     """With `ready`: reserve one node's accelerators for the resource, which must use `$nodeSelector`."""
     webhook_advice: Text = (
@@ -100,6 +101,10 @@ class Operator(Product):
         """Return whether `resource` has this placeholder."""
         return f'"${placeholder}"' in json.dumps(self.resource)
 
+    def has_number(self, number: int) -> bool:
+        """Return whether some field of `resource` has this whole number as its value."""
+        return bool(re.search(rf'": "?{number}"?[,}}]', json.dumps(_body(self.resource))))
+
     @model_validator(mode="after")
     def _invalid_differs(self) -> Self:
         if _body(overlay(self.resource, self.invalid)) == _body(self.resource):
@@ -110,9 +115,7 @@ class Operator(Product):
     def _one_proof(self) -> Self:
         if bool(self.child_label) == bool(self.ready):
             raise ValueError("give either childLabel, if the resource runs $podSpec or $command, or else ready")
-        if self.ready and (self.running or self.workers):
-            raise ValueError("running and workers go with childLabel, and not with ready")
-        if (self.ready or self.running) and "status" in self.resource:
+        if self.ready and "status" in self.resource:
             raise ValueError("remove status from the resource: only a status that the operator writes proves anything")
         if self.needs_accelerators and not (self.ready and self.uses("nodeSelector")):
             raise ValueError(

@@ -204,14 +204,22 @@ class OperatorWorkload:
                 raise NotYet(f"it runs in {len(working)} of the resource's {len(pods)} pod(s)")
             return working
 
-        source = " (operator.workers in the config)" if isinstance(self.operator, Configured) else ""
-        working = reconcile.wait_reconciled(
-            self.probes,
-            self.resource,
-            f"the program of {title} to run in exactly {wanted} pod(s){source}",
-            counted,
-            otherwise="the operator did not start as many workers as the resource asks for",
-        )
+        settings = self.operator.settings if isinstance(self.operator, Configured) else None
+        source = " (operator.workers in the config)" if settings else ""
+        try:
+            working = reconcile.wait_reconciled(
+                self.probes,
+                self.resource,
+                f"the program of {title} to run in exactly {wanted} pod(s){source}",
+                counted,
+                otherwise="the operator did not start as many workers as the resource asks for",
+            )
+        except Violation as error:
+            if settings and not settings.has_number(wanted):
+                raise Inconclusive(
+                    f"{error}. But no field of operator.resource has the value {wanted}. Check operator.workers"
+                ) from error
+            raise
         self.workspace.observe(f"the program runs in {wanted} pod(s), as {title} asks: {', '.join(working)}")
 
     def delete_child(self) -> None:
