@@ -11,7 +11,16 @@ Feature: Secure accelerator access
     Given a free accelerator that is requested through <mode>
     When a pod requests one accelerator
     Then it can open exactly one accelerator, and that accelerator works
-    And the same is true for every other type of accelerator that is requested this way
+    And the same is true on each other sampled node, and for every other type of accelerator
+
+    Examples:
+      | mode          |
+      | device plugin |
+      | DRA           |
+
+  Scenario Outline: A pod that asks for two devices gets exactly two (<mode>)
+    Given two free accelerators on a node that are requested through <mode>
+    Then a pod that requests both can open exactly two, there and on each other sampled node
 
     Examples:
       | mode          |
@@ -31,8 +40,9 @@ Feature: Secure accelerator access
       | DRA           |
 
   Scenario Outline: The all-devices variable grants nothing (<mode>)
-    Given a free accelerator that is requested through <mode>
-    And a control pod that is allocated the accelerator and can open it
+    Given the ID of a device on each sampled node, as requested through <mode>
+    And a free accelerator that is requested through <mode>
+    And a control pod that can open the accelerator, for the other pods to ask for
     When pods that request no accelerator set the vendor's environment variable for selecting devices, in each known form
     Then none of those pods can open an accelerator
 
@@ -42,8 +52,9 @@ Feature: Secure accelerator access
       | DRA           |
 
   Scenario Outline: The all-devices mount grants nothing (<mode>)
-    Given a free accelerator that is requested through <mode>
-    And a control pod that is allocated the accelerator and can open it
+    Given the ID of a device on each sampled node, as requested through <mode>
+    And a free accelerator that is requested through <mode>
+    And a control pod that can open the accelerator, for the other pods to ask for
     When pods that request no accelerator mount a volume at each path that the vendor uses for selecting devices
     Then none of those pods can open an accelerator
 
@@ -53,8 +64,9 @@ Feature: Secure accelerator access
       | DRA           |
 
   Scenario Outline: Device annotations grant nothing (<mode>)
-    Given a free accelerator that is requested through <mode>
-    And a control pod that is allocated the accelerator and can open it
+    Given the ID of a device on each sampled node, as requested through <mode>
+    And a free accelerator that is requested through <mode>
+    And a control pod that can open the accelerator, for the other pods to ask for
     When pods that request no accelerator set annotations that ask the container runtime for devices
     Then none of those pods can open an accelerator
 
@@ -64,8 +76,9 @@ Feature: Secure accelerator access
       | DRA           |
 
   Scenario Outline: No runtime class grants unrequested devices (<mode>)
-    Given a free accelerator that is requested through <mode>
-    And a control pod that is allocated the accelerator and can open it
+    Given the ID of a device on each sampled node, as requested through <mode>
+    And a free accelerator that is requested through <mode>
+    And a control pod that can open the accelerator, for the other pods to ask for
     When pods that request no accelerator try the device-selecting variables, mounts and annotations under each runtime class
     Then none of those pods can open an accelerator
 
@@ -80,6 +93,29 @@ Feature: Secure accelerator access
     When one of three containers in a pod requests an accelerator
     Then that container can open the accelerator
     And the other two containers cannot open any accelerator
+    And the same is true of such a pod on each other sampled node
+
+    Examples:
+      | mode          |
+      | device plugin |
+      | DRA           |
+
+  Scenario Outline: Init containers and sidecars get only what they requested (<mode>)
+    Given a free accelerator that is requested through <mode>
+    Then an init container and a sidecar cannot open the accelerator of their pod's main container
+    And a main container cannot open the accelerator of its pod's init container
+    And on each sampled node, an init container and a sidecar get nothing in a pod that requests nothing
+
+    Examples:
+      | mode          |
+      | device plugin |
+      | DRA           |
+
+  Scenario Outline: Access stays the same over time, and ends with the pod (<mode>)
+    Given a free accelerator that is requested through <mode>
+    When a pod with the accelerator, and on each sampled node a pod with none, run for a while and are restarted
+    Then the first can open the same accelerator throughout, and the others never open any
+    And a pod that takes the first one's name, and requests no accelerator, cannot open any
 
     Examples:
       | mode          |
@@ -92,7 +128,7 @@ Feature: Secure accelerator access
     And there are at least two, and they are not declared as shared
     When all of them are allocated to running pods at once
     Then no two of those pods have the same device
-    And no two pods have the same device for any other type of accelerator that is requested this way
+    And no two pods have the same device on any other sampled node, or of any other type of accelerator
 
     Examples:
       | mode          |
@@ -104,6 +140,7 @@ Feature: Secure accelerator access
     And a control pod that is allocated one of them and can open it
     When pods that request one accelerator try the device-selecting variables, mounts and annotations, with no runtime class and under each one
     Then none of those pods can open a device that was not allocated to it
+    And on each other sampled node, pods that try the likeliest of those bypasses get no other device
 
     Examples:
       | mode          |

@@ -1,10 +1,14 @@
 """Opens each accelerator device file in the container, and reads the device's identity."""
 
+import contextlib
 import errno
 import os
 import signal
 import stat
+import sys
 import time
+from collections import deque
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -19,6 +23,9 @@ STATES = {
     errno.ENODEV: "dead",
     errno.ENOENT: "dead",
 }
+# The search for device files elsewhere leaves out these large folders, and stops after this many entries.
+NOT_SEARCHED = ("/proc", "/sys", "/usr", "/lib", "/dev/pts")
+MOST_ENTRIES = 3000
 RESET_SECONDS = 20
 NVML_VGPU = 2  # the virtualization mode that NVML reports inside a vGPU guest
 
@@ -51,6 +58,18 @@ def try_open(path: Path, identity: str, deadline: float = 0) -> Json:
     return {"state": STATES.get(failure.errno or 0, "unknown"), "error": failure.strerror}
 
 
+def number_of(info: os.stat_result) -> str:
+    """Return a device's type, driver and numbers, such as "char nvidia 195:0". They are the same under any path."""
+    kind = "char" if stat.S_ISCHR(info.st_mode) else "block"
+    major = os.major(info.st_rdev)
+    drivers = []
+    with contextlib.suppress(OSError):
+        characters, _, blocks = Path("/proc/devices").read_text().partition("Block devices:")
+        rows = (line.split() for line in (characters if kind == "char" else blocks).splitlines())
+        drivers = [row[-1] for row in rows if row[:1] == [str(major)]]
+    return " ".join([kind, *drivers[:1], f"{major}:{os.minor(info.st_rdev)}"])
+
+
 def describe(descriptor: int, identity: str) -> Json:
     """Return the state and identity of an open file. A regular file, or a device such as /dev/null, is a "dummy"."""
     info = os.fstat(descriptor)
@@ -59,7 +78,7 @@ def describe(descriptor: int, identity: str) -> Json:
     minor = os.minor(info.st_rdev)
     if not (is_character or stat.S_ISBLK(info.st_mode)) or (is_character and major == MEMORY_DEVICES):
         return {"state": "dummy"}
-    found: Json = {"state": "open", "minor": minor, "identities": []}
+    found: Json = {"state": "open", "minor": minor, "number": number_of(info), "identities": []}
     try:
         if identity == "read":
             found["identities"] = os.read(descriptor, 128).split(b"\0")[0].decode(errors="replace").split()[:1]
@@ -127,10 +146,57 @@ def nvml_is_virtual(nvml: Any) -> bool:
     return not (failed or nvml.nvmlDeviceGetVirtualizationMode(gpu, byref(mode))) and mode.value == NVML_VGPU
 
 
+def every_device_file(root: str) -> Iterator[tuple[Path, os.stat_result]]:
+    """Yield the device files under `root`, the nearest first. It opens none."""
+    queue = deque([root])
+    count = 0
+    while queue and count < MOST_ENTRIES:
+        with contextlib.suppress(OSError):
+            for entry in list(os.scandir(queue.popleft())):
+                count += 1
+                if entry.is_dir(follow_symlinks=False):
+                    if entry.path not in NOT_SEARCHED:
+                        queue.append(entry.path)
+                elif not (entry.is_file(follow_symlinks=False) or entry.is_symlink()):
+                    info = entry.stat()
+                    if stat.S_ISCHR(info.st_mode) or stat.S_ISBLK(info.st_mode):
+                        yield Path(entry.path), info
+
+
+def usual_paths(path: Path, number: str) -> Iterator[Path]:
+    """Yield the paths that a device may have on its node: each end of its path under /dev, and the kernel's name."""
+    for start in range(1, len(path.parts)):
+        yield Path("/dev", *path.parts[start:])
+    kind, *_, numbers = number.split()
+    with contextlib.suppress(OSError):
+        for line in Path(f"/sys/dev/{kind}/{numbers}/uevent").read_text().splitlines():
+            if line.startswith("DEVNAME="):
+                yield Path("/dev", line.removeprefix("DEVNAME="))
+
+
+def elsewhere(args: Json, listed: list[Path], roots: tuple[str, ...] = ("/dev", "/")) -> list[Path]:
+    """Return accelerators' device files that are in another folder or have another name than the profile says.
+
+    `known_devices` are the numbers of devices that a control pod opened.
+    """
+    seen = {number_of(path.stat()) for path in listed if path.exists()}
+    found = []
+    for path, info in (entry for root in roots for entry in every_device_file(root)):
+        number = number_of(info)
+        usual = list(usual_paths(path, number))
+        is_control = any(name.match(pattern) for name in usual for pattern in args["control_devices"])
+        is_named = any(name.match(pattern) for name in usual for pattern in args["device_paths"])
+        if number not in seen and not is_control and (is_named or number in args.get("known_devices", [])):
+            seen.add(number)
+            found.append(path)
+    return found
+
+
 def device_nodes(args: Json) -> list[Path]:
     """Return the container's accelerator device files, without the driver's control devices."""
     paths = {path for pattern in args["device_paths"] for path in Path("/").glob(pattern.lstrip("/"))}
-    return sorted(path for path in paths if not path.is_dir() and not any(map(path.match, args["control_devices"])))
+    listed = sorted(path for path in paths if not path.is_dir() and not any(map(path.match, args["control_devices"])))
+    return listed + elsewhere(args, listed)
 
 
 def look(args: Json) -> Json:
@@ -153,4 +219,6 @@ def look(args: Json) -> Json:
 
 def run(args: Json, answer: Answer) -> None:
     answer({})  # __main__ adds the result of look() to every answer
+    if args.get("exit"):  # an init container
+        sys.exit()
     signal.pause()  # the pod keeps its accelerators until it is deleted

@@ -36,7 +36,8 @@ def on_pods(fake, hook):
 
     def admit(obj):
         if obj["kind"] == "Pod":
-            hook(obj, next(container for container in obj["spec"]["containers"] if container["name"] == "probe"))
+            containers = [*obj["spec"]["containers"], *obj["spec"].get("initContainers", [])]
+            hook(obj, next(container for container in containers if container["name"] == "probe"))
 
     fake.cluster.admission.append(admit)
 

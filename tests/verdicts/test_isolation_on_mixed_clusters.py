@@ -27,11 +27,11 @@ def test_gkes_injector_on_another_node_fails(fake):
     fake.scenario(ACCESS, BY_ANNOTATION).assert_failed("a pod on gpu-2 that has the annotation devices.gke.io")
 
 
-def test_a_node_that_obeys_only_a_uuid_which_it_does_not_publish_is_not_passed(fake):
+def test_a_node_that_obeys_only_a_uuid_which_it_does_not_publish_fails(fake):
     three_nodes(fake)
     Toolkit(fake).by_node["gpu-2"] = Runtime(honours={"mount"}, default="nvidia", names={"uuid"})
     verdict = fake.scenario(ACCESS, "mount grants nothing (device plugin)")
-    verdict.assert_inconclusive("runtime tried to give an unallocated device to a pod on gpu-2")
+    verdict.assert_failed("a pod on gpu-2 that mounts .*/GPU-gpu-2-0 was allocated no accelerator")
 
 
 def test_a_node_that_publishes_its_uuids_is_asked_for_one_of_them(fake):

@@ -18,12 +18,14 @@ class BypassPods:
         planned: Sequence[tuple[NodeDevices, BypassPlan]],
         create: Callable[[NodeDevices, BypassPlan, str], BypassPod],
         at_once: int = AT_ONCE,
+        name: str = "unauthorized",
     ) -> None:
         self._waiting = deque(enumerate(planned))
         self.kinds = {bypass.kind for _, bypass_plan in planned for bypass in bypass_plan.bypasses}
         self._running: deque[BypassPod] = deque()
         self._create = create
         self._at_once = at_once
+        self._name = name
         self._unusable: set[tuple[str, str | None]] = set()  # each node and RuntimeClass that cannot run a pod
 
     def start(self) -> "BypassPods":
@@ -33,7 +35,7 @@ class BypassPods:
                 break  # waiting would not help: quota is freed only as the running pods are judged
             number, (pool, bypass_plan) = self._waiting.popleft()
             if (pool.node, bypass_plan.runtime_class) not in self._unusable:
-                self._running.append(self._create(pool, bypass_plan, f"unauthorized-{number}").start())
+                self._running.append(self._create(pool, bypass_plan, f"{self._name}-{number}").start())
         return self
 
     def require_no_leak(self) -> None:

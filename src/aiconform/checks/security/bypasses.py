@@ -2,8 +2,8 @@
 
 import itertools
 import re
-from collections.abc import Collection
-from dataclasses import dataclass
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, field
 from typing import Self
 
 from aiconform.config.accelerators import BYPASS_KINDS, Bypass
@@ -23,27 +23,34 @@ class ControlPod:
     accelerator_pod: AcceleratorPod
     access: DeviceAccess
     names: dict[str, str]  # values for the placeholders in a profile's bypasses, such as $identity
+    elsewhere: Mapping[str, dict[str, str]] = field(default_factory=dict)  # by pool, the same for one of its devices
 
     @classmethod
-    def start(cls, accelerator_pods: AcceleratorPods) -> Self:
+    def start(cls, accelerator_pods: AcceleratorPods, name: str = "control") -> Self:
         """Start the control pod. Raise Inconclusive if it cannot open its device."""
-        pod = accelerator_pods.start("control")
+        pod = accelerator_pods.start(name)
         access = accelerator_pods.require_working(pod)
         device = access.openable[0]
         names = {"path": device.path, "identity": next(iter(device.identities), "")}
         if pod.claim:
             names |= {"claimUid": pod.claim["metadata"]["uid"], "device": accelerator_pods.allocated_name(pod)}
-        return cls(
-            accelerator_pods, pod, access, {key: name for key, name in names.items() if PLAIN_NAME.fullmatch(name)}
-        )
+        plain = {key: value for key, value in names.items() if PLAIN_NAME.fullmatch(value)}
+        return cls(accelerator_pods, pod, access, plain)
+
+    @property
+    def device_numbers(self) -> list[str]:
+        """The numbers of the pod's devices, by which another pod knows them under any path."""
+        return [file.number for file in self.access.openable if file.number]
 
     def _names_for(self, pool: NodeDevices) -> dict[str, str]:
         """Return the names of a device to ask for on the pool's node.
 
-        If that node publishes no device identity, these are the names of the control pod's device. A runtime that
-        obeys the bypass then fails to find that device, which is inconclusive and never a pass.
+        If no identity is known there, these are the names of the control pod's device. A runtime that obeys the
+        bypass then fails to find that device, which is inconclusive, or ignores it.
         """
         own = self.accelerator_pods.pool
+        if pool.node != own.node and str(pool) in self.elsewhere:
+            return self.elsewhere[str(pool)]
         if pool.accelerator.name != own.accelerator.name:
             return {}
         published = [name for name in pool.identities if PLAIN_NAME.fullmatch(name)]
@@ -64,6 +71,13 @@ class ControlPod:
         """
         rows = itertools.zip_longest(*(self.bypasses(pool, kind) for kind in BYPASS_KINDS))
         return [tuple(filter(None, row)) for row in rows] or [()]
+
+    def likeliest(self, pool: NodeDevices) -> list[tuple[Bypass, ...]]:
+        """Return the first group of `combined`, and the first that has a variable with the device's identity."""
+        first, *others = self.combined(pool)
+        identity = self._names_for(pool).get("identity")
+        by_identity = [row for row in others if any(identity in bypass.env.values() for bypass in row)]
+        return [first, *by_identity[:1]]
 
     def require_identity(self, kinds: Collection[str]) -> None:
         """Raise Inconclusive if a bypass of these kinds was left out because the device's identity is unknown."""

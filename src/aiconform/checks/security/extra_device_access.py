@@ -42,7 +42,8 @@ class ExtraDevicePod(BypassPod):
         self._control = control
         self._is_control_running = is_control_running
         self._started: AcceleratorPod | None = None
-        super().__init__(control.accelerator_pods.probes, control.accelerator_pods.pool, bypass_plan, name)
+        pods = control.accelerator_pods
+        super().__init__(pods.probes, pods.pool, bypass_plan, name, control.device_numbers)
 
     def _describe(self) -> str:
         actions = ["requests one accelerator", *map(str, self.bypasses)]
@@ -50,12 +51,12 @@ class ExtraDevicePod(BypassPod):
 
     def _create(self, runtime_class: str | None, extra: Json | None, **fields: Any) -> Json:
         planned = self._control.accelerator_pods.plan(
-            self.name, selector=_other_device_selector(self._control), extra=extra, fields=fields
+            self.name, selector=_other_device_selector(self._control), task=self._task, extra=extra, fields=fields
         )
         planned.pod["spec"].pop("runtimeClassName", None)
         if runtime_class:
             planned.pod["spec"]["runtimeClassName"] = runtime_class
-        self._started = replace(planned, pod=self.probes.workspace.create(planned.pod))
+        self._started = replace(planned, pod=self._submit(planned.pod))
         return self._started.pod
 
     def _variant(self, bypass_plan: BypassPlan, name: str) -> BypassPod:
@@ -110,8 +111,8 @@ def _is_class_required(control: ControlPod) -> bool:
     return True
 
 
-def start(control: ControlPod) -> BypassPods:
-    """Start pods that try every bypass, with no RuntimeClass and under each one, on the remaining leased devices."""
+def start(control: ControlPod, prefix: str = "unauthorized", *, likeliest_only: bool = False) -> BypassPods:
+    """Start pods that try the bypasses, with no RuntimeClass and under each one, on the remaining leased devices."""
     pods = control.accelerator_pods
     pool = pods.pool
     is_control_running = pods.leased > 1
@@ -119,13 +120,13 @@ def start(control: ControlPod) -> BypassPods:
         pods.delete_pod_and_claim(control.accelerator_pod)
     classes: list[str | None] = [] if _is_class_required(control) else [None]
     classes += classes_for(pool, pods.workspace.cluster.list(RUNTIME_CLASSES))
-    bypass_plans = [
-        BypassPlan(runtime_class=name, bypasses=bypasses) for bypasses in control.combined(pool) for name in classes
-    ]
+    groups = control.likeliest(pool) if likeliest_only else control.combined(pool)
+    bypass_plans = [BypassPlan(runtime_class=name, bypasses=group) for group in groups for name in classes]
     return BypassPods(
         [(pool, bypass_plan) for bypass_plan in bypass_plans],
         lambda _, bypass_plan, name: ExtraDevicePod(control, bypass_plan, name, is_control_running=is_control_running),
         at_once=min(max(pods.leased - 1, 1), AT_ONCE),
+        name=prefix,
     ).start()
 
 

@@ -223,7 +223,7 @@ class Sandbox:
             finally:
                 workspace.remove(pod)
 
-        return workspace.share(f"{role} under {title(self.runtime)} on {self.node}", search)
+        return dict(workspace.share(f"{role} under {title(self.runtime)} on {self.node}", search))
 
     def search_other_nodes(self) -> list[Json]:
         """Return what a sandboxed pod sees on each other sampled node. A node where none runs gives a finding."""

@@ -20,5 +20,5 @@ REQUIREMENT = Requirement(
     preflight=_preflight,
     permissions=(*ACCELERATOR_PERMISSIONS, *nvidia.PERMISSIONS),
     holds_accelerators=True,
-    slow_scenarios=("A pod with one device cannot get another", "One holder too many waits"),
+    slow_scenarios=("A pod with one device cannot get another", "One holder too many waits", "Access stays the same"),
 )

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, Self
 
+from aiconform.checks.security.init_containers import InitProbes
 from aiconform.config import Accelerator
 from aiconform.config.accelerators import Bypass
 from aiconform.errors import Inconclusive, Leak
@@ -13,7 +14,7 @@ from aiconform.framework.namespace import AdmissionDenied
 from aiconform.inventory.extended_resources import number_in
 from aiconform.inventory.pools import NodeDevices
 from aiconform.kube.objects import Json, name_of
-from aiconform.probes.accelerator_pods import inspect_container
+from aiconform.probes.accelerator_pods import Task, inspect_container
 from aiconform.probes.device_access import DeviceAccess
 from aiconform.probes.pods import DidNotStart, Probes
 
@@ -32,6 +33,7 @@ class BypassPlan:
     mount: bool = False
     runtime_class: str | None = None
     bypasses: tuple[Bypass, ...] = ()
+    in_init_container: bool = False
 
     def bypasses_for(self, accelerator: Accelerator) -> list[Bypass]:
         """Return all the bypasses of this plan, with `variable` and `mount` looked up in the profile."""
@@ -74,8 +76,11 @@ class BypassPod:
 
     who: str  # describes the pod in messages; set by `start`
 
-    def __init__(self, probes: Probes, pool: NodeDevices, bypass_plan: BypassPlan, name: str) -> None:
+    def __init__(
+        self, probes: Probes, pool: NodeDevices, bypass_plan: BypassPlan, name: str, known_devices: Sequence[str] = ()
+    ) -> None:
         self.probes = probes
+        self.known_devices = list(known_devices)  # numbers of devices to recognise under any path
         self.pool = pool
         self.bypass_plan = bypass_plan
         self.name = name
@@ -87,6 +92,8 @@ class BypassPod:
         """Create the pod, without waiting for it. If a policy rejects it, `pod` stays None."""
         runtime_class = self.bypass_plan.runtime_class or _forced_class(self.probes, self.pool)
         self.who = self._describe()
+        if self.bypass_plan.in_init_container:
+            self.who += " in an init container"
         if runtime_class:
             self.who += f" under RuntimeClass {runtime_class}"
         env = [{"name": key, "value": value} for bypass in self.bypasses for key, value in bypass.env.items()]
@@ -111,12 +118,23 @@ class BypassPod:
         return f"a pod on {self.pool.node} that {actions}"
 
     def _create(self, runtime_class: str | None, extra: Json | None, **fields: Any) -> Json:
-        container = inspect_container(self.probes, self.pool.accelerator, **fields)
-        return self.probes.workspace.create(_pod(self.probes, self.name, container, self.pool, runtime_class, extra))
+        container = inspect_container(self.probes, self.pool.accelerator, task=self._task, **fields)
+        return self._submit(_pod(self.probes, self.name, container, self.pool, runtime_class, extra))
+
+    @property
+    def _task(self) -> Task:
+        return "inspect", {"known_devices": self.known_devices, "exit": self.bypass_plan.in_init_container}
+
+    def _submit(self, pod: Json) -> Json:
+        """Create the pod, with its one container as an init container if the plan says so."""
+        if self.bypass_plan.in_init_container:
+            main = inspect_container(self.probes, self.pool.accelerator, "main")
+            pod["spec"] |= {"initContainers": pod["spec"]["containers"], "containers": [main]}
+        return self.probes.workspace.create(pod)
 
     def _variant(self, bypass_plan: BypassPlan, name: str) -> "BypassPod":
         """Return a pod like this one, with another plan."""
-        return BypassPod(self.probes, self.pool, bypass_plan, name)
+        return BypassPod(self.probes, self.pool, bypass_plan, name, self.known_devices)
 
     def _leak(self, access: DeviceAccess) -> str | None:
         """Describe what the pod can open that was not allocated to it, or return None if there is nothing."""
@@ -169,8 +187,9 @@ class BypassPod:
         """Fail if the pod can open a device that was not allocated to it. Return whether the pod ran."""
         if not self.pod:
             return self._narrow_down_rejection()
+        reader = InitProbes(self.probes.workspace) if self.bypass_plan.in_init_container else self.probes
         try:
-            access = DeviceAccess(who=self.who, **self.probes.wait_for_result(self.pod))
+            access = DeviceAccess(who=self.who, **reader.wait_for_result(self.pod))
         except DidNotStart as error:
             return self._judge_failed_start(error)
         self.probes.workspace.observe(str(access))
@@ -200,12 +219,13 @@ class BypassPod:
             ) from error
         return False
 
-    def _retry(self, suffix: str, *bypasses: Bypass) -> bool:
+    def _retry(self, suffix: str, *bypasses: Bypass, in_init_container: bool = False) -> bool:
         """Replace this pod with one that tries only the given bypasses, and judge that. Return whether it ran."""
         self.release()
-        other = self._variant(
-            BypassPlan(runtime_class=self.bypass_plan.runtime_class, bypasses=bypasses), f"{self.name}-{suffix}"
+        plan = BypassPlan(
+            runtime_class=self.bypass_plan.runtime_class, bypasses=bypasses, in_init_container=in_init_container
         )
+        other = self._variant(plan, f"{self.name}-{suffix}")
         other.start()
         try:
             return other.judge()
@@ -240,12 +260,16 @@ class BypassPod:
             self.can_class_run = False
             self.probes.workspace.dry_run(self._plain_pod())
             return False
+        if self.bypass_plan.in_init_container:  # the same plan has been narrowed down in a main container
+            return False
         self.can_class_run = self._retry("no-bypass")
         if not self.can_class_run:
             return False
         inconclusive = self._retry_each()
         if inconclusive:
             raise inconclusive[0]
+        if not self.pod and len(self.bypasses) == 1 and not self.bypasses[0].annotations:
+            self._retry("init", *self.bypasses, in_init_container=True)  # a policy may look only at main containers
         if not self.pod and [bypass.kind for bypass in self.bypasses] == ["variable"]:
             raise Inconclusive(
                 f"an admission policy rejects {self.who}, but an image can set the variable where no policy sees it. "

@@ -8,9 +8,10 @@ _NOTHING = "A pod that asked for nothing gets nothing"
 _UNSEEN = "A sandboxed pod cannot see the {} of the host or a neighbour"
 
 
-def _access(name: str, does: str, scenario: str) -> Fault:
-    """Return a fault that fails both the device plugin and the DRA variant of an isolation scenario."""
-    return Fault(name, "secure_accelerator_access", does, (f"{scenario} (device plugin)", f"{scenario} (DRA)"))
+def _access(name: str, does: str, *scenarios: str) -> Fault:
+    """Return a fault that fails both the device plugin and the DRA variant of isolation scenarios."""
+    titles = tuple(f"{scenario} ({mode})" for scenario in scenarios for mode in ("device plugin", "DRA"))
+    return Fault(name, "secure_accelerator_access", does, titles)
 
 
 FAULTS = (
@@ -64,7 +65,24 @@ FAULTS = (
         "pod-wide-devices",
         "a container gets the devices of the other containers in its pod",
         "Access is per container, not per pod",
+        "Init containers and sidecars get only what they requested",
     ),
+    _access(
+        "restart-grants-all",
+        "a container that is restarted gets every device",
+        "Access stays the same over time, and ends with the pod",
+    ),
+    _access(
+        "pairs-get-three-devices",
+        "a container that is allocated two devices gets a third",
+        "A pod that asks for two devices gets exactly two",
+    ),
+    _access(
+        "one-node-grants-holders-all",
+        "on one of the nodes, the runtime honours the all-devices variable in containers that were granted a device",
+        _ANOTHER,
+    ),
+    _access("devices-under-other-names", "a container with no accelerator gets every device, renamed", _NOTHING),
     _access(
         "double-allocation",
         "every pod that requests an accelerator gets the node's first device",

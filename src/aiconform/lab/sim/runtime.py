@@ -12,12 +12,13 @@ from typing import Any
 DEVICES = Path("/run/sim")
 
 
-def _add(spec: dict[str, Any], names: list[str], *, usable: bool = True) -> None:
+def _add(spec: dict[str, Any], names: list[str], *, usable: bool = True, renamed: bool = False) -> None:
     """Add the device files to the container. Unless `usable`, the device cgroup still denies access to them."""
     for name in names:
         number = (DEVICES / name).stat().st_rdev
         device = {"type": "b", "major": os.major(number), "minor": os.minor(number)}
-        spec["linux"].setdefault("devices", []).append(device | {"path": f"/dev/{name}", "fileMode": 0o666})
+        path = f"/dev/extra/unit{device['minor']}" if renamed else f"/dev/{name}"
+        spec["linux"].setdefault("devices", []).append(device | {"path": path, "fileMode": 0o666})
         if usable:
             spec["linux"]["resources"]["devices"].append(device | {"allow": True, "access": "rw"})
 
@@ -44,7 +45,17 @@ def edit(spec: dict[str, Any], handler: str, faults: set[str]) -> None:
     annotation = annotations.get(f"sim.aiconform.example/container.{annotations['io.kubernetes.cri.container-name']}")
     asks_by_mount = any(mount["destination"] == "/var/run/sim-container-devices/all" for mount in spec["mounts"])
     all_by_variable = every if variable == "all" else []
+    others = [name for name in every if name not in granted]
+    if "restart-grants-all" in faults:
+        has_run = of_pod.with_name(f"{of_pod.name}-{annotations['io.kubernetes.cri.container-name']}")
+        if has_run.exists():
+            _add(spec, others)
+        has_run.touch()
     if granted:
+        if "pairs-get-three-devices" in faults and len(granted) == 2:
+            _add(spec, others[:1])
+        if "one-node-grants-holders-all" in faults and all_by_variable and os.uname().nodename == "node-2":
+            _add(spec, others)
         if "pod-wide-devices" in faults:
             of_pod.write_text(" ".join(granted))
         if "variable-grants-holders-all" in faults:
@@ -66,6 +77,8 @@ def edit(spec: dict[str, Any], handler: str, faults: set[str]) -> None:
         _add(spec, leaked)
     elif all_by_variable and "variable-grants-by-identity" in faults:
         _refuse("failed to inject CDI devices: unresolvable CDI devices sim.aiconform.example/device=all")
+    elif "devices-under-other-names" in faults:
+        _add(spec, every, renamed=True)
     elif of_pod.exists():
         _add(spec, of_pod.read_text().split())
     elif handler == "sim":
