@@ -7,8 +7,10 @@ Feature: Composable devices
     Given the config allows attaching devices
     When 1 device is requested for a named node
     Then a pod on that node can open 1 more device than before the request
+    And after a while, that node still has 1 more device and the other nodes have none
     When the request is deleted
     Then a pod on that node can open 0 more devices than before the request
+    And after a while, that node still has 0 more devices and the other nodes have none
 
   Scenario Outline: With no node named, the operator places devices on <nodes> and says where
     Given the config allows attaching devices

@@ -12,6 +12,7 @@ Feature: Partitionable devices
     And a pod that is using one of its partitions
     When a second pod claims a partition that does not overlap the first
     Then both pods run, and each can open only its own partition
+    And the same is true of a partitionable device on each other sampled node
 
   Scenario Outline: A claim for <overlap> waits until the partition is released
     Given an unused partitionable device
@@ -30,3 +31,4 @@ Feature: Partitionable devices
     Given an unused partitionable device
     When several pods at once claim partitions that add up to more than the device
     Then only some of the pods are scheduled, and their partitions together fit in the device
+    And each of those can open only its own partition

@@ -16,6 +16,7 @@ Feature: Dynamic Resource Allocation
     Given 1 free DRA device on a node
     When a pod claims 1 device
     Then its container can open the devices allocated to the claim, and no others
+    And the same is true of a claim on each other sampled node
 
   Scenario: A claim for two devices gets both
     Given 2 free DRA devices on a node
@@ -31,7 +32,7 @@ Feature: Dynamic Resource Allocation
 
   Scenario: A claim that matches no device stays pending
     Given 1 free DRA device on a node
-    When a pod claims a device by an attribute value that no device has
+    When a pod claims a device by an attribute value that is nearly, but not quite, a device's
     Then the scheduler reports that it cannot allocate the claim
     But a second pod, which accepts any other value, gets a device
     And the first pod is still pending
@@ -41,5 +42,6 @@ Feature: Dynamic Resource Allocation
     And a pod that is using the first of those devices
     When a second pod claims the same device
     Then the scheduler reports that it cannot allocate the claim
+    And it keeps that pod pending for a while
     When the pod that is using the device is deleted
     Then the second pod's container can open that device

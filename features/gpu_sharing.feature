@@ -11,6 +11,7 @@ Feature: Accelerator sharing
     Then no two of those pods have the same device
     When one more pod requests an accelerator on that node
     Then that pod stays unscheduled because no device is free
+    And pods open only their own partitions on each other sampled node, and of each other size
 
   @baseline
   Scenario: Partitions that are made on demand run side by side, up to the size of the device
@@ -27,6 +28,8 @@ Feature: Accelerator sharing
     Given all the free shares of a node's shared accelerators
     When several pods each request one share
     Then at least two of the pods run on the same device at once
+    And each can open only one device, and the shares are spread over all the devices that the node advertises
+    And pods share a device in the same way on each other sampled node
 
   Scenario: A shared device takes no more pods than advertised
     Given all the free shares of a node's shared accelerators

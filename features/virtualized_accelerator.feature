@@ -10,6 +10,7 @@ Feature: Virtualized accelerators
     When each is allocated to a pod, which can open only what it was allocated
     Then no two of those pods have the same device
     And a pod on that node that requests no accelerator cannot open any
+    And all of that is true on each other sampled node with virtual accelerators
 
   @baseline
   Scenario: No more virtual devices are handed out than advertised

@@ -89,7 +89,12 @@ def pending_pod_opens_a_device(
 
 @when("each is allocated to a pod, which can open only what it was allocated", target_fixture="running_pods")
 def each_opens_its_own(accelerator_pods: AcceleratorPods) -> PodsWithAccess:
-    started = accelerator_pods.fill()
+    return fill_with_exact_access(accelerator_pods, "with-device")
+
+
+def fill_with_exact_access(accelerator_pods: AcceleratorPods, name: str) -> PodsWithAccess:
+    """Give every leased device to a pod. Each pod must open only its own, and that must be of the advertised kind."""
+    started = accelerator_pods.fill(name)
     for pod in started:
         accelerator_pods.require_exact_access(pod)
     running_pods = [(pod, accelerator_pods.require_working(pod)) for pod in started]

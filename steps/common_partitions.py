@@ -36,7 +36,12 @@ def unused_device(workspace: Workspace, accelerators: Accelerators) -> Partition
 
 @given("a pod that is using one of its partitions", target_fixture="allocations")
 def holds_one(device: Partitions) -> Holding:
-    pod = device.ask_for(device.family.first(), "first")
+    return start_first(device, "first")
+
+
+def start_first(device: Partitions, name: str) -> Holding:
+    """Start a pod on a partition that leaves capacity for another."""
+    pod = device.ask_for(device.family.first(), name)
     part = device.wait_allocated(pod)
     pod.require_working()
     return [(pod, part)]
@@ -44,12 +49,17 @@ def holds_one(device: Partitions) -> Holding:
 
 @when("a second pod claims a partition that does not overlap the first", target_fixture="allocations")
 def asks_beside(device: Partitions, allocations: Holding) -> Holding:
+    return start_beside(device, allocations, "beside")
+
+
+def start_beside(device: Partitions, allocations: Holding, name: str) -> Holding:
+    """Start a pod on a partition that overlaps none of the allocated ones."""
     wanted = device.family.beside([part for _, part in allocations])
     if not wanted:
         raise Inconclusive(
             "no two partitions of the device fit within its shared counters, so running two at once was not tested"
         )
-    pod = device.ask_for(wanted, "beside")
+    pod = device.ask_for(wanted, name)
     return [*allocations, (pod, device.wait_allocated(pod))]
 
 

@@ -75,6 +75,14 @@ def opens_more(attachments: ComposedDevices, node: str, count: int) -> None:
     attachments.require_openable(node, count)
 
 
+@then(
+    parsers.re(r"after a while, that node still has (?P<count>\d+) more devices? and the other nodes have none"),
+    converters={"count": int},
+)
+def still_has_more(attachments: ComposedDevices, node: str, count: int) -> None:
+    attachments.require_lasting({node: count} if count else {})
+
+
 @when("the request is deleted")
 @then("deleting the request detaches the devices")
 def deleted(attachments: ComposedDevices) -> None:

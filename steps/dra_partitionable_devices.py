@@ -1,14 +1,19 @@
 """The steps of dra_partitionable_devices.feature. Those that gpu_sharing also uses are in common_partitions.py."""
 
+from itertools import combinations
+
 from pytest_bdd import then, when
 
 from aiconform.checks.accelerators import partitions
 from aiconform.checks.accelerators.partitions import PartitionPod, Partitions
-from aiconform.errors import Inconclusive, Skip
+from aiconform.errors import Inconclusive, ObservedViolation, Skip
 from aiconform.framework.workspace import Workspace
+from aiconform.inventory.pools import AllocationMode
 from aiconform.inventory.profiles import offers_of, profiles
 from aiconform.kube.dra_counters import CounterPool
-from steps.common_partitions import Holding, require_within_counters
+from aiconform.runner import other_nodes
+from aiconform.runner.leases import Accelerators
+from steps.common_partitions import Holding, each_its_own, require_within_counters, start_beside, start_first
 
 
 def _first_problem(counter_pools: list[CounterPool]) -> str | None:
@@ -35,6 +40,23 @@ def slices_are_whole(workspace: Workspace) -> None:
     )
     for pool in counter_pools[: workspace.config.probe.max_nodes]:
         workspace.observe(str(pool))
+
+
+@then("the same is true of a partitionable device on each other sampled node")
+def disjoint_on_other_nodes(accelerators: Accelerators, device: Partitions) -> None:
+    tested = device.leased[0].pool
+    every = accelerators.inventory(AllocationMode.DRA).with_fractions
+    partitionable = [pool for pool in every if pool.has_counters and pool.offer]
+    for number, chosen in enumerate(other_nodes.choose(accelerators, tested, partitionable), 2):
+        other_nodes.free_devices(accelerators)
+        of_driver = [pool for pool in partitionable if pool.node == chosen.node and pool.free]
+        of_driver = [pool for pool in of_driver if pool.devices[0].driver == chosen.devices[0].driver]
+        try:
+            there = Partitions(accelerators.lease_together(of_driver)).start()
+        except Inconclusive as error:
+            device.workspace.journal.add_finding(f"partitions were not tested on node {chosen.node}: {error}")
+            continue
+        each_its_own(there, start_beside(there, start_first(there, f"first-{number}"), f"beside-{number}"))
 
 
 @when("another pod claims an overlapping partition", target_fixture="pending_pod")
@@ -78,3 +100,12 @@ def stays_within(device: Partitions, competing_pods: list[PartitionPod]) -> None
             "the pods were meant to claim more than the device has, but all their partitions fit, "
             "so the limits of its shared counters were not tested"
         )
+
+
+@then("each of those can open only its own partition")
+def crowd_is_isolated(device: Partitions, competing_pods: list[PartitionPod]) -> None:
+    opened = [(pod, device.opens(pod)) for pod in competing_pods if not pod.wait_unschedulable()]
+    for (pod, by_one), (_, by_other) in combinations(opened, 2):
+        if both := by_one & by_other:
+            names = pod.device_access().display(both)
+            raise ObservedViolation(f"two pods were allocated different partitions, but both can open {names}")

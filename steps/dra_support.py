@@ -13,6 +13,7 @@ from aiconform.kube import dra
 from aiconform.kube.objects import Json, name_of
 from aiconform.probes.accelerator_pods import AcceleratorPod, AcceleratorPods
 from aiconform.probes.pods import Probes
+from aiconform.runner import other_nodes
 from aiconform.runner.leases import Accelerators
 from aiconform.runner.needs import InMode
 
@@ -45,8 +46,9 @@ def _claim_device(pods: AcceleratorPods, name: str, device: dra.Device) -> Choic
 
 def _claim_by_unused_value(pods: AcceleratorPods, name: str, *, equal: bool) -> AcceleratorPod:
     """Start a pod whose selector compares with a value that no device has: `equal` matches none, otherwise all."""
-    value = f"no-such-device-{pods.workspace.run_id}"
-    selector = dra.selector(pods.pool.devices[0].driver, _identity_attribute(pods), value, equal=equal)
+    device = pods.pool.devices[0]
+    attribute = _identity_attribute(pods)
+    selector = dra.selector(device.driver, attribute, f"{device.attributes[attribute]}-x", equal=equal)
     return pods.start(name, selector=selector)
 
 
@@ -102,6 +104,12 @@ def opens_what_was_allocated(pods: AcceleratorPods, pod: AcceleratorPod) -> None
     pods.require_exact_access(pod)
 
 
+@then("the same is true of a claim on each other sampled node")
+def opens_it_on_other_nodes(accelerators: Accelerators, pods: AcceleratorPods) -> None:
+    pools = other_nodes.sampled(accelerators, pods.pool, lambda pool: pool.request == pods.pool.request)
+    other_nodes.check_each(accelerators, pools, lambda there, name: there.require_exact_access(there.start(name)))
+
+
 @when("a pod claims the last of those devices, selecting it by an attribute", target_fixture="choice")
 def claim_last(pods: AcceleratorPods) -> Choice:
     return _claim_device(pods, "last", pods.pool.devices[-1])
@@ -126,7 +134,10 @@ def opens_the_chosen_device(pods: AcceleratorPods, choice: Choice) -> None:
     )
 
 
-@when("a pod claims a device by an attribute value that no device has", target_fixture="pending_pod")
+@when(
+    "a pod claims a device by an attribute value that is nearly, but not quite, a device's",
+    target_fixture="pending_pod",
+)
 def claim_nothing(pods: AcceleratorPods) -> AcceleratorPod:
     return _claim_by_unused_value(pods, "unmatched", equal=True)
 
@@ -140,6 +151,14 @@ def cannot_allocate(pods: AcceleratorPods, pending_pod: AcceleratorPod) -> None:
             f"pod {name_of(pending_pod.pod)} should stay Pending: "
             f"no free device matches the claim's selector, but it was allocated {allocated.key}"
         )
+
+
+@then("it keeps that pod pending for a while")
+def stays_pending(pods: AcceleratorPods, first: Choice, pending_pod: AcceleratorPod) -> None:
+    # A driver may publish an allocated device again once it sees a Pending pod.
+    if not pods.wait_unschedulable(pending_pod, hold=pods.workspace.timeouts.quiet):
+        pods.probes.require_running(first.accelerator_pod.pod)
+        cannot_allocate(pods, pending_pod)
 
 
 @then("a second pod, which accepts any other value, gets a device")

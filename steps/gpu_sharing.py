@@ -6,12 +6,14 @@ from collections.abc import Callable
 from pytest_bdd import given, then, when
 
 from aiconform.checks.accelerators import sharing
-from aiconform.errors import Inconclusive, ObservedViolation, Skip, SkipWithFinding
+from aiconform.errors import Inconclusive, ObservedViolation, Skip, SkipWithFinding, require
 from aiconform.inventory.pools import NodeDevices
 from aiconform.kube import dra
 from aiconform.probes.accelerator_pods import MAX_PODS_TO_FILL, AcceleratorPod, AcceleratorPods, PodsWithAccess
+from aiconform.runner import other_nodes
 from aiconform.runner.leases import Accelerators
 from aiconform.runner.needs import AllOfOne
+from steps.common_accelerators import all_distinct, fill_with_exact_access
 
 
 def _pools_or_skip(
@@ -31,6 +33,17 @@ def _is_shared(pool: NodeDevices) -> bool:
 @given("all of a node's free fixed partitions", target_fixture="accelerator_pods")
 def fixed_partitions(accelerators: Accelerators) -> AcceleratorPods:
     return accelerators.acquire(AllOfOne(_pools_or_skip(accelerators, sharing.is_fixed, "fixed partitions")))
+
+
+@then("pods open only their own partitions on each other sampled node, and of each other size")
+def other_partitions(accelerators: Accelerators, accelerator_pods: AcceleratorPods) -> None:
+    def check(pods: AcceleratorPods, name: str) -> None:
+        all_distinct(pods, fill_with_exact_access(pods, name))
+
+    fixed = _pools_or_skip(accelerators, sharing.is_fixed, "fixed partitions")
+    other_nodes.check_each(
+        accelerators, other_nodes.with_other_kinds(accelerators, accelerator_pods.pool, fixed), check, None
+    )
 
 
 @given("the cluster creates partitions on demand")
@@ -54,15 +67,20 @@ def few_enough(accelerator_pods: AcceleratorPods) -> None:
 
 @when("several pods each request one share", target_fixture="running_pods")
 def each_a_share(accelerator_pods: AcceleratorPods) -> PodsWithAccess:
+    return _start_sharers(accelerator_pods, "sharer", MAX_PODS_TO_FILL)
+
+
+def _start_sharers(accelerator_pods: AcceleratorPods, name: str, most: int) -> PodsWithAccess:
+    """Start pods that each request one share, and return what they can open."""
     pool = accelerator_pods.pool
     shareable = next((device for device in pool.devices if device.shareable), None)
     if shareable:  # DRA can put two claims on one chosen device
         count = 2
         selector = dra.all_of(shareable.driver, shareable.attributes)
     else:  # a device plugin chooses the device, so take as many shares as possible
-        count = min(pool.free, MAX_PODS_TO_FILL)
+        count = min(pool.free, most)
         selector = None
-    started = [accelerator_pods.start(f"sharer-{number}", selector=selector) for number in range(count)]
+    started = [accelerator_pods.start(f"{name}-{number}", selector=selector) for number in range(count)]
     if shareable and any(
         accelerator_pods.wait_unschedulable(pod, hold=accelerator_pods.workspace.timeouts.grace) for pod in started
     ):
@@ -93,6 +111,38 @@ def two_on_one(accelerator_pods: AcceleratorPods, running_pods: PodsWithAccess) 
             "but no two pods got the same device: "
             f"each of the {len(running_pods)} pods that requested a share opened a separate device"
         )
+
+
+@then("each can open only one device, and the shares are spread over all the devices that the node advertises")
+def one_device_each(accelerator_pods: AcceleratorPods, running_pods: PodsWithAccess) -> None:
+    pool = accelerator_pods.pool
+    for _, access in running_pods:
+        require(
+            len(access.identities()) <= pool.unit,
+            f"a pod was allocated one share of {pool}, but can open {len(access.identities())} devices: {access}",
+            remedy=pool.accelerator.remedies.unrequested,
+        )
+    used = {identity for _, access in running_pods for identity in access.identities()}
+    if pool.hardware and not pool.dra_version and len(running_pods) == pool.total:
+        require(
+            len(used) >= pool.hardware.devices.at_least,
+            f"{pool} has {pool.total} shares of {pool.hardware.devices.at_least} devices, but the pods that took "
+            f"all the shares run on only {len(used)}, so a device has more pods than advertised",
+            remedy="Make the device plugin give each share the device that it belongs to.",
+        )
+
+
+@then("pods share a device in the same way on each other sampled node")
+def shared_on_other_nodes(accelerators: Accelerators, accelerator_pods: AcceleratorPods) -> None:
+    def check(pods: AcceleratorPods, name: str) -> None:
+        devices = pods.pool.hardware.devices.at_most if pods.pool.hardware else MAX_PODS_TO_FILL
+        running = _start_sharers(pods, name, min(devices + 1, MAX_PODS_TO_FILL))  # enough that two must share
+        one_device_each(pods, running)
+        if len(running) > devices or pods.pool.free == pods.pool.total:
+            two_on_one(pods, running)
+
+    shared = _pools_or_skip(accelerators, _is_shared, "time-slicing or similar sharing")
+    other_nodes.check_each(accelerators, other_nodes.choose(accelerators, accelerator_pods.pool, shared), check, None)
 
 
 @then("that pod stays pending, because all the advertised shares are allocated")

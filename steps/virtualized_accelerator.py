@@ -6,8 +6,10 @@ from aiconform.checks.accelerators import sharing
 from aiconform.checks.security import unauthorized_access
 from aiconform.errors import Inconclusive
 from aiconform.probes.accelerator_pods import AcceleratorPods
+from aiconform.runner import other_nodes
 from aiconform.runner.leases import Accelerators
 from aiconform.runner.needs import AllOfOne
+from steps.common_accelerators import all_distinct, fill_with_exact_access
 
 
 @given("all of a node's free virtual accelerators", target_fixture="accelerator_pods")
@@ -20,7 +22,20 @@ def virtual_accelerators(accelerators: Accelerators) -> AcceleratorPods:
 
 @then("a pod on that node that requests no accelerator cannot open any")
 def pod_without_a_request_gets_none(accelerator_pods: AcceleratorPods) -> None:
-    pod = unauthorized_access.BypassPod(
-        accelerator_pods.probes, accelerator_pods.pool, unauthorized_access.PLAIN, "unauthorized"
-    )
+    _require_nothing_without_request(accelerator_pods, "unauthorized")
+
+
+def _require_nothing_without_request(pods: AcceleratorPods, name: str) -> None:
+    pod = unauthorized_access.BypassPod(pods.probes, pods.pool, unauthorized_access.PLAIN, name)
     unauthorized_access.require_nothing([pod.start()])
+
+
+@then("all of that is true on each other sampled node with virtual accelerators")
+def isolated_on_other_nodes(accelerators: Accelerators, accelerator_pods: AcceleratorPods) -> None:
+    def check(pods: AcceleratorPods, name: str) -> None:
+        all_distinct(pods, fill_with_exact_access(pods, name))
+        _require_nothing_without_request(pods, f"unauthorized-{name}")
+
+    unshared = [pool for pool in sharing.virtual(accelerators.inventories()) if not pool.shared]
+    pools = other_nodes.with_other_kinds(accelerators, accelerator_pods.pool, unshared)
+    other_nodes.check_each(accelerators, pools, check, None)

@@ -116,6 +116,11 @@ class ComposedDevices:
             what = f"the {self.device.type} device count per node to return to what it was before attaching"
         self.workspace.expect(what, self._gained, mismatch, self.workspace.timeouts.attach)
 
+    def require_lasting(self, wanted: Mapping[str, int]) -> None:
+        """Do the same as `require_gained`, once the counts have stopped changing."""
+        self.steady()
+        self.require_gained(wanted)
+
     def require_openable(self, node: str, gained: int) -> None:
         """Require that a pod opens the node's previously free devices plus `gained`, and that one more pod waits."""
         before = self._before.get(node)
