@@ -272,7 +272,7 @@ def no_other_device_elsewhere(accelerators: Accelerators, accelerator_pods: Acce
         gets_no_other_device(extra_device_access.start(control, name, likeliest_only=True), control)
 
     pools = other_nodes.sampled(accelerators, accelerator_pods.pool, partial(_has_another_device, accelerators), 2)
-    other_nodes.check_each(accelerators, pools, check, None)
+    other_nodes.check_each(accelerators, pools, check, 2)
 
 
 @given(
