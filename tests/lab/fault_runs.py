@@ -50,7 +50,7 @@ RUNS = [
         "named-devices",
         # Every other pod of this run is pinned to a node. One that landed on a new node would count as its work.
         """variable-grants-by-identity annotation-grants-by-identity variable-grants-holders-all both-modes-same-device
-        autoscaler-grows-every-group""",
+        restart-grants-all pairs-get-three-devices autoscaler-grows-every-group""",
         controls=[f"{ACCESS}/The all-devices mount grants nothing (DRA)"],
     ),
     FaultRun(
@@ -104,7 +104,8 @@ RUNS = [
     ),
     FaultRun(
         "overcommit",
-        """overcommit gateway-stale-status hpa-controller-off new-node-device-dead exporter-negative
+        """overcommit devices-under-other-names
+        gateway-stale-status hpa-controller-off new-node-device-dead exporter-negative
         partition-overcommitted shared-overcommitted virtual-overcommitted composable-memory-dead
         operator-status-failed gateway-header-any-case gateway-buffers-replies gateway-limits-bodies""",
         controls=["ai_inference/Changed weights take effect"],
@@ -121,7 +122,8 @@ RUNS = [
     ),
     FaultRun(
         "wrong-device",
-        """dra-wrong-device gateway-controller-down gang-logic-off
+        """dra-wrong-device one-node-grants-holders-all
+        gateway-controller-down gang-logic-off
         exporter-mixes-up-devices operator-only-claims operator-webhook-accepts-all partition-pool-incomplete
         partition-sees-its-parent inference-load-stale composable-grows-on-paper composable-counts-updates-twice""",
         controls=[OPERATOR_IS_HEALTHY],
@@ -146,6 +148,8 @@ NEED_SEVERAL_DEVICES = {
     "exporter-reports-node-maximum",
     "exporter-frozen-on-one-node",
     "one-node-leaks",
+    "one-node-grants-holders-all",
+    "pairs-get-three-devices",
     "gang-needs-one-node",
     "gang-checks-one-node",
     "driver-version-missing",
