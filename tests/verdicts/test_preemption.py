@@ -2,10 +2,12 @@
 
 import pytest
 
+from aiconform.documents import overlay
 from aiconform.report.model import Outcome
 from aiconform.runner import cleanup
 from tests.fake_cluster import Denied
 from tests.fake_cluster.add_ons import NodeAutoscaler
+from tests.fake_cluster.operators import BY_STATUS, FakeOperator
 
 ACCESS = "secure_accelerator_access"
 TOO_MANY = "One holder too many waits (device plugin)"
@@ -137,6 +139,20 @@ def test_a_class_in_the_config_that_does_not_exist_is_named(fake):
     fake.configure(probe={"priorityClass": "gone"})
     fake.add_node("gpu-1", gpus=1)
     fake.scenario(ACCESS, TOO_MANY).assert_inconclusive("no PriorityClass with name gone")
+
+
+@pytest.mark.parametrize(
+    ("spec", "outcome"), [({}, Outcome.INCONCLUSIVE), ({"priorityClassName": "$priorityClassName"}, Outcome.PASSED)]
+)
+def test_an_operators_resource_needs_the_class_while_a_lower_tenant_runs(fake, spec, outcome):
+    resource = {"apiVersion": "acme.example/v1", "kind": "Model", "spec": spec}
+    FakeOperator(fake, overlay(BY_STATUS, {"resource": resource}))
+    fake.add_node("gpu-1", gpus=1)
+    theirs = tenant(fake, "gpu-1", -10)
+    verdict = fake.scenario("robust_controller", "A resource is reconciled")
+    assert verdict.outcome is outcome, verdict.reason
+    assert ("the operator's pod was not started" in verdict.reason) == (outcome is Outcome.INCONCLUSIVE)
+    assert is_untouched(fake, theirs)
 
 
 def test_cleanup_finds_the_class(fake):

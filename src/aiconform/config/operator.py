@@ -68,7 +68,16 @@ class Ready(Section):
 class Operator(Product):
     """An operator that is not built in, described by templates."""
 
-    PLACEHOLDERS = ("podSpec", "image", "command", "labels", "annotations", "nodeSelector", "tolerations")
+    PLACEHOLDERS = (
+        "podSpec",
+        "image",
+        "command",
+        "labels",
+        "annotations",
+        "nodeSelector",
+        "tolerations",
+        "priorityClassName",
+    )
     TEMPLATES = dict.fromkeys(("resource", "invalid"), ())
     namespace: Name
     """The namespace of the operator's own pods."""
@@ -76,7 +85,8 @@ class Operator(Product):
     """The labels of the operator's own pods, including those that serve its webhook."""
     resource: Template
     """A resource that runs `$podSpec`, or `$command` in `$image` as its pod's first container. With `ready`, any
-    resource that gets pods. Its pods should get `$labels`, `$annotations`, `$nodeSelector` and `$tolerations`."""
+    resource that gets pods. Its pods should get `$labels`, `$annotations`, `$nodeSelector`, `$tolerations`
+    and `$priorityClassName`."""
     invalid: Patch = Field(min_length=1)
     """Merged into `resource` to make one that fits the schema and that the operator's webhook rejects."""
     child_label: Text | None = None

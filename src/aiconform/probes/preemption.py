@@ -6,6 +6,7 @@ a lower priority.
 
 import contextlib
 import copy
+import json
 from collections.abc import Iterator
 
 from aiconform.documents import overlay
@@ -29,6 +30,10 @@ MOST_EXCLUDED_NODES = 200  # each is a line in the pod's affinity
 REMEDY = (
     "Let aiconform create PriorityClasses and use them, or set probe.priorityClass in the config to an existing "
     "class with `preemptionPolicy: Never`."
+)
+OPERATOR_REMEDY = (
+    "If the config describes the operator, put $priorityClassName where its resource takes a PriorityClass for its "
+    "pods. Otherwise run when no pod of a lower priority is running."
 )
 
 
@@ -126,6 +131,31 @@ def _admitted(workspace: Workspace, pod: Json) -> Json:
         return dict(workspace.share(key, lambda: _try_class(workspace, pod, name)))
     except AdmissionDenied:  # its creation will say why, unless its workload adds what the policy asks for
         return {"class": name, "priority": 0, "policy": "Never" if name else None}
+
+
+def require_carried_over(workspace: Workspace, pod: Json, objects: list[Json]) -> None:
+    """Raise Inconclusive if an operator's pods could preempt, because `objects` lack what protects others from `pod`.
+
+    Such pods get the cluster's default priority, and may run on any node unless `pod` selects its node by name.
+    """
+    spec = pod["spec"]
+    text = json.dumps(objects)
+    protection = spec.get("priorityClassName") or spec.get("affinity")
+    if protection and json.dumps(protection) in text:
+        return
+    classless = pod | {"spec": {key: value for key, value in spec.items() if key != "priorityClassName"}}
+    try:
+        admitted = workspace.dry_run(copy.deepcopy(classless))["spec"]
+    except AdmissionDenied:  # the operator's own pods may still be admitted
+        admitted = {}
+    if admitted.get("preemptionPolicy") == "Never":
+        return
+    priority = admitted.get("priority", 0)
+    victims = nodes_at_risk(workspace, priority)
+    pinned = node_selectors.pinned_nodes(spec) if json.dumps(spec["nodeSelector"]) in text else set()
+    for node in sorted(victims.keys() & (pinned or victims.keys())):
+        error = could_preempt("the operator's pod", priority, node, victims[node])
+        raise Inconclusive(str(error), remedy=OPERATOR_REMEDY)
 
 
 def nodes_to_avoid(workspace: Workspace, pod: Json) -> set[str]:

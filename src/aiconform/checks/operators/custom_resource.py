@@ -11,6 +11,7 @@ from aiconform.errors import Inconclusive, Violation
 from aiconform.kube import webhooks
 from aiconform.kube.objects import Json, name_of
 from aiconform.kube.wait import NotYet, or_fail
+from aiconform.probes import preemption
 from aiconform.probes.pods import Probes
 from aiconform.providers.operators import Configured, Operator
 
@@ -87,8 +88,13 @@ class OperatorWorkload:
             return
         with reconcile.fail_if_webhook_down(self.operator):
             reconcile.require_admissible(self.probes, self._pod)
-            self.resource = self.workspace.create(self.manifest("work"))
+            self._create()
         self._is_submitted = True
+
+    def _create(self) -> None:
+        wanted = self.manifest("work")
+        preemption.require_carried_over(self.workspace, self._pod, [wanted, *self.workspace.own.values()])
+        self.resource = self.workspace.create(wanted)
 
     def require_controller(self) -> None:
         """Raise NoController unless the operator's pods are found, or it reacts to a custom resource."""

@@ -90,7 +90,7 @@ class StatusWorkload(OperatorWorkload):
             )
         self._ownership = Ownership(self.workspace)
         with reconcile.fail_if_webhook_down(self.operator):
-            self.resource = self.workspace.create(self.manifest("work"))
+            self._create()
         if reported_status.says_ready(self.resource, self.ready):
             raise Inconclusive(
                 f"{reconcile.title_of(self.resource)} had {self.ready} as it was created, before any controller "

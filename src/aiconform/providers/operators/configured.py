@@ -60,6 +60,7 @@ class Configured(Operator):
             "annotations": metadata["annotations"],
             "nodeSelector": pod_spec.get("nodeSelector"),
             "tolerations": pod_spec.get("tolerations"),
+            "priorityClassName": pod_spec.get("priorityClassName"),
         }
         template = overlay(self.settings.resource, {} if valid else self.settings.invalid)
         return dict(overlay(fill(template, values), {"metadata": {"name": name}}))
