@@ -42,7 +42,7 @@ RUNS = [
         """variable-grants-all mount-grants-all pod-wide-devices dra-count-ignored dra-selectors-ignored
         gateway-zero-weight-served gateway-header-ignored operator-no-webhooks autoscaler-out-of-stock
         sandbox-is-runc composable-webhook-accepts-all composable-any-type
-        variable-grants-holders-a-swap gang-starts-with-two adapter-adds-half
+        variable-grants-holders-a-swap gang-starts-with-two
         exporter-frozen-on-one-node monitoring-drops-gauges""",
         controls=[DRA_DEVICE_OPENS],
     ),
@@ -123,7 +123,7 @@ RUNS = [
     FaultRun(
         "wrong-device",
         """dra-wrong-device one-node-grants-holders-all
-        gateway-controller-down gang-logic-off
+        gateway-controller-down gang-logic-off adapter-adds-half
         exporter-mixes-up-devices operator-only-claims operator-webhook-accepts-all partition-pool-incomplete
         partition-sees-its-parent inference-load-stale composable-grows-on-paper composable-counts-updates-twice""",
         controls=[OPERATOR_IS_HEALTHY],

@@ -68,7 +68,7 @@ class Impatient(Workspace):
     """Goes on as if each controller had answered."""
 
     def wait(self, what, check, seconds):
-        return super().wait(what, check, seconds) if what.startswith("namespace") else None
+        return super().wait(what, check, seconds) if what.startswith(("namespace", "the API server")) else None
 
 
 @pytest.fixture
