@@ -91,7 +91,7 @@ _ADDED = (
 # For a field that was sent, and then changed or removed. With no rule, the object's kind decides.
 _ALTERED = (
     Rule(Effect.UNDER_TEST, r"^spec\.rules\[\d+\](\.backendRefs|\.matches\[\d+\]\.headers)", ("HTTPRoute",), ROUTING),
-    Rule(Effect.UNDER_TEST, r"\.(count|deviceClassName|selectors\[\d+\].*)$", CLAIMS, CLAIMING),
+    Rule(Effect.UNDER_TEST, r"\.(requests\[\w+\]|count|deviceClassName|selectors\[\d+\].*)$", CLAIMS, CLAIMING),
     Rule(
         Effect.UNDER_TEST,
         r"\.(resources\.claims|resourceClaims)\[",
