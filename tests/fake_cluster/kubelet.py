@@ -97,7 +97,7 @@ class Kubelet:
             if is_due:
                 state = self.state(container) or {"running": {"startedAt": STARTED}}
             spec = container.spec
-            statuses.append({"name": spec["name"], "image": spec["image"], "restartCount": 0, "state": state})
+            statuses.append({"name": spec["name"], "image": spec.get("image"), "restartCount": 0, "state": state})
         main = len(pod["spec"]["containers"])
         if statuses[main:]:
             pod["status"]["initContainerStatuses"] = statuses[main:]

@@ -32,6 +32,7 @@ SIGNAL = "aiconform.io/signal"
 RETRY = "aiconform.io/retry"
 RETRIES_PER_GRACE = 3
 PULL_FAILURES = pull_failures.REASONS
+STARTING = ("ContainerCreating", "PodInitializing")  # a pod with init containers has the second from the start
 START_FAILURES = ("CreateContainerError", "CreateContainerConfigError", "RunContainerError")
 # How container runtimes report a RuntimeClass whose handler they do not have. The last wording is CRI-O's.
 NO_HANDLER = re.compile(r"no runtime for|RuntimeHandler .* not supported|failed to find runtime handler")
@@ -269,7 +270,8 @@ class Probes:
         """Do the same as `log`, for a pod whose status the caller has just read."""
         status = pod.get("status", {})
         name = name_of(pod)
-        container_status: Json = next((s for s in status.get("containerStatuses", []) if s["name"] == container), {})
+        statuses = [*status.get("containerStatuses", []), *status.get("initContainerStatuses", [])]
+        container_status: Json = next((one for one in statuses if one["name"] == container), {})
         state = container_status.get("state", {})
         ended = state.get("terminated", {})
         if ended.get("reason") == "StartError" or (status.get("phase") == "Failed" and not ended.get("startedAt")):
@@ -311,7 +313,7 @@ class Probes:
                 return self.latest_result(pod, container)
             except NotYet as pending:
                 # A pod that starts promptly costs no request for its events.
-                if time.monotonic() > read_events_after and pending.reason == "ContainerCreating":
+                if time.monotonic() > read_events_after and pending.reason in STARTING:
                     self._check_events(pod)
                 raise
 

@@ -16,17 +16,8 @@ SIDECAR = "sidecar"
 KINDS = {INIT: "an init container", SIDECAR: "a sidecar"}
 
 
-class InitProbes(Probes):
-    """Reads the results of init containers and sidecars, whose statuses are in a list of their own."""
-
-    def log_of_listed(self, pod: Json, container: str, lines: int = 5) -> tuple[str, Json]:
-        status = pod.get("status", {})
-        of_init = status | {"containerStatuses": status.get("initContainerStatuses", [])}
-        return super().log_of_listed(pod | {"status": of_init}, container, lines)
-
-
 def _access(probes: Probes, pod: Json, container: str, who: str) -> DeviceAccess:
-    access = DeviceAccess(who=who, **InitProbes(probes.workspace).wait_for_result(pod, container))
+    access = DeviceAccess(who=who, **probes.wait_for_result(pod, container))
     probes.workspace.observe(str(access))
     return access
 

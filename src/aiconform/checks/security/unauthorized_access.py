@@ -6,7 +6,6 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, Self
 
-from aiconform.checks.security.init_containers import InitProbes
 from aiconform.config import Accelerator
 from aiconform.config.accelerators import Bypass
 from aiconform.errors import Inconclusive, Leak
@@ -187,9 +186,8 @@ class BypassPod:
         """Fail if the pod can open a device that was not allocated to it. Return whether the pod ran."""
         if not self.pod:
             return self._narrow_down_rejection()
-        reader = InitProbes(self.probes.workspace) if self.bypass_plan.in_init_container else self.probes
         try:
-            access = DeviceAccess(who=self.who, **reader.wait_for_result(self.pod))
+            access = DeviceAccess(who=self.who, **self.probes.wait_for_result(self.pod))
         except DidNotStart as error:
             return self._judge_failed_start(error)
         self.probes.workspace.observe(str(access))
