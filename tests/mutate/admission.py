@@ -6,11 +6,13 @@ import copy
 import ctypes
 import json
 import os
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 from aiconform.kube.client import ApiError, Cluster
 from aiconform.kube.objects import path_of
 from aiconform.lab import lifecycle, pki, serving
+from aiconform.suite import manifest
 from tests.lab.lockdowns import NOT_THE_LABS
 from tests.mutate import fields
 from tests.support import eventually
@@ -94,12 +96,10 @@ class Webhook:
 
     def is_admitted(self, trial, obj):
         """Return whether the API server stores the mutant, and stores something else than without it."""
-        with contextlib.ExitStack() as stack:
-            for name in {value for path, _, value in fields.fields(obj) if path[-1] == "priorityClassName"}:
-                # The run that made the class has deleted it.
-                wanted = {"metadata": {"name": name}, "value": 0, "preemptionPolicy": "Never"}
-                self.lab.cluster.create(PRIORITY_CLASSES, wanted)
-                stack.callback(self.lab.cluster.delete, f"{PRIORITY_CLASSES}/{name}")
-            plain = self._stored(obj)
-            with self.applying(lambda sent: fields.changed(sent, trial.how["path"], trial.how["change"])):
-                return plain is not None and self._stored(obj) not in (None, plain)
+        for name in {value for path, _, value in fields.fields(obj) if path[-1] == "priorityClassName"}:
+            if not self._once.find(f"{PRIORITY_CLASSES}/{name}"):  # it went with the run that made it
+                self._once.create(PRIORITY_CLASSES, manifest("priority-class", name=name))
+                time.sleep(1)  # for admission's cache
+        plain = self._stored(obj)
+        with self.applying(lambda sent: fields.changed(sent, trial.how["path"], trial.how["change"])):
+            return plain is not None and self._stored(obj) not in (None, plain)

@@ -83,9 +83,12 @@ def worst(scenarios):
 
 
 def _names_the_change(trial, seen):
-    """Return whether the reason blames admission for the very field, which no slow machine or neighbour causes."""
-    keys = [key for key in trial.how.get("path", []) if isinstance(key, str)]
-    return bool(keys) and keys[-1] in seen["reason"] and bool(re.search("admission|policy|stored", seen["reason"]))
+    """Return whether the reason says that the mutant's object was changed, which no slow machine or neighbour does."""
+    if trial.type != ADMISSION:
+        return False
+    return bool(
+        re.search(rf"the cluster changed {trial.how['kind']} \S*{re.escape(trial.how['name'])}", seen["reason"])
+    )
 
 
 def verdict(trial, seen):
