@@ -68,7 +68,7 @@ def test_a_mutant_of_a_shared_object_runs_its_whole_requirement():
 
 
 def test_the_sample_follows_the_seed_skips_what_is_rejected_and_survives_a_new_scenario():
-    healthy = {f"a/Number {n}": [pod()] for n in range(20)}
+    healthy = {f"a/Number {n}": [pod()] for n in range(40)}
 
     def sample(seed, healthy=healthy):
         return [trial.id for trial in fields.sample(healthy, seed, 40, lambda trial, _: "nodeName" not in trial.id)]
@@ -76,7 +76,7 @@ def test_the_sample_follows_the_seed_skips_what_is_rejected_and_survives_a_new_s
     assert sample(1) == sample(1) != sample(2)
     assert len(sample(1)) == 40
     assert not [text for text in sample(1) if "nodeName" in text]
-    assert max(Counter(text.split(" | ")[0] for text in sample(1)).values()) <= 4
+    assert max(Counter(text.split(" | ")[0] for text in sample(1)).values()) <= 2
     assert len(set(sample(1)) & set(sample(1, healthy | {"a/New": [pod()]}))) >= 36
 
 
@@ -133,7 +133,13 @@ def admission(name, title="a/One", **rest):
 
 
 def seen(outcome, **rest):
-    usual = {"reason": "timed out", "applied": True, "rejected": False, "controls_passed": True, "disturbers": []}
+    usual = {
+        "reason": "timed out waiting for it to start",
+        "applied": True,
+        "rejected": False,
+        "controls_passed": True,
+        "disturbers": [],
+    }
     return usual | {"outcome": outcome, "scenario": "a/One"} | rest
 
 
@@ -142,6 +148,8 @@ def seen(outcome, **rest):
     [
         ([seen("passed")], "passed"),
         ([seen("failed")], None),
+        ([seen("failed", reason="Insufficient devices", disturbers=["x"])], None),
+        ([seen("failed", reason="no pod", scenario="gang_scheduling/A", disturbers=["gang_scheduling/B"])], None),
         ([seen("failed", reason="it sees no device")], "failed"),
         ([seen("failed", reason="it sees no device", controls_passed=False)], None),
         ([seen("failed"), seen("failed")], "failed"),
@@ -150,8 +158,14 @@ def seen(outcome, **rest):
         ([seen("failed", disturbers=["x", "y"]), seen("failed", disturbers=["x"])], None),
         ([seen("failed", applied=False), seen("failed")], None),
         ([seen("failed", controls_passed=False)] * 4, "unsettled"),
-        ([seen("inconclusive", reason="the cluster changed Pod s00000a-worker: timed out")], "inconclusive"),
-        ([seen("inconclusive", reason="the cluster changed Pod s00000a-other: timed out")], None),
+        (
+            [seen("inconclusive", reason="the cluster changed Pod s00000a-worker: timed out waiting for it to start")],
+            "inconclusive",
+        ),
+        (
+            [seen("inconclusive", reason="the cluster changed Pod s00000a-other: timed out waiting for it to start")],
+            None,
+        ),
         ([seen("passed", applied=False)], "discarded"),
         ([seen("inconclusive", rejected=True)], "discarded"),
     ],
@@ -173,7 +187,7 @@ def planned(folder, *trials, wanted=10):
 
 
 def ids_of_next(results):
-    return [trial.id for trial in next_batch(results, (ADMISSION, CODE), 50)]
+    return [trial.id for trial in next_batch(results, (ADMISSION, CODE))]
 
 
 def test_a_second_call_goes_on_after_half_a_line_and_refuses_another_seed(tmp_path):

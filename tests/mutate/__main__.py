@@ -16,7 +16,6 @@ from tests.mutate.trials import ADMISSION, CODE, POLICY
 from tests.support import COMMAND
 
 PARTS = {"mutants": (ADMISSION, CODE), "policies": (POLICY,)}
-MOST_SCENARIOS = {"mutants": 50, "policies": 200}  # in one run
 SHORTEST_RUN = 25  # seconds: with less time left, a run would finish nothing
 STOPPING = 10  # seconds to stop a run and the lab
 
@@ -26,8 +25,8 @@ def parse():
     add = parser.add_argument
     add("--output", type=Path, default=Path("reports/mutate"), metavar="DIR", help="where the results are kept")
     add("--seed", type=int, default=1)
-    add("--admission", type=int, default=168, metavar="N", help="how many admission mutants")
-    add("--code", type=int, default=36, metavar="N", help="how many code mutants")
+    add("--admission", type=int, default=172, metavar="N", help="how many admission mutants")
+    add("--code", type=int, default=32, metavar="N", help="how many code mutants")
     add("--part", choices=PARTS, help="run only the mutants, or only the policies")
     add("--budget", type=float, default=math.inf, metavar="SECONDS", help="stop by then; 0 only prints the results")
     add("--suite", default=COMMAND, metavar="COMMAND", help="another checkout's .venv/bin/aiconform, to test instead")
@@ -82,7 +81,7 @@ def plan(options, suite, lab, webhook, results, deadline):
 
 def work(options, suite, results, deadline):
     parts = [options.part] if options.part else PARTS
-    if results.trials is not None and not any(next_batch(results, PARTS[part], 1) for part in parts):
+    if results.trials is not None and not any(next_batch(results, PARTS[part]) for part in parts):
         return
     with private_lab.running(suite) as lab:
         webhook = Webhook(lab)
@@ -91,7 +90,7 @@ def work(options, suite, results, deadline):
                 plan(options, suite, lab, webhook, results, deadline)
         for part in parts:
             while time.monotonic() + SHORTEST_RUN < deadline:
-                if not (trials := next_batch(results, PARTS[part], MOST_SCENARIOS[part])):
+                if not (trials := next_batch(results, PARTS[part])):
                     break
                 left = sum(t.type in PARTS[part] and not results.verdict(t) for t in results.counted())
                 print(f"{time.strftime('%X')} Running {len(trials)} of the {left} trials of {part} left", flush=True)

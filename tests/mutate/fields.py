@@ -4,7 +4,7 @@ import copy
 import re
 from collections import Counter
 
-from tests.mutate.trials import ADMISSION, Trial, rank, requirement_of
+from tests.mutate.trials import ADMISSION, ONE_CONTROLLER, Trial, rank, requirement_of
 
 OWN_NAME = re.compile(r"(?:aiconform-[0-9a-f]{8}-)?(s[0-9a-f]{6})-(.+)")
 SHARED_NAME = re.compile(r"(.+)-[0-9a-f]{8}")
@@ -19,6 +19,8 @@ DISTURBING = re.compile(
 )
 # These send thousands of requests, or run one at a time.
 SLOWER = {"ai_inference": 8, "advanced_inference_ingress": 3, "composable_devices": 4}
+# Their admission mutants cannot share a run with the code mutants of their stand-ins, so they get fewer.
+ON_STAND_INS = (*ONE_CONTROLLER, "pod_autoscaling", "cluster_autoscaling", "accelerator_metrics", "ai_inference")
 NAMED_LISTS = ("containers", "initContainers", "env", "volumes", "volumeMounts")
 PAIRS = (
     ("node-1", "node-2"),
@@ -142,11 +144,13 @@ def sample(healthy, seed, count, is_admitted):
         cost = sum(1 + pods[title] * SLOWER.get(requirement_of(title), 1) for title in trial.scenarios)
         return rank(seed, trial.id, 1 / (same_field[field] * same_kind[field[0]] ** 0.5 * cost))
 
-    most = max(4, count // 36)
+    def has_room(title):
+        return used[title] < max(2, count // (90 if requirement_of(title) in ON_STAND_INS else 36))
+
     used = Counter()
     chosen = []
     for trial, _, obj in sorted(every.values(), key=key):
-        if len(chosen) < count and all(used[title] < most for title in trial.scenarios) and is_admitted(trial, obj):
+        if len(chosen) < count and all(map(has_room, trial.scenarios)) and is_admitted(trial, obj):
             used.update(trial.scenarios)
             chosen.append(trial)
     return chosen

@@ -11,7 +11,7 @@ from tests.mutate.trials import POLICY, Trial, rank
 SECURITY = {"allowPrivilegeEscalation": False, "capabilities": {"drop": ["ALL"]}}
 SMALL = {"requests": {"cpu": "5m", "memory": "16Mi"}, "limits": {"cpu": "500m", "memory": "64Mi"}}
 POD_OWNERS = ("Deployment", "Job", "Training")
-MOST_RUNS = 4  # few scenarios have a controller make their pods, and each policy on one needs another run
+MOST_RUNS = 3  # few scenarios have a controller make their pods, and each policy on one needs another run
 TOGETHER = "all together"
 JANITOR = "a janitor deletes Succeeded pods"
 DEFAULT_PRIORITY = "a default PriorityClass"

@@ -5,7 +5,7 @@ import json
 import re
 from collections import defaultdict
 
-from tests.mutate.trials import ADMISSION, CODE, POLICY, Trial, can_share_a_run
+from tests.mutate.trials import ADMISSION, CODE, ONE_CONTROLLER, POLICY, Trial, can_share_a_run, requirement_of
 
 PASSED = "passed"
 FAILED = "failed"
@@ -13,8 +13,9 @@ INCONCLUSIVE = "inconclusive"
 DISCARDED = "discarded"  # the change was never made, so there was no such platform
 UNSETTLED = "unsettled"  # no two runs could be trusted
 MOST_RUNS = 4
-# What a slow machine causes, or a neighbour that takes a device, stalls a controller or draws traffic away.
-DOUBTFUL = re.compile(r"(?i)timed? ?out|after \d+ s|within|schedul|pending|capacity|HTTP \d|respond|answered|disrupt")
+# What a slow machine causes under the short deadlines, and what a neighbour causes that takes a device.
+SLOW = re.compile(r"timed out .* to (start|finish)(?!.*(Unschedulable|ImagePull))")
+CROWDED = re.compile(r"Insufficient|cannot allocate|capacity|left free")
 SEVERITY = (FAILED, INCONCLUSIVE, "skipped", PASSED)
 
 
@@ -91,6 +92,14 @@ def _names_the_change(trial, seen):
     )
 
 
+def _is_doubtful(seen):
+    """Return whether a slow machine, or another mutant of the same run, could have given this reason."""
+    requirement = requirement_of(seen["scenario"])
+    is_stalled = requirement in ONE_CONTROLLER and any(other.startswith(requirement) for other in seen["disturbers"])
+    is_crowded = seen["disturbers"] and CROWDED.search(seen["reason"])
+    return bool(is_stalled or is_crowded or SLOW.search(seen["reason"]))
+
+
 def verdict(trial, seen):
     """Return what became of a trial, or None if it needs another run.
 
@@ -112,13 +121,13 @@ def verdict(trial, seen):
     is_repeated = any(
         not set(one["disturbers"]) & set(other["disturbers"]) for n, one in enumerate(trusted) for other in trusted[:n]
     )
-    is_plain = any(not DOUBTFUL.search(each["reason"]) for each in trusted)
+    is_plain = not all(_is_doubtful(each) for each in trusted)
     if is_plain or is_repeated or any(_names_the_change(trial, each) for each in caught):
         return FAILED if caught[-1]["outcome"] == FAILED else INCONCLUSIVE
     return UNSETTLED if len(seen) >= MOST_RUNS else None
 
 
-def next_batch(results, types, most_scenarios):
+def next_batch(results, types):
     """Return trials for one run. One that is run again takes only the scenario that did not pass."""
     pending = [trial for trial in results.counted() if trial.type in types and not results.verdict(trial)]
     load = defaultdict(int)  # the runs that each scenario still needs: the longest queues go first
@@ -138,7 +147,6 @@ def next_batch(results, types, most_scenarios):
             trial = dataclasses.replace(
                 trial, scenarios=[seen[-1]["scenario"]] if seen[-1]["applied"] else trial.scenarios
             )
-        fits = all(can_share_a_run(trial, o) and not met_before(trial, o) and not met_before(o, trial) for o in batch)
-        if fits and sum(len(other.scenarios) for other in batch) < most_scenarios:
+        if all(can_share_a_run(trial, o) and not met_before(trial, o) and not met_before(o, trial) for o in batch):
             batch.append(trial)
     return batch
