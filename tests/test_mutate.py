@@ -140,7 +140,7 @@ def seen(outcome, **rest):
         "controls_passed": True,
         "disturbers": [],
     }
-    return usual | {"outcome": outcome, "scenario": "a/One"} | rest
+    return usual | {"outcome": outcome, "scenario": "a/One", "open": []} | rest
 
 
 @pytest.mark.parametrize(
@@ -222,6 +222,12 @@ def test_a_doubtful_mutant_runs_again_without_the_one_that_may_have_disturbed_it
     results.add(trial="victim", **seen("failed", disturbers=["greedy"]))
     results.add(trial="greedy", **seen("failed", scenario="b/One"))
     assert len(ids_of_next(results)) == 1
+
+
+def test_a_second_run_takes_each_scenario_that_has_not_passed(tmp_path):
+    results = planned(tmp_path, Trial("code", CODE, ["a/One", "a/Two", "a/Three"], {}))
+    results.add(trial="code", **seen("failed", open=["a/One", "a/Three"]))
+    assert next_batch(results, (CODE,))[0].scenarios == ["a/One", "a/Three"]
 
 
 def test_a_run_of_mutants_always_has_a_control():

@@ -115,6 +115,7 @@ def run(suite, lab, webhook, results, batch, deadline):
         results.add(
             trial=trial.id,
             scenario=scenario["title"],
+            open=[title for title in trial.scenarios if ran.get(title, {}).get("outcome") != PASSED],
             **{key: scenario[key] for key in ("outcome", "reason", "findings", "seconds")},
             applied=trial.id in applied,
             rejected=trial.id in applied and f"-{name}: the API server rejected it" in scenario["reason"],

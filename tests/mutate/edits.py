@@ -25,7 +25,8 @@ class Target:
 
 TARGETS = {
     "standins/adapter.py": Target("adapter", ("pod_autoscaling/",)),
-    "standins/autoscaler.py": Target("autoscaler", ("cluster_autoscaling/",)),
+    # A node that it fails to remove has no composable devices.
+    "standins/autoscaler.py": Target("autoscaler", ("cluster_autoscaling/",), ("composable_devices",)),
     "standins/composer.py": Target(
         "composer",
         tuple(f"composable_devices/{start}" for start in ("A request", "With no node", "Conflicting", "An unknown")),

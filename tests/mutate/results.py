@@ -13,9 +13,9 @@ INCONCLUSIVE = "inconclusive"
 DISCARDED = "discarded"  # the change was never made, so there was no such platform
 UNSETTLED = "unsettled"  # no two runs could be trusted
 MOST_RUNS = 4
-# What a slow machine causes under the short deadlines, and what a neighbour causes that takes a device.
+# What a slow machine causes under the short deadlines, and what a neighbour causes that takes a device or adds a node.
 SLOW = re.compile(r"timed out .* to (start|finish)(?!.*(Unschedulable|ImagePull))")
-CROWDED = re.compile(r"Insufficient|cannot allocate|capacity|left free")
+CROWDED = re.compile(r"Insufficient|cannot allocate|capacity|left free|node-[3-5]|too few nodes")
 SEVERITY = (FAILED, INCONCLUSIVE, "skipped", PASSED)
 
 
@@ -128,7 +128,7 @@ def verdict(trial, seen):
 
 
 def next_batch(results, types):
-    """Return trials for one run. One that is run again takes only the scenario that did not pass."""
+    """Return trials for one run. One that is run again takes only the scenarios that did not pass."""
     pending = [trial for trial in results.counted() if trial.type in types and not results.verdict(trial)]
     load = defaultdict(int)  # the runs that each scenario still needs: the longest queues go first
     for trial in pending:
@@ -143,10 +143,8 @@ def next_batch(results, types):
         return trial.type != CODE, bool(results.seen[trial.id]), -max(map(load.get, trial.scenarios))
 
     for trial in sorted(pending, key=order):
-        if seen := results.seen[trial.id]:
-            trial = dataclasses.replace(
-                trial, scenarios=[seen[-1]["scenario"]] if seen[-1]["applied"] else trial.scenarios
-            )
+        if (seen := results.seen[trial.id]) and seen[-1]["applied"]:
+            trial = dataclasses.replace(trial, scenarios=seen[-1]["open"] or trial.scenarios)
         if all(can_share_a_run(trial, o) and not met_before(trial, o) and not met_before(o, trial) for o in batch):
             batch.append(trial)
     return batch

@@ -35,7 +35,8 @@ def rank(seed, text, weight=1.0):
 def may_disturb(one, other):
     """Return whether one trial's change could break the other's scenarios in the same run."""
     shared = set(map(requirement_of, one.scenarios)) & set(map(requirement_of, other.scenarios))
-    return one.id != other.id and (one.may_disturb or bool(shared.intersection(ONE_CONTROLLER)))
+    adds_nodes = requirement_of(one.scenarios[0]) == "cluster_autoscaling"
+    return one.id != other.id and (one.may_disturb or adds_nodes or bool(shared.intersection(ONE_CONTROLLER)))
 
 
 def _affects(trial, other):
