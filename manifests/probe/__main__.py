@@ -21,5 +21,4 @@ def answer(result: Json) -> None:
 
 
 importlib.import_module(f".{sys.argv[1]}", __package__).run(args, answer)
-if sys.argv[1] != "meet":
-    signal.pause()  # a cluster may delete a finished pod, and its log, before aiconform has read the result
+signal.pause()  # a cluster may delete a finished pod, and its log, before aiconform has read the result

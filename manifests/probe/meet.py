@@ -3,6 +3,7 @@
 import contextlib
 import os
 import socket
+import sys
 import time
 
 from . import Answer, Json, signals
@@ -34,3 +35,4 @@ def run(args: Json, answer: Answer) -> None:
         time.sleep(0.2)
     answer({"met": True})
     next(filter(None, signals()))
+    sys.exit()
