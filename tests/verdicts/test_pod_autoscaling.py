@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.fake_cluster import Denied
+from tests.fake_cluster import Denied, objects
 from tests.fake_cluster.add_ons import PodAutoscaler
 
 
@@ -133,3 +133,22 @@ def test_a_node_that_stops_being_ready_excuses_the_autoscaler(fake, autoscaler):
 def test_a_cluster_with_no_metrics_api_is_inconclusive(fake):
     fake.add_node("gpu-1", gpus=2)
     judge(fake).assert_inconclusive("no custom or external metrics API is served")
+
+
+def test_a_raised_minimum_in_the_autoscaler_that_keda_creates_is_no_failure(fake):
+    def keda():
+        for scaled in fake.cluster.all("ScaledObject"):
+            if "status" not in scaled:
+                scaled["status"] = {"hpaName": "keda-hpa", "externalMetricNames": ["s0-metric-api-depth"]}
+                namespace = scaled["metadata"]["namespace"]
+                spec = {"minReplicas": 2, "maxReplicas": 2}
+                fake.cluster.add(
+                    objects.new("autoscaling/v2", "HorizontalPodAutoscaler", "keda-hpa", namespace, spec=spec)
+                )
+                fake.cluster.one("Deployment")["spec"]["replicas"] = 2
+
+    fake.add_node("gpu-1", gpus=2)
+    fake.cluster.serve("keda.sh/v1alpha1", "ScaledObject")
+    fake.cluster.controllers.append(keda)
+    fake.cluster.handlers["s0-metric-api-depth"] = lambda path, query: {"items": []}
+    judge(fake).assert_inconclusive("keda-hpa: spec.minReplicas was changed from 1 to 2.* was scaled while")

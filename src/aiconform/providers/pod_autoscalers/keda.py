@@ -65,4 +65,7 @@ class Keda(Scaler):
         except Inconclusive as error:
             raise explained(workspace, error, Connection(OPERATOR, Peer.of(first), PORT)) from None
         workspace.observe(f"KEDA serves the metric to HorizontalPodAutoscaler {name}")
-        return {"apiVersion": "autoscaling/v2", "kind": "HorizontalPodAutoscaler", "metadata": {"name": name}}
+        autoscaler = {"apiVersion": "autoscaling/v2", "kind": "HorizontalPodAutoscaler", "metadata": {"name": name}}
+        if stored := workspace.find(autoscaler):  # it passes through admission too
+            workspace.mutations.require_fields({"spec": {"minReplicas": 1, "maxReplicas": most}}, stored)
+        return autoscaler
