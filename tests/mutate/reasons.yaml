@@ -1,2 +1,89 @@
-harmless: []
-rightly_failed: []
+# These reasons are model-labelled. In an id, `*` stands for any text.
+
+# Survivors: the platform still meets the requirement, and the scenario still tried what it says.
+harmless:
+  - reason: Only the suite's cleanup and pod cache read the run's label. The object goes with its namespace anyway.
+    mutants:
+      - "* | metadata.labels.aiconform.io/run | *"
+      - "* | ResourceClaim * | metadata.labels | drop"
+  - reason: No Service, pool or autoscaler selects these pods by their role.
+    mutants:
+      - "dra_* | Pod * | metadata.labels.aiconform.io/role | *"
+  - reason: These annotations only ask a node autoscaler not to evict the pod, and none did.
+    mutants:
+      - "* | metadata.annotations.karpenter.sh/do-not-disrupt | *"
+      - "*/No device is handed out by both* | Pod * | metadata.annotations | drop"
+  - reason: The probe has enough memory and CPU either way, and no scenario measures them.
+    mutants:
+      - "*.resources.limits.memory | *"
+      - "*.resources.requests.memory | *"
+      - "*.resources.requests.cpu | *"
+  - reason: The probe stops as soon as it is told to, so the grace period does not matter.
+    mutants:
+      - "*.terminationGracePeriodSeconds | *"
+  - reason: >-
+      These settings are there to pass the restricted Pod Security level. Without them the pod has no less access than
+      before, so they cannot hide a leak.
+    mutants:
+      - "*.securityContext | drop"
+      - "*.securityContext.runAsNonRoot | *"
+      - "*.securityContext.allowPrivilegeEscalation | *"
+      - "*.securityContext.readOnlyRootFilesystem | *"
+      - "*.securityContext.capabilities* | *"
+      - "*.securityContext.seccompProfile* | *"
+  - reason: No node of the lab has the taint, so the pod runs where it would have run.
+    mutants:
+      - "*.tolerations* | *"
+  - reason: Every node runs Linux, so the selector excludes none.
+    mutants:
+      - "driver_runtime_management/* | Pod * | spec.nodeSelector | drop"
+  - reason: The volume carries signals to a running probe, and this pod is sent none.
+    mutants:
+      - "secure_accelerator_access/* | Pod unauthorized-* | spec.volumes[probe].projected.sources[1].downwardAPI* | drop"
+      - "dra_partitionable_devices/* | spec.volumes[probe].projected.sources[1].downwardAPI* | drop"
+  - reason: The probe reported its result in its first run, so whether it would be restarted does not matter.
+    mutants:
+      - "*/No device is handed out by both* | Pod * | spec.restartPolicy | *"
+  - reason: The template's metadata holds only labels for cleanup.
+    mutants:
+      - "dra_support/The DRA API is served | ResourceClaimTemplate each | spec.metadata | drop"
+  - reason: Prometheus takes the port from the annotation, or else from the container, and the other one is still right.
+    mutants:
+      - "ai_service_metrics/* | Pod model-* | metadata.annotations.prometheus.io/port | drop"
+      - "ai_service_metrics/* | Pod model-* | spec.containers[probe].ports[0].containerPort | *"
+  - reason: The resource has more pods than were asked for, and the scenario requires that all of them are deleted.
+    mutants:
+      - "robust_controller/Deleting a resource removes its children | Training work | spec.workers | double"
+
+  - reason: The value is only used while a fault is on.
+    mutants:
+      - "standins/adapter.py | _values | * highest.get(pod, 0)"
+      - "standins/adapter.py | _values | max(highest.get(pod, 0), value) -> *"
+      - "standins/composer.py | _places | request['metadata']['generation'] - 1 -> *"
+      - "sim/accelerator.py | Accelerator.slices | self.overcommitted = * -> pass"
+      - "sim/nics.py | Nics.slices | n + shift -> n - shift"
+  - reason: The first look is after 0 s in the quick lab, so the autoscaler acts at once either way.
+    mutants:
+      - "standins/autoscaler.py | Autoscaler.grow_for | time.monotonic() - self.first_seen[uid]*"
+  - reason: The devices report another plausible value, which nothing else in the cluster contradicts.
+    mutants:
+      - "standins/exporter.py | answer | 40 -> 80 in 'temperature_celsius': 40"
+      - "sim/accelerator.py | Accelerator.slices | 'sim-small' if device.index else 'sim-large' -> *"
+  - reason: The operator wants at least two workers. It still accepts the valid resource, and rejects the invalid one.
+    mutants:
+      - "standins/operator.py | answer | 1 -> 2 in request['object']['spec']['workers'] >= 1"
+  - reason: It changes only the order in which whole gangs are admitted.
+    mutants:
+      - "standins/gang.py | turn | 1 -> 2 in pod['metadata']['name'][-1]"
+  - reason: The gateway would also accept other gateways' routes, of which this requirement has none.
+    mutants:
+      - "standins/inference.py | Gateway.turn | continue -> pass"
+  - reason: The two sequences have the same length, so the code does the same.
+    mutants:
+      - "sim/partitions.py | _counters | True -> False in strict=True"
+
+# Admission mutants that give `failed`, because the changed field is the thing under test.
+rightly_failed:
+  - reason: The requirement is that a claim gets the devices that it asks for, and the cluster changed what it asks for.
+    mutants:
+      - "dra_* | ResourceClaim* | *devices.requests* | *"

@@ -144,7 +144,7 @@ def next_batch(results, types):
 
     for trial in sorted(pending, key=order):
         if (seen := results.seen[trial.id]) and seen[-1]["applied"]:
-            trial = dataclasses.replace(trial, scenarios=seen[-1]["open"] or trial.scenarios)
+            trial = dataclasses.replace(trial, scenarios=seen[-1].get("open") or trial.scenarios)
         if all(can_share_a_run(trial, o) and not met_before(trial, o) and not met_before(o, trial) for o in batch):
             batch.append(trial)
     return batch
