@@ -6,6 +6,7 @@ from tests.fake_cluster import objects
 from tests.fake_cluster.scheduler import claims_of, results_of
 from tests.verdicts.test_doctor_warnings import examine
 from tests.verdicts.test_dra_support import add_class
+from tests.verdicts.test_preemption import forbid_classes, tenant
 
 ID = "high_performance_networking"
 FOUND = "found by its attributes"
@@ -132,3 +133,14 @@ def test_each_pod_of_an_exchange_must_have_its_own_device(fake, pod):
     add_class(fake, "all", DRIVER)
     change_interfaces(fake, pod, lambda interfaces, _: interfaces[max(interfaces)].update(mac="02:other"))
     fake.scenario(ID, "Two pods").assert_failed("the pod that requested it got an interface with 02:other")
+
+
+@pytest.mark.parametrize("selectors", [[], [f'{RAIL} == "b"']], ids=["whole driver", "some devices"])
+def test_without_a_priority_class_no_pod_is_sent_to_the_node_of_a_lower_tenant(fake, selectors):
+    add_class(fake, "nics", DRIVER, *selectors)
+    fake.cluster.stored("Node", "cpu-1")["metadata"]["labels"]["role"] = "tests"
+    fake.configure(probe={"nodeSelector": {"role": "tests"}})
+    forbid_classes(fake)
+    for node in ("n1", "n2"):
+        tenant(fake, node, -10, gpus=0)
+    fake.scenario(ID, FOUND).assert_inconclusive("could evict")

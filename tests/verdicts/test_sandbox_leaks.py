@@ -5,6 +5,7 @@ import pytest
 from aiconform.documents import overlay
 from aiconform.report.model import Outcome
 from tests.fake_cluster.toolkit import Runtime, Toolkit
+from tests.verdicts.test_preemption import forbid_classes, tenant
 
 SANDBOX = "workload_sandboxing"
 NODES = {"cpu-1": "192.0.2.1", "cpu-2": "192.0.2.2"}
@@ -136,3 +137,12 @@ def test_a_node_with_no_room_for_the_pod_is_named_in_a_finding(fake):
     fake.scheduler.refuses = lambda pod: "Too many pods" if "cpu-2" in str(pod["spec"].get("affinity")) else None
     verdict = fake.scenario(SANDBOX, "kernel of its own").assert_passed()
     assert "the sandbox was not tested on node cpu-2" in verdict.journal.scenario.findings[0]
+
+
+def test_without_a_priority_class_no_pod_is_sent_to_the_node_of_a_lower_tenant(fake):
+    Kata(fake)
+    forbid_classes(fake)
+    tenant(fake, "cpu-2", -10, gpus=0)
+    (finding,) = fake.scenario(SANDBOX, "a kernel of its own").assert_passed().journal.scenario.findings
+    assert "not tested on node cpu-2" in finding
+    assert "could evict" in finding

@@ -8,7 +8,7 @@ from aiconform.kube import dra
 from aiconform.kube.conditions import unschedulable_message
 from aiconform.kube.objects import Json, name_of
 from aiconform.kube.wait import NotYet
-from aiconform.probes import scheduling
+from aiconform.probes import preemption, scheduling
 from aiconform.probes.pods import NotScheduled, Probes
 
 MAX_NODES = 500  # in one pod's affinity
@@ -26,6 +26,7 @@ def place(probes: Probes, pod: Json, nodes: Sequence[str], taints: list[str]) ->
     spec["tolerations"] = scheduling.tolerations(probes.workspace.config, taints)
     for key in probes.settings.node_selector.keys() - {"kubernetes.io/os"}:
         spec["nodeSelector"].pop(key, None)
+    pod |= preemption.unable_to_preempt(probes.workspace, pod)  # the new affinity replaces the nodes to avoid
 
 
 @dataclass(frozen=True)

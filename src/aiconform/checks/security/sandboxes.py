@@ -1,5 +1,6 @@
 """Finds a runtime that gives a pod its own kernel, and checks what such a pod can see of the host and other pods."""
 
+import contextlib
 import hashlib
 import re
 from collections.abc import Callable
@@ -12,6 +13,7 @@ from aiconform.inventory import nodes
 from aiconform.kube.conditions import unschedulable_message
 from aiconform.kube.objects import Json, label_selector, name_of
 from aiconform.kube.wait import NotYet
+from aiconform.probes import preemption
 from aiconform.probes.pods import RUNTIME_CLASSES, DidNotStart, Probes
 from aiconform.suite import manifest
 
@@ -88,6 +90,7 @@ class Sandbox:
         pod = probes.pod(f"{role}-{suffix}", [container], runtime_class=None if unsandboxed else name_of(self.runtime))
         if self.node:
             pod["spec"]["affinity"] = manifest("pin-to-node", node=self.node)
+            pod = preemption.unable_to_preempt(probes.workspace, pod)  # the new affinity replaces the nodes to avoid
         if unsandboxed:  # it needs the tolerations that the RuntimeClass adds to its own pods
             tolerations = self.runtime.get("scheduling", {}).get("tolerations", [])
             pod["spec"]["tolerations"] = pod["spec"].get("tolerations", []) + tolerations
@@ -215,13 +218,14 @@ class Sandbox:
 
         def search() -> Json:
             args = {"seek": self._marker, "pods": [], "listeners": []}
-            pod = self._start(role, args, shared=False)
-            try:
-                return self._search_result(pod)
-            except Inconclusive as error:
-                return {"error": str(error), "has_no_handler": isinstance(error, DidNotStart) and error.has_no_handler}
-            finally:
-                workspace.remove(pod)
+            with contextlib.ExitStack() as afterwards:
+                try:
+                    pod = self._start(role, args, shared=False)
+                    afterwards.callback(workspace.remove, pod)
+                    return self._search_result(pod)
+                except Inconclusive as error:
+                    has_no_handler = isinstance(error, DidNotStart) and error.has_no_handler
+                    return {"error": str(error), "has_no_handler": has_no_handler}
 
         return dict(workspace.share(f"{role} under {title(self.runtime)} on {self.node}", search))
 
