@@ -45,23 +45,32 @@ def _views(probes: Probes, pod: Json, who: str) -> list[DeviceAccess]:
     return views
 
 
+def _start_without_request(probes: Probes, pool: NodeDevices, number: int) -> Json:
+    container = inspect_container(probes, pool.accelerator, task=_task(probes), mounts=[FOLDER])
+    return probes.start(f"no-device-{number}", [container], pool=pool, extra=RESTARTING)
+
+
 @dataclass(frozen=True)
 class WatchedPods:
     """A pod with an accelerator, and on each sampled node a pod with none. Each watches its own devices."""
 
     accelerator_pods: AcceleratorPods
     holder: AcceleratorPod
-    others: list[tuple[NodeDevices, Json]]
+    others: list[tuple[NodeDevices, Json | None]]  # None for a pod that waits for its turn in the quota
 
     @classmethod
     def start(cls, accelerator_pods: AcceleratorPods, pools: list[NodeDevices]) -> "WatchedPods":
-        """Start the pods with no accelerator first, so that they see what the allocation changes for them."""
+        """Start the pods with no accelerator first, so that they see what the allocation changes for them.
+
+        Under a ResourceQuota, only the one on the first pool's node is started, and the others take turns after it.
+        """
         probes = accelerator_pods.probes
         planned = accelerator_pods.plan("watched", task=_task(probes), extra=RESTARTING, fields={"mounts": [FOLDER]})
-        others = []
-        for number, pool in enumerate(pools):
-            container = inspect_container(probes, pool.accelerator, task=_task(probes), mounts=[FOLDER])
-            others.append((pool, probes.start(f"no-device-{number}", [container], pool=pool, extra=RESTARTING)))
+        at_once = 1 if probes.workspace.has_quota() else len(pools)
+        others = [
+            (pool, _start_without_request(probes, pool, number) if number < at_once else None)
+            for number, pool in enumerate(pools)
+        ]
         holder = AcceleratorPod(probes.workspace.create(planned.pod), planned.count, planned.claim)
         return cls(accelerator_pods, holder, others)
 
@@ -73,9 +82,12 @@ class WatchedPods:
             pods.require_working(self.holder)  # raises, unless the device came late
             first = later[-1]
             later = []
-        for pool, pod in self.others:
+        for number, (pool, started) in enumerate(self.others):
+            pod = started or _start_without_request(pods.probes, pool, number)
             for view in _views(pods.probes, pod, f"a pod on {pool.node}"):
                 view.require_nothing(REMEDY)
+            if pods.workspace.has_quota():
+                pods.workspace.remove(pod)
         for view in later:
             if view.openable and any(file.state == "busy" for file in view.openable):
                 continue  # another process has it open, so it has no identity to compare
