@@ -1,7 +1,5 @@
 """Steps for features/accelerator_metrics.feature."""
 
-from dataclasses import dataclass
-
 from pytest_bdd import given, parsers, then, when
 
 from aiconform.checks.observability import device_load, grading, metrics, node_load, shared_device, utilisation
@@ -12,7 +10,8 @@ from aiconform.errors import SkipWithFinding
 from aiconform.inventory.pools import AllocationMode, NodeDevices
 from aiconform.probes.accelerator_pods import AcceleratorPods
 from aiconform.runner.leases import Accelerators
-from aiconform.runner.needs import Candidates, ReadInventory, UpTo
+from aiconform.runner.needs import UpTo
+from aiconform.runner.other_nodes import InPool
 
 NO_MIG_UUID = device_load.NO_MIG_UUID
 LOW = utilisation.LOW
@@ -95,20 +94,23 @@ def utilisation_is(load_pod: Loader, level: str) -> None:
     load_pod.expect(level, is_last=level == "low" and load_pod.utilisation.was_high)
 
 
-@dataclass(frozen=True)
-class _TwoOf:
-    """A need for two devices of one pool, or for as many as it has free."""
-
-    pool: NodeDevices
-
-    def candidates(self, inventory: ReadInventory) -> Candidates:
-        # Where slots may share a device, another scenario's load could land on ours. So all of them are leased.
-        return Candidates([self.pool], None if device_load.may_be_shared(self.pool) else min(2, self.pool.free))
+def _two_of(pool: NodeDevices) -> InPool:
+    """Return a need for two devices of the pool, or for as many as it has free."""
+    # Where slots may share a device, another scenario's load could land on ours. So all of them are leased.
+    return InPool(pool, None if device_load.may_be_shared(pool) else min(2, pool.free))
 
 
 @given("the accelerator nodes on which a pod can put load", target_fixture="places")
 def nodes_to_load(accelerators: Accelerators) -> list[NodeDevices]:
-    return node_load.choose_pools(accelerators.probes.workspace, _sampled_pools(accelerators))
+    workspace = accelerators.probes.workspace
+    pools = accelerators.in_lease_order(node_load.choose_pools(workspace, _sampled_pools(accelerators)))
+    permanent = [pool for pool in pools if not accelerators.is_autoscaled(pool)] or pools
+    if left_out := [pool.node for pool in pools if pool not in permanent]:
+        workspace.journal.add_finding(
+            f"whether metrics follow load and memory use was not tested on {', '.join(left_out)}: "
+            "it is in the node pool that cluster_autoscaling uses"
+        )
+    return permanent
 
 
 @then("on each of them, utilisation and memory use follow a load from one accelerator to its neighbour, until it stops")
@@ -120,7 +122,7 @@ def each_node_follows(accelerators: Accelerators, places: list[NodeDevices]) -> 
     batches = [[pool] for pool in places] if workspace.has_quota() else [places]
     judged = 0
     for batch in batches:
-        nodes = [NodeLoad(accelerators.acquire(_TwoOf(pool)), exporters) for pool in batch]
+        nodes = [NodeLoad(accelerators.acquire(_two_of(pool)), exporters) for pool in batch]
         judged += node_load.follow(nodes)
         if batch is not batches[-1]:
             for node in nodes:

@@ -3,6 +3,8 @@
 import pytest
 
 from aiconform.inventory.pools import AllocationMode
+from aiconform.runner import node_pairs
+from aiconform.runner.lease_locks import try_lease
 from aiconform.runner.needs import InMode
 from tests.fake_cluster import POOL_LABEL, nvidia
 
@@ -142,3 +144,26 @@ def test_a_gpu_and_its_partitions_are_not_leased_side_by_side(fake):
     nvidia.dynamic_mig(fake)
     fake.configure(timeouts={"lease": 1})
     fake.judge(scenario).assert_inconclusive("other scenarios of this run are using")
+
+
+@pytest.mark.parametrize(
+    "lease",
+    [
+        lambda accelerators: node_pairs.lease_two(accelerators, all_of_second=True),
+        lambda accelerators: accelerators.lease_all(bool),
+    ],
+    ids=["two nodes", "every node"],
+)
+def test_no_other_node_is_kept_while_waiting_for_the_autoscaled_pool(fake, lease):
+    def wait_for_both(accelerators):
+        (busy,) = [pool for pool in accelerators.every_pool() if pool.node == "gpu-2"]
+        autoscaling = try_lease(fake.run.folder, [busy], None)
+        try:
+            lease(accelerators)
+        finally:
+            autoscaling.release()
+
+    fake.configure(clusterAutoscaling={"label": POOL_LABEL, "pool": "gpus", "resource": "nvidia.com/gpu"})
+    fake.add_node("gpu-1", gpus=1)
+    fake.add_node("gpu-2", gpus=1, labels={POOL_LABEL: "gpus"})
+    assert "on gpu-1" not in fake.judge(wait_for_both).assert_inconclusive("its turn").observed

@@ -276,3 +276,15 @@ def test_a_series_may_be_repeated_only_with_the_same_value(fake, network):
     values(fake).assert_passed()
     network.serve(address, 9400, page() + page({UTIL: 80}, [1]))
     values(fake).assert_failed("GPU-gpu-1-1 has the same series more than once")
+
+
+@pytest.mark.parametrize("has_other_node", [True, False])
+def test_the_autoscaled_pool_is_loaded_only_if_there_is_no_other_node(fake, network, has_other_node):
+    fake.configure(clusterAutoscaling={"label": objects.POOL_LABEL, "pool": "gpus", "resource": objects.GPU})
+    add_node(fake, network, "gpu-2")
+    fake.cluster.stored("Node", "gpu-2")["metadata"]["labels"][objects.POOL_LABEL] = "gpus"
+    if has_other_node:
+        add_node(fake, network)
+    verdict = each_node(fake).assert_passed()
+    assert ("gpu-2-0 is 100% busy" in verdict.observed) != has_other_node
+    assert ("on gpu-2: it is in the node pool" in str(verdict.journal.scenario.findings)) == has_other_node

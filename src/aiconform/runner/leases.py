@@ -2,7 +2,7 @@
 
 import contextlib
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import TypeVar
 
@@ -87,11 +87,21 @@ class Accelerators:
         with self.probes.workspace.journal.waiting(what):
             return wait_for(what, attempt, self.run.config.timeouts.lease, pause=lambda _: time.sleep(0.1))
 
+    def is_autoscaled(self, pool: NodeDevices) -> bool:
+        """Return whether the pool's node is in the node pool that cluster_autoscaling keeps to itself while it runs."""
+        group = self.run.config.cluster_autoscaling
+        return bool(group and pool.node_labels.get(group.label) == group.pool)
+
+    def in_lease_order(self, pools: Iterable[NodeDevices]) -> list[NodeDevices]:
+        """Sort pools in the order in which every scenario must lease on several nodes, so that two cannot deadlock.
+
+        The autoscaled pool is first: it can be taken for most of an hour, and no other node should be kept meanwhile.
+        """
+        return sorted(pools, key=lambda pool: (not self.is_autoscaled(pool), pool.node))
+
     def _prefer_permanent_nodes(self, candidates: list[NodeDevices]) -> list[NodeDevices]:
         """Leave out the autoscaled node pool, whose nodes may be removed at any time, unless there is no other."""
-        group = self.run.config.cluster_autoscaling
-        permanent = [pool for pool in candidates if not group or pool.node_labels.get(group.label) != group.pool]
-        return permanent or candidates
+        return [pool for pool in candidates if not self.is_autoscaled(pool)] or candidates
 
     def _lease_from(self, candidates: list[NodeDevices], count: int | None) -> AcceleratorPods:
         """Lease `count` devices from one of the pools, or with None all of one pool's free devices."""
@@ -144,14 +154,11 @@ class Accelerators:
         return list(map(self.inventory, AllocationMode))
 
     def lease_all(self, is_wanted: Callable[[NodeDevices], bool]) -> list[AcceleratorPods]:
-        """Lease all the free devices of every wanted pool, on all nodes.
-
-        Every scenario takes the nodes in the same order, so two cannot deadlock.
-        """
+        """Lease all the free devices of every wanted pool, on all nodes."""
         every = (pool for inventory in self.inventories() for pool in inventory.with_fractions)
         wanted = [pool for pool in every if pool.free and is_wanted(pool)]
         leased = []
-        for node in sorted({pool.node for pool in wanted}):
+        for node in dict.fromkeys(pool.node for pool in self.in_lease_order(wanted)):
             leased += self.lease_together([pool for pool in wanted if pool.node == node])
         return leased
 

@@ -1,24 +1,12 @@
 """Chooses and leases two nodes with the same kind of accelerator, for a workload that spans nodes."""
 
 from collections import defaultdict
-from dataclasses import dataclass
 
 from aiconform.errors import Inconclusive, Skip
 from aiconform.inventory.pools import NodeDevices
 from aiconform.probes.accelerator_pods import AcceleratorPods
 from aiconform.runner.leases import Accelerators
-from aiconform.runner.needs import Candidates, ReadInventory
-
-
-@dataclass(frozen=True)
-class _InPool:
-    """A need for `count` devices of one given pool, or with None for all of its free ones."""
-
-    pool: NodeDevices
-    count: int | None
-
-    def candidates(self, inventory: ReadInventory) -> Candidates:
-        return Candidates([self.pool], self.count)
+from aiconform.runner.other_nodes import InPool
 
 
 def _kind(pool: NodeDevices) -> tuple[object, ...]:
@@ -29,12 +17,10 @@ def _kind(pool: NodeDevices) -> tuple[object, ...]:
 
 def _choose(accelerators: Accelerators) -> tuple[NodeDevices, NodeDevices]:
     """Return a free pool on each of two nodes. The second is the better one to fill."""
-    autoscaled = accelerators.run.config.cluster_autoscaling
     could_preempt = accelerators.probes.nodes_to_avoid()
 
     def drawbacks(pool: NodeDevices) -> tuple[bool, ...]:
-        may_be_removed = bool(autoscaled and pool.node_labels.get(autoscaled.label) == autoscaled.pool)
-        return pool.node in could_preempt, may_be_removed, pool.shared, pool.free < pool.total
+        return pool.node in could_preempt, accelerators.is_autoscaled(pool), pool.shared, pool.free < pool.total
 
     by_kind: dict[tuple[object, ...], dict[str, NodeDevices]] = defaultdict(dict)
     for pool in accelerators.every_pool():
@@ -54,11 +40,10 @@ def _choose(accelerators: Accelerators) -> tuple[NodeDevices, NodeDevices]:
 
 
 def lease_two(accelerators: Accelerators, *, all_of_second: bool) -> tuple[AcceleratorPods, AcceleratorPods]:
-    """Lease one device on each of two nodes, or all of the second's free ones.
-
-    Every scenario takes nodes in the order of their names, so two cannot deadlock.
-    """
+    """Lease one device on each of two nodes, or all of the second's free ones."""
     first, second = _choose(accelerators)
-    needs = [_InPool(first, 1), _InPool(second, None if all_of_second else 1)]
-    leased = {need.pool.node: accelerators.acquire(need) for need in sorted(needs, key=lambda need: need.pool.node)}
+    needs = {first.node: InPool(first, 1), second.node: InPool(second, None if all_of_second else 1)}
+    leased = {
+        pool.node: accelerators.acquire(needs[pool.node]) for pool in accelerators.in_lease_order([first, second])
+    }
     return leased[first.node], leased[second.node]

@@ -24,12 +24,6 @@ class InPool:
         return Candidates([self.pool], self.count)
 
 
-def is_autoscaled(accelerators: Accelerators, pool: NodeDevices) -> bool:
-    """Return whether the pool's node is in the node pool that cluster_autoscaling keeps to itself while it runs."""
-    group = accelerators.run.config.cluster_autoscaling
-    return bool(group and pool.node_labels.get(group.label) == group.pool)
-
-
 def choose(
     accelerators: Accelerators, tested: NodeDevices, pools: Sequence[NodeDevices], free: int = 1
 ) -> list[NodeDevices]:
@@ -40,7 +34,7 @@ def choose(
     workspace = accelerators.probes.workspace
     by_node: dict[str, list[NodeDevices]] = {}
     for pool in pools:
-        if pool.node != tested.node and (is_autoscaled(accelerators, tested) or not is_autoscaled(accelerators, pool)):
+        if pool.node != tested.node and (accelerators.is_autoscaled(tested) or not accelerators.is_autoscaled(pool)):
             by_node.setdefault(pool.node, []).append(pool)
     chosen = []
     for node, of_node in list(by_node.items())[: workspace.config.probe.max_nodes - 1]:

@@ -19,10 +19,7 @@ NONE_FREE = "other workloads are using all of its accelerators"
 
 
 def choose_pools(workspace: Workspace, pools: Sequence[NodeDevices]) -> list[NodeDevices]:
-    """Return one pool for each kind of accelerator on each node, and record a finding for a node that has none.
-
-    They are sorted by node, as in every scenario that leases on several nodes, so that two cannot deadlock.
-    """
+    """Return one pool for each kind of accelerator on each node, and record a finding for a node that has none."""
     by_place: dict[tuple[str, str], list[NodeDevices]] = {}
     for pool in pools:
         by_place.setdefault((pool.node, pool.accelerator.name), []).append(pool)
