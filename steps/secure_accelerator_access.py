@@ -7,7 +7,7 @@ from itertools import chain, count, zip_longest
 
 from pytest_bdd import given, parsers, then, when
 
-from aiconform.checks.security import extra_device_access, init_containers, unauthorized_access
+from aiconform.checks.security import duplicates, extra_device_access, init_containers, unauthorized_access
 from aiconform.checks.security.both_modes import BothModes
 from aiconform.checks.security.bypass_pods import BypassPods
 from aiconform.checks.security.bypasses import ControlPod
@@ -125,7 +125,7 @@ def a_device_of_each_node(accelerators: Accelerators, mode: AllocationMode) -> D
         if len(by_node) > 1 and not pool.identities
         if any("identity" in bypass.placeholders for bypass in pool.accelerator.every_bypass)
     ]
-    unnamed = [pool for pool in unnamed if not other_nodes.is_autoscaled(accelerators, pool)] or unnamed
+    unnamed = [pool for pool in unnamed if not accelerators.is_autoscaled(pool)] or unnamed
 
     def read_names() -> DeviceNames:
         names: DeviceNames = {}
@@ -394,10 +394,12 @@ def opens_exactly_two(accelerators: Accelerators, accelerator_pods: AcceleratorP
     def check(pods: AcceleratorPods, name: str) -> None:
         pod = pods.start(name, 2)
         try:
-            pods.device_access(pod)
+            access = pods.device_access(pod)
         except Violation as error:  # a plugin may refuse a count that its topology forbids, which grants nothing
             pods.workspace.journal.add_finding(f"a pod that requests two of {pods.pool} was not tested: {error}")
             return
+        if len(access.identities()) < 2:
+            duplicates.rule_out_sharing(pods.pool, f"a pod that requests two accelerators got only one: {access}")
         tested.append(pods.require_exact_access(pod))
 
     check(accelerator_pods, "two-devices")

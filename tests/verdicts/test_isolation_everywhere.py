@@ -3,7 +3,7 @@
 import pytest
 
 from aiconform.report.model import Outcome
-from tests.fake_cluster import Denied, nvidia
+from tests.fake_cluster import Denied, nvidia, objects
 from tests.fake_cluster.kubelet import terminated
 from tests.fake_cluster.toolkit import MOUNTS, VARIABLE, Toolkit
 
@@ -117,6 +117,11 @@ def test_a_plugin_that_refuses_a_pair_is_not_failed(fake):
     assert "ask for 1 or 4" in judge(fake, TWO).assert_skipped("no node starts").journal.scenario.findings[0]
 
 
+def test_two_slots_of_one_device_are_no_failure_where_sharing_may_be_undeclared(fake):
+    nvidia.time_sliced(fake, labels={})
+    judge(fake, TWO).assert_inconclusive("this may be time-slicing").assert_remedy("declare it")
+
+
 @pytest.mark.parametrize("add", [nvidia.time_sliced, lambda fake: nvidia.whole(fake, gpus=1)])
 def test_two_devices_are_not_asked_of_a_node_with_one(fake, add):
     add(fake)
@@ -221,3 +226,21 @@ def test_a_device_that_stays_with_a_pods_name_fails(fake, mode):
     build(fake, mode, ["gpu-1"])
     fake.kubelet.visible = lambda container: by_name.setdefault(container.pod_name, container.granted)
     judge(fake, LATER, mode).assert_failed("with the name of a deleted pod that had an accelerator")
+
+
+@pytest.mark.parametrize("leaking", [None, *NODES])
+def test_a_quota_of_two_pods_is_enough_to_watch_each_node(fake, leaking):
+    def quota(obj):
+        if obj["kind"] == "Pod" and len(fake.cluster.all("Pod")) >= 2:
+            raise Denied("exceeded quota: q, requested: pods=1, used: pods=2, limited: pods=2")
+
+    fake.configure(namespace="mine")
+    fake.cluster.add(objects.new("v1", "Namespace", "mine"))
+    fake.cluster.add(objects.new("v1", "ResourceQuota", "q", "mine", spec={"hard": {"pods": "2"}}))
+    fake.cluster.admission.append(quota)
+    build(fake)
+    only_on(fake, leaking, lambda container: container.granted or container.on_node)
+    if leaking:
+        judge(fake, LATER).assert_failed(f"a pod on {leaking} was allocated no accelerator")
+    else:
+        judge(fake, LATER).assert_passed("a pod on gpu-3, after its container was restarted")
