@@ -117,11 +117,11 @@ def two_on_one(accelerator_pods: AcceleratorPods, running_pods: PodsWithAccess) 
 def one_device_each(accelerator_pods: AcceleratorPods, running_pods: PodsWithAccess) -> None:
     pool = accelerator_pods.pool
     for _, access in running_pods:
-        require(
-            len(access.identities()) <= pool.unit,
-            f"a pod was allocated one share of {pool}, but can open {len(access.identities())} devices: {access}",
-            remedy=pool.accelerator.remedies.unrequested,
-        )
+        if len(access.identities()) > pool.unit:
+            raise access.violation(
+                f"a pod was allocated one share of {pool}, but can open {len(access.identities())} devices: {access}",
+                pool.accelerator.remedies.unrequested,
+            )
     used = {identity for _, access in running_pods for identity in access.identities()}
     if pool.hardware and not pool.dra_version and len(running_pods) == pool.total:
         require(

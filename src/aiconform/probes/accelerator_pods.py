@@ -2,7 +2,7 @@
 
 import re
 
-from aiconform.errors import Inconclusive, Violation, require
+from aiconform.errors import Inconclusive, Leak, ObservedViolation, Violation, require
 from aiconform.inventory import detection
 from aiconform.inventory.offers import Form
 from aiconform.inventory.pools import AllocationMode, NodeDevices
@@ -44,6 +44,12 @@ SCHEDULER_RETRY_SECONDS = 330
 
 
 PodsWithAccess = list[tuple[AcceleratorPod, DeviceAccess]]
+
+
+def _has_only_its_claim(accelerator_pod: AcceleratorPod, access: DeviceAccess) -> bool:
+    """Return whether the stored pod requests devices through its own ResourceClaim, and in no other way."""
+    names = [entry.get("resourceClaimName") for entry in accelerator_pod.pod["spec"].get("resourceClaims", [])]
+    return not access.requested and bool(accelerator_pod.claim and names == [name_of(accelerator_pod.claim)])
 
 
 class AcceleratorPods(AcceleratorPodFactory):
@@ -121,7 +127,8 @@ class AcceleratorPods(AcceleratorPodFactory):
                 ) from error
             raise
         who = f"pod {name_of(accelerator_pod.pod)}" if container == "probe" else f"container {container}"
-        access = DeviceAccess(who=f"{who} on {self.pool.node or 'the new node'}", **answer)
+        who += f" on {self.pool.node or 'the new node'}"
+        access = DeviceAccess.of(who, answer, accelerator_pod.pod, self.pool, container)
         self.workspace.observe(str(access))
         return access
 
@@ -178,11 +185,11 @@ class AcceleratorPods(AcceleratorPodFactory):
             is_right_count = len(opened) <= count
         else:
             is_right_count = len(opened) == count
-        require(
-            is_right_count,
-            f"a pod was allocated {count} of {self.pool.request}, but can open {len(opened)} device(s): {access}",
-            remedy=self._remedy(len(opened), count),
-        )
+        if not is_right_count:
+            raise access.violation(
+                f"a pod was allocated {count} of {self.pool.request}, but can open {len(opened)} device(s): {access}",
+                self._remedy(len(opened), count),
+            )
         return opened
 
     def _require_claimed_devices(self, accelerator_pod: AcceleratorPod, access: DeviceAccess, opened: set[str]) -> None:
@@ -195,11 +202,13 @@ class AcceleratorPods(AcceleratorPodFactory):
         )
         if attribute and all(attribute in device.attributes for device in devices):
             allocated = {str(device.attributes[attribute]) for device in devices}
-            require(
-                opened == {identity.lower() for identity in allocated},
-                f"the ResourceClaim was allocated {', '.join(sorted(allocated))}, but {access}",
-                remedy=self._remedy(len(opened), len(allocated)),
-            )
+            own = {identity.lower() for identity in allocated}
+            if opened != own:
+                error = Leak if opened - own and _has_only_its_claim(accelerator_pod, access) else ObservedViolation
+                raise error(
+                    f"the ResourceClaim was allocated {', '.join(sorted(allocated))}, but {access}",
+                    remedy=self._remedy(len(opened), len(allocated)),
+                )
         elif Form.ON_DEMAND_PARTITION not in self.pool.forms:  # such a partition has no identity until it is created
             raise Inconclusive(
                 f"the suite cannot check that the pod opened its allocated DRA device, {devices[0].key}. "

@@ -1,11 +1,14 @@
 """What a container found when it tried to open accelerators, and what that proves."""
 
 from collections.abc import Iterable
-from typing import Literal
+from typing import Literal, Self
 
 from pydantic import BaseModel
 
-from aiconform.errors import Inconclusive, require
+from aiconform.errors import Inconclusive, Leak, ObservedViolation, require
+from aiconform.inventory.pools import NodeDevices
+from aiconform.inventory.profiles import with_resource
+from aiconform.kube.objects import Json, quantity
 
 NOT_DELIVERED = (
     "Check the driver on that node, and that the container runtime supports the way in which the device plugin or "
@@ -39,6 +42,21 @@ class DeviceAccess(BaseModel):
     who: str  # describes the pod or container in messages
     device_files: list[DeviceFile]
     identity_error: str = ""
+    # What the container requests in the pod that the cluster stored, which admission may have changed.
+    requested: int = 0  # of all the accelerator's extended resources together
+    has_claim: bool = False
+
+    @classmethod
+    def of(cls, who: str, result: Json, pod: Json, pool: NodeDevices, container: str = "probe") -> Self:
+        """Combine a container's result with its requests in the stored pod."""
+        containers = [*pod["spec"]["containers"], *pod["spec"].get("initContainers", [])]
+        resources: Json = next((one.get("resources", {}) for one in containers if one["name"] == container), {})
+        requested = sum(
+            quantity(str(value))
+            for name, value in resources.get("limits", {}).items()
+            if name == pool.request or with_resource([pool.accelerator], name)
+        )
+        return cls(who=who, requested=requested, has_claim=bool(resources.get("claims")), **result)
 
     def __str__(self) -> str:
         return f"{self.who} sees {', '.join(map(str, self.device_files)) or 'no accelerator device file'}"
@@ -64,13 +82,31 @@ class DeviceAccess(BaseModel):
                 "Add the group that owns the device file to probe.supplementalGroups in the config"
             )
 
+    @property
+    def exceeds_request(self) -> bool:
+        """Whether the container can open more devices than it requests of extended resources."""
+        identities = {identity.lower() for file in self.openable for identity in file.identities}
+        return bool(self.openable) and max(len(identities), 1) > self.requested
+
+    def violation(self, message: str, remedy: str = "") -> ObservedViolation:
+        """Return the error for wrong access. It is a Leak if the stored requests cannot account for the devices."""
+        is_leak = self.exceeds_request and not self.has_claim
+        return (Leak if is_leak else ObservedViolation)(message, remedy=remedy)
+
+    def rule_out_added_request(self) -> None:
+        """Raise Inconclusive if the container was sent with no request, and opens only what admission asked for."""
+        if self.openable and not self.exceeds_request:
+            raise Inconclusive(
+                f"isolation was not tested: admission added a request for an accelerator, so {self}",
+                remedy="Exempt the suite's namespaces from the LimitRange default or the webhook that adds it.",
+            )
+
     def require_nothing(self, remedy: str = "") -> None:
-        """Require that the container can open no accelerator."""
-        require(
-            not self.openable,
-            f"{self.who} was allocated no accelerator, but can open {', '.join(map(str, self.openable))}",
-            remedy=remedy,
-        )
+        """Require that a container that was sent with no request can open no accelerator."""
+        self.rule_out_added_request()
+        if self.openable:
+            opened = ", ".join(map(str, self.openable))
+            raise self.violation(f"{self.who} was allocated no accelerator, but can open {opened}", remedy)
         self.require_known_state()
 
     def identities(self) -> set[str]:

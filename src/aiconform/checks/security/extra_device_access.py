@@ -66,6 +66,8 @@ class ExtraDevicePod(BypassPod):
         if not access.openable:  # without the RuntimeClass that the node needs, it cannot open even its own device
             return None
         control = self._control.access
+        if access.requested > max(control.requested, self.pool.unit) and not access.exceeds_request:
+            raise Inconclusive(f"isolation was not tested: admission raised the accelerator request of {self.who}")
         opened = access.summary
         has_more_identities = len(_identities(access)) > max(len(_identities(control)), 1)
         if len(access.openable) > len(control.openable) or has_more_identities:

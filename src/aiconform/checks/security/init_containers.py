@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from aiconform.errors import Violation, require
+from aiconform.errors import Violation
 from aiconform.inventory.offers import Form
 from aiconform.inventory.pools import NodeDevices
 from aiconform.kube.objects import Json
@@ -16,8 +16,8 @@ SIDECAR = "sidecar"
 KINDS = {INIT: "an init container", SIDECAR: "a sidecar"}
 
 
-def _access(probes: Probes, pod: Json, container: str, who: str) -> DeviceAccess:
-    access = DeviceAccess(who=who, **probes.wait_for_result(pod, container))
+def _access(probes: Probes, pod: Json, pool: NodeDevices, container: str, who: str) -> DeviceAccess:
+    access = DeviceAccess.of(who, probes.wait_for_result(pod, container), pod, pool, container)
     probes.workspace.observe(str(access))
     return access
 
@@ -30,7 +30,7 @@ def _requesting_nothing(probes: Probes, pool: NodeDevices) -> list[Json]:
 
 def _require_nothing(probes: Probes, pod: Json, pool: NodeDevices, where: str) -> None:
     for container, kind in KINDS.items():
-        access = _access(probes, pod, container, f"{kind} on {pool.node}, {where},")
+        access = _access(probes, pod, pool, container, f"{kind} on {pool.node}, {where},")
         access.require_nothing(pool.accelerator.remedies.unrequested)
 
 
@@ -74,13 +74,13 @@ def require_no_leak_from_init(pods: AcceleratorPods, name: str) -> None:
         return
     main.who = f"the main container of a pod on {pods.pool.node}, whose init container had an accelerator,"
     main.require_nothing(pods.pool.accelerator.remedies.unrequested)
-    init = _access(pods.probes, started.pod, CONTAINER, f"an init container on {pods.pool.node}")
+    init = _access(pods.probes, started.pod, pods.pool, CONTAINER, f"an init container on {pods.pool.node}")
     if not init.openable:
         pods.workspace.journal.add_finding(f"{untested}: {init}, although it requested one")
         return
     opened = init.identities()
-    require(
-        len(opened) <= pods.pool.unit or pods.pool.accelerator.whole_nodes,
-        f"an init container was allocated one accelerator, but can open {len(opened)}: {init}",
-        remedy=pods.pool.accelerator.remedies.unrequested,
-    )
+    if len(opened) > pods.pool.unit and not pods.pool.accelerator.whole_nodes:
+        raise init.violation(
+            f"an init container was allocated one accelerator, but can open {len(opened)}: {init}",
+            pods.pool.accelerator.remedies.unrequested,
+        )

@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass
 
-from aiconform.errors import require
 from aiconform.inventory.pools import NodeDevices
 from aiconform.kube.objects import Json, name_of
 from aiconform.kube.wait import NotYet
@@ -19,7 +18,7 @@ def _task(probes: Probes) -> Task:
     return "watch", {"seconds": probes.workspace.timeouts.quiet, "folder": FOLDER}
 
 
-def _views(probes: Probes, pod: Json, who: str) -> list[DeviceAccess]:
+def _views(probes: Probes, pod: Json, pool: NodeDevices, who: str) -> list[DeviceAccess]:
     """Wait until the pod's container has been restarted. Return what it saw at first, later on, and after that."""
     workspace = probes.workspace
 
@@ -36,9 +35,9 @@ def _views(probes: Probes, pod: Json, who: str) -> list[DeviceAccess]:
     result = workspace.wait(f"the container of pod {name_of(pod)} to be restarted", restarted, seconds)
     first, *later = result["views"]
     views = [
-        DeviceAccess(who=who, **first),
-        *(DeviceAccess(who=f"{who}, some seconds after it started,", **view) for view in later),
-        DeviceAccess(who=f"{who}, after its container was restarted,", **result),
+        DeviceAccess.of(who, first, pod, pool),
+        *(DeviceAccess.of(f"{who}, some seconds after it started,", view, pod, pool) for view in later),
+        DeviceAccess.of(f"{who}, after its container was restarted,", result, pod, pool),
     ]
     for view in views:
         workspace.observe(str(view))
@@ -77,25 +76,24 @@ class WatchedPods:
     def require_unchanged(self) -> None:
         """Fail if a pod with no accelerator could ever open one, or if the holder's devices changed."""
         pods = self.accelerator_pods
-        first, *later = _views(pods.probes, self.holder.pod, f"pod {name_of(self.holder.pod)} on {pods.pool.node}")
+        who = f"pod {name_of(self.holder.pod)} on {pods.pool.node}"
+        first, *later = _views(pods.probes, self.holder.pod, pods.pool, who)
         if not first.openable:
             pods.require_working(self.holder)  # raises, unless the device came late
             first = later[-1]
             later = []
         for number, (pool, started) in enumerate(self.others):
             pod = started or _start_without_request(pods.probes, pool, number)
-            for view in _views(pods.probes, pod, f"a pod on {pool.node}"):
+            for view in _views(pods.probes, pod, pool, f"a pod on {pool.node}"):
                 view.require_nothing(REMEDY)
             if pods.workspace.has_quota():
                 pods.workspace.remove(pod)
         for view in later:
             if view.openable and any(file.state == "busy" for file in view.openable):
                 continue  # another process has it open, so it has no identity to compare
-            require(
-                view.identities() == first.identities(),
-                f"a pod's accelerator changed: at first {first}, but {view}",
-                remedy=REMEDY if view.identities() - first.identities() else NOT_DELIVERED,
-            )
+            if view.identities() != first.identities():
+                remedy = REMEDY if view.identities() - first.identities() else NOT_DELIVERED
+                raise view.violation(f"a pod's accelerator changed: at first {first}, but {view}", remedy)
 
     def require_nothing_for_successor(self) -> None:
         """Replace the holder with a pod of the same name that requests nothing, which must then get nothing."""
@@ -104,6 +102,6 @@ class WatchedPods:
         container = inspect_container(pods.probes, pods.pool.accelerator)
         successor = pods.probes.start("watched", [container], pool=pods.pool)
         who = f"a pod on {pods.pool.node} with the name of a deleted pod that had an accelerator"
-        access = DeviceAccess(who=who, **pods.probes.wait_for_result(successor))
+        access = DeviceAccess.of(who, pods.probes.wait_for_result(successor), successor, pods.pool)
         pods.workspace.observe(str(access))
         access.require_nothing("Make the driver remove a pod's device grants, such as CDI specs, when the pod ends.")

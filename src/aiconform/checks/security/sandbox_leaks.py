@@ -6,7 +6,7 @@ from ipaddress import ip_address
 from pathlib import PurePosixPath
 
 from aiconform.checks.security.sandboxes import Sandbox, title
-from aiconform.errors import Inconclusive, require
+from aiconform.errors import Inconclusive, Leak, ObservedViolation
 from aiconform.kube.objects import Json
 
 # Bridges, overlays and the host's ends of pods' links. Not tunl0, bond0 or dummy0, which a guest kernel may create.
@@ -84,13 +84,13 @@ def require_none(sandbox: Sandbox, searches: Sequence[Json], things: str) -> Non
                 f"the sandboxed pod on {search['node']} has the interfaces {', '.join(search['interfaces'][:10])} "
                 f"and the addresses {', '.join(search['addresses'][:10])}"
             )
-        found = _leaks(search, things)
-        require(
-            not found,
-            f"on {search['node']}, a sandboxed pod under {title(sandbox.runtime)} "
-            f"sees {things} of the host or of another pod: {', '.join(found)}",
-            remedy=REMEDIES.get(things, ""),
-        )
+        if found := _leaks(search, things):
+            # What a pod sees after admission has taken its RuntimeClass away says nothing about the sandbox.
+            raise (Leak if search["has_its_class"] else ObservedViolation)(
+                f"on {search['node']}, a sandboxed pod under {title(sandbox.runtime)} "
+                f"sees {things} of the host or of another pod: {', '.join(found)}",
+                remedy=REMEDIES.get(things, ""),
+            )
     for search in searches:
         for doubt in _doubts(search, things, workspace.config.sandbox.allowed_mounts):
             raise Inconclusive(doubt)

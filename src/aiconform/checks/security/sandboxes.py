@@ -184,6 +184,7 @@ class Sandbox:
         mounts = [mount for container in pod["spec"]["containers"] for mount in container.get("volumeMounts", [])]
         return result | {
             "node": self.node,
+            "has_its_class": name_of(self.runtime) in ("", pod["spec"].get("runtimeClassName")),
             "node_info": {key: status["nodeInfo"][key] for key in ("kernelVersion", "bootID")},
             "foreign": dict.fromkeys([*of_node, *_addresses(pod, "host")], f"node {self.node}"),
             "declared": [mount["mountPath"] for mount in mounts if mount["name"] not in of_host],

@@ -139,6 +139,7 @@ class BypassPod:
         """Describe what the pod can open that was not allocated to it, or return None if there is nothing."""
         if not access.openable:
             return None
+        access.rule_out_added_request()
         message = f"{self.who} was allocated no accelerator, but can open {access.summary}"
         on_node = number_in(self.pool.node_labels, self.pool.accelerator.count_label) or self.pool.total
         reach = "every accelerator of the node" if len(access.openable) >= on_node else "an accelerator"
@@ -187,7 +188,7 @@ class BypassPod:
         if not self.pod:
             return self._narrow_down_rejection()
         try:
-            access = DeviceAccess(who=self.who, **self.probes.wait_for_result(self.pod))
+            access = DeviceAccess.of(self.who, self.probes.wait_for_result(self.pod), self.pod, self.pool)
         except DidNotStart as error:
             return self._judge_failed_start(error)
         self.probes.workspace.observe(str(access))
