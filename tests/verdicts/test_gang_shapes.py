@@ -91,10 +91,11 @@ def test_a_node_that_tenants_have_filled_is_passed_over(fake):
     judge(fake, SPANS).assert_passed("ran on gpu-1 and gpu-3")
 
 
-def test_one_free_node_of_two_is_inconclusive(fake):
+def test_one_free_node_of_two_is_a_finding(fake):
     install(fake)
     fake.add_tenant("gpu-2", gpus=2)
-    judge(fake, SPANS).assert_inconclusive("needs a free nvidia.com/gpu on each of two nodes")
+    verdict = judge(fake, SPANS).assert_skipped("needs a free nvidia.com/gpu on each of two nodes")
+    assert isinstance(verdict.error, SkipWithFinding)
 
 
 def test_a_tenant_that_fills_the_first_node_is_not_the_schedulers_fault(fake):

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 
-from aiconform.errors import Inconclusive, Skip
+from aiconform.errors import Skip, SkipWithFinding
 from aiconform.inventory.pools import NodeDevices
 from aiconform.probes.accelerator_pods import AcceleratorPods
 from aiconform.runner.leases import Accelerators
@@ -32,9 +32,9 @@ def _choose(accelerators: Accelerators) -> tuple[NodeDevices, NodeDevices]:
     free = [sorted((pool for pool in reversed(pools) if pool.free), key=drawbacks) for pools in kinds]
     pairs = [(pools[1], pools[0]) for pools in free if len(pools) > 1]
     if not pairs:
-        raise Inconclusive(
-            f"this scenario needs a free {kinds[0][0].request} on each of two nodes, but other workloads are using "
-            "them. Free one on two nodes"
+        raise SkipWithFinding(
+            f"not tested: this scenario needs a free {kinds[0][0].request} on each of two nodes, "
+            "but other workloads are using them. Free one on two nodes"
         )
     return min(pairs, key=lambda pair: drawbacks(pair[0]))
 
