@@ -10,6 +10,7 @@ When you move or rename something public, add a line here. `tests/test_moved.py`
 
 # After a class whose constructor used to do what its `start` does now. Under the old name it still does.
 STARTED = "().start()"
+BYPASS_STEPS = "steps.secure_accelerator_access_bypasses"
 
 MOVED = {
     "aiconform.config:RAY_IMAGE": "aiconform.providers.operators.kuberay:RAY_IMAGE",
@@ -390,14 +391,14 @@ MOVED = {
     "steps.dra_support:Choice.__init__(holder)": "accelerator_pod",
     "steps.dra_support:Choice.holder": "accelerator_pod",
     "steps.gpu_sharing:each_opens_its_own": "steps.common_accelerators:each_opens_its_own",
-    "steps.secure_accelerator_access:a_working_holder": "working_control_pod",
+    "steps.secure_accelerator_access:a_working_holder": f"{BYPASS_STEPS}:working_control_pod",
     "steps.secure_accelerator_access:all_distinct": "steps.common_accelerators:all_distinct",
     "steps.secure_accelerator_access:bystanders_get_nothing": "aiconform._adapters:bystanders_get_nothing",
     "steps.secure_accelerator_access:extra_waits": "steps.common_accelerators:extra_waits",
     "steps.secure_accelerator_access:hold_all": "steps.common_accelerators:allocate_all",
     "steps.secure_accelerator_access:one_ends": "steps.common_accelerators:one_ends",
     "steps.secure_accelerator_access:one_more": "steps.common_accelerators:one_more",
-    "steps.secure_accelerator_access:plain_bystanders": "pods_without_a_request",
+    "steps.secure_accelerator_access:plain_bystanders": f"{BYPASS_STEPS}:pods_without_a_request",
     "steps.secure_accelerator_access:under_each_runtime_class": "aiconform._adapters:under_each_runtime_class",
     "steps.secure_accelerator_access:waiter_opens_a_device": "steps.common_accelerators:pending_pod_opens_a_device",
     "steps.secure_accelerator_access:with_mount": "aiconform._adapters:with_mount",
