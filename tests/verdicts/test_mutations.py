@@ -2,8 +2,11 @@
 
 import pytest
 
+from aiconform.errors import Inconclusive, NoController, Violation
 from aiconform.kube.node_selectors import REQUIRED
+from aiconform.providers.monitoring.annotations import ANNOTATIONS
 from aiconform.report.model import Outcome
+from aiconform.suite import manifest
 from tests.fake_cluster import GPU, POOL_LABEL, nvidia
 from tests.fake_cluster.add_ons import NodeAutoscaler, PodAutoscaler
 from tests.fake_cluster.toolkit import VARIABLE, Toolkit
@@ -11,6 +14,7 @@ from tests.fake_cluster.toolkit import VARIABLE, Toolkit
 ACCESS = "secure_accelerator_access"
 NOTHING = "A pod that asked for nothing gets nothing (device plugin)"
 OPENS = "A container opens the very device"
+HPA = "HorizontalPodAutoscaler"
 
 
 def policy(fake, kind, change):
@@ -226,3 +230,181 @@ def test_a_cordoned_node_is_named_in_a_finding(fake):
     (finding,) = fake.scenario(ACCESS, NOTHING).assert_passed().journal.scenario.findings
     assert "were not tested" in finding
     assert "gpu-2 is cordoned" in finding
+
+
+def test_a_controller_that_moves_the_minimum_hides_no_autoscaler_that_ignores_its_metric(fake):
+    fake.add_node("gpu-1", gpus=2)
+    PodAutoscaler(fake).decide = lambda wanted, current: fake.cluster.one(HPA)["spec"]["minReplicas"]
+
+    def set_minimum(replicas):  # in most releases, a change to an HPA does not raise its generation
+        return lambda: fake.cluster.one(HPA)["spec"].update(minReplicas=replicas)
+
+    fake.before_step("queue depth becomes 47", set_minimum(2))
+    fake.before_step("the queue depth becomes 1", set_minimum(1))
+    fake.scenario("pod_autoscaling").assert_inconclusive("spec.minReplicas was changed from 1 to 2")
+
+
+def create_job(probes):
+    pod = probes.pod("worker", [probes.container("probe", "inspect", {})])
+    return probes.workspace.create(manifest("job", name="job", size=1, template=probes.template(pod)))
+
+
+def test_a_change_that_no_step_read_is_no_pass(fake):
+    def steps(probes):
+        create_job(probes)
+        fake.cluster.one("Job")["spec"]["completions"] = 5
+        fake.cluster.one("Job")["metadata"]["generation"] += 1
+
+    fake.judge(steps).assert_inconclusive("spec.completions was changed from 1 to 5")
+
+
+def test_a_controller_may_change_what_it_added_itself(fake):
+    def set_token(spec, value):
+        spec["template"]["spec"]["containers"][0]["env"] = [{"name": "TOKEN", "value": value}]
+
+    def steps(probes):
+        job = create_job(probes)
+        set_token(fake.cluster.one("Job")["spec"], "hunter3")
+        fake.cluster.one("Job")["metadata"]["generation"] += 1
+        probes.workspace.read(job)
+
+    policy(fake, "Job", lambda spec: set_token(spec, "hunter2"))
+    assert "hunter" not in fake.judge(steps).assert_passed().observed
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        lambda pod: pod["spec"]["containers"][0].update(args=["--token=hunter2"]),
+        lambda pod: pod["spec"]["containers"][0].update(command=["agent", "--token=hunter2"]),
+        lambda pod: pod["metadata"]["annotations"].update({"example.com/key": "hunter2"}),
+    ],
+    ids=["args", "command", "annotation"],
+)
+def test_a_credential_that_replaces_a_value_is_not_shown(fake, change):
+    fake.configure(probe={"annotations": {"example.com/key": "fill-me-in"}})
+    fake.cluster.admission.append(lambda obj: obj["kind"] == "Pod" and change(obj))
+    verdict = fake.judge(lambda probes: probes.start("any", [probes.container("probe", "inspect", {})]))
+    assert "the cluster changed Pod" in verdict.observed
+    assert "hunter2" not in verdict.observed + verdict.reason
+
+
+def test_a_job_of_another_api_group_need_not_have_a_template(fake):
+    fake.cluster.serve("batch.volcano.sh/v1alpha1", "Job")
+    job = {"apiVersion": "batch.volcano.sh/v1alpha1", "kind": "Job", "metadata": {"name": "job"}, "spec": {"tasks": []}}
+    fake.cluster.controllers.remove(fake.workloads)
+    fake.judge(lambda workspace: workspace.create(job)).assert_passed()
+
+
+def gate_then(fake, change):
+    """Give each new pod a scheduling gate, as Kueue does. Then call `change` with its spec, and remove the gate."""
+
+    def release():
+        for pod in fake.cluster.all("Pod"):
+            if pod["spec"].pop("schedulingGates", None):
+                change(pod["spec"])
+
+    policy(fake, "Pod", lambda spec: spec.update(schedulingGates=[{"name": "kueue.x-k8s.io/admission"}]))
+    fake.cluster.controllers.insert(0, release)
+
+
+def test_a_gate_that_was_removed_excuses_no_autoscaler_that_never_grows(fake):
+    fake.cluster.controllers.remove(NodeAutoscaler(fake))
+    gate_then(fake, lambda spec: None)
+    fake.scenario("cluster_autoscaling").assert_failed("")
+
+
+def test_a_selector_that_is_added_behind_a_gate_does_not_fail_the_autoscaler(fake):
+    fake.cluster.controllers.remove(NodeAutoscaler(fake))
+    gate_then(fake, lambda spec: spec["nodeSelector"].update(flavor="spot"))
+    fake.scenario("cluster_autoscaling").assert_inconclusive("nodeSelector.flavor was added")
+
+
+def test_istio_may_merge_a_pods_metrics_with_its_own(fake):
+    def merge(obj):
+        if obj["kind"] == "Pod":
+            obj["metadata"]["annotations"] |= {"prometheus.io/port": "15020", "prometheus.io/path": "/stats/prometheus"}
+
+    def steps(probes):
+        probes.start(
+            "any", [probes.container("probe", "inspect", {})], extra={"metadata": {"annotations": ANNOTATIONS}}
+        )
+
+    fake.cluster.admission.append(merge)
+    fake.judge(steps).assert_passed(r"annotations\[prometheus.io/port\] was changed")
+
+
+def test_a_dropped_stabilization_window_excuses_a_slow_scale_down(fake):
+    fake.add_node("gpu-1", gpus=2)
+    PodAutoscaler(fake).decide = max
+    policy(fake, HPA, lambda spec: spec.pop("behavior"))
+    fake.scenario("pod_autoscaling").assert_inconclusive("stabilizationWindowSeconds was removed")
+
+
+def test_a_scaled_object_with_another_trigger_is_no_pass(fake):
+    fake.cluster.serve("keda.sh/v1alpha1", "ScaledObject")
+    policy(fake, "ScaledObject", lambda spec: spec["triggers"][0].update(type="cron"))
+    scaled = manifest("keda/scaled-object", deployment="model", most=2, url="http://model", target="10")
+    fake.judge(lambda workspace: workspace.create(scaled)).assert_inconclusive(r"triggers\[0\].type was changed")
+
+
+def test_a_service_that_is_kept_to_one_node_excuses_a_failure(fake):
+    def steps(workspace):
+        workspace.create(manifest("service", name="peer", role="peer", port=80))
+        raise Violation("the workers did not meet")
+
+    policy(fake, "Service", lambda spec: spec.update(internalTrafficPolicy="Local"))
+    fake.judge(steps).assert_inconclusive('internalTrafficPolicy was added as "Local"')
+
+
+def mount_in(name, path):
+    def change(spec):
+        for container in [*spec["containers"], *spec.get("initContainers", [])]:
+            if name in (container["name"], "*"):
+                container["volumeMounts"].append({"name": "empty", "mountPath": path})
+
+    return change
+
+
+@pytest.mark.parametrize(
+    ("title", "change"),
+    [
+        ("Init containers and sidecars get only what they requested (device plugin)", mount_in("sidecar", "/dev")),
+        ("A holder opens exactly what it was granted (device plugin)", mount_in("*", "/aiconform/probe/inspect.py")),
+    ],
+    ids=["the devices of a sidecar", "the program of a pod with a device"],
+)
+def test_a_mount_that_covers_what_is_looked_at_is_no_pass(fake, title, change):
+    fake.add_node("gpu-1", gpus=2)
+    policy(fake, "Pod", change)
+    fake.scenario(ACCESS, title).assert_inconclusive("volumeMounts.* was added")
+
+
+@pytest.mark.parametrize("path", ["/dev/log", "/dev/shm", "/dev-tools"])
+def test_a_mount_that_covers_no_device_is_harmless(fake, path):
+    fake.add_node("gpu-1", gpus=2)
+    policy(fake, "Pod", mount_in("*", path))
+    fake.scenario(ACCESS, NOTHING).assert_passed()
+
+
+@pytest.mark.parametrize(("value", "outcome"), [("all", Outcome.INCONCLUSIVE), ("none", Outcome.FAILED)])
+def test_a_device_that_comes_by_an_added_variable_is_no_pass_for_dra(fake, value, outcome):
+    def add_variable(spec):
+        spec["containers"][0].setdefault("env", []).append({"name": VARIABLE, "value": value})
+
+    fake.add_node("gpu-1", dra_gpus=1)
+    fake.kubelet.visible = lambda container: container.on_node if container.env.get(VARIABLE) == "all" else []
+    policy(fake, "Pod", add_variable)
+    assert fake.scenario("dra_support", OPENS).outcome is outcome
+
+
+@pytest.mark.parametrize(
+    "error", [NoController("Acme", "no status", remedy="Do this."), Inconclusive(remedy="Do this.")]
+)
+def test_a_changed_precondition_keeps_what_an_inconclusive_result_says(fake, error):
+    def steps(workspace):
+        workspace.create(manifest("service", name="peer", role="peer", port=80))
+        raise error
+
+    policy(fake, "Service", lambda spec: spec["selector"].update(team="ml"))
+    assert type(fake.judge(steps).assert_remedy("Do this.").error) is type(error)

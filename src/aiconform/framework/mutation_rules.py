@@ -36,14 +36,23 @@ class Rule:
             and (not self.kinds or stored["kind"] in self.kinds)
             and (not self.requirements or requirement in self.requirements)
             and re.search(self.value, json.dumps(difference.stored))
-            and not (self.only_without_accelerator and requests_accelerator(stored))
+            and not (self.only_without_accelerator and _has_accelerator(difference.field, stored))
         )
+
+
+def _has_accelerator(field: str, pod: Json) -> bool:
+    """Return whether the container that a field is in requests an accelerator. For any other field, it is the pod."""
+    for container in [*pod["spec"]["containers"], *pod["spec"].get("initContainers", [])]:
+        if f"ontainers[{container['name']}]." in field:
+            claims = container.get("resources", {}).get("claims")
+            return requests_accelerator({"spec": {"containers": [container], "resourceClaims": claims}})
+    return requests_accelerator(pod)
 
 
 # A pod's own placement is judged by the node that it gets, and not by these rules.
 PLACEMENT = re.compile(r"^spec\.(nodeSelector|affinity|tolerations|schedulingGates|topologySpreadConstraints)\b")
 CLAIMS = ("ResourceClaim", "ResourceClaimTemplate")
-HPA = ("HorizontalPodAutoscaler",)
+HPA = ("HorizontalPodAutoscaler", "ScaledObject")
 CLAIMING = ("dra_support", "dra_partitionable_devices", "high_performance_networking")
 ISOLATION = ("secure_accelerator_access", "workload_sandboxing")
 ROUTING = ("ai_inference", "advanced_inference_ingress")
@@ -61,14 +70,16 @@ _DEFAULTS = (
 
 # For a field that was not sent. The first rule that applies decides; with none, the addition is harmless.
 _ADDED = (
+    Rule(Effect.PRECONDITION, r"^spec\.internalTrafficPolicy$", value="Local"),
     Rule(Effect.DEFAULT, _DEFAULTS),
     Rule(Effect.DEFAULT, r"\.schedulerName$", value="default-scheduler"),
     Rule(Effect.DEFAULT, r"\.tolerations\[", value=r"node\.kubernetes\.io/(not-ready|unreachable)"),
     Rule(Effect.ATTEMPT, r"\.nodeName$"),  # the scheduler is under test, and never sees such a pod
-    Rule(Effect.ATTEMPT, r"\.containers\[probe\]\.args$"),
+    Rule(Effect.ATTEMPT, r"\.args$", ("Pod",)),
+    Rule(Effect.ATTEMPT, r"\.volumeMounts\[/aiconform[/\]]", ("Pod",)),  # it covers the probe's program
     Rule(
         Effect.ATTEMPT,
-        r"\.containers\[probe\]\.volumeMounts\[/(aiconform|dev(?!/shm|/termination))\b",
+        r"\.volumeMounts\[/dev(?!/(shm|termination|log|fuse|hugepages))[/\]]",
         ("Pod",),
         ISOLATION,
         only_without_accelerator=True,
@@ -76,10 +87,18 @@ _ADDED = (
     Rule(
         Effect.ATTEMPT, r"\.runtimeClassName$", ("Pod",), ("secure_accelerator_access",), only_without_accelerator=True
     ),
+    Rule(  # the container could get a device in this way, and not through its claim
+        Effect.ATTEMPT,
+        r"\.env\[\w+_VISIBLE_DEVICES\]$",
+        ("Pod",),
+        ("dra_support", "dra_partitionable_devices"),
+        value=r'"value": "(all|\d)',
+    ),
     Rule(Effect.PRECONDITION, r"\.activeDeadlineSeconds$", value=r"^\d{1,3}$"),
     Rule(Effect.PRECONDITION, r"\.runtimeClassName$", requirements=("workload_sandboxing",)),
     Rule(Effect.PRECONDITION, r"\.devices\.(requests|constraints)\b", CLAIMS),
     Rule(Effect.PRECONDITION, r"^spec\.metrics\[", HPA),
+    Rule(Effect.ATTEMPT, r"^spec\.triggers\[\w+\]$", HPA),
     Rule(Effect.PRECONDITION, r"\.selectPolicy$", HPA, value="Disabled|Min"),
     Rule(Effect.PRECONDITION, r"\.stabilizationWindowSeconds$", HPA, value="[1-9]"),
     Rule(Effect.PRECONDITION, r"\.policies\[", HPA, value=r'"periodSeconds": (?!15\b)'),
@@ -107,7 +126,8 @@ _ALTERED = (
     Rule(Effect.HARMLESS, r"\.volumes\[\w+\]\.emptyDir\."),
     Rule(Effect.HARMLESS, r"annotations\[\S+/(do-not-disrupt|safe-to-evict|deploymentMode)\]$"),
     Rule(Effect.PRECONDITION, r"\.(nodeSelector|affinity|tolerations)\b"),  # in a template; each pod is judged too
-    Rule(Effect.PRECONDITION, r"^spec\.behavior\.", HPA),
+    Rule(Effect.PRECONDITION, r"\.behavior\.", HPA),
+    Rule(Effect.PRECONDITION, r"annotations\[prometheus\.io/"),  # Istio points them at its sidecar
     Rule(Effect.PRECONDITION, r"\bmetadata\.labels\b"),
 )
 

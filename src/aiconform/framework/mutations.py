@@ -4,6 +4,7 @@ import re
 from dataclasses import dataclass
 
 from aiconform.config import Probe
+from aiconform.documents import overlay
 from aiconform.framework.journal import Journal
 from aiconform.framework.mutation_rules import PLACEMENT, Effect, effect_of
 from aiconform.kube import node_selectors
@@ -11,10 +12,17 @@ from aiconform.kube.client import Cluster
 from aiconform.kube.differences import Difference, differences
 from aiconform.kube.objects import Json, name_of
 
-WORKLOAD_KINDS = ("Deployment", "Job")  # their controllers copy the template unchanged
+_WORKLOADS = (("apps/v1", "Deployment"), ("batch/v1", "Job"))  # their controllers copy the template unchanged
 _SELECTING = re.compile(r"^spec\.(nodeSelector|affinity\.nodeAffinity\.required)")
 # What a controller rightly writes into an object that already exists.
 _CONTROLLED = re.compile(r"^metadata\.|^spec\.(replicas|suspend)$")
+# Where a webhook may put a credential.
+_FREE_TEXT = re.compile(r"\b(command|args|annotations|data|url|triggers\[\w+\]$|env\[(?!\w+_VISIBLE_DEVICES))")
+
+
+def is_workload(obj: Json) -> bool:
+    """Return whether an object is a Deployment or a Job of Kubernetes itself."""
+    return (obj.get("apiVersion"), obj["kind"]) in _WORKLOADS
 
 
 @dataclass(frozen=True)
@@ -49,7 +57,8 @@ class Mutations:
         self._configured = {*settings.labels, *settings.annotations}
         self._found: list[Mutation] = []
         self._shown: set[tuple[str, str]] = set()  # each kind and change that is in the evidence
-        self._latest: dict[str, Json] = {}  # by UID, each object other than a pod as it was last stored
+        # By UID, each object other than a pod as it was sent, and how it differed from that when it was last read.
+        self._sent: dict[str, tuple[Json, list[Difference]]] = {}
         self._templates: dict[str, Json] = {}  # by the name of a Deployment or Job, the pod template that was sent
         self._pods: set[str] = set()  # the UIDs of the pods that have been compared
         self._unscheduled: dict[str, _UnscheduledPod] = {}  # by UID
@@ -60,24 +69,35 @@ class Mutations:
             self._compare_pod(sent, stored)
             self.seen(stored)
         elif sent["kind"] != "Secret":  # its values must not reach the evidence
-            self._record(stored, differences(sent, stored))
-            self._latest[stored["metadata"]["uid"]] = stored
-        if sent["kind"] in WORKLOAD_KINDS:
+            found = differences(sent, stored)
+            self._record(stored, found)
+            if not stored.get("immutable"):
+                self._sent[stored["metadata"]["uid"]] = sent, found
+        if is_workload(sent):
             self._templates[name_of(stored)] = sent["spec"]["template"]
 
     def require_fields(self, fields: Json, stored: Json) -> None:
         """Compare only these fields: those of a patch, or those that a controller was asked to give an object."""
         self._record(stored, [found for found in differences(fields, stored) if not found.is_added])
-        self._latest[stored["metadata"]["uid"]] = stored
+        uid = stored["metadata"]["uid"]
+        sent = overlay(self._sent[uid][0], fields) if uid in self._sent else fields
+        self._sent[uid] = sent, differences(sent, stored)
 
     def seen(self, obj: Json) -> None:
-        """Compare an object that was just read: a pod with its template and its node, any other with its last state."""
+        """Compare an object that was just read: a pod with its template and its node, any other with what was sent."""
         uid = obj["metadata"].get("uid", "")
         if obj.get("kind") == "Pod":
             self._seen_pod(uid, obj)
-        elif (last := self._latest.get(uid)) and _generation(obj) > _generation(last):
-            self._record(obj, [found for found in differences(last, obj) if not _CONTROLLED.search(found.field)])
-            self._latest[uid] = obj
+        elif uid in self._sent:  # whatever its generation, since a Service or an HPA may have none
+            sent, known = self._sent[uid]
+            found = differences(sent, obj)
+            self._record(obj, [one for one in found if one not in known and not _CONTROLLED.search(one.field)])
+            self._sent[uid] = sent, found
+
+    def is_worth_reading(self, obj: Json) -> bool:
+        """Return whether another read of an object could show a change."""
+        uid = obj["metadata"].get("uid")
+        return uid in self._sent or uid in self._unscheduled
 
     @property
     def has_workloads(self) -> bool:
@@ -89,18 +109,25 @@ class Mutations:
         if uid not in self._pods and owners and pod["metadata"].get("ownerReferences"):
             spec = {key: value for key, value in pod["spec"].items() if key != "nodeName"}  # the scheduler's doing
             self._compare_pod(self._templates[max(owners, key=len)], pod | {"spec": spec})
-        if (node := pod["spec"].get("nodeName")) and (unscheduled := self._unscheduled.get(uid)):
-            self._check_node(unscheduled, node)
+        if not (unscheduled := self._unscheduled.get(uid)):
+            return
+        if pod["spec"] != unscheduled.stored:  # a controller may narrow its nodes, and then remove a scheduling gate
+            self._compare_placement(_without_released_gates(unscheduled, pod["spec"]), pod)
+        if node := pod["spec"].get("nodeName"):
+            self._check_node(self._unscheduled[uid], node)
             del self._unscheduled[uid]
 
     def _compare_pod(self, sent: Json, stored: Json) -> None:
-        found = differences(sent, stored)
-        placement = [one for one in found if PLACEMENT.search(one.field)]
-        uid = stored["metadata"]["uid"]
-        self._pods.add(uid)
-        self._record(stored, found, harmless=placement)
-        placement = [one for one in placement if self._effect(one, stored) is not Effect.DEFAULT]
-        self._unscheduled[uid] = _UnscheduledPod(f"Pod {name_of(stored)}", sent["spec"], stored["spec"], placement)
+        self._pods.add(stored["metadata"]["uid"])
+        self._record(stored, [one for one in differences(sent, stored) if not PLACEMENT.search(one.field)])
+        self._compare_placement(sent["spec"], stored)
+
+    def _compare_placement(self, sent_spec: Json, stored: Json) -> None:
+        found = [one for one in differences({"spec": sent_spec}, stored) if PLACEMENT.search(one.field)]
+        placement = [one for one in found if self._effect(one, stored) is not Effect.DEFAULT]
+        self._record(stored, placement, is_placement=True)
+        title = f"Pod {name_of(stored)}"
+        self._unscheduled[stored["metadata"]["uid"]] = _UnscheduledPod(title, sent_spec, stored["spec"], placement)
 
     def _labels_of(self, node: str) -> dict[str, str]:
         found = self._cluster.find(f"/api/v1/nodes/{node}")
@@ -139,8 +166,11 @@ class Mutations:
             return Effect.HARMLESS
         return effect_of(difference, stored, self._journal.entry.requirement)
 
-    def _record(self, stored: Json, found: list[Difference], harmless: list[Difference] | None = None) -> None:
-        """Keep the differences that affect the outcome, and put each new one in the evidence."""
+    def _record(self, stored: Json, found: list[Difference], *, is_placement: bool = False) -> None:
+        """Keep the differences that affect the outcome, and put each new one in the evidence.
+
+        A pod's placement is only shown, since it is judged by the node that the pod gets.
+        """
         kind = stored["kind"]
         title = f"{kind} {name_of(stored)}"
         added: list[str] = []
@@ -149,11 +179,11 @@ class Mutations:
             effect = self._effect(difference, stored)
             if effect is Effect.DEFAULT:
                 continue
-            if effect is not Effect.HARMLESS and difference not in (harmless or []):
-                self._found.append(Mutation(title, str(difference), effect))
+            if effect is not Effect.HARMLESS and not is_placement:
+                self._found.append(Mutation(title, _described(difference), effect))
             # What a webhook injects may hold a credential, so a harmless addition is shown without its value.
-            is_value_hidden = difference.is_added and effect is Effect.HARMLESS and difference not in (harmless or [])
-            text = difference.field if is_value_hidden else str(difference)
+            is_value_hidden = difference.is_added and effect is Effect.HARMLESS and not is_placement
+            text = difference.field if is_value_hidden else _described(difference)
             if (kind, text) not in self._shown:
                 self._shown.add((kind, text))
                 (added if is_value_hidden else changes).append(text)
@@ -167,8 +197,17 @@ class Mutations:
         return [*self._found, *filter(None, map(self._kept_pending, self._unscheduled.values()))]
 
 
-def _generation(obj: Json) -> int:
-    return int(obj["metadata"].get("generation", 0))
+def _without_released_gates(pod: _UnscheduledPod, spec: Json) -> Json:
+    """Return the spec that was sent, less the scheduling gates that were stored and that a controller has removed."""
+    sent, before, now = (one.get("schedulingGates", []) for one in (pod.sent, pod.stored, spec))
+    return pod.sent | {"schedulingGates": [gate for gate in sent if gate in now or gate not in before]}
+
+
+def _described(difference: Difference) -> str:
+    """Describe a difference, without a new value that may be a credential."""
+    if difference.stored is None or not _FREE_TEXT.search(difference.field):
+        return str(difference)
+    return f"{difference.field} was {'added' if difference.is_added else 'changed'}"
 
 
 def _cannot_keep_pending(difference: Difference) -> bool:

@@ -3,7 +3,7 @@
 import contextlib
 from collections.abc import Sequence
 
-from aiconform.errors import Inconclusive, Leak, ObservedViolation, Skip, UsageError, Violation
+from aiconform.errors import Inconclusive, Leak, NoController, ObservedViolation, Skip, UsageError, Violation, remedy_of
 from aiconform.framework import diagnostics
 from aiconform.framework.labels import RUN_LABEL
 from aiconform.framework.mutation_rules import Effect
@@ -27,8 +27,8 @@ def _listed(mutations: Sequence[Mutation]) -> str:
 def _read_again(workspace: Workspace) -> None:
     """Read the objects that may have been changed since their creation, and the pods that no step has found."""
     with contextlib.suppress(ApiError, UsageError):  # the check for disruptions reports it
-        for path in workspace.own | workspace.outside:
-            if obj := workspace.cluster.find(path):
+        for path, created in (workspace.own | workspace.outside | workspace.shared).items():
+            if workspace.mutations.is_worth_reading(created) and (obj := workspace.cluster.find(path)):
                 workspace.mutations.seen(obj)
         if workspace.mutations.has_workloads:
             pods = f"/api/v1/namespaces/{workspace.namespace}/pods"
@@ -49,8 +49,9 @@ def _allow_for_mutations(mutations: Sequence[Mutation], error: Exception | None)
     if is_clean and attempts:
         reason = f"the scenario did not run as it was sent, so it proves nothing: {_listed(attempts)}"
         return Inconclusive(reason, remedy=EXEMPT + (NO_PROTECTION if ".env[" in attempts[0].change else ""))
-    if not is_clean and (causes := attempts + preconditions):
-        return Inconclusive(f"{_listed(causes)}. That may be the cause of this result: {error}", remedy=EXEMPT)
+    if error and not is_clean and not isinstance(error, NoController) and (causes := attempts + preconditions):
+        remedy = f"{EXEMPT} If that does not help: {remedy_of(error)}" if remedy_of(error) else EXEMPT
+        return Inconclusive(f"{_listed(causes)}. That may be the cause of this result: {error}", remedy=remedy)
     return error
 
 
@@ -58,8 +59,7 @@ def final_error(workspace: Workspace, error: BaseException | None) -> BaseExcept
     """Return the error that a scenario ends with, or None if it passes. `error` is what its steps raised, if any."""
     if isinstance(error, Leak) or not isinstance(error, Violation | Inconclusive | Skip | None):
         return error
-    if isinstance(error, Violation | Inconclusive):
-        _read_again(workspace)
+    _read_again(workspace)
     try:
         error = _allow_for_mutations(workspace.mutations.affecting_outcome(), error)
     except (ApiError, UsageError) as unreadable:

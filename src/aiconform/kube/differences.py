@@ -11,6 +11,8 @@ from aiconform.kube.objects import Json, amount
 _LONGEST_VALUE = 160
 # The API server rewrites quantities, such as 1000m to 1. Under these fields, text is only text.
 _TEXT_FIELDS = re.compile(r"\b(env|labels|annotations|nodeSelector|data|headers)\b")
+# The API server leaves out most empty values, but not this one. Without it, an HPA waits 5 minutes.
+_KEPT_WHEN_ZERO = ".stabilizationWindowSeconds"
 
 
 @dataclass(frozen=True)
@@ -77,7 +79,7 @@ def _pairs(field: str, sent: list[Any], stored: list[Any]) -> Iterator[tuple[Any
 
 
 def _compare(field: str, sent: Any, stored: Any) -> Iterator[Difference]:
-    if sent == stored or (stored is None and not sent):  # the API server leaves out empty values
+    if sent == stored or (stored is None and not sent and not field.endswith(_KEPT_WHEN_ZERO)):
         return
     present = [value for value in (sent, stored) if value is not None]
     if all(isinstance(value, dict) for value in present):
