@@ -5,7 +5,8 @@ import pytest
 from aiconform.documents import overlay
 from aiconform.report.model import Outcome
 from aiconform.runner import cleanup
-from tests.fake_cluster import Denied
+from aiconform.suite import manifest
+from tests.fake_cluster import GPU, Denied
 from tests.fake_cluster.add_ons import NodeAutoscaler
 from tests.fake_cluster.operators import BY_STATUS, FakeOperator
 
@@ -160,3 +161,74 @@ def test_cleanup_finds_the_class(fake):
     fake.scenario(ACCESS, TOO_MANY).assert_passed()
     found, _ = cleanup.objects_outside_namespaces(fake.cluster, fake.run.id, [])
     assert [leftover.title for leftover in found] == [f"PriorityClass.scheduling.k8s.io aiconform-{fake.run.id}"]
+
+
+def configure_preempting_class(fake):
+    add_class(fake, "guest", 5)
+    fake.configure(probe={"priorityClass": "guest"})
+
+
+@pytest.mark.parametrize("restrict", [overwrite_class, configure_preempting_class])
+def test_an_operator_that_passes_on_a_class_which_preempts_evicts_nobody(fake, restrict):
+    restrict(fake)
+    resource = {"apiVersion": "acme.example/v1", "kind": "Model", "spec": {"priorityClassName": "$priorityClassName"}}
+    FakeOperator(fake, overlay(BY_STATUS, {"resource": resource}))
+    fake.add_node("cpu-2")
+    fake.add_node("gpu-1", gpus=1)
+    tenant(fake, "gpu-1", -10)
+    fake.scenario("robust_controller", "A resource is reconciled").assert_inconclusive("operator's pod was not started")
+
+
+def too_big(probes, name, extra=None):
+    """Return a pod that fits on no node, so that the scheduler looks for pods to preempt."""
+    return probes.pod(name, [probes.container("probe", "inspect", {}, limits={GPU: "9"})], extra=extra)
+
+
+@pytest.mark.parametrize(
+    "extra", [{"metadata": {"labels": {"queue": "batch"}}}, {"spec": {"schedulerName": "batch"}}], ids=str
+)
+def test_a_class_that_only_some_pods_get_is_seen(fake, extra):
+    def steps(probes):
+        probes.workspace.create(too_big(probes, "first"))
+        probes.workspace.create(too_big(probes, "second", extra))
+
+    add_class(fake, "team", 100)
+    fake.cluster.admission.append(
+        lambda obj: obj["kind"] == "Pod" and "batch" in str(obj) and obj["spec"].update(priorityClassName="team")
+    )
+    fake.add_node("gpu-1", gpus=1)
+    theirs = tenant(fake, "gpu-1", 0)
+    fake.judge(steps).assert_inconclusive("could evict")
+    assert is_untouched(fake, theirs)
+
+
+@pytest.mark.parametrize(("priority", "outcome"), [(0, Outcome.INCONCLUSIVE), (100, Outcome.PASSED)])
+def test_a_class_that_a_policy_puts_in_a_jobs_template_is_seen(fake, priority, outcome):
+    def steps(probes):
+        probes.workspace.create(manifest("job", name="job", size=1, template=probes.template(too_big(probes, "any"))))
+
+    add_class(fake, "team", 100)
+    fake.cluster.admission.append(
+        lambda obj: obj["kind"] == "Job" and obj["spec"]["template"]["spec"].update(priorityClassName="team")
+    )
+    fake.add_node("gpu-1", gpus=1)
+    theirs = tenant(fake, "gpu-1", priority)
+    assert fake.judge(steps).outcome is outcome
+    assert is_untouched(fake, theirs)
+
+
+def test_where_only_controllers_may_create_pods_the_default_class_counts(fake):
+    def refuse_bare_pods(obj):
+        if obj["kind"] == "Pod" and not obj["metadata"].get("ownerReferences"):
+            raise Denied("admission webhook denied the request: a pod must have an owner")
+
+    def steps(probes):
+        probes.workspace.create(manifest("job", name="job", size=1, template=probes.template(too_big(probes, "any"))))
+
+    forbid_classes(fake)
+    add_class(fake, "default", 1000, globalDefault=True)
+    fake.cluster.admission.append(refuse_bare_pods)
+    fake.add_node("gpu-1", gpus=1)
+    theirs = tenant(fake, "gpu-1", 0)
+    fake.judge(steps).assert_inconclusive("priority 1000 .* could evict")
+    assert is_untouched(fake, theirs)

@@ -12,7 +12,7 @@ from aiconform.errors import Inconclusive, Violation
 from aiconform.framework import pod_settings
 from aiconform.framework.journal import Journal
 from aiconform.framework.labels import RUN_LABEL
-from aiconform.framework.mutations import Mutations
+from aiconform.framework.mutations import Mutations, is_workload
 from aiconform.framework.namespace import AdmissionDenied, RunNamespace, post
 from aiconform.kube import discovery, limits
 from aiconform.kube.client import ApiError, Cluster
@@ -56,6 +56,8 @@ class Workspace:
         self.began = time.monotonic()
         self.run_namespace = RunNamespace(cluster, config, run_id, self._wait_for_namespace)
         self.mutations = Mutations(cluster, config.probe, journal)
+        # Has the last word on a Deployment or Job before it is created. Whatever builds its pod template sets it.
+        self.finish_workload: Callable[[Json], Json] = lambda workload: workload
         self._informer: Informer | None = None
         # The objects that the scenario has created, by path.
         self.own: dict[str, Json] = {}  # in its namespace
@@ -123,6 +125,8 @@ class Workspace:
             obj["metadata"]["name"] = self.shared_name(name_of(obj)) if shared else self.name_for(obj, name_of(obj))
         if is_outside:  # so that it is garbage-collected with the namespace, even if cleanup does not know its kind
             obj["metadata"]["ownerReferences"] = [self.run_namespace.as_owner()]
+        if is_workload(obj):
+            obj = self.finish_workload(obj)
         path = self.path(obj)
         if is_outside:
             created = self.outside

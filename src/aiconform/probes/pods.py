@@ -167,6 +167,7 @@ class Probes:
 
     def template(self, pod: Json) -> Json:
         """Turn a pod into a pod template that carries the run's label."""
+        self.workspace.finish_workload = functools.partial(preemption.workload_unable_to_preempt, self.workspace)
         metadata = overlay(pod["metadata"], {"labels": {RUN_LABEL: self.workspace.run_id}})
         return {"metadata": {key: value for key, value in metadata.items() if key != "name"}, "spec": pod["spec"]}
 

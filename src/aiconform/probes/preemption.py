@@ -17,6 +17,7 @@ from aiconform.framework.namespace import AdmissionDenied, post
 from aiconform.framework.workspace import Workspace
 from aiconform.inventory.nodes import NOT_FINISHED, list_nodes
 from aiconform.kube import node_selectors
+from aiconform.kube.client import ApiError
 from aiconform.kube.objects import Json, name_of, requests_accelerator
 from aiconform.kube.permissions import MANAGE, cluster_wide
 from aiconform.kube.wait import NotYet
@@ -56,18 +57,22 @@ def _with_class(pod: Json, name: str | None) -> Json:
     return dict(overlay(pod, {"spec": {"priorityClassName": name}})) if name else pod
 
 
+def _dry_run(workspace: Workspace, pod: Json, name: str | None) -> Json:
+    spec = workspace.dry_run(copy.deepcopy(_with_class(pod, name)))["spec"]
+    return {"class": name, "priority": spec.get("priority", 0), "policy": spec.get("preemptionPolicy")}
+
+
 def _try_class(workspace: Workspace, pod: Json, name: str | None) -> Json:
     """Return the class to give such a pod, and the priority and preemptionPolicy that admission then gives it."""
     is_configured = bool(workspace.config.probe.priority_class)
 
     def admitted(class_name: str | None) -> Json:
         try:
-            spec = workspace.dry_run(copy.deepcopy(_with_class(pod, class_name)))["spec"]
+            return _dry_run(workspace, pod, class_name)
         except AdmissionDenied as denial:
             if class_name and UNKNOWN_CLASS in denial.cluster_message and not is_configured:
                 raise NotYet(denial.cluster_message) from denial
             raise
-        return {"class": class_name, "priority": spec.get("priority", 0), "policy": spec.get("preemptionPolicy")}
 
     if is_configured:
         return admitted(name)
@@ -122,37 +127,64 @@ def _away_from_lower_pods(workspace: Workspace, pod: Json, priority: int) -> Jso
     return dict(overlay(pod, {"spec": {"affinity": node_selectors.excluding(pod["spec"], at_risk)}}))
 
 
+def _by_class(workspace: Workspace, name: str | None) -> Json:
+    """Return what a pod gets from this class, or from the default one. This is for when no dry run is admitted."""
+    if name == f"aiconform-{workspace.run_id}":
+        return {"class": name, "priority": 0, "policy": "Never"}
+    try:
+        classes = workspace.cluster.list(PRIORITY_CLASSES)
+    except ApiError as error:
+        if error.status != 403:
+            raise
+        return {"class": name, "priority": 0, "policy": "Never" if name else None}
+    if name and name not in map(name_of, classes):  # no pod that names it is admitted
+        return {"class": name, "priority": 0, "policy": "Never"}
+    found = next((one for one in classes if name_of(one) == name or (not name and one.get("globalDefault"))), {})
+    return {"class": name, "priority": found.get("value", 0), "policy": found.get("preemptionPolicy")}
+
+
 def _admitted(workspace: Workspace, pod: Json) -> Json:
     """Do the same as `_try_class`, once per run for all pods that are alike."""
     name = _class_name(workspace)
-    # A policy that assigns priorities may go by the namespace, or by whether a pod requests an accelerator.
-    key = f"the priority of pods in {workspace.namespace}, with accelerator: {requests_accelerator(pod)}"
+    # What a policy that assigns priorities may go by.
+    traits = requests_accelerator(pod), pod["spec"].get("schedulerName"), sorted(pod["metadata"].get("labels", {}))
+    key = f"the priority of pods in {workspace.namespace} like {traits}"
     try:
         return dict(workspace.share(key, lambda: _try_class(workspace, pod, name)))
     except AdmissionDenied:  # its creation will say why, unless its workload adds what the policy asks for
-        return {"class": name, "priority": 0, "policy": "Never" if name else None}
+        return _by_class(workspace, name)
+
+
+def _admitted_with(workspace: Workspace, pod: Json, name: str | None) -> Json:
+    """Return the priority and preemptionPolicy that a controller's pod gets if it names this class, or none."""
+    spec = {key: value for key, value in pod["spec"].items() if key != "priorityClassName"}
+    try:
+        return _dry_run(workspace, pod | {"spec": spec}, name)
+    except AdmissionDenied:  # the controller's own pods may still be admitted
+        return _by_class(workspace, name)
 
 
 def require_carried_over(workspace: Workspace, pod: Json, objects: list[Json]) -> None:
     """Raise Inconclusive if an operator's pods could preempt, because `objects` lack what protects others from `pod`.
 
-    Such pods get the cluster's default priority, and may run on any node unless `pod` selects its node by name.
+    Without its class, such pods get the cluster's default priority. They may run on any node, unless they have its
+    affinity or it selects its node by name.
     """
     spec = pod["spec"]
     text = json.dumps(objects)
-    protection = spec.get("priorityClassName") or spec.get("affinity")
-    if protection and json.dumps(protection) in text:
+
+    def is_carried_over(field: str) -> bool:
+        return field in spec and json.dumps(spec[field]) in text
+
+    ours = _admitted(workspace, pod)
+    theirs = ours if is_carried_over("priorityClassName") else _admitted_with(workspace, pod, None)
+    priority = theirs["priority"]
+    if theirs["policy"] == "Never":
         return
-    classless = pod | {"spec": {key: value for key, value in spec.items() if key != "priorityClassName"}}
-    try:
-        admitted = workspace.dry_run(copy.deepcopy(classless))["spec"]
-    except AdmissionDenied:  # the operator's own pods may still be admitted
-        admitted = {}
-    if admitted.get("preemptionPolicy") == "Never":
+    if ours["policy"] != "Never" and priority <= ours["priority"] and is_carried_over("affinity"):
         return
-    priority = admitted.get("priority", 0)
     victims = nodes_at_risk(workspace, priority)
-    pinned = node_selectors.pinned_nodes(spec) if json.dumps(spec["nodeSelector"]) in text else set()
+    pinned = node_selectors.pinned_nodes(spec) if is_carried_over("nodeSelector") else set()
     for node in sorted(victims.keys() & (pinned or victims.keys())):
         error = could_preempt("the operator's pod", priority, node, victims[node])
         raise Inconclusive(str(error), remedy=OPERATOR_REMEDY)
@@ -169,3 +201,21 @@ def unable_to_preempt(workspace: Workspace, pod: Json) -> Json:
     admitted = _admitted(workspace, pod)
     pod = _with_class(pod, admitted["class"])
     return pod if admitted["policy"] == "Never" else _away_from_lower_pods(workspace, pod, admitted["priority"])
+
+
+def workload_unable_to_preempt(workspace: Workspace, workload: Json) -> Json:
+    """Do the same for the pods of a Deployment or Job, if admission gives its template another class."""
+    template = workload["spec"]["template"]
+    try:
+        stored = workspace.dry_run(copy.deepcopy(workload))
+    except AdmissionDenied:  # its creation will say why
+        return workload
+    name = stored["spec"]["template"]["spec"].get("priorityClassName")
+    if name == template["spec"].get("priorityClassName"):
+        return workload
+    pod = overlay(template, {"apiVersion": "v1", "kind": "Pod", "metadata": {"name": name_of(workload)}})
+    admitted = _admitted_with(workspace, pod, name)
+    if admitted["policy"] == "Never":
+        return workload
+    spec = _away_from_lower_pods(workspace, pod, admitted["priority"])["spec"]
+    return dict(overlay(workload, {"spec": {"template": {"spec": spec}}}))
