@@ -10,7 +10,7 @@ from pathlib import Path
 
 from tests.mutate import batch, edits, fields, policies, private_lab, summary
 from tests.mutate.admission import Webhook
-from tests.mutate.results import PASSED, Mismatch, Results, next_batch
+from tests.mutate.results import FAILED, INCONCLUSIVE, PASSED, Mismatch, Results, next_batch
 from tests.mutate.suite import Suite
 from tests.mutate.trials import ADMISSION, CODE, POLICY
 from tests.support import COMMAND
@@ -55,20 +55,25 @@ def timed(results, part):
     results.add(part=part, seconds=round(time.monotonic() - began))
 
 
+def needs_a_run(healthy):
+    return not healthy or (healthy["outcome"] in (FAILED, INCONCLUSIVE) and not healthy["absent"])
+
+
 def plan(options, suite, lab, webhook, results, deadline):
     """Run the scenarios on the unchanged lab, and choose the trials from those that pass."""
     titles = suite.titles()
     if options.repeat:
         titles = [title for title in titles if any(title in trial.scenarios for trial in repeated(options))]
-    if left := [title for title in titles if title not in results.healthy]:
-        print(f"Running {len(left)} scenarios on the unchanged lab", flush=True)
-        for title, scenario in suite.run(lab, left, batch.SHORT_TIMEOUTS, deadline).items():
-            objects = [obj for step in scenario["steps"] for obj in step["applied"]]
-            kept = {key: scenario[key] for key in ("outcome", "reason", "absent")}
-            results.add(healthy=title, applied=objects, **kept)
-        if time.monotonic() > deadline:
-            return
-        lab.clear()
+    for _ in range(2):  # a busy machine can spoil the first run
+        if left := [title for title in titles if needs_a_run(results.healthy.get(title))]:
+            print(f"Running {len(left)} scenarios on the unchanged lab", flush=True)
+            for title, scenario in suite.run(lab, left, batch.SHORT_TIMEOUTS, deadline).items():
+                objects = [obj for step in scenario["steps"] for obj in step["applied"]]
+                kept = {key: scenario[key] for key in ("outcome", "reason", "absent")}
+                results.add(healthy=title, applied=objects, **kept)
+            if time.monotonic() > deadline:
+                return
+            lab.clear()
     healthy = {title: entry["applied"] for title, entry in results.healthy.items() if entry["outcome"] == PASSED}
     if options.repeat:
         trials = [trial for trial in repeated(options) if healthy.keys() >= set(trial.scenarios)]

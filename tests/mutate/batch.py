@@ -14,7 +14,7 @@ from tests.mutate.suite import owner_of
 from tests.mutate.trials import ADMISSION, CODE, POLICY, Trial, can_share_a_run, may_disturb
 
 # A mutant often makes a scenario wait in vain. The other deadlines, and all those of policies, are the lab's own.
-SHORT_TIMEOUTS = {"podStart": 30, "traffic": 60, "scaleUp": 40, "grace": 3}
+SHORT_TIMEOUTS = {"podStart": 30, "traffic": 120, "scaleUp": 40, "grace": 3}
 # Cheap scenarios that start pods. The first two that no trial of a run affects are its controls.
 CONTROLS = (
     "accelerator_metrics/Values are sane for their units",

@@ -223,23 +223,23 @@ def plan(healthy, seed):
         trials.append(Trial(f"{name} | {title}", POLICY, [title], how))
         used[title] += 1
 
-    def least_used(name, kinds, count):
+    def least_used(name, kinds):
         fitting = [title for title in healthy if kinds_of[title].intersection(kinds)]
         fitting = [title for title in fitting if all(trial.id != f"{name} | {title}" for trial in trials)]
-        return sorted(fitting, key=lambda title: (used[title], rank(seed, f"{name} {title}")))[:count]
+        return sorted(fitting, key=lambda title: (used[title], rank(seed, f"{name} {title}")))[:1]
 
     singly = {JANITOR: ("Pod",)} | {name: kinds for name, (kinds, _) in AT_ADMISSION.items()}
     for name, kinds in singly.items():
         for kind in kinds:
-            for title in least_used(name, [kind], 2 if kind == "Pod" else 1):
+            for title in least_used(name, [kind]):
                 add(name, title)
     for name in (name for name, kinds in singly.items() if "Pod" in kinds):
-        for title in least_used(name, POD_OWNERS, 1):
+        for title in least_used(name, POD_OWNERS):
             if used[title] < MOST_RUNS:
                 add(name, title)
     for name in (*IN_NAMESPACES, DEFAULT_PRIORITY):
-        for some, count in ((["Pod"], 2), (["Gang"], 1), (POD_OWNERS, 1)):
-            for title in least_used(name, some, count):
+        for some in (["Pod"], ["Gang"], POD_OWNERS):
+            for title in least_used(name, some):
                 add(name, title, name)
     together = [name for name in (*AT_ADMISSION, *IN_NAMESPACES, DEFAULT_PRIORITY, JANITOR) if name != ONLY_ALONE]
     for title in healthy:

@@ -6,18 +6,23 @@ harmless:
     mutants:
       - "* | metadata.labels.aiconform.io/run | *"
       - "* | ResourceClaim * | metadata.labels | drop"
+      - "* | InferencePool * | metadata.labels | drop"
   - reason: No Service, pool or autoscaler selects these pods by their role.
     mutants:
       - "dra_* | Pod * | metadata.labels.aiconform.io/role | *"
+      - "virtualized_accelerator/* | Pod * | metadata.labels.aiconform.io/role | *"
   - reason: These annotations only ask a node autoscaler not to evict the pod, and none did.
     mutants:
       - "* | metadata.annotations.karpenter.sh/do-not-disrupt | *"
+      - "* | metadata.annotations.cluster-autoscaler.kubernetes.io/safe-to-evict | *"
       - "*/No device is handed out by both* | Pod * | metadata.annotations | drop"
   - reason: The probe has enough memory and CPU either way, and no scenario measures them.
     mutants:
       - "*.resources.limits.memory | *"
       - "*.resources.requests.memory | *"
       - "*.resources.requests.cpu | *"
+      - "*.resources.requests | drop"
+      - "high_performance_networking/* | spec.containers[probe].resources.limits | drop"
   - reason: The probe stops as soon as it is told to, so the grace period does not matter.
     mutants:
       - "*.terminationGracePeriodSeconds | *"
@@ -37,10 +42,13 @@ harmless:
   - reason: Every node runs Linux, so the selector excludes none.
     mutants:
       - "driver_runtime_management/* | Pod * | spec.nodeSelector | drop"
+      - "* | spec.nodeSelector.kubernetes.io/os | drop"
   - reason: The volume carries signals to a running probe, and this pod is sent none.
     mutants:
       - "secure_accelerator_access/* | Pod unauthorized-* | spec.volumes[probe].projected.sources[1].downwardAPI* | drop"
       - "dra_partitionable_devices/* | spec.volumes[probe].projected.sources[1].downwardAPI* | drop"
+      - "dra_support/* | spec.volumes[probe].projected.sources[1].downwardAPI* | drop"
+      - "gpu_sharing/* | spec.volumes[probe].projected.sources[1].downwardAPI* | drop"
   - reason: The probe reported its result in its first run, so whether it would be restarted does not matter.
     mutants:
       - "*/No device is handed out by both* | Pod * | spec.restartPolicy | *"
@@ -54,6 +62,37 @@ harmless:
   - reason: The resource has more pods than were asked for, and the scenario requires that all of them are deleted.
     mutants:
       - "robust_controller/Deleting a resource removes its children | Training work | spec.workers | double"
+  - reason: The pod runs as another user who is not root, and everyone may open the lab's devices.
+    mutants:
+      - "*.securityContext.runAsUser | double"
+      - "*.securityContext.runAsUser | halve"
+  - reason: The server listens where it did, and is reached by that port's number. A declared port is only a description.
+    mutants:
+      - "pod_autoscaling/* | spec.template.spec.containers[probe].ports[1].name | *"
+      - "advanced_inference_ingress/* | Pod * | spec.containers[probe].ports[0].containerPort | *"
+  - reason: The rule has one backend, which gets all its requests at any weight above zero.
+    mutants:
+      - "ai_inference/A route's status follows its changes | HTTPRoute route | spec.rules[3].backendRefs[0].weight | drop"
+      - "ai_inference/Requests are routed by an OpenAI header | HTTPRoute route | spec.rules[4].backendRefs[0].weight | double"
+  - reason: The rule only shows that one server can be reached. The split is measured on another rule.
+    mutants:
+      - "ai_inference/Traffic is split by weight* | HTTPRoute route | spec.rules[1].matches[0].path.type | misspell"
+  - reason: The request still asks for the same devices, and nothing refers to it by name.
+    mutants:
+      - "dra_support/The DRA API is served | ResourceClaimTemplate each | spec.spec.devices.requests[0].name | misspell"
+  - reason: The pod must stay unscheduled, and it does so for the same reason. Its container never starts.
+    mutants:
+      - "gpu_sharing/Fixed partitions* | Pod one-too-many | spec.containers[probe].image | misspell"
+      - "composable_devices/* | Pod one-more-* | spec.containers[probe].resources.claims | drop"
+  - reason: The request is still for more nodes than the cluster has.
+    mutants:
+      - "composable_devices/A request that cannot be met says so | * | spec.resource.size | double"
+  - reason: The first request only has to exist, so that the second is a duplicate.
+    mutants:
+      - "composable_devices/Conflicting requests* | ComposabilityRequest first | spec.resource.size | drop"
+  - reason: The term only keeps the pod off nodes that the autoscaler may remove, and its node stayed.
+    mutants:
+      - "ai_service_metrics/* | spec.affinity.*.matchExpressions[0].key | misspell"
 
   - reason: The value is only used while a fault is on.
     mutants:

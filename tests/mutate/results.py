@@ -140,7 +140,8 @@ def next_batch(results, types):
         return any(other.id in each["disturbers"] for each in results.seen[trial.id][-1:])
 
     def order(trial):
-        return trial.type != CODE, bool(results.seen[trial.id]), -max(map(load.get, trial.scenarios))
+        is_together = len(trial.how.get("everywhere", [])) > 1
+        return trial.type != CODE, not is_together, bool(results.seen[trial.id]), -max(map(load.get, trial.scenarios))
 
     for trial in sorted(pending, key=order):
         if (seen := results.seen[trial.id]) and seen[-1]["applied"]:
