@@ -231,8 +231,8 @@ def test_a_second_run_takes_each_scenario_that_has_not_passed(tmp_path):
 
 
 def test_a_run_of_mutants_always_has_a_control():
-    crowd = [admission(title, title) for title in batch.CONTROLS]
-    assert batch.with_controls(crowd) == (crowd[:-1], [batch.CONTROLS[-1]])
+    crowd = [admission(title, title) for title in (*batch.CONTROLS, "a/One")]
+    assert batch.with_controls(crowd) == (crowd[1:], [batch.CONTROLS[0]])
 
 
 def test_the_webhook_changes_only_the_object_of_the_mutants_own_scenario():

@@ -27,11 +27,14 @@ CONTROLS = (
 
 
 def with_controls(batch):
-    """Return the batch and its controls. If it leaves none free, its last trials wait for another run."""
+    """Return the batch and its controls. If it leaves none free, the trials on one control wait for another run."""
     if batch[0].type == POLICY:
         return batch, []
-    free = [title for title in CONTROLS if all(can_share_a_run(Trial("", "", [title], {}), each) for each in batch)]
-    return (batch, free[:2]) if free else with_controls(batch[:-1])
+    beside = {title: [t for t in batch if can_share_a_run(Trial("", "", [title], {}), t)] for title in CONTROLS}
+    if free := [title for title in CONTROLS if beside[title] == batch]:
+        return batch, free[:2]
+    control = max(CONTROLS, key=lambda title: sum(len(trial.scenarios) for trial in beside[title]))
+    return beside[control], [control]
 
 
 def rule_for(batch, owner, applied):
