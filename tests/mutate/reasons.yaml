@@ -120,9 +120,17 @@ harmless:
   - reason: The two sequences have the same length, so the code does the same.
     mutants:
       - "sim/partitions.py | _counters | True -> False in strict=True"
+  - reason: The version files are still on the node, from before the driver restarted, and they are right.
+    mutants:
+      - "sim/accelerator.py | Accelerator.nodes_for | self._install() -> pass"
 
 # Admission mutants that give `failed`, because the changed field is the thing under test.
 rightly_failed:
   - reason: The requirement is that a claim gets the devices that it asks for, and the cluster changed what it asks for.
     mutants:
-      - "dra_* | ResourceClaim* | *devices.requests* | *"
+      - "dra_* | ResourceClaim* | *spec.devices* | *"
+      - "high_performance_networking/* | ResourceClaim * | spec.devices* | *"
+  - reason: The requirement is that a route sends traffic where it says, and the cluster changed its backends or headers.
+    mutants:
+      - "ai_inference/* | HTTPRoute route | spec.rules[*].backendRefs* | *"
+      - "ai_inference/* | HTTPRoute route | spec.rules[*].matches[0].headers* | *"
