@@ -119,6 +119,8 @@ _ALTERED = (
     ),
     Rule(Effect.UNDER_TEST, r"\.(minMember|minCount)$", requirements=("gang_scheduling",)),
     Rule(Effect.PRECONDITION, r"\.(supplementalGroups|backoffLimit)$"),
+    # In a template. If there is no such class, its pods are rejected where the suite does not see it.
+    Rule(Effect.PRECONDITION, r"^spec\..+\.priorityClassName$"),
     Rule(Effect.HARMLESS, r"\.resources\.(requests|limits)(\.cpu|\.memory|\[ephemeral-storage\])$"),
     Rule(Effect.HARMLESS, r"\.(securityContext|imagePullSecrets)\b"),
     Rule(Effect.HARMLESS, r"\.(imagePullPolicy|terminationGracePeriodSeconds|priorityClassName|suspend)$"),
