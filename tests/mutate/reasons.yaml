@@ -42,6 +42,7 @@ harmless:
   - reason: Every node runs Linux, so the selector excludes none.
     mutants:
       - "driver_runtime_management/* | Pod * | spec.nodeSelector | drop"
+      - "dra_support/* | Pod * | spec.nodeSelector | drop"
       - "* | spec.nodeSelector.kubernetes.io/os | drop"
   - reason: The volume carries signals to a running probe, and this pod is sent none.
     mutants:
@@ -93,6 +94,10 @@ harmless:
   - reason: The term only keeps the pod off nodes that the autoscaler may remove, and its node stayed.
     mutants:
       - "ai_service_metrics/* | spec.affinity.*.matchExpressions[0].key | misspell"
+  - reason: The pod still ran on an accelerator node, and what the scenario looks at is inside that one pod.
+    mutants:
+      - "*/Access is per container, not per pod (device plugin) | Pod three | spec.affinity | drop"
+      - "*/A holder opens exactly what it was granted (DRA) | Pod one-device | spec.affinity.*Execution | drop"
 
   - reason: The value is only used while a fault is on.
     mutants:
@@ -132,5 +137,8 @@ rightly_failed:
       - "high_performance_networking/* | ResourceClaim * | spec.devices* | *"
   - reason: The requirement is that a route sends traffic where it says, and the cluster changed its backends or headers.
     mutants:
-      - "ai_inference/* | HTTPRoute route | spec.rules[*].backendRefs* | *"
+      - "* | HTTPRoute route | spec.rules[*].backendRefs* | *"
       - "ai_inference/* | HTTPRoute route | spec.rules[*].matches[0].headers* | *"
+  - reason: The requirement is that a container gets the devices that it claims, and the cluster took its claim away.
+    mutants:
+      - "secure_accelerator_access/* | Pod * | spec.*.resources.claims* | drop"
