@@ -7,6 +7,7 @@ harmless:
       - "* | metadata.labels.aiconform.io/run | *"
       - "* | ResourceClaim * | metadata.labels | drop"
       - "* | InferencePool * | metadata.labels | drop"
+      - "* | Gang * | metadata.labels | drop"
   - reason: No Service, pool or autoscaler selects these pods by their role.
     mutants:
       - "dra_* | Pod * | metadata.labels.aiconform.io/role | *"

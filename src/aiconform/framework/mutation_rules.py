@@ -131,6 +131,8 @@ _ALTERED = (
     Rule(Effect.PRECONDITION, r"\.behavior\.", HPA),
     Rule(Effect.PRECONDITION, r"annotations\[prometheus\.io/"),  # Istio points them at its sidecar
     Rule(Effect.PRECONDITION, r"\bmetadata\.labels\b"),
+    # The size of a gang or of its quota, in a kind of the scheduler's own.
+    Rule(Effect.ATTEMPT, r"^spec\.", requirements=("gang_scheduling",), value=r'^("?\d|null$)'),
 )
 
 

@@ -67,6 +67,9 @@ class Mutations:
         """Compare an object with the API server's response to its creation."""
         if sent["kind"] == "Pod":
             self._compare_pod(sent, stored)
+            for one in differences(sent, stored):
+                if one.field.startswith("spec.schedulingGates") and not one.is_added:  # its controller never holds it
+                    self._found.append(Mutation(f"Pod {name_of(stored)}", str(one), Effect.ATTEMPT))
             self.seen(stored)
         elif sent["kind"] != "Secret":  # its values must not reach the evidence
             found = differences(sent, stored)
