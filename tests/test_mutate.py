@@ -262,6 +262,14 @@ def test_each_policy_changes_its_kinds_and_is_tried_alone_and_together():
     assert not can_share_a_run(together[0], dataclasses.replace(trials[0], scenarios=["b/Other"]))
 
 
+def test_policies_that_run_together_all_reach_an_object_of_no_known_scenario():
+    together = [t for t in policies.plan({"a/One": [pod()]}, 1) if t.how["policy"] == policies.TOGETHER]
+    spec = batch.rule_for(together, lambda _: None, set())(pod("server-0123abcd"))["spec"]
+    assert [each["name"] for each in spec["initContainers"] + spec["containers"]] == [
+        *("fetch-secrets", "log-shipper", "mesh-proxy", "probe")
+    ]
+
+
 def test_the_exit_status_demands_a_reason_for_each_survivor_and_each_failure(tmp_path, monkeypatch, capsys):
     def status(**reasons):
         summary.REASONS.write_text(yaml.safe_dump({"harmless": [], "rightly_failed": []} | reasons))
