@@ -85,6 +85,7 @@ harmless:
   - reason: The pod must stay unscheduled, and it does so for the same reason. Its container never starts.
     mutants:
       - "gpu_sharing/Fixed partitions* | Pod one-too-many | spec.containers[probe].image | misspell"
+      - "gpu_sharing/Partitions that are made on demand* | Pod pending | spec.volumes[probe].projected.sources[0] | drop"
       - "composable_devices/* | Pod one-more-* | spec.containers[probe].resources.claims | drop"
   - reason: The request is still for more nodes than the cluster has.
     mutants:
@@ -99,6 +100,9 @@ harmless:
     mutants:
       - "*/Access is per container, not per pod (device plugin) | Pod three | spec.affinity | drop"
       - "*/A holder opens exactly what it was granted (DRA) | Pod one-device | spec.affinity.*Execution | drop"
+  - reason: The pod gets a service account token, which the probe does not use.
+    mutants:
+      - "* | spec.automountServiceAccountToken | *"
 
   - reason: The value is only used while a fault is on.
     mutants:
