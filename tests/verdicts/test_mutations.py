@@ -3,6 +3,8 @@
 import pytest
 
 from aiconform.errors import Inconclusive, NoController, Violation
+from aiconform.framework.mutation_rules import Effect, effect_of
+from aiconform.kube.differences import differences
 from aiconform.kube.node_selectors import REQUIRED
 from aiconform.providers.monitoring.annotations import ANNOTATIONS
 from aiconform.report.model import Outcome
@@ -190,6 +192,24 @@ def test_a_dropped_selector_fails_even_where_the_right_device_comes_by_luck(fake
     fake.add_node("gpu-1", dra_gpus=1)
     policy(fake, "ResourceClaim", lambda spec: spec["devices"]["requests"][0]["exactly"].pop("selectors", None))
     fake.scenario("dra_support", "A released device").assert_failed(r"selectors\[0\] was removed")
+
+
+def test_a_renamed_request_is_no_failure(fake):
+    fake.add_node("gpu-1", dra_gpus=1)
+    policy(fake, "ResourceClaim", lambda spec: spec["devices"]["requests"][0].update(name="gpu"))
+    fake.scenario("dra_support", OPENS).assert_inconclusive(r"requests\[accelerator\] was removed")
+
+
+@pytest.mark.parametrize(
+    ("weights", "effect"), [([2], Effect.HARMLESS), ([0], Effect.UNDER_TEST), ([2, 1], Effect.UNDER_TEST)]
+)
+def test_a_weight_matters_unless_its_backend_gets_every_request_anyway(weights, effect):
+    def route(weights):
+        backends = [{"name": f"server-{index}", "weight": weight} for index, weight in enumerate(weights)]
+        return {"kind": "HTTPRoute", "spec": {"rules": [{"backendRefs": backends}]}}
+
+    (changed,) = differences(route([1] * len(weights)), route(weights))
+    assert effect_of(changed, route(weights), "ai_inference") is effect
 
 
 def production_defaults(spec):

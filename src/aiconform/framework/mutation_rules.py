@@ -110,7 +110,7 @@ _ADDED = (
 # For a field that was sent, and then changed or removed. With no rule, the object's kind decides.
 _ALTERED = (
     Rule(Effect.UNDER_TEST, r"^spec\.rules\[\d+\](\.backendRefs|\.matches\[\d+\]\.headers)", ("HTTPRoute",), ROUTING),
-    Rule(Effect.UNDER_TEST, r"\.(requests\[\w+\]|count|deviceClassName|selectors\[\d+\].*)$", CLAIMS, CLAIMING),
+    Rule(Effect.UNDER_TEST, r"\.(count|deviceClassName|selectors\[\d+\].*)$", CLAIMS, CLAIMING),
     Rule(
         Effect.UNDER_TEST,
         r"\.(resources\.claims|resourceClaims)\[",
@@ -141,10 +141,18 @@ def _image_name(reference: object) -> str:
     return re.split("[:@]", str(reference).rpartition("/")[2])[0]
 
 
+def _is_weight_of_only_backend(field: str, route: Json) -> bool:
+    rule = re.fullmatch(r"spec\.rules\[(\d+)\]\.backendRefs\[.+\]\.weight", field)
+    rules = route["spec"].get("rules", []) if rule else []
+    return bool(rule and int(rule[1]) < len(rules) and len(rules[int(rule[1])].get("backendRefs", [])) == 1)
+
+
 def effect_of(difference: Difference, stored: Json, requirement: str) -> Effect:
     """Return what a difference in a stored object means for a scenario of this requirement."""
     if difference.field.endswith(".image") and _image_name(difference.sent) == _image_name(difference.stored):
         return Effect.HARMLESS  # a mirror, or a tag pinned to its digest
+    if difference.sent and difference.stored != 0 and _is_weight_of_only_backend(difference.field, stored):
+        return Effect.HARMLESS  # it gets every request at any weight above zero
     for rule in _ADDED if difference.is_added else _ALTERED:
         if rule.applies(difference, stored, requirement):
             return rule.effect
