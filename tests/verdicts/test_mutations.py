@@ -194,6 +194,22 @@ def test_a_dropped_selector_fails_even_where_the_right_device_comes_by_luck(fake
     fake.scenario("dra_support", "A released device").assert_failed(r"selectors\[0\] was removed")
 
 
+def test_a_node_that_admission_assigns_is_no_pass(fake):
+    fake.add_node("gpu-1", gpus=2)
+    policy(fake, "Pod", lambda spec: spec.update(nodeName="gpu-1"))
+    fake.scenario(ACCESS, NOTHING).assert_inconclusive("spec.nodeName was added")
+
+
+def test_a_pod_that_was_scheduled_while_its_response_was_lost_is_unchanged(fake, monkeypatch):
+    def create_and_read_later(collection, obj, *, dry_run=False, create=fake.cluster.create):
+        created = create(collection, obj, dry_run=dry_run)
+        return created if dry_run else fake.cluster.get(f"{collection}/{obj['metadata']['name']}")
+
+    fake.add_node("gpu-1", gpus=2)
+    monkeypatch.setattr(fake.cluster, "create", create_and_read_later)
+    assert "the cluster changed" not in fake.scenario(ACCESS, NOTHING).assert_passed().observed
+
+
 def test_a_renamed_request_is_no_failure(fake):
     fake.add_node("gpu-1", dra_gpus=1)
     policy(fake, "ResourceClaim", lambda spec: spec["devices"]["requests"][0].update(name="gpu"))

@@ -10,7 +10,7 @@ from aiconform.framework.mutation_rules import PLACEMENT, Effect, effect_of
 from aiconform.kube import node_selectors
 from aiconform.kube.client import Cluster
 from aiconform.kube.differences import Difference, differences
-from aiconform.kube.objects import Json, name_of
+from aiconform.kube.objects import Json, is_true, name_of
 
 _WORKLOADS = (("apps/v1", "Deployment"), ("batch/v1", "Job"))  # their controllers copy the template unchanged
 _SELECTING = re.compile(r"^spec\.(nodeSelector|affinity\.nodeAffinity\.required)")
@@ -66,11 +66,7 @@ class Mutations:
     def created(self, sent: Json, stored: Json) -> None:
         """Compare an object with the API server's response to its creation."""
         if sent["kind"] == "Pod":
-            self._compare_pod(sent, stored)
-            for one in differences(sent, stored):
-                if one.field.startswith("spec.schedulingGates") and not one.is_added:  # its controller never holds it
-                    self._found.append(Mutation(f"Pod {name_of(stored)}", str(one), Effect.ATTEMPT))
-            self.seen(stored)
+            self._created_pod(sent, stored)
         elif sent["kind"] != "Secret":  # its values must not reach the evidence
             found = differences(sent, stored)
             self._record(stored, found)
@@ -107,11 +103,20 @@ class Mutations:
         """Whether controllers create pods from the scenario's templates."""
         return bool(self._templates)
 
+    def _created_pod(self, sent: Json, stored: Json) -> None:
+        # After a lost response, the pod was read later, and may have been released and scheduled by then.
+        is_bound = is_true(stored.get("status", {}), "PodScheduled")
+        self._compare_pod(sent, _without_node(stored) if is_bound else stored)
+        if not is_bound and stored["metadata"].get("generation", 1) == 1:
+            for one in differences(sent, stored):
+                if one.field.startswith("spec.schedulingGates") and not one.is_added:  # its controller never holds it
+                    self._found.append(Mutation(f"Pod {name_of(stored)}", str(one), Effect.ATTEMPT))
+        self.seen(stored)
+
     def _seen_pod(self, uid: str, pod: Json) -> None:
         owners = [name for name in self._templates if name_of(pod).startswith(f"{name}-")]
         if uid not in self._pods and owners and pod["metadata"].get("ownerReferences"):
-            spec = {key: value for key, value in pod["spec"].items() if key != "nodeName"}  # the scheduler's doing
-            self._compare_pod(self._templates[max(owners, key=len)], pod | {"spec": spec})
+            self._compare_pod(self._templates[max(owners, key=len)], _without_node(pod))
         if not (unscheduled := self._unscheduled.get(uid)):
             return
         if pod["spec"] != unscheduled.stored:  # a controller may narrow its nodes, and then remove a scheduling gate
@@ -211,6 +216,11 @@ def _described(difference: Difference) -> str:
     if difference.stored is None or not _FREE_TEXT.search(difference.field):
         return str(difference)
     return f"{difference.field} was {'added' if difference.is_added else 'changed'}"
+
+
+def _without_node(pod: Json) -> Json:
+    """Return a pod as it was before the scheduler gave it a node."""
+    return pod | {"spec": {key: value for key, value in pod["spec"].items() if key != "nodeName"}}
 
 
 def _cannot_keep_pending(difference: Difference) -> bool:
