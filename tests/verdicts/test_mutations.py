@@ -210,6 +210,20 @@ def test_a_pod_that_was_scheduled_while_its_response_was_lost_is_unchanged(fake,
     assert "the cluster changed" not in fake.scenario(ACCESS, NOTHING).assert_passed().observed
 
 
+def test_the_responses_to_concurrent_patches_may_come_in_any_order(fake):
+    def patch_twice(workspace):
+        created = workspace.create(
+            {"apiVersion": "acme.example/v1", "kind": "Pool", "metadata": {"name": "a"}, "spec": {"size": 1}}
+        )
+        patches = [{"spec": {"size": size}} for size in (2, 3)]
+        responses = [workspace.cluster.patch(workspace.path(created), patch) for patch in patches]
+        for index in (1, 0):
+            workspace.mutations.require_fields(patches[index], responses[index])
+
+    fake.cluster.serve("acme.example/v1", "Pool")
+    assert fake.judge(patch_twice).assert_passed().observed == ""
+
+
 def test_a_renamed_request_is_no_failure(fake):
     fake.add_node("gpu-1", dra_gpus=1)
     policy(fake, "ResourceClaim", lambda spec: spec["devices"]["requests"][0].update(name="gpu"))

@@ -1,6 +1,7 @@
 """Tracks how the cluster changed a scenario's objects, and where its pods ran, so that what ran is what is judged."""
 
 import re
+import threading
 from dataclasses import dataclass
 
 from aiconform.config import Probe
@@ -59,6 +60,8 @@ class Mutations:
         self._shown: set[tuple[str, str]] = set()  # each kind and change that is in the evidence
         # By UID, each object other than a pod as it was sent, and how it differed from that when it was last read.
         self._sent: dict[str, tuple[Json, list[Difference]]] = {}
+        self._generations: dict[str, int] = {}  # by UID, that of the latest patch
+        self._lock = threading.Lock()
         self._templates: dict[str, Json] = {}  # by the name of a Deployment or Job, the pod template that was sent
         self._pods: set[str] = set()  # the UIDs of the pods that have been compared
         self._unscheduled: dict[str, _UnscheduledPod] = {}  # by UID
@@ -79,8 +82,12 @@ class Mutations:
         """Compare only these fields: those of a patch, or those that a controller was asked to give an object."""
         self._record(stored, [found for found in differences(fields, stored) if not found.is_added])
         uid = stored["metadata"]["uid"]
-        sent = overlay(self._sent[uid][0], fields) if uid in self._sent else fields
-        self._sent[uid] = sent, differences(sent, stored)
+        generation = stored["metadata"].get("generation", 0)
+        with self._lock:  # the responses to concurrent patches come in any order, and the last one stored counts
+            if generation >= self._generations.get(uid, 0):
+                self._generations[uid] = generation
+                sent = overlay(self._sent[uid][0], fields) if uid in self._sent else fields
+                self._sent[uid] = sent, differences(sent, stored)
 
     def seen(self, obj: Json) -> None:
         """Compare an object that was just read: a pod with its template and its node, any other with what was sent."""
