@@ -5,6 +5,7 @@ from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Literal
 
+from aiconform.kube import node_selectors
 from aiconform.kube.objects import Json
 
 Maybe = bool | None  # None: what is known of the connection does not decide it
@@ -40,8 +41,7 @@ class Labels:
         """Evaluate one of a label selector's matchExpressions."""
         if key not in self.known and not self.is_complete:
             return None
-        holds = key in self.known if operator in ("Exists", "DoesNotExist") else self.known.get(key) in values
-        return holds == (operator in ("In", "Exists"))
+        return node_selectors.holds({"key": key, "operator": operator, "values": values}, self.known)
 
     def match(self, selector: Json | None) -> Maybe:
         """Evaluate a label selector. An empty one matches everything."""

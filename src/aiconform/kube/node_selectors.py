@@ -12,7 +12,8 @@ def _terms(pod_spec: Json) -> list[Json]:
     return list((affinity.get(REQUIRED) or {}).get("nodeSelectorTerms") or [])
 
 
-def _holds(requirement: Json, values_by_key: Mapping[str, str]) -> bool:
+def holds(requirement: Json, values_by_key: Mapping[str, str]) -> bool:
+    """Return whether these labels or fields meet one of a selector's matchExpressions or matchFields."""
     value = values_by_key.get(requirement["key"])
     listed = requirement.get("values") or []
     match requirement["operator"]:
@@ -33,8 +34,8 @@ def _holds(requirement: Json, values_by_key: Mapping[str, str]) -> bool:
 
 
 def _matches(term: Json, node: str, labels: Mapping[str, str]) -> bool:
-    results = [_holds(one, labels) for one in term.get("matchExpressions") or []]
-    results += [_holds(one, {"metadata.name": node}) for one in term.get("matchFields") or []]
+    results = [holds(one, labels) for one in term.get("matchExpressions") or []]
+    results += [holds(one, {"metadata.name": node}) for one in term.get("matchFields") or []]
     return bool(results) and all(results)  # an empty term matches no node
 
 
