@@ -28,7 +28,7 @@ def judge(fake, title):
 def test_a_scheduler_that_admits_gangs_whole_passes(fake, quota, offer):
     install(fake, quota=quota, **offer)
     judge(fake, WAITS).assert_passed(
-        "(?s)runs and the other is pending.*no worker is scheduled, and .* reports: .*no room.*all 2 workers reached"
+        "(?s)one control pod is pending.*no worker is scheduled, and .* reports: .*no room.*all 2 workers reached"
     )
     judge(fake, COMPETE).assert_passed("all 4 workers reached")
 

@@ -147,8 +147,8 @@ class GangCheck:
                 f"all control pods were scheduled, so the suite could not limit capacity to {fitting} pod(s), which "
                 "it needs to test that a gang waits. Check the gang section of the config"
             )
-        names = " and ".join(map(name_of, running))
-        self.workspace.observe(f"control pod {names} runs and the other is pending, so only {fitting} pod(s) fit")
+        names = ", ".join(map(name_of, running))
+        self.workspace.observe(f"only {fitting} pod(s) fit: one control pod is pending, and these run: {names}")
         group.end(*running)
 
     def watch_pending(self, group: Gang) -> list[Json]:
