@@ -76,6 +76,7 @@ harmless:
     mutants:
       - "ai_inference/A route's status follows its changes | HTTPRoute route | spec.rules[3].backendRefs[0].weight | drop"
       - "ai_inference/Requests are routed by an OpenAI header | HTTPRoute route | spec.rules[4].backendRefs[0].weight | double"
+      - "ai_inference/A prompt of 1 MB arrives whole | HTTPRoute route | spec.rules[3].backendRefs[0].weight | double"
   - reason: The rule only shows that one server can be reached. The split is measured on another rule.
     mutants:
       - "ai_inference/Traffic is split by weight* | HTTPRoute route | spec.rules[1].matches[0].path.type | misspell"
