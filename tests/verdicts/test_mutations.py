@@ -154,6 +154,18 @@ def test_a_weight_matters_unless_its_backend_gets_every_request_anyway(weights, 
     assert effect_of(changed, route(weights), "ai_inference") is effect
 
 
+@pytest.mark.parametrize("change", [{"model": "A100x"}, {"size": 6}, {"allocation_policy": "samenode"}])
+def test_a_changed_request_for_composable_devices_proves_nothing(fake, change):
+    """Such a request may get the error that the scenario waits for, but for another reason."""
+    wanted = manifest(
+        "composability-request", name="many", type="gpu", model="A100", size=3, policy="differentnode", node=None
+    )
+    fake.cluster.serve(wanted["apiVersion"], wanted["kind"])
+    policy(fake, wanted["kind"], lambda spec: spec["resource"].update(change))
+    verdict = fake.judge(lambda probes: probes.workspace.create(wanted))
+    verdict.assert_inconclusive(rf"proves nothing.*spec\.resource\.{next(iter(change))} was changed")
+
+
 def production_defaults(spec):
     probe = spec["containers"][0]
     probe["image"] = f"mirror.example/hub/{probe['image'].rpartition('/')[2]}@sha256:0a"

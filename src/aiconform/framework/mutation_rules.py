@@ -57,7 +57,11 @@ CLAIMING = ("dra_support", "dra_partitionable_devices", "high_performance_networ
 ISOLATION = ("secure_accelerator_access", "workload_sandboxing")
 ROUTING = ("ai_inference", "advanced_inference_ingress")
 # The objects whose fields say what a scenario tries. Any other kind only sets the scene.
-ATTEMPT_KINDS = ("Pod", "ConfigMap", "Deployment", "Job", "HTTPRoute", "InferencePool", "PodGroup", *CLAIMS, *HPA)
+ATTEMPT_KINDS = (
+    *("Pod", "ConfigMap", "Deployment", "Job", "HTTPRoute", "InferencePool", "PodGroup", "ComposabilityRequest"),
+    *CLAIMS,
+    *HPA,
+)
 
 _DEFAULTS = (
     r"\.(dnsPolicy|serviceAccount|serviceAccountName|priority|preemptionPolicy|terminationMessage\w+|imagePullPolicy"
