@@ -12,11 +12,13 @@ harmless:
     mutants:
       - "dra_* | Pod * | metadata.labels.aiconform.io/role | *"
       - "virtualized_accelerator/* | Pod * | metadata.labels.aiconform.io/role | *"
+      - "secure_accelerator_access/* | Pod * | metadata.labels.aiconform.io/role | *"
   - reason: These annotations only ask a node autoscaler not to evict the pod, and none did.
     mutants:
       - "* | metadata.annotations.karpenter.sh/do-not-disrupt | *"
       - "* | metadata.annotations.cluster-autoscaler.kubernetes.io/safe-to-evict | *"
       - "*/No device is handed out by both* | Pod * | metadata.annotations | drop"
+      - "*/One holder too many waits* | Pod with-device-* | metadata.annotations | drop"
   - reason: The probe has enough memory and CPU either way, and no scenario measures them.
     mutants:
       - "*.resources.limits.memory | *"
@@ -44,6 +46,7 @@ harmless:
     mutants:
       - "driver_runtime_management/* | Pod * | spec.nodeSelector | drop"
       - "dra_support/* | Pod * | spec.nodeSelector | drop"
+      - "accelerator_metrics/* | Pod watcher | spec.nodeSelector | drop"
       - "* | spec.nodeSelector.kubernetes.io/os | drop"
   - reason: The volume carries signals to a running probe, and this pod is sent none.
     mutants:
@@ -97,6 +100,7 @@ harmless:
   - reason: The term only keeps the pod off nodes that the autoscaler may remove, and its node stayed.
     mutants:
       - "ai_service_metrics/* | spec.affinity.*.matchExpressions[0].key | misspell"
+      - "ai_service_metrics/* | spec.affinity.*.matchExpressions[0].values[0] | misspell"
   - reason: The pod still ran on an accelerator node, and what the scenario looks at is inside that one pod.
     mutants:
       - "*/Access is per container, not per pod (device plugin) | Pod three | spec.affinity | drop"
@@ -104,6 +108,17 @@ harmless:
   - reason: The pod gets a service account token, which the probe does not use.
     mutants:
       - "* | spec.automountServiceAccountToken | *"
+  - reason: The pod gets variables that name the namespace's Services, which the probe does not use.
+      - "* | spec.enableServiceLinks | *"
+  - reason: The pod still ran on the node that it was pinned to. On any other, the scenario is inconclusive.
+      - "*/Access stays the same* | Pod no-device-* | spec.affinity.*Execution | drop"
+  - reason: The lab's Prometheus finds pods by their annotations, and its adapter needs no such label.
+      - "ai_service_metrics/* | Pod model-* | metadata.labels | drop"
+      - "pod_autoscaling/* | spec.template.metadata.labels.ai-conformance.kubernetes.io/hpa-metric-source | *"
+  - reason: The replicas fall 1 s later.
+      - "pod_autoscaling/* | spec.behavior.scaleDown.stabilizationWindowSeconds | double"
+  - reason: The group was the empty one, which is the default.
+      - "* | HTTPRoute route | spec.rules[*].backendRefs[*].group | drop"
 
   - reason: The value is only used while a fault is on.
     mutants:
@@ -112,6 +127,7 @@ harmless:
       - "standins/composer.py | _places | request['metadata']['generation'] - 1 -> *"
       - "sim/accelerator.py | Accelerator.slices | self.overcommitted = * -> pass"
       - "sim/nics.py | Nics.slices | n + shift -> n - shift"
+      - "standins/exporter.py | answer | list(devices).index(identity) - ('exporter-mixes-up-devices' in faults) -> *"
   - reason: The first look is after 0 s in the quick lab, so the autoscaler acts at once either way.
     mutants:
       - "standins/autoscaler.py | Autoscaler.grow_for | time.monotonic() - self.first_seen[uid]*"
@@ -134,6 +150,14 @@ harmless:
   - reason: The version files are still on the node, from before the driver restarted, and they are right.
     mutants:
       - "sim/accelerator.py | Accelerator.nodes_for | self._install() -> pass"
+  - reason: The HPA still gets the right value for each pod. It reads the list under either kind, and the selector leaves out no series.
+      - "standins/adapter.py | answer | kind == 'external' -> *"
+  - reason: The model servers answer well within either timeout.
+      - "standins/inference.py | Gateway.answer | 5 -> 10 in urllib.request.urlopen*"
+  - reason: A node is removed as soon as it is idle, and still never while a pod uses it.
+      - "standins/autoscaler.py | Autoscaler.turn | self.last_needed[node.name] = time.monotonic() -> pass"
+  - reason: A vendor names its attributes as it likes. The counters say which device is the whole one, and they are right.
+      - "sim/partitions.py | _slice | profile == WHOLE -> *"
 
 # Admission mutants that give `failed`, because the changed field is the thing under test.
 rightly_failed:
