@@ -109,15 +109,20 @@ harmless:
     mutants:
       - "* | spec.automountServiceAccountToken | *"
   - reason: The pod gets variables that name the namespace's Services, which the probe does not use.
+    mutants:
       - "* | spec.enableServiceLinks | *"
   - reason: The pod still ran on the node that it was pinned to. On any other, the scenario is inconclusive.
+    mutants:
       - "*/Access stays the same* | Pod no-device-* | spec.affinity.*Execution | drop"
   - reason: The lab's Prometheus finds pods by their annotations, and its adapter needs no such label.
+    mutants:
       - "ai_service_metrics/* | Pod model-* | metadata.labels | drop"
       - "pod_autoscaling/* | spec.template.metadata.labels.ai-conformance.kubernetes.io/hpa-metric-source | *"
   - reason: The replicas fall 1 s later.
+    mutants:
       - "pod_autoscaling/* | spec.behavior.scaleDown.stabilizationWindowSeconds | double"
   - reason: The group was the empty one, which is the default.
+    mutants:
       - "* | HTTPRoute route | spec.rules[*].backendRefs[*].group | drop"
 
   - reason: The value is only used while a fault is on.
@@ -151,12 +156,16 @@ harmless:
     mutants:
       - "sim/accelerator.py | Accelerator.nodes_for | self._install() -> pass"
   - reason: The HPA still gets the right value for each pod. It reads the list under either kind, and the selector leaves out no series.
+    mutants:
       - "standins/adapter.py | answer | kind == 'external' -> *"
   - reason: The model servers answer well within either timeout.
+    mutants:
       - "standins/inference.py | Gateway.answer | 5 -> 10 in urllib.request.urlopen*"
   - reason: A node is removed as soon as it is idle, and still never while a pod uses it.
+    mutants:
       - "standins/autoscaler.py | Autoscaler.turn | self.last_needed[node.name] = time.monotonic() -> pass"
   - reason: A vendor names its attributes as it likes. The counters say which device is the whole one, and they are right.
+    mutants:
       - "sim/partitions.py | _slice | profile == WHOLE -> *"
 
 # Admission mutants that give `failed`, because the changed field is the thing under test.
