@@ -293,10 +293,4 @@ def test_the_exit_status_demands_a_reason_for_each_survivor_and_each_failure(tmp
 def test_each_stored_reason_has_mutants_and_text():
     for entries in yaml.safe_load(summary.REASONS.read_text()).values():
         assert all(entry.keys() == {"mutants", "reason"} and entry["mutants"] and entry["reason"] for entry in entries)
-
-
-def test_each_stored_reason_names_its_mutants():
-    reasons = yaml.safe_load(summary.REASONS.read_text())
-    for entry in reasons["harmless"] + reasons["rightly_failed"]:
-        assert entry.keys() == {"reason", "mutants"}
-        assert all(" | " in text for text in entry["mutants"])
+        assert all(" | " in text for entry in entries for text in entry["mutants"])
