@@ -58,7 +58,14 @@ ISOLATION = ("secure_accelerator_access", "workload_sandboxing")
 ROUTING = ("ai_inference", "advanced_inference_ingress")
 # The objects whose fields say what a scenario tries. Any other kind only sets the scene.
 ATTEMPT_KINDS = (
-    *("Pod", "ConfigMap", "Deployment", "Job", "HTTPRoute", "InferencePool", "PodGroup", "ComposabilityRequest"),
+    "Pod",
+    "ConfigMap",
+    "Deployment",
+    "Job",
+    "HTTPRoute",
+    "InferencePool",
+    "PodGroup",
+    "ComposabilityRequest",
     *CLAIMS,
     *HPA,
 )
