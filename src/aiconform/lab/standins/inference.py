@@ -4,6 +4,7 @@ import contextlib
 import itertools
 import json
 import re
+import threading
 import urllib.request
 from email.message import Message
 
@@ -30,6 +31,8 @@ class Gateway:
         self.routes: dict[str, dict[str, dict[str, float]]] = {}  # by host and model, each server's queue
         self.first_queues: dict[str, float] = {}
         self.turns = itertools.count()
+        self._last_turns: dict[str, int] = {}  # by server
+        self._lock = threading.Lock()
         self.is_announced = False
 
     def _queues(self, namespace: str, name: str) -> dict[str, float]:
@@ -69,6 +72,13 @@ class Gateway:
                 self.cluster.patch(path, {"status": {"parents": parents}})
         self.routes = routes
 
+    def _least_recently_used(self, servers: list[str]) -> str:
+        """Pick a server. They take turns evenly, however many requests go to other pools in between."""
+        with self._lock:
+            server = min(servers, key=lambda each: self._last_turns.get(each, -1))
+            self._last_turns[server] = next(self.turns)
+        return server
+
     def answer(self, request: Json, headers: Message) -> Json | None:
         """Forward a request to a server of its model, or return None if there is none."""
         faults = self.lab.active_faults()
@@ -78,7 +88,7 @@ class Gateway:
             return None
         least = min(queues.values())
         servers = [server for server, queue in queues.items() if queue == least or "inference-round-robin" in faults]
-        url = f"{servers[next(self.turns) % len(servers)]}/v1/chat/completions"
+        url = f"{self._least_recently_used(servers)}/v1/chat/completions"
         with urllib.request.urlopen(url, json.dumps(request).encode(), 5) as reply:
             return dict(json.load(reply))
 
