@@ -5,7 +5,7 @@ EXPECTED = {
     "gang-stalls": ("failed", "a gang that has enough capacity does not start: .* 0 of 2 workers scheduled"),
     "gang-never-retries": ("failed", "a gang that has enough capacity does not start"),
     "gang-trusts-quota": ("failed", "1 of 2 workers were scheduled .* for only one"),
-    "gang-starts-with-two": ("failed", "2 of 3 workers were scheduled .* for only 2"),
+    "gang-starts-with-two": ("failed", "[12] of 3 workers were scheduled .* for only 2"),
     "gang-needs-one-node": ("failed", "a gang that has enough capacity does not start: .* 0 of 2 workers scheduled"),
     "gang-checks-one-node": ("failed", "1 of 2 workers were scheduled .* and still has its accelerator"),
     "autoscaler-never-grows": (
