@@ -161,3 +161,57 @@ def test_a_repair_that_doubles_the_workers_fails(fake):
 def test_a_count_that_the_resource_does_not_ask_for_is_the_configs_fault(fake):
     FakeOperator(fake, DESCRIBED | {"workers": 2})
     fake.scenario(ID, RECONCILED).assert_inconclusive("no field of operator.resource has the value 2")
+
+
+def test_a_worker_too_many_that_prints_late_fails(fake):
+    operator = FakeKServe(fake)
+    fake.before_step("is deleted", lambda: setattr(operator, "replicas", 2))
+    output = fake.kubelet.output
+    first_read = {}
+
+    def late(container):
+        age = fake.clock.now - first_read.setdefault(container.pod["metadata"]["uid"], fake.clock.now)
+        return "" if container.pod_name.endswith("-1") and age < 1.5 else output(container)
+
+    fake.kubelet.output = late
+    fake.scenario(ID, "A deleted child").assert_failed("it runs in 2 of")
+
+
+def test_a_worker_too_many_that_starts_late_fails(fake):
+    FakeKubeRay(fake)
+
+    def add_a_slow_worker():
+        starts = fake.clock.now + 15  # after the quiet window
+        fake.kubelet.state = lambda container: (
+            waiting("ContainerCreating") if container.pod_name.endswith("-1") and fake.clock.now < starts else None
+        )
+        for deployment in fake.cluster.all("Deployment", "work"):
+            deployment["spec"]["replicas"] = 2
+
+    fake.before_step("as many pods", add_a_slow_worker)
+    fake.scenario(ID, RECONCILED).assert_failed("it runs in 2 of")
+
+
+def test_a_worker_that_has_crashed_since_it_printed_does_not_count(fake):
+    FakeKubeRay(fake).status = lambda *_: {"state": "ready"}
+    fake.before_step("as many pods", lambda: setattr(fake.kubelet, "state", lambda _: waiting("CrashLoopBackOff")))
+    fake.scenario(ID, RECONCILED).assert_inconclusive("CrashLoopBackOff")
+
+
+def test_a_job_that_is_complete_without_a_pod_does_not_pass(fake):
+    operator = FakeTrainer(fake)
+    create_child = operator._create_child
+    operator._create_child = lambda job: None if "short" in job["metadata"]["name"] else create_child(job)
+    operator.status = lambda job, pods: {} if pods else conditions(Complete=True)
+    fake.scenario(ID, RECONCILED).assert_inconclusive("reports success, but no pod of it was seen")
+
+
+def test_a_job_that_is_complete_while_its_pod_has_not_started_fails(fake):
+    FakeTrainer(fake).status = lambda job, pods: conditions(Complete=True) if "short" in job["metadata"]["name"] else {}
+    fake.kubelet.state = lambda container: waiting("ContainerCreating") if "short" in container.pod_name else None
+    fake.scenario(ID, RECONCILED).assert_failed("reports success, but none of its pods has succeeded")
+
+
+def test_a_misspelt_condition_beside_one_that_stays_true_is_the_configs_fault(fake):
+    operator = FakeOperator(fake, BY_PROGRAM | {"running": {"condition": "Startd"}})
+    judge(fake, operator, conditions(Created=True, Started=True)).assert_inconclusive("Set operator.running")

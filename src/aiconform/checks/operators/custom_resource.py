@@ -6,7 +6,7 @@ from typing import Self
 
 from aiconform.checks.operators import reconcile, reported_status, running_status
 from aiconform.checks.operators.job import KubeflowJob
-from aiconform.checks.operators.owners import group_of
+from aiconform.checks.operators.owners import group_of, uid_of
 from aiconform.errors import Inconclusive, Violation
 from aiconform.kube import webhooks
 from aiconform.kube.objects import Json, name_of
@@ -20,6 +20,7 @@ from aiconform.providers.operators import Configured, Operator
 PROGRAM = (
     "import hashlib,sys,time; print(hashlib.sha256(sys.argv[1].encode()).hexdigest(),flush=True); time.sleep(3600)"
 )
+ENDED = ("Succeeded", "Failed")  # the last phases of a pod
 
 
 class OperatorWorkload:
@@ -179,12 +180,25 @@ class OperatorWorkload:
         """Require that the resource's own status reports the work that its pods do."""
         running_status.require_running(self.probes, self.operator, self.resource)
         if job := self.operator.short_job("short", self._pod["spec"]):
-            KubeflowJob(self.probes, self.operator, job).follow(self.workspace.create(job)).await_success()
+            short = KubeflowJob(self.probes, self.operator, job).follow(self.workspace.create(job))
+            short.await_success()
+            short.require_finished_pod()
+
+    def _container_status(self, pod: Json) -> Json:
+        """Return the status of a pod's main container. It is empty before the pod has a node."""
+        name = reconcile.main_container(self.workspace, pod)
+        return next((each for each in pod["status"].get("containerStatuses", []) if each["name"] == name), {})
+
+    def _is_starting(self, pod: Json) -> bool:
+        """Return whether a pod was given the program, and has yet to start it or to restart it."""
+        if pod["status"].get("phase") in ENDED or not reconcile.container_with_nonce(self.workspace, pod):
+            return False
+        return not self._container_status(pod).get("state", {}).keys() & {"running", "terminated"}
 
     def _is_working(self, pod: Json) -> bool:
         """Return whether a pod has printed the digest, and still runs."""
         uid = pod["metadata"]["uid"]
-        if pod["status"].get("phase") in ("Succeeded", "Failed"):
+        if pod["status"].get("phase") in ENDED or "running" not in self._container_status(pod).get("state", {}):
             return False
         if uid not in self._printed:
             with contextlib.suppress(NotYet):  # it has not started
@@ -203,12 +217,16 @@ class OperatorWorkload:
             self.workspace.observe("the pods were not counted; to count them, set operator.workers in the config")
             return
 
-        def counted() -> list[str]:
+        def counted() -> dict[str, object]:
+            """Return the names of the working pods, each with what changes if it is replaced or restarts."""
             pods = self._children()
-            working = [name_of(pod) for pod in pods if self._is_working(pod)]
+            working = [pod for pod in pods if self._is_working(pod)]
+            state = f"it runs in {len(working)} of the resource's {len(pods)} pod(s)"
             if len(working) != wanted:
-                raise NotYet(f"it runs in {len(working)} of the resource's {len(pods)} pod(s)")
-            return working
+                raise NotYet(state)
+            if starting := [name_of(pod) for pod in pods if self._is_starting(pod)]:
+                raise NotYet(f"{state}, and has yet to start in {', '.join(starting)}")
+            return {name_of(pod): (uid_of(pod), self._container_status(pod).get("restartCount")) for pod in working}
 
         settings = self.operator.settings if isinstance(self.operator, Configured) else None
         source = " (operator.workers in the config)" if settings else ""
@@ -217,7 +235,7 @@ class OperatorWorkload:
                 self.probes,
                 self.resource,
                 f"the program of {title} to run in exactly {wanted} pod(s){source}",
-                counted,
+                reconcile.steadily(self.workspace, counted, lambda: "its pods keep restarting or being replaced"),
                 otherwise="the operator did not start as many workers as the resource asks for",
             )
         except Violation as error:

@@ -9,7 +9,7 @@ from aiconform.checks.operators import reconcile
 from aiconform.errors import Inconclusive, Violation
 from aiconform.framework.events import events_with_children
 from aiconform.kube.objects import Json, condition, describe_condition, is_true, lingering_sidecars, name_of
-from aiconform.kube.wait import NotYet
+from aiconform.kube.wait import NotYet, Timeout
 from aiconform.probes.pods import Probes
 from aiconform.providers.operators import Operator
 from aiconform.report.model import Subject
@@ -132,6 +132,29 @@ class KubeflowJob:
             reconcile.await_start(self.probes, self.resource)  # raises Inconclusive if its pods could not start
             raise Violation(f"{title} failed: {describe_condition(end)}")
         return end
+
+    def require_finished_pod(self) -> None:
+        """Require that a pod of the resource has succeeded, now that the resource's status says so."""
+        title = reconcile.title_of(self.resource)
+
+        def finished() -> None:
+            pods = self.pods()
+            if "Succeeded" in self._phases.values():
+                return
+            if pods:
+                raise NotYet(f"pod {name_of(pods[0])} is {pods[0]['status'].get('phase')}")
+            if "Failed" in self._phases.values() or not self._has_lost_pods():
+                raise NotYet("no pod of it was seen to end well")
+
+        try:
+            self.workspace.wait(f"a pod of {title} to succeed", finished, self.workspace.timeouts.reconcile)
+        except Timeout as error:
+            if self._phases:
+                raise Violation(f"{title} reports success, but none of its pods has succeeded: {error}") from error
+            raise Inconclusive(
+                f"{title} reports success, but no pod of it was seen, nor an event of one. See the operator's log. "
+                f"If something deletes finished pods, exempt namespace {self.workspace.namespace} from it"
+            ) from error
 
     def _injected_sidecar(self, pod: Json) -> str | None:
         """Return a container, other than Katib's own, that still runs after the pod's main container has ended."""

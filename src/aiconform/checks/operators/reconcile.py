@@ -12,7 +12,7 @@ from aiconform.framework.workspace import Workspace
 from aiconform.kube import webhooks
 from aiconform.kube.client import ApiError
 from aiconform.kube.objects import Json, name_of
-from aiconform.kube.wait import NotYet, Timeout
+from aiconform.kube.wait import NotYet, Timeout, quiet_window
 from aiconform.probes.pods import Probes
 from aiconform.providers.operators.base import Operator
 
@@ -56,13 +56,17 @@ def _pods_of(workspace: Workspace, resource: Json) -> list[Json]:
     return [pod for pod in workspace.pods("") if name_of(pod).startswith(name_of(resource))]
 
 
-def main_container(workspace: Workspace, pod: Json) -> str:
-    """Return the name of the container that was given the nonce. An injected sidecar may come before it."""
-    containers = pod["spec"]["containers"]
-    for container in containers:
+def container_with_nonce(workspace: Workspace, pod: Json) -> str | None:
+    """Return the name of the container that was given the nonce, if the pod has one."""
+    for container in pod["spec"]["containers"]:
         if workspace.nonce in str([container.get(key) for key in ("command", "args", "env")]):
             return str(container["name"])
-    return str(containers[0]["name"])
+    return None
+
+
+def main_container(workspace: Workspace, pod: Json) -> str:
+    """Return the name of the container that was given the nonce. An injected sidecar may come before it."""
+    return container_with_nonce(workspace, pod) or str(pod["spec"]["containers"][0]["name"])
 
 
 def require_reaction(operator: Operator, resource: Json) -> None:
@@ -138,6 +142,27 @@ def require_room_for_a_pod(probes: Probes, resource: Json) -> None:
             f"the operator may be unable to create pods for {title_of(resource)}, because admission now "
             f"denies a similar Pod: {denial}{pod_settings.hint(denial)}"
         )
+
+
+def steadily(workspace: Workspace, check: Callable[[], T], unsteady: Callable[[], str]) -> Callable[[], T]:
+    """Wrap a check, so that it passes only once it has returned the same for a quiet window.
+
+    Until then, `unsteady` describes the state.
+    """
+    seconds = min(workspace.timeouts.quiet, workspace.timeouts.reconcile / 3)
+    window: tuple[T, Callable[[], bool]] | None = None  # the result, and whether it has lasted
+
+    def steady() -> T:
+        nonlocal window
+        before = window
+        window = None  # so that a check that raises opens a new window
+        result = check()
+        window = before if before and before[0] == result else (result, quiet_window(workspace.cluster, seconds))
+        if not window[1]():
+            raise NotYet(unsteady())
+        return result
+
+    return steady
 
 
 def wait_reconciled(probes: Probes, resource: Json, what: str, check: Callable[[], T], otherwise: str) -> T:

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from aiconform.checks.operators import reconcile, reported_status
 from aiconform.errors import Inconclusive, Violation
 from aiconform.kube.objects import Json, is_true, name_of
-from aiconform.kube.wait import NotYet, quiet_window
+from aiconform.kube.wait import NotYet
 from aiconform.probes.pods import Probes
 from aiconform.providers.operators import Configured, Operator
 
@@ -51,8 +51,6 @@ class _RunningStatus:
         self.latest = created
         self._title = reconcile.title_of(created)
         self._is_configured = isinstance(operator, Configured)
-        self._watched: object = None  # what the status reported, and of which pods, when the quiet window opened
-        self._has_lasted = quiet_window(self.workspace.cluster, 0)
 
     def _pods(self) -> list[Json]:
         return self.workspace.pods(self.operator.children(self.created))
@@ -75,18 +73,13 @@ class _RunningStatus:
             raise NotYet(shown)
         return report
 
-    def steady_report(self) -> str | None:
-        """Return the report once it has lasted for the quiet window, with the same pods."""
-        timeouts = self.workspace.timeouts
-        watched = self._watched
-        self._watched = None  # so that a wrong status opens a new window
-        report = self._report()
-        self._watched = (report, {pod["metadata"]["uid"] for pod in self._pods()})
-        if self._watched != watched:
-            self._has_lasted = quiet_window(self.workspace.cluster, min(timeouts.quiet, timeouts.reconcile / 3))
-        if not self._has_lasted():
-            raise NotYet(f"its status or its pods keep changing; its status is {reported_status.as_text(self.latest)}")
-        return report
+    def report_and_pods(self) -> tuple[str | None, set[str]]:
+        """Return the report, and the UIDs of the pods that it is about."""
+        return self._report(), {pod["metadata"]["uid"] for pod in self._pods()}
+
+    def describe_change(self) -> str:
+        """Describe a status that has not lasted."""
+        return f"its status or its pods keep changing; its status is {reported_status.as_text(self.latest)}"
 
     def excuse(self, error: Violation) -> None:
         """Raise Inconclusive if the status may be true, or the suite may have expected the wrong one."""
@@ -99,7 +92,9 @@ class _RunningStatus:
             raise Inconclusive(
                 f"{error}. That may be right, since pod {name_of(unready[0])} is not Ready. See that pod's events"
             ) from error
-        is_stuck = not self.latest.get("status") or (_says(self.latest, WAITING) and not _says(self.latest, WORKING))
+        words = {word for word, _ in _states(self.latest)}
+        # Any other word may be this operator's own for "running". A condition such as Created stays true.
+        is_stuck = not self.latest.get("status") or (words and words <= WAITING)
         if self._is_configured and not (self.operator.running and is_stuck):
             raise Inconclusive(f"{error}. {DESCRIBE}") from error
 
@@ -111,11 +106,11 @@ def require_running(probes: Probes, operator: Operator, created: Json) -> None:
     title = reconcile.title_of(created)
     wanted = " or ".join(map(str, operator.running)) or "a status such as Ready or Running"
     try:
-        report = reconcile.wait_reconciled(
+        report, _ = reconcile.wait_reconciled(
             probes,
             created,
             f"{title} to have {wanted}, and to keep it",
-            status.steady_report,
+            reconcile.steadily(workspace, status.report_and_pods, status.describe_change),
             otherwise="the resource's status does not report the work of its pods",
         )
     except Violation as error:
