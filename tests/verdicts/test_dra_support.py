@@ -171,6 +171,15 @@ def test_a_request_that_is_not_stored_whole_fails(fake, kind, dropped):
     fake.scenario(ID, API).assert_failed(f"^{kind} .* was read back as")
 
 
+def test_a_template_that_is_stored_with_no_request_does_not_pass(fake):
+    def drop_requests(obj):
+        if obj["kind"] == "ResourceClaimTemplate":
+            obj["spec"]["spec"]["devices"]["requests"] = None  # as the API server returns it
+
+    fake.cluster.admission.append(drop_requests)
+    fake.scenario(ID, API).assert_inconclusive("requests.accelerator. was removed.* was read back as")
+
+
 def test_admission_may_add_a_selector(fake):
     added = {"cel": {"expression": "true"}}
     fake.cluster.admission.append(lambda obj: "Claim" in obj["kind"] and request_of(obj)["selectors"].insert(0, added))

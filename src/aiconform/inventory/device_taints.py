@@ -13,7 +13,7 @@ PLURAL = "devicetaintrules"
 
 
 def _is_served(cluster: Cluster, version: str) -> bool:
-    resources = (cluster.find(f"{API}/{version}") or {}).get("resources", [])
+    resources = (cluster.find(f"{API}/{version}") or {}).get("resources") or []
     return any(resource["name"] == PLURAL for resource in resources)
 
 

@@ -16,7 +16,7 @@ def groups(cluster: Cluster) -> dict[str, list[str]]:
 @functools.cache
 def resources(cluster: Cluster, api_version: str) -> dict[str, Json]:
     """Return the resources of an apiVersion by kind, without subresources."""
-    listed = (cluster.find(f"/apis/{api_version}") or {}).get("resources", [])
+    listed = (cluster.find(f"/apis/{api_version}") or {}).get("resources") or []
     return {resource["kind"]: resource for resource in listed if "/" not in resource["name"]}
 
 

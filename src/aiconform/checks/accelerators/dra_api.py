@@ -80,7 +80,7 @@ def _require_request(workspace: Workspace, stored: Json, spec: Json) -> None:
 
     title = f"{stored['kind']} {name_of(stored)}"
     require(
-        any(map(is_intact, spec.get("devices", {}).get("requests", []))),
+        any(map(is_intact, spec.get("devices", {}).get("requests") or [])),  # an empty list comes back as null
         f"{title} was created for {COUNT} devices of DeviceClass {_device_class(workspace)} with a selector, "
         f"but was read back as {spec}",
         remedy="Find the mutating webhook or admission policy that changes requests for devices.",
