@@ -8,6 +8,7 @@ import pytest
 import yaml
 
 from aiconform.runner.features import by_requirement
+from aiconform.runner.plugin import outcome_of
 from tests.support import ROOT
 
 pytest.importorskip("fcntl")  # the lab needs Linux
@@ -294,3 +295,23 @@ def test_each_stored_reason_has_mutants_and_text():
     for entries in yaml.safe_load(summary.REASONS.read_text()).values():
         assert all(entry.keys() == {"mutants", "reason"} and entry["mutants"] and entry["reason"] for entry in entries)
         assert all(" | " in text for entry in entries for text in entry["mutants"])
+
+
+def test_a_crash_of_the_suite_is_no_success(tmp_path, capsys):
+    results = planned(tmp_path, admission("a"))
+    reason = outcome_of(TypeError("a bug"))[1]
+    results.add(trial="a", **seen("inconclusive", reason=reason))
+    assert summary.show(results) == 1
+    assert "The suite crashed: 1" in capsys.readouterr().out
+
+
+@pytest.mark.parametrize(("outcome", "status"), [("passed", 0), ("skipped", 0), ("failed", 1), ("inconclusive", 1)])
+def test_a_scenario_that_is_broken_on_the_unchanged_lab_is_no_success(tmp_path, outcome, status):
+    results = planned(tmp_path, admission("a"))
+    results.add(trial="a", **seen("inconclusive", reason="the cluster changed Pod worker"))
+    results.add(healthy="a/Two", outcome=outcome, absent=False)
+    assert summary.show(results) == status
+
+
+def test_an_empty_plan_is_no_success(tmp_path):
+    assert summary.show(planned(tmp_path)) == 1

@@ -109,8 +109,10 @@ def main():
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     suite = Suite(options.suite)
     sizes = [options.admission, options.code, options.only]
+    identity = {"suite": suite.fingerprint(), "seed": options.seed, "sample": sizes}
+    identity["repeat"] = options.repeat and str(options.repeat.resolve())
     try:
-        results = Results(options.output, {"suite": suite.fingerprint(), "seed": options.seed, "sample": sizes})
+        results = Results(options.output, identity)
     except Mismatch as error:
         print(error, file=sys.stderr)
         return 2

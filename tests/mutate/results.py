@@ -40,8 +40,7 @@ class Results:
             self._note(json.loads(line))
         if identity is None:
             return
-        if self.identity not in (None, identity):
-            differing = ", ".join(key for key in identity if identity[key] != self.identity.get(key))
+        if differing := self.identity and ", ".join(key for key in identity if identity[key] != self.identity.get(key)):
             raise Mismatch(f"{folder} has results for another {differing}. Delete it, or name another with --output")
         folder.mkdir(parents=True, exist_ok=True)
         if whole != text:

@@ -11,6 +11,7 @@ from tests.mutate.results import DISCARDED, FAILED, INCONCLUSIVE, PASSED, UNSETT
 from tests.mutate.trials import ADMISSION, CODE, POLICY
 
 REASONS = Path(__file__).with_name("reasons.yaml")
+CRASH = "aiconform itself failed"
 
 
 def reason_for(entries, mutant):
@@ -25,7 +26,9 @@ def problems(results, reasons):
     """Yield a heading and a trial for each result that needs someone's attention."""
     for trial in results.counted():
         verdict = results.verdict(trial)
-        if trial.type == POLICY:
+        if any(CRASH in each["reason"] for each in results.seen[trial.id]):
+            yield "The suite crashed", trial
+        elif trial.type == POLICY:
             if verdict == FAILED:
                 yield "A harmless policy gave `failed`", trial
         elif verdict == PASSED and not reason_for(reasons["harmless"], trial.id):
@@ -71,9 +74,11 @@ def show(results, other=None):
     for heading in dict(found):
         _show(results, heading, [trial for its, trial in found if its == heading])
     print()
+    has_left_out = False
     for title, entry in results.healthy.items():
         if entry["outcome"] != PASSED and not entry["absent"]:
             print(f"Left out, since it is {entry['outcome']} on the unchanged lab: {title}")
+            has_left_out |= entry["outcome"] in (FAILED, INCONCLUSIVE)
     for kind in (ADMISSION, CODE):
         print(f"{kind.capitalize()} mutants: {_score(results, [t for t in counted if t.type == kind], reasons)}")
     for label, is_together in (("singly", False), ("together", True)):
@@ -97,4 +102,4 @@ def show(results, other=None):
     if left or results.trials is None:
         print(f"Not finished{f': {left} trials are left' if left else ''}. The same command goes on from here.")
         return 1 if found else 3
-    return 1 if found else 0
+    return 1 if found or has_left_out or not counted else 0
