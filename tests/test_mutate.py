@@ -315,3 +315,11 @@ def test_a_scenario_that_is_broken_on_the_unchanged_lab_is_no_success(tmp_path, 
 
 def test_an_empty_plan_is_no_success(tmp_path):
     assert summary.show(planned(tmp_path)) == 1
+
+
+def test_a_repeat_names_and_leaves_out_a_mutant_of_code_that_has_changed(capsys):
+    file = "standins/gang.py"
+    there = Trial(edits.ids(file, (LAB / file).read_text())[0], CODE, ["a/One"], {"file": file})
+    gone = dataclasses.replace(there, id=f"{file} | turn | removed() -> pass")
+    assert edits.still_possible(LAB, [there, gone, admission("a")]) == [there, admission("a")]
+    assert gone.id in capsys.readouterr().out

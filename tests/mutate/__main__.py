@@ -77,6 +77,7 @@ def plan(options, suite, lab, webhook, results, deadline):
     healthy = {title: entry["applied"] for title, entry in results.healthy.items() if entry["outcome"] == PASSED}
     if options.repeat:
         trials = [trial for trial in repeated(options) if healthy.keys() >= set(trial.scenarios)]
+        trials = edits.still_possible(lab.original, trials)
     else:
         trials = edits.sample(lab.original, list(healthy), options.seed, options.code)
         trials += fields.sample(healthy, options.seed, options.admission * 9 // 8, webhook.is_admitted)

@@ -192,6 +192,18 @@ def mutated(file, source, mutant):
     return ast.unparse(ast.fix_missing_locations(Replace().visit(tree)))
 
 
+def still_possible(folder, trials):
+    """Return the trials of earlier results, without the mutants of code that the lab in `folder` no longer has."""
+    known = {text for file in TARGETS if (folder / file).exists() for text in ids(file, (folder / file).read_text())}
+    kept = []
+    for trial in trials:
+        if trial.type == CODE and trial.id not in known:
+            print(f"Left out, since the code has changed: {trial.id}", flush=True)
+        else:
+            kept.append(trial)
+    return kept
+
+
 def sample(folder, titles, seed, count):
     """Choose mutants of the lab in `folder`, from each file in turn. `titles` are the scenarios that pass there."""
     by_file = []
