@@ -93,7 +93,9 @@ def test_a_mirror_that_wants_a_login_points_to_the_pull_secrets(runs):
 def probes_in(lab, folder, name, *objects, **config):
     provide(lab, name, *objects)
     (journal := Journal(folder / "journal", Scenario(name="s"))).begin_step("step")
-    return Probes(Workspace(lab.connect(), Config(namespace=name, **config), "run", "s", journal))
+    # Each needs its own run id, because a run's PriorityClass is garbage-collected with its namespace.
+    run_id = name
+    return Probes(Workspace(lab.connect(), Config(namespace=name, **config), run_id, "s", journal))
 
 
 def start(probes, name):
