@@ -22,6 +22,7 @@ from aiconform.kube.conditions import unschedulable_message
 from aiconform.kube.objects import Json, lingering_sidecars, name_of
 from aiconform.kube.wait import NotYet, Timeout
 from aiconform.probes import preemption, pull_failures, scheduling
+from aiconform.probes.signal_retry import SignalRetry
 from aiconform.suite import MANIFESTS, manifest
 
 RUNTIME_CLASSES = "/apis/node.k8s.io/v1/runtimeclasses"
@@ -177,10 +178,12 @@ class Probes:
 
     def signal(self, pod: Json, value: str) -> None:
         """Send a value to a running probe through a pod annotation, and wait until the probe has received it."""
+        retry = SignalRetry(self.workspace, SIGNAL)
 
         def received() -> None:
             answer = self.latest_result(pod, "probe")
             if answer.get("signal", value) != value:
+                retry.if_due(pod)
                 raise NotYet("the kubelet has not yet passed the annotation to the container")
 
         self.workspace.cluster.patch(self.workspace.path(pod), {"metadata": {"annotations": {SIGNAL: value}}})

@@ -18,6 +18,7 @@ from aiconform.kube.wait import NotYet
 from aiconform.probes import preemption
 from aiconform.probes.accelerator_pods import INSPECT, AcceleratorPods
 from aiconform.probes.pods import SIGNAL
+from aiconform.probes.signal_retry import SignalRetry
 from aiconform.providers.gang.base import SIZE, GangScheduler
 from aiconform.suite import manifest
 
@@ -74,12 +75,14 @@ class Gang:
         """
         workspace = self.workspace
         pods = self.pods(latest=False)
+        retry = SignalRetry(workspace, SIGNAL)
 
         def with_sidecars() -> list[Json]:
             found = filter(None, map(workspace.get_cached, pods))
             running = [pod for pod in found if pod["status"]["phase"] not in ("Succeeded", "Failed")]
             for pod in running:
                 if not lingering_sidecars(pod, "probe"):
+                    retry.if_due(*running)
                     raise NotYet(f"pod {name_of(pod)} still runs")
             return running
 
