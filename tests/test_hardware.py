@@ -13,7 +13,8 @@ from aiconform.inventory.pools import AllocationMode
 from aiconform.kube import dra
 from aiconform.kube.client import ApiError
 from aiconform.kube.wait import NotYet
-from aiconform.runner.lease_locks import try_lease, try_lease_together
+from aiconform.runner.lease_locks import try_lease, try_options
+from aiconform.runner.lease_requests import Slots
 from tests.generated_nodes import DRIVER, GPU, HAMI, MIG_CLASS, Node, device, generate
 
 DCGM = next(exporter for exporter in exporters.known(Config()) if exporter.name == "dcgm")
@@ -77,7 +78,8 @@ def test_no_device_is_leased_through_two_pools_at_once(generated, tmp_path):
             leases.append(lease)
         for lease in leases:
             lease.release()
-        assert len(try_lease_together(folder, every)) == len(every)
+        _, locks = try_options(folder, [tuple(Slots.of(pool, None) for pool in every)])
+        assert len(locks) == sum(pool.free for pool in every)
     assert refusals
 
 

@@ -4,7 +4,7 @@ import contextlib
 import functools
 import re
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 
 from aiconform.config import Config
@@ -336,8 +336,20 @@ class Workspace:
         has_claim = any("/resourceclaims/" in path for path in deleted)
         # In a namespace that the user provides, the next scenario may need the quota.
         if self.journal.entry.holding or has_claim or self.outside or self.config.namespace:
-            self._wait_until_gone([path for path in deleted if not re.search("/(services|configmaps)/", path)])
+            awaited = [path for path in deleted if not re.search("/(services|configmaps)/", path)]
+            self._wait_until_gone(awaited, self.own)
         self._delete_each(self.outside)  # last, since a queue cannot be deleted while it has workloads
+
+    def delete_shared(self, paths: Sequence[str]) -> None:
+        """Delete objects that scenarios have shared, whichever of them created each, and wait as `close` does."""
+        objects = {path: self.shared.pop(path, {"metadata": {}}) for path in paths}
+        for path in paths:
+            self.nodes.pop(path, None)
+        self._wait_until_gone(self._delete_each(objects), objects)
+
+    def has_created_objects(self) -> bool:
+        """Return whether the scenario has objects of its own, or has created a shared one that is in its evidence."""
+        return bool(self.own or self.outside or any(step.applied for step in self.journal.scenario.steps))
 
     def _delete_each(self, objects: dict[str, Json]) -> list[str]:
         """Delete objects, the newest first. Return the paths of those whose deletion the server accepted."""
@@ -355,14 +367,15 @@ class Workspace:
             self.journal.announce(f"Could not delete {len(errors)} object(s), which {MAY_HOLD}: {errors[0]}")
         return accepted
 
-    def _wait_until_gone(self, paths: list[str]) -> None:
+    def _wait_until_gone(self, paths: list[str], objects: dict[str, Json]) -> None:
         """Wait until deleted objects are gone. On a timeout, only announce it."""
         left = sorted(paths, key=lambda path: "/pods/" not in path)  # pods first: they go first, and are cached
 
         def gone() -> None:
             while left:
                 with contextlib.suppress(ApiError):  # one that cannot be read is no reason to skip the rest
-                    if self._exists(self.own[left[0]]):
+                    known = objects[left[0]]
+                    if self._exists(known) if "kind" in known else self.cluster.find(left[0]):
                         raise NotYet(f"{left[0]} still exists")
                 del left[0]
 

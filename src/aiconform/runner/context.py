@@ -17,6 +17,8 @@ from aiconform.errors import Inconclusive
 from aiconform.framework.journal import Entry
 from aiconform.kube.client import Cluster
 from aiconform.report.model import Scenario, Strictness
+from aiconform.runner.lease_locks import FileLockBroker
+from aiconform.runner.lease_requests import Broker
 
 M = TypeVar("M", bound=BaseModel)
 
@@ -52,6 +54,7 @@ class Run(BaseModel):
     owner: int = Field(default_factory=os.getpid)  # the command's process id
     _parsed: dict[Path, tuple[object, Any]] = {}
     _numbered: list[list[str]] = []
+    _broker: Broker | None = None
 
     @classmethod
     def begin(
@@ -87,6 +90,15 @@ class Run(BaseModel):
         return Cluster.connect(
             self.kubeconfig, self.context, retry_seconds=self.config.timeouts.api, scratch=self.folder
         )
+
+    @property
+    def broker(self) -> Broker:
+        """What grants this process's leases: the parent of the workers, or else file locks."""
+        return self._broker or self.use_broker(FileLockBroker(self.folder, self.config.timeouts.lease))
+
+    def use_broker(self, broker: Broker) -> Broker:
+        self._broker = broker
+        return broker
 
     def once(self, name: str, model: type[M], compute: Callable[[], M]) -> M:
         """Return a value that is computed once per run, by whichever process asks for it first."""

@@ -1,14 +1,18 @@
-"""Shares accelerators among concurrent scenarios. A lease is a set of file locks, so it ends if its process does."""
+"""Leases as file locks, for plain pytest, where no parent process grants them. A lock ends if its process does."""
 
+import contextlib
 import hashlib
+import secrets
+import time
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from filelock import FileLock, Timeout
 
 from aiconform.inventory.pools import NodeDevices
-from aiconform.kube.wait import NotYet
+from aiconform.kube.wait import NotYet, wait_for
+from aiconform.runner.lease_requests import BUSY, Grant, LastUse, LeaseRequest, Option, Slots
 
 
 @dataclass(frozen=True)
@@ -19,8 +23,12 @@ class Lease:
     locks: list[FileLock]
 
     def release(self) -> None:
-        for lock in self.locks:
-            lock.release()
+        _release(self.locks)
+
+
+def _release(locks: Iterable[FileLock]) -> None:
+    for lock in locks:
+        lock.release()
 
 
 def _stem(name: str) -> str:
@@ -46,48 +54,79 @@ def _any_is_leased(folder: Path, pool_names: Iterable[str]) -> bool:
     return False
 
 
-def _take(folder: Path, pool: NodeDevices, count: int) -> Lease | None:
-    """Lock `count` of the pool's free slots, or return None and keep no lock."""
-    lease = Lease(pool, [])
-    for slot in range(pool.free):
-        if lock := _try_lock(folder / f"{_stem(str(pool))}-{slot}.slot"):
-            lease.locks.append(lock)
-            if len(lease.locks) == count:
-                return lease
-    lease.release()
-    return None
+def _take(folder: Path, option: Option) -> list[FileLock] | None:
+    """Lock all the slots of an option, or return None and keep no lock."""
+    if _any_is_leased(folder, {name for slots in option for name in slots.overlaps}):
+        return None
+    locks: list[FileLock] = []
+    for slots in option:
+        wanted = len(locks) + slots.count
+        for number in range(slots.capacity):
+            if len(locks) < wanted and (lock := _try_lock(folder / f"{_stem(slots.name)}-{number}.slot")):
+                locks.append(lock)
+        if len(locks) < wanted:
+            _release(locks)
+            return None
+    return locks
+
+
+def try_options(folder: Path, options: Sequence[Option]) -> tuple[int, list[FileLock]]:
+    """Lock the first option that is free, and return its index and locks. Raise NotYet if none is."""
+    with FileLock(folder / "leases.lock"):
+        for index, option in enumerate(options):
+            if (locks := _take(folder, option)) is not None:
+                return index, locks
+    raise NotYet(BUSY)
 
 
 def try_turn(folder: Path, name: str) -> FileLock:
     """Lock something that only one scenario at a time can use, or raise NotYet."""
-    if lock := _try_lock(folder / f"{_stem(name)}.turn"):
-        return lock
-    raise NotYet("another scenario of this run is using it")
+    return try_options(folder, [(Slots(name),)])[1][0]
 
 
 def try_lease(folder: Path, pools: Sequence[NodeDevices], count: int | None) -> Lease:
-    """Lease `count` devices in one of the pools, or with None all of one pool's. Raise NotYet if they are taken.
-
-    It takes all or nothing, so leases cannot deadlock. Kubernetes chooses which device a pod gets, so a lease on a pool
-    keeps other scenarios off every pool that overlaps it.
-    """
-    with FileLock(folder / "leases.lock"):
-        # Small leases fill nodes from the front and whole-node leases from the back, so they seldom meet.
-        for pool in pools if count else reversed(pools):
-            if _any_is_leased(folder, pool.overlaps):
-                continue
-            if lease := _take(folder, pool, count or pool.free):
-                return lease
-    raise NotYet("other scenarios of this run are using the accelerators")
+    """Lease `count` devices in one of the pools, or with None all of one pool's. Raise NotYet if they are taken."""
+    free = [pool for pool in (pools if count else reversed(pools)) if pool.free]
+    index, locks = try_options(folder, [(Slots.of(pool, count),) for pool in free])
+    return Lease(free[index], locks)
 
 
-def try_lease_together(folder: Path, pools: Sequence[NodeDevices]) -> list[Lease]:
-    """Lease all the free devices of all the pools, which may overlap each other. Otherwise raise NotYet."""
-    with FileLock(folder / "leases.lock"):
-        if not _any_is_leased(folder, {name for pool in pools for name in pool.overlaps}):
-            leases = [lease for pool in pools if (lease := _take(folder, pool, pool.free))]
-            if len(leases) == len(pools):
-                return leases
-            for lease in leases:
-                lease.release()
-    raise NotYet("other scenarios of this run are using the accelerators")
+@dataclass
+class _Held:
+    locks: list[FileLock]
+    since: float
+    paths: list[str] = field(default_factory=list)
+
+
+class FileLockBroker:
+    """Grants leases by polling file locks. It has no queue, and shares no lease."""
+
+    runs_others_meanwhile = False
+
+    def __init__(self, folder: Path, timeout: float) -> None:
+        self._folder = folder
+        self._timeout = timeout
+        self._held: dict[str, _Held] = {}
+
+    def acquire(self, request: LeaseRequest, *, may_defer: bool) -> Grant:
+        index, locks = wait_for(
+            request.what,
+            lambda: try_options(self._folder, request.options),
+            self._timeout,
+            pause=lambda _: time.sleep(0.1),  # it makes no API request, so it is polled often
+        )
+        key = f"l{secrets.token_hex(4)}"
+        self._held[key] = _Held(locks, time.monotonic())
+        return Grant(key, index)
+
+    def delete_at_end(self, key: str, path: str) -> None:
+        self._held[key].paths.append(path)
+
+    def leave(self, key: str) -> LastUse:
+        return LastUse(tuple(self._held[key].paths), time.monotonic() - self._held[key].since)
+
+    def release(self, key: str) -> None:
+        _release(self._held.pop(key).locks)
+
+    def idle(self) -> contextlib.AbstractContextManager[None]:
+        return contextlib.nullcontext()

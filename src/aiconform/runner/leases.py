@@ -1,8 +1,9 @@
 """Gives each scenario the accelerators that it needs, and keeps the other scenarios off them."""
 
 import contextlib
-import time
-from collections.abc import Callable, Iterable, Iterator, Sequence
+import functools
+import itertools
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import TypeVar
 
@@ -13,17 +14,25 @@ from aiconform.inventory.hardware import NodeHardware
 from aiconform.inventory.pools import AllocationMode, Inventory, NodeDevices
 from aiconform.inventory.survey import Survey
 from aiconform.kube.client import ApiError
-from aiconform.kube.wait import wait_for
 from aiconform.probes.accelerator_pods import AcceleratorPods
 from aiconform.probes.pods import Probes
 from aiconform.runner import needs
 from aiconform.runner.context import Run
-from aiconform.runner.lease_locks import Lease, try_lease, try_lease_together, try_turn
+from aiconform.runner.lease_requests import Grant, LeaseRequest, Slots
 from aiconform.runner.needs import Need
 
 T = TypeVar("T")
 MOST_NAMED_NODES = 20
-_WHOLE_NODE = "its turn to use all of a node's accelerators"
+Wanted = Sequence[tuple[NodeDevices, int | None]]  # pools, each with a count or None for all its free devices
+
+
+@dataclass(frozen=True)
+class SharedLease:
+    """A lease that several scenarios use at once, for pods that they share."""
+
+    accelerator_pods: AcceleratorPods
+    key: str  # the same for all the scenarios that share it, and fit for an object's name
+    delete_at_end: Callable[[str], None]  # takes the path of an object that the last of them must delete
 
 
 @dataclass(frozen=True)
@@ -75,75 +84,110 @@ class Accelerators:
         """Return the message for a cluster that advertises no known accelerator in these modes."""
         return needs.no_accelerator_message(self.inventory, *modes)
 
-    def acquire(self, need: Need) -> AcceleratorPods:
-        """Lease devices on one node for the rest of the scenario. It waits while other scenarios have them."""
+    def _candidates(self, need: Need) -> Wanted:
+        """Return the places where a need could be met, the best first."""
         candidates = need.candidates(self.inventory)
         avoided = self.probes.nodes_to_avoid()
         pools = [pool for pool in candidates.pools if pool.node not in avoided] or candidates.pools
-        return self._lease_from(self._prefer_permanent_nodes(pools), candidates.count)
+        pools = self._prefer_permanent_nodes(pools)
+        # Small leases fill nodes from the front and whole-node leases from the back, so they seldom meet.
+        return [(pool, candidates.count) for pool in (pools if candidates.count else reversed(pools))]
 
-    def _wait_for_lock(self, what: str, attempt: Callable[[], T]) -> T:
-        """Repeat `attempt` until it succeeds. It makes no API request, so it is polled often."""
-        with self.probes.workspace.journal.waiting(what):
-            return wait_for(what, attempt, self.run.config.timeouts.lease, pause=lambda _: time.sleep(0.1))
+    def acquire(self, need: Need) -> AcceleratorPods:
+        """Lease devices on one node for the rest of the scenario. It waits while other scenarios have them."""
+        return self.acquire_all([need])[0]
+
+    def acquire_all(self, wanted: Sequence[Need]) -> list[AcceleratorPods]:
+        """Lease devices for several needs at once, so that none is kept idle while another is waited for."""
+        return self._lease(list(itertools.product(*map(self._candidates, wanted))))
+
+    def acquire_shared(self, need: Need, group: str) -> SharedLease:
+        """Join the lease of other scenarios that name this group, or else take a new one that they may join."""
+        options = [[candidate] for candidate in self._candidates(need)]
+        grant = self._ask(self._request(options, group))
+        ((pool, count),) = options[grant.option]
+        self.afterwards.callback(self._leave, grant.key, (count or pool.free) * pool.unit)
+        delete_at_end = functools.partial(self.run.broker.delete_at_end, grant.key)
+        return SharedLease(self._record(pool, count or pool.free), grant.key, delete_at_end)
+
+    def _leave(self, key: str, devices: int) -> None:
+        """Leave a shared lease. The last to leave deletes its objects, and reports all its accelerator-seconds."""
+        if not (last_use := self.run.broker.leave(key)):
+            return
+        workspace = self.probes.workspace
+        workspace.journal.scenario.accelerator_seconds += devices * last_use.seconds
+        workspace.journal.count_accelerators(devices)
+        try:
+            workspace.delete_shared(last_use.paths)
+        finally:
+            workspace.journal.count_accelerators(-devices)
+            self.run.broker.release(key)
+
+    def _request(self, options: Sequence[Wanted], group: str = "") -> LeaseRequest:
+        overlaps = self._survey().overlaps
+
+        def slots(pool: NodeDevices, count: int | None) -> Slots:
+            return replace(Slots.of(pool, count), overlaps=frozenset(overlaps.get(str(pool), [])))
+
+        counts = [count for _, count in options[0]]
+        devices = "all of a node's accelerators" if None in counts else f"{sum(filter(None, counts))} accelerator(s)"
+        asked = tuple(tuple(itertools.starmap(slots, option)) for option in options)
+        return LeaseRequest(f"its turn to use {devices}", asked, group)
+
+    def _ask(self, request: LeaseRequest) -> Grant:
+        workspace = self.probes.workspace
+        with workspace.journal.waiting(request.what):
+            return self.run.broker.acquire(request, may_defer=not workspace.has_created_objects())
 
     def is_autoscaled(self, pool: NodeDevices) -> bool:
         """Return whether the pool's node is in the node pool that cluster_autoscaling keeps to itself while it runs."""
         group = self.run.config.cluster_autoscaling
         return bool(group and pool.node_labels.get(group.label) == group.pool)
 
-    def in_lease_order(self, pools: Iterable[NodeDevices]) -> list[NodeDevices]:
-        """Sort pools in the order in which every scenario must lease on several nodes, so that two cannot deadlock.
-
-        The autoscaled pool is first: it can be taken for most of an hour, and no other node should be kept meanwhile.
-        """
+    def in_lease_order(self, pools: Sequence[NodeDevices]) -> list[NodeDevices]:
+        """Sort pools in the order in which to lease them one after another, so that two scenarios cannot deadlock."""
         return sorted(pools, key=lambda pool: (not self.is_autoscaled(pool), pool.node))
 
     def _prefer_permanent_nodes(self, candidates: list[NodeDevices]) -> list[NodeDevices]:
         """Leave out the autoscaled node pool, whose nodes may be removed at any time, unless there is no other."""
         return [pool for pool in candidates if not self.is_autoscaled(pool)] or candidates
 
-    def _lease_from(self, candidates: list[NodeDevices], count: int | None) -> AcceleratorPods:
-        """Lease `count` devices from one of the pools, or with None all of one pool's free devices."""
-        candidates = self._survey().with_overlaps(candidates)
-        what = f"its turn to use {count} accelerator(s)" if count else _WHOLE_NODE
-        lease = self._wait_for_lock(what, lambda: try_lease(self.run.folder, candidates, count))
-        return self._record_lease(lease)
-
-    def lease_together(self, wanted: Sequence[NodeDevices]) -> list[AcceleratorPods]:
-        """Lease all the free devices in several pools of one node, which may be the same hardware."""
-        wanted = self._survey().with_overlaps(wanted)
+    def _lease(self, options: Sequence[Wanted]) -> list[AcceleratorPods]:
+        """Lease all that one of the options wants, count its accelerator-seconds, and arrange its release."""
+        request = self._request(options)
+        grant = self._ask(request)
+        self.afterwards.callback(self.run.broker.release, grant.key)
+        journal = self.probes.workspace.journal
         leased: list[AcceleratorPods] = []
-        for lease in self._wait_for_lock(_WHOLE_NODE, lambda: try_lease_together(self.run.folder, wanted)):
-            is_counted = any(str(earlier.pool) in lease.pool.overlaps for earlier in leased)
-            leased.append(self._record_lease(lease, is_counted=is_counted))
+        for (pool, _), slots in zip(options[grant.option], request.options[grant.option], strict=True):
+            is_same_hardware = any(str(earlier.pool) in slots.overlaps for earlier in leased)
+            devices = 0 if is_same_hardware else slots.count * pool.unit
+            journal.count_accelerators(devices)
+            self.afterwards.callback(journal.count_accelerators, -devices)
+            leased.append(self._record(pool, slots.count))
         return leased
 
-    def _record_lease(self, lease: Lease, *, is_counted: bool = False) -> AcceleratorPods:
-        """Record the lease in the report, arrange its release, and return the means to start pods on it.
+    def lease_together(self, wanted: Sequence[NodeDevices]) -> list[AcceleratorPods]:
+        """Lease all the free devices in several pools at once, which may be the same hardware."""
+        return self._lease([[(pool, None) for pool in wanted]])
 
-        `is_counted` means that the scenario's accelerator-seconds already include this hardware.
-        """
+    def _record(self, pool: NodeDevices, count: int) -> AcceleratorPods:
+        """Record a lease in the report, and return the means to start pods on it."""
         workspace = self.probes.workspace
-        pool = lease.pool
-        count = 0 if is_counted else len(lease.locks) * pool.unit
-        workspace.journal.count_accelerators(count)
-        self.afterwards.callback(workspace.journal.count_accelerators, -count)
-        self.afterwards.callback(lease.release)
         workspace.journal.scenario.simulated |= pool.accelerator.simulated
         workspace.journal.note_nodes([pool.node])
-        observation = f"reserved {len(lease.locks)} of {pool.total} accelerator(s) for this scenario: {pool}"
+        observation = f"reserved {count} of {pool.total} accelerator(s) for this scenario: {pool}"
         if pool.accelerator.simulated:
             observation += ", simulated"
         if pool.shared:
             observation += ", declared as shared"
         workspace.observe(observation)
-        return AcceleratorPods(self.probes, pool, len(lease.locks))
+        return AcceleratorPods(self.probes, self._survey().with_overlaps([pool])[0], count)
 
     def lock(self, what: str) -> None:
         """Take exclusive use of something that allocates accelerators, such as a queue. Call it before any lease."""
-        lock = self._wait_for_lock(f"its turn to use {what}", lambda: try_turn(self.run.folder, what))
-        self.afterwards.callback(lock.release)
+        grant = self._ask(LeaseRequest(f"its turn to use {what}", ((Slots(what),),)))
+        self.afterwards.callback(self.run.broker.release, grant.key)
 
     def every_pool(self) -> list[NodeDevices]:
         """Return the pools of both modes, or raise Inconclusive if there is none."""
@@ -157,10 +201,7 @@ class Accelerators:
         """Lease all the free devices of every wanted pool, on all nodes."""
         every = (pool for inventory in self.inventories() for pool in inventory.with_fractions)
         wanted = [pool for pool in every if pool.free and is_wanted(pool)]
-        leased = []
-        for node in dict.fromkeys(pool.node for pool in self.in_lease_order(wanted)):
-            leased += self.lease_together([pool for pool in wanted if pool.node == node])
-        return leased
+        return self.lease_together(sorted(wanted, key=lambda pool: pool.node))
 
     def release(self) -> None:
         """Release the leases, once their pods are gone. Waiting for a lease while keeping another can deadlock."""
@@ -185,7 +226,7 @@ class Accelerators:
         """Lease one device from each pool in turn. The caller must delete its pod before taking the next."""
         for pool in places:
             stack = self.afterwards.enter_context(contextlib.ExitStack())
-            yield replace(self, afterwards=stack)._lease_from([pool], 1)
+            yield replace(self, afterwards=stack)._lease([[(pool, 1)]])[0]
             stack.close()
 
     def lease_each_node(self, nodes: Sequence[Sequence[NodeDevices]]) -> Iterator[list[AcceleratorPods]]:

@@ -42,8 +42,5 @@ def _choose(accelerators: Accelerators) -> tuple[NodeDevices, NodeDevices]:
 def lease_two(accelerators: Accelerators, *, all_of_second: bool) -> tuple[AcceleratorPods, AcceleratorPods]:
     """Lease one device on each of two nodes, or all of the second's free ones."""
     first, second = _choose(accelerators)
-    needs = {first.node: InPool(first, 1), second.node: InPool(second, None if all_of_second else 1)}
-    leased = {
-        pool.node: accelerators.acquire(needs[pool.node]) for pool in accelerators.in_lease_order([first, second])
-    }
-    return leased[first.node], leased[second.node]
+    on_first, on_second = accelerators.acquire_all([InPool(first, 1), InPool(second, None if all_of_second else 1)])
+    return on_first, on_second
