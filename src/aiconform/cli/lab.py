@@ -11,7 +11,7 @@ from aiconform.cli import options
 from aiconform.errors import UsageError
 from aiconform.lab import host
 from aiconform.lab.faults import FAULTS
-from aiconform.lab.layout import NODES, Lab
+from aiconform.lab.layout import POOL, Lab
 
 app = typer.Typer(help="Manage the lab, a local cluster with simulated accelerators. Use it to try aiconform.")
 
@@ -50,13 +50,22 @@ def up(
     bare: Annotated[
         bool, typer.Option("--bare", help="Start with no accelerators or add-ons, like a new kind cluster.")
     ] = False,
+    one_pool: Annotated[
+        bool, typer.Option("--one-pool", help="Have accelerators only in an autoscaled pool, of at least one node.")
+    ] = False,
+    from_zero: Annotated[
+        bool, typer.Option("--from-zero", help="Have accelerators only in an autoscaled pool, which starts empty.")
+    ] = False,
 ) -> None:
     """Start the lab. The first start downloads its programs."""
+    shapes = {"one-pool": one_pool, "from-zero": from_zero, "one-accelerator": one_accelerator, "bare": bare}
+    chosen = [option for option, is_on in shapes.items() if is_on]
+    if (one_pool or from_zero) and len(chosen) > 1:
+        raise UsageError(f"--{chosen[0]} and --{chosen[1]} are different shapes of the lab; choose one")
     lab = this_lab()
     from aiconform.lab import lifecycle
 
-    chosen = {"stock-timing": stock_timing, "one-accelerator": one_accelerator, "bare": bare}
-    if not lifecycle.up(lab, say, [option for option, is_on in chosen.items() if is_on]):
+    if not lifecycle.up(lab, say, ["stock-timing", *chosen] if stock_timing else chosen):
         say("The lab is already up")
     say("Test it with `aiconform run --lab`, or look around with `aiconform lab exec -- kubectl get nodes`.")
 
@@ -82,6 +91,9 @@ def status() -> None:
         typer.echo(f"down{left}")
         raise typer.Exit(1)
     typer.echo(f"up\nnodes: {', '.join(node.name for node in lab.wanted_nodes())}")
+    if lab.is_pooled:
+        typer.echo(f"shape: {lifecycle.describe(lab)}")
+        typer.echo(f"pool: {', '.join(node.name for node in lab.pool_nodes if node.group == POOL) or 'empty'}")
     typer.echo(f"faults: {', '.join(sorted(lab.active_faults())) or 'none'}")
     typer.echo(f"kubeconfig: {lab.kubeconfig}\nconfig: {lab.config}\nlogs: {lab.logs}")
 
@@ -122,7 +134,7 @@ def load(image: Annotated[Path, typer.Argument(metavar="IMAGE.tar", exists=True,
     from aiconform.lab import lifecycle
 
     lifecycle.load(lab, image)
-    say(f"Loaded {image} into {len(NODES)} nodes")
+    say(f"Loaded {image} into {len(lab.wanted_nodes())} node(s)")
 
 
 @app.command()

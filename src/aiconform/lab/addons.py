@@ -12,7 +12,8 @@ from aiconform.kube.client import Cluster
 from aiconform.kube.objects import Json, name_of, path_of
 from aiconform.kube.wait import wait_for
 from aiconform.lab import pki
-from aiconform.lab.layout import MANIFESTS, Lab
+from aiconform.lab.layout import GROUP_LABEL, MANIFESTS, NODES, Lab
+from aiconform.lab.sim import devices
 
 GROUP = "gateway.networking.k8s.io"
 # Traefik starts only when it can watch all of these.
@@ -71,9 +72,22 @@ def _load(pki_folder: Path, stock_timing: bool, file: str, **values: Any) -> lis
     return [fill(document, values) for document in yaml.safe_load_all((MANIFESTS / f"{file}.yaml").read_text())]
 
 
+def _placed(lab: Lab, objects: list[Json]) -> list[Json]:
+    """If only the autoscaled pool has accelerators, put the exporter there, and everything else outside it."""
+    outside = {GROUP_LABEL: NODES[0].group}
+    for obj in objects if lab.is_pooled else []:
+        if obj["kind"] == "Deployment":
+            obj["spec"]["template"]["spec"]["nodeSelector"] = outside
+        elif obj["kind"] == "DaemonSet":
+            obj["spec"]["template"]["spec"]["nodeSelector"] = {devices.COUNT_LABEL: str(2 * devices.PER_MODE)}
+        elif obj["kind"] == "RuntimeClass" and "scheduling" in obj:
+            obj["scheduling"]["nodeSelector"] = outside
+    return objects
+
+
 def load(lab: Lab, file: str, **values: Any) -> list[Json]:
     """Return the objects in one of the lab's manifests, with its placeholders filled in."""
-    return _load(lab.pki, lab.has("stock-timing"), file, **values)
+    return _placed(lab, _load(lab.pki, lab.has("stock-timing"), file, **values))
 
 
 def portable(pki_folder: Path, *, stock_timing: bool = False) -> list[Json]:
@@ -106,4 +120,4 @@ def install(lab: Lab) -> None:
         own = [_definition(*kind) for kind in LAB_KINDS] + load(lab, "addons")
         if lab.has_gvisor:
             own += load(lab, "gvisor")
-        apply(cluster, portable(lab.pki, stock_timing=lab.has("stock-timing")) + own)
+        apply(cluster, _placed(lab, portable(lab.pki, stock_timing=lab.has("stock-timing"))) + own)

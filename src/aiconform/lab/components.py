@@ -84,7 +84,7 @@ def controllers(lab: Lab, faults: set[str]) -> dict[str, list[str]]:
         "coredns": ["coredns", "-conf", str(MANIFESTS / "Corefile")],
         "traefik": ["traefik", *traefik],
         "prometheus": prometheus.command(lab, faults),
-        "autoscaler": python("standins.autoscaler"),
+        "autoscaler": python("standins.pool_autoscaler" if lab.is_pooled else "standins.autoscaler"),
         "composer": python("standins.composer"),
         "inference": python("standins.inference"),
         "saboteur": python("saboteur"),

@@ -4,7 +4,7 @@ from aiconform.kube.client import Cluster
 from aiconform.kube.objects import is_true, name_of
 from aiconform.kube.wait import NotYet
 from aiconform.lab.addons import STAND_INS
-from aiconform.lab.layout import NODES, Lab
+from aiconform.lab.layout import Lab
 from aiconform.lab.sim import devices, fractions, partitions
 
 SLICES = "/apis/resource.k8s.io/v1/resourceslices"
@@ -18,23 +18,25 @@ def is_ready(cluster: Cluster, app: str, count: int = 1) -> bool:
 
 
 def _check_nodes(lab: Lab, cluster: Cluster) -> None:
-    """Check that only the permanent nodes exist, that they are Ready, and that they advertise their devices."""
+    """Check that the autoscaled pool has its first size, and that each node is Ready and advertises its devices."""
     found = {name_of(node): node for node in cluster.list("/api/v1/nodes")}
-    if len(found) != len(NODES) or len(lab.wanted_nodes()) != len(NODES):
-        raise NotYet(f"it should have {len(NODES)} nodes, and has: {', '.join(found) or 'none'}")
-    for node in NODES:
+    wanted = lab.wanted_nodes()
+    count = len(lab.permanent_nodes) + lab.smallest_pool
+    if len(wanted) != count or found.keys() != {node.name for node in wanted}:
+        raise NotYet(f"it should have {count} nodes, and has: {', '.join(found) or 'none'}")
+    for node in wanted:
         status = found[node.name]["status"]
         if not is_true(status, "Ready") or any(
             "not-ready" in t["key"] for t in found[node.name]["spec"].get("taints", [])
         ):
             raise NotYet(f"node {node.name} is not ready")
-        if lab.has("bare"):
+        if not lab.has_accelerators(node):
             continue
         published = cluster.get(f"{SLICES}/{node.name}")["spec"].get("devices") or []
         offers = len(published), int(status["allocatable"].get(devices.RESOURCE, 0))
         if offers != (len(devices.for_dra(lab, node)), len(devices.for_plugin(lab, node))):
             raise NotYet(f"node {node.name} does not advertise all its accelerators")
-        if not lab.has("one-accelerator"):
+        if not (lab.has("one-accelerator") or lab.is_pooled):
             slices = cluster.list(SLICES, fieldSelector=f"spec.nodeName={node.name},spec.driver={partitions.DRIVER}")
             counts = [spec["pool"]["resourceSliceCount"] for spec in (entry["spec"] for entry in slices)]
             offers_all = all(status["allocatable"].get(r) == str(fractions.SLOTS) for r in fractions.RESOURCES.values())
@@ -46,7 +48,7 @@ def check(lab: Lab, cluster: Cluster) -> None:
     """Check the nodes, and the add-ons unless the lab is bare."""
     _check_nodes(lab, cluster)
     if not lab.has("bare"):
-        check_add_ons(cluster, len(NODES))
+        check_add_ons(cluster, sum(map(lab.has_accelerators, lab.wanted_nodes())))
 
 
 def check_add_ons(cluster: Cluster, nodes: int) -> None:

@@ -7,6 +7,9 @@ import re
 from dataclasses import dataclass
 from pathlib import Path
 
+import yaml
+
+from aiconform import yaml_output
 from aiconform.errors import UsageError
 
 # These exist only inside the lab's own network namespaces, so they cannot clash with the host's.
@@ -24,6 +27,7 @@ COMPOSER_PORT = 9444
 INFERENCE_PORT = 8001
 
 GROUP_LABEL = "aiconform.example/group"
+POOL = "on-demand"  # the autoscaled group that the lab's config names
 
 PAUSE_IMAGE = "aiconform-lab/pause:1"
 MANIFESTS = Path(__file__).parent / "manifests"
@@ -139,8 +143,26 @@ class Lab:
         return {path.name for path in self.faults.glob("*")}
 
     def has(self, option: str) -> bool:
-        """Return whether the lab was started with this option: `stock-timing`, `one-accelerator` or `bare`."""
+        """Return whether the lab was started with this option of `lab up`, such as `stock-timing`."""
         return (self.state / option).exists()
+
+    @property
+    def is_pooled(self) -> bool:
+        """Whether the lab's only accelerators are in its autoscaled pool."""
+        return self.has("one-pool") or self.has("from-zero")
+
+    @property
+    def smallest_pool(self) -> int:
+        """The number of nodes with which the autoscaled pool starts, and below which it does not shrink."""
+        return int(self.has("one-pool"))
+
+    @property
+    def permanent_nodes(self) -> tuple[Node, ...]:
+        return NODES[:1] if self.is_pooled else NODES
+
+    def has_accelerators(self, node: Node) -> bool:
+        """Return whether the node runs the simulated drivers."""
+        return not (self.has("bare") or (self.is_pooled and node.number == NODES[0].number))
 
     @property
     def loaded_images(self) -> Path:
@@ -164,10 +186,20 @@ class Lab:
     def has_gvisor(self) -> bool:
         return (self.packages / "bin/runsc").exists()
 
+    def want_node(self, node: Node) -> None:
+        """Ask the lab to start a node that the autoscaler may remove."""
+        (self.state / "next-node").write_text(node.group)
+        (self.state / "next-node").rename(self.spare_nodes / str(node.number))
+
     def wanted_nodes(self) -> list[Node]:
         """Return the permanent nodes, and those that the autoscaler has added."""
-        nodes = list(NODES)
-        for path in self.spare_nodes.glob("*"):
+        return [*self.permanent_nodes, *self.pool_nodes]
+
+    @property
+    def pool_nodes(self) -> list[Node]:
+        """The nodes that the autoscaler may remove."""
+        nodes = []
+        for path in sorted(self.spare_nodes.glob("*")):
             with contextlib.suppress(FileNotFoundError):
                 nodes.append(Node(int(path.name), path.read_text()))
         return nodes
@@ -184,4 +216,9 @@ class Lab:
             files.append("disaggregation")
         if not self.has("stock-timing"):
             files.append("quick-timeouts")
-        self.config.write_text("\n".join((MANIFESTS / f"{name}.yaml").read_text() for name in files))
+        text = "\n".join((MANIFESTS / f"{name}.yaml").read_text() for name in files)
+        if self.is_pooled:  # the pool's nodes have only whole accelerators
+            settings = yaml.safe_load(text)
+            del settings["networking"], settings["composable"], settings["accelerators"][0]["fractions"]
+            text = yaml_output.dump(settings)
+        self.config.write_text(text)

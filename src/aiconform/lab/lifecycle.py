@@ -15,7 +15,7 @@ from filelock import FileLock
 from aiconform.kube.client import Cluster
 from aiconform.kube.wait import Timeout, wait_for
 from aiconform.lab import cgroups, components, health, install, pki
-from aiconform.lab.layout import NODES, Lab
+from aiconform.lab.layout import NODES, POOL, Lab, Node
 from aiconform.lab.shell import LabError, run
 from aiconform.lab.sim import devices
 
@@ -38,7 +38,16 @@ def _init_of(lab: Lab, part: str) -> int | None:
 
 
 def is_up(lab: Lab) -> bool:
-    return lab.ready.exists() and all(_init_of(lab, part) for part in ("control", *(node.name for node in NODES)))
+    parts = ("control", *(node.name for node in lab.permanent_nodes))
+    return lab.ready.exists() and all(_init_of(lab, part) for part in parts)
+
+
+def describe(lab: Lab) -> str:
+    """Return the lab's shape in words."""
+    if lab.is_pooled:
+        size = "at least 1 node" if lab.smallest_pool else "0 nodes when idle"
+        return f"1 node without accelerators, and an autoscaled pool with simulated accelerators ({size})"
+    return f"{len(NODES)} nodes, {'and nothing else' if lab.has('bare') else 'with simulated accelerators'}"
 
 
 def _last_words(lab: Lab) -> str:
@@ -57,6 +66,8 @@ def _start(lab: Lab, options: Collection[str]) -> None:
         folder.mkdir()
     for option in options:
         (lab.state / option).touch()
+    if lab.smallest_pool:
+        lab.want_node(Node(NODES[1].number, POOL))
     lab.write_config()
     (lab.state / "bin").mkdir()  # for `exec`, which must not shadow the user's other programs
     (lab.state / "bin/kubectl").symlink_to(lab.programs / "bin/kubectl")
@@ -108,8 +119,7 @@ def up(lab: Lab, say: Callable[[str], None], options: Collection[str] = ()) -> b
         except BaseException:
             down(lab)
             raise
-        having = "and nothing else" if lab.has("bare") else "with simulated accelerators"
-        say(f"The lab is up after {time.monotonic() - began:.0f} s: {len(NODES)} nodes, {having}")
+        say(f"The lab is up after {time.monotonic() - began:.0f} s: {describe(lab)}")
         return True
 
 

@@ -110,7 +110,7 @@ def main(node: Node) -> None:
     _isolate_files(lab, node)
     _connect(node)
     _configure(lab, node)
-    if not lab.has("bare"):
+    if lab.has_accelerators(node):
         devices.attach(lab, node)
 
     services = Services(lab.logs, f"{node.name}-")
@@ -126,7 +126,7 @@ def main(node: Node) -> None:
     proxy = flags(proxy_mode="nftables", cluster_cidr=POD_RANGE, conntrack_max_per_core=0)
     proxy += flags(conntrack_tcp_timeout_established=0, conntrack_tcp_timeout_close_wait=0)
     labels = f"{GROUP_LABEL}={node.group}"
-    if not lab.has("bare"):
+    if lab.has_accelerators(node):
         labels += f",{devices.COUNT_LABEL}={len(devices.for_dra(lab, node) + devices.for_plugin(lab, node))}"
     wanted |= {
         "kubelet": [
@@ -136,7 +136,7 @@ def main(node: Node) -> None:
         ],
         "kube-proxy": ["kube-proxy", *common, *proxy],
     }
-    if not lab.has("bare"):
+    if lab.has_accelerators(node):
         wanted["driver"] = python("sim.driver", str(node.number))
     while True:
         _reap_orphans()

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from aiconform.kube.client import ApiError
 from aiconform.kube.objects import Json
-from aiconform.lab.layout import NODES, Lab, Node
+from aiconform.lab.layout import Lab, Node
 from aiconform.lab.sim import fractions, kubelet
 from aiconform.lab.sim.accelerator import Accelerator
 from aiconform.lab.sim.devices import DRIVER, RESOURCE
@@ -35,7 +35,7 @@ def _publish(site: Site, driver: str, slices: list[Json]) -> None:
 def main(node: Node, lab: Lab, *, is_the_labs: bool) -> None:
     """Run the drivers until the kubelet restarts.
 
-    Only the lab's two permanent nodes (`is_the_labs`) have partitions, network devices and composable devices.
+    Only the lab's permanent nodes (`is_the_labs`) have partitions, network devices and composable devices.
     """
     site = Site(lab, node)
     Path("/run/cdi").mkdir(exist_ok=True)
@@ -80,4 +80,5 @@ def main(node: Node, lab: Lab, *, is_the_labs: bool) -> None:
 
 if __name__ == "__main__":
     this = Node(int(sys.argv[1]))
-    main(this, Lab.from_env(), is_the_labs=this in NODES)
+    its_lab = Lab.from_env()
+    main(this, its_lab, is_the_labs=this in its_lab.permanent_nodes)
