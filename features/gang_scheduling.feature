@@ -6,7 +6,7 @@ Feature: Gang scheduling
   @baseline
   Scenario: A gang that has room starts
     Given a gang scheduler
-    And capacity for 2 workers
+    And capacity for at least 2 workers
     When a gang of 2 workers is submitted
     Then both workers start and reach each other
 

@@ -3,15 +3,16 @@
 from pytest_bdd import given, then, when
 
 from aiconform.checks.scheduling import gang_capacity
-from aiconform.checks.scheduling.gang import GangCheck
+from aiconform.checks.scheduling.gang import GangCheck, count_with_accelerator
 from aiconform.checks.scheduling.gang_workloads import Gang
 from aiconform.errors import Skip
 from aiconform.framework.workspace import Workspace
+from aiconform.inventory.pools import AllocationMode
 from aiconform.providers import gang
 from aiconform.providers.gang.base import SIZE, GangScheduler
-from aiconform.runner import node_pairs
+from aiconform.runner import node_pairs, unleased
 from aiconform.runner.leases import Accelerators
-from aiconform.runner.needs import UpTo
+from aiconform.runner.needs import Candidates, UpTo
 
 
 @given("a gang scheduler", target_fixture="scheduler")
@@ -44,26 +45,60 @@ def _lock_queue(accelerators: Accelerators, scheduler: GangScheduler) -> None:
         accelerators.lock(f"queue {scheduler.existing_queue}")
 
 
+def _need(size: int = SIZE, *, whole_node: bool = False) -> UpTo:
+    most = SIZE if size == SIZE else 1  # in a larger gang, it is enough that the last worker needs a device
+    return UpTo(most, whole_node=whole_node, prefer=lambda pool: pool.free == pool.total)
+
+
+def _uses_devices(scheduler: GangScheduler, found: Candidates, size: int = SIZE) -> bool:
+    """Return whether a gang on any of these pools needs a lease: for its workers, or for blocker pods."""
+    counts = [count_with_accelerator(scheduler, pool, found.count or pool.free, size) for pool in found.pools]
+    return any(counts) or not scheduler.has_quota
+
+
+def _on_one_node(accelerators: Accelerators, scheduler: GangScheduler, need: UpTo, size: int = SIZE) -> GangCheck:
+    """Lease the accelerators for a gang, unless it uses none."""
+    found = need.candidates(accelerators.inventory)
+    uses_devices = _uses_devices(scheduler, found, size)
+    _lock_queue(accelerators, scheduler)
+    node = accelerators.acquire(need) if uses_devices else unleased.on_one_of(accelerators, found.pools)
+    return GangCheck(node, scheduler, size).start()
+
+
 def _workers(
     accelerators: Accelerators, scheduler: GangScheduler, missing: int, whole_node: bool = False, size: int = SIZE
 ) -> GangCheck:
-    """Lease accelerators, and leave capacity for all but `missing` of a gang's workers."""
-    _lock_queue(accelerators, scheduler)
-    most = SIZE if size == SIZE else 1  # in a larger gang, it is enough that the last worker needs a device
-    need = UpTo(most, whole_node=whole_node or not scheduler.has_quota, prefer=lambda pool: pool.free == pool.total)
-    workers = GangCheck(accelerators.acquire(need), scheduler, size).start()
+    """Leave capacity for all but `missing` of a gang's workers."""
+    need = _need(size, whole_node=whole_node or not scheduler.has_quota)
+    workers = _on_one_node(accelerators, scheduler, need, size)
     workers.set_capacity(workers.need - missing)
     return workers
 
 
 def _on_two_nodes(accelerators: Accelerators, scheduler: GangScheduler, *, all_of_second: bool) -> GangCheck:
-    """Lease accelerators on two nodes, and give the gang all the quota that it needs."""
+    """Lease accelerators on two nodes, unless the gang uses none, and give it all the quota that it needs."""
+    pools = node_pairs.choose(accelerators)
+    uses_devices = _uses_devices(scheduler, Candidates(list(pools), SIZE))
+    if uses_devices and all_of_second:
+        gang_capacity.skip_unless_fillable(scheduler, pools[1:])
     _lock_queue(accelerators, scheduler)
-    first, second = node_pairs.lease_two(accelerators, all_of_second=all_of_second)
+    if uses_devices:
+        first, second = node_pairs.lease_two(accelerators, all_of_second=all_of_second)
+    else:
+        first, second = (unleased.on_one_of(accelerators, [pool]) for pool in pools)
     workers = GangCheck(second, scheduler, first_node=first).start()
     if scheduler.has_quota:
         workers.set_capacity(workers.need)
     return workers
+
+
+@given("capacity for at least 2 workers", target_fixture="workers")
+def enough_room(accelerators: Accelerators, scheduler: GangScheduler) -> GangCheck:
+    pools = _need().candidates(accelerators.inventory).pools
+    # Two schedulers that work on one node at once can allocate the same DRA device, so such a node is not shared.
+    if scheduler.has_quota or any(pool.mode is AllocationMode.DRA or pool.backed_by_dra for pool in pools):
+        return room_for_all(accelerators, scheduler)
+    return _on_one_node(accelerators, scheduler, _need())
 
 
 @given("capacity for 2 workers", target_fixture="workers")
@@ -95,6 +130,9 @@ def room_on_one_node(accelerators: Accelerators, scheduler: GangScheduler) -> Ga
 
 @given("quota for 2 workers, on a node that has real capacity for only 1", target_fixture="workers")
 def short_of_devices(accelerators: Accelerators, scheduler: GangScheduler) -> GangCheck:
+    found = _need(whole_node=True).candidates(accelerators.inventory)
+    if _uses_devices(scheduler, found):
+        gang_capacity.skip_unless_fillable(scheduler, found.pools)
     workers = _workers(accelerators, scheduler, missing=0, whole_node=True)
     gang_capacity.take_devices(workers, leaving=workers.need - 1)
     return workers

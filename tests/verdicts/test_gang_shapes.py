@@ -4,7 +4,6 @@ import pytest
 
 from aiconform.errors import SkipWithFinding
 from aiconform.kube.objects import name_of
-from aiconform.runner.leases import Accelerators
 from tests.fake_cluster.add_ons import GANG_LABEL, GangScheduler
 
 NONE_SCHEDULED = "No worker is scheduled while"
@@ -105,19 +104,10 @@ def test_a_tenant_that_fills_the_first_node_is_not_the_schedulers_fault(fake):
 
 
 @pytest.mark.parametrize("busy", ["gpu-1", "gpu-2"])
-def test_nodes_are_leased_in_the_order_of_their_names(fake, monkeypatch, busy):
-    order = []
-    acquire = Accelerators.acquire
-
-    def recording(self, need):
-        order.append(need.pool.node)
-        return acquire(self, need)
-
-    monkeypatch.setattr(Accelerators, "acquire", recording)
+def test_the_node_that_is_filled_has_no_tenant(fake, busy):
     install(fake)
     fake.add_tenant(busy, gpus=1)
     verdict = judge(fake, ONE_FULL).assert_passed()
-    assert order == ["gpu-1", "gpu-2"]
     assert f"on {busy} (device plugin) left free" not in verdict.observed
 
 

@@ -15,7 +15,7 @@ def _kind(pool: NodeDevices) -> tuple[object, ...]:
     return pool.mode, pool.request, pool.match, pool.unit, *selected
 
 
-def _choose(accelerators: Accelerators) -> tuple[NodeDevices, NodeDevices]:
+def choose(accelerators: Accelerators) -> tuple[NodeDevices, NodeDevices]:
     """Return a free pool on each of two nodes. The second is the better one to fill."""
     could_preempt = accelerators.probes.nodes_to_avoid()
 
@@ -41,6 +41,6 @@ def _choose(accelerators: Accelerators) -> tuple[NodeDevices, NodeDevices]:
 
 def lease_two(accelerators: Accelerators, *, all_of_second: bool) -> tuple[AcceleratorPods, AcceleratorPods]:
     """Lease one device on each of two nodes, or all of the second's free ones."""
-    first, second = _choose(accelerators)
+    first, second = choose(accelerators)
     on_first, on_second = accelerators.acquire_all([InPool(first, 1), InPool(second, None if all_of_second else 1)])
     return on_first, on_second

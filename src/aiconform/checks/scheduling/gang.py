@@ -5,18 +5,32 @@ import time
 from collections.abc import Iterator
 from typing import Self
 
-from aiconform.checks.scheduling import gang_workloads
+from aiconform.checks.scheduling import gang_blockers, gang_workloads
 from aiconform.checks.scheduling.gang_workloads import Gang
 from aiconform.errors import ClusterRefusal, Inconclusive, Skip, Violation
 from aiconform.framework.network_policies import inconclusive_if_blocked
 from aiconform.inventory.nodes import requested
+from aiconform.inventory.pools import NodeDevices
 from aiconform.kube.conditions import unschedulable_message
 from aiconform.kube.objects import Json, name_of
 from aiconform.kube.wait import NotYet, Timeout, quiet_window
-from aiconform.probes.accelerator_pods import MAX_PODS_TO_FILL, AcceleratorPod, AcceleratorPods
+from aiconform.probes.accelerator_pods import AcceleratorPod, AcceleratorPods
 from aiconform.providers.gang.base import SIZE, GangScheduler
 
 QUIET_PERIODS = 2  # how long a gang must stay pending, in timeouts.quiet. By default, as long as in the upstream test
+
+
+def count_with_accelerator(scheduler: GangScheduler, pool: NodeDevices, devices: int, size: int = SIZE) -> int:
+    """Return how many workers of a gang request an accelerator, if this many of the pool's kind are leased.
+
+    With too few, the first workers go without. The gang can then still be scheduled in part.
+    """
+    count = scheduler.workers_with_accelerator(pool, devices)
+    if not scheduler.takes_jobs or size == SIZE:
+        return count
+    if not scheduler.has_quota:
+        raise Skip("this gang scheduler takes only Jobs and has no quota, so a larger gang cannot be limited")
+    return 0  # a Job's pods are all alike, so all go without
 
 
 class GangCheck:
@@ -42,19 +56,14 @@ class GangCheck:
         self.workspace = accelerator_pods.workspace
         self._quota_is_short = False
         self._ran_on: dict[str, list[str]] = {}  # by gang, the nodes of its workers
-        self._blockers: list[AcceleratorPod] = []  # pods that only occupy accelerators
+        self._blockers = gang_blockers.Blockers(accelerator_pods)
         self._scheduling_delay = 0.0  # seconds that the scheduler took to schedule a control pod
 
     def start(self) -> Self:
         """Ask the gang scheduler how many workers can have an accelerator on the leased nodes."""
         pool = self.accelerator_pods.pool
-        # With too few accelerators, the first workers go without. The gang can then still be scheduled in part.
         leased = sum(node.leased for node in self._nodes)
-        self.workers_with_accelerator = self.scheduler.workers_with_accelerator(pool, leased)
-        if self.scheduler.takes_jobs and self.size > SIZE:  # a Job's pods are all alike, so all go without
-            if not self.scheduler.has_quota:
-                raise Skip("this gang scheduler takes only Jobs and has no quota, so a larger gang cannot be limited")
-            self.workers_with_accelerator = 0
+        self.workers_with_accelerator = count_with_accelerator(self.scheduler, pool, leased, self.size)
         for node in self._nodes:
             self.scheduler.require_no_eviction(node.pool)
         if self.workers_with_accelerator:
@@ -65,33 +74,14 @@ class GangCheck:
             self._resource = "pods"
         return self
 
-    @property
-    def can_fill_node(self) -> bool:
-        """Whether blocker pods can occupy all of the node's accelerators."""
-        pool = self.accelerator_pods.pool
-        return not (pool.shared and (pool.dra_version or pool.free > MAX_PODS_TO_FILL))
-
     def leave_free(self, devices: int) -> None:
         """Occupy the node's accelerators with blocker pods, so that only this many stay free."""
-        pool = self.accelerator_pods.pool
-        if not self.can_fill_node:
-            raise Inconclusive(
-                f"{pool} has too many shared slots for the suite to occupy them all, so it cannot limit the gang's "
-                "capacity. Run on a node whose accelerators are not shared. If the config describes your scheduler, "
-                "gang.queue can limit the gang by a quota instead"
-            )
-        while len(self._blockers) > pool.free - devices:
-            self.accelerator_pods.delete_pod(self._blockers.pop())
-        added = [self.accelerator_pods.start(f"blocker-{n}") for n in range(len(self._blockers), pool.free - devices)]
-        self._blockers += added
-        for blocker in added:
-            self.accelerator_pods.require_working(blocker)
-        self.workspace.observe(f"{devices} device(s) of {pool} left free for the gang")
+        self._blockers.leave_free(devices)
 
     def set_capacity(self, devices: int) -> None:
         """Give the gangs this much capacity: by the scheduler's quota, or else by occupying the other accelerators."""
         if not self.scheduler.has_quota:
-            self.leave_free(devices)
+            self._blockers.leave_free(devices, to_free_later=self.need - devices)
             return
         self._quota_is_short = devices < self.need
         quota = devices * self.accelerator_pods.pool.unit if self.workers_with_accelerator else devices
@@ -185,7 +175,7 @@ class GangCheck:
 
     def require_blockers_running(self) -> None:
         """Raise Inconclusive if a blocker pod has stopped, which gives the gang more capacity than intended."""
-        self.accelerator_pods.probes.require_running(*(blocker.pod for blocker in self._blockers))
+        self._blockers.require_running()
 
     def _failure_unless_contended(self, what: str, remedy: str = "") -> Exception:
         """Return a Violation, or Inconclusive if something else may have changed the capacity of a leased node."""

@@ -1,11 +1,16 @@
 """Checks a gang that is within its quota, but for which the nodes have too few devices."""
 
+from collections.abc import Sequence
+
 from aiconform.checks.scheduling.gang import GangCheck
+from aiconform.checks.scheduling.gang_blockers import can_fill
 from aiconform.checks.scheduling.gang_workloads import Gang
 from aiconform.errors import Inconclusive, SkipWithFinding
+from aiconform.inventory.pools import NodeDevices
 from aiconform.kube.conditions import is_scheduled
 from aiconform.kube.objects import Json, name_of
 from aiconform.kube.wait import NotYet, Timeout, quiet_window
+from aiconform.providers.gang.base import GangScheduler
 
 REMEDY = (
     "Have the gang scheduler check the nodes' free capacity before it admits a gang, or evict a gang that does not "
@@ -14,16 +19,24 @@ REMEDY = (
 QUOTA_ADVICE = "Keep each queue's quota within the devices that only its workloads use"
 
 
+def _not_tested(scheduler: GangScheduler) -> str:
+    return f"a gang that is within its quota but lacks devices was not tested with {scheduler.name}"
+
+
+def skip_unless_fillable(scheduler: GangScheduler, pools: Sequence[NodeDevices]) -> None:
+    """Skip with a finding if the suite can occupy none of these pools."""
+    if not any(map(can_fill, pools)):
+        raise SkipWithFinding(f"{_not_tested(scheduler)}, because {pools[0]} has too many slots to occupy")
+
+
 def take_devices(workers: GangCheck, leaving: int) -> None:
     """Leave only this many devices free for a gang that has its quota. If the suite cannot, that is a finding."""
-    not_tested = f"a gang that is within its quota but lacks devices was not tested with {workers.scheduler.name}"
     if not workers.workers_with_accelerator:
         raise SkipWithFinding(
-            f"{not_tested}, because on this cluster the gang runs without accelerators. A scheduler that admits by "
-            f"quota alone starts such a gang in part. {QUOTA_ADVICE}"
+            f"{_not_tested(workers.scheduler)}, because on this cluster the gang runs without accelerators. "
+            f"A scheduler that admits by quota alone starts such a gang in part. {QUOTA_ADVICE}"
         )
-    if not workers.can_fill_node:
-        raise SkipWithFinding(f"{not_tested}, because {workers.accelerator_pods.pool} has too many slots to occupy")
+    skip_unless_fillable(workers.scheduler, [workers.accelerator_pods.pool])
     workers.leave_free(leaving)
 
 

@@ -102,8 +102,12 @@ class Gang:
     def end(self, running: Json, *also_running: Json) -> None:
         """Delete the gang. The running pods go last, or a pending one would take the capacity that they free."""
         names = [name_of(pod) for pod in (running, *also_running)]
-        for obj in sorted(self.objects, key=lambda obj: any(name.startswith(name_of(obj)) for name in names)):
-            self.workspace.remove(obj)
+        last = [obj for obj in self.objects if any(name.startswith(name_of(obj)) for name in names)]
+        for batch in ([obj for obj in self.objects if obj not in last], last):
+            for obj in batch[1:]:  # so that they terminate side by side
+                self.workspace.cluster.delete(self.workspace.path(obj), children_first=obj["kind"] != "Pod")
+            for obj in batch:
+                self.workspace.remove(obj)
 
 
 def _prepare_gang(
