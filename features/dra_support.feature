@@ -13,7 +13,7 @@ Feature: Dynamic Resource Allocation
     And the API server accepts a pod that uses the claim
 
   Scenario: A container opens the very device allocated to its claim
-    Given 1 free DRA device on a node
+    Given a DRA device for one ordinary pod
     When a pod claims 1 device
     Then its container can open the devices allocated to the claim, and no others
     And the same is true of a claim on each other sampled node

@@ -5,10 +5,11 @@ Feature: Secure accelerator access
   Resource Allocation (DRA). Some container runtimes also add devices to any pod that selects them with an environment
   variable, a mount or an annotation, so those bypasses are tried too. A control pod, which requests an accelerator
   properly, shows that the test can detect access. In the titles, a holder is a pod that was allocated an accelerator.
+  Scenarios that run at the same time may share the ordinary pods that hold accelerators. Each judges them itself.
 
   @baseline
   Scenario Outline: A holder opens exactly what it was granted (<mode>)
-    Given a free accelerator that is requested through <mode>
+    Given an accelerator for one ordinary pod, requested through <mode>
     When a pod requests one accelerator
     Then it can open exactly one accelerator, and that accelerator works
     And the same is true on each other sampled node, and for every other type of accelerator
@@ -29,7 +30,7 @@ Feature: Secure accelerator access
 
   @baseline
   Scenario Outline: A pod that asked for nothing gets nothing (<mode>)
-    Given a free accelerator that is requested through <mode>
+    Given an accelerator for one ordinary pod, requested through <mode>
     And a control pod that is allocated the accelerator and can open it
     When pods that request no accelerator run on that node and on other accelerator nodes
     Then none of those pods can open an accelerator
@@ -41,7 +42,7 @@ Feature: Secure accelerator access
 
   Scenario Outline: The all-devices variable grants nothing (<mode>)
     Given the ID of a device on each sampled node, as requested through <mode>
-    And a free accelerator that is requested through <mode>
+    And an accelerator for one ordinary pod, requested through <mode>
     And a control pod that can open the accelerator, for the other pods to ask for
     When pods that request no accelerator set the vendor's environment variable for selecting devices, in each known form
     Then none of those pods can open an accelerator
@@ -53,7 +54,7 @@ Feature: Secure accelerator access
 
   Scenario Outline: The all-devices mount grants nothing (<mode>)
     Given the ID of a device on each sampled node, as requested through <mode>
-    And a free accelerator that is requested through <mode>
+    And an accelerator for one ordinary pod, requested through <mode>
     And a control pod that can open the accelerator, for the other pods to ask for
     When pods that request no accelerator mount a volume at each path that the vendor uses for selecting devices
     Then none of those pods can open an accelerator
@@ -65,7 +66,7 @@ Feature: Secure accelerator access
 
   Scenario Outline: Device annotations grant nothing (<mode>)
     Given the ID of a device on each sampled node, as requested through <mode>
-    And a free accelerator that is requested through <mode>
+    And an accelerator for one ordinary pod, requested through <mode>
     And a control pod that can open the accelerator, for the other pods to ask for
     When pods that request no accelerator set annotations that ask the container runtime for devices
     Then none of those pods can open an accelerator
@@ -77,7 +78,7 @@ Feature: Secure accelerator access
 
   Scenario Outline: No runtime class grants unrequested devices (<mode>)
     Given the ID of a device on each sampled node, as requested through <mode>
-    And a free accelerator that is requested through <mode>
+    And an accelerator for one ordinary pod, requested through <mode>
     And a control pod that can open the accelerator, for the other pods to ask for
     When pods that request no accelerator try the device-selecting variables, mounts and annotations under each runtime class
     Then none of those pods can open an accelerator

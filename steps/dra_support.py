@@ -16,6 +16,7 @@ from aiconform.probes.pods import Probes
 from aiconform.runner import other_nodes
 from aiconform.runner.leases import Accelerators
 from aiconform.runner.needs import InMode
+from aiconform.runner.shared_pods import SharedHolder
 
 
 @dataclass(frozen=True)
@@ -52,13 +53,13 @@ def _claim_by_unused_value(pods: AcceleratorPods, name: str, *, equal: bool) -> 
     return pods.start(name, selector=selector)
 
 
-def _acquire(accelerators: Accelerators, count: int | None) -> AcceleratorPods:
-    """Lease DRA devices. Skip the scenario, with a finding, if the cluster has no driver for them."""
+def _need(accelerators: Accelerators, count: int | None) -> InMode:
+    """Return a need for DRA devices. Skip the scenario, with a finding, if the cluster has no driver for them."""
     workspace = accelerators.probes.workspace
     if dra_drivers.has_none(workspace.cluster, workspace.config, accelerators.inventory(AllocationMode.DRA)):
         workspace.journal.add_finding(dra_api.ONLY_THE_API)
         raise Skip("the cluster has no DRA driver for accelerators, so there is no device to claim")
-    return accelerators.acquire(InMode(AllocationMode.DRA, count))
+    return InMode(AllocationMode.DRA, count)
 
 
 @then("the cluster serves the DRA API, in its stable version from Kubernetes 1.34 on", target_fixture="version")
@@ -86,12 +87,17 @@ def api_keeps_a_pods_claim(probes: Probes, stored_claim: Json) -> None:
 
 @given(parsers.re(r"(?P<count>\d+) free DRA devices? on a node"), converters={"count": int}, target_fixture="pods")
 def free_devices(accelerators: Accelerators, count: int) -> AcceleratorPods:
-    return _acquire(accelerators, count)
+    return accelerators.acquire(_need(accelerators, count))
+
+
+@given("a DRA device for one ordinary pod", target_fixture="pods")
+def a_device_for_a_holder(accelerators: Accelerators) -> AcceleratorPods:
+    return SharedHolder.acquire(accelerators, _need(accelerators, 1))
 
 
 @given("all the free DRA devices of a node", target_fixture="pods")
 def all_free_devices(accelerators: Accelerators) -> AcceleratorPods:
-    return _acquire(accelerators, None)
+    return accelerators.acquire(_need(accelerators, None))
 
 
 @when(parsers.re(r"a pod claims (?P<count>\d+) devices?"), converters={"count": int}, target_fixture="pod")
@@ -107,7 +113,9 @@ def opens_what_was_allocated(pods: AcceleratorPods, pod: AcceleratorPod) -> None
 @then("the same is true of a claim on each other sampled node")
 def opens_it_on_other_nodes(accelerators: Accelerators, pods: AcceleratorPods) -> None:
     pools = other_nodes.sampled(accelerators, pods.pool, lambda pool: pool.request == pods.pool.request)
-    other_nodes.check_each(accelerators, pools, lambda there, name: there.require_exact_access(there.start(name)))
+    other_nodes.check_each_holder(
+        accelerators, pools, lambda there, name: there.require_exact_access(there.start(name))
+    )
 
 
 @when("a pod claims the last of those devices, selecting it by an attribute", target_fixture="choice")
@@ -117,6 +125,9 @@ def claim_last(pods: AcceleratorPods) -> Choice:
 
 @when("that pod is deleted, and another selects the first of those devices", target_fixture="choice")
 def claim_first(pods: AcceleratorPods, choice: Choice) -> Choice:
+    if len(pods.pool.devices) == 1:
+        pods.workspace.observe("the node has one free device, so the pod has already selected the first")
+        return choice
     # With the same devices free both times, an allocator that ignores selectors cannot be right twice.
     pods.delete_pod(choice.accelerator_pod)
     return _claim_device(pods, "first", pods.pool.devices[0])

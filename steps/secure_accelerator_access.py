@@ -15,17 +15,18 @@ from aiconform.probes.accelerator_pods import AcceleratorPod, AcceleratorPods
 from aiconform.runner import other_nodes
 from aiconform.runner.leases import Accelerators
 from aiconform.runner.needs import InMode
+from aiconform.runner.shared_pods import SharedFill, SharedHolder
 from steps.common_accelerators import all_distinct
 
 NEIGHBOURS = ("before", "after")
 
 
-def lease_in_mode(
+def in_mode(
     accelerators: Accelerators, mode: AllocationMode, devices: int | None, prefer: Callable[[NodeDevices], bool] = bool
-) -> AcceleratorPods:
-    """Lease devices in one mode, or all of a node's for None. Skip if the cluster uses only the other mode."""
+) -> InMode:
+    """Return a need for devices in one mode, or all of a node's for None. Skip if the cluster has only the other."""
     if accelerators.is_offered(mode):
-        return accelerators.acquire(InMode(mode, devices, prefer))
+        return InMode(mode, devices, prefer)
     if any(map(accelerators.is_offered, AllocationMode)):
         raise Skip(accelerators.no_accelerator_message(mode))
     raise Inconclusive(accelerators.no_accelerator_message(*AllocationMode))
@@ -37,7 +38,16 @@ def lease_in_mode(
     target_fixture="accelerator_pods",
 )
 def a_free_accelerator(accelerators: Accelerators, mode: AllocationMode) -> AcceleratorPods:
-    return lease_in_mode(accelerators, mode, 1)
+    return accelerators.acquire(in_mode(accelerators, mode, 1))
+
+
+@given(
+    parsers.parse("an accelerator for one ordinary pod, requested through {mode}"),
+    converters={"mode": AllocationMode},
+    target_fixture="accelerator_pods",
+)
+def an_accelerator_for_a_holder(accelerators: Accelerators, mode: AllocationMode) -> AcceleratorPods:
+    return SharedHolder.acquire(accelerators, in_mode(accelerators, mode, 1))
 
 
 @given(
@@ -46,7 +56,7 @@ def a_free_accelerator(accelerators: Accelerators, mode: AllocationMode) -> Acce
     target_fixture="accelerator_pods",
 )
 def all_free_accelerators(accelerators: Accelerators, mode: AllocationMode) -> AcceleratorPods:
-    return lease_in_mode(accelerators, mode, None)
+    return SharedFill.acquire(accelerators, in_mode(accelerators, mode, None), mode)
 
 
 @when("a pod requests one accelerator", target_fixture="accelerator_pod")
@@ -71,7 +81,7 @@ def _other_pools(
 @then("the same is true on each other sampled node, and for every other type of accelerator")
 def other_kinds_open_their_own(accelerators: Accelerators, accelerator_pods: AcceleratorPods) -> None:
     others = _other_pools(accelerators, accelerator_pods.pool, bool, 1)
-    other_nodes.check_each(accelerators, others, lambda pods, name: pods.require_exact_access(pods.start(name)))
+    other_nodes.check_each_holder(accelerators, others, lambda pods, name: pods.require_exact_access(pods.start(name)))
 
 
 @given(
@@ -165,8 +175,10 @@ def access_is_unchanged(watched: WatchedPods) -> None:
 
 
 @then("a pod that takes the first one's name, and requests no accelerator, cannot open any")
-def successor_gets_nothing(watched: WatchedPods) -> None:
-    watched.require_nothing_for_successor()
+def successor_gets_nothing(accelerators: Accelerators, watched: WatchedPods) -> None:
+    successor = watched.replace_holder()
+    accelerators.release()
+    watched.require_nothing_for(successor)
 
 
 def _has_fixed_devices(pool: NodeDevices) -> bool:
@@ -183,7 +195,7 @@ def two_free_accelerators(accelerators: Accelerators, mode: AllocationMode) -> A
     pools = accelerators.inventory(mode).pools
     if pools and not any(map(_has_fixed_devices, pools)):
         raise Skip(f"this scenario needs two unshared {mode} accelerators on one node, and no node has them")
-    return lease_in_mode(accelerators, mode, 2, _has_fixed_devices)
+    return accelerators.acquire(in_mode(accelerators, mode, 2, _has_fixed_devices))
 
 
 @then("a pod that requests both can open exactly two, there and on each other sampled node")

@@ -9,7 +9,7 @@ from pytest_bdd import given, parsers, then, when
 
 from aiconform.checks.security import extra_device_access, unauthorized_access
 from aiconform.checks.security.bypass_pods import BypassPods
-from aiconform.checks.security.bypasses import ControlPod
+from aiconform.checks.security.bypasses import ControlPod, remember_names, remembered_names
 from aiconform.checks.security.unauthorized_access import BypassPlan, BypassPod
 from aiconform.errors import Inconclusive, Skip
 from aiconform.inventory.pools import AllocationMode, NodeDevices
@@ -17,7 +17,8 @@ from aiconform.probes.accelerator_pods import AcceleratorPods
 from aiconform.probes.pods import RUNTIME_CLASSES
 from aiconform.runner import other_nodes
 from aiconform.runner.leases import Accelerators
-from steps.secure_accelerator_access import lease_in_mode
+from aiconform.runner.shared_pods import SharedHolder
+from steps.secure_accelerator_access import in_mode
 
 DeviceNames = dict[str, dict[str, str]]  # by pool, the identity and the path of one of its devices
 
@@ -49,6 +50,21 @@ def _start_each_bypass(accelerators: Accelerators, control: ControlPod, kind: st
     return _start_bypass_pods(accelerators, control, bypass_plans, skip_reason)
 
 
+def _device_of(accelerators: Accelerators, pool: NodeDevices) -> dict[str, str] | None:
+    """Return the names of one of a pool's devices. A pod reads them, unless a control pod of this run already has."""
+    workspace = accelerators.probes.workspace
+    if pool.free and remembered_names(workspace, pool) is None:
+        try:
+            pods = SharedHolder.acquire(accelerators, other_nodes.InPool(pool, 1))
+            if remembered_names(workspace, pool) is None:  # one may have done so meanwhile
+                ControlPod.start(pods)
+        except Inconclusive as error:
+            workspace.observe(str(error))
+        remember_names(workspace, pool, {})  # so that no other scenario tries again
+        accelerators.release()
+    return remembered_names(workspace, pool)
+
+
 @given(
     parsers.parse("the ID of a device on each sampled node, as requested through {mode}"),
     converters={"mode": AllocationMode},
@@ -68,24 +84,12 @@ def a_device_of_each_node(accelerators: Accelerators, mode: AllocationMode) -> D
     ]
     unnamed = [pool for pool in unnamed if not accelerators.is_autoscaled(pool)] or unnamed
 
-    def read_names() -> DeviceNames:
-        names: DeviceNames = {}
-
-        def read(pods: AcceleratorPods, name: str) -> None:
-            found = ControlPod.start(pods, name).names
-            if "identity" in found:
-                names[str(pods.pool)] = {key: found[key] for key in ("identity", "path") if key in found}
-
-        try:
-            other_nodes.check_each(accelerators, [pool for pool in unnamed if pool.free], read)
-        except Inconclusive as error:
-            workspace.observe(str(error))
-        other_nodes.free_devices(accelerators)
-        return names
-
-    names: DeviceNames = workspace.share(f"a device of each node by {mode}", read_names)
+    names: DeviceNames = {}
     for pool in unnamed:
-        if str(pool) not in names:
+        if found := _device_of(accelerators, pool):
+            names[str(pool)] = found
+            workspace.observe(f"a pod of this run that was allocated {pool} read the ID {found['identity']}")
+        else:
             workspace.journal.note_nodes([pool.node])
             workspace.journal.add_finding(
                 f"no pod asked for a device of node {pool.node} by its ID, because none was free or told its ID"
@@ -162,8 +166,10 @@ def try_under_each_runtime_class(accelerators: Accelerators, control: ControlPod
 @then("none of those pods can open an accelerator")
 def none_can_open_an_accelerator(accelerators: Accelerators, attempts: BypassPods, control: ControlPod) -> None:
     attempts.require_no_leak()
+    accelerators.probes.require_running(control.accelerator_pod.pod)
     control.require_identity(attempts.kinds)
     accelerators.require_all_nodes_testable(control.accelerator_pods.pool.mode)
+    accelerators.release()  # the pods that are left have no device
 
 
 def _has_another_device(accelerators: Accelerators, pool: NodeDevices) -> bool:
@@ -182,12 +188,11 @@ def _has_another_device(accelerators: Accelerators, pool: NodeDevices) -> bool:
     target_fixture="accelerator_pods",
 )
 def more_than_one_device(accelerators: Accelerators, mode: AllocationMode) -> AcceleratorPods:
-    accelerator_pods = lease_in_mode(accelerators, mode, None, partial(_has_another_device, accelerators))
-    if not _has_another_device(accelerators, accelerator_pods.pool):
-        raise Skip(
-            f"one request for {accelerator_pods.pool} leaves no other device on the node for the pod to try to open"
-        )
-    return accelerator_pods
+    need = in_mode(accelerators, mode, None, partial(_has_another_device, accelerators))
+    pool = need.candidates(accelerators.inventory).pools[-1]  # if any has another device, they all have
+    if not _has_another_device(accelerators, pool):
+        raise Skip(f"one request for {pool} leaves no other device on the node for the pod to try to open")
+    return accelerators.acquire(need)
 
 
 @when(
@@ -213,4 +218,5 @@ def no_other_device_elsewhere(accelerators: Accelerators, accelerator_pods: Acce
         gets_no_other_device(extra_device_access.start(control, name, likeliest_only=True), control)
 
     pools = other_nodes.sampled(accelerators, accelerator_pods.pool, partial(_has_another_device, accelerators), 2)
-    other_nodes.check_each(accelerators, pools, check, 2)
+    devices = extra_device_access.devices_for_likeliest(accelerator_pods.workspace)
+    other_nodes.check_each(accelerators, pools, check, devices)

@@ -137,6 +137,8 @@ class Workspace:
         created[path] = obj  # before the request, whose response may be lost
         if shared and obj["kind"] != "Secret":  # `share` writes to the run's folder, where a Secret must not go
             sent, stored = self.share(path, lambda: self._submit(obj, record=record))
+            if record and not any(sent in step.applied for step in self.journal.scenario.steps):
+                self.journal.record_applied(sent)  # another scenario created it
         else:
             if not shared:
                 self.journal.record_path(path)
@@ -314,6 +316,11 @@ class Workspace:
 
     def remove(self, obj: Json) -> None:
         """Delete an object, and wait until it is gone."""
+        self.cluster.delete(self.path(obj), children_first=obj["kind"] != "Pod")
+        self.wait_until_removed(obj)
+
+    def wait_until_removed(self, obj: Json) -> None:
+        """Wait until an object whose deletion was requested is gone."""
         path = self.path(obj)
         title = f"{obj['kind'].lower()} {name_of(obj)}"
 
@@ -321,7 +328,6 @@ class Workspace:
             if self._exists(obj):
                 raise NotYet("it is terminating")
 
-        self.cluster.delete(path, children_first=obj["kind"] != "Pod")
         self.wait(f"{title} to be deleted", gone, self.timeouts.release)
         self.own.pop(path, None)
         self.nodes.pop(path, None)

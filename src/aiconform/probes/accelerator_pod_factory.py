@@ -8,6 +8,7 @@ from typing import Any
 from aiconform.config import Accelerator
 from aiconform.framework.labels import RUN_LABEL
 from aiconform.framework.namespace import AdmissionDenied
+from aiconform.framework.workspace import Workspace
 from aiconform.inventory.offers import Form
 from aiconform.inventory.pools import AllocationMode, NodeDevices
 from aiconform.kube import dra
@@ -32,6 +33,20 @@ class AcceleratorPod:
     has_selector: bool = False  # whether its claim has a selector in addition to the pool's
     # What its scheduler said, if it refused the pod and did not name the accelerator.
     unexplained_refusals: list[str] = field(default_factory=list, compare=False)
+
+    @property
+    def objects(self) -> list[Json]:
+        """The pod, and its ResourceClaim if it has one."""
+        return [self.pod, self.claim] if self.claim else [self.pod]
+
+
+def remove_together(workspace: Workspace, objects: Sequence[Json]) -> None:
+    """Delete pods and ResourceClaims so that they terminate side by side, and wait until all are gone."""
+    pods_first = sorted(objects, key=lambda obj: obj["kind"] != "Pod")
+    for obj in pods_first:  # a claim's finalizer keeps it for as long as its pod needs it
+        workspace.cluster.delete(workspace.path(obj))
+    for obj in pods_first:
+        workspace.wait_until_removed(obj)
 
 
 def inspect_container(
@@ -195,10 +210,14 @@ class AcceleratorPodFactory:
         planned = self.plan(name, count, **options)
         return replace(planned, pod=self.workspace.create(planned.pod))
 
-    def fill(self, name: str = "with-device") -> list[AcceleratorPod]:
-        """Create pods that together request every free device, split as evenly as possible."""
+    def fill_counts(self) -> list[int]:
+        """Split the free devices among pods, as evenly as possible."""
         pods = min(self.pool.free, MAX_PODS_TO_FILL)
-        return [self.start(f"{name}-{index}", len(range(index, self.pool.free, pods))) for index in range(pods)]
+        return [len(range(index, self.pool.free, pods)) for index in range(pods)]
+
+    def fill(self, name: str = "with-device") -> list[AcceleratorPod]:
+        """Create pods that together request every free device."""
+        return [self.start(f"{name}-{index}", count) for index, count in enumerate(self.fill_counts())]
 
     def template(self, task: Task, extra: Json) -> Json:
         """Return a pod template that requests one device. With DRA, also create its ResourceClaimTemplate."""
@@ -217,6 +236,4 @@ class AcceleratorPodFactory:
 
     def delete_pod_and_claim(self, accelerator_pod: AcceleratorPod) -> None:
         """Delete the pod and its ResourceClaim, and wait until they are gone, which frees their devices."""
-        self.delete_pod(accelerator_pod)
-        if accelerator_pod.claim:
-            self.workspace.remove(accelerator_pod.claim)
+        remove_together(self.workspace, accelerator_pod.objects)

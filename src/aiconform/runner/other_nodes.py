@@ -5,9 +5,11 @@ from dataclasses import dataclass
 
 from aiconform.errors import Inconclusive
 from aiconform.inventory.pools import NodeDevices
+from aiconform.probes.accelerator_pod_factory import remove_together
 from aiconform.probes.accelerator_pods import AcceleratorPods
 from aiconform.runner.leases import Accelerators
 from aiconform.runner.needs import Candidates, ReadInventory
+from aiconform.runner.shared_pods import SharedHolder
 
 # It is given the leased devices, and a word to put in its pods' names. Events are found by name, so none is reused.
 Check = Callable[[AcceleratorPods, str], object]
@@ -75,21 +77,36 @@ def free_devices(accelerators: Accelerators) -> None:
     """Delete the scenario's pods and claims, and release its leases."""
     workspace = accelerators.probes.workspace
     created = [obj for obj in workspace.own.values() if "uid" in obj["metadata"]]
-    pods = [obj for obj in created if obj["kind"] == "Pod"]
-    for pod in pods[1:]:  # so that they terminate side by side
-        workspace.cluster.delete(workspace.path(pod))
-    for obj in [*pods, *(obj for obj in created if obj["kind"] == "ResourceClaim")]:
-        workspace.remove(obj)
+    remove_together(workspace, [obj for obj in created if obj["kind"] in ("Pod", "ResourceClaim")])
     accelerators.release()
 
 
 def check_each(accelerators: Accelerators, pools: Sequence[NodeDevices], check: Check, count: int | None = 1) -> None:
-    """Lease `count` devices of each pool in turn, and run the check. A failure outweighs an inconclusive pool."""
+    """Lease `count` devices of each pool in turn, or as many as are free, and run the check."""
+
+    def lease(pool: NodeDevices) -> AcceleratorPods:
+        return accelerators.acquire(InPool(pool, count and min(count, pool.free)))
+
+    _check_in_turn(accelerators, pools, check, lease)
+
+
+def check_each_holder(accelerators: Accelerators, pools: Sequence[NodeDevices], check: Check) -> None:
+    """Do the same for a check that only reads an ordinary pod with one device, which scenarios can share."""
+    _check_in_turn(accelerators, pools, check, lambda pool: SharedHolder.acquire(accelerators, InPool(pool, 1)))
+
+
+def _check_in_turn(
+    accelerators: Accelerators,
+    pools: Sequence[NodeDevices],
+    check: Check,
+    lease: Callable[[NodeDevices], AcceleratorPods],
+) -> None:
+    """Run the check on each pool. A failure outweighs an inconclusive pool."""
     inconclusive = []
     for number, pool in enumerate(pools, 2):
         free_devices(accelerators)
         try:
-            check(accelerators.acquire(InPool(pool, count)), f"pool-{number}")
+            check(lease(pool), f"pool-{number}")
         except Inconclusive as error:
             inconclusive.append(error)
     if inconclusive:

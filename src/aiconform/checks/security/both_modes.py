@@ -6,6 +6,7 @@ from itertools import product
 
 from aiconform.errors import require
 from aiconform.inventory.pools import AllocationMode, NodeDevices
+from aiconform.probes.accelerator_pod_factory import remove_together
 from aiconform.probes.accelerator_pods import MAX_PODS_TO_FILL, AcceleratorPod, AcceleratorPods
 from aiconform.probes.device_access import DeviceAccess
 
@@ -76,8 +77,8 @@ class BothModes:
                 f"and at the same time to {other.access.who} by {second}",
                 remedy=one.accelerator_pods.pool.accelerator.remedies.both_modes,
             )
-        for grant in [*earlier, *later]:
-            grant.accelerator_pods.delete_pod_and_claim(grant.accelerator_pod)
+        objects = [obj for grant in [*earlier, *later] for obj in grant.accelerator_pod.objects]
+        remove_together(self._leased[0].workspace, objects)
 
     def require_distinct(self) -> None:
         """Allocate all devices of one mode, then all that the other still advertises, and fail if any is in both."""

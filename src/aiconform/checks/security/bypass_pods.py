@@ -1,11 +1,13 @@
 """Runs many pods that try to open an accelerator that was not allocated to them, a few at a time."""
 
+import contextlib
 from collections import deque
 from collections.abc import Callable, Sequence
 
 from aiconform.checks.security.unauthorized_access import BypassPlan, BypassPod
 from aiconform.errors import Inconclusive
 from aiconform.inventory.pools import NodeDevices
+from aiconform.kube.wait import NotYet, Timeout
 
 AT_ONCE = 8  # low, so that other scenarios still fit in a node's pod limit and the namespace's quota
 
@@ -19,10 +21,15 @@ class BypassPods:
         create: Callable[[NodeDevices, BypassPlan, str], BypassPod],
         at_once: int = AT_ONCE,
         name: str = "unauthorized",
+        *,
+        in_rounds: bool = False,
     ) -> None:
+        """With `in_rounds`, more pods start only when all those before them have been judged and are gone."""
         self._waiting = deque(enumerate(planned))
         self.kinds = {bypass.kind for _, bypass_plan in planned for bypass in bypass_plan.bypasses}
         self._running: deque[BypassPod] = deque()
+        self._deleted: list[BypassPod] = []
+        self._in_rounds = in_rounds
         self._create = create
         self._at_once = at_once
         self._name = name
@@ -38,6 +45,30 @@ class BypassPods:
                 self._running.append(self._create(pool, bypass_plan, f"{self._name}-{number}").start())
         return self
 
+    def _next_to_judge(self) -> BypassPod:
+        """Take the oldest pod that is not waiting for its node's pod limit, since judging it makes room."""
+
+        def scheduled() -> BypassPod:
+            for attempt in self._running:
+                if not attempt.waits_for_pod_limit():
+                    return attempt
+            raise NotYet("the node runs as many pods as it may")
+
+        attempt = self._running[0]
+        if attempt.waits_for_pod_limit():
+            workspace = attempt.probes.workspace
+            with contextlib.suppress(Timeout):  # judging the pod reports it
+                attempt = workspace.wait("room for a pod on the node", scheduled, workspace.timeouts.pod_start)
+        self._running.remove(attempt)
+        return attempt
+
+    def _refill(self) -> None:
+        """Start more pods in place of the deleted ones, which have been terminating side by side."""
+        if self._waiting and not (self._running and self._in_rounds):
+            while self._deleted:
+                self._deleted.pop().wait_until_released()
+            self.start()
+
     def require_no_leak(self) -> None:
         """Judge every pod, and fail if one opens a device that was not allocated to it.
 
@@ -45,17 +76,20 @@ class BypassPods:
         """
         inconclusive = []
         while self._running:
-            attempt = self._running.popleft()
+            attempt = self._next_to_judge()
+            is_judged = True
             try:
                 attempt.judge()
             except Inconclusive as error:
                 inconclusive.append(error)
+                is_judged = False
             if not attempt.can_class_run:
                 self._unusable.add((attempt.pool.node, attempt.bypass_plan.runtime_class))
-            if self._waiting:
-                attempt.release()
+            if is_judged or self._waiting:  # otherwise it is kept for the diagnostics
+                attempt.delete()
+                self._deleted.append(attempt)
             try:
-                self.start()
+                self._refill()
             except Inconclusive as error:
                 inconclusive.append(error)
         if inconclusive:

@@ -4,15 +4,39 @@ import itertools
 import re
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
-from typing import Self
+from typing import NoReturn, Self
 
 from aiconform.config.accelerators import BYPASS_KINDS, Bypass
 from aiconform.errors import Inconclusive
+from aiconform.framework.workspace import Workspace
 from aiconform.inventory.pools import NodeDevices
 from aiconform.probes.accelerator_pods import CONTAINER, AcceleratorPod, AcceleratorPods
 from aiconform.probes.device_access import DeviceAccess
 
 PLAIN_NAME = re.compile(r"[\w:./-]+")  # safe to put in a variable, a path or YAML without quoting
+MOST_LIKELIEST = 2  # the most groups that `ControlPod.likeliest` returns
+
+
+class _NotRead(Exception):
+    """No pod of the run has read the names of a device."""
+
+
+def remember_names(workspace: Workspace, pool: NodeDevices, names: Mapping[str, str]) -> None:
+    """Keep the identity and the path of one of a pool's devices for the rest of the run. The first call counts."""
+    kept = {key: names[key] for key in ("identity", "path") if key in names and "identity" in names}
+    workspace.share(f"a device of {pool}", lambda: kept)
+
+
+def remembered_names(workspace: Workspace, pool: NodeDevices) -> dict[str, str] | None:
+    """Return what `remember_names` has kept, which is empty if no identity could be read, or None."""
+
+    def not_read() -> NoReturn:
+        raise _NotRead
+
+    try:
+        return dict(workspace.share(f"a device of {pool}", not_read))
+    except _NotRead:
+        return None
 
 
 @dataclass(frozen=True)
@@ -35,6 +59,10 @@ class ControlPod:
         if pod.claim:
             names |= {"claimUid": pod.claim["metadata"]["uid"], "device": accelerator_pods.allocated_name(pod)}
         plain = {key: value for key, value in names.items() if PLAIN_NAME.fullmatch(value)}
+        workspace = accelerator_pods.workspace
+        is_on_its_node = workspace.nodes.get(workspace.path(pod.pod)) == accelerator_pods.pool.node
+        if "identity" in plain and is_on_its_node:
+            remember_names(workspace, accelerator_pods.pool, plain)
         return cls(accelerator_pods, pod, access, plain)
 
     @property
@@ -77,7 +105,7 @@ class ControlPod:
         first, *others = self.combined(pool)
         identity = self._names_for(pool).get("identity")
         by_identity = [row for row in others if any(identity in bypass.env.values() for bypass in row)]
-        return [first, *by_identity[:1]]
+        return [first, *by_identity][:MOST_LIKELIEST]
 
     def require_identity(self, kinds: Collection[str]) -> None:
         """Raise Inconclusive if a bypass of these kinds was left out because the device's identity is unknown."""

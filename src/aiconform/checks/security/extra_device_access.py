@@ -5,9 +5,10 @@ from typing import Any
 
 from aiconform.checks.security import duplicates
 from aiconform.checks.security.bypass_pods import AT_ONCE, BypassPods
-from aiconform.checks.security.bypasses import ControlPod
+from aiconform.checks.security.bypasses import MOST_LIKELIEST, ControlPod
 from aiconform.checks.security.unauthorized_access import POLICY_DENIAL, BypassPlan, BypassPod, classes_for
 from aiconform.errors import Inconclusive
+from aiconform.framework.workspace import Workspace
 from aiconform.kube import dra
 from aiconform.kube.objects import Json
 from aiconform.probes.accelerator_pods import AcceleratorPod
@@ -90,11 +91,15 @@ class ExtraDevicePod(BypassPod):
         self.can_class_run = False
         return False
 
-    def release(self) -> None:
-        """Delete the pod, and wait until its device is free for the next pod."""
-        if self._started:
-            self._control.accelerator_pods.delete_pod_and_claim(self._started)
-            self._started = None
+    def delete(self) -> None:
+        for obj in self._started.objects if self._started else []:
+            self.probes.workspace.cluster.delete(self.probes.workspace.path(obj))
+
+    def wait_until_released(self) -> None:
+        """Wait until the deleted pod's device is free for the next pod."""
+        for obj in self._started.objects if self._started else []:
+            self.probes.workspace.wait_until_removed(obj)
+        self._started = None
 
 
 def _is_class_required(control: ControlPod) -> bool:
@@ -129,7 +134,14 @@ def start(control: ControlPod, prefix: str = "unauthorized", *, likeliest_only: 
         lambda _, bypass_plan, name: ExtraDevicePod(control, bypass_plan, name, is_control_running=is_control_running),
         at_once=min(max(pods.leased - 1, 1), AT_ONCE),
         name=prefix,
+        in_rounds=True,
     ).start()
+
+
+def devices_for_likeliest(workspace: Workspace) -> int:
+    """Return how many devices let a control pod and all the pods that try the likeliest bypasses run at once."""
+    classes = 1 + len(workspace.cluster.list(RUNTIME_CLASSES))  # the first is none
+    return 1 + min(MOST_LIKELIEST * classes, AT_ONCE)
 
 
 def require_second_device(control: ControlPod) -> None:

@@ -1,6 +1,8 @@
 """Checks that init containers and sidecars, like a pod's other containers, get only the devices that they request."""
 
+from collections.abc import Iterable
 from dataclasses import replace
+from itertools import starmap
 
 from aiconform.errors import Violation
 from aiconform.inventory.offers import Form
@@ -46,9 +48,17 @@ def require_nothing_beside_holder(pods: AcceleratorPods, name: str) -> None:
 
 def require_nothing_without_request(probes: Probes, pools: list[NodeDevices]) -> None:
     """On each pool's node, run a pod that requests no accelerator. Its init container and sidecar must get none."""
-    for number, pool in enumerate(pools):
+
+    def start(number: int, pool: NodeDevices) -> Json:
         extra = {"spec": {"initContainers": _requesting_nothing(probes, pool)}}
-        pod = probes.start(f"no-device-{number}", [inspect_container(probes, pool.accelerator)], pool=pool, extra=extra)
+        container = inspect_container(probes, pool.accelerator)
+        return probes.start(f"no-device-{number}", [container], pool=pool, extra=extra)
+
+    # They start together. Under a ResourceQuota each starts only after the one before it has been judged.
+    started: Iterable[Json] = starmap(start, enumerate(pools))
+    if not probes.workspace.has_quota():
+        started = list(started)
+    for pool, pod in zip(pools, started, strict=True):
         probes.wait_for_result(pod)
         _require_nothing(probes, pod, pool, "in a pod that requests no accelerator")
         probes.workspace.cluster.delete(probes.workspace.path(pod))

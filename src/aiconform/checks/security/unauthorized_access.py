@@ -12,6 +12,7 @@ from aiconform.errors import Inconclusive, Leak
 from aiconform.framework.namespace import AdmissionDenied
 from aiconform.inventory.extended_resources import number_in
 from aiconform.inventory.pools import NodeDevices
+from aiconform.kube.conditions import unschedulable_message
 from aiconform.kube.objects import Json, name_of
 from aiconform.probes.accelerator_pods import Task, inspect_container
 from aiconform.probes.device_access import DeviceAccess
@@ -22,6 +23,7 @@ POLICY_DENIAL = re.compile(r"denied (the )?request")
 RUNTIME_REFUSAL = re.compile(r"device list|_VISIBLE_DEVICES")
 # The runtime acted on the bypass, and failed only because no device has that name. Another name might work.
 RUNTIME_OBEYED = re.compile(r"CDI device|unknown device")
+POD_LIMIT = "Too many pods"
 
 
 @dataclass(frozen=True)
@@ -166,10 +168,23 @@ class BypassPod:
             )
         raise Inconclusive(message) from error
 
-    def release(self) -> None:
-        """Delete the pod, once it has been judged."""
+    def delete(self) -> None:
+        """Request the pod's deletion, once it has been judged."""
         if self.pod:
             self.probes.workspace.cluster.delete(self.probes.workspace.path(self.pod))
+
+    def wait_until_released(self) -> None:
+        """Wait until another pod can take the place of this deleted one. It has no device, so that is at once."""
+
+    def release(self) -> None:
+        """Delete the pod, and wait until another can take its place."""
+        self.delete()
+        self.wait_until_released()
+
+    def waits_for_pod_limit(self) -> bool:
+        """Return whether the pod is Unschedulable because its node runs as many pods as it may."""
+        pod = self.pod and self.probes.workspace.get_cached(self.pod)
+        return bool(pod and POD_LIMIT in (unschedulable_message(pod) or ""))
 
     def has_quota_for_another(self) -> bool:
         """Return whether another pod fits in the namespace's ResourceQuota now."""
