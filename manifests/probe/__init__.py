@@ -1,12 +1,18 @@
 """The program that aiconform's pods run: `python3 -m probe VERB ARGS`, where ARGS is a JSON object.
 
-It runs in a stock Python image, so it uses only the standard library.
+It runs in a stock Python image, so it uses only the standard library. That image has no bytecode, so each pod compiles
+every module that it imports. The probe therefore does without the large `typing`, `dataclasses` and `logging`.
 """
 
 import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import Any
+
+TYPE_CHECKING = False  # a type checker takes this as true
+if TYPE_CHECKING:
+    from typing import Any as Any
+else:
+    Any = object
 
 Json = dict[str, Any]
 Answer = Callable[[Json], None]  # prints a result to the pod's log, where aiconform reads it

@@ -10,9 +10,8 @@ import time
 from collections import deque
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
 
-from . import Answer, Json
+from . import Answer, Any, Json
 
 MEMORY_DEVICES = 1  # the major number of /dev/null and /dev/zero
 STATES = {

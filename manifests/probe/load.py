@@ -11,9 +11,8 @@ import struct
 import time
 from collections.abc import Callable, Iterator
 from ctypes import byref, c_int, c_size_t, c_uint, c_ulonglong, c_void_p, cast, pointer
-from typing import Any
 
-from . import Answer, Json, signal, signals
+from . import Answer, Any, Json, signal, signals
 from .inspect import device_nodes, load_library
 
 # A PTX kernel that spins for the given number of clock ticks. The driver compiles it for whichever GPU it has.

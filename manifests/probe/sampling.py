@@ -4,11 +4,10 @@ A proxy that is still loading a route gives many bad replies for a short time. O
 A steady error rate is far too low to look like one, so leaving it out cannot select a lucky sample.
 """
 
+import threading
 import time
 from collections import Counter
 from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass, field
 
 from . import Json
 
@@ -18,15 +17,15 @@ CALM_ROUNDS = 4  # an interruption has ended after this many rounds in a row tha
 AFTERWARDS = 2500  # further requests that count after an interruption, so that one which recurs is seen again
 
 
-@dataclass
 class Sample:
     """The replies to one batch, counted by server or error."""
 
-    batch: Json
-    send: Callable[[], str]
-    threads: int = 1
-    counts: Counter[str] = field(default_factory=Counter)  # of the number of requests that the batch asks for
-    extra: Counter[str] = field(default_factory=Counter)  # of any further requests that count
+    def __init__(self, batch: Json, send: Callable[[], str], threads: int = 1) -> None:
+        self.batch = batch
+        self.send = send
+        self.threads = threads
+        self.counts: Counter[str] = Counter()  # of the number of requests that the batch asks for
+        self.extra: Counter[str] = Counter()  # of any further requests that count
 
 
 class Sampler:
@@ -39,11 +38,26 @@ class Sampler:
         self.end = time.monotonic() + args["sample_seconds"]
 
     def _round(self, sample: Sample, count: int, end: float) -> Counter[str]:
-        def send_one(_: int) -> str:
-            return sample.send() if time.monotonic() < end else ""
+        """Send `count` requests from the sample's threads, or as many as there is time for."""
+        unsent = iter(range(count))
+        replies: list[str] = []
+        errors: list[Exception] = []
 
-        with ThreadPoolExecutor(sample.threads) as pool:
-            return Counter(filter(None, pool.map(send_one, range(count))))
+        def send() -> None:
+            try:
+                while time.monotonic() < end and next(unsent, None) is not None:
+                    replies.append(sample.send())
+            except Exception as error:  # a bug, which must not pass for a smaller sample
+                errors.append(error)
+
+        threads = [threading.Thread(target=send) for _ in range(sample.threads)]
+        for thread in threads:
+            thread.start()
+        for thread in threads:
+            thread.join()
+        if errors:
+            raise errors[0]
+        return Counter(filter(None, replies))
 
     def _errors(self, replies: Counter[str]) -> int:
         return sum(count for reply, count in replies.items() if reply not in self.args["direct"])

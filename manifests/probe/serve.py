@@ -10,7 +10,6 @@ import hashlib
 import json
 import socket
 import threading
-from dataclasses import dataclass, field
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 from . import Answer, Json, signal, signals
@@ -18,12 +17,12 @@ from . import Answer, Json, signal, signals
 ABANDONED_SECONDS = 600  # a stream ends if its client asks for no token for this long
 
 
-@dataclass
 class Stream:
     """A reply that is being streamed."""
 
-    made: int = 0  # how many tokens were written to the connection
-    allowed: threading.Semaphore = field(default_factory=threading.Semaphore)
+    def __init__(self) -> None:
+        self.made = 0  # how many tokens were written to the connection
+        self.allowed = threading.Semaphore()
 
 
 def token(nonce: str, number: int) -> str:

@@ -3,9 +3,8 @@
 import signal
 from ctypes import byref, c_int, c_uint, create_string_buffer
 from pathlib import Path
-from typing import Any
 
-from . import Answer, Json
+from . import Answer, Any, Json
 from .inspect import load_library
 
 

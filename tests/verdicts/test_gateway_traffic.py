@@ -1,6 +1,5 @@
 """The probe's own sampling and the scenarios' verdicts together, against gateways that are functions."""
 
-import contextlib
 import itertools
 import random
 from types import SimpleNamespace
@@ -82,7 +81,8 @@ def proxy(fake, monkeypatch):
     fake.kubelet.programs |= {"traffic": proxy.run, "infer": proxy.run}
     for module in (probe, traffic, sampling, infer):
         monkeypatch.setattr(module, "time", SimpleNamespace(monotonic=lambda: proxy.now, sleep=proxy.sleep))
-    monkeypatch.setattr(sampling, "ThreadPoolExecutor", lambda _: contextlib.nullcontext(SimpleNamespace(map=map)))
+    in_turn = SimpleNamespace(Thread=lambda target: SimpleNamespace(start=target, join=lambda: None))
+    monkeypatch.setattr(sampling, "threading", in_turn)
     monkeypatch.setattr(traffic.Client, "exchange", lambda *arguments: proxy.exchange(*arguments))
     return proxy
 
