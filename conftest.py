@@ -1,9 +1,10 @@
-"""Loads the plugin, the fixtures and every step module."""
+"""Loads the plugins, the fixtures and every step module."""
 
 from pathlib import Path
 
 pytest_plugins = [
     "aiconform.runner.plugin",
+    "aiconform.runner.preload",
     *(
         f"{package}.{path.stem}"
         for package in ("fixtures", "steps")

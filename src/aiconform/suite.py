@@ -18,7 +18,13 @@ DEPLOY = ROOT / "deploy"
 
 @functools.cache
 def _template(file: str) -> Any:
-    return yaml.safe_load((MANIFESTS / f"{file}.yaml").read_text())
+    return yaml.load((MANIFESTS / f"{file}.yaml").read_text(), yaml.CSafeLoader)
+
+
+def load_manifests() -> None:
+    """Parse every manifest now, and not when it is first used."""
+    for path in MANIFESTS.rglob("*.yaml"):
+        _template(path.relative_to(MANIFESTS).with_suffix("").as_posix())
 
 
 def manifest(file: str, /, **values: Any) -> dict[str, Any]:

@@ -1,5 +1,6 @@
 """Reads the scenarios that the feature files define. A run expects a result for every one."""
 
+import functools
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -68,7 +69,12 @@ def _empty_outlines(parent: dict[str, Any]) -> list[str]:
 
 def read(path: Path) -> Feature:
     """Parse a feature file, expanding each outline into one scenario per row."""
-    document = Parser().parse(path.read_text("utf-8-sig"))
+    return _parse(path, path.read_text("utf-8-sig"))
+
+
+@functools.cache
+def _parse(path: Path, text: str) -> Feature:
+    document = Parser().parse(text)
     feature = document.get("feature", {})
     scenarios = tuple(
         ScenarioSpec(
