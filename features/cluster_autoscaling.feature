@@ -9,8 +9,9 @@ Feature: Cluster autoscaling
     When pods request the pool's accelerators until one cannot be scheduled
     Then a new node joins the pool, and the pending pod is scheduled on it
     And that pod can open its accelerator
-    And the node stays while that pod uses it
-    When those pods are deleted
+    When the pods on the old nodes are deleted
+    Then the new node stays while its pod uses it
+    When that pod is deleted, and no other scenario needs the new node
     Then the pool shrinks to its original size
     And the pool did not add many more nodes than the pods needed
     And no other accelerator node pool has grown

@@ -72,13 +72,13 @@ def test_the_loader_refuses_what_no_provider_declares(tmp_path, text):
         loader.load(path)
 
 
-def test_each_requirement_has_one_record_whose_slow_scenarios_exist():
+def test_each_requirement_has_one_record_whose_timed_scenarios_exist():
     features = by_requirement()
     assert requirements.REQUIREMENTS.keys() == features.keys()
     for name, record in requirements.REQUIREMENTS.items():
         assert record.id == name
         titles = [scenario.name for scenario in features[name].scenarios]
-        assert all(any(title.startswith(start) for title in titles) for start in record.slow_scenarios), name
+        assert all(any(title.startswith(start) for title in titles) for start in record.scenario_seconds), name
 
 
 def test_a_checklist_with_a_new_id_breaks_nothing(fake, monkeypatch, capsys):

@@ -16,7 +16,7 @@ from aiconform.framework.journal import Journal
 from aiconform.kube import connection
 from aiconform.providers.monitoring import query
 from aiconform.report.model import Cluster, Outcome, Scenario
-from aiconform.runner import features, session, workers
+from aiconform.runner import features, session, worker
 from aiconform.runner.context import Run, scenario_key
 from aiconform.runner.selection import Selected
 from aiconform.runner.signals import Stop
@@ -107,7 +107,7 @@ def test_one_refusal_does_not_leave_the_other_objects(run, monkeypatch):
     assert cluster.asked == ["/c", "/d"]
     cluster.asked.clear()
     monkeypatch.setattr(Run, "connect", lambda self: cluster)
-    workers._clear_up_after(run, journal.entry.worker, -9)
+    worker._clean_up_after(run, worker.CleanUpAfter(journal.entry.worker, -9))
     assert cluster.asked == ["/b", "/a"]
 
 

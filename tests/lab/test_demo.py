@@ -108,7 +108,7 @@ def test_reports_hold_no_credential(lab, healthy):
 def test_scenarios_ran_side_by_side_and_the_output_is_plain(healthy):
     assert sum(scenario["seconds"] for scenario in every_scenario(healthy)) > 1.5 * healthy.report["seconds"]
     assert "Creating a Gateway" in healthy.output
-    assert re.search(r"waiting +\S.*: \d+ s for \w", healthy.output)
+    assert re.search(r"progress +\d+ of \d+ scenarios done, about \d+ \w+ left", healthy.output)
     assert "\x1b" not in healthy.output
 
 

@@ -68,12 +68,12 @@ def test_the_config_can_meet_a_policy_against_pods_that_cannot_be_evicted(fake):
     NodeAutoscaler(fake, nodes=1)
     fake.cluster.admission.append(policy)
     fake.configure(probe={"annotations": dict.fromkeys(NO_EVICTION, "")})
-    judge(fake).assert_passed("created pod keep-node-0")
+    judge(fake).assert_passed("created pod s1-keep-node-0")
 
 
 def test_a_policy_against_the_pod_that_keeps_an_old_node_does_not_stop_the_scenario(fake):
     def policy(obj):
-        if obj["metadata"]["name"].startswith("keep-node"):
+        if "keep-node" in obj["metadata"]["name"]:
             raise Denied("pods here must request an accelerator")
 
     autoscaler = NodeAutoscaler(fake, nodes=1)
@@ -172,7 +172,7 @@ def test_a_node_for_which_a_tenant_waited_too_counts_only_on_the_autoscalers_wor
         fake.add_tenant(name, name="theirs")["metadata"]["creationTimestamp"] = f"2026-01-01T00:{created}Z"
 
     NodeAutoscaler(fake).on_growth = share
-    fake.before_step("those pods are deleted", lambda: fake.cluster.remove(fake.cluster.one("Pod", "theirs")))
+    fake.before_step("that pod is deleted", lambda: fake.cluster.remove(fake.cluster.one("Pod", "theirs")))
     if is_passed:
         judge(fake).assert_passed()
     else:
@@ -198,7 +198,7 @@ def test_one_node_too_many_is_a_finding(fake):
 def test_nodes_that_the_pool_adds_for_tenants_are_no_surplus(fake):
     tenants = []
     grow_by(fake, 3, lambda name: tenants.append(fake.add_tenant(name, gpus=1)))
-    fake.before_step("those pods are deleted", lambda: list(map(fake.cluster.remove, tenants)))
+    fake.before_step("that pod is deleted", lambda: list(map(fake.cluster.remove, tenants)))
     assert not judge(fake).assert_passed().journal.scenario.findings
 
 
@@ -209,7 +209,7 @@ def remove_in_use(fake, taint):
         fake.clock.after(2, lambda: fake.cluster.remove(node))
 
     NodeAutoscaler(fake)
-    fake.before_step("the node stays", drain)
+    fake.before_step("the new node stays", drain)
 
 
 def test_an_autoscaler_that_removes_a_node_in_use_fails(fake):
@@ -225,7 +225,7 @@ def test_a_node_that_is_lost_while_in_use_is_not_taken_for_a_scale_down(fake, ta
 
 def test_a_tenant_that_keeps_the_new_node_is_inconclusive(fake):
     NodeAutoscaler(fake)
-    fake.before_step("those pods are deleted", lambda: fake.add_tenant("new-1"))
+    fake.before_step("that pod is deleted", lambda: fake.add_tenant("new-1"))
     judge(fake).assert_inconclusive("other workloads moved onto new-1")
 
 
@@ -234,7 +234,7 @@ def test_a_daemon_on_the_new_node_is_no_excuse(fake):
         fake.add_tenant("new-1")["metadata"]["ownerReferences"] = [{"kind": "DaemonSet", "uid": "agent"}]
 
     NodeAutoscaler(fake).shrinks = False
-    fake.before_step("those pods are deleted", add_daemon)
+    fake.before_step("that pod is deleted", add_daemon)
     judge(fake).assert_failed("did not shrink")
 
 

@@ -1,7 +1,7 @@
 """The record that holds all that the runner, the doctor and RBAC need to know of one requirement."""
 
-from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
 from enum import IntEnum
 
 from aiconform.checks.preflight import FindProducts, Preflight, Readiness
@@ -20,12 +20,11 @@ ACCELERATOR_PERMISSIONS = (
 
 
 class Start(IntEnum):
-    """When a scenario starts, compared with the others. Slow ones go first, so that none runs on alone at the end."""
+    """When a requirement's scenarios start, compared with the others. Within each kind the longest goes first."""
 
-    FIRST = 0  # it waits for minutes
-    EARLY = 1  # it mostly waits
-    NORMAL = 2
-    LAST = 3  # it keeps the other scenarios from their accelerators
+    FIRST = 0  # one at a time, and no other scenario gets a lease before it has asked for its own
+    NORMAL = 1
+    LAST = 2  # it keeps the other scenarios from their accelerators
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -50,15 +49,20 @@ class Requirement:
     costs: Callable[[Config], Iterable[str]] = lambda config: ()
     """For `doctor`: endings of the sentence "A run will"."""
     holds_accelerators: bool = False
+    inspects_accelerator_nodes: bool = False
+    """It holds no accelerator, but on a cluster that starts from zero it must still wait for the first node."""
     uses_run_namespace: bool = True
     start: Start = Start.NORMAL
-    slow_scenarios: tuple[str, ...] = ()
-    """The beginnings of the titles of scenarios that start EARLY."""
+    seconds: int = 30
+    """Roughly how long one of its scenarios takes on a stock cloud. It sets only their order, and the time estimate."""
+    scenario_seconds: Mapping[str, int] = field(default_factory=dict)
+    """The same for the scenarios that differ, by the beginnings of their titles."""
 
     def all_permissions(self, config: Config) -> list[Permission]:
         """Return its own permissions and its providers'."""
         return [*self.permissions, *(each for provider in self.providers for each in provider.permissions(config))]
 
-    def start_of(self, title: str) -> Start:
-        """Return when the scenario with this title should start."""
-        return Start.EARLY if title.startswith(self.slow_scenarios) else self.start
+    def seconds_of(self, title: str) -> int:
+        """Return how long the scenario with this title is expected to take."""
+        exceptions = (seconds for beginning, seconds in self.scenario_seconds.items() if title.startswith(beginning))
+        return next(exceptions, self.seconds)

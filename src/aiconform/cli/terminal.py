@@ -1,9 +1,8 @@
-"""Prints a run's progress (a live table at a terminal, plain lines elsewhere) and then its verdicts."""
+"""Sets up the terminal for a run, and prints its verdicts."""
 
 import contextlib
 import os
 import sys
-import time
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TextIO, cast
@@ -13,7 +12,7 @@ from rich.live import Live
 from rich.table import Table
 from rich.text import Text
 
-from aiconform.report.model import Outcome, Report, Strictness
+from aiconform.report.model import Report, Strictness
 from aiconform.report.overview import Problem, overview
 from aiconform.report.text import clean, one_line
 
@@ -85,73 +84,20 @@ def _coloured(word: str) -> Text:
     return Text(word, COLOURS.get(word, "dim"))
 
 
-class _ProgressLines:
-    """Prints each result and notice once. With `waits`, it also prints a long wait: after 5 s, then every 30 s."""
-
-    def __init__(self, out: Console, waits: bool, strictness: Strictness) -> None:
-        self.out = out
-        self.waits = waits
-        self.strictness = strictness
-        self.began = time.monotonic()
-        self.printed: set[object] = set()
-
-    def _print_once(self, key: object, word: str, text: str) -> None:
-        if key not in self.printed:
-            self.printed.add(key)
-            label = _coloured(word)
-            label.pad_right(13 - len(word))
-            self.out.print(
-                Text.assemble(f"{time.monotonic() - self.began:4.0f} s  ", label, one_line(text)), soft_wrap=True
-            )
-
-    def show(self, progress: "Progress") -> None:
-        """Print what is new since the last call."""
-        for (requirement, name), entry in progress.items():
-            if not entry:
-                continue
-            for notice in entry.notices:
-                self._print_once(notice, "note", notice)
-            scenario = entry.scenario
-            title = f"{requirement}/{name}"
-            waited = time.time() - entry.waiting_since
-            if entry.finished:
-                is_finding = scenario.outcome is Outcome.FAILED and not scenario.counts_at(self.strictness)
-                word = "finding" if is_finding else str(scenario.outcome)
-                word = "absent" if scenario.absent else word
-                reason = f": {scenario.reason}" if scenario.reason else ""
-                self._print_once(title, word, f"{title} ({scenario.seconds:.1f} s){reason}")
-            elif self.waits and entry.waiting_for and waited >= 5:
-                key = (title, entry.waiting_since, waited // 30)
-                self._print_once(key, "waiting", f"{title}: {waited:.0f} s for {entry.waiting_for}")
-
-
-def _live_table(progress: "Progress") -> Table:
-    """Return the live table of running scenarios and what each is waiting for."""
-    done = sum(bool(entry and entry.finished) for entry in progress.values())
-    table = Table(box=None, pad_edge=False, expand=True, caption_justify="left")
-    table.caption = f"{done} of {len(progress)} scenarios done"
-    for header in ("Scenario", "Waiting for"):
-        table.add_column(header, ratio=1, no_wrap=True)
-    table.add_column("", width=6, justify="right")
-    for (_, name), entry in progress.items():
-        if entry and not entry.finished:
-            waited = f"{time.time() - entry.waiting_since:.0f} s" if entry.waiting_for else ""
-            table.add_row(Text(name), Text(one_line(entry.waiting_for)), waited)
-    return table
-
-
 @contextlib.contextmanager
 def watching(out: Console, strictness: Strictness = Strictness.FULL) -> Iterator[Callable[["Progress"], None]]:
     """Provide a function that displays the run's progress each time it is called."""
-    lines = _ProgressLines(out, waits=not out.is_terminal, strictness=strictness)
+    from aiconform.cli.progress import ProgressDisplay
+
+    display = ProgressDisplay(out, strictness, _coloured)
     if not out.is_terminal:
-        yield lines.show
+        yield display.print_lines
         return
     with Live(console=out, transient=True, auto_refresh=False) as live:
 
         def show(progress: "Progress") -> None:
-            lines.show(progress)
-            live.update(_live_table(progress), refresh=True)
+            display.print_results(progress)
+            live.update(display.table(progress), refresh=True)
 
         yield show
 

@@ -20,8 +20,11 @@ class Entry(Model):
     scenario: Scenario
     requirement: str = ""
     finished: bool = False
+    is_queued: bool = False  # it found its accelerators in use, and will start again when they are free
     waiting_for: str = ""
     waiting_since: float = 0
+    is_waiting_for_others: bool = False
+    waited_for_others: float = 0  # seconds, without the current wait
     notices: list[str] = Field(default_factory=list)
     # The rest is for cleaning up after a worker that died.
     worker: int = 0  # its process id
@@ -34,6 +37,11 @@ class Entry(Model):
         """Write the file atomically."""
         path.with_suffix(".tmp").write_text(self.model_dump_json(), "utf-8")
         path.with_suffix(".tmp").replace(path)
+
+    def working_seconds(self, now: float) -> float:
+        """Return how long the scenario has run, without its waits for other scenarios."""
+        is_working = self.saved and not self.finished and not self.is_waiting_for_others
+        return max(self.scenario.seconds + (now - self.saved if is_working else 0) - self.waited_for_others, 0)
 
     def as_of_now(self, reason: str) -> Scenario:
         """Return the result of a scenario that was cut off, with its times counted up to now."""
@@ -64,6 +72,8 @@ class Journal:
         self.scenario.accelerator_seconds = round(used, 3)
 
     def _save(self) -> None:
+        if self.entry.is_queued:
+            return
         self._add_accelerator_seconds()
         if not self.entry.finished:
             self.scenario.seconds = round(time.monotonic() - self._began, 3)
@@ -147,6 +157,25 @@ class Journal:
         finally:
             self.entry.waiting_for = ""
             self._save()
+
+    @contextlib.contextmanager
+    def waiting_for_others(self, what: str) -> Iterator[None]:
+        """Do the same as `waiting`, for a wait that other scenarios of the run cause."""
+        began = time.monotonic()
+        self.entry.is_waiting_for_others = True
+        with self.waiting(what):
+            try:
+                yield
+            finally:
+                self.entry.is_waiting_for_others = False
+                self.entry.waited_for_others += time.monotonic() - began
+
+    def back_to_queue(self, what: str) -> None:
+        """Replace the record with that of a scenario that has not started, and is waiting for `what`."""
+        self.entry.is_queued = True
+        unstarted = Scenario(**self.scenario.model_dump(include={"name", "product", "baseline", "advisory"}))
+        queued = Entry(scenario=unstarted, requirement=self.entry.requirement, is_queued=True, waiting_for=what)
+        queued.save(self.path)
 
     def finish(self, outcome: Outcome, reason: str, remedy: str = "") -> None:
         self.scenario.outcome = outcome

@@ -12,6 +12,8 @@ from aiconform.kube.objects import Json
 from aiconform.suite import manifest
 
 USER = 65532
+MOST_NAMED_NODES = 50  # in a pod's affinity
+HOSTNAME = "kubernetes.io/hostname"
 
 
 def user(config: Config, namespace: Json) -> int:
@@ -38,6 +40,11 @@ def cpu_pod_placement(cluster: Cluster, config: Config) -> tuple[list[str], Json
     if group:
         outside = [node for node in nodes if node["metadata"].get("labels", {}).get(group.label) != group.pool]
         choices.insert(0, (outside, manifest("not-in-pool", label=group.label, pool=group.pool)))
+        # If it has to run in the pool, it must still keep off the nodes that the autoscaler adds.
+        usable = [node for node in nodes if not untolerated(node, taint_keys, config)][:MOST_NAMED_NODES]
+        hostnames = [node["metadata"].get("labels", {}).get(HOSTNAME) for node in usable]
+        if all(hostnames):
+            choices.insert(1, (usable, manifest("on-existing-nodes", hostnames=hostnames)))
     for (candidates, affinity), taints in itertools.product(choices, ([], taint_keys)):
         if any(not untolerated(node, taints, config) for node in candidates):
             return taints, affinity

@@ -110,6 +110,10 @@ class Run(BaseModel):
                     path.with_suffix(".new").replace(path)
         return self._load(path, model)
 
+    def has(self, name: str) -> bool:
+        """Return whether `once` has computed the value with this name."""
+        return (self.folder / f"{name}.cache").exists()
+
     def _load(self, path: Path, model: type[M]) -> M:
         """Return a file's parsed contents, parsing it again only if it has changed."""
         stat = path.stat()

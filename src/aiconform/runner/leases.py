@@ -18,6 +18,7 @@ from aiconform.probes.accelerator_pods import AcceleratorPods
 from aiconform.probes.pods import Probes
 from aiconform.runner import needs
 from aiconform.runner.context import Run
+from aiconform.runner.first_node import FirstNode
 from aiconform.runner.lease_requests import Grant, LeaseRequest, Slots
 from aiconform.runner.needs import Need
 
@@ -43,8 +44,13 @@ class Accelerators:
     probes: Probes
     afterwards: contextlib.ExitStack  # closing it releases the leases
 
+    @property
+    def first_node(self) -> FirstNode:
+        return FirstNode(self.run, self.probes.workspace, self._ask)
+
     def inventory(self, mode: AllocationMode) -> Inventory:
         """Return the accelerators in one allocation mode. They are read once per run, before any is allocated."""
+        self.first_node.require()
         cluster = self.probes.workspace.cluster
         return self.run.once(mode.name, Inventory, lambda: detection.detect(cluster, self.run.config, mode))
 
@@ -53,6 +59,8 @@ class Accelerators:
 
         It leaves out a mode that RBAC forbids reading, since nothing can be leased from that.
         """
+
+        self.first_node.require()
 
         def take() -> Survey:
             readable = {}
@@ -136,7 +144,7 @@ class Accelerators:
 
     def _ask(self, request: LeaseRequest) -> Grant:
         workspace = self.probes.workspace
-        with workspace.journal.waiting(request.what):
+        with workspace.journal.waiting_for_others(request.what):
             return self.run.broker.acquire(request, may_defer=not workspace.has_created_objects())
 
     def is_autoscaled(self, pool: NodeDevices) -> bool:
@@ -188,6 +196,11 @@ class Accelerators:
         """Take exclusive use of something that allocates accelerators, such as a queue. Call it before any lease."""
         grant = self._ask(LeaseRequest(f"its turn to use {what}", ((Slots(what),),)))
         self.afterwards.callback(self.run.broker.release, grant.key)
+
+    def wait_for_other_scenarios(self) -> None:
+        """Wait until the scenarios of every other requirement have ended. Call it with no lease."""
+        grant = self._ask(LeaseRequest("the other scenarios to end", ((),), after_others=True))
+        self.run.broker.release(grant.key)
 
     def every_pool(self) -> list[NodeDevices]:
         """Return the pools of both modes, or raise Inconclusive if there is none."""

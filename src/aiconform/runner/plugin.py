@@ -4,6 +4,7 @@ import os
 import shutil
 import tempfile
 from collections.abc import Callable, Generator
+from multiprocessing.connection import Connection
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +13,6 @@ from pytest_bdd.parser import Step
 from pytest_bdd.scenario import scenario_wrapper_template_registry
 
 from aiconform.checks.registry import REQUIREMENTS
-from aiconform.checks.requirement import Start
 from aiconform.config import loader
 from aiconform.errors import (
     CapabilityAbsent,
@@ -30,9 +30,11 @@ from aiconform.framework.outcome import final_error
 from aiconform.framework.workspace import Workspace
 from aiconform.report.model import Outcome
 from aiconform.report.text import clean
-from aiconform.runner import features, workers
+from aiconform.runner import features, worker, workers
 from aiconform.runner.cleanup import clean_up_run
 from aiconform.runner.context import Plan, Run
+from aiconform.runner.lease_requests import Deferred
+from aiconform.runner.scheduler import Job
 
 RUN = pytest.StashKey[Run]()
 JOURNAL = pytest.StashKey[Journal]()
@@ -91,28 +93,34 @@ def _identify(item: pytest.Item) -> tuple[str, str, str] | None:
     return marker.kwargs["id"], name, given.get("product", "")
 
 
+def _job(number: int, item: pytest.Item) -> Job:
+    """Return what the scheduler needs to know of a test."""
+    name, title, _ = _identify(item) or ("", "", "")
+    if requirement := REQUIREMENTS.get(name):
+        return Job(number, name, requirement.seconds_of(title), requirement.start)
+    return Job(number, name)
+
+
 @pytest.hookimpl(trylast=True)
 def pytest_collection_modifyitems(items: list[pytest.Item]) -> None:
-    """Keep the planned scenarios, in the order that their requirements ask for."""
+    """Keep the planned scenarios, the longest first."""
     planned = items[0].config.stash[RUN].once("plan", Plan, Plan).cases if items else None
     if planned is not None:
         items[:] = [item for item in items if _identify(item) in planned]
 
-    def start_of(item: pytest.Item) -> Start:
-        requirement, title, _ = _identify(item) or ("", "", "")
-        return REQUIREMENTS[requirement].start_of(title) if requirement in REQUIREMENTS else Start.NORMAL
-
-    items.sort(key=start_of)
+    order = {item: _job(number, item).rank for number, item in enumerate(items)}
+    items.sort(key=order.__getitem__)
 
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_runtestloop(session: pytest.Session) -> bool | None:
     """Run the scenarios in workers, if `aiconform run` asked for that."""
-    if not (jobs := session.config.getoption("--aiconform-jobs")) or session.testsfailed:
+    if not (limit := session.config.getoption("--aiconform-jobs")) or session.testsfailed:
         return None
-    if worker := session.config.getoption("--aiconform-worker"):
-        workers.work(session, session.config.stash[RUN], *map(int, worker.split(",")))
-    workers.run_all(session, session.config.stash[RUN], jobs)
+    run = session.config.stash[RUN]
+    if descriptor := session.config.getoption("--aiconform-worker"):
+        worker.work(session, run, Connection(int(descriptor)))
+    workers.run_all(session, run, [_job(number, item) for number, item in enumerate(session.items)], limit)
     return True
 
 
@@ -172,6 +180,9 @@ def pytest_runtest_makereport(
     if not journal or call.when == "teardown" or (call.when == "setup" and not call.excinfo):
         return report
     raised = call.excinfo.value if call.excinfo else None
+    if isinstance(raised, Deferred):
+        journal.back_to_queue(str(raised))
+        return report
     workspace = item.stash.get(WORKSPACE, None)
     error = final_error(workspace, raised) if workspace else raised
     if error is None:

@@ -1,95 +1,159 @@
-"""Runs the collected scenarios in parallel, in worker processes.
+"""The parent of the worker processes. It starts them, and passes messages between them and the scheduler.
 
 On Linux a worker is a fork, which starts at once and shares memory. macOS's system libraries can crash in a fork,
 when it resolves a name or asks for a proxy. There each worker is a new pytest, which takes a second to collect.
 """
 
 import contextlib
+import functools
 import gc
 import os
 import shutil
 import signal
 import sys
 import time
-import traceback
-from typing import NoReturn
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from multiprocessing.connection import Connection, Pipe, wait
 
 import pytest
 
-from aiconform.errors import Inconclusive, UsageError
-from aiconform.framework.journal import Entry
+from aiconform.runner import worker
 from aiconform.runner.context import Run
+from aiconform.runner.lease_requests import LeaseRequest
+from aiconform.runner.scheduler import Job, Order, Scheduler, State
+from aiconform.runner.worker import CleanUpAfter, DeleteObjects, RunScenario, Task
 
-WIDTH = 2  # the bytes of a scenario's number in the queue
-
-
-def _clear_up_after(run: Run, worker: int, status: int) -> None:
-    """Finish a dead worker's journal, and delete its objects.
-
-    Its lease ended when it died, so its pods would keep devices that other scenarios now expect to be free.
-    """
-    ending = f"was killed by signal {-status}" if status < 0 else f"ended with status {status}"
-    for path in run.folder.glob("*.journal"):
-        entry = Entry.model_validate_json(path.read_bytes())
-        if entry.worker == worker and (entry.holding or not entry.finished):
-            if not entry.finished:
-                entry.scenario = entry.as_of_now(f"the process that ran this scenario {ending}; run it again")
-            entry.finished = True
-            entry.holding = 0
-            entry.save(path)
-            with contextlib.suppress(Inconclusive, UsageError):
-                cluster = run.connect()
-                for made in reversed(entry.made):
-                    with contextlib.suppress(Inconclusive):  # one failed delete must not stop the rest
-                        cluster.delete(made)
+SPARE_WORKERS = 2  # more than this many without a task exit, to give their memory back
 
 
-def work(session: pytest.Session, run: Run, queue: int, *dead: int) -> NoReturn:
-    """Run scenarios from the queue until it is empty, and exit.
+@dataclass(eq=False)
+class _Worker:
+    """A worker process, and what it is doing."""
 
-    `dead` is the pid and exit status of the worker that this one replaces, which it first cleans up after.
-    """
-    try:
-        if dead:
-            _clear_up_after(run, *dead)
-        while number := os.read(queue, WIDTH):
-            item = session.items[int.from_bytes(number)]
-            # With its parent as the next item, only the scenario's own fixtures are torn down.
-            item.ihook.pytest_runtest_protocol(item=item, nextitem=item.parent)
-    except BaseException:
-        traceback.print_exc()
-        os._exit(1)
-    os._exit(0)
+    pid: int
+    connection: Connection
+    job: Job | None = None
+    when_done: Callable[[float], None] | None = None  # it is given the time; None if the worker has no task
+
+    def send(self, message: object) -> None:
+        with contextlib.suppress(ConnectionError):  # its death is dealt with when its connection is next read
+            self.connection.send(message)
 
 
-def _start(session: pytest.Session, run: Run, queue: int, *dead: int) -> int:
-    """Start a worker, and return its pid."""
-    if not session.config.getoption("--aiconform-spawn"):
-        return os.fork() or work(session, run, queue, *dead)
-    os.set_inheritable(queue, True)
-    option = f"--aiconform-worker={','.join(map(str, (queue, *dead)))}"
-    argv = [sys.executable, "-m", "pytest", *session.config.invocation_params.args, option]
-    return os.posix_spawn(sys.executable, argv, os.environ)
+class _Parent:
+    """Runs scenarios in workers, as the scheduler says. A worker that dies loses only its current scenario."""
+
+    def __init__(self, session: pytest.Session, run: Run, scheduler: Scheduler) -> None:
+        self._session = session
+        self._run = run
+        self._scheduler = scheduler
+        self._workers: list[_Worker] = []
+
+    def _start_worker(self) -> _Worker:
+        ours, theirs = Pipe()
+        config = self._session.config
+        if config.getoption("--aiconform-spawn"):
+            os.set_inheritable(theirs.fileno(), True)
+            arguments = [*config.invocation_params.args, f"--aiconform-worker={theirs.fileno()}"]
+            pid = os.posix_spawn(sys.executable, [sys.executable, "-m", "pytest", *arguments], os.environ)
+        elif not (pid := os.fork()):
+            for connection in (ours, *(other.connection for other in self._workers)):
+                connection.close()
+            worker.work(self._session, self._run, theirs)
+        theirs.close()
+        self._workers.append(_Worker(pid, ours))
+        return self._workers[-1]
+
+    def _spare_workers(self) -> list[_Worker]:
+        return [each for each in self._workers if not each.when_done]
+
+    def _assign(self, task: Task, when_done: Callable[[float], None], job: Job | None = None) -> None:
+        chosen = next(iter(self._spare_workers()), None) or self._start_worker()
+        chosen.job = job
+        chosen.when_done = when_done
+        chosen.send(task)
+
+    def _remove(self, gone: _Worker) -> int:
+        """Wait for a worker's process to end, and return its exit status."""
+        self._workers.remove(gone)
+        gone.connection.close()
+        return os.waitstatus_to_exitcode(os.waitpid(gone.pid, 0)[1])
+
+    def _carry_out_decisions(self) -> None:
+        scheduler = self._scheduler
+        for job, answer in scheduler.decide(time.monotonic()):
+            if answer is Order.START:
+                self._assign(RunScenario(job.number), functools.partial(scheduler.finish, job), job)
+            else:
+                for asker in (each for each in self._workers if each.job is job):
+                    asker.send(answer)
+        for lease in scheduler.take_abandoned():
+            self._assign(DeleteObjects(tuple(lease.paths)), functools.partial(scheduler.release, lease.key))
+        for spare in self._spare_workers()[SPARE_WORKERS:]:
+            spare.send(None)
+            self._remove(spare)
+
+    def on_ask(self, sender: _Worker, request: LeaseRequest, may_defer: bool) -> None:
+        assert sender.job
+        self._scheduler.ask(sender.job, request, may_defer, time.monotonic())
+
+    def on_delete_at_end(self, sender: _Worker, key: str, path: str) -> None:
+        if path not in (paths := self._scheduler.leases[key].paths):
+            paths.append(path)
+
+    def on_leave(self, sender: _Worker, key: str) -> None:
+        assert sender.job
+        sender.send(self._scheduler.leave(sender.job, key, time.monotonic()))
+
+    def on_release(self, sender: _Worker, key: str) -> None:
+        self._scheduler.release(key, time.monotonic())
+
+    def on_idle(self, sender: _Worker, is_idle: bool) -> None:
+        assert sender.job
+        sender.job.state = State.IDLE if is_idle else State.RUNNING
+
+    def on_done(self, sender: _Worker) -> None:
+        assert sender.when_done
+        sender.when_done(time.monotonic())
+        sender.job = None
+        sender.when_done = None
+
+    def _on_death(self, dead: _Worker) -> None:
+        """Have another worker delete the dead one's objects. Its leases last until then."""
+        status = self._remove(dead)
+        if dead.job and dead.when_done:
+            dead.job.state = State.RUNNING
+            dead.job.request = None
+            self._assign(CleanUpAfter(dead.pid, status), dead.when_done)
+        elif dead.when_done:
+            dead.when_done(time.monotonic())
+
+    def _read(self, sender: _Worker) -> None:
+        try:
+            name, *arguments = sender.connection.recv()
+        except (EOFError, OSError):
+            self._on_death(sender)
+        else:
+            getattr(self, f"on_{name}")(sender, *arguments)
+
+    def run(self) -> None:
+        """Run until every scenario has ended, or the command that started this process has."""
+        try:
+            while not self._scheduler.is_done and os.getppid() == self._run.owner:
+                self._carry_out_decisions()
+                readable = wait([each.connection for each in self._workers], 0.25)
+                for sender in [each for each in self._workers if each.connection in readable]:
+                    self._read(sender)
+        finally:
+            for left in list(self._workers):
+                os.kill(left.pid, signal.SIGKILL)
+                self._remove(left)
 
 
-def run_all(session: pytest.Session, run: Run, jobs: int) -> None:
-    """Run every scenario, `jobs` at a time. A worker that dies is replaced, and loses only its current scenario."""
-    queue, write_end = os.pipe()
-    os.write(write_end, b"".join(number.to_bytes(WIDTH) for number in range(len(session.items))))
-    os.close(write_end)
+def run_all(session: pytest.Session, run: Run, jobs: Sequence[Job], limit: int) -> None:
+    """Run every scenario, `limit` at a time."""
     gc.freeze()  # or the garbage collector would touch, and so copy, every shared page
-    alive = {_start(session, run, queue) for _ in range(min(jobs, len(session.items)))}
-    replacements_left = len(session.items)
-    while alive:
-        pid, status = os.waitpid(-1, os.WNOHANG)
-        alive.discard(pid)
-        if pid and status and replacements_left > 0:
-            replacements_left -= 1
-            alive.add(_start(session, run, queue, pid, os.waitstatus_to_exitcode(status)))
-        if os.getppid() != run.owner:  # the command was killed, and its folder may hold a token
-            for pid in alive:
-                os.kill(pid, signal.SIGKILL)
-                os.waitpid(pid, 0)
-            shutil.rmtree(run.folder, ignore_errors=True)
-            return
-        time.sleep(0 if pid else 0.05)
+    _Parent(session, run, Scheduler(jobs, limit, run.config.timeouts.lease)).run()
+    if os.getppid() != run.owner:  # the command was killed, and its folder may hold a token
+        shutil.rmtree(run.folder, ignore_errors=True)

@@ -32,4 +32,5 @@ REQUIREMENT = Requirement(
     cluster_kinds=[(composability_request.GROUP, composability_request.KIND)],
     costs=_costs,
     start=Start.LAST,
+    seconds=120,
 )

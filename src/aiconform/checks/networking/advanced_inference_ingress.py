@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from aiconform.checks.networking import gateway_manifest, gateways, inference_pool
 from aiconform.checks.preflight import Preflight, Readiness
-from aiconform.checks.requirement import Requirement, Start
+from aiconform.checks.requirement import Requirement
 from aiconform.config import Config
 from aiconform.kube.client import Cluster
 from aiconform.kube.permissions import (
@@ -50,5 +50,5 @@ REQUIREMENT = Requirement(
     permissions=(*gateways.PERMISSIONS, *in_namespace(inference_pool.GROUP, "inferencepools", MANAGE)),
     config_permissions=_config_permissions,
     costs=_costs,
-    start=Start.EARLY,
+    seconds=120,
 )

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from aiconform.checks.advice import Advice
 from aiconform.checks.networking import gateway_classes, gateway_manifest, gateways
 from aiconform.checks.preflight import Preflight, Readiness
-from aiconform.checks.requirement import Requirement, Start
+from aiconform.checks.requirement import Requirement
 from aiconform.config import Config
 from aiconform.errors import Inconclusive
 
@@ -46,5 +46,5 @@ REQUIREMENT = Requirement(
     permissions=gateways.PERMISSIONS,
     config_permissions=lambda _, config: gateway_manifest.certificate_permissions(config.gateway, config.namespace),
     costs=_costs,
-    start=Start.EARLY,
+    seconds=90,
 )

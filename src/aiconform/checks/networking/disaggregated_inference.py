@@ -41,4 +41,5 @@ REQUIREMENT = Requirement(
     config_permissions=_config_permissions,
     costs=_costs,
     start=Start.LAST,
+    seconds=120,
 )

@@ -26,6 +26,7 @@ def _costs(config: Config) -> Iterator[str]:
 REQUIREMENT = Requirement(
     id="high_performance_networking",
     preflight=_preflight,
+    inspects_accelerator_nodes=True,
     permissions=(*ACCELERATOR_PERMISSIONS, *cluster_wide("k8s.cni.cncf.io", "network-attachment-definitions", LIST)),
     costs=_costs,
 )

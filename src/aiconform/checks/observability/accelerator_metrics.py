@@ -37,5 +37,6 @@ REQUIREMENT = Requirement(
     preflight=_preflight,
     permissions=ACCELERATOR_PERMISSIONS,
     holds_accelerators=True,
-    slow_scenarios=("Load on a device", "On each node"),
+    seconds=20,
+    scenario_seconds={"On each node": 180, "Load on a device": 90},
 )

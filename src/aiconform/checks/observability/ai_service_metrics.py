@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from aiconform.checks import advice
 from aiconform.checks.preflight import Preflight, Readiness
-from aiconform.checks.requirement import Requirement, Start
+from aiconform.checks.requirement import Requirement
 from aiconform.config import Config
 from aiconform.errors import Inconclusive
 from aiconform.kube.client import Cluster
@@ -61,5 +61,5 @@ REQUIREMENT = Requirement(
     config_permissions=_config_permissions,
     providers=monitoring.PROVIDERS,
     installed=monitoring.installed,
-    start=Start.EARLY,
+    seconds=150,
 )

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from aiconform.checks.preflight import Preflight, Readiness
-from aiconform.checks.requirement import Requirement, Start
+from aiconform.checks.requirement import Requirement
 from aiconform.config import Config
 from aiconform.kube import webhooks
 from aiconform.providers import kubeflow
@@ -25,5 +25,5 @@ REQUIREMENT = Requirement(
     installed=kubeflow.tuners,
     costs=_costs,
     uses_run_namespace=False,
-    start=Start.EARLY,
+    seconds=180,
 )

@@ -71,4 +71,5 @@ REQUIREMENT = Requirement(
     not_applicable_warnings=_not_applicable_warnings,
     costs=_costs,
     start=Start.FIRST,
+    seconds=900,
 )

@@ -30,5 +30,6 @@ REQUIREMENT = Requirement(
     providers=gang.PROVIDERS,
     installed=gang.installed,
     holds_accelerators=True,
-    slow_scenarios=("No worker is scheduled while", "A gang waits whole", "Two gangs that compete", "A larger gang"),
+    seconds=75,
+    scenario_seconds={"A gang that has room": 45, "A gang that spans two nodes starts": 45},
 )

@@ -4,7 +4,8 @@ import time
 from collections.abc import Callable, Iterable
 from typing import Self, TypeVar
 
-from aiconform.checks.scheduling import other_pools, pool_nodes
+from aiconform.checks.scheduling import node_keepers, other_pools, pool_nodes
+from aiconform.checks.scheduling.node_keepers import NodeKeepers
 from aiconform.checks.scheduling.other_pools import workloads_on
 from aiconform.checks.scheduling.pool_growth import PoolGrowth
 from aiconform.checks.scheduling.pool_nodes import PoolNodes
@@ -13,7 +14,6 @@ from aiconform.errors import Inconclusive, ObservedViolation, Violation
 from aiconform.framework import pod_settings
 from aiconform.framework.events import history_of
 from aiconform.framework.labels import RUN_LABEL
-from aiconform.framework.namespace import AdmissionDenied
 from aiconform.framework.workspace import Workspace
 from aiconform.inventory import nodes
 from aiconform.inventory.pools import AllocationMode, NodeDevices
@@ -63,6 +63,7 @@ class NodeGroup:
 
     accelerator_pods: AcceleratorPods
     autoscaler: Autoscaler
+    _keepers: NodeKeepers
 
     def __init__(self, probes: Probes, needed_nodes: Iterable[str] = ()) -> None:
         """Store the arguments. `needed_nodes` are those that other scenarios of the run may be pinned to."""
@@ -72,7 +73,7 @@ class NodeGroup:
         self._probes = probes
         self._needed_nodes = set(needed_nodes)
         self._pods: list[AcceleratorPod] = []  # they fill the pool, and the last one needs a new node
-        self._keepers: list[AcceleratorPod] = []  # they keep the autoscaler from removing the old nodes
+        self.has_scheduled_pod = False  # whether the pending pod got a node, new or not
         self._new_node = ""
         self._used_by_tenants: set[str] = set()  # new nodes of this pool on which other workloads were seen
         self._pool = PoolNodes(self.workspace, self.settings)
@@ -83,6 +84,7 @@ class NodeGroup:
     def start(self) -> Self:
         """Find the autoscaler, and record the nodes that exist now. It creates nothing."""
         self.accelerator_pods = AcceleratorPods(self._probes, self._kind_of_device(), 0)
+        self._keepers = NodeKeepers(self.accelerator_pods)
         self.autoscaler = node_autoscalers.find(self.workspace)
         self.autoscaler.check(self.settings)
         self.workspace.journal.scenario.simulated |= self.accelerator_pods.pool.accelerator.simulated
@@ -178,32 +180,12 @@ class NodeGroup:
         )
 
     def _keep_old_nodes(self) -> None:
-        """Start a pod that may not be evicted on each old node that the run uses. It stays until the run ends.
-
-        Otherwise old and new nodes are all empty once the scenario's pods end, and the autoscaler may remove any.
-        """
-        probes = self.accelerator_pods.probes
+        """Keep the old nodes that the run uses. Once they and the new one are empty, the autoscaler may remove any."""
         filled = {self.workspace.nodes.get(self.workspace.path(filler.pod)) for filler in self._pods}
-        for node in sorted(self._pool.before & (self._needed_nodes | filled)):
-            try:
-                pod = probes.start(
-                    f"keep-node-{len(self._keepers)}",
-                    [probes.container("probe", "inspect", {})],
-                    shared=True,
-                    pool=self.accelerator_pods.pool.model_copy(update={"node": node}),
-                )
-            except (AdmissionDenied, Timeout) as error:  # a policy or a quota, which would deny the next pod too
-                self.workspace.observe(
-                    f"could not create a pod to keep the autoscaler from removing the existing node {node}: {error}"
-                )
-                return
-            self._keepers.append(AcceleratorPod(pod, 0, None))
-            self.workspace.observe(
-                f"created pod {name_of(pod)} to keep the autoscaler from removing the existing node {node}"
-            )
+        self._keepers.start(sorted(self._pool.before & (self._needed_nodes | filled)), "existing")
 
-    def require_growth(self) -> None:
-        """Require that the pending pod is scheduled on a node that the pool did not have before."""
+    def _wait_until_scheduled(self) -> str:
+        """Wait until the last pod is scheduled, and return its node."""
         pending = self._pods[-1]
 
         def scheduled_node() -> str:
@@ -227,6 +209,20 @@ class NodeGroup:
             node = self._wait(what, scheduled_node, self.workspace.timeouts.scale_up)
         except Timeout as error:
             raise self._error_for_no_growth(error) from error
+        self.has_scheduled_pod = True
+        return node
+
+    def add_node_for_others(self) -> None:
+        """Have an empty pool add a node, and keep it until the run ends. This judges nothing."""
+        self._pods.append(self.accelerator_pods.start("with-device", extra=self._pool_patch()))
+        self._new_node = self._wait_until_scheduled()
+        self.workspace.journal.count_accelerators(1)
+        self.hand_over_new_node()
+
+    def require_growth(self) -> None:
+        """Require that the pending pod is scheduled on a node that the pool did not have before."""
+        pending = self._pods[-1]
+        node = self._wait_until_scheduled()
         if node in self._pool.running_before:
             raise Inconclusive(
                 f"capacity became free on the existing node {node} and the pending pod went there, so scale-up was "
@@ -296,13 +292,41 @@ class NodeGroup:
         self._wait(f"node {node} to stay while it is in use", kept, timeouts.quiet + timeouts.grace)
         self.workspace.observe(f"node {node} stayed for {timeouts.quiet:g} s while its accelerator was in use")
 
+    def free_old_nodes(self) -> None:
+        """Delete the pods that fill the old nodes, so that other scenarios can use those."""
+        self._keepers.wait_until_scheduled()
+        fillers = self._pods[:-1]
+        for filler in fillers:  # so that they terminate side by side
+            self.cluster.delete(self.workspace.path(filler.pod))
+        for filler in fillers:
+            self.accelerator_pods.delete_pod_and_claim(filler)
+        del self._pods[:-1]
+
     def empty(self) -> None:
         """Delete the pods that fill the pool."""
-        for keeper in self._keepers:  # they must be scheduled before their nodes become idle
-            self.accelerator_pods.wait_unschedulable(keeper, for_any_reason=True)
-        for filler in reversed(self._pods):
-            self.accelerator_pods.delete_pod(filler)
+        self.free_old_nodes()
+        self.accelerator_pods.delete_pod_and_claim(self._pods.pop())
         self.workspace.journal.count_accelerators(-1)
+
+    def hand_over_new_node(self) -> None:
+        """Free the new node's accelerators for the other scenarios, and keep the autoscaler from removing it."""
+        self._keepers.start([self._new_node], "new")
+        node_keepers.wait_for_agents(self.workspace, self._new_node)
+        self.empty()
+
+    def take_back_new_node(self) -> None:
+        """Delete the pods that the run still has on the new node, which must have lasted until now."""
+        self._pool.poll()
+        member = self._pool.members.get(self._new_node)
+        if leaving := node_state.why_leaving(member) if member else "has left the pool":
+            raise Inconclusive(
+                f"node {self._new_node} {leaving} while the suite's other scenarios use it, so scale-down cannot be "
+                "judged. Run again"
+            )
+        on_node = workloads_on(self.cluster, self._new_node)
+        ours = [pod for pod in on_node if pod["metadata"].get("labels", {}).get(RUN_LABEL) == self.workspace.run_id]
+        self.workspace.delete_shared([self.workspace.path(pod | {"apiVersion": "v1", "kind": "Pod"}) for pod in ours])
+        self.workspace.observe(f"the other scenarios have ended, and the suite has no pod left on {self._new_node}")
 
     def require_shrinking(self) -> None:
         """Require that the new node is removed or switched off. An old one may go for other reasons."""

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from aiconform.checks.preflight import Preflight, Readiness
-from aiconform.checks.requirement import ACCELERATOR_PERMISSIONS, Requirement, Start
+from aiconform.checks.requirement import ACCELERATOR_PERMISSIONS, Requirement
 from aiconform.config import Config
 from aiconform.errors import Inconclusive
 from aiconform.inventory.pools import AllocationMode
@@ -38,5 +38,5 @@ REQUIREMENT = Requirement(
     providers=[*pod_autoscalers.PROVIDERS, *monitoring.PROVIDERS],  # an adapter reads a monitoring system
     installed=pod_autoscalers.installed,
     holds_accelerators=True,
-    start=Start.FIRST,
+    seconds=240,
 )

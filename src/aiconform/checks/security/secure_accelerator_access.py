@@ -20,5 +20,9 @@ REQUIREMENT = Requirement(
     preflight=_preflight,
     permissions=(*ACCELERATOR_PERMISSIONS, *nvidia.PERMISSIONS),
     holds_accelerators=True,
-    slow_scenarios=("A pod with one device cannot get another", "One holder too many waits", "Access stays the same"),
+    scenario_seconds={
+        "A pod with one device cannot get another": 70,
+        "One holder too many": 60,
+        "Access stays the same": 60,
+    },
 )

@@ -1,0 +1,123 @@
+"""Starts a run on a cluster with no accelerator node: one scenario adds a node, and the others wait for it."""
+
+import contextlib
+import functools
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+
+from pydantic import BaseModel
+
+from aiconform.checks.scheduling.node_autoscaling import NodeGroup
+from aiconform.errors import Inconclusive, Violation, remedy_of
+from aiconform.framework.journal import Journal
+from aiconform.framework.workspace import Workspace
+from aiconform.inventory import detection, from_zero
+from aiconform.inventory.pools import AllocationMode, Inventory
+from aiconform.kube.client import ApiError
+from aiconform.probes.pods import Probes
+from aiconform.report.model import Scenario
+from aiconform.runner.context import Run
+from aiconform.runner.lease_requests import Grant, LeaseRequest, Slots
+
+NAME = "first-node"
+_WHAT = "the autoscaler to add the first accelerator node"
+_LOCK = LeaseRequest(_WHAT, ((Slots(NAME),),))
+_UNLOCKED = LeaseRequest(_WHAT, ((Slots(NAME, count=0, overlaps=frozenset([NAME])),),))  # it takes nothing
+
+
+class _Attempt(BaseModel):
+    """How the run's one attempt to add the node ended."""
+
+    error: str = ""
+    remedy: str = ""
+
+
+@dataclass(frozen=True)
+class FirstNode:
+    """One scenario's view of the first accelerator node. `cluster_autoscaling` adds it, if it is in the run."""
+
+    run: Run
+    workspace: Workspace
+    ask: Callable[[LeaseRequest], Grant]
+
+    def _starts_from_zero(self) -> bool:
+        """Read the accelerators. If there are some, keep what was read as the run's inventory."""
+        found: dict[AllocationMode, Inventory] = {}
+        for mode in AllocationMode:
+            try:
+                found[mode] = detection.detect(self.workspace.cluster, self.run.config, mode)
+            except ApiError as error:
+                if error.status != 403:  # the scenarios of that mode report it
+                    raise
+        if from_zero.starts_from_zero(self.run.config, found.values()):
+            return True
+        for mode in found:
+            self.run.once(mode.name, Inventory, functools.partial(found.__getitem__, mode))
+        return False
+
+    def is_missing(self) -> bool:
+        """Return whether the run needs the node, and has not yet tried to add it."""
+        if not self.run.config.cluster_autoscaling or self.run.has(NAME):
+            return False
+        return bool(self.run.share(NAME, self._starts_from_zero))
+
+    @contextlib.contextmanager
+    def _holding(self, request: LeaseRequest) -> Iterator[None]:
+        grant = self.ask(request)
+        try:
+            yield
+        finally:
+            self.run.broker.release(grant.key)
+
+    def others_waiting(self) -> contextlib.AbstractContextManager[None]:
+        """Return a block in which the caller adds the node. Unless it calls `record`, the next scenario tries."""
+        return self._holding(_LOCK)
+
+    def record(self, error: Exception | None = None) -> None:
+        """Tell the other scenarios that the node is ready for them, or why it did not come."""
+        attempt = _Attempt(error=str(error), remedy=remedy_of(error)) if error else _Attempt()
+        self.run.once(NAME, _Attempt, lambda: attempt)
+
+    def wait(self) -> None:
+        """Return once the run has tried to add the node, if it needs one. Add it if no other scenario is doing so."""
+        if self.is_missing():
+            self.run.broker.release(self.ask(_UNLOCKED).key)
+        if self.is_missing():
+            with self.others_waiting():
+                if self.is_missing():
+                    self._add()
+
+    def _attempt(self) -> _Attempt:
+        return self.run.once(NAME, _Attempt, _Attempt) if self.run.has(NAME) else _Attempt()
+
+    def has_failed(self) -> bool:
+        return bool(self._attempt().error)
+
+    def require(self) -> None:
+        """Wait for the node, and raise Inconclusive if it was needed and did not come."""
+        self.wait()
+        if (attempt := self._attempt()).error:
+            raise Inconclusive(
+                f"the cluster has no accelerator node, and none could be added: {attempt.error}", remedy=attempt.remedy
+            )
+
+    def _add(self) -> None:
+        """Add the node without judging the autoscaler. Its pods have their own workspace: they are not evidence."""
+        run = self.run
+        journal = Journal(run.folder / f"{NAME}.journal", Scenario(name=NAME))
+        journal.begin_step(_WHAT)
+        workspace = Workspace(self.workspace.cluster, run.config, run.id, f"first-{run.id}", journal, run.share)
+        try:
+            group = NodeGroup(Probes(workspace)).start()
+            self.workspace.journal.announce(
+                f"The cluster has no accelerator node. Adding one to pool {group.settings.pool}, as the config allows. "
+                "The autoscaler will remove it after the run."
+            )
+            with self.workspace.journal.waiting(_WHAT):
+                group.add_node_for_others()
+        except (Inconclusive, Violation) as error:
+            self.record(error)
+        else:
+            self.record()
+        finally:
+            workspace.close()

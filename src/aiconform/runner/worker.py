@@ -1,0 +1,126 @@
+"""A worker process. It runs the scenarios that its parent sends it, and asks the parent for their leases."""
+
+import contextlib
+import os
+import traceback
+from collections.abc import Iterator
+from dataclasses import dataclass
+from multiprocessing.connection import Connection
+from typing import NoReturn
+
+import pytest
+
+from aiconform.errors import Inconclusive, UsageError
+from aiconform.framework.journal import Entry
+from aiconform.kube.wait import Timeout
+from aiconform.runner.context import Run
+from aiconform.runner.lease_requests import BUSY, Deferred, Grant, LastUse, LeaseRequest
+from aiconform.runner.scheduler import Order
+
+
+@dataclass(frozen=True)
+class RunScenario:
+    """The parent's order to run one of the collected scenarios."""
+
+    number: int
+
+
+@dataclass(frozen=True)
+class DeleteObjects:
+    """The parent's order to delete the objects of a shared lease."""
+
+    paths: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class CleanUpAfter:
+    """The parent's order to finish a dead worker's journal, and to delete its objects."""
+
+    pid: int
+    status: int
+
+
+Task = RunScenario | DeleteObjects | CleanUpAfter
+
+
+class ParentBroker:
+    """Asks the parent for leases. Each message is the name of one of its `on_` methods, and the arguments."""
+
+    runs_others_meanwhile = True
+
+    def __init__(self, parent: Connection, timeout: float) -> None:
+        self._parent = parent
+        self._timeout = timeout
+
+    def acquire(self, request: LeaseRequest, *, may_defer: bool) -> Grant:
+        self._parent.send(("ask", request, may_defer))
+        answer: Grant | Order = self._parent.recv()
+        if isinstance(answer, Grant):
+            return answer
+        if answer is Order.DEFER:
+            raise Deferred(request.what)
+        raise Timeout(
+            f"timed out waiting for {request.what}: {BUSY}, and none has released any for {self._timeout:g} s. "
+            "If they are only slow, raise timeouts.lease in the config"
+        )
+
+    def delete_at_end(self, key: str, path: str) -> None:
+        self._parent.send(("delete_at_end", key, path))
+
+    def leave(self, key: str) -> LastUse | None:
+        self._parent.send(("leave", key))
+        last_use: LastUse | None = self._parent.recv()
+        return last_use
+
+    def release(self, key: str) -> None:
+        self._parent.send(("release", key))
+
+    @contextlib.contextmanager
+    def idle(self) -> Iterator[None]:
+        self._parent.send(("idle", True))
+        try:
+            yield
+        finally:
+            self._parent.send(("idle", False))
+
+
+def _delete(run: Run, paths: list[str]) -> None:
+    with contextlib.suppress(Inconclusive, UsageError):
+        cluster = run.connect()
+        for path in reversed(paths):
+            with contextlib.suppress(Inconclusive):  # one failed delete must not stop the rest
+                cluster.delete(path)
+
+
+def _clean_up_after(run: Run, dead: CleanUpAfter) -> None:
+    """Its pods would otherwise keep the devices that the next scenarios are about to lease."""
+    ending = f"was killed by signal {-dead.status}" if dead.status < 0 else f"ended with status {dead.status}"
+    for path in run.folder.glob("*.journal"):
+        entry = Entry.model_validate_json(path.read_bytes())
+        if entry.worker == dead.pid and (entry.holding or not entry.finished):
+            if not entry.finished:
+                entry.scenario = entry.as_of_now(f"the process that ran this scenario {ending}; run it again")
+            entry.finished = True
+            entry.holding = 0
+            entry.save(path)
+            _delete(run, entry.made)
+
+
+def work(session: pytest.Session, run: Run, parent: Connection) -> NoReturn:
+    """Carry out the parent's orders until it sends None, and exit."""
+    try:
+        run.use_broker(ParentBroker(parent, run.config.timeouts.lease))
+        while task := parent.recv():
+            if isinstance(task, RunScenario):
+                item = session.items[task.number]
+                # With its parent as the next item, only the scenario's own fixtures are torn down.
+                item.ihook.pytest_runtest_protocol(item=item, nextitem=item.parent)
+            elif isinstance(task, DeleteObjects):
+                _delete(run, list(task.paths))
+            else:
+                _clean_up_after(run, task)
+            parent.send(("done",))
+    except BaseException:
+        traceback.print_exc()
+        os._exit(1)
+    os._exit(0)

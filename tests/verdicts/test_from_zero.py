@@ -1,0 +1,126 @@
+"""A cluster with no accelerator node until the run has one added, and a cluster whose only pool is autoscaled."""
+
+import contextlib
+
+import pytest
+
+from aiconform.runner.lease_locks import FileLockBroker
+from tests.fake_cluster import POOL_LABEL
+from tests.fake_cluster.add_ons import NodeAutoscaler
+
+
+class WithOthers(FileLockBroker):
+    """Runs the other scenarios where the parent would: while cluster_autoscaling waits for them, or is idle."""
+
+    runs_others_meanwhile = True
+
+    def __init__(self, fake, others):
+        super().__init__(fake.run.folder, 1)
+        self.others = [others]
+        fake.run.use_broker(self)
+
+    def run_others(self):
+        while self.others:
+            self.others.pop()()
+
+    def acquire(self, request, *, may_defer):
+        if request.after_others:
+            self.run_others()
+        return super().acquire(request, may_defer=may_defer)
+
+    def idle(self):
+        self.run_others()
+        return contextlib.nullcontext()
+
+
+def opens_a_device(fake):
+    return fake.scenario("dra_support", "opens the very device")
+
+
+def test_the_others_run_on_the_node_whose_arrival_is_judged_and_the_pool_ends_empty(fake):
+    autoscaler = NodeAutoscaler(fake, dra=True)
+
+    def others():
+        fake.clock.sleep(10 * autoscaler.idle_seconds)
+        opens_a_device(fake).assert_passed("on new-1")
+
+    broker = WithOthers(fake, others)
+    fake.scenario("cluster_autoscaling").assert_passed("(?s)new node new-1.*other scenarios have ended.*back to 0")
+    assert not broker.others
+    assert autoscaler.members() == []
+
+
+def test_a_pool_that_never_returns_to_zero_fails(fake):
+    NodeAutoscaler(fake, dra=True).shrinks = False
+    WithOthers(fake, lambda: opens_a_device(fake).assert_passed())
+    fake.scenario("cluster_autoscaling").assert_failed("did not shrink")
+
+
+def test_a_node_that_is_lost_under_the_other_scenarios_is_not_taken_for_a_scale_down(fake):
+    NodeAutoscaler(fake, dra=True).shrinks = False
+    WithOthers(fake, lambda: fake.cluster.remove(fake.cluster.one("Node", "new-1")))
+    fake.scenario("cluster_autoscaling").assert_inconclusive("new-1 has left the pool while the suite's other")
+
+
+def test_the_others_wait_for_the_daemon_sets_of_the_new_node(fake):
+    def add_exporter(name):
+        exporter = fake.add_tenant(name, name="exporter")
+        exporter["metadata"]["ownerReferences"] = [{"kind": "DaemonSet", "uid": "agent"}]
+        fake.cluster.controllers.append(lambda: exporter["status"].update(conditions=conditions))
+        fake.clock.after(15, lambda: conditions.append({"type": "Ready", "status": "True"}))
+
+    def others():
+        seen.extend(conditions)
+        fake.cluster.remove(fake.cluster.one("Pod", "exporter"))
+
+    conditions = []
+    seen = []
+    NodeAutoscaler(fake, dra=True).on_growth = add_exporter
+    WithOthers(fake, others)
+    fake.scenario("cluster_autoscaling").assert_passed()
+    assert seen
+
+
+def test_without_cluster_autoscaling_the_first_scenario_has_the_node_added_and_kept(fake):
+    autoscaler = NodeAutoscaler(fake, dra=True)
+    first = opens_a_device(fake).assert_passed("on new-1")
+    assert "Adding one to pool gpus" in first.journal.entry.notices[0]
+    fake.clock.sleep(10 * autoscaler.idle_seconds)
+    assert not opens_a_device(fake).assert_passed("on new-1").journal.entry.notices
+
+
+@pytest.mark.parametrize("is_judged", [True, False])
+def test_a_node_that_never_comes_is_waited_for_once_and_fails_only_the_autoscaler(fake, is_judged):
+    NodeAutoscaler(fake, dra=True).grows = False
+    if is_judged:
+        fake.scenario("cluster_autoscaling").assert_failed("did not grow")
+    else:
+        opens_a_device(fake).assert_inconclusive("none could be added")
+    fake.cluster.admission.append(lambda obj: pytest.fail(f"a {obj['kind']} was created"))
+    opens_a_device(fake).assert_inconclusive("has no accelerator node, and none could be added: .* did not grow")
+
+
+def test_no_node_is_added_unless_the_config_names_a_pool(fake):
+    fake.scenario("secure_accelerator_access", "granted (device plugin)").assert_inconclusive("no known accelerator")
+    assert not fake.cluster.all("Pod")
+
+
+def test_no_node_is_added_for_a_taint_that_a_new_one_would_have_too(fake):
+    autoscaler = NodeAutoscaler(fake)
+    tainted = fake.add_node("old", gpus=1, labels={POOL_LABEL: autoscaler.POOL})
+    tainted["spec"]["taints"] = [{"key": "team", "effect": "NoSchedule"}]
+    fake.scenario("secure_accelerator_access", "granted (device plugin)").assert_inconclusive("probe.tolerations")
+    assert autoscaler.members() == ["old"]
+
+
+def test_the_others_use_the_old_node_during_the_wait_for_scale_down(fake):
+    autoscaler = NodeAutoscaler(fake, nodes=1, dra=True)
+
+    def others():
+        assert len(autoscaler.members()) == 2
+        opens_a_device(fake).assert_passed("on old-1")
+
+    broker = WithOthers(fake, others)
+    fake.scenario("cluster_autoscaling").assert_passed()
+    assert not broker.others
+    assert autoscaler.members() == ["old-1"]
