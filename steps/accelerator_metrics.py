@@ -27,12 +27,15 @@ def _sampled_pools(accelerators: Accelerators) -> list[NodeDevices]:
     return [pool for pool in pools if pool.node in nodes]
 
 
+def _nodes_of(pools: list[NodeDevices]) -> list[str]:
+    return list(dict.fromkeys(pool.node for pool in pools))
+
+
 @given("an exporter of accelerator metrics", target_fixture="exporters")
 def an_exporter(accelerators: Accelerators) -> Exporters:
     pools = _sampled_pools(accelerators)
     accelerators.probes.workspace.journal.scenario.simulated |= any(pool.accelerator.simulated for pool in pools)
-    nodes = list(dict.fromkeys(pool.node for pool in pools))
-    return Exporters(accelerators.probes, nodes, accelerators.hardware()).start()
+    return Exporters(accelerators.probes, _nodes_of(pools), accelerators.hardware()).start()
 
 
 @then("the exporter on each node reports utilisation and memory for each of the node's accelerators")
@@ -56,13 +59,25 @@ def extras(exporters: Exporters) -> None:
     metrics.require_extras(exporters, exporters.hardware)
 
 
+def _exporters_of(accelerators: Accelerators, leased: list[NodeDevices]) -> Exporters:
+    """Find the exporters of leased nodes. The pod that scrapes them starts side by side with those that put load."""
+    exporters = Exporters(accelerators.probes, _nodes_of(leased), accelerators.hardware())
+    return exporters.find(_nodes_of(_sampled_pools(accelerators)))
+
+
 def _lease_for_load(accelerators: Accelerators) -> AcceleratorPods:
     """Lease one device. Prefer an unshared one, and then a shared one that no other workload is using."""
     workspace = accelerators.probes.workspace
     loadable = [pool for pool in accelerators.every_pool() if pool.free and not device_load.cannot_load(pool)]
     unshared = [pool for pool in loadable if not pool.shared]
     preferred = unshared or [pool for pool in loadable if not shared_device.is_used_by_others(workspace, pool)]
-    return accelerators.acquire(UpTo(1, prefer=preferred.__contains__))
+    need = UpTo(1, prefer=preferred.__contains__)
+    if not preferred:  # there is no use in waiting for a lease
+        pool = need.candidates(accelerators.inventory).pools[0]
+        if reason := device_load.why_not_now(workspace, pool):
+            workspace.journal.scenario.simulated |= pool.accelerator.simulated
+            raise SkipWithFinding(f"{NOT_SHOWN}: {reason}")
+    return accelerators.acquire(need)
 
 
 @given("a pod that is allocated an accelerator and can put load on it", target_fixture="load_pod")
@@ -72,7 +87,7 @@ def a_loader(accelerators: Accelerators) -> Loader:
     pool = pods.pool
     if reason := device_load.why_not_now(pods.workspace, pool):
         raise SkipWithFinding(f"{NOT_SHOWN}: {reason}")
-    exporters = Exporters(pods.probes, [pool.node], accelerators.hardware()).start()
+    exporters = _exporters_of(accelerators, [pool])
     require_one_for(pool.accelerator.name, [pool.node], exporters.endpoints)
     load_pod = device_load.identify(pods, device_load.start_pod(pods, "loader"), exporters)
     load_pod.require_able()
@@ -116,13 +131,14 @@ def nodes_to_load(accelerators: Accelerators) -> list[NodeDevices]:
 @then("on each of them, utilisation and memory use follow a load from one accelerator to its neighbour, until it stops")
 def each_node_follows(accelerators: Accelerators, places: list[NodeDevices]) -> None:
     workspace = accelerators.probes.workspace
-    exporters = Exporters(accelerators.probes, list({pool.node: pool for pool in places}), accelerators.hardware())
-    exporters.start()
+    exporters = None
     # Exporters refresh slowly, so the nodes are loaded together, unless a quota may not admit that many pods.
     batches = [[pool] for pool in places] if workspace.has_quota() else [places]
     judged = 0
     for batch in batches:
-        nodes = [NodeLoad(accelerators.acquire(_two_of(pool)), exporters) for pool in batch]
+        leased = accelerators.acquire_all(list(map(_two_of, batch)))
+        exporters = exporters or _exporters_of(accelerators, places)
+        nodes = [NodeLoad(pods, exporters) for pods in leased]
         judged += node_load.follow(nodes)
         if batch is not batches[-1]:
             for node in nodes:

@@ -1,7 +1,9 @@
 """The probe's `fetch`, against servers on loopback."""
 
 import contextlib
+import itertools
 import json
+import shutil
 import socket
 import ssl
 import subprocess
@@ -135,3 +137,26 @@ def test_a_server_that_hangs_does_not_hold_up_another():
                 probe.terminate()
                 release.set()
     assert later["slow"]["status"] == 200  # its second request has not yet timed out
+
+
+def test_a_shared_poller_rests_until_its_signal_changes(tmp_path):
+    shutil.copytree(ROOT / "manifests/probe", tmp_path / "probe")
+    (tmp_path / "probe/signal").write_text("")
+    counts = itertools.count(1)
+    with serving(lambda: b"busy %d" % next(counts)) as url:
+        args = json.dumps(ARGS | {"run": "r", "urls": {"page": url}, "awake": 0, "idle": 20})
+        command = [sys.executable, "-m", "probe", "fetch", args]
+        with subprocess.Popen(command, cwd=tmp_path, stdout=subprocess.PIPE, text=True) as probe:
+            try:
+                pages = (json.loads(line.removeprefix("aiconform r "))["page"] for line in probe.stdout)
+                assert next(pages)["signal"] == ""
+                time.sleep(3.2)
+                requests_before = next(counts) - 1
+                (tmp_path / "probe/signal").write_text("12.5")
+                signalled_at = time.monotonic()
+                woken = next(page for page in pages if page["signal"] == "12.5")
+            finally:
+                probe.terminate()
+    assert requests_before <= 2
+    assert int(woken["body"].split()[1]) > requests_before
+    assert time.monotonic() - signalled_at < 10

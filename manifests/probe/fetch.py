@@ -1,4 +1,8 @@
-"""Polls URLs inside the cluster, and reports their replies whenever one has changed."""
+"""Polls URLs inside the cluster, and reports their replies whenever one has changed.
+
+With `idle`, it polls only that often once the pod's signal has stayed the same for `awake` seconds. Each reply then
+has the signal from before its request.
+"""
 
 import re
 import ssl
@@ -8,7 +12,7 @@ import urllib.error
 import urllib.request
 from collections.abc import Iterable
 
-from . import Answer, Json
+from . import Answer, Json, signal
 
 TIMEOUT_SECONDS = 10
 MOST_NAMES = 200
@@ -76,26 +80,56 @@ def read_with_or_without_tls(url: str, args: Json) -> Json:
     return {"status": plain["status"], "body": f"{plain['body'].strip()}; over HTTPS: {secure['body']}"}
 
 
-def follow(key: str, args: Json, replies: Json) -> None:
+class Pace:
+    """When to poll again: every second while someone reads the replies, and seldom otherwise."""
+
+    def __init__(self, args: Json) -> None:
+        self._args = args
+        self._awake = threading.Event()
+        self._awake.set()
+        self._changed_at = time.monotonic()
+        self.mark: Json = {}  # what to add to a reply that is requested now
+        self.update()
+
+    def update(self) -> None:
+        """Look at the signal."""
+        if "idle" not in self._args:
+            return
+        if (mark := {"signal": signal()}) != self.mark:
+            self.mark = mark
+            self._changed_at = time.monotonic()
+            self._awake.set()
+        elif time.monotonic() > self._changed_at + self._args["awake"]:
+            self._awake.clear()
+
+    def pause(self) -> None:
+        time.sleep(1)
+        self._awake.wait(self._args.get("idle", 1) - 1)
+
+
+def follow(key: str, args: Json, replies: Json, pace: Pace) -> None:
     """Poll one URL forever, and store each reply in `replies[key]`."""
     url = args["urls"][key]
     secure_url = url.replace("http://", "https://", 1)
     while True:
+        mark = pace.mark
         if not args.get("detect_tls"):
-            replies[key] = read(url, args)
+            reply = read(url, args)
         elif replies[key].get("url") == secure_url:  # or the server would log a failed handshake every second
-            replies[key] = read(secure_url, args)
+            reply = read(secure_url, args)
         else:
-            replies[key] = read_with_or_without_tls(url, args)
-        time.sleep(1)
+            reply = read_with_or_without_tls(url, args)
+        replies[key] = reply | mark
+        pace.pause()
 
 
 def run(args: Json, answer: Answer) -> None:
     """Read each URL in a thread of its own, so that one that hangs does not hold up the others."""
     pending = {"status": 0, "body": "timed out"}
     replies: Json = dict.fromkeys(args["urls"], pending)
+    pace = Pace(args)
     for key in args["urls"]:
-        threading.Thread(target=follow, args=(key, args, replies), daemon=True).start()
+        threading.Thread(target=follow, args=(key, args, replies, pace), daemon=True).start()
     deadline = time.monotonic() + TIMEOUT_SECONDS
     while pending in replies.values() and time.monotonic() < deadline:
         time.sleep(0.02)
@@ -106,3 +140,4 @@ def run(args: Json, answer: Answer) -> None:
             last = current
             answer(current)
         time.sleep(0.5)
+        pace.update()

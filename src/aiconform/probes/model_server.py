@@ -25,12 +25,16 @@ def gauges(config: Config) -> list[str]:
     return [gauge] if gauge else [QUEUE_DEPTH, UPSTREAM_QUEUE_DEPTH]
 
 
-def serving(workspace: Workspace) -> tuple[str, Json]:
-    """Return the verb and arguments that make the probe act as a model server."""
-    return "serve", {"name": "model", "port": PORT, "nonce": workspace.nonce, "models": MODELS, "buckets": BUCKETS}
+def serving(workspace: Workspace, nonce: str = "") -> tuple[str, Json]:
+    """Return the verb and arguments that make the probe act as a model server.
+
+    Its series are labelled with `nonce`, by default the scenario's.
+    """
+    nonce = nonce or workspace.nonce
+    return "serve", {"name": "model", "port": PORT, "nonce": nonce, "models": MODELS, "buckets": BUCKETS}
 
 
-def serving_for_autoscaler(workspace: Workspace) -> tuple[str, Json]:
+def serving_for_autoscaler(workspace: Workspace, nonce: str = "") -> tuple[str, Json]:
     """Return the same as `serving`, for a server that has each of `gauges` and also listens on METRICS_PORT."""
-    verb, args = serving(workspace)
+    verb, args = serving(workspace, nonce)
     return verb, args | {"gauges": gauges(workspace.config), "metrics_port": METRICS_PORT}

@@ -129,4 +129,5 @@ def identify(pods: AcceleratorPods, pod: AcceleratorPod, exporters: Exporters) -
     identity = access.display([min(access.identities())])
     if identity.lower().startswith("mig-"):
         raise SkipWithFinding(f"{NOT_SHOWN}: {NO_MIG_UUID}")
+    exporters.wait_until_current()
     return Loader(pods, pod, identity, exporters)

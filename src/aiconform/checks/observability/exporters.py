@@ -144,8 +144,7 @@ def _on_host(node: Json, config: Config, built_in: list[Exporter]) -> Iterator[E
         yield _endpoint(exporter, node, name, f"the host service of {name}", address, port)
 
 
-def endpoints(cluster: Cluster, config: Config, nodes: Sequence[str]) -> list[Endpoint]:
-    """Find every exporter on these nodes, in a pod or on the host. Raise Inconclusive if there is none."""
+def _on_nodes(cluster: Cluster, config: Config, nodes: Sequence[str]) -> list[Endpoint]:
     built_in = known(config)[len(config.exporters) :]
     found: list[Endpoint] = []
     for name in nodes:
@@ -153,9 +152,14 @@ def endpoints(cluster: Cluster, config: Config, nodes: Sequence[str]) -> list[En
             found += _in_pod(pod, name, config, built_in)
         if node := cluster.find(f"/api/v1/nodes/{name}"):
             found += _on_host(node, config, built_in)
-    if not found:
-        raise Inconclusive(f"no known accelerator metrics exporter runs on {', '.join(nodes)}. {INSTALL}")
     return found
+
+
+def endpoints(cluster: Cluster, config: Config, nodes: Sequence[str]) -> list[Endpoint]:
+    """Find every exporter on these nodes, in a pod or on the host. Raise Inconclusive if there is none."""
+    if found := _on_nodes(cluster, config, nodes):
+        return found
+    raise Inconclusive(f"no known accelerator metrics exporter runs on {', '.join(nodes)}. {INSTALL}")
 
 
 def require_one_for(accelerator: str, nodes: Sequence[str], found: Sequence[Endpoint]) -> None:
@@ -211,14 +215,30 @@ class Exporters:
         self._last_pages: list[Page] = []
 
     def start(self) -> Self:
-        """Find the exporters, and start the pod that scrapes them."""
-        self.endpoints = endpoints(self.workspace.cluster, self.workspace.config, self.nodes)
-        for endpoint in self.endpoints:
-            self.workspace.journal.record_product(endpoint.exporter.name, endpoint.exporter.stand_in)
-        urls = {endpoint.key: endpoint.url for endpoint in self.endpoints}
-        patterns = {device_metrics.pattern(endpoint.exporter).replace("?P<name>", "") for endpoint in self.endpoints}
-        self._poller = UrlPoller(self._probes, urls, "|".join(sorted(patterns)), detect_tls=True).start()
+        """Find the exporters, and wait until a pod scrapes them."""
+        self.find()
+        self._poller.wait_until_started()
         return self
+
+    def find(self, sampled: Sequence[str] = ()) -> Self:
+        """Find the exporters, and have a pod scrape them, without waiting for it.
+
+        The pod also scrapes the `sampled` nodes, so that it serves the other scenarios too.
+        """
+        workspace = self.workspace
+        self.endpoints = endpoints(workspace.cluster, workspace.config, self.nodes)
+        for endpoint in self.endpoints:
+            workspace.journal.record_product(endpoint.exporter.name, endpoint.exporter.stand_in)
+        other_nodes = [node for node in sampled if node not in self.nodes]
+        scraped = self.endpoints + _on_nodes(workspace.cluster, workspace.config, other_nodes)
+        urls = {endpoint.key: endpoint.url for endpoint in scraped}
+        patterns = {device_metrics.pattern(endpoint.exporter).replace("?P<name>", "") for endpoint in scraped}
+        self._poller = UrlPoller(self._probes, urls, "|".join(sorted(patterns)), detect_tls=True).share("watcher")
+        return self
+
+    def wait_until_current(self) -> None:
+        """Wait until no scrape is from before `find`, when another scenario may have had the same devices."""
+        self._poller.wait_until_current()
 
     @property
     def hardware(self) -> list[NodeHardware]:

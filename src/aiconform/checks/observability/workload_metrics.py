@@ -1,5 +1,6 @@
 """Runs a model server that exposes metrics, and reads them back from the platform's monitoring system."""
 
+import zlib
 from collections.abc import Callable
 from typing import Self
 
@@ -24,6 +25,7 @@ class MonitoredServer:
 
     monitoring: Monitoring
     _latest: Callable[[], list[Series]]
+    _nonce: str
     _pod_patch: Json
 
     def __init__(self, probes: Probes) -> None:
@@ -36,14 +38,16 @@ class MonitoredServer:
         self.monitoring = monitoring.find(self.probes)
         self.monitoring.require_rbac()
         names = [REQUESTS, QUEUE_DEPTH, *(f"{TOKENS}_{part}" for part in ("bucket", "sum", "count"))]
-        self._latest = self.monitoring.watch(names, self.workspace.nonce)
+        # The scenarios of one system ask the same queries, so one pod serves them all. `expect` picks their own series.
+        self._nonce = self.workspace.shared_name(f"{zlib.crc32(self.monitoring.name.encode()):08x}")
+        self._latest = self.monitoring.watch(names, self._nonce)
         role = f"{self.workspace.prefix}-model"
         self._pod_patch = with_role(self.monitoring.expose(role), role)
         return self
 
     def add_replica(self) -> None:
         """Start one more model server pod, and wait until it is serving."""
-        container = self.probes.container("probe", *serving(self.workspace))
+        container = self.probes.container("probe", *serving(self.workspace, self._nonce))
         pod = self.probes.start(f"model-{len(self.replicas) + 1}", [container], extra=self._pod_patch)
         self.probes.wait_for_result(pod)
         self.replicas.append(self.workspace.read(pod))

@@ -152,7 +152,7 @@ def watch(
         urls |= {f"{name} {base}": f"{base.rstrip('/')}/api/v1/query?{query}" for base in bases}
     poller = None
     if not is_outside(bases[0], settings):
-        poller = UrlPoller(probes, urls, headers=settings.headers, authority=authority(settings)).start()
+        poller = UrlPoller(probes, urls, headers=settings.headers, authority=authority(settings)).share("query-watcher")
 
     def latest() -> list[Series]:
         replies = poller.latest() if poller else {key: fetch(url, settings) for key, url in urls.items()}
