@@ -2,7 +2,7 @@
 
 from pytest_bdd import given, parsers, then, when
 
-from aiconform.checks.scheduling.hpa import MAX_REPLICAS, AutoscaledDeployment
+from aiconform.checks.scheduling.hpa import MAX_REPLICAS, AutoscaledDeployment, ModelServers
 from aiconform.checks.scheduling.hpa_proportion import ProportionCheck
 from aiconform.framework.workspace import Workspace
 from aiconform.probes.pods import Probes
@@ -21,7 +21,11 @@ def autoscaled_server(
     workspace: Workspace, accelerators: Accelerators, depth: int, target: int
 ) -> AutoscaledDeployment:
     scaler = pod_autoscalers.find(workspace)
-    return AutoscaledDeployment(accelerators.acquire(UpTo(MAX_REPLICAS)), scaler, depth, target).start()
+    need = UpTo(MAX_REPLICAS)
+    need.candidates(accelerators.inventory)  # it raises at once if there is no accelerator to lease
+    servers = ModelServers(accelerators.probes, scaler, depth)
+    servers.await_metric_without_accelerator()
+    return AutoscaledDeployment(accelerators.acquire(need), scaler, depth, target).start(servers)
 
 
 @then("the model server stays at 1 replica")

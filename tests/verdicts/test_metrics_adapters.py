@@ -140,3 +140,32 @@ def test_setup_grants_each_name_that_is_tried(fake):
     stackdriver(fake)
     granted = {permission.resource for permission in rbac.needed(fake.cluster, Config())}
     assert {f"pods/{name}" for name in (OURS, UPSTREAMS, IN_CLOUD_MONITORING)} <= granted
+
+
+@pytest.mark.parametrize("api", ["custom", "external"])
+def test_no_device_is_held_while_the_adapter_learns_of_the_metric(fake, api):
+    fake.configure(timeouts={"discovery": 400})
+    adapter = Adapter(fake, {}, api=api)
+    fake.clock.after(300, lambda: adapter.rules.update({OURS: OURS}))
+    verdict = judge(fake).assert_passed(f"(?s)serves {OURS}.*reserved .*trial is gone.*serves {OURS}")
+    assert 0 < verdict.journal.scenario.accelerator_seconds < 60
+
+
+def test_a_metric_that_is_never_served_costs_no_lease(fake):
+    Adapter(fake, {})
+    verdict = judge(fake).assert_inconclusive("the metric is not served")
+    assert "reserved" not in verdict.observed
+
+
+def test_the_series_of_the_pod_without_an_accelerator_do_not_stand_in_for_the_deployments(fake, monkeypatch):
+    adapter = Adapter(fake, {OURS: OURS}, api="external")
+    adapter.is_scraped = lambda pod: "trial" in pod["metadata"]["name"]
+    values = adapter._values
+    last = {}  # a monitoring system returns a deleted pod's last value for minutes
+
+    def with_lookback(*query):
+        last[query] = values(*query) or last.get(query, [])
+        return last[query]
+
+    monkeypatch.setattr(adapter, "_values", with_lookback)
+    judge(fake).assert_inconclusive("the metric is not served")

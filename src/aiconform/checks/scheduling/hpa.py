@@ -29,15 +29,51 @@ class _WentBack(Violation):
     """The Deployment had the right number of replicas, and lost it although its metric had not changed."""
 
 
-def create_deployment(
-    probes: Probes, scaler: Scaler, role: str, depth: int, template_with: Callable[[Json], Json]
-) -> Json:
-    """Create a Deployment of one model server that reports this queue depth. `template_with` takes a pod patch."""
-    pod_patch = with_role(scaler.expose(probes, role), role)
-    metadata = {"labels": UPSTREAM_LABELS, "annotations": {SIGNAL: str(depth)}}
-    template = template_with(overlay(pod_patch, {"metadata": metadata, "spec": {"restartPolicy": "Always"}}))
-    template["spec"]["containers"][0].setdefault("ports", []).append({"name": "metrics", "containerPort": METRICS_PORT})
-    return probes.workspace.create(manifest("deployment", role=role, template=template))
+class ModelServers:
+    """Creates a scenario's model servers, whose queue depth an autoscaler can read."""
+
+    def __init__(self, probes: Probes, scaler: Scaler, depth: int) -> None:
+        """Ask for the servers to be scraped. They report this queue depth when they start."""
+        self._probes = probes
+        self._workspace = probes.workspace
+        self._scaler = scaler
+        self.role = f"{self._workspace.prefix}-model"
+        metadata = {"labels": UPSTREAM_LABELS, "annotations": {SIGNAL: str(depth)}}
+        self._pod_patch = overlay(with_role(scaler.expose(probes, self.role), self.role), {"metadata": metadata})
+        self._trial: Json | None = None
+
+    def await_metric_without_accelerator(self) -> None:
+        """Wait until the metric of a pod with no accelerator is served.
+
+        A monitoring system and an adapter can take minutes to learn of a new metric, and no device is held meanwhile.
+        The pod stays until `create_deployment`, since an adapter forgets a metric that has no series.
+        """
+        if not self._scaler.needs_monitoring:
+            return
+        probes = self._probes
+        nonce = f"{self._workspace.nonce}-trial"  # its series must not count for the Deployment
+        container = probes.container("probe", *serving_for_autoscaler(self._workspace, nonce))
+        self._trial = self._workspace.create(
+            _with_metrics_port(probes.pod("trial", [container], extra=self._pod_patch))
+        )
+        probes.wait_for_result(self._trial)
+        self._scaler.await_metric(self._trial, nonce)
+
+    def create_deployment(self, template_with: Callable[[Json], Json]) -> Json:
+        """Create a Deployment of one server. `template_with` takes a pod patch."""
+        workspace = self._workspace
+        if self._trial:
+            workspace.cluster.delete(workspace.path(self._trial))
+        template = _with_metrics_port(template_with(overlay(self._pod_patch, {"spec": {"restartPolicy": "Always"}})))
+        deployment = workspace.create(manifest("deployment", role=self.role, template=template))
+        if self._trial:
+            workspace.remove(self._trial)
+        return deployment
+
+
+def _with_metrics_port(pod: Json) -> Json:
+    pod["spec"]["containers"][0].setdefault("ports", []).append({"name": "metrics", "containerPort": METRICS_PORT})
+    return pod
 
 
 def delete_last(workspace: Workspace, pod: Json) -> None:
@@ -77,14 +113,14 @@ class AutoscaledDeployment:
         self._working: set[str] = set()  # the pods that have opened an accelerator
         self.role = f"{self.workspace.prefix}-model"
 
-    def start(self) -> Self:
+    def start(self, servers: ModelServers | None = None) -> Self:
         """Create the Deployment, wait for its first pod, and give it a HorizontalPodAutoscaler."""
 
         def template_with(pod_patch: Json) -> Json:
             return self.accelerator_pods.template(serving_for_autoscaler(self.workspace), pod_patch)
 
-        probes = self.accelerator_pods.probes
-        self.deployment = create_deployment(probes, self._scaler, self.role, self.depth, template_with)
+        servers = servers or ModelServers(self.accelerator_pods.probes, self._scaler, self.depth)
+        self.deployment = servers.create_deployment(template_with)
         self.wait_for_pods(1)
         for pod in self.workspace.pods(f"{ROLE}={self.role}"):
             delete_last(self.workspace, pod)

@@ -4,7 +4,7 @@ import math
 from decimal import Decimal
 from typing import Self
 
-from aiconform.checks.scheduling.hpa import create_deployment, delete_last, pods_if_complete
+from aiconform.checks.scheduling.hpa import ModelServers, delete_last, pods_if_complete
 from aiconform.checks.scheduling.hpa_status import AutoscalerStatus, State
 from aiconform.errors import Inconclusive, Violation
 from aiconform.kube.objects import Json, name_of
@@ -51,7 +51,7 @@ class ProportionCheck:
             container = probes.container("probe", *serving_for_autoscaler(self._workspace))
             return probes.template(probes.pod("model", [container], extra=pod_patch))
 
-        self._deployment = create_deployment(probes, self._scaler, self._role, self._depth, template_with)
+        self._deployment = ModelServers(probes, self._scaler, self._depth).create_deployment(template_with)
         self._first_pod, *_ = self._wait_for_pods()
         delete_last(self._workspace, self._first_pod)
         autoscaler = self._scaler.attach(self._deployment, self._target, self._most)

@@ -160,27 +160,27 @@ class MetricsApis(Scaler):
     def _names(self, api: str) -> list[str]:
         return metric_names(self.workspace.config, for_stackdriver=self._is_stackdriver(api))
 
-    def _external_selector(self) -> dict[str, str]:
+    def _external_selector(self, nonce: str) -> dict[str, str]:
         prefix = stackdriver.LABEL_PREFIX if self._is_stackdriver("external") else ""
-        return {f"{prefix}nonce": self.workspace.nonce}
+        return {f"{prefix}nonce": nonce}
 
-    def _has_values(self, api: str, metric: str, role: str) -> bool:
+    def _has_values(self, api: str, metric: str, role: str, nonce: str) -> bool:
         base = f"{self.served[api]}/namespaces/{self.workspace.namespace}"
         if api == "custom":
             path = f"{base}/pods/*/{metric}"
             labels = {ROLE: role}
         else:
             path = f"{base}/{metric}"
-            labels = self._external_selector()
+            labels = self._external_selector(nonce)
         return bool(self.workspace.cluster.get(path, labelSelector=label_selector(labels)).get("items"))
 
-    def _find_metric(self, role: str) -> tuple[str, str]:
+    def _find_metric(self, role: str, nonce: str) -> tuple[str, str]:
         """Return the API, "custom" or "external", and the name under which it has the metric. Or raise NotYet."""
         candidates = [(api, metric) for api in self.served for metric in self._names(api)]
         errors = []
         for api, metric in candidates:
             try:
-                if self._has_values(api, metric, role):
+                if self._has_values(api, metric, role, nonce):
                     return api, metric
             except ApiError as error:
                 if error.status != 404:  # 404 only means that the metric is not there yet
@@ -202,24 +202,34 @@ class MetricsApis(Scaler):
     def _all_names(self) -> str:
         return " or ".join(dict.fromkeys(metric for api in self.served for metric in self._names(api)))
 
-    def attach(self, deployment: Json, target: int, most: int) -> Json:
+    def _await_served(self, server: Json, role: str, nonce: str) -> str:
+        """Wait until an API has the metric of a pod or a Deployment. Return "custom" or "external"."""
         workspace = self.workspace
-        role = role_of(deployment)
         what = f"the metric {self._all_names} to appear in the {' or '.join(self.served)} metrics API"
         try:
-            api, self.metric = workspace.wait(what, lambda: self._find_metric(role), workspace.timeouts.discovery)
+            api, self.metric = workspace.wait(
+                what, lambda: self._find_metric(role, nonce), workspace.timeouts.discovery
+            )
         except Timeout as error:
             if problem := self._monitoring.possible_rbac_problem():
                 raise Inconclusive(f"{error}. A possible cause: {problem}") from error
-            scrapes = [Connection(peer, Peer.of(deployment), PORT) for peer in self._monitoring.scrapers()]
+            scrapes = [Connection(peer, Peer.of(server), PORT) for peer in self._monitoring.scrapers()]
             raise explained(workspace, error, *scrapes) from None
         workspace.observe(f"the {api} metrics API serves {self.metric}")
+        return api
+
+    def await_metric(self, pod: Json, nonce: str) -> None:
+        self._await_served(pod, pod["metadata"]["labels"][ROLE], nonce)
+
+    def attach(self, deployment: Json, target: int, most: int) -> Json:
+        workspace = self.workspace
+        api = self._await_served(deployment, role_of(deployment), workspace.nonce)
         source: Json = {
             "metric": {"name": self.metric},
             "target": {"type": "AverageValue", "averageValue": str(target)},
         }
         if api == "external":
-            source["metric"]["selector"] = {"matchLabels": self._external_selector()}
+            source["metric"]["selector"] = {"matchLabels": self._external_selector(workspace.nonce)}
             metric = {"type": "External", "external": source}
         else:
             metric = {"type": "Pods", "pods": source}

@@ -21,6 +21,9 @@ class Scaler(Provider, ABC):
         """Get the pods of this role scraped, if this product needs that. Return the patch for those pods."""
         return monitoring.expose_to_all(probes, role) if self.needs_monitoring else {}
 
+    def await_metric(self, pod: Json, nonce: str) -> None:
+        """Wait until this product serves the metric of an exposed pod, whose series are labelled with `nonce`."""
+
     @abstractmethod
     def attach(self, deployment: Json, target: int, most: int) -> Json:
         """Autoscale the Deployment, and return its HorizontalPodAutoscaler.
