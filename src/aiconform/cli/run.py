@@ -60,7 +60,14 @@ def command(
     strict: Annotated[bool, typer.Option("--strict", help="The same as --strictness strict.")] = False,
     folder: options.Output = None,
     jobs: Annotated[
-        int, typer.Option("-j", "--jobs", metavar="N", min=1, help="How many scenarios run in parallel.")
+        int,
+        typer.Option(
+            "-j",
+            "--jobs",
+            metavar="N",
+            min=1,
+            help="How many scenarios run in parallel, besides those that wait for accelerators or a scale-down.",
+        ),
     ] = 8,
     config: options.Config = None,
     kubeconfig: options.Kubeconfig = None,

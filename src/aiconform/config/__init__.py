@@ -46,7 +46,7 @@ class Timeouts(Section):
     release: Seconds = 180
     """A pod terminating, and its device or quota becoming free."""
     lease: Seconds = 3600
-    """Waiting for other scenarios to finish with an accelerator."""
+    """Waiting for an accelerator while no other scenario of the run releases any."""
     controller: Seconds = 60
     """A product's controller first acting on an object."""
     gateway: Seconds = 600

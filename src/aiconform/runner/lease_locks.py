@@ -93,6 +93,8 @@ def try_lease(folder: Path, pools: Sequence[NodeDevices], count: int | None) -> 
 
 @dataclass
 class _Held:
+    """One lease of this process."""
+
     locks: list[FileLock]
     since: float
     paths: list[str] = field(default_factory=list)

@@ -114,9 +114,10 @@ class Accelerators:
         options = [[candidate] for candidate in self._candidates(need)]
         grant = self._ask(self._request(options, group))
         ((pool, count),) = options[grant.option]
-        self.afterwards.callback(self._leave, grant.key, (count or pool.free) * pool.unit)
+        leased = count or pool.free
+        self.afterwards.callback(self._leave, grant.key, leased * pool.unit)
         delete_at_end = functools.partial(self.run.broker.delete_at_end, grant.key)
-        return SharedLease(self._record(pool, count or pool.free), grant.key, delete_at_end)
+        return SharedLease(self._record(pool, leased), grant.key, delete_at_end)
 
     def _leave(self, key: str, devices: int) -> None:
         """Leave a shared lease. The last to leave deletes its objects, and reports all its accelerator-seconds."""
