@@ -34,7 +34,7 @@ class UrlPoller:
         `keep` is a pattern for the start of the response lines to keep.
         With `detect_tls`, a port that speaks TLS is read over HTTPS, and its certificate is not verified.
         """
-        self._args = {
+        self._args: Json = {
             "urls": urls,
             "keep": keep,
             "headers": headers or {},
