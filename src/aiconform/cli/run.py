@@ -66,7 +66,7 @@ def command(
             "--jobs",
             metavar="N",
             min=1,
-            help="How many scenarios run in parallel, besides those that wait for accelerators or a scale-down.",
+            help="How many scenarios run in parallel. Queued ones do not count.",
         ),
     ] = 8,
     config: options.Config = None,
