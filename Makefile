@@ -62,7 +62,8 @@ test-stock-timing test-one-accelerator: .venv/.installed-dev
 interop: .venv/.installed-dev
 	$(BIN)/pytest -v -rf tests/interop $(ARGS)
 
-# Run the benchmarks, and print each result beside its target. ARGS selects any of: speed, shapes, large.
+# Run the benchmarks, and print each result beside its target. ARGS selects any of: speed, shapes (or one of
+# one-accelerator, one-pool and from-zero), large, and hard, which runs only when named.
 bench: .venv/.installed-dev
 	$(BIN)/python -m tests.bench $(ARGS)
 

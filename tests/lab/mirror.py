@@ -10,10 +10,10 @@ from tests.support import eventually
 
 MIRROR = "127.0.0.1:5000/mirror"
 PASSWORD = "s3cret-of-the-mirror"
-# It serves no layer: the nodes have that one already.
+# It serves no layer: the nodes have that one already. A slow pull is a manifest that arrives a byte at a time.
 REGISTRY = """
-import hashlib, http.server, sys
-login, manifest, config = sys.argv[1:]
+import hashlib, http.server, sys, time
+login, manifest, config, seconds = sys.argv[1:]
 class Handler(http.server.BaseHTTPRequestHandler):
     def do_GET(self):
         body = (manifest if "/manifests/" in self.path else config).encode()
@@ -23,7 +23,10 @@ class Handler(http.server.BaseHTTPRequestHandler):
         self.send_header("Docker-Content-Digest", f"sha256:{hashlib.sha256(body).hexdigest()}")
         self.send_header("Content-Length", len(body))
         self.end_headers()
-        self.wfile.write(body * (self.command == "GET"))
+        is_slow = self.headers["Authorization"] and "/manifests/" in self.path
+        for byte in body * (self.command == "GET"):
+            time.sleep(float(seconds) / len(body) if is_slow else 0)
+            self.wfile.write(bytes([byte]))
     do_HEAD = do_GET
 server = http.server.ThreadingHTTPServer(("127.0.0.1", 5000), Handler)
 print("listening", flush=True)
@@ -31,9 +34,8 @@ server.serve_forever()
 """
 
 
-@contextlib.contextmanager
-def mirror(lab):
-    """Serve the probe's image, and yield the config that uses it."""
+def arguments(lab, pull_seconds=0):
+    """Return the arguments with which REGISTRY serves the probe's image."""
     with tarfile.open(lab.layout.images / "python.tar") as image:
         config, size = image.extractfile("config.json").read(), image.getmember("layer.tar").size
     kind, digest = "application/vnd.oci.image", f"sha256:{hashlib.sha256(config).hexdigest()}"
@@ -44,7 +46,20 @@ def mirror(lab):
             {"mediaType": f"{kind}.layer.v1.tar", "digest": json.loads(config)["rootfs"]["diff_ids"][0], "size": size}
         ],
     }
-    arguments = [base64.b64encode(f"me:{PASSWORD}".encode()).decode(), json.dumps(manifest), config.decode()]
+    login = base64.b64encode(f"me:{PASSWORD}".encode()).decode()
+    return [login, json.dumps(manifest), config.decode(), str(pull_seconds)]
+
+
+def log_in(lab):
+    """Create the pull Secret, and return the config that uses the mirror."""
+    login = ("--docker-server=127.0.0.1:5000", "--docker-username=me", f"--docker-password={PASSWORD}")
+    lab.kubectl("create", "secret", "docker-registry", "mirror", *login)
+    return {"images": {"registry": MIRROR, "pullSecrets": ["default/mirror"]}}
+
+
+@contextlib.contextmanager
+def mirror(lab):
+    """Serve the probe's image, and yield the config that uses it."""
     for node in ("node-1", "node-2"):
         placed = json.dumps({"spec": {"nodeName": node, "hostNetwork": True, "terminationGracePeriodSeconds": 0}})
         lab.kubectl(
@@ -56,12 +71,11 @@ def mirror(lab):
             "python3",
             "-c",
             REGISTRY,
-            *arguments,
+            *arguments(lab),
         )
-    login = ("--docker-server=127.0.0.1:5000", "--docker-username=me", f"--docker-password={PASSWORD}")
-    lab.kubectl("create", "secret", "docker-registry", "mirror", *login)
+    config = log_in(lab)
     try:
         eventually(lambda: all("listening" in lab.kubectl("logs", pod, check=False) for pod in ("node-1", "node-2")))
-        yield {"images": {"registry": MIRROR, "pullSecrets": ["default/mirror"]}}
+        yield config
     finally:
         lab.kubectl("delete", "pod/node-1", "pod/node-2", "secret/mirror")
