@@ -10,6 +10,7 @@ import subprocess
 import sys
 import threading
 import time
+import urllib.request
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
@@ -160,3 +161,10 @@ def test_a_shared_poller_rests_until_its_signal_changes(tmp_path):
     assert requests_before <= 2
     assert int(woken["body"].split()[1]) > requests_before
     assert time.monotonic() - signalled_at < 10
+
+
+def test_polling_does_not_load_the_certificates_again(monkeypatch):
+    with serving() as url:
+        fetch.read(url, {"keep": ""})
+        monkeypatch.setattr(urllib.request, "build_opener", None)
+        assert fetch.read(url, {"keep": ""})["status"] == 200

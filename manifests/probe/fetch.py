@@ -4,6 +4,7 @@ With `idle`, it polls only that often once the pod's signal has stayed the same 
 has the signal from before its request.
 """
 
+import functools
 import re
 import ssl
 import threading
@@ -50,14 +51,19 @@ def tls_context(args: Json) -> ssl.SSLContext | None:
     return None
 
 
+@functools.cache
+def _opener(*, detect_tls: bool, authority: str) -> urllib.request.OpenerDirector:
+    """Build an opener once, because each one loads the system's certificates, which costs more than a request."""
+    context = tls_context({"detect_tls": detect_tls, "authority": authority})
+    return urllib.request.build_opener(urllib.request.ProxyHandler({}), urllib.request.HTTPSHandler(context=context))
+
+
 def read(url: str, args: Json) -> Json:
     """GET a URL, and return its status and body. The status is 0 if there was no HTTP reply."""
-    handlers: list[urllib.request.BaseHandler] = [urllib.request.ProxyHandler({})]
     try:
-        if context := tls_context(args):
-            handlers.append(urllib.request.HTTPSHandler(context=context))
+        opener = _opener(detect_tls=bool(args.get("detect_tls")), authority=args.get("authority", ""))
         request = urllib.request.Request(url, headers=args.get("headers", {}))
-        with urllib.request.build_opener(*handlers).open(request, timeout=TIMEOUT_SECONDS) as reply:
+        with opener.open(request, timeout=TIMEOUT_SECONDS) as reply:
             lines = (line.decode("utf-8-sig", errors="replace").strip() for line in reply)
             if not args["keep"]:
                 return {"status": 200, "body": "\n".join(lines)}
