@@ -109,4 +109,4 @@ def test_a_blocker_that_is_still_starting_does_not_excuse_a_scheduler(fake):
     fake.kubelet.state = state
     fake.before_step("is submitted", lambda: submitted_at.append(fake.clock.now))
     fake.scenario(GANG, "its quota exceeds the real capacity").assert_failed("1 of 2 workers were scheduled")
-    assert submitted_at[0] < started_at
+    assert started_at - 8 <= submitted_at[0] < started_at  # after a moment for caches, and before it runs

@@ -8,9 +8,11 @@ from aiconform.framework.namespace import AdmissionDenied
 from aiconform.inventory.offers import Form
 from aiconform.inventory.pools import AllocationMode, NodeDevices
 from aiconform.kube.objects import name_of
-from aiconform.kube.wait import NotYet
+from aiconform.kube.wait import NotYet, quiet_window
 from aiconform.probes.accelerator_pods import CONTAINER, MAX_PODS_TO_FILL, AcceleratorPod, AcceleratorPods
 from aiconform.probes.pods import STARTING
+
+SETTLE_SECONDS = 2  # for a gang scheduler's cache to learn of a pod that another scheduler has placed
 
 
 def can_fill(pool: NodeDevices) -> bool:
@@ -56,6 +58,7 @@ class Blockers:
         for blocker in single:
             if not self._is_admitted(blocker):
                 self._factory.require_working(blocker)  # it says why
+        self._let_caches_settle()
         self._workspace.observe(f"{devices} device(s) of {pool} left free for the gang")
 
     def _try_one_pod_for(self, devices: int) -> None:
@@ -86,6 +89,17 @@ class Blockers:
         except ClusterRefusal:
             return False
         return True
+
+    def _let_caches_settle(self) -> None:
+        """Wait a moment, unless the pods already run. A scheduler that has not seen them would admit a gang."""
+        has_settled = quiet_window(self._workspace.cluster, SETTLE_SECONDS)
+
+        def settled() -> None:
+            pods = filter(None, (self._workspace.get_cached(blocker.pod) for blocker in self._pods))
+            if not has_settled() and any(pod["status"]["phase"] == "Pending" for pod in pods):
+                raise NotYet("they were admitted only just now")
+
+        self._workspace.wait("the blocker pods to be known", settled, self._workspace.timeouts.pod_start)
 
     def require_running(self) -> None:
         """Raise Inconclusive unless every blocker runs. Otherwise the gang may have had more capacity than intended."""
