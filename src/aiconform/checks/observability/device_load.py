@@ -14,6 +14,7 @@ from aiconform.inventory.offers import Form
 from aiconform.inventory.pools import NodeDevices
 from aiconform.kube.objects import Json
 from aiconform.probes.accelerator_pods import AcceleratorPod, AcceleratorPods
+from aiconform.probes.pods import SIGNAL
 
 NOT_SHOWN = "whether the utilisation metric follows load was not tested"
 NO_MIG_UUID = "exporters do not label metrics with a MIG device's UUID, so the pod's device cannot be found in them"
@@ -64,6 +65,13 @@ class Loader:
             each for each in all_hardware if each.node == pool.node and each.accelerator.name == pool.accelerator.name
         )
         return Utilisation(self.exporters, hardware, all_hardware, self.identity)
+
+    def send_ahead(self, value: str) -> None:
+        """Set the value that `signal` will wait for, so that several pods can receive theirs at once."""
+        workspace = self.accelerator_pods.workspace
+        workspace.cluster.patch(
+            workspace.path(self.accelerator_pod.pod), {"metadata": {"annotations": {SIGNAL: value}}}
+        )
 
     def signal(self, value: str) -> None:
         """Turn the load "on" or "off"."""

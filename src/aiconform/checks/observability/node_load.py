@@ -55,6 +55,7 @@ class NodeLoad:
         self._exporters = exporters
         self._started: list[AcceleratorPod] = []
         self._loaded: Loader | None = None
+        self._unloaded: Loader | None = None  # the one that the load was last moved from
         self._memory: dict[str, MemoryUse] = {}  # by device ID, from its pod's allocation until that is seen freed
         self._following: set[str] = set()  # the exporters that have been right so far
 
@@ -117,15 +118,24 @@ class NodeLoad:
         self._following = loader.utilisation.following
 
     def move_load(self, index: int) -> None:
-        """Stop the load, and start it on the device with this index, if there is one."""
-        if self._loaded:
-            self._loaded.signal("off")
+        """Have the load stop, and start on the device with this index, if there is one. This does not wait."""
+        self._unloaded = self._loaded
+        if self._unloaded:
+            self._unloaded.send_ahead("off")
         self._loaded = loader = self.loaders[index] if index < len(self.loaders) else None
         if not loader:
             return
         if not self._why_no_memory:
             with self._by_same_exporters(loader):
                 self._memory[loader.identity] = MemoryUse(loader)
+        loader.send_ahead("on")
+
+    def await_move(self) -> None:
+        """Wait until the pods have stopped and started the load."""
+        if self._unloaded:
+            self._unloaded.signal("off")
+        if not (loader := self._loaded):
+            return
         loader.signal("on")
         if reason := loader.result().get("no_memory"):
             self._memory.pop(loader.identity, None)
@@ -185,5 +195,6 @@ def follow(nodes: Sequence[NodeLoad]) -> int:
     on_each(NodeLoad.expect_metrics)
     for index in range(max(len(node.loaders) for node in nodes) + 1):
         on_each(NodeLoad.move_load, index)
+        on_each(NodeLoad.await_move)
         on_each(NodeLoad.expect_metrics)
     return sum(not node.is_skipped for node in nodes)
