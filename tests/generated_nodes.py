@@ -43,7 +43,10 @@ class Node:
         def listed(path, **_):
             return lists.get(path.rpartition("/")[2], [])
 
-        return SimpleNamespace(list=listed, each=listed, find=lambda _: {"resources": []})
+        def listed_with(_, path, **query):
+            return listed(path, **query)
+
+        return SimpleNamespace(list=listed, each=listed, each_with=listed_with, find=lambda _: {"resources": []})
 
     def inventories(self):
         return {mode: detection.detect(self.cluster(), Config(), mode) for mode in AllocationMode}

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from enum import StrEnum
 
 from aiconform.config import Config
-from aiconform.kube import node_state
+from aiconform.kube import node_state, protobuf
 from aiconform.kube.client import Cluster
 from aiconform.kube.objects import Json, name_of, quantity
 
@@ -113,7 +113,8 @@ class Usage:
     def _count(self, field_selector: str) -> dict[tuple[str, str], int]:
         """Return the matching pods' requests, keyed by node and resource."""
         used: dict[tuple[str, str], int] = defaultdict(int)
-        for pod in self._cluster.each("/api/v1/pods", fieldSelector=field_selector, labelSelector=self._selector):
+        selectors = {"fieldSelector": field_selector, "labelSelector": self._selector}
+        for pod in self._cluster.each_with(protobuf.POD_LIMITS, "/api/v1/pods", **selectors):
             containers = [*pod["spec"]["containers"], *pod["spec"].get("initContainers", [])]
             extended_resources = {name for container in containers for name in _limits(container) if "/" in name}
             for name in extended_resources:

@@ -15,7 +15,7 @@ import urllib3
 from kubernetes import client
 
 from aiconform.errors import Inconclusive, UsageError
-from aiconform.kube import kubeconfig, proxies
+from aiconform.kube import kubeconfig, list_cache, protobuf, proxies
 from aiconform.kube.connection import CONNECT_SECONDS, Connection
 from aiconform.kube.objects import Json
 from aiconform.kube.outages import Outages
@@ -23,6 +23,8 @@ from aiconform.kube.outages import Outages
 READ_SECONDS = 30
 WATCH_SECONDS = 240
 WARM_UP_SECONDS = 5  # how long after a restart an API server may answer 401 or 403 to valid credentials
+_PAGE = 500
+_TRIMMED_PAGE = 2000  # etcd counts the whole collection for each page, and a few fields take little memory
 _BACKOFF = tenacity.wait_exponential(0.2, 3) + tenacity.wait_random(0, 0.3)
 _LAST_ATTEMPT_SECONDS = 0.1  # how long before the retry timeout the last attempt starts, after a long Retry-After
 _CONNECTION_ERRORS = (urllib3.exceptions.HTTPError, client.ApiException, OSError)
@@ -126,7 +128,8 @@ class Cluster:
             raise ProxyError(f"{method} {path}", response.status, f"{proxy} needs a valid login in its URL")
         if response.status >= 300:
             try:
-                message = str(json.loads(data)["message"])
+                is_protobuf = data.startswith(protobuf.MAGIC)
+                message = protobuf.status_message(data) if is_protobuf else str(json.loads(data)["message"])
             except (ValueError, KeyError, TypeError):
                 message = " ".join(data.decode(errors="replace").split())[:200] or str(response.reason)
             raise ApiError(f"{method} {path}", response.status, message, retry_after=_retry_after(response))
@@ -183,6 +186,8 @@ class Cluster:
             is_answered = not self._is_transient(error)
             if not is_answered and first_error and is_general(error):
                 self._outage = self._outage or first_error
+            # tenacity's frames refer to the error. That cycle would keep all that the callers hold in memory.
+            error.__traceback__ = None
             raise
         finally:
             ended = self._outage or first_error
@@ -218,9 +223,27 @@ class Cluster:
 
     def each(self, path: str, **query: str) -> Iterator[Json]:
         """Yield the objects of a list, keeping one page in memory. Use it for lists that grow with the cluster."""
+        cache = list_cache.of(self)
+        return cache.each(path, query, self._each) if cache else self._each(path, query)
+
+    def each_with(self, fields: protobuf.Message, path: str, **query: str) -> Iterator[Json]:
+        """Do the same as `each`, for very many objects of a built-in kind. They may have only these fields."""
+        return self._each(path, list_cache.with_version(query) if list_cache.of(self) else query, fields)
+
+    def _page(self, path: str, query: Json, fields: protobuf.Message | None) -> Json:
+        if not fields:
+            return self._json("GET", path, query)
+        data = self._send("GET", path, query, None, protobuf.CONTENT_TYPE)
+        try:
+            return protobuf.page_of(data, fields) if data.startswith(protobuf.MAGIC) else dict(json.loads(data))
+        except ValueError as error:
+            raise ApiError(f"GET {path}", 0, f"the response cannot be read: {error}") from None
+
+    def _each(self, path: str, query: Json, fields: protobuf.Message | None = None) -> Iterator[Json]:
         next_page: Json = {}
+        limit = _TRIMMED_PAGE if fields else _PAGE
         while True:
-            page = self._json("GET", path, query | {"limit": 500} | next_page)
+            page = self._page(path, query | {"limit": limit} | next_page, fields)
             yield from page["items"] or []
             token = page["metadata"].get("continue")
             if not token:

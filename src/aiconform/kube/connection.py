@@ -12,7 +12,7 @@ import urllib3
 from kubernetes import client
 
 from aiconform.errors import UsageError
-from aiconform.kube import proxies
+from aiconform.kube import protobuf, proxies
 from aiconform.kube.credentials import Credential, Credentials, contents
 from aiconform.kube.kubeconfig import Access, Server, User
 from aiconform.kube.objects import Json
@@ -42,6 +42,13 @@ def proxy_for(server: Server) -> urllib3.util.Url | None:
     proxy = _url(text if "://" in text else f"http://{text}", _proxy_source(server))
     proxies.require_known_scheme(proxy, _proxy_source(server))
     return proxy
+
+
+def wants_compression(server: Server) -> bool:
+    """Return whether to ask for large lists in gzip. On this machine, that would only cost both sides CPU time."""
+    host = _url(server.server, "the kubeconfig's server").host
+    is_local = host in ("localhost", "127.0.0.1", "[::1]") and not proxy_for(server)
+    return not server.disable_compression and not is_local
 
 
 def _trust_public_authorities(context: ssl.SSLContext) -> None:
@@ -99,6 +106,7 @@ class Connection:
         self._credentials = Credentials(access)
         self.url = _url(access.server.server.rstrip("/"), "the kubeconfig's server")._replace(auth=None)
         self._proxy = proxy_for(access.server)
+        self._wants_compression = wants_compression(access.server)
         self._lock = threading.Lock()
         self._clients: dict[str, Any] = {}  # by client certificate
 
@@ -154,6 +162,10 @@ class Connection:
 
         def attempt(api: Any, credential: Credential) -> Any:
             headers = urllib3.HTTPHeaderDict({"Accept": "application/json", "Content-Type": content_type})
+            if content_type == protobuf.CONTENT_TYPE:
+                headers.update({"Accept": f"{content_type}, application/json", "Content-Type": "application/json"})
+            if self._wants_compression and "limit" in (query or {}):
+                headers["Accept-Encoding"] = "gzip"
             headers.extend([("User-Agent", "aiconform"), *_impersonation(self._access.user)])
             if credential.token:
                 headers["Authorization"] = f"Bearer {credential.token}"

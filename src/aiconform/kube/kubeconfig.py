@@ -64,6 +64,7 @@ class Server(Entry):
     insecure_skip_tls_verify: bool = False
     tls_server_name: str | None = None
     proxy_url: str | None = None
+    disable_compression: bool = False
     extensions: list[dict[str, Any]] = []
 
 

@@ -1,5 +1,6 @@
 """Reads the parts that all Kubernetes objects have in common."""
 
+import functools
 from decimal import Decimal
 from typing import Any
 
@@ -73,6 +74,7 @@ def amount(text: str) -> Decimal:
     return Decimal(parse_quantity(text))
 
 
+@functools.lru_cache(maxsize=1000)  # the same few are on every node and pod
 def quantity(text: str) -> int:
     """Parse a quantity that is a count. The API server writes 1000 as "1k", so `int` is not enough."""
     return int(amount(text))

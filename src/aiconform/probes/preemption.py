@@ -16,7 +16,7 @@ from aiconform.framework.labels import RUN_LABEL
 from aiconform.framework.namespace import AdmissionDenied, post
 from aiconform.framework.workspace import Workspace
 from aiconform.inventory.nodes import NOT_FINISHED, list_nodes
-from aiconform.kube import node_selectors
+from aiconform.kube import node_selectors, protobuf
 from aiconform.kube.client import ApiError
 from aiconform.kube.objects import Json, name_of, requests_accelerator
 from aiconform.kube.permissions import MANAGE, cluster_wide
@@ -85,7 +85,8 @@ def _try_class(workspace: Workspace, pod: Json, name: str | None) -> Json:
 
 def _lower_pods(workspace: Workspace, priority: int, fields: str) -> Iterator[tuple[str, str]]:
     """Yield the node and a description of each running pod that a pod of this priority could preempt."""
-    for pod in workspace.cluster.each("/api/v1/pods", fieldSelector=fields, labelSelector=f"!{RUN_LABEL}"):
+    selectors = {"fieldSelector": fields, "labelSelector": f"!{RUN_LABEL}"}
+    for pod in workspace.cluster.each_with(protobuf.POD_PRIORITY, "/api/v1/pods", **selectors):
         theirs = pod["spec"].get("priority", 0)
         if theirs < priority and pod["spec"].get("nodeName"):
             yield pod["spec"]["nodeName"], f"pod {pod['metadata']['namespace']}/{name_of(pod)} of priority {theirs}"
