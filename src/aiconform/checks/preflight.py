@@ -43,7 +43,7 @@ class Preflight:
         self.check_runner = check_runner
         self.cluster = workspace.cluster
         self.config = workspace.config
-        self.inventory = functools.cache(functools.partial(detection.detect, self.cluster, self.config))
+        self.inventory = functools.cache(functools.partial(detection.with_every_full_pool, self.cluster, self.config))
 
     def inventories(self) -> list[Inventory]:
         return list(map(self.inventory, AllocationMode))

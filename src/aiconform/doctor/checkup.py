@@ -17,6 +17,7 @@ from aiconform.errors import Inconclusive
 from aiconform.framework.journal import Journal
 from aiconform.framework.workspace import ReadOnlyWorkspace
 from aiconform.inventory.pools import AllocationMode, NodeDevices
+from aiconform.kube import list_cache
 from aiconform.kube.client import Cluster
 from aiconform.kube.permissions import Permission, missing
 from aiconform.probes.pods import RUNTIME_CLASSES
@@ -151,6 +152,11 @@ def _workspace(cluster: Cluster, config: Config, scratch: Path) -> ReadOnlyWorks
 
 def take(cluster: Cluster, config: Config, selected: Sequence[Selected], scratch: Path) -> Checkup:
     """Examine the cluster for the selected requirements. It changes nothing there."""
+    with list_cache.used_by(cluster):
+        return _take(cluster, config, selected, scratch)
+
+
+def _take(cluster: Cluster, config: Config, selected: Sequence[Selected], scratch: Path) -> Checkup:
     workspace = _workspace(cluster, config, scratch)
     preflight = Preflight(workspace, cluster.check_runner) if isinstance(cluster, Reader) else Preflight(workspace)
     wanted = {entry.id for entry in selected if not entry.waiver}

@@ -1,6 +1,9 @@
 """Finds a cluster's accelerators, as device plugins and DRA drivers advertise them."""
 
+import contextlib
+import sys
 from collections import Counter, defaultdict
+from collections.abc import Sequence
 
 from aiconform.config import Accelerator, Config
 from aiconform.inventory import device_taints, extended_resources, hami, offers
@@ -16,9 +19,11 @@ from aiconform.inventory.profiles import (
     profiles,
     with_resource,
 )
-from aiconform.kube import dra, dra_capacity
+from aiconform.kube import dra, dra_capacity, list_cache
 from aiconform.kube.client import ApiError, Cluster
 from aiconform.kube.objects import Json, name_of, quantity
+
+MANY_NODES = 100  # above this, pods come and go while they are counted, so a slightly older count is as good
 
 
 def _plugin_pools(cluster: Cluster, config: Config, nodes: list[Json], counted: str) -> Inventory:
@@ -139,10 +144,10 @@ def _by_node(devices: list[dra.Device]) -> dict[str | None, list[dra.Device]]:
 
 
 def _read_devices(
-    cluster: Cluster, version: str, counted: str, only_node: str | None
+    cluster: Cluster, version: str, counted: str, only: Sequence[str]
 ) -> tuple[list[dra.Device], set[str]]:
     """Return the published devices, with their taints and remaining capacity, and the keys of those allocated."""
-    devices = dra.published(cluster, version, only_node)
+    devices = dra.published_on(cluster, version, only)
     allocations = dra.allocations(cluster, version, counted)
     taint_rules = device_taints.selectors(cluster) if devices else None
     for device in devices:
@@ -162,13 +167,13 @@ def _dra_kinds(accelerator: Accelerator, devices: list[dra.Device], node_labels:
     return kinds_of(fractions, node_labels | first.attributes, shared=is_shared)
 
 
-def _dra_pools(cluster: Cluster, config: Config, nodes: list[Json], counted: str, only_node: str | None) -> Inventory:
+def _dra_pools(cluster: Cluster, config: Config, nodes: list[Json], counted: str, only: Sequence[str]) -> Inventory:
     """Return the accelerators that DRA drivers publish for these nodes."""
     found = Inventory()
     version = dra.served_version(cluster)
     if not version:
         return found
-    devices, allocated_keys = _read_devices(cluster, version, counted, only_node)
+    devices, allocated_keys = _read_devices(cluster, version, counted, only)
     allocated = _by_node([device for device in devices if device.key in allocated_keys])
     classes = set(map(name_of, dra.each(cluster, version, "deviceclasses")))
     described: set[str] = set()  # the keys of the devices that a profile has matched; the first match wins
@@ -243,6 +248,24 @@ def _dra_pools(cluster: Cluster, config: Config, nodes: list[Json], counted: str
     return found
 
 
+def _detect(cluster: Cluster, config: Config, mode: AllocationMode, only: Sequence[str], counted: str) -> Inventory:
+    """Return the accelerators of the nodes that `only` names, or of all nodes if it is empty."""
+    annotations = []
+    for profile in profiles(config):
+        if profile.hami:
+            annotations += hami.annotation_keys(profile.hami.annotation)
+    selectors = [f"metadata.name={name}" for name in only] or [""]
+    nodes = [node for selector in selectors for node in list_nodes(cluster, annotations, fieldSelector=selector)]
+    nodes = one_of_each_type_first(nodes)
+    with list_cache.used_by(cluster) if len(nodes) > MANY_NODES else contextlib.nullcontext():
+        if mode is AllocationMode.DRA:
+            return _dra_pools(cluster, config, nodes, counted, only)
+        found = _plugin_pools(cluster, config, nodes, counted)
+        if names := _extended_resource_names(cluster):
+            found.pools += _backed_by_dra(_dra_pools(cluster, config, nodes, counted, only), names, nodes)
+    return found
+
+
 def detect(
     cluster: Cluster, config: Config, mode: AllocationMode, node: str | None = None, counted: str = ""
 ) -> Inventory:
@@ -251,18 +274,22 @@ def detect(
     Only the pods and claims that match the label selector `counted` count as using devices.
     An API error is raised, because it must never be mistaken for "the cluster does not use this mode".
     """
-    annotations = []
-    for profile in profiles(config):
-        if profile.hami:
-            annotations += hami.annotation_keys(profile.hami.annotation)
-    field_selector = f"metadata.name={node}" if node else ""
-    nodes = one_of_each_type_first(list(list_nodes(cluster, annotations, fieldSelector=field_selector)))
-    if mode is AllocationMode.DRA:
-        return _dra_pools(cluster, config, nodes, counted, node)
-    found = _plugin_pools(cluster, config, nodes, counted)
-    if names := _extended_resource_names(cluster):
-        found.pools += _backed_by_dra(_dra_pools(cluster, config, nodes, counted, node), names, nodes)
-    return found
+    return _detect(cluster, config, mode, [node] if node else [], counted).with_few_full_pools(config.probe.max_nodes)
+
+
+def with_every_full_pool(cluster: Cluster, config: Config, mode: AllocationMode) -> Inventory:
+    """Do the same as `detect`, but keep all the pools with no free device that it met, so they can be counted."""
+    return _detect(cluster, config, mode, [], "")
+
+
+def on_nodes(
+    cluster: Cluster, config: Config, mode: AllocationMode, nodes: Sequence[str], counted: str = ""
+) -> Inventory:
+    """Return every pool of these few nodes, whatever probe.maxNodes is."""
+    if not nodes:
+        return Inventory()
+    probe = config.probe.model_copy(update={"max_nodes": sys.maxsize})
+    return _detect(cluster, config.model_copy(update={"probe": probe}), mode, nodes, counted)
 
 
 def recount(cluster: Cluster, config: Config, pool: NodeDevices, counted: str = "") -> NodeDevices:

@@ -35,8 +35,9 @@ def _hami_devices(node: Json, accelerator: Accelerator, resource: str) -> list[h
     if not accelerator.hami:
         return []
     for key in hami.annotation_keys(accelerator.hami.annotation):
-        devices = hami.registered(node["metadata"].get("annotations", {}).get(key, ""))
-        if sum(device.count for device in devices) == _amount(node, "capacity", resource):
+        annotation = node["metadata"].get("annotations", {}).get(key)
+        devices = hami.registered(annotation) if annotation else []
+        if devices and sum(device.count for device in devices) == _amount(node, "capacity", resource):
             return devices
     return []
 

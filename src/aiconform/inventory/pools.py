@@ -1,5 +1,6 @@
 """The records of a cluster's accelerators. A pool is one node's devices of one kind, in one allocation mode."""
 
+from collections import Counter
 from enum import StrEnum
 
 from pydantic import BaseModel
@@ -64,6 +65,7 @@ class Inventory(BaseModel):
     pools: list[NodeDevices] = []
     unusable_nodes: list[UnusableNode] = []
     uncounted: set[str] = set()  # nodes beyond probe.maxNodes
+    full: set[str] = set()  # those of `uncounted` that were left out because they have no free device
     unknown_resources: set[str] = set()  # extended resources that no profile describes
     unknown_drivers: set[str] = set()  # DRA drivers that no profile describes
     fractions: "Inventory | None" = None  # the pools that profiles list only under `fractions`
@@ -83,6 +85,29 @@ class Inventory(BaseModel):
         """Return `fractions`, creating it if there is none yet."""
         self.fractions = self.fractions or Inventory()
         return self.fractions
+
+    def with_few_full_pools(self, most: int) -> "Inventory":
+        """Return a copy that has at most `most` pools of each sort among those with no free device.
+
+        A busy cluster has thousands, and a scenario can do nothing on one that it cannot do on the others.
+        """
+        seen: Counter[tuple[object, ...]] = Counter()
+        kept = []
+        full = set(self.full)
+        for pool in self.pools:
+            devices = pool.hardware.devices if pool.hardware else None
+            stated = pool.node_labels.get(pool.accelerator.count_label or "")
+            sort = (pool.request, pool.match, pool.total, devices, stated, *pool.kinds, *pool.forms)
+            if pool.free:
+                kept.append(pool)
+            elif seen[sort] < most:
+                seen[sort] += 1
+                kept.append(pool)
+            else:
+                full.add(pool.node)
+        fractions = self.fractions.with_few_full_pools(most) if self.fractions else None
+        changes = {"pools": kept, "full": full, "uncounted": self.uncounted | full, "fractions": fractions}
+        return self.model_copy(update=changes)
 
     @property
     def with_fractions(self) -> list[NodeDevices]:

@@ -9,6 +9,7 @@ from aiconform.config import Config
 from aiconform.inventory import detection
 from aiconform.inventory.hardware import NodeHardware
 from aiconform.inventory.pools import AllocationMode, Inventory, NodeDevices
+from aiconform.kube import list_cache
 from aiconform.kube.client import Cluster
 
 
@@ -64,19 +65,20 @@ def take(
     cluster: Cluster, config: Config, inventories: Mapping[AllocationMode, Inventory], counted: str = ""
 ) -> Survey:
     """Combine the inventories, reading a node again if probe.maxNodes left out some of its pools."""
+    most = config.probe.max_nodes
+    inventories = {mode: found.with_few_full_pools(most) for mode, found in inventories.items()}
     sampled = dict.fromkeys(pool.node for found in inventories.values() for pool in found.with_fractions)
     if len(inventories) > 1:  # a node with both modes may allocate a device twice, and may be in neither sample
         in_both = set.intersection(*(found.uncounted for found in inventories.values()))
-        sampled |= dict.fromkeys(sorted(in_both)[: config.probe.max_nodes])
+        full = in_both & {node for found in inventories.values() for node in found.full}
+        sampled |= dict.fromkeys(sorted(in_both - full)[:most] + sorted(full)[:most])
     main: list[NodeDevices] = []
     fractions: list[NodeDevices] = []
-    for mode, found in inventories.items():
-        left_out = found.uncounted | (found.fractions.uncounted if found.fractions else set())
-        incomplete = [node for node in sampled if node in left_out]
-        main += [pool for pool in found.pools if pool.node not in incomplete]
-        fractions += [pool for pool in found.with_fractions[len(found.pools) :] if pool.node not in incomplete]
-        for node in incomplete:
-            reread = detection.detect(cluster, config, mode, node, counted)
-            main += reread.pools
+    with list_cache.used_by(cluster):
+        for mode, found in inventories.items():
+            left_out = found.uncounted | (found.fractions.uncounted if found.fractions else set())
+            reread = detection.on_nodes(cluster, config, mode, [node for node in sampled if node in left_out], counted)
+            main += [pool for pool in found.pools if pool.node not in left_out] + reread.pools
+            fractions += [pool for pool in found.with_fractions[len(found.pools) :] if pool.node not in left_out]
             fractions += reread.with_fractions[len(reread.pools) :]
     return combine(main, fractions)

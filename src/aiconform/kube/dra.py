@@ -4,7 +4,7 @@ import itertools
 import json
 import sys
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import TypeVar
 
@@ -120,9 +120,15 @@ def allocations(cluster: Cluster, version: str, counted: str = "") -> dict[str, 
 
 def published(cluster: Cluster, version: str, node: str | None = None) -> list[Device]:
     """Return the devices in the cluster's ResourceSlices. Given a node, those of other nodes may be left out."""
+    return published_on(cluster, version, [node] if node else [])
+
+
+def published_on(cluster: Cluster, version: str, nodes: Sequence[str]) -> list[Device]:
+    """Do the same as `published`, for any number of nodes."""
     path = Resource(GROUP, version, "resourceslices").collection()
-    if node:
-        own = list(devices_in(cluster.each(path, fieldSelector=f"spec.nodeName={node}")))
+    if nodes:
+        slices = (entry for node in nodes for entry in cluster.each(path, fieldSelector=f"spec.nodeName={node}"))
+        own = list(devices_in(slices))
         if not any(device.is_partial for device in own):  # else a pool spans nodes
             return [*own, *devices_in(cluster.each(path, fieldSelector="spec.nodeName="))]
     return list(devices_in(cluster.each(path)))
