@@ -29,7 +29,7 @@ def detect(mode, *, resources=(), devices=(), driver="", config=None):
     def listed(path, **_):
         return lists.get(path.rpartition("/")[2], [])
 
-    cluster = SimpleNamespace(list=listed, each=listed, find=lambda _: True)
+    cluster = SimpleNamespace(list=listed, each=listed, each_with=lambda *_, **__: [], find=lambda _: True)
     return detection.detect(cluster, config or Config(), mode).pools
 
 
