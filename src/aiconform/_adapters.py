@@ -22,6 +22,7 @@ from aiconform.runner.needs import AllOfOne, InMode, UpTo
 
 TOLERATE = "add it to probe.tolerations in the config"
 PARTLY = "has only some of its slices from"
+WIDTH = 2
 LENGTHS = ("longest", "long")
 HOLD_DEVICES = {name for name, requirement in REQUIREMENTS.items() if requirement.holds_accelerators}
 INSTALLED = {name: requirement.installed for name, requirement in REQUIREMENTS.items() if requirement.installed}

@@ -365,6 +365,7 @@ MOVED = {
     "aiconform.runner.sweep:strays": "objects_outside_namespaces",
     "aiconform.runner.sweep:sweep": "delete_and_wait",
     "aiconform.runner.sweep:sweep_run": "clean_up_run",
+    "aiconform.runner.workers:WIDTH": "aiconform._adapters:WIDTH",
     "fixtures.accelerators:Accelerators": "aiconform.runner.leases:Accelerators",
     "fixtures.accelerators:Accelerators.absence": "no_accelerator_message",
     "fixtures.accelerators:Accelerators.lease": "aiconform._adapters:lease",

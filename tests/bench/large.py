@@ -4,6 +4,7 @@ import functools
 import os
 import signal
 import sys
+import time
 
 from tests.bench import baseline, etcd_copies
 from tests.bench.measure import bench
@@ -13,6 +14,7 @@ from tests.support import COMMAND, eventually
 NODES, DEVICES, PODS = 5000, 8, 10
 RESOURCE, DRIVER = "nvidia.com/gpu", "gpu.nvidia.com"
 DRA = "/apis/resource.k8s.io/v1"
+SETTLE_SECONDS = 20  # after the fill, the API server and etcd stay busy for a while
 
 
 def add_node(cluster, number):
@@ -60,6 +62,7 @@ def fill(lab, size):
 def main(size=NODES):
     with bench("--bare") as lab:
         fill(lab, size)
+        time.sleep(SETTLE_SECONDS)
         ours, old = (lab.measure("doctor", command=one, config={}, every=0.1) for one in (COMMAND, baseline.command()))
     for run in (ours, old):
         if f"0 of {size * DEVICES} free on {size} node(s)" not in " ".join(run.result.output.split()):

@@ -4,7 +4,9 @@ import contextlib
 
 import pytest
 
+from aiconform.doctor import checkup
 from aiconform.runner.lease_locks import FileLockBroker
+from aiconform.runner.selection import Selected
 from tests.fake_cluster import POOL_LABEL
 from tests.fake_cluster.add_ons import NodeAutoscaler
 
@@ -124,3 +126,15 @@ def test_the_others_use_the_old_node_during_the_wait_for_scale_down(fake):
     fake.scenario("cluster_autoscaling").assert_passed()
     assert not broker.others
     assert autoscaler.members() == ["old-1"]
+
+
+@pytest.mark.parametrize(("nodes", "is_announced"), [(0, True), (1, False)])
+def test_doctor_finds_an_empty_pool_ready_and_says_what_the_node_will_cost(
+    fake, tmp_path, monkeypatch, nodes, is_announced
+):
+    monkeypatch.setattr(checkup, "missing", lambda *_: [])  # the fake cluster has no RBAC
+    NodeAutoscaler(fake, nodes=nodes, dra=True)
+    selected = [Selected(name, "MUST", True, None) for name in ("dra_support", "secure_accelerator_access")]
+    found = checkup.take(fake.cluster, fake.run.config, selected, tmp_path)
+    assert [result.problems for result in found.requirements.values()] == [[], []]
+    assert any("add one node" in cost and "You pay" in cost for cost in found.costs) is is_announced

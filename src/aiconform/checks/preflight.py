@@ -10,7 +10,7 @@ from aiconform.checks.advice import Advice
 from aiconform.config import Config
 from aiconform.errors import Inconclusive, Violation
 from aiconform.framework.workspace import ReadOnlyWorkspace
-from aiconform.inventory import detection, nodes
+from aiconform.inventory import detection, from_zero, nodes
 from aiconform.inventory.nodes import Cause
 from aiconform.inventory.pools import AllocationMode, Inventory, NodeDevices
 from aiconform.kube.client import Cluster
@@ -19,6 +19,10 @@ from aiconform.providers.nvidia import LikelyLeak
 
 FindProducts = Callable[[Cluster, Config], Sequence[Installation[Any]]]
 CheckRunner = Callable[[str, Callable[[], None]], None]  # given a product's name, and a check that raises Inconclusive
+
+
+class NoNodeYet(Exception):
+    """The rest of a preflight needs an accelerator node, and a run would first have to add one."""
 
 
 @dataclass
@@ -48,11 +52,24 @@ class Preflight:
     def inventories(self) -> list[Inventory]:
         return list(map(self.inventory, AllocationMode))
 
+    @functools.cached_property
+    def starts_from_zero(self) -> bool:
+        """Whether a run would have the autoscaler add the first accelerator node."""
+        try:
+            return from_zero.starts_from_zero(self.config, map(self.inventory, AllocationMode))
+        except Inconclusive:  # each requirement that needs the accelerators reports it
+            return False
+
+    def stop_if_no_node_yet(self) -> None:
+        if self.starts_from_zero:
+            raise NoNodeYet
+
     def usable_pools(self, result: Readiness, *modes: AllocationMode, everywhere: bool = False) -> list[NodeDevices]:
         """Return the accelerators that are free, or raise Inconclusive and add advice.
 
         With `everywhere`, one node with an untolerated taint is an obstacle, even if other nodes are free.
         """
+        self.stop_if_no_node_yet()
         found = list(map(self.inventory, modes))
         free = [pool for inventory in found for pool in inventory.pools if pool.free]
         unusable = list(dict.fromkeys(entry for inventory in found for entry in inventory.unusable_nodes))

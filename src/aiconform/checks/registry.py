@@ -5,7 +5,7 @@ import importlib
 from pathlib import Path
 
 from aiconform.checklist import CATEGORY_OF
-from aiconform.checks.preflight import Preflight, Readiness
+from aiconform.checks.preflight import NoNodeYet, Preflight, Readiness
 from aiconform.checks.requirement import Requirement
 from aiconform.errors import Inconclusive, Violation
 from aiconform.kube.client import Cluster
@@ -27,6 +27,8 @@ def readiness(preflight: Preflight, requirement: str) -> Readiness:
         return result
     try:
         REQUIREMENTS[requirement].preflight(preflight, result)
+    except NoNodeYet:
+        result.found.append("no accelerator node yet, so not checked")
     except (Inconclusive, Violation) as obstacle:
         result.problems.append(str(obstacle))
     return result

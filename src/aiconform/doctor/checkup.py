@@ -24,6 +24,8 @@ from aiconform.probes.pods import RUNTIME_CLASSES
 from aiconform.report.model import Scenario
 from aiconform.runner.selection import Selected
 
+ONE_NODE_RUN = "roughly 10 to 20 minutes for the MUST requirements"  # see docs/reference/performance.md
+
 
 @dataclass(frozen=True)
 class Checkup:
@@ -65,13 +67,21 @@ def _accelerators(preflight: Preflight, mode: AllocationMode) -> list[str]:
     return lines or ["none"]
 
 
-def _costs(config: Config, tried: dict[str, Readiness], permissions: Sequence[Permission]) -> Iterator[str]:
+def _costs(preflight: Preflight, tried: dict[str, Readiness], permissions: Sequence[Permission]) -> Iterator[str]:
     """Yield what a run would do to the cluster, as endings of the sentence "A run will"."""
+    config = preflight.config
     requirements = [REQUIREMENTS[name] for name in tried]
     if any(requirement.uses_run_namespace for requirement in requirements):
         own = "create the namespace aiconform-<run id>, and one more for each product that needs namespace labels"
         yield f"create its objects in the namespace {config.namespace}" if config.namespace else own
-    if any(requirement.holds_accelerators for requirement in requirements):
+    needs_node = any(each.holds_accelerators or each.inspects_accelerator_nodes for each in requirements)
+    if needs_node and (settings := config.cluster_autoscaling) and preflight.starts_from_zero:
+        yield (
+            f"have the node pool {settings.pool} add one node, since the cluster has no accelerator node, and test "
+            f"everything on it. You pay for that node for the whole run ({ONE_NODE_RUN}), and then until its "
+            "autoscaler removes it (Cluster Autoscaler waits 10 minutes by default)"
+        )
+    elif any(requirement.holds_accelerators for requirement in requirements):
         yield "allocate some of the free accelerators above, and at times all of those on one node"
     yield from dict.fromkeys(cost for requirement in requirements for cost in requirement.costs(config))
     stored = [each for each in permissions if each.group not in ("", "authorization.k8s.io")]  # a review stores nothing
@@ -188,6 +198,6 @@ def _take(cluster: Cluster, config: Config, selected: Sequence[Selected], scratc
         accelerators=[f"{mode}: {line}" for mode in AllocationMode for line in _accelerators(preflight, mode)],
         requirements=results,
         missing=[*_permission_lines(lacking, config), *unknown],
-        costs=list(_costs(config, tried, permissions)) if tried else [],
+        costs=list(_costs(preflight, tried, permissions)) if tried else [],
         advice=[*fixes, *choices, NAMESPACE, MIRROR],
     )

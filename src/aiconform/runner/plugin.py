@@ -120,7 +120,7 @@ def pytest_runtestloop(session: pytest.Session) -> bool | None:
     run = session.config.stash[RUN]
     if descriptor := session.config.getoption("--aiconform-worker"):
         worker.work(session, run, Connection(int(descriptor)))
-    workers.run_all(session, run, [_job(number, item) for number, item in enumerate(session.items)], limit)
+    workers.run_all(session, run, limit, _job)
     return True
 
 

@@ -12,7 +12,7 @@ import shutil
 import signal
 import sys
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass
 from multiprocessing.connection import Connection, Pipe, wait
 
@@ -151,9 +151,15 @@ class _Parent:
                 self._remove(left)
 
 
-def run_all(session: pytest.Session, run: Run, jobs: Sequence[Job], limit: int) -> None:
-    """Run every scenario, `limit` at a time."""
+def run_all(
+    session: pytest.Session,
+    run: Run,
+    jobs: int,
+    describe: Callable[[int, pytest.Item], Job] = lambda number, _: Job(number),
+) -> None:
+    """Run every scenario, `jobs` at a time. `describe` returns what the scheduler needs to know of one."""
+    queue = [describe(number, item) for number, item in enumerate(session.items)]
     gc.freeze()  # or the garbage collector would touch, and so copy, every shared page
-    _Parent(session, run, Scheduler(jobs, limit, run.config.timeouts.lease)).run()
+    _Parent(session, run, Scheduler(queue, jobs, run.config.timeouts.lease)).run()
     if os.getppid() != run.owner:  # the command was killed, and its folder may hold a token
         shutil.rmtree(run.folder, ignore_errors=True)

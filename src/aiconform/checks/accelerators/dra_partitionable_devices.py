@@ -8,6 +8,7 @@ from aiconform.inventory.pools import AllocationMode
 
 
 def _preflight(preflight: Preflight, result: Readiness) -> None:
+    preflight.stop_if_no_node_yet()
     result.found += sorted({counter_pool.driver for counter_pool in partitions.published(preflight.cluster)})
     if not any(pool.has_counters and pool.free for pool in preflight.inventory(AllocationMode.DRA).with_fractions):
         raise Inconclusive(

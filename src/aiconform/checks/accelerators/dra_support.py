@@ -10,6 +10,7 @@ from aiconform.kube import dra
 
 def _preflight(preflight: Preflight, result: Readiness) -> None:
     result.found.append(f"{dra.GROUP}/{dra_api.required_version(preflight.cluster)}")
+    preflight.stop_if_no_node_yet()
     if dra_drivers.has_none(preflight.cluster, preflight.config, preflight.inventory(AllocationMode.DRA)):
         result.found.append("no DRA driver for accelerators, so only the API is tested")
     else:

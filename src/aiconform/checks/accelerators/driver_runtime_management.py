@@ -7,6 +7,7 @@ from aiconform.inventory.pools import AllocationMode
 
 
 def _preflight(preflight: Preflight, result: Readiness) -> None:
+    preflight.stop_if_no_node_yet()
     sources: set[str] = set()  # such as "label nvidia.com/cuda.driver-version.full=580.95.05"
     for advertised in driver_versions.advertised(preflight.cluster, preflight.config):
         for by_source in advertised.parts.values():

@@ -6,6 +6,7 @@ from aiconform.checks.requirement import ACCELERATOR_PERMISSIONS, Requirement
 
 
 def _preflight(preflight: Preflight, result: Readiness) -> None:
+    preflight.stop_if_no_node_yet()
     result.found += sorted({pool.request for pool in sharing.virtual(preflight.inventories())})
 
 

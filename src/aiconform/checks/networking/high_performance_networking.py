@@ -10,6 +10,7 @@ from aiconform.kube.permissions import LIST, cluster_wide
 
 
 def _preflight(preflight: Preflight, result: Readiness) -> None:
+    preflight.stop_if_no_node_yet()
     offer = secondary_interfaces.offer(preflight.workspace)
     if not offer:
         result.found.append("networking.pod in the config")

@@ -246,7 +246,7 @@ class Exporters:
         if self._hardware is None:
             cluster = self.workspace.cluster
             config = self.workspace.config
-            inventories = {mode: detection.detect(cluster, config, mode) for mode in pools.AllocationMode}
+            inventories = {mode: detection.on_nodes(cluster, config, mode, self.nodes) for mode in pools.AllocationMode}
             self._hardware = survey.take(cluster, config, inventories).hardware
         return [each for each in self._hardware if each.node in self.nodes]
 
