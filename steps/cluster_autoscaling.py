@@ -34,7 +34,7 @@ def grows(group: NodeGroup, accelerators: Accelerators) -> None:
         group.require_growth()
     except (Inconclusive, Violation) as error:
         if accelerators.first_node.is_missing() and not group.has_scheduled_pod:
-            accelerators.first_node.record(error)  # or the next scenario would wait just as long again
+            accelerators.first_node.record_failure(error)  # or the next scenario would wait just as long again
         raise
 
 
@@ -60,10 +60,9 @@ def empty(group: NodeGroup, accelerators: Accelerators) -> None:
     if not accelerators.first_node.is_missing() or not accelerators.run.broker.runs_others_meanwhile:
         group.empty()
         return
-    group.hand_over_new_node()
-    accelerators.first_node.record()
+    accelerators.first_node.record_ready(group.hand_over_new_node())
     accelerators.release()
-    accelerators.wait_for_other_scenarios()
+    accelerators.wait_for_other_scenarios(group.watch_nodes)
     group.take_back_new_node()
 
 

@@ -138,3 +138,14 @@ def test_the_system_is_never_asked_for_a_proxy(monkeypatch):
         unheard.bind(("127.0.0.1", 0))
         reply = query.fetch(f"http://127.0.0.1:{unheard.getsockname()[1]}/", Config().monitoring)
     assert "refused" in reply["body"]
+
+
+def test_a_dead_workers_lease_lasts_until_its_pods_are_gone(run, monkeypatch):
+    reads = iter([{"kind": "Pod"}, None])
+    cluster = RefusesTheFirst()
+    cluster.find = lambda path: next(reads)
+    journal = journal_of(run, "One")
+    journal.record_path("/api/v1/namespaces/a/pods/b")
+    monkeypatch.setattr(Run, "connect", lambda self: cluster)
+    worker._clean_up_after(run, worker.CleanUpAfter(journal.entry.worker, -9))
+    assert list(reads) == []

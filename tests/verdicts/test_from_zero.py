@@ -25,8 +25,9 @@ class WithOthers(FileLockBroker):
         while self.others:
             self.others.pop()()
 
-    def acquire(self, request, *, may_defer):
+    def acquire(self, request, *, may_defer, meanwhile=None):
         if request.after_others:
+            self.meanwhile = meanwhile
             self.run_others()
         return super().acquire(request, may_defer=may_defer)
 
@@ -62,6 +63,41 @@ def test_a_node_that_is_lost_under_the_other_scenarios_is_not_taken_for_a_scale_
     NodeAutoscaler(fake, dra=True).shrinks = False
     WithOthers(fake, lambda: fake.cluster.remove(fake.cluster.one("Node", "new-1")))
     fake.scenario("cluster_autoscaling").assert_inconclusive("new-1 has left the pool while the suite's other")
+
+
+def test_needless_nodes_that_come_and_go_while_the_others_run_are_seen(fake):
+    autoscaler = NodeAutoscaler(fake, dra=True)
+
+    def others():
+        extra = [autoscaler.add("extra") for _ in range(2)]
+        broker.meanwhile()
+        for name in extra:
+            fake.cluster.remove(fake.cluster.one("Node", name))
+
+    broker = WithOthers(fake, others)
+    fake.scenario("cluster_autoscaling").assert_failed("also added extra-2, extra-3, which ran nothing")
+
+
+def test_the_others_keep_off_a_second_new_node_that_nothing_keeps(fake):
+    autoscaler = NodeAutoscaler(fake, dra=True)
+    autoscaler.idle_seconds = 12
+    fake.before_step("that pod is deleted", lambda: autoscaler.add("another"))
+    seen = []
+    WithOthers(fake, lambda: seen.append(opens_a_device(fake).assert_passed("on new-1").observed))
+    fake.scenario("cluster_autoscaling").assert_passed()
+    assert "another" not in seen[0]
+
+
+def test_with_no_node_outside_the_pool_other_pods_keep_off_the_new_one(fake):
+    autoscaler = NodeAutoscaler(fake, nodes=1)
+    for node in fake.cluster.all("Node"):
+        node["metadata"]["labels"][POOL_LABEL] = autoscaler.POOL
+    before = [node["metadata"]["name"] for node in fake.cluster.all("Node")]
+    pods = []
+    WithOthers(fake, lambda: fake.judge(lambda probes: pods.append(probes.plain_pod("any", ["true"]))))
+    fake.scenario("cluster_autoscaling").assert_passed()
+    (term,) = pods[0]["spec"]["affinity"]["nodeAffinity"]["requiredDuringSchedulingIgnoredDuringExecution"].values()
+    assert term == [{"matchExpressions": [{"key": "kubernetes.io/hostname", "operator": "In", "values": before}]}]
 
 
 def test_the_others_wait_for_the_daemon_sets_of_the_new_node(fake):

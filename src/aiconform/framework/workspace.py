@@ -349,9 +349,9 @@ class Workspace:
     def delete_shared(self, paths: Sequence[str]) -> None:
         """Delete objects that scenarios have shared, whichever of them created each, and wait as `close` does."""
         objects = {path: self.shared.pop(path, {"metadata": {}}) for path in paths}
+        self._wait_until_gone(self._delete_each(objects), objects)
         for path in paths:
             self.nodes.pop(path, None)
-        self._wait_until_gone(self._delete_each(objects), objects)
 
     def has_created_objects(self) -> bool:
         """Return whether the scenario has objects of its own, or has created a shared one that is in its evidence."""

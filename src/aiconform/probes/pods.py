@@ -81,6 +81,10 @@ class Probes:
         )
         return taints, affinity
 
+    def decide_cpu_pod_placement(self) -> None:
+        """Decide now, from the present nodes, where the run's pods go if they need no accelerator."""
+        _ = self._cpu_pod_placement
+
     @functools.cached_property
     def _pull_secrets(self) -> list[Json]:
         """The pods' imagePullSecrets. Secrets from other namespaces are copied into the run's on first use."""

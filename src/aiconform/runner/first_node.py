@@ -21,13 +21,14 @@ from aiconform.runner.lease_requests import Grant, LeaseRequest, Slots
 
 NAME = "first-node"
 _WHAT = "the autoscaler to add the first accelerator node"
-_LOCK = LeaseRequest(_WHAT, ((Slots(NAME),),))
+_LOCK = LeaseRequest(_WHAT, ((Slots(NAME),),), is_deferrable=False)
 _UNLOCKED = LeaseRequest(_WHAT, ((Slots(NAME, count=0, overlaps=frozenset([NAME])),),))  # it takes nothing
 
 
 class _Attempt(BaseModel):
     """How the run's one attempt to add the node ended."""
 
+    node: str = ""
     error: str = ""
     remedy: str = ""
 
@@ -70,13 +71,16 @@ class FirstNode:
             self.run.broker.release(grant.key)
 
     def others_waiting(self) -> contextlib.AbstractContextManager[None]:
-        """Return a block in which the caller adds the node. Unless it calls `record`, the next scenario tries."""
+        """Return a block in which the caller adds the node. Unless it records the result, the next scenario tries."""
         return self._holding(_LOCK)
 
-    def record(self, error: Exception | None = None) -> None:
-        """Tell the other scenarios that the node is ready for them, or why it did not come."""
-        attempt = _Attempt(error=str(error), remedy=remedy_of(error)) if error else _Attempt()
-        self.run.once(NAME, _Attempt, lambda: attempt)
+    def record_ready(self, node: str) -> None:
+        """Tell the other scenarios which node is ready for them."""
+        self.run.once(NAME, _Attempt, lambda: _Attempt(node=node))
+
+    def record_failure(self, error: Exception) -> None:
+        """Tell the other scenarios why no node came."""
+        self.run.once(NAME, _Attempt, lambda: _Attempt(error=str(error), remedy=remedy_of(error)))
 
     def wait(self) -> None:
         """Return once the run has tried to add the node, if it needs one. Add it if no other scenario is doing so."""
@@ -93,13 +97,14 @@ class FirstNode:
     def has_failed(self) -> bool:
         return bool(self._attempt().error)
 
-    def require(self) -> None:
-        """Wait for the node, and raise Inconclusive if it was needed and did not come."""
+    def require(self) -> str:
+        """Wait for the node and return its name, or "" if the run needs none. Raise Inconclusive if it did not come."""
         self.wait()
         if (attempt := self._attempt()).error:
             raise Inconclusive(
                 f"the cluster has no accelerator node, and none could be added: {attempt.error}", remedy=attempt.remedy
             )
+        return attempt.node
 
     def _add(self) -> None:
         """Add the node without judging the autoscaler. Its pods have their own workspace: they are not evidence."""
@@ -114,10 +119,10 @@ class FirstNode:
                 "The autoscaler will remove it after the run."
             )
             with self.workspace.journal.waiting(_WHAT):
-                group.add_node_for_others()
+                node = group.add_node_for_others()
         except (Inconclusive, Violation) as error:
-            self.record(error)
+            self.record_failure(error)
         else:
-            self.record()
+            self.record_ready(node)
         finally:
             workspace.close()

@@ -12,7 +12,7 @@ from filelock import FileLock, Timeout
 
 from aiconform.inventory.pools import NodeDevices
 from aiconform.kube.wait import NotYet, wait_for
-from aiconform.runner.lease_requests import BUSY, Grant, LastUse, LeaseRequest, Option, Slots
+from aiconform.runner.lease_requests import BUSY, Grant, LastUse, LeaseRequest, Meanwhile, Option, Slots
 
 
 @dataclass(frozen=True)
@@ -110,7 +110,7 @@ class FileLockBroker:
         self._timeout = timeout
         self._held: dict[str, _Held] = {}
 
-    def acquire(self, request: LeaseRequest, *, may_defer: bool) -> Grant:
+    def acquire(self, request: LeaseRequest, *, may_defer: bool, meanwhile: Meanwhile = None) -> Grant:
         index, locks = wait_for(
             request.what,
             lambda: try_options(self._folder, request.options),

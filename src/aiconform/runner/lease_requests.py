@@ -1,6 +1,7 @@
 """What a scenario asks for when it leases, and the interface of whatever grants it."""
 
 import contextlib
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Protocol, Self
 
@@ -26,6 +27,7 @@ class Slots:
 
 
 Option = tuple[Slots, ...]  # it is granted whole or not at all
+Meanwhile = Callable[[], object] | None  # it is called every few seconds during a wait
 
 
 @dataclass(frozen=True)
@@ -35,6 +37,7 @@ class LeaseRequest:
     what: str  # completes "waiting for"
     options: tuple[Option, ...]
     group: str = ""  # scenarios that name the same group may share one lease
+    is_deferrable: bool = True  # False if the scenario might not ask for it again when it starts again
     after_others: bool = False  # it is granted only when every other requirement's scenarios have ended
 
 
@@ -64,7 +67,7 @@ class Broker(Protocol):
     runs_others_meanwhile: bool
     """Whether other scenarios start while this one waits. Under plain pytest they may not."""
 
-    def acquire(self, request: LeaseRequest, *, may_defer: bool) -> Grant:
+    def acquire(self, request: LeaseRequest, *, may_defer: bool, meanwhile: Meanwhile = None) -> Grant:
         """Wait until the request is granted. With `may_defer`, it may raise Deferred instead."""
 
     def delete_at_end(self, key: str, path: str) -> None:

@@ -19,7 +19,7 @@ from aiconform.probes.pods import Probes
 from aiconform.runner import needs
 from aiconform.runner.context import Run
 from aiconform.runner.first_node import FirstNode
-from aiconform.runner.lease_requests import Grant, LeaseRequest, Slots
+from aiconform.runner.lease_requests import Grant, LeaseRequest, Meanwhile, Slots
 from aiconform.runner.needs import Need
 
 T = TypeVar("T")
@@ -50,9 +50,18 @@ class Accelerators:
 
     def inventory(self, mode: AllocationMode) -> Inventory:
         """Return the accelerators in one allocation mode. They are read once per run, before any is allocated."""
-        self.first_node.require()
+        first_node = self.first_node.require()
         cluster = self.probes.workspace.cluster
-        return self.run.once(mode.name, Inventory, lambda: detection.detect(cluster, self.run.config, mode))
+
+        def read() -> Inventory:
+            found = detection.detect(cluster, self.run.config, mode)
+            if not first_node:
+                return found
+            # The autoscaler may have added more nodes than the one that is kept, and will remove them.
+            on_first_node = detection.on_nodes(cluster, self.run.config, mode, [first_node])
+            return on_first_node.model_copy(update={"unusable_nodes": found.unusable_nodes})
+
+        return self.run.once(mode.name, Inventory, read)
 
     def _survey(self) -> Survey:
         """Return the hardware behind the pools, which is read once per run.
@@ -143,10 +152,11 @@ class Accelerators:
         asked = tuple(tuple(itertools.starmap(slots, option)) for option in options)
         return LeaseRequest(f"its turn to use {devices}", asked, group)
 
-    def _ask(self, request: LeaseRequest) -> Grant:
+    def _ask(self, request: LeaseRequest, meanwhile: Meanwhile = None) -> Grant:
         workspace = self.probes.workspace
         with workspace.journal.waiting_for_others(request.what):
-            return self.run.broker.acquire(request, may_defer=not workspace.has_created_objects())
+            may_defer = request.is_deferrable and not workspace.has_created_objects()
+            return self.run.broker.acquire(request, may_defer=may_defer, meanwhile=meanwhile)
 
     def is_autoscaled(self, pool: NodeDevices) -> bool:
         """Return whether the pool's node is in the node pool that cluster_autoscaling keeps to itself while it runs."""
@@ -198,9 +208,9 @@ class Accelerators:
         grant = self._ask(LeaseRequest(f"its turn to use {what}", ((Slots(what),),)))
         self.afterwards.callback(self.run.broker.release, grant.key)
 
-    def wait_for_other_scenarios(self) -> None:
+    def wait_for_other_scenarios(self, meanwhile: Meanwhile) -> None:
         """Wait until the scenarios of every other requirement have ended. Call it with no lease."""
-        grant = self._ask(LeaseRequest("the other scenarios to end", ((),), after_others=True))
+        grant = self._ask(LeaseRequest("the other scenarios to end", ((),), after_others=True), meanwhile)
         self.run.broker.release(grant.key)
 
     def every_pool(self) -> list[NodeDevices]:

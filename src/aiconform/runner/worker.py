@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import re
 import traceback
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -12,10 +13,12 @@ import pytest
 
 from aiconform.errors import Inconclusive, UsageError
 from aiconform.framework.journal import Entry
-from aiconform.kube.wait import Timeout
+from aiconform.kube.wait import NotYet, Timeout, wait_for
 from aiconform.runner.context import Run
-from aiconform.runner.lease_requests import BUSY, Deferred, Grant, LastUse, LeaseRequest
+from aiconform.runner.lease_requests import BUSY, Deferred, Grant, LastUse, LeaseRequest, Meanwhile
 from aiconform.runner.scheduler import Order
+
+MEANWHILE_SECONDS = 3
 
 
 @dataclass(frozen=True)
@@ -52,9 +55,13 @@ class ParentBroker:
         self._parent = parent
         self._timeout = timeout
 
-    def acquire(self, request: LeaseRequest, *, may_defer: bool) -> Grant:
+    def acquire(self, request: LeaseRequest, *, may_defer: bool, meanwhile: Meanwhile = None) -> Grant:
         self._parent.send(("ask", request, may_defer))
-        answer: Grant | Order = self._parent.recv()
+        try:
+            while meanwhile and not self._parent.poll(MEANWHILE_SECONDS):
+                meanwhile()
+        finally:  # an answer that is left unread would be taken for the next task
+            answer: Grant | Order = self._parent.recv()
         if isinstance(answer, Grant):
             return answer
         if answer is Order.DEFER:
@@ -85,11 +92,19 @@ class ParentBroker:
 
 
 def _delete(run: Run, paths: list[str]) -> None:
+    """Delete objects, and wait until the pods and claims among them are gone, which frees their devices."""
+
+    def gone() -> None:
+        for path in paths:
+            if re.search("/(pods|resourceclaims)/", path) and cluster.find(path):
+                raise NotYet(f"{path} still exists")
+
     with contextlib.suppress(Inconclusive, UsageError):
         cluster = run.connect()
         for path in reversed(paths):
             with contextlib.suppress(Inconclusive):  # one failed delete must not stop the rest
                 cluster.delete(path)
+        wait_for("the deleted pods to be gone", gone, run.config.timeouts.release)
 
 
 def _clean_up_after(run: Run, dead: CleanUpAfter) -> None:

@@ -121,6 +121,11 @@ class NodeGroup:
         self._hindrance = what
         self._hindered_at = time.monotonic()
 
+    def watch_nodes(self) -> None:
+        """Read the nodes again. Call it throughout any long wait, or a node that comes and goes would be missed."""
+        self._pool.poll()
+        self._growth.record()
+
     def _wait(self, what: str, check: Callable[[], T], seconds: float) -> T:
         """Wait for `check`, and read the pool's nodes before each call.
 
@@ -129,8 +134,7 @@ class NodeGroup:
         """
 
         def poll() -> T:
-            self._pool.poll()
-            self._growth.record()
+            self.watch_nodes()
             return check()
 
         self._hindrance = ""
@@ -168,6 +172,7 @@ class NodeGroup:
     def overfill(self) -> None:
         """Add pods that request one accelerator each, until one is Unschedulable."""
         self.workspace.journal.announce(f"Adding a node to pool {self.settings.pool}, as the config allows.")
+        self._probes.decide_cpu_pod_placement()
         while len(self._pods) < MAX_PODS:
             self._growth.before_next_pod()
             self._pods.append(self.accelerator_pods.start(f"with-device-{len(self._pods)}", extra=self._pool_patch()))
@@ -212,12 +217,12 @@ class NodeGroup:
         self.has_scheduled_pod = True
         return node
 
-    def add_node_for_others(self) -> None:
-        """Have an empty pool add a node, and keep it until the run ends. This judges nothing."""
+    def add_node_for_others(self) -> str:
+        """Have an empty pool add a node, keep it until the run ends, and return its name. This judges nothing."""
         self._pods.append(self.accelerator_pods.start("with-device", extra=self._pool_patch()))
         self._new_node = self._wait_until_scheduled()
         self.workspace.journal.count_accelerators(1)
-        self.hand_over_new_node()
+        return self.hand_over_new_node()
 
     def require_growth(self) -> None:
         """Require that the pending pod is scheduled on a node that the pool did not have before."""
@@ -308,11 +313,12 @@ class NodeGroup:
         self.accelerator_pods.delete_pod_and_claim(self._pods.pop())
         self.workspace.journal.count_accelerators(-1)
 
-    def hand_over_new_node(self) -> None:
-        """Free the new node's accelerators for the other scenarios, and keep the autoscaler from removing it."""
+    def hand_over_new_node(self) -> str:
+        """Free the new node's accelerators for other scenarios, keep it from being removed, and return its name."""
         self._keepers.start([self._new_node], "new")
-        node_keepers.wait_for_agents(self.workspace, self._new_node)
+        node_keepers.wait_for_agents(self.workspace, self._new_node, self.watch_nodes)
         self.empty()
+        return self._new_node
 
     def take_back_new_node(self) -> None:
         """Delete the pods that the run still has on the new node, which must have lasted until now."""

@@ -1,7 +1,7 @@
 """Keeps a node autoscaler from removing the nodes that other scenarios of the run use."""
 
 import contextlib
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 
 from aiconform.checks.scheduling.other_pools import NODE_AGENTS
 from aiconform.framework.namespace import AdmissionDenied
@@ -50,13 +50,14 @@ def _is_starting_agent(pod: Json) -> bool:
     return bool(owners & NODE_AGENTS) and not is_true(pod["status"], "Ready")
 
 
-def wait_for_agents(workspace: Workspace, node: str) -> None:
+def wait_for_agents(workspace: Workspace, node: str, meanwhile: Callable[[], None]) -> None:
     """Wait until a new node's DaemonSet pods are Ready. An exporter or a DRA driver may start after the device plugin.
 
     One that never becomes Ready is left for the scenarios that need it to judge.
     """
 
     def ready() -> None:
+        meanwhile()
         if starting := [name_of(pod) for pod in nodes.live_pods(workspace.cluster, node) if _is_starting_agent(pod)]:
             raise NotYet(f"not Ready: {', '.join(starting)}")
 
