@@ -38,5 +38,5 @@ REQUIREMENT = Requirement(
     permissions=ACCELERATOR_PERMISSIONS,
     holds_accelerators=True,
     seconds=20,
-    scenario_seconds={"On each node": 180, "Load on a device": 90},
+    scenario_seconds={"On each node": 150, "Load on a device": 80},
 )

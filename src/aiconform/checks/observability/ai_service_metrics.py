@@ -61,5 +61,6 @@ REQUIREMENT = Requirement(
     config_permissions=_config_permissions,
     providers=monitoring.PROVIDERS,
     installed=monitoring.installed,
-    seconds=150,
+    seconds=130,
+    scenario_seconds={"A gauge": 210},
 )

@@ -30,6 +30,13 @@ REQUIREMENT = Requirement(
     providers=gang.PROVIDERS,
     installed=gang.installed,
     holds_accelerators=True,
-    seconds=75,
-    scenario_seconds={"A gang that has room": 45, "A gang that spans two nodes starts": 45},
+    seconds=100,
+    scenario_seconds={
+        "A gang waits whole until": 130,
+        "A larger gang": 130,
+        "A gang waits whole when": 60,
+        "A gang that has quota": 60,
+        "A gang that has room": 45,
+        "A gang that spans two nodes starts": 45,
+    },
 )
