@@ -165,7 +165,7 @@ def permissions_page() -> str:
         f"config names. {GENERATED}",
         "Unless you [provide a namespace](platforms.md#a-user-provided-namespace), a run creates its own. You then "
         "also need get, list, create and delete on `namespaces`, and the permissions of the next section in all "
-        "namespaces. `deletecollection` on `pods` is optional, and makes cleanup faster.",
+        "namespaces. `deletecollection` on `pods` and `events` is optional, and makes cleanup faster.",
         "## In the run's namespace",
         *permissions_sections(permission for permission in declared if permission.in_namespace),
         "## Across the cluster",

@@ -166,3 +166,22 @@ def test_a_namespace_that_will_not_go_is_named_with_the_cause(server, cluster, c
     with pytest.raises(Inconclusive, match=rf"still terminating: stuck \({message}\)"):
         cleanup.clean_up_run(cluster, "r", 20, Config())
     assert (clock.elapsed >= 20) == is_waited_for
+
+
+@pytest.mark.parametrize("status", [200, 403])
+def test_events_are_deleted_once_while_the_namespace_terminates(server, cluster, clock, status):
+    path = f"{NAMESPACES}/ours"
+    server.objects[path] = {"metadata": {"name": "ours", "labels": {RUN_LABEL: "r"}}}
+
+    def decide(request):
+        if clock.elapsed >= 5:
+            server.objects.pop(path, None)
+        if request.method == "DELETE":
+            return (status if request.path.endswith("/events") else 200), {}
+        return None
+
+    server.decide = decide
+    cleanup.clean_up_run(cluster, "r", 20, Config())
+    deleted = [request.path for request in server.requests if request.method == "DELETE"]
+    assert deleted == [path, f"{path}/pods", f"{path}/events"]
+    assert 5 <= clock.elapsed < 5.5

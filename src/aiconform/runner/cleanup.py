@@ -192,12 +192,21 @@ def delete_and_wait(
             raise NotYet(state, Inconclusive(f"{state}. {advice}"))
         raise NotYet(state)
 
+    with_events = list(namespaces)
+
+    def pause(usual: float) -> None:
+        """Use the namespace controller's delay to delete the events. It would take seconds over a run's thousand."""
+        while with_events:
+            with contextlib.suppress(ApiError):
+                cluster.delete(f"/api/v1/namespaces/{with_events.pop()}/events")
+        time.sleep(usual / 3)
+
     for name in namespaces:
         cluster.delete(f"/api/v1/namespaces/{name}")
         # Deleting the pods now saves time: the namespace controller starts seconds later, and requeues if it finds any.
         with contextlib.suppress(ApiError):
             cluster.delete(f"/api/v1/namespaces/{name}/pods")
-    wait_for("aiconform's objects to be deleted", gone, seconds, pause=lambda usual: time.sleep(usual / 2))
+    wait_for("aiconform's objects to be deleted", gone, seconds, pause=pause)
 
 
 def clean_up_run(cluster: Cluster, run_id: str, seconds: float, config: Config | None = None) -> None:
