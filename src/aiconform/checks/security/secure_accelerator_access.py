@@ -23,6 +23,7 @@ REQUIREMENT = Requirement(
     scenario_seconds={
         "A pod with one device cannot get another": 70,
         "One holder too many": 60,
+        "Concurrent holders": 60,  # the same, so that the two start together and share their pods
         "Access stays the same": 60,
     },
 )
