@@ -1,5 +1,6 @@
 """Builds the command lines of the lab's control plane, and of the programs that run beside it."""
 
+import functools
 import sys
 
 from aiconform.lab import gateway_faults, prometheus
@@ -58,6 +59,11 @@ def storage_and_api(lab: Lab, faults: set[str]) -> dict[str, list[str]]:
     }
 
 
+@functools.lru_cache(maxsize=1)  # the lab asks five times a second
+def _prometheus(lab: Lab, faults: frozenset[str]) -> list[str]:
+    return prometheus.command(lab, set(faults))
+
+
 def controllers(lab: Lab, faults: set[str]) -> dict[str, list[str]]:
     """Return the commands of the other control plane programs under the given faults, by program name."""
     common = flags(kubeconfig=lab.inner_kubeconfig, leader_elect="false", secure_port=0, kube_api_qps=200)
@@ -83,7 +89,7 @@ def controllers(lab: Lab, faults: set[str]) -> dict[str, list[str]]:
         "kube-scheduler": ["kube-scheduler", *common, PARTITIONS],
         "coredns": ["coredns", "-conf", str(MANIFESTS / "Corefile")],
         "traefik": ["traefik", *traefik],
-        "prometheus": prometheus.command(lab, faults),
+        "prometheus": _prometheus(lab, frozenset(faults)),
         "autoscaler": python("standins.pool_autoscaler" if lab.is_pooled else "standins.autoscaler"),
         "composer": python("standins.composer"),
         "inference": python("standins.inference"),

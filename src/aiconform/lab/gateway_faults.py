@@ -20,17 +20,22 @@ def _by_fault() -> dict[str, Any]:
 
 
 @functools.cache
-def _write(folder: Path, faults: tuple[str, ...]) -> Path:
+def _write(lab: Lab, faults: tuple[str, ...]) -> Path:
     """Write one file for these faults. Its name is in Traefik's command, so other faults restart Traefik."""
-    path = folder / f"traefik-{'+'.join(faults)}.yaml"
-    path.write_text(yaml_output.dump({"http": functools.reduce(overlay, map(_by_fault().get, faults))}))
+    # Without a default certificate, Traefik generates an RSA key whenever a route or an endpoint changes.
+    certificate = {"certFile": str(lab.pki / "server.crt"), "keyFile": str(lab.pki / "server.key")}
+    settings: dict[str, Any] = {"tls": {"stores": {"default": {"defaultCertificate": certificate}}}}
+    if faults:
+        settings["http"] = functools.reduce(overlay, map(_by_fault().get, faults))
+    path = lab.state / f"{'+'.join(['traefik-dynamic', *faults])}.yaml"  # traefik.yaml would replace its flags
+    path.write_text(yaml_output.dump(settings))
     return path
 
 
 def traefik_flags(lab: Lab, faults: set[str]) -> list[str]:
-    """Return the flags that give Traefik those of the faults that are in its proxy."""
+    """Return the flags that give Traefik its certificate, and those of the faults that are in its proxy."""
     active = tuple(sorted(faults & _by_fault().keys()))
-    flags = [f"--providers.file.filename={_write(lab.state, active)}"] if active else []
+    flags = [f"--providers.file.filename={_write(lab, active)}"]
     if "gateway-buffers-replies" in faults:
         flags.append("--entryPoints.web.http.middlewares=buffer@file")
     return flags

@@ -2,14 +2,14 @@
 
 import json
 import os
+import queue
 import ssl
 import threading
 import time
 import traceback
-import urllib.error
 import urllib.parse
-import urllib.request
 from collections.abc import Callable
+from http.client import HTTPException, HTTPSConnection
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 from typing import Any
@@ -18,18 +18,37 @@ Json = dict[str, Any]
 ACCOUNT = Path("/var/run/secrets/kubernetes.io/serviceaccount")
 STOCK = os.environ.get("TIMING") == "stock"
 _trust = ssl.create_default_context(cafile=ACCOUNT / "ca.crt")
+_idle: queue.SimpleQueue[HTTPSConnection] = queue.SimpleQueue()  # a TLS handshake costs more than the request
+
+
+def _send(method: str, path: str, data: bytes | None, headers: dict[str, str]) -> tuple[int, bytes]:
+    """Send a request on an idle connection, or else on a new one. Return the reply's status and body."""
+    try:
+        connection = _idle.get_nowait()
+    except queue.Empty:
+        connection = HTTPSConnection(os.environ["KUBERNETES_SERVICE_HOST"], timeout=10, context=_trust)
+    is_reused = bool(connection.sock)
+    try:
+        connection.request(method, path, data, headers)
+        with connection.getresponse() as reply:
+            result = reply.status, reply.read()
+    except (OSError, HTTPException) as error:
+        connection.close()
+        if is_reused:  # the API server may have restarted since
+            return _send(method, path, data, headers)
+        raise OSError(f"{method} {path} failed: {error!r}") from error
+    _idle.put(connection)
+    return result
 
 
 def api(path: str, method: str = "GET", body: Json | None = None) -> Json:
     """Send a request to the API server as the pod's service account, and return the reply."""
     content_type = "application/merge-patch+json" if method == "PATCH" else "application/json"
     headers = {"Authorization": f"Bearer {(ACCOUNT / 'token').read_text()}", "Content-Type": content_type}
-    url = f"https://{os.environ['KUBERNETES_SERVICE_HOST']}{path}"
-    data = json.dumps(body).encode() if body else None
-    with urllib.request.urlopen(
-        urllib.request.Request(url, data, headers, method=method), timeout=10, context=_trust
-    ) as reply:
-        return dict(json.load(reply))
+    status, reply = _send(method, path, json.dumps(body).encode() if body else None, headers)
+    if status >= 300:
+        raise OSError(f"{method} {path} failed with HTTP {status}")
+    return dict(json.loads(reply))
 
 
 def items(path: str, selector: str = "") -> list[Json]:

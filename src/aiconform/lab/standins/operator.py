@@ -40,8 +40,9 @@ def _status(faults: set[str]) -> Json:
 
 def turn() -> None:
     """Reconcile once: create each Training's missing pods, and set its status."""
-    if not (trainings := items(f"/apis/{GROUP}/v1/trainings")):
+    if not api(f"/apis/{GROUP}/v1/trainings?resourceVersion=0")["items"]:  # cheap, and may lag
         return
+    trainings = items(f"/apis/{GROUP}/v1/trainings")
     faults = kit.faults()
     existing = {pod["metadata"]["name"] for pod in items("/api/v1/pods", f"{GROUP}/training")}
     for training in trainings:
