@@ -2,13 +2,18 @@
 
 import copy
 import re
-from collections import Counter
+from collections import Counter, defaultdict
 
 from tests.mutate.trials import ADMISSION, ONE_CONTROLLER, Trial, rank, requirement_of
 
 OWN_NAME = re.compile(r"(?:aiconform-[0-9a-f]{8}-)?(s[0-9a-f]{6})-(.+)")
-SHARED_NAME = re.compile(r"(.+)-[0-9a-f]{8}")
-SHARED_KINDS = ("Pod", "Service", "Gateway")  # others, such as the probe's ConfigMap, serve the whole run
+SHARED_NAME = re.compile(r"(?:l[0-9a-f]{8}-)?(.+)-[0-9a-f]{8}")  # the first part is the key of a shared lease
+SHARED_KINDS = (
+    "Pod",
+    "ResourceClaim",
+    "Service",
+    "Gateway",
+)  # others, such as the probe's ConfigMap, serve the whole run
 # Cleanup rests on the first few. The others could open the machine to a pod.
 UNTOUCHED = re.compile(
     r"apiVersion|kind|metadata|spec|metadata\.(name|namespace|ownerReferences.*)|.*\.(privileged|host[A-Z]).*"
@@ -109,6 +114,10 @@ def candidates(healthy):
 
     `healthy` has the objects that each passing scenario applied, by the scenario's title.
     """
+    users = defaultdict(set)  # by kind and name, the requirements that use a shared object
+    for title, objects in healthy.items():
+        for obj in objects:
+            users[obj["kind"], split_name(obj["metadata"].get("name", ""))].add(requirement_of(title))
     for title, objects in healthy.items():
         requirement = requirement_of(title)
         for obj in objects:
@@ -123,7 +132,7 @@ def candidates(healthy):
                         ADMISSION,
                         scenarios,
                         {"kind": obj["kind"], "name": name, "shared": not prefix, "path": path, "change": change},
-                        affects=[] if prefix else [requirement],
+                        affects=[] if prefix else sorted(users[obj["kind"], (None, name)]),
                         may_disturb=bool(DISTURBING.search(text)),
                     )
                     yield trial, (obj["kind"], re.sub(r"\[.*?\]", "[]", text), change), obj

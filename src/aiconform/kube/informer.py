@@ -2,7 +2,7 @@
 
 import threading
 import time
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 from aiconform.errors import UsageError
@@ -17,7 +17,8 @@ TRUSTED_SECONDS = 3
 class _CacheEntry:
     """The last known state of one object, and when it was stored."""
 
-    obj: Json
+    obj: Json | None  # None once it is too old to be trusted, which saves a worker megabytes
+    version: int
     is_gone: bool
     at: float
 
@@ -68,8 +69,12 @@ class Informer:
         """Cache an object, unless a later version is cached. Return its UID."""
         uid = str(obj["metadata"]["uid"])
         with self._lock:
-            if uid not in self._cache or _version(obj) >= _version(self._cache[uid].obj):
-                self._cache[uid] = _CacheEntry(obj, is_gone, time.monotonic())
+            now = time.monotonic()
+            if uid not in self._cache or _version(obj) >= self._cache[uid].version:
+                self._cache[uid] = _CacheEntry(obj, _version(obj), is_gone, now)
+            for key, entry in self._cache.items():
+                if entry.obj and now >= entry.at + TRUSTED_SECONDS:
+                    self._cache[key] = replace(entry, obj=None)
         return uid
 
     def find(self, obj: Json) -> Json | None:
@@ -79,7 +84,7 @@ class Informer:
         cached = self._cache.get(uid)
         if cached and cached.is_gone:
             return None
-        if cached and self._is_live and time.monotonic() < cached.at + TRUSTED_SECONDS:
+        if cached and cached.obj and self._is_live and time.monotonic() < cached.at + TRUSTED_SECONDS:
             return cached.obj
         current = self._cluster.find(f"{self._collection}/{name_of(obj)}")
         if current and self.store(current) == uid:

@@ -24,7 +24,7 @@ from aiconform.runner.lease_requests import LeaseRequest
 from aiconform.runner.scheduler import Job, Order, Scheduler, State
 from aiconform.runner.worker import CleanUpAfter, DeleteObjects, RunScenario, Task
 
-SPARE_WORKERS = 2  # more than this many without a task exit, to give their memory back
+SPARE_WORKERS = 1  # more than this many without a task exit, to give their memory back
 
 
 @dataclass(eq=False)

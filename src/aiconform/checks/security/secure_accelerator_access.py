@@ -24,6 +24,7 @@ REQUIREMENT = Requirement(
         "A pod with one device cannot get another": 70,
         "One holder too many": 60,
         "Concurrent holders": 60,  # the same, so that the two start together and share their pods
+        "No device is handed out by both": 60,
         "Access stays the same": 60,
     },
 )
