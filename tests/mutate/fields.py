@@ -13,7 +13,7 @@ SHARED_KINDS = (
     "ResourceClaim",
     "Service",
     "Gateway",
-)  # others, such as the probe's ConfigMap, serve the whole run
+)  # others serve the whole run
 # Cleanup rests on the first few. The others could open the machine to a pod.
 UNTOUCHED = re.compile(
     r"apiVersion|kind|metadata|spec|metadata\.(name|namespace|ownerReferences.*)|.*\.(privileged|host[A-Z]).*"

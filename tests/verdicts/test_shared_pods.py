@@ -28,7 +28,7 @@ class SharingBroker(FileLockBroker):
         super().__init__(folder, 20)
         self.users = {}  # by group: the grant, its option, and how many scenarios use it
 
-    def acquire(self, request, *, may_defer):
+    def acquire(self, request, *, may_defer, meanwhile=None):
         if request.group not in self.users:
             grant = super().acquire(request, may_defer=may_defer)
             if not request.group:

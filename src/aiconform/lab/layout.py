@@ -7,9 +7,6 @@ import re
 from dataclasses import dataclass
 from pathlib import Path
 
-import yaml
-
-from aiconform import yaml_output
 from aiconform.errors import UsageError
 
 # These exist only inside the lab's own network namespaces, so they cannot clash with the host's.
@@ -218,6 +215,10 @@ class Lab:
             files.append("quick-timeouts")
         text = "\n".join((MANIFESTS / f"{name}.yaml").read_text() for name in files)
         if self.is_pooled:  # the pool's nodes have only whole accelerators
+            import yaml  # here, because --help imports this module
+
+            from aiconform import yaml_output
+
             settings = yaml.safe_load(text)
             del settings["networking"], settings["composable"], settings["accelerators"][0]["fractions"]
             text = yaml_output.dump(settings)
