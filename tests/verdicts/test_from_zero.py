@@ -139,7 +139,8 @@ def test_a_node_that_never_comes_is_waited_for_once_and_fails_only_the_autoscale
 
 
 def test_no_node_is_added_unless_the_config_names_a_pool(fake):
-    fake.scenario("secure_accelerator_access", "granted (device plugin)").assert_inconclusive("no known accelerator")
+    verdict = fake.scenario("secure_accelerator_access", "granted (device plugin)")
+    verdict.assert_inconclusive("no known accelerator.* name its pool under clusterAutoscaling")
     assert not fake.cluster.all("Pod")
 
 

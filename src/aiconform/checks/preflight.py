@@ -82,6 +82,7 @@ class Preflight:
             raise Inconclusive(
                 f"no known accelerator is offered by {' or '.join(modes)}. "
                 "Add an accelerator node and install its driver, or describe yours under accelerators in the config"
+                + ("" if self.config.cluster_autoscaling else f". {from_zero.ADVICE}")
             )
         if not free:
             raise Inconclusive("no accelerator is free, because other workloads use them all. Free at least one")

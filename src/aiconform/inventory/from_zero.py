@@ -8,6 +8,7 @@ from aiconform.inventory.pools import Inventory
 
 # A node that is switched off or being removed. For any other cause, a new node would be just as unusable.
 OUT_OF_SERVICE = (Cause.NOT_READY, Cause.CORDONED)
+ADVICE = "If a node autoscaler adds accelerator nodes on demand, name its pool under clusterAutoscaling in the config"
 
 
 def starts_from_zero(config: Config, inventories: Iterable[Inventory]) -> bool:

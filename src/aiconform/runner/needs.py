@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Protocol
 
 from aiconform.errors import Inconclusive, Skip
+from aiconform.inventory import from_zero
 from aiconform.inventory.pools import AllocationMode, Inventory, NodeDevices
 
 ReadInventory = Callable[[AllocationMode], Inventory]
@@ -31,7 +32,7 @@ def no_accelerator_message(inventory: ReadInventory, *modes: AllocationMode) -> 
     if unknown := sorted({name for mode in modes for name in inventory(mode).unknown}):
         advice = "If one of the following is an accelerator, describe it under accelerators in the config"
         return f"{message}. {advice}: {', '.join(unknown)}"
-    return message
+    return f"{message}. {from_zero.ADVICE}" if len(modes) == len(AllocationMode) else message
 
 
 def usable_pools(inventory: ReadInventory) -> list[NodeDevices]:
