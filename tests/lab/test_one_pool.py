@@ -5,7 +5,7 @@ from datetime import datetime, timedelta
 
 import pytest
 
-from aiconform.lab.layout import GROUP_LABEL
+from aiconform.lab.layout import GROUP_LABEL, POOL
 from tests.in_process import invoke
 from tests.support import LabHandle
 
@@ -26,7 +26,8 @@ def lab_with(option, folders):
 
 
 def pool_nodes(lab):
-    return [node["metadata"]["name"] for node in lab.cluster.list("/api/v1/nodes", labelSelector=GROUP_LABEL)]
+    nodes = lab.cluster.list("/api/v1/nodes", labelSelector=f"{GROUP_LABEL}={POOL}")
+    return [node["metadata"]["name"] for node in nodes]
 
 
 def nodes_used(result, requirement):
