@@ -168,6 +168,8 @@ class Scheduler:
         is_first_yet_to_ask = any(job.asked_at is None for job in first)
         # Devices that are leased already should not stand idle.
         for job in sorted(self.jobs, key=lambda job: not (self._leases_of(job) or self._lease_to_join(job))):
+            if job.state is State.QUEUED and self._has_too_many_paused(job) and not self._lease_to_join(job):
+                continue
             if job.request and (job.start is Start.FIRST or not is_first_yet_to_ask):
                 self._consider(job, job.request, this_round)
             elif not job.request and job.state is State.QUEUED and self._may_start(job):
@@ -178,9 +180,11 @@ class Scheduler:
         if not self._has_free_worker():
             return False
         states = [other.state for other in self.jobs if other.requirement == job.requirement]
-        if job.start is Start.FIRST:
-            return all(state in (State.QUEUED, State.DONE) for state in states)
-        return states.count(State.PAUSED) < MOST_PAUSED
+        return job.start is not Start.FIRST or all(state in (State.QUEUED, State.DONE) for state in states)
+
+    def _has_too_many_paused(self, job: Job) -> bool:
+        paused = [other for other in self.jobs if other.state is State.PAUSED and other.requirement == job.requirement]
+        return len(paused) >= MOST_PAUSED
 
     def _lease_to_join(self, job: Job) -> ActiveLease | None:
         return next((lease for lease in self.leases.values() if lease.is_open_to(job.request)), None)

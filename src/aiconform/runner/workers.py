@@ -7,6 +7,7 @@ when it resolves a name or asks for a proxy. There each worker is a new pytest, 
 import contextlib
 import functools
 import gc
+import math
 import os
 import shutil
 import signal
@@ -25,6 +26,8 @@ from aiconform.runner.scheduler import Job, Order, Scheduler, State
 from aiconform.runner.worker import CleanUpAfter, DeleteObjects, RunScenario, Task
 
 SPARE_WORKERS = 1  # more than this many without a task exit, to give their memory back
+# A fork comes to copy most of the pages that it shared, so it is replaced after this many scenarios.
+SCENARIOS_PER_FORK = 2
 
 
 @dataclass(eq=False)
@@ -34,6 +37,7 @@ class _Worker:
     pid: int
     connection: Connection
     job: Job | None = None
+    scenarios_left: float = math.inf
     when_done: Callable[[float], None] | None = None  # it is given the time; None if the worker has no task
 
     def send(self, message: object) -> None:
@@ -53,7 +57,8 @@ class _Parent:
     def _start_worker(self) -> _Worker:
         ours, theirs = Pipe()
         config = self._session.config
-        if config.getoption("--aiconform-spawn"):
+        is_spawned = config.getoption("--aiconform-spawn")
+        if is_spawned:
             os.set_inheritable(theirs.fileno(), True)
             arguments = [*config.invocation_params.args, f"--aiconform-worker={theirs.fileno()}"]
             pid = os.posix_spawn(sys.executable, [sys.executable, "-m", "pytest", *arguments], os.environ)
@@ -62,7 +67,7 @@ class _Parent:
                 connection.close()
             worker.work(self._session, self._run, theirs)
         theirs.close()
-        self._workers.append(_Worker(pid, ours))
+        self._workers.append(_Worker(pid, ours, scenarios_left=math.inf if is_spawned else SCENARIOS_PER_FORK))
         return self._workers[-1]
 
     def _spare_workers(self) -> list[_Worker]:
@@ -80,6 +85,10 @@ class _Parent:
         gone.connection.close()
         return os.waitstatus_to_exitcode(os.waitpid(gone.pid, 0)[1])
 
+    def _dismiss(self, spare: _Worker) -> None:
+        spare.send(None)
+        self._remove(spare)
+
     def _carry_out_decisions(self) -> None:
         scheduler = self._scheduler
         for job, answer in scheduler.decide(time.monotonic()):
@@ -91,8 +100,7 @@ class _Parent:
         for lease in scheduler.take_abandoned():
             self._assign(DeleteObjects(tuple(lease.paths)), functools.partial(scheduler.release, lease.key))
         for spare in self._spare_workers()[SPARE_WORKERS:]:
-            spare.send(None)
-            self._remove(spare)
+            self._dismiss(spare)
 
     def on_ask(self, sender: _Worker, request: LeaseRequest, may_defer: bool) -> None:
         assert sender.job
@@ -116,8 +124,12 @@ class _Parent:
     def on_done(self, sender: _Worker) -> None:
         assert sender.when_done
         sender.when_done(time.monotonic())
+        if sender.job and sender.job.state is State.DONE:
+            sender.scenarios_left -= 1
         sender.job = None
         sender.when_done = None
+        if not sender.scenarios_left:
+            self._dismiss(sender)
 
     def _on_death(self, dead: _Worker) -> None:
         """Have another worker delete the dead one's objects. Its leases last until then."""
