@@ -205,6 +205,7 @@ MOVED = {
     "aiconform.providers.networks:Network": "Network" + STARTED,
     "aiconform.providers.networks:Network.attach(orders)": "args",
     "aiconform.providers.nodegroups": "aiconform.checks.scheduling.node_autoscaling",
+    "aiconform.providers.nodegroups:T": "aiconform.checks.scheduling.pool_watch:T",
     "aiconform.providers.nodegroups:MOST_PODS": "MAX_PODS",
     "aiconform.providers.nodegroups:NodeGroup": "NodeGroup" + STARTED,
     "aiconform.providers.nodegroups:NodeGroup.holders": "accelerator_pods",

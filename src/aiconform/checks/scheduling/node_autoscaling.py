@@ -1,19 +1,18 @@
 """Checks that a node pool grows and shrinks. Only its nodes are judged, so any autoscaler can be tested."""
 
-import time
-from collections.abc import Callable, Iterable
-from typing import Self, TypeVar
+from collections.abc import Iterable
+from typing import Self
 
-from aiconform.checks.scheduling import node_keepers, other_pools, pool_nodes
+from aiconform.checks.scheduling import node_keepers, other_pools, pool_nodes, pool_shrinking
 from aiconform.checks.scheduling.node_keepers import NodeKeepers
 from aiconform.checks.scheduling.other_pools import workloads_on
 from aiconform.checks.scheduling.pool_growth import PoolGrowth
 from aiconform.checks.scheduling.pool_nodes import PoolNodes
+from aiconform.checks.scheduling.pool_watch import PoolWatch
 from aiconform.config import ClusterAutoscaling, Config
-from aiconform.errors import Inconclusive, ObservedViolation, Violation
+from aiconform.errors import Inconclusive, ObservedViolation
 from aiconform.framework import pod_settings
 from aiconform.framework.events import history_of
-from aiconform.framework.labels import RUN_LABEL
 from aiconform.framework.workspace import Workspace
 from aiconform.inventory import nodes
 from aiconform.inventory.pools import AllocationMode, NodeDevices
@@ -22,17 +21,15 @@ from aiconform.kube import dra, node_state
 from aiconform.kube.conditions import is_scheduled
 from aiconform.kube.objects import Json, name_of
 from aiconform.kube.wait import NotYet, Timeout, quiet_window
-from aiconform.probes import interference
+from aiconform.probes.accelerator_pod_factory import remove_together
 from aiconform.probes.accelerator_pods import AcceleratorPod, AcceleratorPods
 from aiconform.probes.pods import Probes
 from aiconform.providers import node_autoscalers
 from aiconform.providers.node_autoscalers import Autoscaler
 
-T = TypeVar("T")
 MAX_PODS = 64  # the most pods that are created to fill the pool
 # Cluster Autoscaler sets this only to scale down. Karpenter's taint may also mean that the cloud is ending the node.
 SCALE_DOWN_TAINT = "ToBeDeletedByClusterAutoscaler"
-RESTARTING = "Restarting"  # the reason of a wait for a node to stay switched off
 FEW_NODES = pool_nodes.FEW_NODES
 NODE_AGENTS = other_pools.NODE_AGENTS
 DO_NOT_DISRUPT = {"karpenter.sh/do-not-disrupt": "true"}
@@ -75,11 +72,9 @@ class NodeGroup:
         self._pods: list[AcceleratorPod] = []  # they fill the pool, and the last one needs a new node
         self.has_scheduled_pod = False  # whether the pending pod got a node, new or not
         self._new_node = ""
-        self._used_by_tenants: set[str] = set()  # new nodes of this pool on which other workloads were seen
         self._pool = PoolNodes(self.workspace, self.settings)
         self._growth = PoolGrowth(self.workspace, self._pool)
-        self._hindrance = ""  # what last kept the autoscaler from doing what the current wait is for
-        self._hindered_at = 0.0
+        self._watch = PoolWatch(self.workspace, self._pool, self._growth)
 
     def start(self) -> Self:
         """Find the autoscaler, and record the nodes that exist now. It creates nothing."""
@@ -117,57 +112,9 @@ class NodeGroup:
             "Correct the name, or describe it under accelerators in the config"
         )
 
-    def _note_hindrance(self, what: str) -> None:
-        self._hindrance = what
-        self._hindered_at = time.monotonic()
-
     def watch_nodes(self) -> None:
         """Read the nodes again. Call it throughout any long wait, or a node that comes and goes would be missed."""
-        self._pool.poll()
-        self._growth.record()
-
-    def _wait(self, what: str, check: Callable[[], T], seconds: float) -> T:
-        """Wait for `check`, and read the pool's nodes before each call.
-
-        The autoscaler's time counts from the last hindrance, but the wait is extended only once. After a Timeout,
-        `_hindrance` is set unless the autoscaler had all of its time.
-        """
-
-        def poll() -> T:
-            self.watch_nodes()
-            return check()
-
-        self._hindrance = ""
-        try:
-            return self.workspace.wait(what, poll, seconds)
-        except Timeout:
-            unhindered = time.monotonic() - self._hindered_at
-            if not self._hindrance or unhindered < min(self.workspace.timeouts.grace, seconds / 2):
-                raise
-        self._hindrance = ""
-        return self.workspace.wait(what, poll, max(round(seconds - unhindered), 1))
-
-    def _record_tenants(self) -> list[Json]:
-        """Record the pool's new nodes on which pods run that are not this run's. Return the pods that are."""
-        ours = []
-        for node in set(self._pool.new) - self._used_by_tenants:
-            for pod in workloads_on(self.cluster, node):
-                if pod["metadata"].get("labels", {}).get(RUN_LABEL) == self.workspace.run_id:
-                    ours.append(pod)
-                else:
-                    self._used_by_tenants.add(node)
-        return ours
-
-    def _failure_unless_contended(self, what: str) -> Exception:
-        """Return a Violation, or Inconclusive if other workloads or another run may be the cause."""
-        cause: str | None
-        if self._used_by_tenants:
-            cause = f"other workloads moved onto {', '.join(sorted(self._used_by_tenants))}"
-        else:
-            cause = interference.other_run(self.workspace)
-        if cause:
-            return Inconclusive(f"{cause}, which may be why {what}. Run again when nothing else uses the node pool")
-        return Violation(what)
+        self._watch.poll()
 
     def overfill(self) -> None:
         """Add pods that request one accelerator each, until one is Unschedulable."""
@@ -197,21 +144,21 @@ class NodeGroup:
             pod = self.workspace.read(pending.pod)
             if is_scheduled(pod):
                 return str(pod["spec"]["nodeName"])
-            self._record_tenants()
+            self._watch.record_tenants()
             events = history_of(self.workspace, name_of(pending.pod))
             new_nodes = ", ".join(self._pool.new) or "none"
             state = f"new nodes: {new_nodes}; the pod's latest event: {events[-1] if events else 'none'}"
             # While a new node starts, the autoscaler may refuse to add a second one.
             refusal = None if self._pool.new else self.autoscaler.refusal(events, bool(self._pool.members))
             if refusal:
-                self._note_hindrance(f"the autoscaler cannot add a node: {refusal}")
+                self._watch.note_hindrance(f"the autoscaler cannot add a node: {refusal}")
                 if refusal.is_definite and not self._pool.others.has_newcomer():
-                    raise NotYet(state, Inconclusive(self._hindrance))
+                    raise NotYet(state, Inconclusive(self._watch.hindrance))
             raise NotYet(state)
 
         try:
             what = f"pod {name_of(pending.pod)} to be scheduled on a new node"
-            node = self._wait(what, scheduled_node, self.workspace.timeouts.scale_up)
+            node = self._watch.wait(what, scheduled_node, self.workspace.timeouts.scale_up)
         except Timeout as error:
             raise self._error_for_no_growth(error) from error
         self.has_scheduled_pod = True
@@ -241,21 +188,21 @@ class NodeGroup:
             )
         self._growth.require_added_for(pending.pod, node)
         self._new_node = node
-        self._used_by_tenants.clear()
+        self._watch.used_by_tenants.clear()
         self.workspace.journal.count_accelerators(1)
         self.workspace.observe(f"the pending pod was scheduled on the new node {node}")
 
     def _error_for_no_growth(self, timeout: Timeout) -> Exception:
         """Return the error to raise when the pending pod was never scheduled."""
-        if self._hindrance:
-            return Inconclusive(self._hindrance)
+        if self._watch.hindrance:
+            return Inconclusive(self._watch.hindrance)
         for name in self._pool.new:
             taints = self.accelerator_pods.pool.accelerator.taints
             unusable = nodes.why_unschedulable(self._pool.members[name], taints, self.workspace.config)
             if unusable and unusable.cause is nodes.Cause.UNTOLERATED_TAINT:
                 return Inconclusive(f"the pool grew, but the new node {unusable}")
         pool = f"{self.settings.label}={self.settings.pool}"
-        return self._failure_unless_contended(f"the node pool {pool} did not grow for a pending pod: {timeout}")
+        return self._watch.failure_unless_contended(f"the node pool {pool} did not grow for a pending pod: {timeout}")
 
     def _pool_patch(self) -> Json:
         """Return the pod patch that selects the pool's nodes."""
@@ -265,6 +212,10 @@ class NodeGroup:
         """Require that the pod on the new node can open its accelerator."""
         self._pods[-1] = self.accelerator_pods.with_class_if_needed(self._pods[-1], self._pool_patch())
         self.accelerator_pods.device_access(self._pods[-1]).identities()
+
+    def _why_new_node_is_leaving(self) -> str | None:
+        member = self._pool.members.get(self._new_node)
+        return node_state.why_leaving(member) if member else "has left the pool"
 
     def require_node_kept(self) -> None:
         """Require that the new node and its pod stay for a while, or its removal would be taken for a scale-down."""
@@ -276,8 +227,7 @@ class NodeGroup:
         def kept() -> None:
             nonlocal is_scaled_down
             is_final_check = has_window_ended()
-            member = self._pool.members.get(node)
-            if member:
+            if member := self._pool.members.get(node):
                 is_scaled_down = any(taint["key"] == SCALE_DOWN_TAINT for taint in member["spec"].get("taints", []))
             pod = self.workspace.find(self._pods[-1].pod)
             if not pod or "deletionTimestamp" in pod["metadata"] or pod["status"]["phase"] == "Failed":
@@ -288,23 +238,19 @@ class NodeGroup:
                         remedy="Check that the autoscaler counts the accelerator when it looks for unneeded nodes.",
                     )
                 raise Inconclusive(f"the suite's pod {name} stopped or was deleted during the scenario; run again")
-            if leaving := node_state.why_leaving(member) if member else "has left the pool":
+            if leaving := self._why_new_node_is_leaving():
                 message = f"node {node} {leaving} while the suite's pod uses it, so scale-down cannot be judged"
                 raise NotYet(message, Inconclusive(f"{message}. Run again"))
             if not is_final_check:
                 raise NotYet("it has so far")
 
-        self._wait(f"node {node} to stay while it is in use", kept, timeouts.quiet + timeouts.grace)
+        self._watch.wait(f"node {node} to stay while it is in use", kept, timeouts.quiet + timeouts.grace)
         self.workspace.observe(f"node {node} stayed for {timeouts.quiet:g} s while its accelerator was in use")
 
     def free_old_nodes(self) -> None:
         """Delete the pods that fill the old nodes, so that other scenarios can use those."""
         self._keepers.wait_until_scheduled()
-        fillers = self._pods[:-1]
-        for filler in fillers:  # so that they terminate side by side
-            self.cluster.delete(self.workspace.path(filler.pod))
-        for filler in fillers:
-            self.accelerator_pods.delete_pod_and_claim(filler)
+        remove_together(self.workspace, [obj for filler in self._pods[:-1] for obj in filler.objects])
         del self._pods[:-1]
 
     def empty(self) -> None:
@@ -323,70 +269,18 @@ class NodeGroup:
     def take_back_new_node(self) -> None:
         """Delete the pods that the run still has on the new node, which must have lasted until now."""
         self._pool.poll()
-        member = self._pool.members.get(self._new_node)
-        if leaving := node_state.why_leaving(member) if member else "has left the pool":
+        if leaving := self._why_new_node_is_leaving():
             raise Inconclusive(
                 f"node {self._new_node} {leaving} while the suite's other scenarios use it, so scale-down cannot be "
                 "judged. Run again"
             )
-        on_node = workloads_on(self.cluster, self._new_node)
-        ours = [pod for pod in on_node if pod["metadata"].get("labels", {}).get(RUN_LABEL) == self.workspace.run_id]
+        ours = filter(self._watch.is_ours, workloads_on(self.cluster, self._new_node))
         self.workspace.delete_shared([self.workspace.path(pod | {"apiVersion": "v1", "kind": "Pod"}) for pod in ours])
         self.workspace.observe(f"the other scenarios have ended, and the suite has no pod left on {self._new_node}")
 
     def require_shrinking(self) -> None:
-        """Require that the new node is removed or switched off. An old one may go for other reasons."""
-        pool = self._pool
-
-        def shrunk() -> None:
-            if self._new_node in pool.reclaimed:
-                raise Inconclusive(
-                    f"scale-down could not be judged: the cloud took back node {self._new_node} before the autoscaler "
-                    f"removed it (taint {node_state.TERMINATION_TAINT}). Run again, or name a pool without spot nodes"
-                )
-            if self._new_node in pool.members or len(pool.members) > len(pool.before):
-                if ours := self._record_tenants():
-                    self._note_hindrance(
-                        f"the suite's pod {name_of(ours[0])} ran on the new node. Run this requirement alone"
-                    )
-                raise NotYet(f"the pool has {len(pool.members)} node(s), and had {len(pool.before)} at the start")
-            for name in filter(pool.may_be_restarting, pool.stopped.keys() - pool.before):
-                raise NotYet(f"{name} is NotReady, and may only be restarting", reason=RESTARTING)
-
-        timeouts = self.workspace.timeouts
-        what = f"the autoscaler to remove the new node {self._new_node}"
-        try:
-            try:
-                self._wait(what, shrunk, timeouts.scale_down + self.autoscaler.idle_seconds())
-            except Timeout as error:
-                if error.reason != RESTARTING:
-                    raise
-                self._wait(what, shrunk, timeouts.pod_start + timeouts.grace)  # it went off in time; see if it stays so
-        except Timeout as error:
-            if cause := self._why_not_judged():
-                raise Inconclusive(f"scale-down could not be judged: {cause} ({error})") from error
-            raise self._failure_unless_contended(
-                f"the node pool did not shrink after its pods ended: {error}"
-            ) from error
-        for name in sorted(pool.stopped.keys() - pool.before):
-            self.workspace.observe(f"node {name} was switched off, and its Node object remains NotReady")
-        self.workspace.observe(f"node pool {self.settings.pool} is back to {len(pool.before)} node(s)")
-
-    def _why_not_judged(self) -> str | None:
-        """Return why a new node that stayed does not show a fault of the autoscaler, and what to do."""
-        pool = self._pool
-        if gone := sorted(pool.before - pool.members.keys()):
-            return (
-                f"the old node(s) {', '.join(gone)} left the pool and the new node(s) {', '.join(pool.new)} stayed, "
-                "so the pool may be at its minimum size. Run again when its nodes are stable"
-            )
-        if pool.new and not any(node_state.is_ready(pool.members[name]) for name in pool.new):
-            return (
-                f"{', '.join(pool.new)} stopped being Ready without being drained, and the cloud does not report a "
-                "shutdown, so it may have crashed. Run again. If the autoscaler switches nodes off, have it cordon "
-                "them first"
-            )
-        return self._hindrance or self.autoscaler.why_node_kept()
+        """Require that the pool goes back to its original size."""
+        pool_shrinking.require_removed(self._watch, self.autoscaler, self._new_node)
 
     def require_no_excess(self) -> None:
         """Require that the pool added at most one node that it did not need.
@@ -396,7 +290,7 @@ class NodeGroup:
         surplus = self._growth.surplus()
         message = f"one more node was needed, but the pool also added {', '.join(surplus)}, which ran nothing"
         if len(surplus) > 1:
-            raise self._failure_unless_contended(message)
+            raise self._watch.failure_unless_contended(message)
         if surplus:
             self.workspace.journal.add_finding(message)
 

@@ -17,7 +17,7 @@ class PoolNodes:
 
     def __init__(self, workspace: Workspace, settings: ClusterAutoscaling) -> None:
         self._workspace = workspace
-        self._settings = settings
+        self.settings = settings
         self.others = OtherPools(workspace, settings)
         self.members: dict[str, Json] = {}  # by name, at the latest poll
         self.stopped: dict[str, float] = {}  # the nodes that were switched off after the start, and since when
@@ -43,7 +43,7 @@ class PoolNodes:
         return sorted(self.members.keys() - self.before)
 
     def _has_label(self, node: Json) -> bool:
-        return bool(node["metadata"].get("labels", {}).get(self._settings.label) == self._settings.pool)
+        return bool(node["metadata"].get("labels", {}).get(self.settings.label) == self.settings.pool)
 
     def _is_in_pool(self, node: Json) -> bool:
         """Return whether a node is the pool's. Losing the label does not remove a node."""
@@ -74,7 +74,7 @@ class PoolNodes:
         cluster = self._workspace.cluster
         began = time.monotonic()
         if not everything and began < self._next_full_list:
-            found = list(nodes.list_nodes(cluster, labelSelector=f"{self._settings.label}={self._settings.pool}"))
+            found = list(nodes.list_nodes(cluster, labelSelector=f"{self.settings.label}={self.settings.pool}"))
             if self.members.keys() <= set(map(name_of, found)):  # otherwise one is gone, or has only lost its label
                 self.others.is_polled_rarely = True
                 return found
