@@ -110,6 +110,13 @@ def test_short_scenarios_use_the_devices_that_a_reservation_would_leave_idle():
     assert (fits_before.began, whole.began) == (0, 120)
 
 
+def test_two_needs_of_one_request_are_added_up_if_they_fall_on_one_pool():
+    a, b = Slots("a", 2, 3), Slots("b", 2, 3)
+    both = Scenario(10, LeaseRequest("devices", ((a, a), (a, b))))
+    simulate([both])
+    assert both.grant.option == 1
+
+
 def test_a_reservation_leaves_the_other_node_free():
     small = Scenario(90, devices(1, "ab"))
     holders = [Scenario(150, devices(1, "b")), Scenario(120, devices(1, "a"))]

@@ -34,10 +34,11 @@ def fits(option: Option, taken: Iterable[Option]) -> bool:
     for other in taken:
         for slots in other:
             used[slots.name] += slots.count
-    for slots in option:
-        if used[slots.name] + slots.count > slots.capacity or any(used[name] for name in slots.overlaps):
-            return False
-    return True
+    if any(used[name] for slots in option for name in slots.overlaps):
+        return False
+    for slots in option:  # two of them may be of one pool
+        used[slots.name] += slots.count
+    return all(used[slots.name] <= slots.capacity for slots in option)
 
 
 def compete(option: Option, other: Option) -> bool:
