@@ -35,6 +35,13 @@ def test_time_spent_waiting_for_other_scenarios_is_not_the_clusters_pace():
     assert seconds_left(of([passed(500, waited_for_others=470)] * 3, [None] * 2), 90, 0) == 60
 
 
+def test_scenarios_that_take_turns_on_an_accelerator_are_not_expected_to_run_side_by_side():
+    on_device = passed(30)
+    on_device.scenario.accelerator_seconds = 30
+    queued = Entry(scenario=Scenario(name="x"), is_queued=True)
+    assert seconds_left(of([on_device] * 2 + [passed(30)] * 14, [queued] * 12), 60, 0) == 360
+
+
 def test_a_run_is_not_expected_to_end_before_its_longest_scenario():
     running = Entry(scenario=Scenario(name="x", seconds=90), saved=1000)
     progress = of([passed(30)] * 20, []) | {("cluster_autoscaling", "x"): running}
