@@ -118,7 +118,7 @@ def _two_of(pool: NodeDevices) -> InPool:
 @given("the accelerator nodes on which a pod can put load", target_fixture="places")
 def nodes_to_load(accelerators: Accelerators) -> list[NodeDevices]:
     workspace = accelerators.probes.workspace
-    pools = accelerators.in_lease_order(node_load.choose_pools(workspace, _sampled_pools(accelerators)))
+    pools = node_load.choose_pools(workspace, _sampled_pools(accelerators))
     permanent = [pool for pool in pools if not accelerators.is_autoscaled(pool)] or pools
     if left_out := [pool.node for pool in pools if pool not in permanent]:
         workspace.journal.add_finding(

@@ -3,7 +3,7 @@
 import contextlib
 import sys
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from aiconform.config import Accelerator, Config
 from aiconform.inventory import device_taints, extended_resources, hami, offers
@@ -298,3 +298,15 @@ def recount(cluster: Cluster, config: Config, pool: NodeDevices, counted: str = 
         if (current.request, current.match) == (pool.request, pool.match):
             return current
     return pool.model_copy(update={"free": 0, "devices": []})
+
+
+def in_readable_modes(read: Callable[[AllocationMode], Inventory]) -> dict[AllocationMode, Inventory]:
+    """Read each mode, and leave out one that RBAC forbids reading. The scenarios of that mode report it."""
+    found = {}
+    for mode in AllocationMode:
+        try:
+            found[mode] = read(mode)
+        except ApiError as error:
+            if error.status != 403:
+                raise
+    return found

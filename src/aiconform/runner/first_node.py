@@ -12,8 +12,7 @@ from aiconform.errors import Inconclusive, Violation, remedy_of
 from aiconform.framework.journal import Journal
 from aiconform.framework.workspace import Workspace
 from aiconform.inventory import detection, from_zero
-from aiconform.inventory.pools import AllocationMode, Inventory
-from aiconform.kube.client import ApiError
+from aiconform.inventory.pools import Inventory
 from aiconform.probes.pods import Probes
 from aiconform.report.model import Scenario
 from aiconform.runner.context import Run
@@ -43,13 +42,9 @@ class FirstNode:
 
     def _starts_from_zero(self) -> bool:
         """Read the accelerators. If there are some, keep what was read as the run's inventory."""
-        found: dict[AllocationMode, Inventory] = {}
-        for mode in AllocationMode:
-            try:
-                found[mode] = detection.detect(self.workspace.cluster, self.run.config, mode)
-            except ApiError as error:
-                if error.status != 403:  # the scenarios of that mode report it
-                    raise
+        found = detection.in_readable_modes(
+            lambda mode: detection.detect(self.workspace.cluster, self.run.config, mode)
+        )
         if from_zero.starts_from_zero(self.run.config, found.values()):
             return True
         for mode in found:

@@ -13,7 +13,6 @@ from aiconform.inventory import detection, survey
 from aiconform.inventory.hardware import NodeHardware
 from aiconform.inventory.pools import AllocationMode, Inventory, NodeDevices
 from aiconform.inventory.survey import Survey
-from aiconform.kube.client import ApiError
 from aiconform.probes.accelerator_pods import AcceleratorPods
 from aiconform.probes.pods import Probes
 from aiconform.runner import needs
@@ -72,13 +71,7 @@ class Accelerators:
         self.first_node.require()
 
         def take() -> Survey:
-            readable = {}
-            for mode in AllocationMode:
-                try:
-                    readable[mode] = self.inventory(mode)
-                except ApiError as error:
-                    if error.status != 403:
-                        raise
+            readable = detection.in_readable_modes(self.inventory)
             return survey.take(self.probes.workspace.cluster, self.run.config, readable, f"{RUN_LABEL}!={self.run.id}")
 
         return self.run.once("survey", Survey, take)
@@ -162,10 +155,6 @@ class Accelerators:
         """Return whether the pool's node is in the node pool that cluster_autoscaling keeps to itself while it runs."""
         group = self.run.config.cluster_autoscaling
         return bool(group and pool.node_labels.get(group.label) == group.pool)
-
-    def in_lease_order(self, pools: Sequence[NodeDevices]) -> list[NodeDevices]:
-        """Sort pools in the order in which to lease them one after another, so that two scenarios cannot deadlock."""
-        return sorted(pools, key=lambda pool: (not self.is_autoscaled(pool), pool.node))
 
     def _prefer_permanent_nodes(self, candidates: list[NodeDevices]) -> list[NodeDevices]:
         """Leave out the autoscaled node pool, whose nodes may be removed at any time, unless there is no other."""
