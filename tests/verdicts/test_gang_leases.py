@@ -97,6 +97,15 @@ def test_a_blocker_that_gets_no_device_is_inconclusive(fake):
     fake.scenario(GANG, WAITS).assert_inconclusive(r"blocker-\d cannot be scheduled")
 
 
+def test_gangs_that_had_a_dead_blockers_devices_did_not_compete(fake):
+    fake.add_node("gpu-1", gpus=8)
+    GangScheduler(fake, quota=False)
+    failed = {"terminated": {"reason": "StartError", "message": "device error", "exitCode": 128}}
+    state = fake.kubelet.state
+    fake.kubelet.state = lambda container: failed if "blocker" in container.pod_name else state(container)
+    fake.scenario(GANG, "Two gangs that compete").assert_inconclusive("blocker-0")
+
+
 def test_a_blocker_that_is_still_starting_does_not_excuse_a_scheduler(fake):
     fake.add_node("gpu-1", gpus=4)
     GangScheduler(fake, quota=True)

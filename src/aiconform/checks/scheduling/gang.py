@@ -262,6 +262,7 @@ class GangCheck:
                 self._require_workers_connect(group)
                 group.finish()
                 remaining.remove(group)
+        self.require_blockers_running()
         self.workspace.observe(f"all {self.size * len(groups)} workers reached the rest of their gang over the network")
 
     def require_on_both_nodes(self, group: Gang) -> None:
