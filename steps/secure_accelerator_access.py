@@ -175,10 +175,9 @@ def access_is_unchanged(watched: WatchedPods) -> None:
 
 
 @then("a pod that takes the first one's name, and requests no accelerator, cannot open any")
-def successor_gets_nothing(accelerators: Accelerators, watched: WatchedPods) -> None:
-    successor = watched.replace_holder()
-    accelerators.release()
-    watched.require_nothing_for(successor)
+def successor_gets_nothing(watched: WatchedPods) -> None:
+    # The device stays leased and idle meanwhile: its next allocation could clear a grant that was left behind.
+    watched.require_nothing_for_successor()
 
 
 def _has_fixed_devices(pool: NodeDevices) -> bool:

@@ -3,6 +3,7 @@
 import pytest
 
 from aiconform.report.model import Outcome
+from aiconform.runner.leases import Accelerators
 from tests.fake_cluster import Denied, nvidia, objects
 from tests.fake_cluster.kubelet import terminated
 from tests.fake_cluster.toolkit import MOUNTS, VARIABLE, Toolkit
@@ -226,6 +227,12 @@ def test_a_device_that_stays_with_a_pods_name_fails(fake, mode):
     build(fake, mode, ["gpu-1"])
     fake.kubelet.visible = lambda container: by_name.setdefault(container.pod_name, container.granted)
     judge(fake, LATER, mode).assert_failed("with the name of a deleted pod that had an accelerator")
+
+
+def test_no_other_scenario_gets_the_device_before_the_pod_that_took_the_name_has_looked(fake, monkeypatch):
+    build(fake, nodes=["gpu-1"], gpus=1)
+    monkeypatch.setattr(Accelerators, "release", lambda _: pytest.fail("the lease ended before the scenario"))
+    judge(fake, LATER).assert_passed("with the name of a deleted pod")
 
 
 @pytest.mark.parametrize("leaking", [None, *NODES])

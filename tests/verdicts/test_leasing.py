@@ -33,6 +33,22 @@ def test_a_scenario_that_used_a_simulated_device_stays_marked_as_simulated(fake)
     assert fake.judge(scenario).assert_passed("reserved 1 of 1").journal.scenario.simulated
 
 
+@pytest.mark.parametrize("has_lock", [True, False])
+def test_a_scenario_with_a_lock_ends_only_when_its_pods_are_gone(fake, has_lock):
+    fake.add_node("cpu-1")
+
+    def scenario(accelerators):
+        if has_lock:
+            accelerators.lock("the queue")
+        accelerators.probes.workspace.create(accelerators.probes.plain_pod("slow", ["true"]))
+        (pod,) = fake.cluster.all("Pod")
+        pod["metadata"]["finalizers"] = ["example.com/slow"]
+        fake.clock.after(5, lambda: fake.cluster.remove(pod))
+
+    fake.judge(scenario).assert_passed()
+    assert bool(fake.cluster.all("Pod")) is not has_lock
+
+
 def test_a_cluster_without_accelerators_names_the_resources_that_may_be_one(fake):
     fake.add_node("npu-1", resources={"example.com/npu": 2})
     lease(fake, (PLUGIN, 1)).assert_inconclusive("no known accelerator .* describe it .*: resource example.com/npu")

@@ -58,6 +58,7 @@ class Workspace:
         self.mutations = Mutations(cluster, config.probe, journal)
         # Has the last word on a Deployment or Job before it is created. Whatever builds its pod template sets it.
         self.finish_workload: Callable[[Json], Json] = lambda workload: workload
+        self.has_lock = False  # whether the next scenario waits for something that this one's objects use
         self._informer: Informer | None = None
         # The objects that the scenario has created, by path.
         self.own: dict[str, Json] = {}  # in its namespace
@@ -341,7 +342,7 @@ class Workspace:
         deleted = self._delete_each(self.own)
         has_claim = any("/resourceclaims/" in path for path in deleted)
         # In a namespace that the user provides, the next scenario may need the quota.
-        if self.journal.entry.holding or has_claim or self.outside or self.config.namespace:
+        if self.journal.entry.holding or self.has_lock or has_claim or self.outside or self.config.namespace:
             awaited = [path for path in deleted if not re.search("/(services|configmaps)/", path)]
             self._wait_until_gone(awaited, self.own)
         self._delete_each(self.outside)  # last, since a queue cannot be deleted while it has workloads

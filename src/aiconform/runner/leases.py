@@ -195,6 +195,7 @@ class Accelerators:
     def lock(self, what: str) -> None:
         """Take exclusive use of something that allocates accelerators, such as a queue. Call it before any lease."""
         grant = self._ask(LeaseRequest(f"its turn to use {what}", ((Slots(what),),)))
+        self.probes.workspace.has_lock = True
         self.afterwards.callback(self.run.broker.release, grant.key)
 
     def wait_for_other_scenarios(self, meanwhile: Meanwhile) -> None:
@@ -212,6 +213,9 @@ class Accelerators:
 
     def lease_all(self, is_wanted: Callable[[NodeDevices], bool]) -> list[AcceleratorPods]:
         """Lease all the free devices of every wanted pool, on all nodes."""
+        self.first_node.wait()
+        if self.first_node.has_failed():  # there is none to keep other scenarios from
+            return []
         every = (pool for inventory in self.inventories() for pool in inventory.with_fractions)
         wanted = [pool for pool in every if pool.free and is_wanted(pool)]
         return self.lease_together(sorted(wanted, key=lambda pool: pool.node))

@@ -95,16 +95,12 @@ class WatchedPods:
                 remedy = REMEDY if view.identities() - first.identities() else NOT_DELIVERED
                 raise view.violation(f"a pod's accelerator changed: at first {first}, but {view}", remedy)
 
-    def replace_holder(self) -> Json:
-        """Replace the holder with a pod of the same name that requests nothing, and return that pod."""
+    def require_nothing_for_successor(self) -> None:
+        """Replace the holder with a pod of the same name that requests nothing, which must then get nothing."""
         pods = self.accelerator_pods
         pods.delete_pod_and_claim(self.holder)
         container = inspect_container(pods.probes, pods.pool.accelerator)
-        return pods.probes.start("watched", [container], pool=pods.pool)
-
-    def require_nothing_for(self, successor: Json) -> None:
-        """Fail if the pod that replaced the holder can open an accelerator."""
-        pods = self.accelerator_pods
+        successor = pods.probes.start("watched", [container], pool=pods.pool)
         who = f"a pod on {pods.pool.node} with the name of a deleted pod that had an accelerator"
         access = DeviceAccess.of(who, pods.probes.wait_for_result(successor), successor, pods.pool)
         pods.workspace.observe(str(access))
