@@ -1,5 +1,6 @@
 """Estimates how long a run will still take, from the scenarios' expected times and the pace of those that ended."""
 
+import statistics
 from collections.abc import Iterable, Mapping
 
 from aiconform.checks.registry import REQUIREMENTS
@@ -19,22 +20,25 @@ def seconds_left(progress: Mapping[Key, Entry | None], elapsed: float, now: floa
 
     `progress` has each scenario's journal by requirement and title. `now` is the time of day, as in the journals.
     """
-    worked = {key: entry.working_seconds(now) if entry else 0 for key, entry in progress.items()}
-    ended = {key: entry.scenario for key, entry in progress.items() if entry and entry.finished}
-    passed = [key for key, scenario in ended.items() if scenario.outcome is Outcome.PASSED]
-    if len(passed) < FEWEST_PASSED or not (expected := sum(_expected(*key) for key in passed)):
-        return None
-    pace = sum(worked[key] for key in passed) / expected
-    remaining = {key: max(_expected(*key) * pace - worked[key], 0) for key in progress if key not in ended}
-    if not any(remaining.values()):
+    entries = {key: entry for key, entry in progress.items() if entry}
+    worked = dict.fromkeys(progress, 0.0) | {key: entry.working_seconds(now) for key, entry in entries.items()}
+    ended = {key: entry.scenario for key, entry in entries.items() if entry.finished}
+    passed = [key for key, scenario in ended.items() if scenario.outcome is Outcome.PASSED and _expected(*key)]
+    if len(passed) < FEWEST_PASSED:
         return None
 
-    def to_finish(left: Iterable[Key], so_far: Iterable[Key]) -> float:
-        side_by_side = max(sum(worked[key] for key in so_far) / elapsed, 1)
-        return sum(remaining[key] for key in left) / side_by_side
+    def side_by_side(keys: Iterable[Key]) -> float:
+        return max(sum(worked[key] for key in keys) / elapsed, 1)
 
-    # Where accelerators are few, the scenarios that need them take turns, however many others ran side by side.
-    queued = [key for key, entry in progress.items() if entry and entry.is_queued and key in remaining]
-    leased = [key for key, scenario in ended.items() if scenario.accelerator_seconds]
-    leased += [key for key in remaining if (entry := progress[key]) and entry.holding]
-    return max(to_finish(remaining, progress), to_finish(queued, leased) if leased else 0, *remaining.values())
+    pace = sum(worked[key] for key in passed) / sum(_expected(*key) for key in passed)
+    remaining = [max(_expected(*key) * pace - worked[key], 0) for key in progress if key not in ended]
+    if not any(remaining):
+        return None
+    estimates = [sum(remaining) / side_by_side(progress), *remaining]
+    # Where accelerators are few, the scenarios that need them take turns, and at a pace of their own.
+    if leased := [key for key in passed if ended[key].accelerator_seconds]:
+        own_pace = statistics.median(worked[key] / _expected(*key) for key in leased)
+        queued = sum(_expected(*key) for key, entry in entries.items() if entry.is_queued)
+        holding = [key for key, entry in entries.items() if entry.holding and not entry.finished]
+        estimates.append(queued * own_pace / side_by_side([*leased, *holding]))
+    return max(estimates)
