@@ -4,6 +4,7 @@ import contextlib
 
 import pytest
 
+from aiconform.checks.preflight import Readiness
 from aiconform.doctor import checkup
 from aiconform.runner.lease_locks import FileLockBroker
 from aiconform.runner.selection import Selected
@@ -165,13 +166,49 @@ def test_the_others_use_the_old_node_during_the_wait_for_scale_down(fake):
     assert autoscaler.members() == ["old-1"]
 
 
-@pytest.mark.parametrize(("nodes", "is_announced"), [(0, True), (1, False)])
-def test_doctor_finds_an_empty_pool_ready_and_says_what_the_node_will_cost(
-    fake, tmp_path, monkeypatch, nodes, is_announced
-):
+@pytest.mark.parametrize("forbidden", ["resourceslices", "resourceclaims"])
+def test_no_node_is_added_if_the_accelerators_cannot_be_counted(fake, forbidden):
+    NodeAutoscaler(fake, nodes=1, dra=True)
+    fake.cluster.fail("GET", f"^/apis/resource.k8s.io/v1/{forbidden}", 403, "forbidden")
+    assert not opens_a_device(fake).assert_inconclusive("forbidden").journal.entry.notices
+    assert not fake.cluster.all("Pod")
+
+
+@pytest.fixture
+def doctor(fake, tmp_path, monkeypatch):
     monkeypatch.setattr(checkup, "missing", lambda *_: [])  # the fake cluster has no RBAC
+
+    def take(*names, **changes):
+        selected = [Selected(name, "MUST", True, None) for name in names]
+        return checkup.take(fake.cluster, fake.run.config.model_copy(update=changes), selected, tmp_path)
+
+    return take
+
+
+def test_doctor_finds_what_would_keep_the_node_from_being_added(fake, doctor):
+    NodeAutoscaler(fake)
+    mistyped = fake.run.config.cluster_autoscaling.model_copy(update={"resource": "nvidia.com/gpus"})
+    (result,) = doctor("secure_accelerator_access", cluster_autoscaling=mistyped).requirements.values()
+    assert "nvidia.com/gpus, which is not a known accelerator" in result.problems[0]
+
+
+def test_doctor_suggests_naming_the_pool_if_the_only_accelerator_node_is_cordoned(fake, doctor):
+    fake.add_node("gpu-1", gpus=1)["spec"]["unschedulable"] = True
+    (result,) = doctor("secure_accelerator_access").requirements.values()
+    assert "name its pool under clusterAutoscaling" in result.problems[0]
+
+
+@pytest.mark.parametrize("attach", [True, False])
+def test_doctor_announces_a_node_that_only_the_config_makes_a_requirement_need(fake, doctor, monkeypatch, attach):
+    monkeypatch.setattr(checkup, "readiness", lambda *_: Readiness(found=["an operator"]))
+    NodeAutoscaler(fake)
+    found = doctor("composable_devices", composable=fake.run.config.composable.model_copy(update={"attach": attach}))
+    assert any("You pay" in cost for cost in found.costs) is attach
+
+
+@pytest.mark.parametrize(("nodes", "is_announced"), [(0, True), (1, False)])
+def test_doctor_finds_an_empty_pool_ready_and_says_what_the_node_will_cost(fake, doctor, nodes, is_announced):
     NodeAutoscaler(fake, nodes=nodes, dra=True)
-    selected = [Selected(name, "MUST", True, None) for name in ("dra_support", "secure_accelerator_access")]
-    found = checkup.take(fake.cluster, fake.run.config, selected, tmp_path)
+    found = doctor("dra_support", "secure_accelerator_access")
     assert [result.problems for result in found.requirements.values()] == [[], []]
     assert any("add one node" in cost and "You pay" in cost for cost in found.costs) is is_announced

@@ -74,15 +74,17 @@ class Preflight:
         free = [pool for inventory in found for pool in inventory.pools if pool.free]
         unusable = list(dict.fromkeys(entry for inventory in found for entry in inventory.unusable_nodes))
         tainted = [entry for entry in unusable if everywhere and entry.cause is Cause.UNTOLERATED_TAINT]
+        zero_advice = "" if self.config.cluster_autoscaling else f". {from_zero.ADVICE}"
         if blocking := tainted if free else unusable:
             result.advice += advice.tolerations(nodes.list_nodes(self.cluster), found)
-            raise Inconclusive("; ".join(map(str, blocking[:3])))
+            is_out_of_service = all(entry.cause in from_zero.OUT_OF_SERVICE for entry in blocking)
+            raise Inconclusive("; ".join(map(str, blocking[:3])) + (zero_advice if is_out_of_service else ""))
         if not any(inventory.pools for inventory in found):
             result.advice += advice.accelerator(found)
             raise Inconclusive(
                 f"no known accelerator is offered by {' or '.join(modes)}. "
                 "Add an accelerator node and install its driver, or describe yours under accelerators in the config"
-                + ("" if self.config.cluster_autoscaling else f". {from_zero.ADVICE}")
+                + zero_advice
             )
         if not free:
             raise Inconclusive("no accelerator is free, because other workloads use them all. Free at least one")

@@ -7,9 +7,11 @@ from pathlib import Path
 from aiconform.checklist import CATEGORY_OF
 from aiconform.checks.preflight import NoNodeYet, Preflight, Readiness
 from aiconform.checks.requirement import Requirement
+from aiconform.checks.scheduling.node_autoscaling import NodeGroup
 from aiconform.errors import Inconclusive, Violation
 from aiconform.kube.client import Cluster
 from aiconform.probes import preemption
+from aiconform.probes.pods import Probes
 
 # A checklist can name an id before the suite has a record or scenarios for it.
 REQUIREMENTS: dict[str, Requirement] = {
@@ -26,9 +28,12 @@ def readiness(preflight: Preflight, requirement: str) -> Readiness:
         result.problems.append(f"this release of aiconform cannot judge {requirement}. Upgrade it, or use --skip")
         return result
     try:
-        REQUIREMENTS[requirement].preflight(preflight, result)
-    except NoNodeYet:
-        result.found.append("no accelerator node yet, so not checked")
+        try:
+            REQUIREMENTS[requirement].preflight(preflight, result)
+        except NoNodeYet:
+            preflight.workspace.journal.scenario.product = ""
+            NodeGroup(Probes(preflight.workspace)).start()  # it raises what would keep a run from adding the node
+            result.found.append("no accelerator node yet, so not checked")
     except (Inconclusive, Violation) as obstacle:
         result.problems.append(str(obstacle))
     return result

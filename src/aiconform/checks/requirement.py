@@ -51,6 +51,8 @@ class Requirement:
     holds_accelerators: bool = False
     inspects_accelerator_nodes: bool = False
     """It holds no accelerator, but on a cluster that starts from zero it must still wait for the first node."""
+    config_needs_accelerators: Callable[[Config], bool] = lambda config: False
+    """Whether the config makes it wait for the first node too."""
     uses_run_namespace: bool = True
     start: Start = Start.NORMAL
     seconds: int = 30

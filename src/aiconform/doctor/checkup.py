@@ -74,7 +74,10 @@ def _costs(preflight: Preflight, tried: dict[str, Readiness], permissions: Seque
     if any(requirement.uses_run_namespace for requirement in requirements):
         own = "create the namespace aiconform-<run id>, and one more for each product that needs namespace labels"
         yield f"create its objects in the namespace {config.namespace}" if config.namespace else own
-    needs_node = any(each.holds_accelerators or each.inspects_accelerator_nodes for each in requirements)
+    needs_node = any(
+        each.holds_accelerators or each.inspects_accelerator_nodes or each.config_needs_accelerators(config)
+        for each in requirements
+    )
     if needs_node and (settings := config.cluster_autoscaling) and preflight.starts_from_zero:
         yield (
             f"have the node pool {settings.pool} add one node, since the cluster has no accelerator node, and test "

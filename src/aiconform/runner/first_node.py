@@ -12,7 +12,7 @@ from aiconform.errors import Inconclusive, Violation, remedy_of
 from aiconform.framework.journal import Journal
 from aiconform.framework.workspace import Workspace
 from aiconform.inventory import detection, from_zero
-from aiconform.inventory.pools import Inventory
+from aiconform.inventory.pools import AllocationMode, Inventory
 from aiconform.probes.pods import Probes
 from aiconform.report.model import Scenario
 from aiconform.runner.context import Run
@@ -45,7 +45,8 @@ class FirstNode:
         found = detection.in_readable_modes(
             lambda mode: detection.detect(self.workspace.cluster, self.run.config, mode)
         )
-        if from_zero.starts_from_zero(self.run.config, found.values()):
+        # A mode that cannot be read may have accelerators.
+        if len(found) == len(AllocationMode) and from_zero.starts_from_zero(self.run.config, found.values()):
             return True
         for mode in found:
             self.run.once(mode.name, Inventory, functools.partial(found.__getitem__, mode))

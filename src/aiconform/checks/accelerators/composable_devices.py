@@ -31,6 +31,7 @@ REQUIREMENT = Requirement(
     ),
     cluster_kinds=[(composability_request.GROUP, composability_request.KIND)],
     costs=_costs,
+    config_needs_accelerators=lambda config: config.composable.attach,
     start=Start.LAST,
     seconds=120,
 )

@@ -40,6 +40,7 @@ REQUIREMENT = Requirement(
     permissions=ACCELERATOR_PERMISSIONS,
     config_permissions=_config_permissions,
     costs=_costs,
+    config_needs_accelerators=lambda config: bool((settings := config.disaggregated_inference) and settings.may_scale),
     start=Start.LAST,
     seconds=120,
 )

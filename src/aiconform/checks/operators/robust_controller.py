@@ -106,4 +106,5 @@ REQUIREMENT = Requirement(
     providers=operators.PROVIDERS,
     installed=operators.installed,
     costs=_costs,
+    config_needs_accelerators=lambda config: bool(config.operator and config.operator.needs_accelerators),
 )
