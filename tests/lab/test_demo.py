@@ -78,7 +78,8 @@ def test_masking_leaves_no_node_or_address_and_scrubbing_spoils_nothing(healthy)
     report = folder.read(healthy.folder)
     assert privacy.without_credentials(report) == report
     names = privacy.exposed(report, b"".join(filling.evidence_files(report).values()).decode())
-    assert names["node"] == ["node-1", "node-2", "node-3"]
+    unused = ["node-2"] if "--one-accelerator" in LAB_OPTIONS else []  # there, a pod lands on it only by chance
+    assert {*names["node"], *unused} == {"node-1", "node-2", "node-3"}
     assert not re.search(
         rb"\bnode-\d\b(?<!masked-node-\d)|\b10\.\d+\.\d|aiconform-lab",
         b"".join(filling.evidence_files(privacy.masked(report, names)).values()),
