@@ -7,6 +7,7 @@ when it resolves a name or asks for a proxy. There each worker is a new pytest, 
 import contextlib
 import functools
 import gc
+import math
 import os
 import shutil
 import signal
@@ -25,6 +26,8 @@ from aiconform.runner.scheduler import Job, Order, Scheduler, State
 from aiconform.runner.worker import CleanUpAfter, DeleteObjects, RunScenario, Task
 
 SPARE_WORKERS = 1  # more than this many without a task exit, to give their memory back
+# A fork comes to copy most of the pages that it shared, so it is replaced after this many scenarios.
+SCENARIOS_PER_FORK = 2
 
 
 @dataclass(eq=False)
@@ -33,8 +36,8 @@ class _Worker:
 
     pid: int
     connection: Connection
-    is_fork: bool
     job: Job | None = None
+    scenarios_left: float = math.inf
     when_done: Callable[[float], None] | None = None  # it is given the time; None if the worker has no task
 
     def send(self, message: object) -> None:
@@ -64,7 +67,7 @@ class _Parent:
                 connection.close()
             worker.work(self._session, self._run, theirs)
         theirs.close()
-        self._workers.append(_Worker(pid, ours, is_fork=not is_spawned))
+        self._workers.append(_Worker(pid, ours, scenarios_left=math.inf if is_spawned else SCENARIOS_PER_FORK))
         return self._workers[-1]
 
     def _spare_workers(self) -> list[_Worker]:
@@ -121,10 +124,11 @@ class _Parent:
     def on_done(self, sender: _Worker) -> None:
         assert sender.when_done
         sender.when_done(time.monotonic())
-        has_run_scenario = sender.job and sender.job.state is State.DONE
+        if sender.job and sender.job.state is State.DONE:
+            sender.scenarios_left -= 1
         sender.job = None
         sender.when_done = None
-        if sender.is_fork and has_run_scenario:  # it would come to copy most of the pages that it shares
+        if not sender.scenarios_left:
             self._dismiss(sender)
 
     def _on_death(self, dead: _Worker) -> None:
