@@ -23,6 +23,7 @@ def running(run: Run, requirements: Sequence[str], jobs: int) -> Iterator[subpro
         *("-c", str(Path(__file__).with_name("suite.ini")), f"--rootdir={suite.ROOT}", f"--confcutdir={suite.ROOT}"),
         *("-p", "no:cacheprovider", "-p", "pytest_bdd.plugin", "-q", "--assert=plain", "--capture=no"),
         *("-m", " or ".join(f'requirement(id="{name}")' for name in requirements)),
+        "--tb=native",  # pytest's own style parses the source of every frame, whenever a scenario skips or is deferred
         f"--aiconform-jobs={jobs}",
     ]
     if platform.system() != "Linux":
