@@ -42,6 +42,11 @@ def test_scenarios_that_take_turns_on_an_accelerator_are_not_expected_to_run_sid
     assert seconds_left(of([on_device] * 2 + [passed(30)] * 14, [queued] * 12), 60, 0) == 360
 
 
+def test_a_quick_autoscaler_does_not_make_the_other_scenarios_look_quick():
+    progress = of([passed(30)] * 3, [None] * 10) | {("cluster_autoscaling", "x"): passed(30)}
+    assert seconds_left(progress, 120, 0) == 300
+
+
 def test_a_run_is_not_expected_to_end_before_its_longest_scenario():
     running = Entry(scenario=Scenario(name="x", seconds=90), saved=1000)
     progress = of([passed(30)] * 20, []) | {("cluster_autoscaling", "x"): running}

@@ -34,7 +34,9 @@ def seconds_left(progress: Mapping[Key, Entry | None], elapsed: float, now: floa
     remaining = [max(_expected(*key) * pace - worked[key], 0) for key in progress if key not in ended]
     if not any(remaining):
         return None
-    estimates = [sum(remaining) / side_by_side(progress), *remaining]
+    # The sum of `remaining` would be far too low on a cluster that is quick only where a stock cloud waits for long.
+    usual = statistics.mean(worked[key] for key in passed)
+    estimates = [len(remaining) * usual / side_by_side(progress), *remaining]
     # Where accelerators are few, the scenarios that need them take turns, and at a pace of their own.
     if leased := [key for key in passed if ended[key].accelerator_seconds]:
         own_pace = statistics.median(worked[key] / _expected(*key) for key in leased)
