@@ -91,3 +91,8 @@ def render(report: Report, requirement: Requirement) -> str:
         *(part for other in others for part in _scenario(*other)),
     ]
     return "\n\n".join(parts) + "\n"
+
+
+def files(report: Report, requirement: Requirement) -> dict[str, str]:
+    """Return the text of evidence.md and of each file that it links to, by path within the requirement's folder."""
+    return {"evidence.md": render(report, requirement)}
