@@ -14,9 +14,8 @@ from aiconform.submission import filling, privacy, rules
 from aiconform.submission.template import Template
 from tests.products import answers, metadata, product, written
 from tests.reporting import files, run, saved
+from tests.submitting import GANG, answers_in, vendors_notes
 from tests.support import COMMAND, aiconform
-
-GANG = "gang_scheduling"
 
 
 @pytest.fixture
@@ -29,10 +28,6 @@ def submit(tmp_path):
         ), tmp_path / f"submission/v{report.checklist}/acme"
 
     return submitted
-
-
-def answers_in(folder):
-    return answers(yaml.safe_load((folder / "PRODUCT.yaml").read_bytes()))
 
 
 @pytest.mark.parametrize("release", ["1.35", "1.36", "1.37"])
@@ -66,7 +61,7 @@ def test_every_merged_submission_keeps_its_comments_order_notes_and_links(upstre
         assert [name for name in answers(after) if name in answers(before)] == list(answers(before))
         for name, was in answers(before).items():
             now, own = answers(after)[name], f"{path.parts[-3]}/{path.parts[-2]}/"
-            assert (now["description"], was.get("notes") and now["notes"]) == (was["description"], was.get("notes"))
+            assert (now["description"], vendors_notes(now)) == (was["description"], vendors_notes(was))
             kept = [link for link in now["evidence"] or [] if not str(link).startswith(f"file://{name}/")]
             assert str(kept).replace(own, "") == str(was["evidence"] or []).replace(own, ""), path
         whole = [line.strip() for line in path.read_text("utf-8-sig").splitlines() if line.strip().startswith("#")]
@@ -89,9 +84,15 @@ def test_from_the_last_releases_submission(submit, tmp_path):
     assert files(template.parent) == before
     assert comments((folder / "PRODUCT.yaml").read_text()) == comments(template.read_text())
     now = answers_in(folder)
-    assert (now[GANG]["evidence"][2:], now[GANG]["notes"]) == (["own/gang.md", "https://acme.example/gang"], "Ours.")
+    assert (now[GANG]["evidence"][2:], vendors_notes(now[GANG])) == (
+        ["own/gang.md", "https://acme.example/gang"],
+        "Ours.",
+    )
     assert files(folder)["own/gang.md"] == b"mine"
-    assert (now["gpu_sharing"], now["workload_sandboxing"]["description"]) == (listed["gpu_sharing"], "d")
+    assert (now["gpu_sharing"] | {"notes": ""}, now["workload_sandboxing"]["description"]) == (
+        listed["gpu_sharing"],
+        "d",
+    )
     assert "keep the status from your template: gpu_sharing (Implemented)" in done.stdout
     assert "otherwise: cluster_autoscaling (not-applicable), virtualized_accelerator (failed).\n" in done.stdout
     assert [now[name]["status"] for name in ("virtualized_accelerator", "cluster_autoscaling")] == [
@@ -137,11 +138,11 @@ def test_an_earlier_failure_reaches_the_submission(submit):
     assert "failed in the earlier run run1" in answers_in(folder)[GANG]["notes"]
 
 
-def test_another_suites_files_and_a_key_are_not_carried_over(submit, tmp_path):
-    own = {"e2e.log": "--- PASS: TestGangScheduling", "k.txt": "-----BEGIN PRIVATE KEY-----"}
-    answers(document := product())[GANG]["evidence"] = list(own)
-    done, folder = submit(run(), written(document, tmp_path / "last", **own))
-    assert (done.returncode, own.keys() & files(folder).keys(), done.stdout.count("was not copied")) == (1, set(), 2)
+def test_a_file_with_a_key_is_not_carried_over(submit, tmp_path):
+    answers(document := product())[GANG]["evidence"] = ["k.txt"]
+    done, folder = submit(run(), written(document, tmp_path / "last", **{"k.txt": "\n-----BEGIN PRIVATE KEY-----"}))
+    assert (done.returncode, "k.txt" in files(folder)) == (1, False)
+    assert "k.txt seems to contain a credential in line 2, and was not copied" in done.stdout
 
 
 def revealing():
@@ -196,7 +197,7 @@ def test_an_earlier_submissions_pass_is_not_published_again_and_the_vendors_word
     path = submit(run(gpu_sharing="passed"))[1] / "PRODUCT.yaml"
     path.write_text(path.read_text().replace("saw]", "saw] We use [Kueue]."))
     made, now = refilled(path, report)
-    assert (now["gpu_sharing"]["status"], now[GANG]["notes"]) == (status, "We use [Kueue].")
+    assert (now["gpu_sharing"]["status"], vendors_notes(now[GANG])) == (status, "We use [Kueue].")
     assert b"run1" not in b"".join(made.values())
     assert ("failed in the earlier run" in now["gpu_sharing"]["notes"]) == bool(status)
 

@@ -367,6 +367,8 @@ MOVED = {
     "aiconform.runner.sweep:sweep": "delete_and_wait",
     "aiconform.runner.sweep:sweep_run": "clean_up_run",
     "aiconform.runner.workers:WIDTH": "aiconform._adapters:WIDTH",
+    "aiconform.submission.filling:OUR_FILE": "aiconform.submission.earlier:OUR_FILE",
+    "aiconform.submission.filling:OUR_NOTE": "aiconform.submission.notes:OUR_NOTE",
     "fixtures.accelerators:Accelerators": "aiconform.runner.leases:Accelerators",
     "fixtures.accelerators:Accelerators.absence": "no_accelerator_message",
     "fixtures.accelerators:Accelerators.lease": "aiconform._adapters:lease",

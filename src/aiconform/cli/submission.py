@@ -112,6 +112,13 @@ def _destination(root: Path, release: str, name: str) -> Path:
     return folder
 
 
+def _refuse(reasons: list[str]) -> None:
+    """Print the reasons why nothing can be submitted and exit with 1, if there are any."""
+    if reasons:
+        typer.echo("\n  ".join(["aiconform: this run cannot be submitted.", *map(one_line, reasons)]), err=True)
+        raise typer.Exit(1)
+
+
 def submit(
     source: Annotated[Path, typer.Argument(metavar="DIR", help="The folder of a run's report.")],
     template: Annotated[
@@ -140,35 +147,54 @@ def submit(
     mask: Annotated[
         bool, typer.Option("--mask", help="Replace node names, IP addresses, hosts and the context with placeholders.")
     ] = False,
+    attest: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="ID",
+            help="Let a requirement that the run did not judge stand on your own links in the template. Repeatable.",
+        ),
+    ] = None,
+    upstream_results: Annotated[
+        list[Path] | None,
+        typer.Option(
+            "--upstream",
+            metavar="PATH",
+            help="Add your results from the CNCF's suite: a junit.xml, results.json or e2e.log, or their folder. "
+            "Repeatable.",
+        ),
+    ] = None,
 ) -> None:
     """Turn a run's report into a CNCF conformance submission. Writes the folder for the pull request."""
     from aiconform.report import folder as report_folder
-    from aiconform.submission import filling, privacy
+    from aiconform.submission import filling, privacy, upstream
     from aiconform.submission.template import Template
 
     report = privacy.without_credentials(report_folder.read(source))
-    reasons = filling.refusals(report)
-    if reasons:
-        typer.echo("\n  ".join(["aiconform: this run cannot be submitted.", *map(one_line, reasons)]), err=True)
-        raise typer.Exit(1)
+    _refuse(filling.refusals(report, attest or ()))
     product = Template(template)
+    own = filling.VendorEvidence(attest or (), upstream.read(upstream_results or ()))
+    _refuse(filling.evidence_refusals(product, report, own))
     descriptions = Template(blank) if blank else None
     values = _complete_metadata(product, report.checklist, settings or [])
-    home = template.resolve().parent
+    home = product.home
     from_platform_name = re.sub(r"[^a-z0-9]+", "-", values["platformName"].lower()).strip("-")
     default_name = home.name if re.fullmatch(r"v\d+\.\d+", home.parent.name) else from_platform_name
     folder = _destination(root, report.checklist, name or default_name)
 
-    names = privacy.exposed(report, filling.published_text(report))
+    names = privacy.exposed(report, filling.published_text(report, own.attested))
     if mask:
         _say("These names from your cluster will be masked in the submission:")
     else:
         _say("These names from your cluster will be published in the submission, unless you pass --mask:")
     for kind, listed in (names or {"nothing": []}).items():
         typer.echo(f"  {kind}: {one_line(', '.join(listed))}")
-    if mask or (names and sys.stdin.isatty() and typer.confirm("Mask them?")):
-        report = privacy.masked(report, names)
-    submission = filling.fill(product, report, descriptions)
+    is_masked = mask or bool(names and sys.stdin.isatty() and typer.confirm("Mask them?"))
+    submission = filling.fill(product, privacy.masked(report, names) if is_masked else report, descriptions, own)
+    if is_masked:
+        submission.notify(
+            "Your own text and files are never masked, and these contain names that the evidence masks",
+            privacy.files_naming(submission.files, names),
+        )
     filling.write(submission, folder)
     for line in (f"Wrote {folder}", *dict.fromkeys(submission.notices)):
         _say(line)

@@ -109,8 +109,13 @@ def read(path: Path) -> Results:
         raise BadArtifact("it is not a file")
     if path.stat().st_size > MAX_BYTES:
         raise BadArtifact(f"it is larger than {MAX_BYTES // 10**6} MB")
+    return parse(path.read_bytes(), path.name.lower())
+
+
+def parse(data: bytes, kind: str) -> Results:
+    """Return each test's outcome in the content of a file. `kind` is a key of READERS."""
     results: Results = {}
-    for name, outcome in READERS[path.name.lower()](path.read_bytes()):
+    for name, outcome in READERS[kind](data):
         results[name] = "fail" if results.get(name) == "fail" else outcome
     if not results:
         raise BadArtifact("it holds no test results in the format that its file name implies")

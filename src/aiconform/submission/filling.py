@@ -1,20 +1,19 @@
 """Turns a report and the vendor's template into the files of a submission."""
 
-import re
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from ruamel.yaml.scalarstring import DoubleQuotedScalarString as Quoted
 
-from aiconform import user_files
 from aiconform.checklist import LEVELS, WAIVABLE
 from aiconform.errors import UsageError
 from aiconform.report import evidence, junit, summary
-from aiconform.report.model import Outcome, Report, Requirement, Strictness, Verdict
+from aiconform.report.model import Report, Requirement, Strictness, Verdict
 from aiconform.report.overview import fails_only_beyond_plan
-from aiconform.report.text import one_line
-from aiconform.submission import links, privacy
+from aiconform.submission import attestation, earlier, failures, notes, privacy, upstream, vendor_files
 from aiconform.submission.template import Template
 
 STATUS = {
@@ -23,19 +22,50 @@ STATUS = {
     Verdict.FAILED: "Not Implemented",
     Verdict.NOT_OFFERED: "Not Implemented",
 }
-UPSTREAMS_FILES = ("e2e.log", "results.json")
-# These recognise what an earlier `submit` wrote, so they must keep matching the output of every release.
-OUR_NOTE = re.compile(r" ?\[aiconform \S+, which is not the CNCF's suite, found: [^]]*\]")
-MAX_FILE_BYTES = 100_000_000  # GitHub refuses a file over 100 MiB
-OUR_FILE = re.compile(rb'<testsuites name="aiconform"|\n- Run: .*, aiconform ')
+UPSTREAMS_FILES = ("e2e.log", "results.json")  # the result files that only the CNCF's suite writes
 
 
-def refusals(report: Report) -> list[str]:
+@dataclass(frozen=True)
+class VendorEvidence:
+    """What the vendor adds to the report: the ids that they attest, and their upstream results by path."""
+
+    attested: Collection[str] = ()
+    results: dict[str, upstream.ResultFile] = field(default_factory=dict)
+
+
+def _unmet(report: Report, name: str, attested: Collection[str]) -> Iterator[str]:
+    """Yield the reasons why one requirement stops the submission."""
+    result = next((requirement for requirement in report.requirements if requirement.id == name), None)
+    is_must = LEVELS[report.checklist][name] == "MUST"
+    is_waived = result and result.verdict is Verdict.NOT_APPLICABLE and (name in WAIVABLE or not is_must)
+    if is_waived or (result and result.verdict is Verdict.PASSED) or not (is_must or name in attested):
+        return
+    obstacle = attestation.obstacle(report, result)
+    can_attest = not obstacle and bool(attestation.unjudged(report, [name]))
+    if name in attested and can_attest:
+        return
+    if not result:
+        yield f"{name} is a MUST, but was not run. Run it, and merge the runs with `aiconform report`."
+    elif name in attested and obstacle:
+        yield f"{name} cannot be attested, because {obstacle}"
+    else:
+        yield f"{name} is a MUST, but its verdict is {result.verdict}: {result.reason}"
+    if can_attest:
+        yield f"To let it stand on your own evidence instead, link that in the template and pass --attest {name}."
+    if result and fails_only_beyond_plan(result):
+        yield (
+            f"{name} passes the CNCF's test plan. A run with --strictness baseline counts only that plan, "
+            "and can be submitted with this failure recorded in the notes."
+        )
+
+
+def refusals(report: Report, attested: Collection[str] = ()) -> list[str]:
     """Return the reasons why a report cannot be submitted. One that no rerun on that cluster can fix comes first."""
     if report.checklist not in LEVELS:
         raise UsageError(
             f"the report is for checklist {report.checklist}, which this version of aiconform does not know"
         )
+    attestation.check_ids(attested, report.checklist)
     reasons = []
     if summary.is_rehearsal(report):
         used = []
@@ -52,25 +82,25 @@ def refusals(report: Report) -> list[str]:
         reasons.append(
             f"The run used checklist {report.checklist} on Kubernetes {report.cluster.version}; they must match."
         )
-    results = {requirement.id: requirement for requirement in report.requirements}
-    musts = [name for name, level in LEVELS[report.checklist].items() if level == "MUST"]
-    for name in musts:
-        result = results.get(name)
-        if not result:
-            reasons.append(f"{name} is a MUST, but was not run. Run it, and merge the runs with `aiconform report`.")
-            continue
-        is_waived = result.verdict is Verdict.NOT_APPLICABLE and name in WAIVABLE
-        if result.verdict is not Verdict.PASSED and not is_waived:
-            reasons.append(f"{name} is a MUST, but its verdict is {result.verdict}: {result.reason}")
-            if fails_only_beyond_plan(result):
-                reasons.append(
-                    f"{name} passes the CNCF's test plan. A run with --strictness baseline counts only that plan, "
-                    "and can be submitted with this failure recorded in the notes."
-                )
+    reasons += [reason for name in LEVELS[report.checklist] for reason in _unmet(report, name, attested)]
     if report.interrupted and report.strictness is Strictness.BASELINE:
         names = report.from_interrupted_runs() if report.runs else []
         reasons.append(f"The run was interrupted, so findings may be missing. Run {', '.join(names) or 'it'} again.")
     return reasons
+
+
+def evidence_refusals(template: Template, report: Report, own: VendorEvidence) -> list[str]:
+    """Return the reasons why the vendor's own evidence cannot be submitted: failed tests, or too little to attest."""
+    template = Template(template.path)  # a copy, since links are removed from it
+    vendor_files.drop_outdated_results(template, report.checklist, has_new_results=bool(own.results))
+    for entry in template.entries():
+        template.remove_links(entry, partial(earlier.is_our_link, template, entry))
+    linked = [found for entry in template.entries() for found in vendor_files.results(template, entry)]
+    reasons = [reason for found in (*own.results.values(), *linked) for reason in found.refusals()]
+    for name in attestation.unjudged(report, own.attested):
+        has_pass = bool(upstream.links_for(name, own.results))
+        reasons += attestation.refusals(template, report, name, has_upstream_pass=has_pass)
+    return list(dict.fromkeys(reasons))
 
 
 def judged(report: Report) -> list[Requirement]:
@@ -82,35 +112,26 @@ def judged(report: Report) -> list[Requirement]:
     return [r for r in listed if r.verdict in STATUS or any(a.verdict is Verdict.FAILED for a in r.earlier)]
 
 
-def _only_noted(report: Report) -> list[Requirement]:
-    """Return the requirements that are inconclusive but have a failed scenario.
-
-    They keep the vendor's status, and the failure is added to their notes.
-    """
-
-    def has_failure(requirement: Requirement) -> bool:
-        scenarios = (scenario for attempt in (*requirement.earlier, requirement) for scenario in attempt.scenarios)
-        return any(scenario.outcome is Outcome.FAILED and not scenario.absent for scenario in scenarios)
-
+def _disclosed(report: Report, attested: Collection[str]) -> list[Requirement]:
+    """Return the inconclusive requirements whose evidence is published: those attested, and those with a failure."""
     unanswered = LEVELS[report.checklist].keys() - {requirement.id for requirement in judged(report)}
-    return [
-        requirement for requirement in report.requirements if requirement.id in unanswered and has_failure(requirement)
-    ]
+    return [r for r in report.requirements if r.id in unanswered and (r.id in attested or any(failures.scenarios(r)))]
 
 
-def evidence_files(report: Report) -> dict[str, bytes]:
-    """Return the contents of each answered requirement's junit.xml and evidence.md, by path."""
-    files = {}
-    for requirement in judged(report):
-        files[f"{requirement.id}/junit.xml"] = junit.render(report, [requirement])
-        files[f"{requirement.id}/evidence.md"] = evidence.render(report, requirement).encode()
+def evidence_files(report: Report, attested: Collection[str] = ()) -> dict[str, bytes]:
+    """Return, by path, the junit.xml of each answered requirement, and each published evidence.md with its files."""
+    files = {f"{requirement.id}/junit.xml": junit.render(report, [requirement]) for requirement in judged(report)}
+    for requirement in (*judged(report), *_disclosed(report, attested)):
+        for name, text in evidence.files(report, requirement).items():
+            files[f"{requirement.id}/{name}"] = text.encode()
     return files
 
 
-def published_text(report: Report) -> str:
-    """Return all the text that a submission takes from the report, to search it for names to mask."""
-    notes = [text for r in _only_noted(report) for text in (r.reason, *r.setbacks, *r.findings)]
-    return "\n".join([*(data.decode() for data in evidence_files(report).values()), *notes])
+def published_text(report: Report, attested: Collection[str] = ()) -> str:
+    """Return all the text that a submission can take from the report, to search it for names to mask."""
+    listed = [requirement for requirement in report.requirements if requirement.id in LEVELS[report.checklist]]
+    remarks = [notes.of_unjudged(report, requirement, "", "") for requirement in listed]
+    return "\n".join([*(data.decode() for data in evidence_files(report, attested).values()), *remarks])
 
 
 @dataclass
@@ -120,138 +141,115 @@ class Submission:
     files: dict[str, bytes]
     notices: list[str] = field(default_factory=list)
 
-
-def _our_links(name: str) -> list[str]:
-    """Return the links to a requirement's junit.xml and evidence.md."""
-    return [f"file://{name}/junit.xml#{name}", f"file://{name}/evidence.md"]
-
-
-def _is_our_file(path: Path) -> bool:
-    return path.stat().st_size <= MAX_FILE_BYTES and bool(OUR_FILE.search(path.read_bytes()))
+    def notify(self, heading: str, names: Collection[str]) -> None:
+        """Add a notice that lists the names, if there are any."""
+        if names:
+            self.notices.append(f"{heading}: {', '.join(names)}.")
 
 
-def _withdraw(template: Template, entry: Any) -> bool:
-    """Remove the links, note and status that an earlier `submit` wrote. Return whether there were any."""
-    home = template.path.resolve().parent
-    listed = entry.get("evidence") or []
-    notes = str(entry.get("notes") or "")
-    ours = []
-    for link in _our_links(entry.get("id")):
-        if link in listed:
-            path = home / link.removeprefix("file://").partition("#")[0]
-            if not path.is_file() or _is_our_file(path):
-                ours.append(link)
-    for link in ours:
-        listed.remove(link)
-    if ours and not listed:
-        entry["evidence"] = []
-    has_note = bool(OUR_NOTE.search(notes))
-    if has_note:
-        template.set_notes(entry, OUR_NOTE.sub("", notes).strip())
-    if ours or has_note:
-        entry["status"] = Quoted("")
-    return bool(ours) or has_note
+def _link_and_note(template: Template, entry: Any, links: list[str], note: str) -> None:
+    """Put links before the vendor's own, and a note after theirs."""
+    if links:
+        template.put_first(entry, links)
+    template.set_notes(entry, f"{str(entry.get('notes') or '').rstrip()} {note}".lstrip())
 
 
-def _answer(template: Template, entry: Any, report: Report, result: Requirement) -> None:
-    """Set an entry's status, evidence and notes from the requirement's result."""
-    entry["status"] = Quoted(STATUS.get(result.verdict, STATUS[Verdict.FAILED]))
-    junit_link, evidence_link = _our_links(result.id)
-    if result.verdict in (Verdict.FAILED, Verdict.INCONCLUSIVE):
+def _answer(template: Template, entry: Any, report: Report, own: VendorEvidence, upstream_test: str) -> None:
+    """Set an entry's status, evidence and notes. `upstream_test` is the CNCF's test of it, if that passed."""
+    name = entry["id"]
+    result = next((requirement for requirement in report.requirements if requirement.id == name), None)
+    junit_link, evidence_link = earlier.our_links(name)
+    upstream_links = upstream.links_for(name, own.results)
+    if result and result in judged(report):
+        entry["status"] = Quoted(STATUS.get(result.verdict, STATUS[Verdict.FAILED]))
         # The validator rejects a whole submission for one failure or error in a linked result file.
-        template.put_first(entry, [evidence_link])
-    else:
-        template.put_first(entry, [junit_link, evidence_link])
-    _note(template, entry, report, result)
+        links = [junit_link] if result.verdict not in (Verdict.FAILED, Verdict.INCONCLUSIVE) else []
+        note = notes.of_judged(report, result, upstream_test)
+        _link_and_note(template, entry, [*links, evidence_link, *upstream_links], note)
+        return
+    if name in own.attested and not entry.get("status"):
+        entry["status"] = Quoted(STATUS[Verdict.PASSED])
+    is_disclosed = result in _disclosed(report, own.attested)
+    status = str(entry.get("status") or "")
+    note = notes.of_unjudged(report, result, upstream_test, status)
+    if status == "N/A" and not (is_disclosed or str(entry.get("notes") or "").strip()):
+        return  # the validator asks for the vendor's reason, and would take our note for it
+    if status:
+        _link_and_note(template, entry, [evidence_link, *upstream_links] if is_disclosed else upstream_links, note)
+    elif is_disclosed:  # the validator rejects a link beside a blank status
+        _link_and_note(template, entry, [], note)
 
 
-def _note(template: Template, entry: Any, report: Report, result: Requirement) -> None:
-    """Append the run's result to an entry's notes, unless the vendor has notes and it is a pass with no remarks."""
-    vendor_notes = str(entry.get("notes") or "").rstrip()
-    remarks = [f"Another attempt: {setback}" for setback in result.setbacks]
-    if report.strictness is Strictness.BASELINE:
-        at_full = f"; its verdict is {result.verdicts.full} at full strictness" if result.verdicts else ""
-        remarks.append(f"Only the baseline scenarios counted{at_full}")
-    remarks += [f"Finding: {finding}" for finding in result.findings]
-    if not vendor_notes or result.verdict is not Verdict.PASSED or remarks:
-        sentences = [one_line(text).rstrip(".") for text in (result.reason, *remarks)]
-        found = ". ".join(sentences).translate(str.maketrans("[]", "()"))
-        ours = f"[aiconform {report.suite_version}, which is not the CNCF's suite, found: {found}]"
-        template.set_notes(entry, f"{vendor_notes} {ours}".lstrip())
+def _upstream_passes(template: Template, release: str, own: VendorEvidence) -> dict[str, str]:
+    """Return by id the CNCF's tests that passed, in the files of --upstream or in those that the entry links to."""
+    passed = {}
+    for name, test in upstream.TESTS.items():
+        linked = vendor_files.results(template, template.entry(name) or {}) if template.is_for(release) else []
+        if any(found.passes(name) for found in (*own.results.values(), *linked)):
+            passed[name] = test
+    return passed
 
 
-def _linked_files(home: Path, link: str, local: links.Local) -> list[Path]:
-    """Return the files inside `home` that a link names: one file, all those of a folder, or none for a URL."""
-    if links.is_url(link):
-        return []
-    source = home / local.name
-    paths = sorted(source.rglob("*")) if source.is_dir() else [source]
-    return [path for path in paths if path.is_file() and path.resolve().is_relative_to(home)]
+def _notify_of_changes(submission: Submission, template: Template, report: Report, withdrawn: list[str]) -> None:
+    """Tell the vendor which of the template's answers the run changes."""
+    results = {requirement.id: requirement for requirement in judged(report)}
+    submission.notify(
+        "An earlier run answered these requirements and this run did not, so their status is now blank",
+        [name for name in withdrawn if name not in results],
+    )
+    claimed = (r for r in results.values() if (template.entry(r.id) or {}).get("status") == STATUS[Verdict.PASSED])
+    submission.notify(
+        "Your template had these requirements as Implemented, but the run found otherwise",
+        [f"{r.id} ({r.verdict})" for r in claimed if r.verdict is not Verdict.PASSED],
+    )
 
 
-def _copy_file(submission: Submission, path: Path, name: str, prefix: str) -> str:
-    """Add one of the vendor's files to the submission, unless it must stay out. Return the notice to print."""
-    if path.name.lower() in UPSTREAMS_FILES:
-        return f"{name} is another test suite's result file, and was not copied. Add it yourself, or remove its link."
-    try:
-        data = user_files.read(path, MAX_FILE_BYTES)
-    except user_files.TooLarge as error:
-        return f"{name} was not copied: {error.strerror}. Link to it by its URL instead."
-    if privacy.holds_credential(data.decode("latin-1")):
-        return f"{name} seems to contain a credential, and was not copied. Check it, and add it yourself."
-    submission.files[prefix + name] = data
-    return f"Copied your {name} to {prefix}{name}" if prefix else f"Copied your {name}"
+def _notify_of_answers(submission: Submission, template: Template, report: Report, own: VendorEvidence) -> None:
+    """Tell the vendor which of the finished answers have findings, and which do not rest on the run."""
+    noted = (*judged(report), *_disclosed(report, own.attested))
+    submission.notify(
+        "These requirements have findings, which were added to their notes", [r.id for r in noted if r.findings]
+    )
+    attested = attestation.unjudged(report, own.attested)
+    submission.notify("These requirements rest on your attestation, and their notes say so", attested)
+    submission.notify(
+        "The run judged these requirements, so they rest on its verdict and --attest was not needed",
+        [name for name in dict.fromkeys(own.attested) if name not in attested],
+    )
+    submission.notify(
+        "These links of attested requirements look like placeholders",
+        [link for name in attested for link in attestation.doubtful_links(template.entry(name))],
+    )
+    answered = {*attested, *(requirement.id for requirement in judged(report))}
+    statuses = {name: template.entry(name).get("status") for name in LEVELS[report.checklist] if name not in answered}
+    submission.notify(
+        "The run has no result for these requirements, so they keep the status from your template",
+        [f"{name} ({status})" for name, status in statuses.items() if status],
+    )
+    submission.notify(
+        "The CNCF's suite passed these requirements, but they have no answer. To claim one, pass --attest",
+        [name for name, status in statuses.items() if not status and upstream.links_for(name, own.results)],
+    )
 
 
-def _copy_vendor_evidence(template: Template, submission: Submission) -> None:
-    """Copy the files that the vendor's own evidence links name, so that the links still work."""
-    home = template.path.resolve().parent
-    ours = set(submission.files)
-    for entry in template.entries():
-        listed = entry.get("evidence") or []
-        for number, link in enumerate(listed):
-            if not isinstance(link, str) or not link:
-                continue
-            try:
-                local = links.resolve(home, link)
-                paths = _linked_files(home, link, local)
-            except (links.BadLink, OSError):  # validating the finished submission reports this link
-                continue
-            has_name_clash = any(path.relative_to(home).as_posix() in ours for path in paths)
-            prefix = "own/" if has_name_clash else ""
-            if paths and (prefix or f"{home.parent.name}/{home.name}/" in link):
-                fragment = f"#{local.fragment}" if local.fragment else ""
-                listed[number] = f"{prefix}{local.name}{fragment}"
-            for path in paths:
-                if path != home / "PRODUCT.yaml":
-                    submission.notices.append(_copy_file(submission, path, path.relative_to(home).as_posix(), prefix))
-
-
-def fill(template: Template, report: Report, blank: Template | None) -> Submission:
+def fill(template: Template, report: Report, blank: Template | None, own: VendorEvidence | None = None) -> Submission:
     """Return the submission: the template with the report's answers, and the evidence files.
 
     `blank` is the CNCF's template for the report's Kubernetes version. The descriptions are copied from it.
+    It does not check what `refusals` and `evidence_refusals` do.
     """
-    submission = Submission(evidence_files(report))
-    results = {requirement.id: requirement for requirement in judged(report)}
-    withdrawn = [entry.get("id") for entry in template.entries() if _withdraw(template, entry)]
-    if names := [str(name) for name in withdrawn if name not in results]:
-        submission.notices.append(
-            "An earlier run answered these requirements and this run did not, "
-            f"so their status is now blank: {', '.join(names)}."
-        )
-    claimed = (r for r in results.values() if (template.entry(r.id) or {}).get("status") == STATUS[Verdict.PASSED])
-    if names := [f"{r.id} ({r.verdict})" for r in claimed if r.verdict is not Verdict.PASSED]:
-        submission.notices.append(
-            f"Your template had these requirements as Implemented, but the run found otherwise: {', '.join(names)}."
-        )
-    only_noted = {requirement.id: requirement for requirement in _only_noted(report)}
-    if names := [r.id for r in (results | only_noted).values() if r.findings]:
-        submission.notices.append(
-            f"These requirements have findings, which were added to their notes: {', '.join(names)}."
-        )
-    _copy_vendor_evidence(template, submission)
-    self_attested = []
+    own = own or VendorEvidence()
+    submission = Submission(evidence_files(report, own.attested))
+    submission.files |= {name: found.data for name, found in own.results.items()}
+    submission.notices += vendor_files.drop_outdated_results(
+        template, report.checklist, has_new_results=bool(own.results)
+    )
+    withdrawn = [str(entry.get("id")) for entry in template.entries() if earlier.withdraw(template, entry)]
+    _notify_of_changes(submission, template, report, [name for name in withdrawn if name not in own.attested])
+    upstream_passes = _upstream_passes(template, report.checklist, own)
+    copied, notices = vendor_files.copy(template, submission.files)
+    submission.files |= copied
+    submission.notices += notices
     for name, level in LEVELS[report.checklist].items():
         entry = template.entry(name) or template.add(name)
         if entry.get("level") != level:
@@ -259,17 +257,8 @@ def fill(template: Template, report: Report, blank: Template | None) -> Submissi
         description = (blank.entry(name) or {}).get("description") if blank else None
         if description and entry.get("description") != description:
             entry["description"] = Quoted(description)
-        if name in results:
-            _answer(template, entry, report, results[name])
-        elif entry.get("status"):
-            self_attested.append(f"{name} ({entry['status']})")
-        if name in only_noted:
-            _note(template, entry, report, only_noted[name])
-    if self_attested:
-        submission.notices.append(
-            "The run has no result for these requirements, "
-            f"so they keep the status from your template: {', '.join(self_attested)}."
-        )
+        _answer(template, entry, report, own, upstream_passes.get(name, ""))
+    _notify_of_answers(submission, template, report, own)
     text = template.text()
     submission.files["PRODUCT.yaml"] = text
     if privacy.UNMISTAKABLE.search(text.decode()):

@@ -42,3 +42,13 @@ def resolve(folder: Path, link: str) -> Local:
     if name.partition("/")[0] == ".." or not Path(posixpath.realpath(folder / name)).is_relative_to(folder.resolve()):
         raise BadLink("points outside the submission's folder")
     return Local(name, fragment)
+
+
+def local(folder: Path, link: object) -> Local | None:
+    """Return the file that an entry of `evidence` names, or None for a URL or anything else that cannot be one."""
+    if not isinstance(link, str) or is_url(link):
+        return None
+    try:
+        return resolve(folder, link)
+    except (BadLink, OSError):
+        return None

@@ -80,6 +80,13 @@ def holds_credential(text: str) -> bool:
     return bool(UNMISTAKABLE.search(text) or INTRODUCED.search(text))
 
 
+def line_of_credential(data: bytes) -> int | None:
+    """Return the number of a line of a file that seems to contain a credential, or None."""
+    text = data.decode("latin-1")
+    found = UNMISTAKABLE.search(text) or INTRODUCED.search(text)
+    return text.count("\n", 0, found.start()) + 1 if found else None
+
+
 def scrub(text: str) -> str:
     """Replace everything in a text that looks like a credential."""
     return INTRODUCED.sub(lambda found: f"{found[found.lastindex or 0]}{REMOVED}", UNMISTAKABLE.sub(REMOVED, text))
@@ -180,3 +187,10 @@ def masked(report: Report, names: dict[str, list[str]]) -> Report:
     data = _map_text(report.model_dump(mode="json"), replacer(masks))
     data["cluster"]["context"] = context.get(report.cluster.context, data["cluster"]["context"])
     return Report.model_validate(data)
+
+
+def files_naming(files: Mapping[str, bytes], names: dict[str, list[str]]) -> list[str]:
+    """Return the paths of the files that contain one of the names, other than the context, which may be any word."""
+    remove = replacer({name: "" for kind, listed in names.items() if kind != "context" for name in listed})
+    texts = {path: data.decode(errors="replace") for path, data in files.items()}
+    return [path for path, text in texts.items() if remove(text) != text]

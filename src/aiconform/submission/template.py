@@ -5,7 +5,7 @@ import io
 import itertools
 import re
 import warnings
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -19,12 +19,14 @@ from ruamel.yaml.scalarstring import LiteralScalarString
 from aiconform.checklist import CATEGORY_OF
 from aiconform.errors import UsageError
 from aiconform.submission import metadata, product
+from aiconform.submission.rules import minor_of
 
 
 def _comments(text: str) -> list[str]:
     """Return the comments in a YAML text, by looking in the gaps between its tokens."""
     tokens = yaml.scan(text, yaml.CSafeLoader)
-    gaps = (text[a.end_mark.index : b.start_mark.index] for a, b in itertools.pairwise(tokens))
+    marks = ((a.end_mark, b.start_mark) for a, b in itertools.pairwise(tokens))
+    gaps = (text[end.index : start.index] for end, start in marks if end and start)
     return [comment.rstrip() for gap in gaps for comment in re.findall("#.*", gap)]
 
 
@@ -33,6 +35,7 @@ class Template:
 
     def __init__(self, path: Path) -> None:
         self.path = path
+        self.home = path.resolve().parent  # the folder of the files that its links name
         self.read = product.read(path)  # raises if the file is too large, or has the wrong structure
         if self.read.spec is None:
             raise UsageError(f"{path} is not a PRODUCT.yaml: it has no spec. Start from the CNCF's template")
@@ -80,6 +83,12 @@ class Template:
         """Return a metadata field as it was in the file, or None."""
         return (self.read.metadata or {}).get(metadata.key_for(field, self.read.metadata or {}))
 
+    def is_for(self, release: str) -> bool:
+        """Return whether neither its kubernetesVersion nor its folder names another Kubernetes release."""
+        folder = re.fullmatch(r"v(\d+\.\d+)", self.home.parent.name)
+        named = {minor_of((self.given("kubernetesVersion") or product.Value()).text), folder[1] if folder else ""}
+        return named <= {release, ""}
+
     def set(self, field: str, text: str) -> None:
         """Set a metadata field."""
         self._data["metadata"][metadata.key_for(field, self._data["metadata"])] = Quoted(text)
@@ -108,6 +117,16 @@ class Template:
         for link in reversed([link for link in links if link not in listed]):
             listed.insert(0, link)
         entry["evidence"] = listed
+
+    def remove_links(self, entry: Any, is_unwanted: Callable[[object], bool]) -> list[str]:
+        """Remove some of an entry's evidence links, and return them."""
+        listed = entry.get("evidence") or []
+        removed = [link for link in listed if is_unwanted(link)]
+        for link in removed:
+            listed.remove(link)
+        if removed and not listed:
+            entry["evidence"] = []
+        return removed
 
     def set_notes(self, entry: Any, text: str) -> None:
         """Replace an entry's notes, keeping any comment on them."""

@@ -1,0 +1,73 @@
+"""Writes the note that ends each answer: what the answer rests on, at which strictness, and what was found."""
+
+import re
+from collections.abc import Iterator
+
+from aiconform.report.model import Report, Requirement, Strictness, Verdict
+from aiconform.report.text import one_line
+from aiconform.submission import advice, failures
+
+# It recognises what an earlier `submit` wrote, so it must keep matching the notes of every release.
+OUR_NOTE = re.compile(
+    r" ?\[aiconform \S+(?:, which is not the CNCF's suite, found: |: This answer |: No answer )[^]]*\]"
+)
+# Only the note of an answer whose status is the vendor's has these words.
+NOT_JUDGED = "aiconform, which is not the CNCF's suite, did not judge it"
+FAILED_AT_FULL = "its verdict is failed at full strictness"
+_ATTESTATION = "the vendor's attestation"
+
+
+def _remarks(report: Report, result: Requirement) -> Iterator[str]:
+    """Yield what a reviewer must know beside the verdict."""
+    yield from (f"Another attempt: {advice.removed_from(setback)}" for setback in result.setbacks)
+    if report.strictness is Strictness.BASELINE:
+        at_full = f"; its verdict is {result.verdicts.full} at full strictness" if result.verdicts else ""
+        yield f"Only the baseline scenarios counted{at_full}"
+    if result.verdicts and result.verdicts.strict not in (result.verdict, result.verdicts.full):
+        yield f"With the advisory scenarios, at strict, its verdict is {result.verdicts.strict}"
+    yield from (f"Finding: {advice.removed_from(finding)}" for finding in result.findings)
+
+
+def _unmentioned_failures(result: Requirement) -> Iterator[str]:
+    """Yield the failed scenarios that no reason or finding describes, such as those of a second product."""
+    said = " ".join([result.reason, *result.setbacks, *result.findings])
+    for scenario, sentence in failures.scenarios(result):
+        if scenario.reason not in said:
+            yield f"Finding: {advice.removed_from(sentence)}"
+
+
+def _note(report: Report, sentences: list[str]) -> str:
+    text = ". ".join(dict.fromkeys(sentences)).translate(str.maketrans("[]", "()"))
+    return f"[aiconform {report.suite_version}: {text}]"
+
+
+def _basis(basis: str, upstream_test: str, *, is_implemented: bool) -> str:
+    """Return what an answer rests on. The CNCF's test that passed supports no status but Implemented."""
+    passed = f"the CNCF's upstream suite, in which {upstream_test} passed"
+    if not upstream_test:
+        return f"This answer rests on {basis}"
+    return f"This answer rests on {basis}, and {'on' if is_implemented else 'not on'} {passed}"
+
+
+def of_judged(report: Report, result: Requirement, upstream_test: str) -> str:
+    """Return the note of an answer that the run decided. `upstream_test` is the CNCF's test, if it passed."""
+    if result.verdict is Verdict.NOT_APPLICABLE:
+        basis = f"{_ATTESTATION}, so no test counted at {report.strictness} strictness"
+        found = f"The vendor's reason: {one_line(result.reason).removesuffix('.')}"
+    else:
+        basis = f"the tests of aiconform, which is not the CNCF's suite, at {report.strictness} strictness"
+        found = f"Verdict: {result.verdict}. Reason: {advice.removed_from(result.reason)}"
+    opening = _basis(basis, upstream_test, is_implemented=result.verdict is Verdict.PASSED)
+    return _note(report, [opening, found, *_remarks(report, result)])
+
+
+def of_unjudged(report: Report, result: Requirement | None, upstream_test: str, status: str) -> str:
+    """Return the note of a requirement that was inconclusive, or was not run and so has no `result`."""
+    opening = "No answer is given"
+    if status:
+        opening = _basis(_ATTESTATION, upstream_test, is_implemented=status == "Implemented")
+    if not result:
+        return _note(report, [opening, f"{NOT_JUDGED}: the run, at {report.strictness} strictness, left it out"])
+    why = f"{NOT_JUDGED}: it was {result.verdict} at {report.strictness} strictness"
+    reason = f"Reason: {advice.removed_from(result.reason)}"
+    return _note(report, [opening, why, reason, *_remarks(report, result), *_unmentioned_failures(result)])
