@@ -10,14 +10,14 @@ KIND_NAME ?= aiconform
 # The tests that need no cluster run in parallel. The others share one lab, so they run one at a time.
 TEST_WITHOUT_LAB := $(BIN)/pytest -m 'not lab' --numprocesses auto --maxprocesses 4 --dist worksteal
 
-.PHONY: install demo doctor run setup report cleanup image kind-addons check test test-install test-stock-timing test-one-accelerator interop bench soak mutate docs lint
+.PHONY: install demo init doctor run setup report cleanup image kind-addons check test test-install test-stock-timing test-one-accelerator test-gpu interop bench soak mutate docs lint
 
 install: .venv/.installed
 
 demo: install
 	$(BIN)/aiconform run --lab $(ARGS)
 
-doctor setup: install
+init doctor setup: install
 	$(BIN)/aiconform $@ $(ARGS)
 
 run: install
@@ -57,6 +57,10 @@ test-install: .venv/.installed-dev
 # Run the demo and fault tests on a lab started with --stock-timing or --one-accelerator. Too slow for CI.
 test-stock-timing test-one-accelerator: .venv/.installed-dev
 	AICONFORM_TEST_LAB_OPTIONS=--$(@:test-%=%) $(BIN)/pytest tests/lab/test_demo.py tests/lab/test_faults.py $(ARGS)
+
+# Run the probe program on this machine's NVIDIA GPU, and compare it with nvidia-smi. It needs no cluster.
+test-gpu: .venv/.installed-dev
+	$(BIN)/pytest -v -s --confcutdir tests/gpu tests/gpu $(ARGS)
 
 # Test the real products that are installed in the running lab, first healthy and then broken on purpose.
 interop: .venv/.installed-dev

@@ -8,7 +8,7 @@ from typing import Annotated
 
 import typer
 
-from aiconform.cli import cleanup, doctor, incluster, lab, listing, reference, reports, run, submission
+from aiconform.cli import cleanup, doctor, incluster, init, lab, listing, reference, reports, run, submission
 from aiconform.errors import Inconclusive, UsageError
 from aiconform.report.text import clean
 
@@ -18,6 +18,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
+app.command("init")(init.command)
 app.command("doctor")(doctor.command)
 app.command("run")(run.command)
 app.command("report")(reports.report)

@@ -1,0 +1,13 @@
+# Extended resources that are not accelerators, as patterns. `aiconform init` offers them only when they are named.
+- "*/*sriov*"
+- "*.amazonaws.com/efa"
+- "*.amazonaws.com/pod-eni"
+- "*.amazonaws.com/PrivateIPv4Address"
+- "*.kubevirt.io/*"
+- "*networking.gke.io*/*"
+- management.workload.openshift.io/*
+- nvidia.com/*mlnx*
+- nvidia.com/hostdev
+- rdma/*
+- sgx.intel.com/*
+- smarter-devices/*

@@ -1,0 +1,1 @@
+"""`aiconform init`: finds out what a config for a cluster must say, and writes it."""
