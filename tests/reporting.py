@@ -5,6 +5,7 @@ from datetime import UTC, datetime, timedelta
 from aiconform.checklist import CATEGORY_OF, LEVELS
 from aiconform.report import folder
 from aiconform.report.model import Cluster, Report, Requirement, Scenario, Step, Verdicts
+from aiconform.report.platform import Platform
 from aiconform.runner.verdicts import exit_code
 
 OUTCOMES = {"passed": "passed", "failed": "failed", "inconclusive": "inconclusive", "not-offered": "failed"}
@@ -46,6 +47,16 @@ def run(number=1, release="1.37", only=None, **verdicts):
         left_out=left_out,
         exit_code=exit_code(requirements, False),
         requirements=requirements,
+    )
+
+
+def platform(kernel="6.8.0", kueue="v0.14.1", nodes=3):
+    software = {"osImage": "Ubuntu 24.04", "kernel": kernel, "containerRuntime": "containerd://2.0.4"}
+    images = [{"name": f"registry.k8s.io/kueue/kueue:{kueue}"}]
+    return Platform(
+        nodes=[software | {"kubelet": "v1.37.2", "architecture": "amd64", "nodes": nodes}],
+        accelerators=[{"profile": "nvidia", "model": "H100", "driverVersion": "580.95.05", "nodes": nodes}],
+        products=[{"name": "Kueue", "version": kueue, "images": images, "requirements": ["gang_scheduling"]}],
     )
 
 

@@ -5,8 +5,8 @@ import re
 import pytest
 
 from aiconform.report import summary
-from aiconform.report.model import Attempt, Share
-from tests.reporting import run, saved
+from aiconform.report.model import Attempt, Request, Share
+from tests.reporting import platform, run, saved
 
 HOSTILE = '</pre></summary><img src=x onerror="document.title=1"><script>document.title=1</script>{{7*7}}&amp;'
 
@@ -48,14 +48,39 @@ def test_the_first_screen_has_the_answer_the_blockers_and_the_caveats(show):
 
 def test_it_works_by_keyboard(show):
     page = show(run(gang_scheduling="failed"))
+    for key in ("Tab", "Tab", "Enter"):  # past the blocker's link, to fold the requirement that failed
+        page.keyboard.press(key)
     assert not page.locator("#gang_scheduling ol").is_visible()
-    for key in ("Tab", "Tab", "Enter"):  # past the blocker's link, to the first requirement
+    for key in ("Tab", "Enter"):
         page.keyboard.press(key)
     assert "Then it holds (1.0 s)" in page.inner_text("#ai_inference ol")
     assert page.evaluate("getComputedStyle(document.activeElement).outlineStyle") == "solid"
-    for key in ("Shift+Tab", "Enter"):
+    for key in ("Shift+Tab", "Shift+Tab", "Enter"):
         page.keyboard.press(key)
     page.locator("#gang_scheduling ol").wait_for()
+
+
+def test_it_opens_at_the_step_that_failed(show):
+    report = run(robust_controller="failed", ai_inference="inconclusive", gpu_sharing="inconclusive")
+    failed = next(requirement for requirement in report.requirements if requirement.verdict == "failed")
+    failed.scenarios[:0] = run().requirements[0].scenarios * 9
+    page = show(report)
+    assert page.locator(".requirement[open] .name").all_inner_texts() == ["robust_controller", "ai_inference"]
+    first, second = page.locator("ol > li:visible").all()
+    assert (first.get_attribute("class"), second.get_attribute("class")) == ("failed", "inconclusive")
+    assert first.bounding_box()["y"] < page.viewport_size["height"]
+
+
+def test_it_shows_the_platform_and_what_became_of_each_request(show):
+    report = run(gang_scheduling="failed")
+    report.platform = platform()
+    step = report.requirements[1].scenarios[0].steps[0]
+    step.applied = [{"apiVersion": "v1", "kind": "Pod", "metadata": {"name": name}} for name in "ab"]
+    step.requests = [Request(verb="create", index=n, dry_run=bool(n), answer="accepted") for n in (0, 1)]
+    page = show(report)
+    assert page.locator(".applied summary").all_inner_texts() == ["Created: Pod a", "Dry run, accepted: Pod b"]
+    for words in ("Ubuntu 24.04", "6.8.0", "containerd://2.0.4", "H100", "580.95.05", "kueue:v0.14.1"):
+        assert words in page.inner_text("#platform")
 
 
 def test_plots_and_the_timeline_are_drawn_to_scale(show):
@@ -105,6 +130,7 @@ def test_cluster_text_stays_text_and_nothing_is_fetched(page, show):
     report = run(gang_scheduling="failed")
     report.cluster.context = report.cluster.version = HOSTILE
     report.stand_ins = [HOSTILE]
+    report.platform = platform(kernel=HOSTILE, kueue=HOSTILE)
     scenario = (one := report.requirements[1]).scenarios[0]
     one.reason = scenario.name = scenario.reason = scenario.steps[0].text = HOSTILE
     one.findings = scenario.diagnostics = scenario.steps[0].observed = [HOSTILE]

@@ -85,7 +85,7 @@ def test_cluster_text_stays_text_in_markdown():
     one.scenarios = [Scenario(name="s", steps=[Step(text="Then x", observed=["```\n<b>"])])]
     page = evidence.render(report(one), one)
     assert r"\<script\>\[link\](x) \# heading" in page
-    assert "````text\n```\n<b>\n````" in page
+    assert "````text\nThen x [inconclusive, 0.0 s]\n  ```\n  <b>\n````" in page
 
 
 def test_a_written_report_opens_whole(tmp_path):
@@ -118,13 +118,9 @@ def test_rendered_markdown_has_none_of_a_clusters_markup():
         one.reason, one.findings = text, [text]
         one.scenarios = [Scenario(name=text, reason=text, steps=[Step(text=text, observed=[text], applied=applied)])]
         pages = render(evidence.render(report(one), one)), render(summary.markdown(report(one)))
-        assert not any(tag in page for page in pages for tag in ("<img", "<a ", "<em>", "<ol>"))
-        assert [pages[0].count(tag) for tag in ("<h1>", "<ul>", "</summary>")] + [pages[1].count("<td>")] == [
-            1,
-            1,
-            1,
-            4,
-        ]
+        assert not any(tag in page for page in pages for tag in ("<img", '<a href="b"', "<em>", "<ol>", "</summary>"))
+        assert [pages[0].count(tag) for tag in ("<h1>", "<ul>", "<a ", "<td>")] == [1, 1, 1, 5]
+        assert pages[1].count("<td>") == 4
 
 
 def of_every_kind():

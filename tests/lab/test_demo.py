@@ -50,9 +50,21 @@ def test_junit_has_a_suite_per_requirement_and_a_case_per_scenario(healthy):
 def test_evidence_shows_what_was_applied_and_seen_and_that_it_was_simulated(healthy):
     evidence = (healthy.folder / "secure_accelerator_access/evidence.md").read_text()
     assert "The accelerators were simulated" in evidence
-    assert "kind: ResourceClaim" in evidence
+    assert len(evidence.splitlines()) <= 500
+    evidence += "".join(path.read_text() for path in healthy.folder.glob("secure_accelerator_access/evidence-*.md"))
+    assert "Created: ResourceClaim" in evidence
     assert re.search(r"sees /dev/simaccel\d \(open, SIM-", evidence)
     assert "(denied, Operation not permitted)" in evidence  # a visible node that the cgroup closes is no leak
+
+
+def test_the_platform_has_the_nodes_the_accelerators_and_the_products_that_run_in_pods(healthy):
+    platform = healthy.report["platform"]
+    assert all(all(group.values()) for group in platform["nodes"])
+    assert ("sim-large", "4.12.3") in {(each["model"], each["driverVersion"]) for each in platform["accelerators"]}
+    with_images = {product["name"] for product in platform["products"] if product["images"]}
+    roles = ("gang scheduler", "metrics adapter", "operator", "accelerator exporter")
+    assert with_images >= {f"the lab's {role}" for role in roles}
+    assert (platform["unread"], re.findall(r"node-\d", str(platform))) == ([], [])
 
 
 def test_the_page_plots_what_the_run_measured(healthy, page):

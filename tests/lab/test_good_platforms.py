@@ -139,7 +139,7 @@ def test_with_one_dra_device_the_scenarios_queue(other):
 
 def test_pods_scale_on_external_metrics(other):
     assert_passed(other, POD_SCALING)
-    assert "type: External" in (other.folder / "pod_autoscaling/evidence.md").read_text()
+    assert any("type: External" in path.read_text() for path in other.folder.glob("pod_autoscaling/manifests/*"))
 
 
 def test_monitoring_outside_the_cluster_is_queried_from_the_runner(other):

@@ -69,7 +69,7 @@ def test_pods_alone_prove_nothing_and_the_reason_shows_the_status(fake, form):
 
 def test_the_status_of_a_resource_with_no_pod_is_shown_as_json(fake):
     install(fake, creates=False, status=lambda resource, pods: {"ready": False, "message": "größer"})
-    fake.scenario(ID, RECONCILED).assert_inconclusive('its status is {"ready": false, "message": "größer"}')
+    fake.scenario(ID, RECONCILED).assert_inconclusive("its status is {ready: false, message: größer}")
 
 
 def test_a_running_pod_that_is_not_ready_is_described_as_that(fake):

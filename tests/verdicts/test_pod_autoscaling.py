@@ -1,5 +1,7 @@
 """Replicas that follow their metric, that do not, and that cannot be judged."""
 
+import re
+
 import pytest
 
 from tests.fake_cluster import Denied, objects
@@ -152,3 +154,23 @@ def test_a_raised_minimum_in_the_autoscaler_that_keda_creates_is_no_failure(fake
     fake.cluster.controllers.append(keda)
     fake.cluster.handlers["s0-metric-api-depth"] = lambda path, query: {"items": []}
     judge(fake).assert_inconclusive("keda-hpa: spec.minReplicas was changed from 1 to 2.* was scaled while")
+
+
+@pytest.mark.parametrize("title", ["up and down", "proportion"])
+def test_a_pass_does_not_quote_the_reading_from_before_the_change(fake, autoscaler, title):
+    """The real controller scales the Deployment first, and writes its status afterwards."""
+    held = {}
+
+    def write_status_late():
+        for hpa in fake.cluster.all("HorizontalPodAutoscaler"):
+            replicas = fake.cluster.one("Deployment")["spec"]["replicas"]
+            if held.get("desiredReplicas", replicas) == replicas or fake.clock.now > held.setdefault(
+                "due", fake.clock.now + 2
+            ):
+                held.clear()
+                held.update(hpa.get("status", {}), desiredReplicas=replicas)
+            hpa["status"] = dict(held)
+
+    fake.cluster.controllers.append(write_status_late)
+    observed = fake.scenario("pod_autoscaling", title).assert_passed(r"depth of (47|2300)\n").observed
+    assert not re.search(r"depth of (47; .*\[1\]|1; .*\[47\]|2300; .*\[7\])", observed)

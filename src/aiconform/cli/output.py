@@ -4,11 +4,13 @@ import contextlib
 import os
 import shutil
 import tempfile
+from collections.abc import Iterator
 from datetime import UTC, datetime
 from pathlib import Path
 
 from aiconform.checklist import CATEGORY_OF
 from aiconform.errors import UsageError
+from aiconform.report import evidence, replay
 from aiconform.report import folder as report_folder
 from aiconform.report.kubeflow import FILES
 from aiconform.report.model import Report
@@ -33,21 +35,27 @@ def prepare(chosen: Path | None, run_id: str) -> Path:
     return folder
 
 
+def _report_files(folder: Path) -> Iterator[str]:
+    """Yield the paths within a folder of the files that a report may have left there."""
+    yield from ("report.json", "junit.xml", "report.html")
+    for name in CATEGORY_OF:
+        for path in [*(folder / name).glob("*"), *(folder / name / replay.FOLDER).glob("*")]:
+            inner = path.relative_to(folder / name).as_posix()
+            if inner in ("junit.xml", *FILES.values()) or evidence.is_written_here(inner):
+                yield f"{name}/{inner}"
+
+
 def _set_aside_earlier_run(folder: Path, run_id: str) -> None:
     """Move an earlier run's report to a sibling folder, so that it is neither lost nor mistaken for this run's."""
-    per_requirement = (
-        f"{name}/{file}" for name in CATEGORY_OF for file in ("junit.xml", "evidence.md", *FILES.values())
-    )
-    found = [
-        name for name in ("report.json", "junit.xml", "report.html", *per_requirement) if (folder / name).is_file()
-    ]
+    found = [name for name in _report_files(folder) if (folder / name).is_file()]
     if found:
         aside = folder.resolve().with_name(f"{folder.resolve().name}.before-{run_id}")
         for name in found:
             (aside / name).parent.mkdir(parents=True, exist_ok=True)
             shutil.move(folder / name, aside / name)
-            if "/" in name and not any((folder / name).parent.iterdir()):
-                (folder / name).parent.rmdir()
+            for parent in Path(name).parents[:-1]:
+                if not any((folder / parent).iterdir()):
+                    (folder / parent).rmdir()
         print(f"Moved the earlier report in {folder} to {aside}")
 
 

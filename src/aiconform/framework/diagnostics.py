@@ -3,6 +3,7 @@
 import contextlib
 from collections.abc import Iterator
 
+from aiconform import yaml_output
 from aiconform.errors import Inconclusive, UsageError, Violation
 from aiconform.framework.events import events_of, events_with_children
 from aiconform.framework.workspace import Workspace
@@ -15,17 +16,42 @@ from aiconform.kube.outages import RECOVERY_SECONDS
 EVICTION_REASONS = ("Evicted", "ScaleDown", "Preempted", "TaintManagerEviction")
 
 
+def _as_yaml(state: Json) -> list[str]:
+    """Return a state as indented lines of YAML."""
+    lines = yaml_output.dump(state, sort_keys=False, allow_unicode=True, width=1000).splitlines() if state else []
+    return [f"  {line}" for line in lines]
+
+
+def _pod_problems(status: Json) -> Json:
+    """Return the parts of a pod's status that say why it does not run. For a healthy pod, there are none."""
+    conditions = [each for each in status.get("conditions", []) if each["type"] == "PodScheduled"]
+    containers = [*status.get("initContainerStatuses", []), *status.get("containerStatuses", [])]
+    problems = {
+        "reason": status.get("reason"),
+        "message": status.get("message"),
+        "conditions": [each for each in conditions if each["status"] != "True"],
+        "containerStatuses": [
+            {"name": each["name"], "state": state}
+            for each in containers
+            if "waiting" in (state := each.get("state", {})) or state.get("terminated", {}).get("exitCode")
+        ],
+    }
+    return {key: value for key, value in problems.items() if value}
+
+
 def _describe(workspace: Workspace, path: str, obj: Json) -> Iterator[str]:
     """Yield lines with an object's status and warning events, and for a pod the end of its logs."""
     status = obj.get("status") or {}
     if obj["kind"] == "Pod":
         yield f"Pod {name_of(obj)}: {status.get('phase')}, node {obj['spec'].get('nodeName', 'not assigned')}"
+        yield from _as_yaml(_pod_problems(status))
         for name in (container["name"] for container in obj["spec"]["containers"]):
             with contextlib.suppress(ApiError):  # it never started, or its node is gone
                 log = workspace.cluster.text_once(f"{path}/log", container=name, tailLines=10, limitBytes=4000)
                 yield from (f"  log of {name}: {line}" for line in log.splitlines()[-10:])
     elif status:
-        yield f"{obj['kind']} {name_of(obj)}: {status}"
+        yield f"{obj['kind']} {name_of(obj)}:"
+        yield from _as_yaml({"status": status})
     yield from (f"  event: {warning}" for warning in events_of(workspace, name_of(obj), only_warnings=True)[-10:])
 
 

@@ -10,8 +10,15 @@ from typing import Any
 
 from pydantic import Field
 
-from aiconform.report.model import Model, Outcome, Scenario, Step
+from aiconform.report.model import Model, Outcome, Request, Scenario, Step
 from aiconform.report.text import clean
+
+
+def _without_secret_values(obj: dict[str, Any]) -> dict[str, Any]:
+    if obj.get("kind") != "Secret":
+        return obj
+    filled = (key for key in ("data", "stringData") if isinstance(obj.get(key), dict))
+    return obj | {key: dict.fromkeys(obj[key], "[removed]") for key in filled}
 
 
 class Entry(Model):
@@ -98,12 +105,17 @@ class Journal:
             self.scenario.findings.append(clean(text))
             self._save()
 
-    def record_applied(self, obj: dict[str, Any]) -> None:
+    def record_applied(self, obj: dict[str, Any], request: Request | None = None) -> None:
         """Add an object that was sent to the API server to the current step's evidence, without a Secret's values."""
-        if obj.get("kind") == "Secret":
-            filled = (key for key in ("data", "stringData") if isinstance(obj.get(key), dict))
-            obj = obj | {key: dict.fromkeys(obj[key], "[removed]") for key in filled}
-        self.scenario.steps[-1].applied.append(obj)
+        step = self.scenario.steps[-1]
+        if request:
+            step.requests.append(request.model_copy(update={"index": len(step.applied)}))
+        step.applied.append(_without_secret_values(obj))
+
+    def record_prerequisite(self, obj: dict[str, Any]) -> None:
+        """Record an object that a replay needs, and that belongs to no step."""
+        if (kept := _without_secret_values(obj)) not in self.scenario.prerequisites:
+            self.scenario.prerequisites.append(kept)
 
     def count_accelerators(self, accelerators: int) -> None:
         """Count this many more accelerators as leased from now on. A negative number releases them."""

@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 
 from aiconform.config import Config
 from aiconform.errors import Inconclusive, Violation
-from aiconform.framework import pod_settings
+from aiconform.framework import pod_settings, requests
 from aiconform.framework.journal import Journal
 from aiconform.framework.labels import RUN_LABEL
 from aiconform.framework.mutations import Mutations, is_workload
@@ -20,6 +20,7 @@ from aiconform.kube.informer import Informer
 from aiconform.kube.objects import Json, core_resource, name_of
 from aiconform.kube.resource import Resource
 from aiconform.kube.wait import NotYet, Timeout, wait_for
+from aiconform.report.model import Answer, Request
 
 T = TypeVar("T")
 MAY_HOLD = "may still be using accelerators or quota that later scenarios need"
@@ -118,9 +119,9 @@ class Workspace:
         """Create an object and return it. Its name is made unique, unless `exact_name` is set.
 
         A `shared` object is created by whichever scenario needs it first, and is deleted when the run ends.
-        `record` adds the object to the evidence.
+        `record` adds the object to the current step's evidence. Without it, it is listed only for a replay.
         """
-        self.run_namespace.ensure()
+        self._begin_requests()
         is_outside = self._namespace_of(obj) != self.namespace
         if not exact_name:
             obj["metadata"]["name"] = self.shared_name(name_of(obj)) if shared else self.name_for(obj, name_of(obj))
@@ -139,16 +140,36 @@ class Workspace:
         if shared and obj["kind"] != "Secret":  # `share` writes to the run's folder, where a Secret must not go
             sent, stored = self.share(path, lambda: self._submit(obj, record=record))
             if record and not any(sent in step.applied for step in self.journal.scenario.steps):
-                self.journal.record_applied(sent)  # another scenario created it
+                self._record(sent, Request(verb="create", answer=Answer.ACCEPTED))  # another scenario created it
         else:
             if not shared:
                 self.journal.record_path(path)
             sent, stored = self._submit(obj, record=record)
         created[path] = stored
+        if not record:
+            self._record_prerequisite(sent)
         self.mutations.created(sent, stored)
         if obj["kind"] == "Pod" and not shared:
             self._pod_informer().store(created[path])
         return created[path]
+
+    def _begin_requests(self) -> None:
+        """Wait for the namespace, and record the patches and deletions from now on, whichever module sends them."""
+        self.run_namespace.ensure()
+        self.cluster.observer = functools.partial(requests.recording_change, self.journal)
+
+    def _record(self, sent: Json, request: Request) -> None:
+        request.path = f"{self._collection(sent)}/{sent['metadata'].get('name', '')}"
+        self.journal.record_applied(sent, request)
+        for needed in requests.prerequisites(sent, self.run_namespace.ensure(), self.run_id, self.config.probe):
+            self.journal.record_prerequisite(needed)
+
+    def _record_prerequisite(self, sent: Json) -> None:
+        kept = sent | {"metadata": sent["metadata"] | {"namespace": self._namespace_of(sent)}}
+        if (sent["kind"], name_of(sent)) == ("ConfigMap", self.shared_name("probe")):
+            self.share(requests.PROBE_PROGRAM, lambda: sent["data"])
+            del kept["data"]
+        self.journal.record_prerequisite(kept)
 
     def _pod_informer(self) -> Informer:
         self._informer = _informer(self.cluster, self.namespace, self.run_id)
@@ -208,14 +229,17 @@ class Workspace:
                     raise NotYet(str(error)) from error  # the limits have changed, so a new size may fit
                 raise
 
+        request = Request(verb="create", dry_run=dry_run)
         try:
-            return try_create()
-        except NotYet:
-            what = f"a {obj['kind']} to fit in the ResourceQuota of namespace {self.namespace}"
-            return self.wait(what, try_create, self.timeouts.release)
+            with requests.answered(request):
+                try:
+                    return try_create()
+                except NotYet:
+                    what = f"a {obj['kind']} to fit in the ResourceQuota of namespace {self.namespace}"
+                    return self.wait(what, try_create, self.timeouts.release)
         finally:
             if record:
-                self.journal.record_applied(sent)
+                self._record(sent, request)
 
     def dry_run(self, obj: Json) -> Json:
         """Return an object as the API server would store it, after admission."""
@@ -339,6 +363,7 @@ class Workspace:
 
         An object that cannot be deleted does not stop the others. It is announced, and left to the run's cleanup.
         """
+        self.cluster.observer = None
         deleted = self._delete_each(self.own)
         has_claim = any("/resourceclaims/" in path for path in deleted)
         # In a namespace that the user provides, the next scenario may need the quota.

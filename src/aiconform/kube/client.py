@@ -1,14 +1,15 @@
 """Sends requests to the API server, with objects as plain dicts. All retries are here."""
 
 import builtins
+import contextlib
 import json
 import math
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from datetime import UTC, datetime
 from http import HTTPStatus
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import tenacity
 import urllib3
@@ -28,6 +29,10 @@ _TRIMMED_PAGE = 2000  # etcd counts the whole collection for each page, and a fe
 _BACKOFF = tenacity.wait_exponential(0.2, 3) + tenacity.wait_random(0, 0.3)
 _LAST_ATTEMPT_SECONDS = 0.1  # how long before the retry timeout the last attempt starts, after a long Retry-After
 _CONNECTION_ERRORS = (urllib3.exceptions.HTTPError, client.ApiException, OSError)
+
+
+# Given a verb, a path and a patch, returns a context manager that surrounds the request.
+ChangeObserver = Callable[[Literal["patch", "delete"], str, Json], contextlib.AbstractContextManager[None]]
 
 
 class ApiError(Inconclusive):
@@ -63,6 +68,8 @@ def _retry_after(response: Any) -> float:
 
 class Cluster:
     """A client for one cluster's API server. It retries transient errors, and records outages for the waits."""
+
+    observer: ChangeObserver | None = None  # the running scenario's, which records patches and deletions as evidence
 
     def __init__(
         self, settings: kubeconfig.Access, context: str, retry_seconds: float, scratch: Path | None = None
@@ -280,9 +287,15 @@ class Cluster:
                 return existing
             raise
 
+    def _observed(
+        self, verb: Literal["patch", "delete"], path: str, patch: Json
+    ) -> contextlib.AbstractContextManager[None]:
+        return self.observer(verb, path, patch) if self.observer else contextlib.nullcontext()
+
     def patch(self, path: str, changes: Json) -> Json:
         """Apply a JSON merge patch, and return the object."""
-        return self._json("PATCH", path, {"fieldValidation": "Strict"}, changes, "application/merge-patch+json")
+        with self._observed("patch", path, changes):
+            return self._json("PATCH", path, {"fieldValidation": "Strict"}, changes, "application/merge-patch+json")
 
     def apply(self, path: str, obj: Json) -> Json:
         """Create or update an object by server-side apply, and return it."""
@@ -298,8 +311,9 @@ class Cluster:
         options: Json = {"propagationPolicy": "Foreground" if children_first else "Background"}
         if at_once:
             options["gracePeriodSeconds"] = 0
-        try:
-            self._send("DELETE", path, None, options)
-        except ApiError as error:
-            if error.status not in (404, 409):  # already deleted, or being deleted
-                raise
+        with self._observed("delete", path, {}):
+            try:
+                self._send("DELETE", path, None, options)
+            except ApiError as error:
+                if error.status not in (404, 409):  # already deleted, or being deleted
+                    raise

@@ -1,11 +1,13 @@
 """Reads the parts that all Kubernetes objects have in common."""
 
 import functools
+import json
 from decimal import Decimal
 from typing import Any
 
 from kubernetes.utils.quantity import parse_quantity
 
+from aiconform import yaml_output
 from aiconform.kube.resource import Resource
 
 Json = dict[str, Any]
@@ -86,3 +88,11 @@ def host_port(host: str, port: int) -> str:
 
 def label_selector(labels: dict[str, str]) -> str:
     return ",".join(map("=".join, labels.items()))
+
+
+def flow_yaml(value: object) -> str:
+    """Return a state as YAML on one line, such as {phase: Pending}, for a message."""
+    listed = yaml_output.dump([value], default_flow_style=True, sort_keys=False, allow_unicode=True, width=10**9)
+    text = listed.strip()[1:-1]  # alone, a scalar would be followed by the marker of a document's end
+    # JSON is YAML too, and escapes the line breaks in a string.
+    return json.dumps(value, ensure_ascii=False) if "\n" in text else text

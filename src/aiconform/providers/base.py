@@ -12,8 +12,9 @@ from aiconform.config.base import Section
 from aiconform.config.images import Image
 from aiconform.errors import Inconclusive, NoController
 from aiconform.framework.workspace import Workspace
-from aiconform.kube import discovery
+from aiconform.kube import discovery, pod_lookup
 from aiconform.kube.client import ApiError, Cluster
+from aiconform.kube.objects import Json
 from aiconform.kube.permissions import Permission
 from aiconform.kube.wait import Timeout
 
@@ -40,6 +41,7 @@ class Provider:
     # The group and kind of what it creates outside the run's own namespaces, where cleanup has to look.
     CLUSTER_KINDS: ClassVar[Sequence[tuple[str, str]]] = ()
     NAMESPACE_LABELS: ClassVar[Mapping[str, str]] = {}  # it ignores a namespace that lacks these
+    POD_SELECTOR: ClassVar[str] = ""  # matches its own pods, as its manifests and its chart label them
 
     def __init__(self, workspace: Workspace) -> None:
         self.workspace = workspace
@@ -69,6 +71,10 @@ class Provider:
     def api_version(self) -> str:
         """The group and version of `API` that the cluster serves."""
         return str(discovery.served(self.workspace.cluster, *self.API))
+
+    def own_pods(self) -> list[Json]:
+        """Return some of the product's own pods, whose images the report shows. A managed cloud may hide them."""
+        return pod_lookup.matching(self.workspace.cluster, [self.POD_SELECTOR])
 
     def require_api(self) -> None:
         """Raise Inconclusive unless the APIs that the product needs answer. It creates nothing."""

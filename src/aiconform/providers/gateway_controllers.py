@@ -40,6 +40,8 @@ class GatewayController(Section):
     """Sets of labels, any of which marks a Service as this Gateway's, with `$name`, `$namespace` and `$class_name`."""
     shared_services: str = ""
     """A label selector for Services that may be in front of the proxy, and may belong to another installation."""
+    pods: str = ""
+    """A label selector for the controller's own pods. Default: pods that are named after the GatewayClass."""
     may_merge_gateways: bool = False
     """Gateways may share one proxy, in which two listeners with the same port and host name conflict."""
     annotations: list[str] = []

@@ -9,10 +9,12 @@ from aiconform.report.model import Report, Requirement
 
 
 def write_requirement(report: Report, requirement: Requirement, folder: Path) -> None:
-    """Write a requirement's own subfolder: JUnit, evidence and, for Kubeflow, its text report."""
+    """Write a requirement's own subfolder: JUnit, evidence, manifests and, for Kubeflow, its text report."""
     (folder / requirement.id).mkdir(parents=True, exist_ok=True)
     (folder / requirement.id / "junit.xml").write_bytes(junit.render(report, [requirement]))
-    (folder / requirement.id / "evidence.md").write_text(evidence.render(report, requirement), "utf-8")
+    for path, text in evidence.files(report, requirement).items():
+        (folder / requirement.id / path).parent.mkdir(exist_ok=True)
+        (folder / requirement.id / path).write_text(text, "utf-8")
     if name := kubeflow.FILES.get(requirement.id):
         (folder / requirement.id / name).write_text(kubeflow.render(requirement), "utf-8")
 

@@ -1,13 +1,17 @@
 """The results of a run. These models define `report.json`."""
 
+# ruff: noqa: RUF012 (ruff cannot see pydantic across files)
+
 import re
 from collections.abc import Sequence
 from datetime import datetime
 from enum import StrEnum
 from typing import Any, Literal, Self
 
-from pydantic import BaseModel, ConfigDict, Field, model_validator
-from pydantic.alias_generators import to_camel
+from pydantic import Field, model_validator
+
+from aiconform.report.base import Model as Model
+from aiconform.report.platform import Platform, changes
 
 
 class Verdict(StrEnum):
@@ -48,10 +52,28 @@ class Strictness(StrEnum):
         return cls.STRICT if strict else cls.FULL
 
 
-class Model(BaseModel):
-    """The base of the report's models. Their JSON keys are camelCase."""
+class Answer(StrEnum):
+    """How the API server answered a request.
 
-    model_config = ConfigDict(alias_generator=to_camel, validate_by_name=True, serialize_by_alias=True)
+    rejected: by validation, RBAC or admission. failed: with any other error. unknown: it was not recorded.
+    """
+
+    ACCEPTED = "accepted"
+    REJECTED = "rejected"
+    FAILED = "failed"
+    UNKNOWN = "unknown"
+
+
+class Request(Model):
+    """A request with which a step created, changed or deleted an object, or tried to."""
+
+    verb: Literal["create", "patch", "delete"]
+    path: str = ""  # of the object in the API; empty if it was not recorded
+    index: int | None = None  # of the object to create, in the step's `applied`
+    patch: dict[str, Any] = {}  # a JSON merge patch
+    dry_run: bool = False
+    answer: Answer = Answer.UNKNOWN
+    message: str = ""  # why it was not accepted
 
 
 class Share(Model):
@@ -64,13 +86,17 @@ class Share(Model):
 
 
 class Step(Model):
-    """One Gherkin step, with what it observed and the Kubernetes objects that it applied."""
+    """One Gherkin step, with what it observed.
+
+    `applied` has the objects that it sent, also in a dry run or in vain. `requests` says what became of each.
+    """
 
     text: str
     outcome: Outcome = Outcome.INCONCLUSIVE
     seconds: float = 0
     observed: list[str] = []
     applied: list[dict[str, Any]] = []
+    requests: list[Request] = []
     shares: list[Share] = []
 
 
@@ -106,6 +132,8 @@ class Scenario(Model):
     traces: dict[str, list[tuple[float, float]]] = {}  # named time series of (seconds into the scenario, new value)
     nodes: list[str] = []  # the nodes that it reserved devices on, or saw added or removed
     diagnostics: list[str] = []
+    # What its objects need from the run, such as the namespace. Secrets and the probe's ConfigMap have no data here.
+    prerequisites: list[dict[str, Any]] = []
 
     def counts_at(self, strictness: Strictness) -> bool:
         """Return whether this scenario counts towards the verdict at that strictness."""
@@ -209,14 +237,18 @@ class Requirement(Model):
         return f"{'partial' if self.not_run else 'earlier'} run {self.run_id}"
 
     @property
+    def all_scenarios(self) -> list[Scenario]:
+        """Its scenarios, and then those of the other products that were tried."""
+        return [*self.scenarios, *(scenario for product in self.products for scenario in product.scenarios)]
+
+    @property
     def simulated(self) -> bool:
         return any(scenario.simulated for scenario in self.scenarios)
 
     @property
     def accelerator_seconds(self) -> float:
         """The accelerator time of all its scenarios, including those of other products and attempts."""
-        tried = [*self.scenarios, *(scenario for product in self.products for scenario in product.scenarios)]
-        return sum(s.accelerator_seconds for s in tried) + sum(a.accelerator_seconds for a in self.earlier)
+        return sum(s.accelerator_seconds for s in self.all_scenarios) + sum(a.accelerator_seconds for a in self.earlier)
 
     @property
     def stand_ins(self) -> list[str]:
@@ -240,6 +272,9 @@ class Source(Model):
     started: datetime
     seconds: float
     interrupted: bool | None = None  # None if it was not recorded
+    platform: Platform | None = None
+    config: dict[str, Any] | None = None
+    probe_program: dict[str, str] = {}
 
 
 class Report(Model):
@@ -252,6 +287,8 @@ class Report(Model):
     seconds: float
     accelerator_seconds: float | None = None  # over all scenarios; None if it was not recorded
     cluster: Cluster
+    platform: Platform | None = None  # None if it was not recorded
+    config: dict[str, Any] | None = None  # what differs from the defaults, without secrets; None if it was not recorded
     checklist: str
     strict: bool
     # An older report has only `strict`.
@@ -264,6 +301,8 @@ class Report(Model):
     exit_code: int
     requirements: list[Requirement]
     runs: list[Source] = []  # empty unless it was merged
+    # Its source files, for replays. They are in base64, so that masking names and credentials cannot break them.
+    probe_program: dict[str, str] = {}
 
     @model_validator(mode="after")
     def _require_one_strictness(self) -> Self:
@@ -281,8 +320,12 @@ class Report(Model):
 
     def source_of(self, requirement: Requirement) -> Source:
         """Return the run that produced a requirement's result."""
-        own = Source(run_id=self.run_id, started=self.started, seconds=self.seconds, interrupted=self.interrupted)
+        own = Source(**{name: getattr(self, name) for name in Source.model_fields})
         return next((run for run in self.runs if run.run_id == requirement.run_id), own)
+
+    def platform_changes(self) -> list[str]:
+        """Return a line for each version that changed between the merged runs."""
+        return changes([run.platform for run in self.runs if run.platform])
 
     def from_interrupted_runs(self) -> list[str]:
         """Return the ids of the requirements whose results come from an interrupted run."""
@@ -313,6 +356,9 @@ class Report(Model):
             notes.append("The run was interrupted.")
         if self.runs:
             notes.append(f"This report merges {len(self.runs)} runs, and shows each requirement's last attempt.")
+        if changed := self.platform_changes():
+            more = f"; and {len(changed) - 5} more" if len(changed) > 5 else ""
+            notes.append(f"The platform changed between the runs. {'; '.join(changed[:5])}{more}.")
         if names := [r.id for r in self.requirements if any(a.verdict is Verdict.FAILED for a in r.earlier)]:
             notes.append(f"These requirements failed in an earlier attempt: {', '.join(names)}.")
         if names := [r.id for r in self.requirements if any(a.fails_only_at_full for a in r.earlier)]:

@@ -1,13 +1,14 @@
 """Renders report.html, a single file with no scripts and no external resources."""
 
+import functools
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 import jinja2
 
-from aiconform.report import evidence, summary
-from aiconform.report.model import Report, Requirement, Scenario
+from aiconform.report import installed, replay, requirement_text, sent, summary
+from aiconform.report.model import Outcome, Report, Requirement, Scenario, Step, Strictness, Verdict
 from aiconform.report.overview import overview
 from aiconform.report.text import clean
 
@@ -48,6 +49,32 @@ def _duration(seconds: float) -> str:
     return f"{seconds // 60:.0f} min {seconds % 60:.0f} s" if seconds >= 120 else f"{seconds:.1f} s"
 
 
+def _is_open(requirement: Requirement) -> bool:
+    """Return whether the page shows a requirement first, and unfolded."""
+    is_unjudged = requirement.verdict is Verdict.INCONCLUSIVE and requirement.deciding
+    return requirement.verdict is Verdict.FAILED or is_unjudged
+
+
+def _problems_first(scenarios: Sequence[Scenario], strictness: Strictness) -> list[tuple[int, Scenario]]:
+    """Return scenarios with their numbers: those that count before the findings, and failed before inconclusive."""
+
+    def rank(numbered: tuple[int, Scenario]) -> tuple[bool, ...]:
+        scenario = numbered[1]
+        if scenario.outcome in (Outcome.PASSED, Outcome.SKIPPED):
+            return (True,)
+        return False, not scenario.counts_at(strictness), scenario.outcome is not Outcome.FAILED
+
+    return sorted(enumerate(scenarios), key=rank)
+
+
+def _requests(step: Step) -> dict[str, list[sent.Sent]]:
+    """Return a step's requests, grouped by what became of them."""
+    groups: dict[str, list[sent.Sent]] = {}
+    for each in sent.in_step(step):
+        groups.setdefault(each.label, []).append(each)
+    return groups
+
+
 def render(report: Report) -> str:
     """Return the HTML page for a report."""
     templates = jinja2.Environment(
@@ -60,11 +87,20 @@ def render(report: Report) -> str:
     )
     templates.filters |= {
         "duration": _duration,
-        "yaml": evidence.as_yaml,
-        "object": evidence.title_of,
+        "yaml": sent.as_yaml,
+        "requests": _requests,
+        "asks": requirement_text.asks,
+        "is_open": _is_open,
+        "problems_first": functools.partial(_problems_first, strictness=report.strictness),
+        "manifests": lambda requirement: replay.manifests(report.source_of(requirement), requirement).paths,
         "stairs": _stairs,
     }
     page = templates.get_template("report.html")
     return page.render(
-        report=report, standing=summary.standing(report), top=overview(report), timelines=_timelines(report)
+        report=report,
+        requirements=sorted(report.requirements, key=lambda r: (not _is_open(r), r.verdict is not Verdict.FAILED)),
+        standing=summary.standing(report),
+        top=overview(report),
+        platform=installed.tables(report.platform) if report.platform else [],
+        timelines=_timelines(report),
     )

@@ -6,10 +6,10 @@ _UNPRINTABLE = re.compile(r"\x1b\[[0-?]*[ -/]*[@-~]|[\x00-\x08\x0b-\x1f\x7f-\x9f
 LIMIT = 20_000
 
 
-def clean(text: str) -> str:
-    """Remove terminal escape codes and characters that XML forbids, and truncate the text at LIMIT."""
+def clean(text: str, limit: int = LIMIT) -> str:
+    """Remove terminal escape codes and characters that XML forbids, and truncate the text at `limit`."""
     text = _UNPRINTABLE.sub("", text)
-    return text if len(text) <= LIMIT else f"{text[:LIMIT]} [cut]"
+    return text if len(text) <= limit else f"{text[:limit]} [cut]"
 
 
 def one_line(text: str) -> str:

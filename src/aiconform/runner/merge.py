@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from aiconform.checklist import CATEGORY_OF
 from aiconform.errors import UsageError
 from aiconform.report.model import Report, Requirement, Source, Strictness, Verdict
+from aiconform.report.platform import Platform, Product
 from aiconform.runner import verdicts
 
 
@@ -52,6 +53,28 @@ def _sources(report: Report) -> list[Source]:
     return [*others, last]
 
 
+def _platform(runs: Sequence[Source], requirements: Sequence[Requirement]) -> Platform | None:
+    """Return the newest that the runs saw of each part, without the products that only superseded attempts used."""
+    counting = {(requirement.run_id, requirement.id) for requirement in requirements}
+    merged = Platform()
+    device_drivers: list[Product] = []
+    tested: dict[str, Product] = {}
+    for run in runs:
+        if not (seen := run.platform):
+            continue
+        merged.nodes = seen.nodes or merged.nodes
+        merged.accelerators = seen.accelerators or merged.accelerators
+        merged.unread = seen.unread
+        device_drivers = [product for product in seen.products if not product.requirements] or device_drivers
+        for product in seen.products:
+            if ids := {name for name in product.requirements if (run.run_id, name) in counting}:
+                before = tested.get(product.name, product.model_copy(update={"requirements": []}))
+                newest = product if product.images else before
+                tested[product.name] = newest.model_copy(update={"requirements": sorted({*ids, *before.requirements})})
+    merged.products = sorted([*device_drivers, *tested.values()], key=lambda product: product.name)
+    return merged if any(run.platform for run in runs) else None
+
+
 def merge(reports: Sequence[Report]) -> Report:
     """Merge reports into one. Their order does not matter, nor does giving a run twice or inside an earlier merge."""
     runs: dict[str, Source] = {}
@@ -61,8 +84,10 @@ def merge(reports: Sequence[Report]) -> Report:
             _require_mergeable(other, report)
         for run in _sources(report):
             known = runs.setdefault(run.run_id, run)
-            if known.interrupted is None or run.interrupted:
-                runs[run.run_id] = run
+            # An earlier release's merge has dropped the platform and the config.
+            fuller = known if known.config is not None else run
+            interrupted = run.interrupted if known.interrupted is None else known.interrupted or bool(run.interrupted)
+            runs[run.run_id] = fuller.model_copy(update={"interrupted": interrupted})
         for attempt in (one for last in report.requirements for one in (*last.earlier, last)):
             run = report.source_of(attempt)
             runs.setdefault(run.run_id, run)
@@ -94,6 +119,9 @@ def merge(reports: Sequence[Report]) -> Report:
         "seconds": round(sum(run.seconds for run in ordered), 3),
         "accelerator_seconds": round(sum(r.accelerator_seconds for r in requirements), 3) if is_counted else None,
         "cluster": newest.cluster.model_copy(update={"nodes": nodes, "uid": uid}),
+        "platform": _platform(ordered, requirements),
+        "config": ordered[-1].config,
+        "probe_program": {},  # each of `runs` has its own
         "simulated": any(report.simulated for report in counting),
         "stand_ins": sorted({name for report in counting for name in report.stand_ins}),
         "partial": verdicts.is_partial(requirements, left_out),

@@ -1,5 +1,6 @@
 """Performs one run: starts the selected requirements' scenarios, and builds the report."""
 
+import base64
 import contextlib
 import re
 import subprocess
@@ -11,10 +12,10 @@ from importlib.metadata import version
 from aiconform.checks.registry import REQUIREMENTS, not_applicable_warnings
 from aiconform.errors import Inconclusive, UsageError
 from aiconform.framework.journal import Entry
-from aiconform.kube.objects import name_of
+from aiconform.framework.requests import PROBE_PROGRAM
 from aiconform.report.model import Cluster, Outcome, Report, Requirement, Scenario
 from aiconform.report.text import clean
-from aiconform.runner import child, scenario_filter, verdicts
+from aiconform.runner import child, platform, recorded_config, scenario_filter, verdicts
 from aiconform.runner.context import DetectedProducts, Plan, Run
 from aiconform.runner.features import by_requirement
 from aiconform.runner.selection import Selected, left_out
@@ -49,11 +50,17 @@ def _without_detection(scenario: Scenario, error: str) -> Scenario:
     return scenario.model_copy(update={"outcome": Outcome.INCONCLUSIVE, "reason": clean(reason), "absent": False})
 
 
-def _nodes_named(run: Run, requirements: Sequence[Requirement]) -> list[str]:
+def _nodes_named(nodes: set[str], requirements: Sequence[Requirement]) -> list[str]:
     """Return the cluster's nodes whose names appear in the results, so that a submission can list or mask them."""
     text = " ".join(requirement.model_dump_json() for requirement in requirements).replace("\\n", " ")
     words = set(re.findall(r"[a-z0-9][a-z0-9.-]*[a-z0-9]", text))
-    return sorted(words.intersection(map(name_of, run.connect().each("/api/v1/nodes"))))
+    return sorted(words & nodes)
+
+
+def _probe_program(run: Run) -> dict[str, str]:
+    """Return the files of the probe program in base64, if a scenario has used it."""
+    files = run.share(PROBE_PROGRAM, dict)
+    return {name: base64.b64encode(files[name].encode()).decode() for name in sorted(files)}
 
 
 def execute(
@@ -121,9 +128,13 @@ def execute(
         return requirement
 
     requirements = list(map(judged, selected))
+    installed = None
     if planned:
+        collector = platform.Collector(run, requirements)
         with contextlib.suppress(Inconclusive, UsageError):
-            cluster = cluster.model_copy(update={"nodes": stop.bounded(lambda: _nodes_named(run, requirements), 2)})
+            stop.bounded(collector.collect, 2)
+        installed = collector.result()
+        cluster = cluster.model_copy(update={"nodes": _nodes_named(collector.node_names, requirements)})
     missing = left_out(checklist, selected)
     interrupted = bool(stop)
     return Report(
@@ -133,6 +144,8 @@ def execute(
         seconds=round(time.monotonic() - began, 3),
         accelerator_seconds=round(sum(requirement.accelerator_seconds for requirement in requirements), 3),
         cluster=cluster,
+        platform=installed,
+        config=recorded_config.recorded(run.config),
         checklist=checklist,
         strict=run.strict,
         strictness=run.strictness,
@@ -143,4 +156,5 @@ def execute(
         left_out=missing,
         exit_code=verdicts.exit_code(requirements, interrupted),
         requirements=requirements,
+        probe_program=_probe_program(run),
     )

@@ -1,5 +1,6 @@
 """Turns scenario outcomes into a requirement's verdict, and verdicts into the exit status."""
 
+from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
 
 from aiconform.checklist import CATEGORY_OF
@@ -23,7 +24,7 @@ def _first(scenarios: Sequence[Scenario]) -> str:
 
 
 def _decide(selected: Selected, required: Sequence[Scenario], not_run: Sequence[str]) -> tuple[Verdict, str]:
-    """Return the verdict and its reason, from the scenarios that count and the names of those that did not run."""
+    """Return the verdict and why it is no pass, from the scenarios that count and the names of those not run."""
     if selected.waiver:
         return Verdict.NOT_APPLICABLE, selected.waiver
     if not required and not not_run:
@@ -49,15 +50,26 @@ def _decide(selected: Selected, required: Sequence[Scenario], not_run: Sequence[
         )
     if not by_outcome[Outcome.PASSED]:
         return Verdict.INCONCLUSIVE, f"every scenario was skipped. {_first(by_outcome[Outcome.SKIPPED])}"
-    skipped = f", {len(by_outcome[Outcome.SKIPPED])} skipped" if by_outcome[Outcome.SKIPPED] else ""
-    return Verdict.PASSED, f"{len(by_outcome[Outcome.PASSED])} of {len(required)} scenarios passed{skipped}"
+    return Verdict.PASSED, ""
+
+
+def _tally(scenarios: Sequence[Scenario], strictness: Strictness) -> str:
+    """Return the reason for a pass. It accounts for every scenario that a report lists, whether or not it counts."""
+    counts = Counter(scenario.outcome for scenario in scenarios)
+    parts = [f"{counts[Outcome.PASSED]} of {len(scenarios)} scenarios passed"]
+    if counts[Outcome.SKIPPED]:
+        parts.append(f"{counts[Outcome.SKIPPED]} skipped")
+    if problems := [f"{counts[each]} {each}" for each in (Outcome.FAILED, Outcome.INCONCLUSIVE) if counts[each]]:
+        parts.append(f"{' and '.join(problems)} (not counted at {strictness} strictness)")
+    return ", ".join(parts)
 
 
 def _decide_at(
     strictness: Strictness, selected: Selected, scenarios: Sequence[Scenario], not_run: Sequence[str]
 ) -> tuple[Verdict, str]:
     """Return the verdict and its reason at one strictness."""
-    return _decide(selected, [scenario for scenario in scenarios if scenario.counts_at(strictness)], not_run)
+    verdict, reason = _decide(selected, [scenario for scenario in scenarios if scenario.counts_at(strictness)], not_run)
+    return verdict, _tally(scenarios, strictness) if verdict is Verdict.PASSED else reason
 
 
 def _findings(scenarios: Sequence[Scenario], strictness: Strictness) -> list[str]:

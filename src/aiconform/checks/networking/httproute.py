@@ -11,7 +11,7 @@ from aiconform.checks.networking import error_rate, gateway_proxy, gateways
 from aiconform.checks.networking.gateway_under_test import Gateway, GatewayUnusable
 from aiconform.errors import Inconclusive, remedy_of
 from aiconform.framework.network_policies import Connection, Peer, explained
-from aiconform.kube.objects import Json, condition, describe_condition, name_of
+from aiconform.kube.objects import Json, condition, describe_condition, flow_yaml, name_of
 from aiconform.kube.wait import NotYet, Timeout
 from aiconform.probes.pods import Probes
 from aiconform.suite import manifest
@@ -155,7 +155,7 @@ class HttpRoute:
             allowed = self.gateway.listener.get("allowedRoutes")
             return self.gateway.unusable(
                 f"Gateway {self.gateway.reference} did not take the HTTPRoute, and gateway.overlay or an admission "
-                f"policy changed its listener's allowedRoutes to {allowed}: {reason}",
+                f"policy changed its listener's allowedRoutes to {flow_yaml(allowed)}: {reason}",
                 "Allow HTTPRoutes from the Gateway's own namespace",
             )
         return self._not_served(f"Gateway {self.gateway.reference} rejected a valid HTTPRoute: {reason}")

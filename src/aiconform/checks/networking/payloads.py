@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from aiconform.checks.networking.httproute import DROPPED, tally
 from aiconform.checks.networking.traffic_split import WeightedRoute
 from aiconform.errors import Inconclusive, Violation
-from aiconform.kube.objects import Json
+from aiconform.kube.objects import Json, flow_yaml
 
 REQUESTS = 6
 TOLERATED_LOSSES = 1  # any request may meet an error now and then
@@ -36,7 +36,8 @@ def send(route: WeightedRoute, what: str, args: Json) -> Sent:
     broken = next((control for control in sent.controls if "problem" in control), sent.first("stalled"))
     if broken:
         raise Inconclusive(
-            f"{what} failed between the client pod and a model server itself, so the Gateway was not tested: {broken}. "
+            f"{what} failed between the client pod and a model server itself, so the Gateway was not tested: "
+            f"{flow_yaml(broken)}. "
             "Check the pod network and any service mesh. If the cluster is only slow, raise timeouts.grace"
         )
     route.workspace.observe(f"{what} works when it is sent straight to each model server")

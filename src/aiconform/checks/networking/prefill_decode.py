@@ -8,7 +8,7 @@ from aiconform.errors import CapabilityAbsent, Inconclusive, Violation, require
 from aiconform.framework.network_policies import Connection, Peer, explained
 from aiconform.framework.workspace import Workspace
 from aiconform.kube import discovery
-from aiconform.kube.objects import Json, host_port, is_true, label_selector, name_of
+from aiconform.kube.objects import Json, flow_yaml, host_port, is_true, label_selector, name_of
 from aiconform.kube.wait import NotYet, quiet_window
 from aiconform.probes.pods import Probes
 
@@ -120,8 +120,8 @@ class PrefillDecode:
                 "a single request cannot be measured. Run again when the deployment has no other traffic"
             )
         self.workspace.observe(
-            f"one request reported the token usage {result['usage']}, "
-            f"and the pods' token counters increased by {result['rises']}"
+            f"one request reported the token usage {flow_yaml(result['usage'])}, "
+            f"and the pods' token counters increased by {flow_yaml(result['rises'])}"
         )
         if restarted := [name for name, rises in result["rises"].items() if any(rise < 0 for rise in rises.values())]:
             raise Inconclusive(

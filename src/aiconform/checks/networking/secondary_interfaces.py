@@ -13,7 +13,7 @@ from aiconform.inventory import device_taints, nodes
 from aiconform.inventory.profiles import profiles
 from aiconform.kube import discovery, dra
 from aiconform.kube.client import Cluster
-from aiconform.kube.objects import Json, name_of
+from aiconform.kube.objects import Json, flow_yaml, name_of
 from aiconform.probes.accelerator_pods import DEVICE_FAILURE
 from aiconform.probes.pods import DidNotStart, NotScheduled, Probes
 
@@ -208,7 +208,8 @@ class Network:
         matching = [other.key for other in self.free if device.attributes.items() <= other.attributes.items()]
         require(
             len(attached.keys) == 1 and attached.keys[0] in matching,
-            f"the ResourceClaim's selector matches network device {device.key}, but it was allocated {attached.keys}",
+            f"the ResourceClaim's selector matches network device {device.key}, but it was allocated "
+            f"{flow_yaml(attached.keys)}",
         )
         macs = [entry["mac"].lower() for entry in attached.added.values()]
         if not _mac(device):
@@ -245,7 +246,8 @@ class Network:
             raise
         added = {key: entry for key, entry in result["interfaces"].items() if key not in defaults}
         self.workspace.observe(
-            f"besides the default interfaces ({', '.join(defaults)}), pod {name_of(pod)} has {added or 'none'}"
+            f"besides the default interfaces ({', '.join(defaults)}), pod {name_of(pod)} has "
+            f"{flow_yaml(added or 'none')}"
         )
         if not added and device and device.attributes.get("rdma") and "ifName" not in device.attributes:
             raise Inconclusive(

@@ -9,7 +9,7 @@ from aiconform.checks.operators.job import KubeflowJob
 from aiconform.checks.operators.owners import group_of, uid_of
 from aiconform.errors import Inconclusive, Violation
 from aiconform.kube import webhooks
-from aiconform.kube.objects import Json, name_of
+from aiconform.kube.objects import Json, flow_yaml, name_of
 from aiconform.kube.wait import NotYet, or_fail
 from aiconform.probes import preemption
 from aiconform.probes.pods import Probes
@@ -157,7 +157,7 @@ class OperatorWorkload:
                 if self._digest in log:
                     self.workspace.observe(f"pod {name} printed {self._digest}, the digest of this run's nonce")
                     return [pod for pod in pods if name_of(pod) == name]
-            raise NotYet(f"the pods' logs end with {[log[-80:] for log in logs.values()]}")
+            raise NotYet(f"the pods' logs end with {flow_yaml([log[-80:] for log in logs.values()])}")
 
         reconcile.wait_reconciled(
             self.probes,

@@ -6,7 +6,7 @@ from typing import Self
 from aiconform.checks.operators import reconcile
 from aiconform.checks.operators.job import KubeflowJob
 from aiconform.errors import Inconclusive, require
-from aiconform.kube.objects import Json
+from aiconform.kube.objects import Json, flow_yaml
 from aiconform.probes.pods import Probes
 from aiconform.providers.operators.katib import Katib
 from aiconform.suite import MANIFESTS
@@ -53,7 +53,7 @@ class RandomSearch:
         counts = {key: value for key, value in self.experiment.status().items() if key.startswith("trial")}
         require(
             counts.get("trialsSucceeded") == self.trials,
-            f"not all {self.trials} trials succeeded; the Katib Experiment's status reports {counts}",
+            f"not all {self.trials} trials succeeded; the Katib Experiment's status reports {flow_yaml(counts)}",
         )
 
     def require_best_trial(self) -> None:
@@ -92,7 +92,8 @@ def check_best(best: Json, answers: dict[str, Json], space: Json) -> None:
     tried = [answer["x"] for answer in answers.values()]
     require(
         all(float(space["min"]) <= x <= float(space["max"]) for x in tried),
-        f"Katib gave its trials the parameter values {tried}, and at least one is outside of the search space {space}",
+        f"Katib gave its trials the parameter values {flow_yaml(tried)}, "
+        f"and at least one is outside of the search space {flow_yaml(space)}",
     )
     require(len(set(tried)) > 1, f"Katib did no search: it gave every trial the same parameter value, x={tried[0]}")
 
@@ -109,5 +110,5 @@ def check_best(best: Json, answers: dict[str, Json], space: Json) -> None:
     printed = answers[str(name)]
     require(
         _is_close(score, top_score) and _is_close(x, printed["x"]),
-        f"Katib reports the best trial with x={x} and score={score}, but that trial printed {printed}",
+        f"Katib reports the best trial with x={x} and score={score}, but that trial printed {flow_yaml(printed)}",
     )

@@ -1,13 +1,12 @@
 """Reads whether a custom resource's status says that it is ready, and whether its controller wrote that."""
 
 import copy
-import json
 
 from aiconform.config.operator import Ready
 from aiconform.errors import Inconclusive
 from aiconform.framework.workspace import Workspace
 from aiconform.kube.client import ApiError
-from aiconform.kube.objects import Json
+from aiconform.kube.objects import Json, flow_yaml
 from aiconform.kube.permissions import Permission, cluster_wide
 
 CRD_GROUP = "apiextensions.k8s.io"
@@ -20,8 +19,8 @@ def crd_permissions(group: str, plural: str) -> list[Permission]:
 
 
 def as_text(resource: Json) -> str:
-    """Return a resource's status as JSON, for a message."""
-    return json.dumps(resource["status"], ensure_ascii=False) if resource.get("status") else "empty"
+    """Return a resource's status as YAML, for a message."""
+    return flow_yaml(resource.get("status") or "empty")
 
 
 def _value_at(node: object, path: list[str]) -> object:

@@ -7,7 +7,7 @@ from aiconform.checks.operators import reconcile
 from aiconform.checks.operators.job import KubeflowJob
 from aiconform.errors import Violation, require
 from aiconform.framework.network_policies import Connection, Peer, inconclusive_if_blocked
-from aiconform.kube.objects import Json, is_true, name_of
+from aiconform.kube.objects import Json, flow_yaml, is_true, name_of
 from aiconform.kube.wait import NotYet, Timeout
 from aiconform.probes.pods import Probes
 from aiconform.providers.kubeflow import Training
@@ -61,7 +61,7 @@ class TrainingJob:
                 state = f"it has completed, and has {len(pods)} of {self.size} pods"
                 raise NotYet(state, Violation(f"the training operator did not create the replicas of {title}: {state}"))
             if len(pods) < self.size:
-                raise NotYet(f"it has {len(pods)} of {self.size} pods; its status is {status or 'empty'}")
+                raise NotYet(f"it has {len(pods)} of {self.size} pods; its status is {flow_yaml(status or 'empty')}")
             return pods
 
         def answers() -> dict[str, Json]:
@@ -74,7 +74,7 @@ class TrainingJob:
                 require(
                     "unset" not in answer,
                     f"the operator did not give pod {name} the environment variables that it needs to find the other "
-                    f"replicas, such as TF_CONFIG or MASTER_ADDR: {answer.get('unset')}",
+                    f"replicas, such as TF_CONFIG or MASTER_ADDR: {flow_yaml(answer.get('unset'))}",
                 )
                 if "met" not in answer:
                     raise NotYet(f"pod {name} {answer['waiting']}")
@@ -104,7 +104,7 @@ class TrainingJob:
                 raise
         for name, answer in final.items():
             workspace.observe(
-                f"pod {name} has rank {answer['rank']}, and connected to the ranks {answer['met']} "
+                f"pod {name} has rank {answer['rank']}, and connected to the ranks {flow_yaml(answer['met'])} "
                 f"through {answer['source']}"
             )
 
@@ -116,6 +116,6 @@ class TrainingJob:
         expected = [(rank, self.size) for rank in range(self.size)]
         require(
             given == expected,
-            f"the training operator gave the job's replicas the wrong (rank, world size) pairs: {given}; "
-            f"expected {expected}",
+            f"the training operator gave the job's replicas the wrong (rank, world size) pairs: {flow_yaml(given)}; "
+            f"expected {flow_yaml(expected)}",
         )

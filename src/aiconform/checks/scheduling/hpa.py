@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import Self
 
 from aiconform.checks.scheduling import hpa_status
-from aiconform.checks.scheduling.hpa_status import AutoscalerStatus
+from aiconform.checks.scheduling.hpa_status import AutoscalerStatus, State
 from aiconform.documents import overlay
 from aiconform.errors import Inconclusive, Violation, require
 from aiconform.framework import pod_settings
@@ -185,7 +185,7 @@ class AutoscaledDeployment:
 
         self._status.wait("the HorizontalPodAutoscaler to read the metric", has_read_metric)
 
-    def _require_still_at(self, wanted: int) -> None:
+    def _require_still_at(self, wanted: int) -> State:
         state = self._status.read(self.depth)
         if state.replicas != wanted:
             raise _WentBack(
@@ -193,6 +193,7 @@ class AutoscaledDeployment:
                 f"changed: {state.description}",
                 remedy="Check that the adapter returns current values, and that nothing else sets the replicas.",
             )
+        return state
 
     def require_scaled(self, wanted: int) -> None:
         """Require that the autoscaler sets this number of replicas and keeps to it, and wait for their pods."""
@@ -210,7 +211,7 @@ class AutoscaledDeployment:
             state = self._status.read(self.depth)
             if state.replicas != wanted:
                 raise NotYet(state.description)
-            return state.description
+            return state.evidence
 
         self._status.wait(f"the Deployment to be scaled to {wanted} replica(s)", scaled)
         has_window_ended = quiet_window(workspace.cluster, workspace.timeouts.quiet)
@@ -220,11 +221,13 @@ class AutoscaledDeployment:
             self._require_still_at(wanted)  # which would explain a pod that is gone
             raise
 
-        def kept() -> None:
+        def kept() -> State:
             is_final_check = has_window_ended()
-            self._require_still_at(wanted)
+            state = self._require_still_at(wanted)
             if not is_final_check:
                 raise NotYet("it has so far")
+            return state
 
         what = f"the Deployment to stay at {wanted} replica(s)"
-        workspace.wait(what, kept, workspace.timeouts.quiet + workspace.timeouts.metric)
+        final = workspace.wait(what, kept, workspace.timeouts.quiet + workspace.timeouts.metric)
+        workspace.observe(f"at least {workspace.timeouts.quiet:g} s later, {final.evidence}")

@@ -126,7 +126,7 @@ class ProportionCheck:
             states.append(state := self._status.read(self._depth))
             if state.replicas == 1:
                 raise NotYet(state.description)
-            return state.description
+            return state.evidence
 
         def settled() -> str:
             nonlocal has_stayed

@@ -23,6 +23,12 @@ class State:
     replicas_at_reading: int
     is_external: bool
     description: str
+    is_reading_stale: bool = False  # the autoscaler has scaled, and has not yet written the reading that made it
+
+    @property
+    def evidence(self) -> str:
+        """The description for a step that passes, which must not quote a reading from before the change."""
+        return self.description.partition("; ")[0] if self.is_reading_stale else self.description
 
 
 class AutoscalerStatus:
@@ -59,7 +65,8 @@ class AutoscalerStatus:
             if UNAVAILABLE.search(active.get("message", "")):
                 self._outage = describe_condition(active)
         is_external = any(entry.get("external") for entry in entries)
-        return State(replicas, reading, status.get("currentReplicas", replicas), is_external, description)
+        is_stale = status.get("desiredReplicas", replicas) != replicas
+        return State(replicas, reading, status.get("currentReplicas", replicas), is_external, description, is_stale)
 
     def wait(self, what: str, check: Callable[[], str], extra_seconds: float = 0) -> None:
         """Wait for `check`, and record its result. A timeout is a failure, unless the metrics API was down."""

@@ -7,6 +7,7 @@ from aiconform.config import Gang
 from aiconform.documents import fill, overlay
 from aiconform.framework.events import events_of
 from aiconform.framework.workspace import Workspace
+from aiconform.kube import pod_lookup
 from aiconform.kube.objects import Json, name_of
 from aiconform.providers.gang.base import GangScheduler
 
@@ -35,6 +36,13 @@ class Configured(GangScheduler):
 
     def require_api(self) -> None:
         _ = self.values  # to name the queue, it looks up the queue's kind in the API
+
+    def own_pods(self) -> list[Json]:
+        """Return the pods that are named after the scheduler, or after the first word of its objects' API group."""
+        settings = self.settings
+        names = [overlay(settings.pod, settings.member).get("spec", {}).get("schedulerName") or ""]
+        names += [str(each["apiVersion"]).partition(".")[0] for each in (settings.group, settings.queue) if each]
+        return pod_lookup.matching(self.workspace.cluster, pod_lookup.by_app_name(*map(str, names)))
 
     def may_evict(self, pod: Json) -> bool:
         """Return whether the pod belongs to the same scheduler, since nothing is known of how that one preempts."""

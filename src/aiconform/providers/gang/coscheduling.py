@@ -20,6 +20,7 @@ class Coscheduling(GangScheduler):
 
     KEY = "coscheduling"
     NAME = "coscheduling"
+    POD_SELECTOR = "app=scheduler-plugins-controller"
     API = ("scheduling.x-k8s.io", "PodGroup", ("v1alpha1",))
     Settings = SchedulerNameSettings
     PERMISSIONS = in_namespace("scheduling.x-k8s.io", "podgroups", MANAGE)

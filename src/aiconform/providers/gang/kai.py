@@ -23,6 +23,7 @@ class Kai(GangScheduler):
 
     KEY = "kai"
     NAME = "KAI"
+    POD_SELECTOR = "app=kai-scheduler-default"
     API = (GROUP, "PodGroup", ("v2alpha2",))
     Settings = QueueAndSchedulerNameSettings
     PERMISSIONS = (

@@ -23,6 +23,7 @@ class Kubernetes(GangScheduler):
 
     KEY = "kubernetes"
     NAME = "Kubernetes' gang scheduling"
+    POD_SELECTOR = "component=kube-scheduler"
     PERMISSIONS = in_namespace(GROUP, "podgroups workloads", MANAGE)
 
     def __init__(self, workspace: Workspace) -> None:

@@ -35,6 +35,7 @@ class Kueue(GangScheduler):
 
     KEY = "kueue"
     NAME = "Kueue"
+    POD_SELECTOR = "app.kubernetes.io/name=kueue"
     API = (GROUP, "ClusterQueue", ("v1beta2", "v1beta1"))
     Settings = QueueSettings
     PERMISSIONS = (

@@ -22,6 +22,7 @@ class Volcano(GangScheduler):
 
     KEY = "volcano"
     NAME = "Volcano"
+    POD_SELECTOR = "app=volcano-scheduler"
     API = (GROUP, "PodGroup", ("v1beta1",))
     Settings = QueueAndSchedulerNameSettings
     PERMISSIONS = (

@@ -20,12 +20,13 @@ class YuniKorn(GangScheduler):
 
     KEY = "yunikorn"
     NAME = "YuniKorn"
+    POD_SELECTOR = "component=yunikorn-scheduler"
     Settings = QueueAndSchedulerNameSettings
 
     @classmethod
     def is_installed(cls, cluster: Cluster) -> bool:
         """Look for the scheduler's pod, since YuniKorn has no CRD."""
-        return bool(cluster.list("/api/v1/pods", labelSelector="component=yunikorn-scheduler"))
+        return bool(cluster.list("/api/v1/pods", labelSelector=cls.POD_SELECTOR))
 
     @property
     def existing_queue(self) -> str | None:

@@ -10,8 +10,9 @@ from aiconform.errors import Inconclusive
 from aiconform.framework.labels import ROLE
 from aiconform.framework.network_policies import Peer
 from aiconform.framework.workspace import Workspace
+from aiconform.kube import pod_lookup
 from aiconform.kube.client import Cluster
-from aiconform.kube.objects import Json
+from aiconform.kube.objects import Json, label_selector
 from aiconform.kube.wait import NotYet
 from aiconform.probes.model_server import PORT
 from aiconform.probes.pods import Probes
@@ -61,6 +62,11 @@ class Monitoring(Provider, ABC):
     def scrapers(self) -> list[Peer]:
         """Return the pods that scrape for this system, as far as they are known."""
         return [Peer(self.name)]
+
+    def own_pods(self) -> list[Json]:
+        cluster = self.workspace.cluster
+        selectors = [(label_selector(dict(peer.labels)), peer.namespace or "") for peer in self.scrapers()]
+        return [pod for selector, namespace in selectors for pod in pod_lookup.matching(cluster, [selector], namespace)]
 
     def is_only_source_of(self, url: str) -> bool:
         """Return whether the query API at this URL is known to depend on this system's scraping."""

@@ -7,7 +7,7 @@ from aiconform.errors import Inconclusive
 from aiconform.framework.network_policies import Peer
 from aiconform.framework.workspace import Workspace
 from aiconform.kube.objects import Json
-from aiconform.providers.monitoring import amazon
+from aiconform.providers.monitoring import amazon, services
 from aiconform.providers.monitoring.annotations import Annotations
 from aiconform.providers.monitoring.base import Monitoring
 from aiconform.providers.monitoring.query import NeedsUrl
@@ -57,6 +57,11 @@ class Configured(Monitoring):
         return [
             peer for system in self._sources() or self._detected for peer in system.scrapers()
         ] or super().scrapers()
+
+    def own_pods(self) -> list[Json]:
+        """Return the pods behind the URL. A system that was only detected need not be the one that answers there."""
+        service = services.at(self.workspace.cluster, self._url)
+        return services.pods_of(self.workspace.cluster, service) if service else []
 
     def _sources(self) -> list[Monitoring]:
         """Return the detected systems that are known to feed the query API, if any are."""

@@ -3,11 +3,13 @@
 import re
 from datetime import datetime, timedelta
 
+from aiconform.kube import pod_lookup
 from aiconform.kube.client import ApiError, Cluster
 from aiconform.kube.objects import Json
 from aiconform.kube.permissions import cluster_wide
 from aiconform.providers.node_autoscalers.base import Autoscaler
 
+CHART_CLOUDS = ("aws", "azure", "gce", "clusterapi")  # its chart puts the cloud provider before its name
 FRESH = timedelta(minutes=15)
 NO_SUCH_POOL = re.compile(r"NotTriggerScaleUp: [^:]*: \d+ node\(s\) didn't match Pod's node affinity/selector$")
 
@@ -38,6 +40,10 @@ class ClusterAutoscaler(Autoscaler):
         if not match:
             return False
         return cluster.now() - datetime.fromisoformat(match["time"] + match["zone"]) < FRESH
+
+    def own_pods(self) -> list[Json]:
+        names = (f"{cloud}-cluster-autoscaler" for cloud in CHART_CLOUDS)
+        return pod_lookup.matching(self.workspace.cluster, pod_lookup.by_app_name("cluster-autoscaler", *names))
 
     def pools(self) -> list[str]:
         """Return the node groups in the status, which is YAML from release 1.30, and free text before."""

@@ -29,6 +29,7 @@ class Karpenter(Autoscaler):
 
     KEY = "karpenter"
     NAME = "Karpenter"
+    POD_SELECTOR = "app.kubernetes.io/name=karpenter"
     API = ("karpenter.sh", "NodePool", ("v1",))
     PERMISSIONS = (
         *cluster_wide("karpenter.sh", "nodepools", LIST),

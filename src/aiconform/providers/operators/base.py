@@ -25,7 +25,6 @@ class Operator(Provider, ABC):
     """An adapter for one operator: how to find its pods, and how to write a valid and an invalid custom resource."""
 
     Settings: ClassVar[type[OperatorSettings]] = OperatorSettings
-    POD_SELECTOR: ClassVar[str]  # matches the operator's own pods, as its manifests and its chart label them
     CHILD_LABEL: ClassVar[str]  # the label that has a custom resource's name on that resource's pods
     DENIAL_MESSAGE: ClassVar[str] = ""  # part of its webhook's message when it rejects the invalid resource
     running: tuple[Ready, ...] = ()  # its resource has one of these while the program runs; empty if unknown
@@ -36,6 +35,9 @@ class Operator(Provider, ABC):
         """Return the operator's own pods, from all namespaces."""
         labels = self.Settings.read(self.workspace.config, self.KEY).pod_labels
         return self.workspace.cluster.list("/api/v1/pods", labelSelector=label_selector(labels) or self.POD_SELECTOR)
+
+    def own_pods(self) -> list[Json]:
+        return [pod for pod in self.pods() if pod.get("status", {}).get("phase") == "Running"]
 
     @property
     def labels_key(self) -> str:

@@ -37,12 +37,18 @@ def _service_of(cluster: Cluster, api_version: str) -> Json:
         return {}
 
 
+def _pods_behind(cluster: Cluster, api_version: str) -> list[Json]:
+    """Return the pods that serve an API."""
+    if not (reference := _service_of(cluster, api_version)):
+        return []
+    path = f"/api/v1/namespaces/{reference.get('namespace')}/services/{reference.get('name')}"
+    return service_lookup.pods_of(cluster, cluster.get(path))
+
+
 def _prometheus_url(cluster: Cluster, api_version: str) -> str:
     """Return the URL that prometheus-adapter queries, if that adapter is behind an API. Otherwise return ""."""
-    reference = _service_of(cluster, api_version)
     with contextlib.suppress(ApiError):
-        path = f"/api/v1/namespaces/{reference.get('namespace')}/services/{reference.get('name')}"
-        for pod in service_lookup.pods_of(cluster, cluster.get(path)) if reference else []:
+        for pod in _pods_behind(cluster, api_version):
             for argument in (
                 argument for container in pod["spec"]["containers"] for argument in container.get("args", [])
             ):
@@ -116,6 +122,9 @@ class MetricsApis(Scaler):
     @functools.cached_property
     def _services(self) -> dict[str, str]:
         return backends(self.workspace.cluster, self.workspace.config)
+
+    def own_pods(self) -> list[Json]:
+        return [pod for version in self._services for pod in _pods_behind(self.workspace.cluster, version)]
 
     @functools.cached_property
     def served(self) -> dict[str, str]:

@@ -19,6 +19,7 @@ class Keda(Scaler):
 
     KEY = "keda"
     NAME = "KEDA"
+    POD_SELECTOR = "app=keda-operator"
     API = ("keda.sh", "ScaledObject", ("v1alpha1",))
     PERMISSIONS = (
         *in_namespace("keda.sh", "scaledobjects", MANAGE),

@@ -1,0 +1,93 @@
+"""The config as a report records it: enough to repeat the run, with its secrets removed. It is still a valid config."""
+
+import re
+from typing import Any
+from urllib.parse import urlsplit
+
+from pydantic import BaseModel, ValidationError
+
+from aiconform.config import Accelerator, Config, Exporter, built_in_accelerators
+from aiconform.config.exporters import built_in_exporters
+from aiconform.kube.objects import Json
+from aiconform.submission import privacy
+
+REMOVED = "removed"  # with no brackets, so that it is also a valid label, name or header
+_PLACEHOLDER = re.compile(r"\$[a-z]\w*")
+_LOGIN = re.compile(r"(?<=://)[^\s/\"']+(?=@)")
+_QUERY = re.compile(r"(://[^\s?\"']*\?)[^\s\"']+")
+_PLAIN_SEGMENT = re.compile(r"[a-z]{0,12}|v?\d{1,4}")  # as in /select/0/prometheus
+
+
+def _changes(section: BaseModel, built_in: BaseModel) -> Json:
+    """Return what an entry changes in the built-in profile that has its name. It was merged over that."""
+    before = built_in.model_dump(mode="json", by_alias=True, exclude_unset=True)
+    after = section.model_dump(mode="json", by_alias=True, exclude_unset=True)
+    return {key: value for key, value in after.items() if key == "name" or value != before.get(key)}
+
+
+def _as_written(config: Config) -> Json:
+    data = config.model_dump(mode="json", by_alias=True, exclude_defaults=True)
+    for index, profile in enumerate(config.accelerators):
+        if profile.name in built_in_accelerators():
+            data["accelerators"][index] = _changes(profile, Accelerator.model_validate({"name": profile.name}))
+    for index, exporter in enumerate(config.exporters):
+        if exporter.name in built_in_exporters():
+            data["exporters"][index] = _changes(exporter, Exporter.model_validate({"name": exporter.name}))
+    return data
+
+
+def _removed(value: Any) -> Any:
+    """Replace every text and number in a value, except the placeholders."""
+    if isinstance(value, dict):
+        return {key: _removed(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return list(map(_removed, value))
+    return value if isinstance(value, bool) or not value or _PLACEHOLDER.fullmatch(str(value)) else REMOVED
+
+
+def _holds_secret(parent: Json, key: str) -> bool:
+    if parent.get("kind") == "Secret" and key in ("data", "stringData"):
+        return True
+    if key == "value" and "name" in parent:  # a variable or a header in a template, whose name need not say so
+        return True
+    return bool(privacy.SECRET_NAME.search(key)) and not isinstance(parent[key], dict)
+
+
+def _without_secrets(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {
+            key: _removed(item) if _holds_secret(value, key) else _without_secrets(item) for key, item in value.items()
+        }
+    if isinstance(value, list):
+        flags = [str(item).startswith("--") and privacy.SECRET_NAME.search(str(item)) for item in ["", *value]]
+        return [_removed(item) if flag else _without_secrets(item) for flag, item in zip(flags, value, strict=False)]
+    if not isinstance(value, str):
+        return value
+    text = _QUERY.sub(rf"\1{REMOVED}", _LOGIN.sub(REMOVED, privacy.scrub(value)))
+    return text.replace(privacy.REMOVED, REMOVED)
+
+
+def _without_keys(url: str) -> str:
+    """Return a URL without the parts of its path that may be a key or the id of an account."""
+    parts = urlsplit(url)
+    segments = (segment if _PLAIN_SEGMENT.fullmatch(segment) else REMOVED for segment in parts.path.split("/"))
+    return parts._replace(path="/".join(segments)).geturl()
+
+
+def recorded(config: Config) -> Json:
+    """Return the settings that differ from the defaults, without secrets or paths on the runner's machine."""
+    written = _as_written(config)
+    data: Json = _without_secrets(written)
+    for section in ("monitoring", "disaggregatedInference"):
+        if url := written.get(section, {}).get("url"):  # its type allows no login, and db-pass:9090 is no password
+            data[section]["url"] = _without_keys(url)
+    monitoring = data.get("monitoring", {})
+    # tokenEnv may be a token by mistake.
+    replacements = {"tokenEnv": "TOKEN", "caFile": "ca.pem", "headers": _removed(monitoring.get("headers"))}
+    monitoring |= {key: value for key, value in replacements.items() if key in monitoring}
+    for key in list(data):
+        try:
+            Config.model_validate({key: data[key]})
+        except ValidationError:  # a removed value broke one of the section's rules
+            del data[key]
+    return data
