@@ -42,7 +42,8 @@ def test_an_earlier_report_in_the_folder_is_set_aside_whole(kubeconfig, tmp_path
     assert (tmp_path / "out/kubeflow_katib").exists()
     assert not (tmp_path / "out/gpu_sharing").exists()
     (earlier,) = tmp_path.glob("out.before-*")
-    assert {path.name for path in earlier.iterdir()} == {"report.json", "junit.xml", "report.html", "gpu_sharing"}
+    files = {"report.json", "run-options.json", "junit.xml", "report.html", "gpu_sharing"}
+    assert {path.name for path in earlier.iterdir()} == files
 
 
 def test_what_is_not_offered_or_not_applicable_never_exits_with_0(kubeconfig):

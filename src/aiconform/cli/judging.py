@@ -2,17 +2,20 @@
 
 import contextlib
 from collections.abc import Callable
+from importlib.metadata import version
 from pathlib import Path
 
 from rich.console import Console
 
-from aiconform.cli import output, terminal
+from aiconform.cli import next_steps, output, run_options, terminal
+from aiconform.cli.rerun import Rerun
+from aiconform.cli.run_options import RunOptions
 from aiconform.errors import Inconclusive, UsageError
 from aiconform.incluster import store
 from aiconform.kube.client import Cluster
 from aiconform.report import model
 from aiconform.report.text import one_line
-from aiconform.runner import cleanup, session, verdicts
+from aiconform.runner import cleanup, kept, session, verdicts
 from aiconform.runner.context import Run
 from aiconform.runner.selection import Request
 from aiconform.runner.signals import Stop, in_background
@@ -32,7 +35,11 @@ def _mention_other_runs(out: Console, cluster: Cluster, run: Run) -> None:
 
 
 def _clean_up(out: Console, run: Run, stop: Stop) -> None:
-    """Delete the run's objects. If that fails, print how to do it later."""
+    """Delete the run's objects, except those that --keep leaves. If that fails, print how to do it later."""
+
+    staying = kept.in_cluster(run)
+    namespaces = [scenario.namespace for scenario in staying]
+    paths = {path for scenario in staying for path in (*scenario.own, *scenario.shared)}
 
     def work() -> None:
         cluster = run.connect()  # a new client, so that earlier outages have not used up its retry timeout
@@ -41,7 +48,10 @@ def _clean_up(out: Console, run: Run, stop: Stop) -> None:
         finally:
             # After a signal, clean up twice: a create request of a killed worker can finish after the first pass.
             for _ in range(2 if stop else 1):
-                cleanup.clean_up_run(cluster, run.id, run.config.timeouts.sweep, run.config)
+                if staying:
+                    cleanup.clean_up_around(cluster, run.config, run.id, namespaces, paths)
+                else:
+                    cleanup.clean_up_run(cluster, run.id, run.config.timeouts.sweep, run.config)
 
     try:
         with out.status("Removing the run's objects"):
@@ -53,6 +63,14 @@ def _clean_up(out: Console, run: Run, stop: Stop) -> None:
         )
 
 
+def identify(cluster: Cluster, stop: Stop) -> model.Cluster:
+    """Return what a report says of the cluster."""
+    target = model.Cluster(context=cluster.context, server=cluster.server, version=stop.bounded(cluster.version, 5))
+    with contextlib.suppress(Inconclusive):  # the uid is needed only to merge reports
+        target.uid = stop.bounded(lambda: cluster.get("/api/v1/namespaces/kube-system"), 1)["metadata"]["uid"]
+    return target
+
+
 def judge(
     run: Run,
     request: Request,
@@ -62,19 +80,25 @@ def judge(
     *,
     as_job: bool = False,
     tell: Callable[[session.Progress], None] | None = None,
+    options: RunOptions | None = None,
+    rerun: Rerun | None = None,
+    started_lab: bool = False,
 ) -> int:
     """Run the selected scenarios, write and print the report, clean up, and return the exit status.
 
-    `as_job` also stores the report in the cluster. `tell` is called with each progress update.
+    `as_job` also stores the report in the cluster. `tell` is called with each progress update. `options` are saved
+    with the report. With `rerun`, the report also has the earlier results.
     """
     cluster = run.connect()
     namespace = str(run.config.namespace)
-    target = model.Cluster(context=cluster.context, server=cluster.server, version=stop.bounded(cluster.version, 5))
-    with contextlib.suppress(Inconclusive):  # the uid is needed only to merge reports
-        target.uid = stop.bounded(lambda: cluster.get("/api/v1/namespaces/kube-system"), 1)["metadata"]["uid"]
+    target = identify(cluster, stop)
+    options = options and options.pinned_to(cluster.context)
     checklist = request.checklist_for(target.version)
     selected = request.select(checklist)
-    folder = output.prepare(chosen_folder, run.id)
+    if rerun:
+        rerun.require_mergeable(run.id, target, version("aiconform"))
+        stop.bounded(lambda: rerun.remove_leftovers(cluster, run.config))
+    folder = run_options.prepare_folder(chosen_folder, run.id)
     out = terminal.console()
     about = (
         f"Run {run.id}: context {target.context} ({target.server}), Kubernetes {target.version}, checklist {checklist}"
@@ -83,14 +107,17 @@ def judge(
     terminal.warn_of_config(out, run.config)
     others = in_background(lambda: _mention_other_runs(out, cluster, run))
 
-    def save(report: model.Report) -> Path:
+    def save(own: model.Report) -> tuple[model.Report, Path]:
+        report = rerun.merged_with(own, folder) if rerun else own
         written = output.write(report, folder)
+        if options:
+            run_options.save(options, written, report.run_id)
         if as_job:  # store it before cleanup, because a terminating pod may be killed before cleanup ends
             with contextlib.suppress(Inconclusive):
                 stop.bounded(lambda: store.put(cluster, namespace, run.id, written), STORE_SECONDS)
         if not chosen_folder and written == folder:
             output.point_latest_at(folder)
-        return written
+        return report, written
 
     try:
         with terminal.watching(out, run.strictness) as show:
@@ -99,17 +126,21 @@ def judge(
                 for listener in filter(None, (show, tell)):
                     listener(progress)
 
-            report = session.execute(run, target, checklist, selected, jobs, watch, stop, request.scenarios)
-        written = save(report)
+            own = session.execute(run, target, checklist, selected, jobs, watch, stop, request.scenarios)
+        report, written = save(own)
     finally:
         _clean_up(out, run, stop)
     with contextlib.suppress(TimeoutError):
         others.exception(1)
-    if stop and not report.interrupted:
-        status = verdicts.exit_code(report.requirements, interrupted=True)
-        report = report.model_copy(update={"interrupted": True, "exit_code": status})
-        written = save(report)
-    terminal.summary(out, report, None if as_job else written)
+    if stop and not own.interrupted:
+        status = verdicts.exit_code(own.requirements, interrupted=True)
+        report, written = save(own.model_copy(update={"interrupted": True, "exit_code": status}))
+    steps = list(next_steps.about_kept_objects(run, options or RunOptions())) if run.keep else []
+    if options:
+        steps += next_steps.about_running_again(
+            report, written, is_cluster_gone=started_lab and not kept.in_cluster(run)
+        )
+    terminal.summary(out, report, None if as_job else written, next_steps=steps)
     # If the report could not be stored, try again: cleanup may have freed the quota that prevented it.
     if as_job and not stop.bounded(lambda: store.get(cluster, namespace, run.id), STOP_SECONDS + 2):
         stop.bounded(lambda: store.put(cluster, namespace, run.id, written), STOP_SECONDS + 2)

@@ -5,6 +5,8 @@ from typing import Annotated, Literal
 
 import typer
 
+JOBS = 8  # the default of -j
+
 
 def _requirement_ids() -> list[str]:
     from aiconform.checklist import CATEGORY_OF

@@ -1,8 +1,9 @@
 """`aiconform run`: tests a cluster from this process, from a Job, or as a Sonobuoy plugin."""
 
 import contextlib
+import os
 import platform
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -22,16 +23,26 @@ if TYPE_CHECKING:
 
 
 @contextlib.contextmanager
-def _running_lab(lab: Lab) -> Iterator[None]:
-    """Start the lab unless it is up, and stop it afterwards only if it was started here."""
+def _running_lab(lab: Lab, has_kept_objects: Callable[[], bool]) -> Iterator[bool]:
+    """Start the lab unless it is up, and provide whether it was started. If so, stop it unless it has kept objects."""
+    from aiconform.cli import next_steps
     from aiconform.lab import lifecycle
 
     started = lifecycle.up(lab, lab_command.say)
     try:
-        yield
+        yield started
     finally:
-        if started:
+        if started and has_kept_objects():
+            lab_command.say(next_steps.about_lab_left_up())
+        elif started:
             lifecycle.down(lab)
+
+
+def _refuse_beside(option: str, others: Mapping[str, object], advice: str) -> None:
+    """Raise UsageError if one of the other options was given."""
+    for other, value in others.items():
+        if value:
+            raise UsageError(f"{option} cannot be combined with {other}. {advice}")
 
 
 @contextlib.contextmanager
@@ -60,16 +71,18 @@ def command(
     strict: Annotated[bool, typer.Option("--strict", help="The same as --strictness strict.")] = False,
     folder: options.Output = None,
     jobs: Annotated[
-        int,
+        int | None,
         typer.Option(
             "-j",
             "--jobs",
             metavar="N",
             min=1,
-            help="How many scenarios run in parallel. Queued ones do not count.",
+            help=f"How many scenarios run in parallel. Queued ones do not count. Default: {options.JOBS}.",
         ),
-    ] = 8,
-    config: options.Config = None,
+    ] = None,
+    config: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="aiconform's YAML config file. Default: $AICONFORM_CONFIG.")
+    ] = None,
     kubeconfig: options.Kubeconfig = None,
     context: options.Context = None,
     use_lab: Annotated[
@@ -90,8 +103,30 @@ def command(
     as_job: Annotated[str, typer.Option(hidden=True)] = "",  # the run's id; set only inside the Job's pod
     scenario: options.Scenarios = None,
     strictness: options.Strictness = None,
+    keep: Annotated[
+        bool | None,
+        typer.Option(
+            "--keep/--no-keep",
+            help="Leave the objects of failed and inconclusive scenarios in the cluster, and print how to see them.",
+        ),
+    ] = None,
+    rerun_failed: Annotated[
+        Path | None,
+        typer.Option(
+            metavar="DIR", help="Run what did not pass in this report folder, with that run's options, and merge."
+        ),
+    ] = None,
 ) -> None:
     """Test a cluster against each requirement. Writes HTML, JUnit and evidence reports."""
+    rerun = None
+    if rerun_failed and not sonobuoy:
+        from aiconform.cli.rerun import Rerun
+
+        selectors = {"--all": everything, "--profile": profile, "--scenario": scenario}
+        _refuse_beside("--rerun-failed", selectors, "It runs whole requirements; choose among them with -r or --skip")
+        rerun = Rerun.of(rerun_failed)
+        if rerun.saved:
+            in_cluster = in_cluster or rerun.saved.in_cluster
     if platform.system() == "Windows" and not in_cluster:  # the workers need POSIX signals and process groups
         raise UsageError("`run` does not work on Windows. Use it in WSL 2, or add --in-cluster to run it as a Job")
     with contextlib.ExitStack() as stack:
@@ -101,14 +136,19 @@ def command(
         if not in_cluster and (not use_lab or Lab.from_env().ready.exists()):
             stack.enter_context(stop.on_signal())
         from aiconform.cli import judging
+        from aiconform.cli.run_options import RunOptions
         from aiconform.config import InCluster, loader
         from aiconform.kube.kubeconfig import of_this_pod
         from aiconform.report.model import Strictness
+        from aiconform.runner import kept
         from aiconform.runner.context import Run
         from aiconform.runner.scenario_filter import product_names
         from aiconform.runner.selection import Request
 
         plugin = stack.enter_context(_as_plugin()) if sonobuoy else None
+        if plugin:
+            local = {"--keep": keep, "--rerun-failed": rerun_failed}
+            _refuse_beside("--sonobuoy", local, "Run aiconform on your machine, or with --in-cluster")
         if image and not in_cluster:
             raise UsageError(
                 "--image is for --in-cluster only. To change the test pods' image, set probe.image in the config"
@@ -118,8 +158,26 @@ def command(
         level = Strictness(strictness) if strictness else Strictness.of(strict)
         if plugin:
             plugin.strictness = level
-        lab = target.lab_if(use_lab, kubeconfig, context, running=in_cluster)
-        read = loader.reader(config)
+        paths = {"config": config, "kubeconfig": kubeconfig}
+        values = {"context": context, "lab": use_lab or None, "in_cluster": in_cluster, "image": image, "jobs": jobs}
+        given = {name: value for name, value in {**paths, **values, "keep": keep}.items() if value is not None}
+        chosen = RunOptions.model_validate(given)
+        if rerun:
+            rerun.require_same("--strictness", level if strict or strictness else None, rerun.report.strictness)
+            rerun.require_same("--checklist", checklist, rerun.report.checklist)
+            level = rerun.report.strictness
+            checklist = rerun.report.checklist
+            requirement = rerun.requirements(requirement or [], skip or [])
+            if not requirement:
+                raise typer.Exit(rerun.end_with_nothing_to_run(folder))
+            chosen = rerun.options(chosen)
+        if not chosen.config and (from_environment := os.environ.get("AICONFORM_CONFIG")):
+            chosen.config = Path(from_environment)
+        kubeconfig = chosen.kubeconfig
+        context = chosen.context
+        # A lab that is started anew is another cluster, whose results cannot be merged.
+        lab = target.lab_if(chosen.lab, kubeconfig, context, running=in_cluster or bool(rerun))
+        read = loader.reader(chosen.config)
 
         def configure(defaults: Path | None) -> "tuple[Config, Request]":
             given = read(defaults)
@@ -137,25 +195,43 @@ def command(
         # Validate the options before the slow start of a lab, and again with the started lab's config.
         lab_config = lab.config if lab and lab.ready.exists() else MANIFESTS / "aiconform.yaml"
         settings, request = configure(lab_config if lab else None)
+        if rerun:
+            rerun.announce(request.ids, chosen)
         scratch = stack.enter_context(target.scratch())
+        run: Run | None = None
+        started_lab = False
         if lab:
-            stack.enter_context(_running_lab(lab))
+            started_lab = stack.enter_context(_running_lab(lab, lambda: bool(run and kept.in_cluster(run))))
             settings, request = configure(lab.config)
             kubeconfig = lab.kubeconfig
         if in_cluster:
             cluster = target.connect(kubeconfig, context, settings)
             request.select(request.checklist_for(cluster.version()))
-            settings = settings.model_copy(update={"in_cluster": InCluster(image=image)} if image else {})
+            settings = settings.model_copy(update={"in_cluster": InCluster(image=chosen.image)} if chosen.image else {})
             # The image may hold an earlier release, which has --strict but not --strictness.
             flags = {Strictness.BASELINE: ["--strictness=baseline"], Strictness.STRICT: ["--strict"]}
-            arguments = [*request.arguments(), f"--jobs={jobs}", *flags.get(level, [])]
-            raise typer.Exit(incluster.launch(cluster, settings, arguments, folder))
+            arguments = [*request.arguments(), f"--jobs={chosen.jobs}", *flags.get(level, [])]
+            if chosen.keep:
+                arguments.append("--keep")
+            raise typer.Exit(incluster.launch(cluster, settings, arguments, folder, chosen, rerun))
         if (as_job or plugin) and not kubeconfig:
             kubeconfig = of_this_pod(scratch)
-        run = Run.begin(scratch, settings, kubeconfig, context, level, as_job)
+        run = Run.begin(scratch, settings, kubeconfig, context, level, as_job, keep=chosen.keep)
         tell = None
         if plugin:
             folder = plugin.folder
             tell = plugin.tell
         stack.enter_context(stop.on_signal())
-        raise typer.Exit(judging.judge(run, request, folder, jobs, stop, as_job=bool(as_job), tell=tell))
+        status = judging.judge(
+            run,
+            request,
+            folder,
+            chosen.jobs,
+            stop,
+            as_job=bool(as_job),
+            tell=tell,
+            options=None if as_job or plugin else chosen,  # a pod's paths are of no use to anyone
+            rerun=rerun,
+            started_lab=started_lab,
+        )
+        raise typer.Exit(status)

@@ -109,8 +109,10 @@ def _print_problems(out: Console, title: str, problems: list[Problem]) -> None:
         out.print(f"  {one_line(line)}", soft_wrap=True)
 
 
-def summary(out: Console, report: Report, folder: Path | None, *, status: bool = True) -> None:
-    """Print the overview, the table of verdicts, the remedies, the caveats and, with `status`, the exit status."""
+def summary(
+    out: Console, report: Report, folder: Path | None, *, status: bool = True, next_steps: Sequence[str] = ()
+) -> None:
+    """Print the overview, the verdicts, the remedies, the caveats, `next_steps` and, with `status`, the exit status."""
     top = overview(report)
     _print_problems(out, top.plans, top.beyond_plans)
     if top.gate:
@@ -137,6 +139,8 @@ def summary(out: Console, report: Report, folder: Path | None, *, status: bool =
         lines.append(
             f"The run took {report.seconds:.0f} s, and reserved {report.accelerator_seconds:.0f} accelerator-seconds."
         )
+    if next_steps:
+        lines += ["", *next_steps, ""]
     if folder:
         lines.append(f"Reports are in {folder}")
     if status:

@@ -51,6 +51,11 @@ class Job:
         statuses = pod["status"].get("containerStatuses", []) if pod else []
         return next((status["state"] for status in statuses if status["name"] == CONTAINER), {})
 
+    def image(self) -> str | None:
+        """Return the image that the Job runs, or None if the Job has been deleted."""
+        job = self.cluster.find(self.path)
+        return str(job["spec"]["template"]["spec"]["containers"][0]["image"]) if job else None
+
     def is_going(self) -> bool:
         """Return whether the run is going. Its container decides: an injected sidecar keeps a Job from ending."""
         job = self.cluster.find(self.path)

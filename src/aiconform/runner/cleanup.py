@@ -2,7 +2,7 @@
 
 import contextlib
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 
 from aiconform import rbac
@@ -16,6 +16,7 @@ from aiconform.kube.objects import Json, name_of
 from aiconform.kube.permissions import version_of
 from aiconform.kube.resource import Resource
 from aiconform.kube.wait import NotYet, wait_for
+from aiconform.probes.preemption import PRIORITY_CLASSES
 
 Place = tuple[str, str, str]  # an API group, a plural, and a namespace ("" for cluster-wide)
 
@@ -27,10 +28,16 @@ class LeftoverObject:
     title: str
     path: str
     run: str = ""
+    has_owner: bool = False  # it is garbage-collected with another object, as a Deployment's pod is
 
 
 def _run_of(obj: Json) -> str:
     return str(obj["metadata"]["labels"][RUN_LABEL])
+
+
+def _leftover(title: str, path: str, obj: Json) -> LeftoverObject:
+    has_owner = any(owner["kind"] != "Namespace" for owner in obj["metadata"].get("ownerReferences", []))
+    return LeftoverObject(title, path, _run_of(obj), has_owner)
 
 
 def run_namespaces(cluster: Cluster) -> dict[str, str]:
@@ -57,7 +64,7 @@ def _leftovers_of_kind(
         namespace = obj["metadata"].get("namespace")
         if namespace not in except_in:
             where = f" in namespace {namespace}" if namespace else ""
-            yield LeftoverObject(f"{kind}.{group} {name}{where}", resource.path(name, namespace), _run_of(obj))
+            yield _leftover(f"{kind}.{group} {name}{where}", resource.path(name, namespace), obj)
 
 
 def objects_outside_namespaces(
@@ -95,7 +102,7 @@ def _leftovers_in(
             resource = Resource.of(version, plural)
             for obj in cluster.list(resource.collection(namespace), labelSelector=_run_selector(run_id)):
                 name = name_of(obj)
-                found.append(LeftoverObject(f"{plural}/{name}{where}", resource.path(name, namespace), _run_of(obj)))
+                found.append(_leftover(f"{plural}/{name}{where}", resource.path(name, namespace), obj))
         except ApiError as error:
             errors.append(error)
     return found, errors
@@ -106,12 +113,14 @@ def find_leftovers(
 ) -> tuple[list[str], list[LeftoverObject], list[ApiError]]:
     """Return the namespaces and other objects of one run or of all, and the errors from lists that failed.
 
-    `lent` are user-provided namespaces that runs may have used, besides those that the config names.
+    `lent` are namespaces to look into and not to delete, besides those that the config names.
     """
     namespaces = []
     errors = []
     try:
-        namespaces = [name for name, run in run_namespaces(cluster).items() if run_id in (None, run)]
+        namespaces = [
+            name for name, run in run_namespaces(cluster).items() if run_id in (None, run) and name not in lent
+        ]
     except ApiError as error:
         if not config.namespace:
             raise
@@ -209,10 +218,32 @@ def delete_and_wait(
     wait_for("aiconform's objects to be deleted", gone, seconds, pause=pause)
 
 
+def _raise_unless_forbidden(errors: Sequence[ApiError]) -> None:
+    for error in errors:
+        if error.status != 403:  # a user needs no RBAC permissions for a product that the run did not use
+            raise error
+
+
 def clean_up_run(cluster: Cluster, run_id: str, seconds: float, config: Config | None = None) -> None:
     """Delete everything that one run created, and wait until it is gone."""
     namespaces, others, errors = find_leftovers(cluster, config or Config(), run_id)
     delete_and_wait(cluster, namespaces, seconds, others)
-    for error in errors:
-        if error.status != 403:  # a user needs no RBAC permissions for a product that the run did not use
-            raise error
+    _raise_unless_forbidden(errors)
+
+
+def clean_up_around(
+    cluster: Cluster, config: Config, run_id: str, kept_namespaces: Sequence[str], kept_paths: Collection[str]
+) -> None:
+    """Delete what one run created, except these namespaces and objects and what those need."""
+    namespaces, found, errors = find_leftovers(cluster, config, run_id, kept_namespaces)
+    # Without the PriorityClass, a kept Deployment could not replace its pods.
+    others = [
+        leftover
+        for leftover in found
+        if leftover.path not in kept_paths and not leftover.has_owner and not leftover.path.startswith(PRIORITY_CLASSES)
+    ]
+    for leftover in others:
+        with contextlib.suppress(ApiError):  # it is tried again
+            cluster.delete(leftover.path, children_first="/pods/" not in leftover.path)
+    delete_and_wait(cluster, namespaces, config.timeouts.sweep, others)
+    _raise_unless_forbidden(errors)

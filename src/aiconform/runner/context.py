@@ -51,6 +51,7 @@ class Run(BaseModel):
     context: str | None
     strict: bool
     strictness: Strictness = Field(default_factory=lambda given: Strictness.of(given.get("strict", False)))
+    keep: bool = False  # leave the objects of scenarios that do not pass
     owner: int = Field(default_factory=os.getpid)  # the command's process id
     _parsed: dict[Path, tuple[object, Any]] = {}
     _numbered: list[list[str]] = []
@@ -65,6 +66,8 @@ class Run(BaseModel):
         context: str | None,
         strict: bool | Strictness,
         run_id: str = "",
+        *,
+        keep: bool = False,
     ) -> Self:
         """Start a run, and save its settings in `folder` for the workers."""
         run_id = run_id or secrets.token_hex(4)
@@ -77,6 +80,7 @@ class Run(BaseModel):
             context=context,
             strict=strictness is Strictness.STRICT,
             strictness=strictness,
+            keep=keep,
         )
         (folder / "run.json").write_text(run.model_dump_json(by_alias=True), "utf-8")
         return run

@@ -12,7 +12,7 @@ from filelock import FileLock, Timeout
 
 from aiconform.inventory.pools import NodeDevices
 from aiconform.kube.wait import NotYet, wait_for
-from aiconform.runner.lease_requests import BUSY, Grant, LastUse, LeaseRequest, Meanwhile, Option, Slots
+from aiconform.runner.lease_requests import BUSY, Grant, Keep, LastUse, LeaseRequest, Meanwhile, Option, Slots
 
 
 @dataclass(frozen=True)
@@ -129,6 +129,9 @@ class FileLockBroker:
 
     def release(self, key: str) -> None:
         _release(self._held.pop(key).locks)
+
+    def keep(self, keep: Keep) -> None:
+        """Do nothing: a lock that is not released stays."""
 
     def idle(self) -> contextlib.AbstractContextManager[None]:
         return contextlib.nullcontext()

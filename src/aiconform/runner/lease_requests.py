@@ -1,10 +1,11 @@
 """What a scenario asks for when it leases, and the interface of whatever grants it."""
 
 import contextlib
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Protocol, Self
 
+from aiconform.errors import Inconclusive
 from aiconform.inventory.pools import NodeDevices
 
 BUSY = "other scenarios of this run are using them"
@@ -57,6 +58,32 @@ class LastUse:
     seconds: float  # how long the lease has lasted, for it to report
 
 
+@dataclass(frozen=True)
+class Keep:
+    """What a scenario says when --keep leaves its objects, so that its leases outlast it."""
+
+    prefix: str  # of its objects' names
+    title: str
+    gives_way: bool  # its objects may be deleted for a scenario that cannot run beside them
+
+
+@dataclass(frozen=True)
+class Refusal:
+    """The answer to a request that can never be granted beside the objects of these kept scenarios."""
+
+    titles: tuple[str, ...]
+
+
+class NotRun(Inconclusive):
+    """Objects that --keep left have something that the scenario needs."""
+
+    @classmethod
+    def beside(cls, titles: Sequence[str], what: str) -> Self:
+        """Return the error for a scenario that waits for `what`."""
+        more = f" and {len(titles) - 1} more" if len(titles) > 1 else ""
+        return cls(f'not run: it would wait forever for {what}, because --keep left the objects of "{titles[0]}"{more}')
+
+
 class Deferred(Exception):
     """The lease is not free, and the scenario has created nothing. It will be run again once the lease is free."""
 
@@ -78,6 +105,9 @@ class Broker(Protocol):
 
     def release(self, key: str) -> None:
         """End a lease."""
+
+    def keep(self, keep: Keep) -> None:
+        """Say that the scenario will not release its leases."""
 
     def idle(self) -> contextlib.AbstractContextManager[None]:
         """Return a block that does not count towards the limit on parallel scenarios, for a wait of many minutes."""

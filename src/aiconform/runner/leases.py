@@ -15,10 +15,10 @@ from aiconform.inventory.pools import AllocationMode, Inventory, NodeDevices
 from aiconform.inventory.survey import Survey
 from aiconform.probes.accelerator_pods import AcceleratorPods
 from aiconform.probes.pods import Probes
-from aiconform.runner import needs
+from aiconform.runner import kept, needs
 from aiconform.runner.context import Run
 from aiconform.runner.first_node import FirstNode
-from aiconform.runner.lease_requests import Grant, LeaseRequest, Meanwhile, Slots
+from aiconform.runner.lease_requests import Grant, LeaseRequest, Meanwhile, NotRun, Slots
 from aiconform.runner.needs import Need
 
 T = TypeVar("T")
@@ -149,7 +149,11 @@ class Accelerators:
         workspace = self.probes.workspace
         with workspace.journal.waiting_for_others(request.what):
             may_defer = request.is_deferrable and not workspace.has_created_objects()
-            return self.run.broker.acquire(request, may_defer=may_defer, meanwhile=meanwhile)
+            try:
+                return self.run.broker.acquire(request, may_defer=may_defer, meanwhile=meanwhile)
+            except NotRun as error:
+                kept.record_not_run(self.run, workspace.journal, error)
+                raise
 
     def is_autoscaled(self, pool: NodeDevices) -> bool:
         """Return whether the pool's node is in the node pool that cluster_autoscaling keeps to itself while it runs."""
@@ -199,9 +203,14 @@ class Accelerators:
         self.afterwards.callback(self.run.broker.release, grant.key)
 
     def wait_for_other_scenarios(self, meanwhile: Meanwhile) -> None:
-        """Wait until the scenarios of every other requirement have ended. Call it with no lease."""
+        """Wait until the scenarios of every other requirement have ended, and have left the first node.
+
+        Call it with no lease.
+        """
         grant = self._ask(LeaseRequest("the other scenarios to end", ((),), after_others=True), meanwhile)
         self.run.broker.release(grant.key)
+        if self.run.keep:
+            kept.clear_node(self.run, self.probes.workspace.journal, self.first_node.require())
 
     def every_pool(self) -> list[NodeDevices]:
         """Return the pools of both modes, or raise Inconclusive if there is none."""

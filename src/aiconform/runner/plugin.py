@@ -30,7 +30,7 @@ from aiconform.framework.outcome import final_error
 from aiconform.framework.workspace import Workspace
 from aiconform.report.model import Outcome
 from aiconform.report.text import clean
-from aiconform.runner import features, worker, workers
+from aiconform.runner import features, kept, worker, workers
 from aiconform.runner.cleanup import clean_up_run
 from aiconform.runner.context import Plan, Run
 from aiconform.runner.lease_requests import Deferred
@@ -97,7 +97,7 @@ def _job(number: int, item: pytest.Item) -> Job:
     """Return what the scheduler needs to know of a test."""
     name, title, _ = _identify(item) or ("", "", "")
     if requirement := REQUIREMENTS.get(name):
-        return Job(number, name, requirement.seconds_of(title), requirement.start)
+        return Job(number, name, requirement.seconds_of(title), requirement.start, title=f"{name}/{title}")
     return Job(number, name)
 
 
@@ -185,6 +185,8 @@ def pytest_runtest_makereport(
         return report
     workspace = item.stash.get(WORKSPACE, None)
     error = final_error(workspace, raised) if workspace else raised
+    if workspace and item.config.stash[RUN].keep:
+        error = kept.allow_for_kept_objects(item.config.stash[RUN], workspace, error)
     if error is None:
         journal.finish(Outcome.PASSED, "")
         return report

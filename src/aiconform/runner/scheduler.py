@@ -2,6 +2,7 @@
 
 The longest scenario goes first. One that cannot have its lease yet reserves it, and a later one may use those devices
 only if it is expected to end before they would be free anyway. So a request for a whole node cannot starve.
+A scenario whose objects are kept never releases its leases, so nothing may wait for them.
 """
 
 from collections.abc import Iterable
@@ -10,7 +11,7 @@ from enum import Enum, auto
 
 from aiconform.checks.requirement import Start
 from aiconform.runner import lease_table
-from aiconform.runner.lease_requests import Grant, LastUse, LeaseRequest, Option
+from aiconform.runner.lease_requests import Grant, Keep, LastUse, LeaseRequest, Option, Refusal
 from aiconform.runner.lease_table import ActiveLease
 
 MOST_DEFERRALS = 3  # after that a scenario waits in its process, in case it asks for something else each time
@@ -29,14 +30,14 @@ class State(Enum):
 
 
 class Order(Enum):
-    """What the scheduler tells a scenario, besides a Grant."""
+    """What the scheduler tells a scenario, besides a Grant or a Refusal."""
 
     START = auto()
     DEFER = auto()
     TIME_OUT = auto()
 
 
-Answer = Grant | Order
+Answer = Grant | Refusal | Order
 
 
 @dataclass(eq=False)
@@ -53,6 +54,8 @@ class Job:
     may_defer: bool = False
     deferrals: int = 0
     answered: tuple[LeaseRequest, Answer] | None = None  # kept until a deferred scenario asks again
+    keep: Keep | None = None  # set if its leases outlast it
+    title: str = ""
 
     @property
     def rank(self) -> tuple[Start, float, int]:
@@ -81,13 +84,19 @@ class Scheduler:
         self._released_at = 0.0
         self._orders: list[tuple[Job, Answer]] = []
         self._abandoned: list[ActiveLease] = []
+        self._giving_way: list[tuple[Job, Keep, Job]] = []
 
     def _count(self, *states: State) -> int:
         return sum(job.state in states for job in self.jobs)
 
     @property
     def is_done(self) -> bool:
-        return self._count(State.DONE) == len(self.jobs) and not self.leases
+        kept = {job.number for job in self._kept_jobs()}
+        are_all_kept = all(lease.users and lease.users <= kept for lease in self.leases.values())
+        return self._count(State.DONE) == len(self.jobs) and are_all_kept
+
+    def _kept_jobs(self) -> list[Job]:
+        return [job for job in self.jobs if job.keep and job.state is State.DONE]
 
     def _has_free_worker(self) -> bool:
         return self._count(State.RUNNING, State.DEFERRING) < self._limit
@@ -144,6 +153,15 @@ class Scheduler:
         self._abandoned = []
         return abandoned
 
+    def take_giving_way(self) -> list[tuple[Job, Keep, Job]]:
+        """Return the kept scenarios that must give way, and to which. The caller deletes their objects.
+
+        It then calls `finish` again for each, which ends its leases.
+        """
+        giving_way = self._giving_way
+        self._giving_way = []
+        return giving_way
+
     def finish(self, job: Job, now: float) -> None:
         """Record that a scenario's worker is done with it. A deferred one goes back into the queue."""
         if job.state is State.DEFERRING:
@@ -151,7 +169,8 @@ class Scheduler:
             return
         job.state = State.DONE
         job.request = None
-        self._drop_leases(job, now)
+        if not job.keep:
+            self._drop_leases(job, now)
 
     def decide(self, now: float) -> list[tuple[Job, Answer]]:
         """Return what to tell which scenario."""
@@ -218,23 +237,58 @@ class Scheduler:
             self._answer(job, request, Grant(lease.key, request.options.index(option)))
         elif option is not None:
             this_round.promised.append(() if joined else option)
+        elif not (possible := self._possible_options(job, request)):
+            if has_worker:
+                self._answer(job, request, self._refusal(request))
         elif has_worker and self._is_overdue(job, request, now):
             self._answer(job, request, Order.TIME_OUT)
         else:
-            self._reserve(request, this_round)
+            self._reserve(possible, this_round)
             if job.state is State.RUNNING:
                 self._set_aside(job)
+
+    def _options_beside(self, kept: Iterable[Job], job: Job, request: LeaseRequest) -> list[Option]:
+        """Return the options that fit beside the leases of these kept scenarios, and the asking scenario's own."""
+        leases = {lease for other in kept for lease in self._leases_of(other)}
+        taken = [lease.option for lease in leases.union(self._leases_of(job))]
+        return [
+            option
+            for option in request.options
+            if lease_table.fits(option, taken) or not any(lease_table.compete(option, one.option) for one in leases)
+        ]
+
+    def _competes(self, job: Job, option: Option) -> bool:
+        return any(lease_table.compete(option, lease.option) for lease in self._leases_of(job))
+
+    def _possible_options(self, job: Job, request: LeaseRequest) -> list[Option]:
+        """Return the options that can become free. If none can, have kept scenarios give way until one can."""
+        kept = self._kept_jobs()
+        if possible := self._options_beside(kept, job, request):
+            return possible
+        staying = [other for other in kept if other.keep and not other.keep.gives_way]
+        for option in self._options_beside(staying, job, request)[:1]:
+            for other in reversed(kept):
+                if other.keep and other.keep.gives_way and self._competes(other, option):
+                    self._giving_way.append((other, other.keep, job))
+                    other.keep = None
+                    if possible := self._options_beside(self._kept_jobs(), job, request):
+                        return possible
+        return []
+
+    def _refusal(self, request: LeaseRequest) -> Refusal:
+        in_the_way = [job for job in self._kept_jobs() if any(self._competes(job, one) for one in request.options)]
+        return Refusal(tuple(job.keep.title for job in in_the_way if job.keep and not job.keep.gives_way))
 
     def _is_overdue(self, job: Job, request: LeaseRequest, now: float) -> bool:
         return not request.after_others and now > max(job.asked_at or 0, self._released_at) + self._timeout
 
-    def _reserve(self, request: LeaseRequest, this_round: _Round) -> None:
+    def _reserve(self, options: Iterable[Option], this_round: _Round) -> None:
         """Reserve the option that should be free soonest, and if possible one that nobody has reserved."""
 
         def is_reserved(option: Option) -> bool:
             return any(lease_table.compete(option, other) for other, _ in this_round.reserved)
 
-        times = [(option, lease_table.expected_free(option, self.leases.values())) for option in request.options]
+        times = [(option, lease_table.expected_free(option, self.leases.values())) for option in options]
         option, free_at = min(times, key=lambda each: (is_reserved(each[0]), each[1]))
         # It cannot have them before the earlier reservations, so it leaves those their time for short scenarios.
         earlier = [at for other, at in this_round.reserved if lease_table.compete(option, other)]

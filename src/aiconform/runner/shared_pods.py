@@ -70,6 +70,8 @@ class SharedFill(_SharedPods):
         folder.mkdir(exist_ok=True)
         while True:
             group = f"fill {len(list(folder.glob('*.closed')))} by {mode}"
+            if accelerators.run.keep:  # a kept scenario's pending pod would take the device that another one frees
+                group = f"fill for {accelerators.probes.workspace.prefix}"
             fill = cls(accelerators.acquire_shared(need, group), folder)
             # The lock is taken before the file is looked for, and `delete_pod` does the reverse, so one sees the other.
             accelerators.afterwards.enter_context(fill._in_use)

@@ -14,9 +14,20 @@ import pytest
 from aiconform.errors import Inconclusive, UsageError
 from aiconform.framework.journal import Entry
 from aiconform.kube.wait import NotYet, Timeout, wait_for
+from aiconform.runner import kept
 from aiconform.runner.context import Run
-from aiconform.runner.lease_requests import BUSY, Deferred, Grant, LastUse, LeaseRequest, Meanwhile
-from aiconform.runner.scheduler import Order
+from aiconform.runner.lease_requests import (
+    BUSY,
+    Deferred,
+    Grant,
+    Keep,
+    LastUse,
+    LeaseRequest,
+    Meanwhile,
+    NotRun,
+    Refusal,
+)
+from aiconform.runner.scheduler import Answer, Order
 
 MEANWHILE_SECONDS = 3
 
@@ -43,7 +54,15 @@ class CleanUpAfter:
     status: int
 
 
-Task = RunScenario | DeleteObjects | CleanUpAfter
+@dataclass(frozen=True)
+class GiveWay:
+    """The parent's order to delete a kept scenario's objects, because the scenario `to` cannot run beside them."""
+
+    prefix: str
+    to: str
+
+
+Task = RunScenario | DeleteObjects | CleanUpAfter | GiveWay
 
 
 class ParentBroker:
@@ -61,9 +80,11 @@ class ParentBroker:
             while meanwhile and not self._parent.poll(MEANWHILE_SECONDS):
                 meanwhile()
         finally:  # an answer that is left unread would be taken for the next task
-            answer: Grant | Order = self._parent.recv()
+            answer: Answer = self._parent.recv()
         if isinstance(answer, Grant):
             return answer
+        if isinstance(answer, Refusal):
+            raise NotRun.beside(answer.titles, request.what)
         if answer is Order.DEFER:
             raise Deferred(request.what)
         raise Timeout(
@@ -81,6 +102,9 @@ class ParentBroker:
 
     def release(self, key: str) -> None:
         self._parent.send(("release", key))
+
+    def keep(self, keep: Keep) -> None:
+        self._parent.send(("keep", keep))
 
     @contextlib.contextmanager
     def idle(self) -> Iterator[None]:
@@ -132,6 +156,8 @@ def work(session: pytest.Session, run: Run, parent: Connection) -> NoReturn:
                 item.ihook.pytest_runtest_protocol(item=item, nextitem=item.parent)
             elif isinstance(task, DeleteObjects):
                 _delete(run, list(task.paths))
+            elif isinstance(task, GiveWay):
+                kept.give_way(run, task.prefix, task.to)
             else:
                 _clean_up_after(run, task)
             parent.send(("done",))

@@ -21,9 +21,9 @@ import pytest
 
 from aiconform.runner import worker
 from aiconform.runner.context import Run
-from aiconform.runner.lease_requests import LeaseRequest
+from aiconform.runner.lease_requests import Keep, LeaseRequest
 from aiconform.runner.scheduler import Job, Order, Scheduler, State
-from aiconform.runner.worker import CleanUpAfter, DeleteObjects, RunScenario, Task
+from aiconform.runner.worker import CleanUpAfter, DeleteObjects, GiveWay, RunScenario, Task
 
 SPARE_WORKERS = 1  # more than this many without a task exit, to give their memory back
 # A fork comes to copy most of the pages that it shared, so it is replaced after this many scenarios.
@@ -97,6 +97,8 @@ class _Parent:
             else:
                 for asker in (each for each in self._workers if each.job is job):
                     asker.send(answer)
+        for job, keep, to in scheduler.take_giving_way():
+            self._assign(GiveWay(keep.prefix, to.title), functools.partial(scheduler.finish, job))
         for lease in scheduler.take_abandoned():
             self._assign(DeleteObjects(tuple(lease.paths)), functools.partial(scheduler.release, lease.key))
         for spare in self._spare_workers()[SPARE_WORKERS:]:
@@ -116,6 +118,10 @@ class _Parent:
 
     def on_release(self, sender: _Worker, key: str) -> None:
         self._scheduler.release(key, time.monotonic())
+
+    def on_keep(self, sender: _Worker, keep: Keep) -> None:
+        assert sender.job
+        sender.job.keep = keep
 
     def on_idle(self, sender: _Worker, is_idle: bool) -> None:
         assert sender.job
