@@ -16,7 +16,8 @@ PRESENT = pytest.StashKey[set]()
 def lab(tmp_path_factory):
     handle = LabHandle(os.environ.get("AICONFORM_LAB", "default"), tmp_path_factory)
     if handle("status", check=False).returncode:
-        if os.environ.get("AICONFORM_NVIDIA"):  # those tests start their own labs, and are enough for a run
+        # NVIDIA's tests start their own labs, and the charts' need none. Either is enough for a run.
+        if os.environ.get("AICONFORM_NVIDIA") or os.environ.get("AICONFORM_CHARTS"):
             pytest.skip("no lab with other real products is up")
         pytest.exit("the lab is not up; start it and install real products in it, as docs/reference/lab.md says", 1)
     return handle

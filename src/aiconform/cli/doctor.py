@@ -1,5 +1,6 @@
 """`aiconform doctor`: prints whether a cluster is ready for a run."""
 
+import os
 from collections import defaultdict
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -15,8 +16,11 @@ if TYPE_CHECKING:
     from aiconform.checks.preflight import Readiness
     from aiconform.config import Config
     from aiconform.doctor.checkup import Checkup
+    from aiconform.doctor.install.plan import Plan
     from aiconform.kube.client import Cluster
     from aiconform.runner.selection import Request
+
+UNKNOWN_ACCELERATOR = "not a known accelerator"  # in a line of the checkup's accelerators
 
 
 @dataclass(frozen=True)
@@ -26,6 +30,8 @@ class _Answer:
     heading: list[str]
     checkup: "Checkup"
     config: "Config"
+    context: str
+    plan: "Plan"
     stored_warnings: list[str] = field(default_factory=list)  # about the config with which a snapshot was saved
     unanswered: list[str] = field(default_factory=list)  # the reads that a snapshot has no answer to
 
@@ -39,6 +45,18 @@ def _fix_lines(result: "Readiness") -> tuple[str, ...]:
         lines.append(f"  # {one_line(advice.why)}")
         lines += [f"  {line}" for line in advice.text]
     return tuple(lines)
+
+
+def _next_steps(answer: _Answer) -> list[str]:
+    """Return the commands that would help a cluster that is not ready."""
+    lines = []
+    if any(UNKNOWN_ACCELERATOR in line for line in answer.checkup.accelerators):
+        lines.append(
+            "If your accelerator is listed above as not known, `aiconform init` writes a working config for it."
+        )
+    if names := [step.recipe.name for step in answer.plan.steps.values()]:
+        lines.append(f"Add --print-install to this command for a script that installs {', '.join(names)}.")
+    return lines
 
 
 def _show(answer: _Answer) -> None:
@@ -87,6 +105,8 @@ def _show(answer: _Answer) -> None:
         out.print("\nReady to run.")
     else:
         out.print("\nNot ready: `aiconform run` could not pass on this cluster yet. See the requirements above.")
+        for line in _next_steps(answer):
+            out.print(line, soft_wrap=True)
 
 
 def _print_config(answer: _Answer) -> None:
@@ -98,12 +118,39 @@ def _print_config(answer: _Answer) -> None:
     typer.echo("\n".join(commented([*answer.heading, *found.accelerators, *seen, *unknown], found.advice)))
 
 
+def _kubeconfig_of(explicit: Path | None) -> str:
+    """Return a value for KUBECONFIG that names the files that the doctor read, from any folder."""
+    listed = [Path(part) for part in os.environ.get("KUBECONFIG", "").split(os.pathsep) if part]
+    files = [explicit] if explicit else listed or [Path.home() / ".kube/config"]
+    return os.pathsep.join(str(path.absolute()) for path in files)
+
+
+def _print_install(answer: _Answer, kubeconfig: str | None) -> None:
+    from aiconform.doctor.install import script
+
+    heading = list(answer.heading)
+    if answer.checkup.missing:
+        heading.append(f"Missing permissions, which the script does not grant: {'; '.join(answer.checkup.missing)}")
+    if answer.plan.steps and answer.config.images.registry:
+        heading.append("The charts and their images come from public registries: images.registry does not apply.")
+    typer.echo("\n".join(script.lines(answer.plan, script.Target(answer.context, kubeconfig), heading)))
+
+
 def _examine(cluster: "Cluster", version: str, config: "Config", request: "Request", scratch: Path) -> _Answer:
     from aiconform.doctor import checkup
+    from aiconform.doctor.install import plan
+    from aiconform.doctor.install.site import Site
+    from aiconform.doctor.snapshot.replay import Replay
+    from aiconform.kube import list_cache
 
     release = request.checklist_for(version)
     heading = [f"Context {cluster.context} ({cluster.server})", f"Kubernetes {version}, checklist {release}"]
-    return _Answer(heading, checkup.take(cluster, config, request.select(release), scratch), config)
+    with list_cache.used_by(cluster):
+        found = checkup.take(cluster, config, request.select(release), scratch)
+        # The plan reads more. An older snapshot lacks that, and still answers whether the cluster is ready.
+        unanswered = list(cluster.unanswered) if isinstance(cluster, Replay) else []
+        to_install = plan.make(Site(cluster, version, config), found)
+    return _Answer(heading, found, config, cluster.context, to_install, unanswered=unanswered)
 
 
 def _replay(path: Path, config_file: Path | None, request: "Request", scratch: Path) -> _Answer:
@@ -125,7 +172,7 @@ def _replay(path: Path, config_file: Path | None, request: "Request", scratch: P
         answer = _examine(cluster, cluster.version(), config, replace(request, waivers=config.not_applicable), scratch)
     snapshots.say_replayed(path, snapshot, config_file)
     heading = [*snapshots.reconstruction_notice(snapshot), *answer.heading]
-    return _Answer(heading, answer.checkup, config, snapshot.config_warnings, list(cluster.unanswered))
+    return replace(answer, heading=heading, stored_warnings=snapshot.config_warnings)
 
 
 def _refuse_conflicts(snapshot: Path | None, given: dict[str, object]) -> None:
@@ -159,12 +206,19 @@ def command(
     snapshot: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Check a snapshot instead of a cluster.")
     ] = None,
+    print_install: Annotated[
+        bool, typer.Option("--print-install", help="Print a script that installs what this cluster lacks instead.")
+    ] = False,
 ) -> None:
     """Check whether a cluster is ready for a run. Prints what to fix, and changes nothing in the cluster."""
     from aiconform.cli import snapshots
     from aiconform.config import loader
+    from aiconform.doctor.install import plan
+    from aiconform.doctor.install.site import Site
     from aiconform.runner.selection import Request
 
+    if print_config and print_install:
+        raise UsageError("--print-config and --print-install each print a file, so choose one")
     cluster_options = {"--lab": use_lab, "--kubeconfig": kubeconfig, "--context": context}
     _refuse_conflicts(snapshot, {**cluster_options, "--save-snapshot": save_snapshot, "--mask": mask})
     request = Request(requirement or [], skip or [], checklist, everything, profile, {})
@@ -175,7 +229,8 @@ def command(
             lab = target.lab_if(use_lab, kubeconfig, context, running=True)
             settings = loader.load(config, lab.config if lab else None)
             request = replace(request, waivers=settings.not_applicable)
-            cluster = target.connect(lab.kubeconfig if lab else kubeconfig, context, settings)
+            kubeconfig = lab.kubeconfig if lab else kubeconfig
+            cluster = target.connect(kubeconfig, context, settings)
             version = cluster.version()
             cluster.retry_seconds = 0  # report a failing API at once, without retrying
             cluster.server = snapshots.without_credentials(cluster.server)
@@ -183,8 +238,11 @@ def command(
             answer = _examine(recorder or cluster, version, settings, request, scratch)
         if print_config:
             _print_config(answer)
+        elif print_install:
+            _print_install(answer, None if snapshot else _kubeconfig_of(kubeconfig))
         else:
             _show(answer)
         if save_snapshot and recorder:
+            plan.read_all(Site(recorder, version, settings))
             snapshots.save(save_snapshot, recorder, settings, scratch, mask=mask)
     raise typer.Exit(0 if answer.checkup.is_ready and not answer.unanswered else 3)
