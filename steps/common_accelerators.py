@@ -44,7 +44,7 @@ def _require_not_overcommitted(
     access = accelerator_pods.require_working(extra)
     if not accelerator_pods.pool.shared:
         accelerator_pods.probes.require_running(*(running.pod for running, _ in running_pods))
-        taken = access.identities() & {identity for _, other in running_pods for identity in other.identities()}
+        taken = {identity for _, other in running_pods for identity in access.in_common(other)}
         message = (
             f"one pod too many was started after every device of {accelerator_pods.pool} was allocated, "
             f"and it opened {access.display(taken)}, which another pod is using"

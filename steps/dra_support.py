@@ -7,10 +7,11 @@ from pytest_bdd import given, parsers, then, when
 from aiconform.checks.accelerators import dra_api
 from aiconform.errors import Inconclusive, ObservedViolation, Skip, require
 from aiconform.framework.workspace import Workspace
-from aiconform.inventory import dra_drivers
+from aiconform.inventory import dra_attributes, dra_drivers
 from aiconform.inventory.pools import AllocationMode
 from aiconform.kube import dra
 from aiconform.kube.objects import Json, name_of
+from aiconform.probes import claimed_identity
 from aiconform.probes.accelerator_pods import AcceleratorPod, AcceleratorPods
 from aiconform.probes.pods import Probes
 from aiconform.runner import other_nodes
@@ -33,8 +34,11 @@ def _identity_attribute(pods: AcceleratorPods) -> str:
     if not attribute or any(attribute not in device.attributes for device in pods.pool.devices):
         raise Inconclusive(
             f"no attribute is known to identify each device of DeviceClass {pods.pool.request}, so a claim cannot "
-            "select one. In the config, set identityAttribute to a unique attribute that every such device has"
+            "select one. In the config, set identityAttribute to a unique attribute that every such device has. "
+            f"The first has {dra_attributes.shown(pods.pool.devices[0])}"
         )
+    if claimed_identity.is_from_config(pods.pool) and (why := dra_attributes.not_unique(pods.pool.devices, attribute)):
+        raise Inconclusive(f"a claim cannot select one device of {pods.pool}: {why}")
     return attribute
 
 

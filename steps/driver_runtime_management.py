@@ -113,10 +113,14 @@ def they_agree(
                     continue
                 comparison = f"{node.node} has the {source}, and a container there sees {part} {version}"
                 workspace.observe(comparison)
-                require(
-                    driver_versions.agree(advertised_version, version),
-                    f"a node advertises the wrong {part} version: {comparison}",
-                )
+                is_same = driver_versions.agree(advertised_version, version)
+                if not is_same and (other := node.other_source(part, version)):
+                    unchecked.append(
+                        f"{comparison}, which is the node's {other}. Check that the keys under versions.{part} in the "
+                        f"accelerator profile {node.accelerator.name} all mean the {part} version"
+                    )
+                    continue
+                require(is_same, f"a node advertises the wrong {part} version: {comparison}")
                 compared += 1
     for node in accelerator_nodes:
         is_sampled = any(node.parts == sampled.parts for sampled, _ in readings)

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable
+from itertools import pairwise
 
 from pytest_bdd import given, then, when
 
@@ -93,6 +94,8 @@ def _start_sharers(accelerator_pods: AcceleratorPods, name: str, most: int) -> P
 
 @then("at least two of the pods run on the same device at once")
 def two_on_one(accelerator_pods: AcceleratorPods, running_pods: PodsWithAccess) -> None:
+    for (_, one), (_, other) in pairwise(running_pods):
+        one.in_common(other)  # raises if the profile's IDs do not tell devices apart
     pods_per_device = Counter(identity for _, access in running_pods for identity in access.identities())
     busiest, pod_count = pods_per_device.most_common(1)[0]
     accelerator_pods.probes.require_running(*(pod.pod for pod, _ in running_pods))

@@ -9,6 +9,7 @@ from aiconform.checks.security import duplicates, init_containers
 from aiconform.checks.security.both_modes import BothModes
 from aiconform.checks.security.later_access import WatchedPods
 from aiconform.errors import Inconclusive, Skip, Violation
+from aiconform.inventory import profile_mistakes
 from aiconform.inventory.offers import Form
 from aiconform.inventory.pools import AllocationMode, NodeDevices
 from aiconform.probes.accelerator_pods import AcceleratorPod, AcceleratorPods
@@ -27,6 +28,9 @@ def in_mode(
     """Return a need for devices in one mode, or all of a node's for None. Skip if the cluster has only the other."""
     if accelerators.is_offered(mode):
         return InMode(mode, devices, prefer)
+    workspace = accelerators.probes.workspace
+    if mistakes := profile_mistakes.not_found(workspace.cluster, workspace.config, mode, accelerators.inventory(mode)):
+        raise Inconclusive(f"no accelerator was found through {mode}: {mistakes[0]}")
     if any(map(accelerators.is_offered, AllocationMode)):
         raise Skip(accelerators.no_accelerator_message(mode))
     raise Inconclusive(accelerators.no_accelerator_message(*AllocationMode))

@@ -198,11 +198,39 @@ def device_nodes(args: Json) -> list[Path]:
     return listed + elsewhere(args, listed)
 
 
+def unmatched(args: Json, matched: list[Path], roots: tuple[str, ...] = ("/dev", "/")) -> list[str]:
+    """Return the device files that the profile does not name. None is opened, since that can have effects."""
+    seen = {number_of(path.stat()) for path in matched if path.exists()}
+    found = []
+    for path, info in (entry for root in roots for entry in every_device_file(root)):
+        is_memory = stat.S_ISCHR(info.st_mode) and os.major(info.st_rdev) == MEMORY_DEVICES
+        number = number_of(info)
+        if number not in seen and not is_memory and not any(map(path.match, args["control_devices"])):
+            found.append(str(path))
+        seen.add(number)
+    return sorted(found)
+
+
 def look(args: Json) -> Json:
+    """Return the state and identity of each accelerator device file, and the paths of the other device files."""
+    matched = device_nodes(args)
+    return identify(args, matched) | {"unmatched": unmatched(args, matched)}
+
+
+def identify(args: Json, paths: list[Path]) -> Json:
     """Try to open every accelerator device file, and return the state and identity of each."""
     deadline = time.monotonic() + RESET_SECONDS
-    files = [{"path": str(path), **try_open(path, args["identity"], deadline)} for path in device_nodes(args)]
+    files = [{"path": str(path), **try_open(path, args["identity"], deadline)} for path in paths]
     opened = [file for file in files if file["state"] == "open"]
+    if args.get("identity_command") and opened:
+        from . import commands
+
+        try:
+            identities = commands.identities(args, [file["path"] for file in opened])
+        except OSError as error:
+            return {"device_files": files, "identity_error": str(error)}
+        for file, identity in zip(opened, identities, strict=True):
+            file["identities"] = [identity]
     if args["identity"] == "nvml" and opened:
         try:
             nvml = load_library("libnvidia-ml.so.1", args["library_paths"])

@@ -109,8 +109,25 @@ def read_burst(args: Json) -> Callable[[], None]:
     return burst
 
 
+def run_command(args: Json, answer: Answer) -> None:
+    """Run the profile's load command while the signal is "on". The answer to "off" comes once it has stopped."""
+    from . import commands
+
+    while True:
+        value = signal()
+        answer({"signal": value})
+        if value == "on":
+            on_open = functools.partial(answer, {"signal": value, "has_opened": True})
+            commands.keep_busy(args["load_command"], device_nodes(args)[0], lambda: signal() == "on", on_open)
+        else:
+            while signal() == value:
+                time.sleep(0.1)
+
+
 def run(args: Json, answer: Answer) -> None:
     try:
+        if args.get("load_command"):
+            run_command(args, answer)
         if args["load"] == "cuda":
             cuda = load_library("libcuda.so.1", args["library_paths"])
             burst = cuda_burst(cuda)

@@ -63,6 +63,7 @@ class Kubelet:
         # Each hook is given a Container.
         self.state = lambda container: None  # `waiting(...)` or `terminated(...)`, or None for the usual
         self.visible = lambda container: container.granted  # UUIDs that it opens, or whole entries of the answer
+        self.unmatched = lambda container: []  # the paths of its device files that the profile does not name
         self.output = lambda container: None  # its whole log, or None for the probe's answer
         # By the probe's verb: its answer, or None while it has none.
         self.programs = {"inspect": lambda container: {}, "serve": _signal, "watch": self._watch}
@@ -154,7 +155,7 @@ class Kubelet:
         if not container.verb or (answer := self.programs[container.verb](container)) is None:
             return ""
         if "device_paths" in container.args:
-            answer = {"device_files": self._device_nodes(container)} | answer
+            answer = {"device_files": self._device_nodes(container), "unmatched": self.unmatched(container)} | answer
         return f"aiconform {container.args['run']} {json.dumps(answer)}\n"
 
     def _watch(self, container):

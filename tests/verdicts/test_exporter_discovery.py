@@ -8,7 +8,7 @@ from aiconform.checks.observability.exporters import Exporters
 from aiconform.probes.pods import Probes
 from aiconform.report.model import Outcome
 from steps import accelerator_metrics as steps
-from tests.fake_cluster import nvidia
+from tests.fake_cluster import nvidia, objects
 from tests.verdicts.exporters import (
     ACME,
     BLOCKED,
@@ -137,7 +137,7 @@ def test_the_exporter_of_a_nodes_other_devices_does_not_count(fake, network):
     spec["driver"] = "acme"
     for index, device in enumerate(spec["devices"]):
         device["attributes"]["uuid"]["string"] = f"GPU-acme-{index}"
-    fake.cluster.add(fake.cluster.one("DeviceClass") | {"metadata": {"name": "acme"}})
+    fake.cluster.add(objects.new(objects.DRA, "DeviceClass", "acme", spec={}))
     network.add_pod(page(ACME, node="acme"), "acme/acme-exporter")
     network.add_pod(page(gpus=[0]))
     devices(fake).assert_failed("on gpu-1, the exporter reports 1 device, but the node has at least 2$")

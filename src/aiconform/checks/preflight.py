@@ -5,12 +5,12 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from aiconform.checks import advice
+from aiconform.checks import advice, profile_review
 from aiconform.checks.advice import Advice
 from aiconform.config import Config
 from aiconform.errors import Inconclusive, Violation
 from aiconform.framework.workspace import ReadOnlyWorkspace
-from aiconform.inventory import detection, from_zero, nodes
+from aiconform.inventory import detection, from_zero, nodes, profile_mistakes
 from aiconform.inventory.nodes import Cause
 from aiconform.inventory.pools import AllocationMode, Inventory, NodeDevices
 from aiconform.kube.client import Cluster
@@ -72,10 +72,15 @@ class Preflight:
         self.stop_if_no_node_yet()
         found = list(map(self.inventory, modes))
         free = [pool for inventory in found for pool in inventory.pools if pool.free]
+        result.problems += profile_review.problems(self.config, free)
+        for mode, inventory in zip(modes, found, strict=True):
+            if not inventory.pools:  # otherwise it is a warning
+                result.problems += map(str, profile_mistakes.not_found(self.cluster, self.config, mode, inventory))
         unusable = list(dict.fromkeys(entry for inventory in found for entry in inventory.unusable_nodes))
-        tainted = [entry for entry in unusable if everywhere and entry.cause is Cause.UNTOLERATED_TAINT]
+        fixable = (Cause.UNTOLERATED_TAINT, Cause.WRONG_DEVICE_CLASS)  # in the config
+        untested = [entry for entry in unusable if everywhere and entry.cause in fixable]
         zero_advice = "" if self.config.cluster_autoscaling else f". {from_zero.ADVICE}"
-        if blocking := tainted if free else unusable:
+        if blocking := untested if free else unusable:
             result.advice += advice.tolerations(nodes.list_nodes(self.cluster), found)
             is_out_of_service = all(entry.cause in from_zero.OUT_OF_SERVICE for entry in blocking)
             raise Inconclusive("; ".join(map(str, blocking[:3])) + (zero_advice if is_out_of_service else ""))
@@ -89,6 +94,25 @@ class Preflight:
         if not free:
             raise Inconclusive("no accelerator is free, because other workloads use them all. Free at least one")
         return free
+
+    def review_identities(self, result: Readiness, pools: Sequence[NodeDevices]) -> None:
+        """For a requirement that compares a container's device with its claim's, add the wrong attributes."""
+        offers = [pool.offer for pool in pools]
+        result.problems += [str(mistake) for mistake in self._wrong_attributes if mistake.offer in offers]
+
+    @functools.cached_property
+    def _wrong_attributes(self) -> list[profile_mistakes.Mistake]:
+        return profile_mistakes.wrong_attributes(self.cluster, self.config)
+
+    def profile_warnings(self) -> list[str]:
+        """Return what may be a mistake in the config's accelerator profiles, and keeps no MUST from being judged."""
+        pools = [pool for inventory in self.inventories() for pool in inventory.pools]
+        mistakes = [mistake for mistake in self._wrong_attributes if mistake.offer not in [p.offer for p in pools]]
+        for mode in AllocationMode:
+            if self.inventory(mode).pools:
+                mistakes += profile_mistakes.not_found(self.cluster, self.config, mode, self.inventory(mode))
+        lines = [f"In the accelerator profile {mistake.accelerator.name}, {mistake.detail}" for mistake in mistakes]
+        return [*lines, *profile_review.warnings(self.cluster, self.config, pools)]
 
     def require_any_product(self, result: Readiness, installed: FindProducts, check: Callable[[], object]) -> None:
         """Raise Inconclusive unless `check` passes for an installed product. With none, `check` runs once to say so."""

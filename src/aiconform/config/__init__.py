@@ -43,6 +43,8 @@ class Timeouts(Section):
     """Retrying a request while the API server is down or busy."""
     pod_start: Seconds = 600
     """Scheduling a pod, pulling its image and starting it."""
+    command: Seconds = 30
+    """One run of an accelerator profile's `identityCommand`."""
     release: Seconds = 180
     """A pod terminating, and its device or quota becoming free."""
     lease: Seconds = 3600

@@ -167,6 +167,9 @@ def _paths_unless_built_in(schema: dict[str, Any]) -> None:
     schema["anyOf"] = [{"required": ["devicePaths"]}, {"properties": {"name": {"enum": list(built_in_accelerators())}}}]
 
 
+Command = Annotated[list[Annotated[str, StringConstraints(pattern=r"^[^\x00]*$")]], Field(min_length=1)]
+
+
 class Accelerator(Section):
     """The profile of one kind of accelerator: how it is requested, recognised and put under load."""
 
@@ -181,15 +184,24 @@ class Accelerator(Section):
     device_paths: list[Annotated[str, StringConstraints(pattern="^/")]] = Field(min_length=1)
     """Patterns for the device files in a container."""
     control_devices: list[Text] = []
-    """Device files that match `devicePaths` but do not give access to any one device."""
+    """Device files that give access to no one device, whether or not they match `devicePaths`."""
+    image: Annotated[str, StringConstraints(pattern=r"^\w[\w.:/@\[\]-]*$")] | None = None
+    """The image of the containers that are allocated this accelerator. It needs `python3`, 3.10 or later, and the
+    programs that the commands run. Default: `probe.image`."""
     identity: Literal["nvml", "pci", "read"] = "pci"
     """How a container learns which device it opened. `pci`: the PCI address in sysfs, or else the device number.
     `nvml`: the UUID from NVIDIA's library. `read`: the first word read from the device."""
+    identity_command: Command | None = None
+    """A program and its arguments, used in place of `identity`. It prints the ID of the device file `$path`. Without
+    `$path`, it prints one line for each device in the container."""
     library_paths: list[Text] = []
     """More folders to search for NVIDIA's libraries. They become the probe's `LD_LIBRARY_PATH`, because the driver
     loads its PTX compiler by name."""
     load: Literal["cuda", "read", "none"] = "none"
     """How the probe keeps a device busy: with a CUDA kernel, by reading from it, or not at all."""
+    load_command: Command | None = None
+    """A program and its arguments, used in place of `load`. It keeps the container's one device, `$path`, busy. It
+    is started again whenever it exits with 0."""
     count_label: Text | None = None
     """The node label that gives the number of physical devices. Without it, aiconform cannot tell shares from
     devices."""
@@ -229,6 +241,46 @@ class Accelerator(Section):
     simulated: bool = False
     """Makes the reports say that the devices are not real."""
 
+    def is_built_in(self, *fields: str) -> bool:
+        """Return whether these fields are as in a built-in profile. Otherwise they may hold a user's mistake."""
+        original = _built_in_profile(self.name)
+        return bool(original) and all(getattr(self, field) == getattr(original, field) for field in fields)
+
+    def has_built_in(self, offer: DraOffer) -> bool:
+        """Return whether a DRA entry is one of the built-in profile's."""
+        original = _built_in_profile(self.name)
+        if not original:
+            return False
+        return offer in original.dra or any(offer in fraction.dra for fraction in original.fractions)
+
+    @property
+    def every_resource(self) -> list[str]:
+        """The patterns of `resources`, followed by those under `fractions`."""
+        return [*self.resources, *(pattern for fraction in self.fractions for pattern in fraction.resources)]
+
+    @property
+    def has_own_paths(self) -> bool:
+        return not self.is_built_in("device_paths", "control_devices")
+
+    @property
+    def has_own_identity(self) -> bool:
+        return not self.is_built_in("identity", "identity_command")
+
+    @property
+    def identity_method(self) -> str:
+        """How a container reads an identity: "command", or the value of `identity`."""
+        return "command" if self.identity_command else self.identity
+
+    @property
+    def identity_key(self) -> str:
+        """The setting by which a container reads an identity, for messages."""
+        return "identityCommand" if self.identity_command else f"identity: {self.identity}"
+
+    @property
+    def load_method(self) -> str:
+        """How a container puts load on a device: "command", or the value of `load`."""
+        return "command" if self.load_command else self.load
+
     @property
     def all_devices_bypasses(self) -> list[Bypass]:
         """Return allDevicesEnv and allDevicesMount as bypasses. They are plain text, with no placeholders."""
@@ -255,3 +307,8 @@ class Accelerator(Section):
         if isinstance(data, dict) and isinstance(data.get("name"), str):
             return overlay(built_in_accelerators().get(data["name"], {}), data)
         return data
+
+
+@functools.cache
+def _built_in_profile(name: str) -> Accelerator | None:
+    return Accelerator.model_validate({"name": name}) if name in built_in_accelerators() else None

@@ -1,11 +1,14 @@
 """Gathers what `aiconform doctor` reports: accelerators, readiness, missing RBAC permissions and costs."""
 
+import contextlib
+import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 from aiconform import rbac
+from aiconform.checklist import LEVELS
 from aiconform.checks.advice import Advice
 from aiconform.checks.preflight import Preflight, Readiness
 from aiconform.checks.registry import REQUIREMENTS, not_applicable_warnings, readiness
@@ -91,6 +94,8 @@ def _costs(preflight: Preflight, tried: dict[str, Readiness], permissions: Seque
     if outside := [each.title for each in stored if "create" in each.verbs and not each.in_namespace]:
         yield f"create these outside its namespace, if it needs them: {', '.join(outside)}"
     pulled = [images.probe(config)]
+    if needs_node or "cluster_autoscaling" in tried or "composable_devices" in tried:
+        pulled += images.of_accelerators(config)
     for requirement in requirements:
         found = (provider for provider in requirement.providers if provider.KEY in tried[requirement.id].product_keys)
         pulled += [image for provider in found for image in provider.images(config)]
@@ -163,10 +168,27 @@ def _workspace(cluster: Cluster, config: Config, scratch: Path) -> ReadOnlyWorks
     return ReadOnlyWorkspace(cluster, config, "doctor", "doctor", journal)
 
 
-def take(cluster: Cluster, config: Config, selected: Sequence[Selected], scratch: Path) -> Checkup:
-    """Examine the cluster for the selected requirements. It changes nothing there."""
+def _warn_of_checklist(server_version: str, checklist: str, results: dict[Selected, Readiness]) -> None:
+    """If the checklist is not that of the cluster's version, say so under the first requirement."""
+    minor = re.sub(r"^v?(\d+\.\d+).*", r"\1", server_version)
+    if minor == checklist or minor not in LEVELS:
+        return
+    warning = f"The checklist is {checklist}, but the cluster runs Kubernetes {minor}, which has its own."
+    stricter = [name for name, level in LEVELS[minor].items() if level == "MUST" != LEVELS[checklist].get(name)]
+    if stricter:
+        warning += f" Only checklist {minor} makes {', '.join(stricter)} a MUST."
+    next(iter(results.values())).warnings.append(f"{warning} To certify this cluster, leave out --checklist.")
+
+
+def take(
+    cluster: Cluster, config: Config, selected: Sequence[Selected], scratch: Path, checklist: str | None = None
+) -> Checkup:
+    """Examine the cluster for the requirements that were selected from `checklist`. It changes nothing there."""
     with list_cache.used_by(cluster):
-        return _take(cluster, config, selected, scratch)
+        checkup = _take(cluster, config, selected, scratch)
+    if checklist:
+        _warn_of_checklist(cluster.version(), checklist, checkup.requirements)
+    return checkup
 
 
 def _take(cluster: Cluster, config: Config, selected: Sequence[Selected], scratch: Path) -> Checkup:
@@ -195,6 +217,9 @@ def _take(cluster: Cluster, config: Config, selected: Sequence[Selected], scratc
         if entry.id in wanted:
             result.problems += missing_objects + _permission_problems(entry.id, lacking, config)
     tried = {entry.id: result for entry, result in results.items() if result.found}  # ready or not
+    if first_user := next((name for name in tried if REQUIREMENTS[name].holds_accelerators), None):
+        with contextlib.suppress(Inconclusive):  # the requirements report what cannot be read
+            tried[first_user].warnings += preflight.profile_warnings()
     fixes = [entry for result in results.values() for entry in result.advice]
     choices = [choice for result in tried.values() for choice in result.choices]
     return Checkup(

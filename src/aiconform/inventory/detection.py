@@ -5,8 +5,8 @@ import sys
 from collections import Counter, defaultdict
 from collections.abc import Callable, Sequence
 
-from aiconform.config import Accelerator, Config
-from aiconform.inventory import device_taints, extended_resources, hami, offers
+from aiconform.config import Accelerator, Config, DraOffer
+from aiconform.inventory import device_taints, dra_attributes, extended_resources, hami, offers
 from aiconform.inventory.nodes import Cause, UnusableNode, Usage, list_nodes, one_of_each_type_first, why_unschedulable
 from aiconform.inventory.offers import Form, Route
 from aiconform.inventory.pools import AllocationMode, Inventory, NodeDevices
@@ -167,6 +167,25 @@ def _dra_kinds(accelerator: Accelerator, devices: list[dra.Device], node_labels:
     return kinds_of(fractions, node_labels | first.attributes, shared=is_shared)
 
 
+def _class_problem(
+    accelerator: Accelerator, offer: DraOffer, devices: list[dra.Device], classes: dict[str, Json]
+) -> str | None:
+    """Return why a claim for the entry's DeviceClass could not get each of the entry's devices."""
+    name = offer.device_class or offer.driver
+    if name not in classes:
+        return (
+            f"the DRA driver {offer.driver} publishes devices, but the DeviceClass {name} does not exist; "
+            f"set deviceClass in the config. The cluster has {', '.join(sorted(classes)[:8]) or 'none'}"
+        )
+    for device in [] if accelerator.has_built_in(offer) else devices:
+        if condition := dra_attributes.excluding_condition(classes[name], device):
+            return (
+                f"the DeviceClass {name} requires {condition}, which leaves out the device {device.key}; "
+                f"set deviceClass or match in the accelerator profile {accelerator.name} in the config"
+            )
+    return None
+
+
 def _dra_pools(cluster: Cluster, config: Config, nodes: list[Json], counted: str, only: Sequence[str]) -> Inventory:
     """Return the accelerators that DRA drivers publish for these nodes."""
     found = Inventory()
@@ -175,7 +194,7 @@ def _dra_pools(cluster: Cluster, config: Config, nodes: list[Json], counted: str
         return found
     devices, allocated_keys = _read_devices(cluster, version, counted, only)
     allocated = _by_node([device for device in devices if device.key in allocated_keys])
-    classes = set(map(name_of, dra.each(cluster, version, "deviceclasses")))
+    classes = {name_of(entry): entry for entry in dra.each(cluster, version, "deviceclasses")}
     described: set[str] = set()  # the keys of the devices that a profile has matched; the first match wins
     has_whole_devices: set[tuple[str, str]] = set()  # node and driver
     for accelerator, offer in ((profile, offer) for profile in profiles(config) for offer in offers_of(profile)):
@@ -184,12 +203,9 @@ def _dra_pools(cluster: Cluster, config: Config, nodes: list[Json], counted: str
         matched_by_node = _by_node(matched)
         device_class = offer.device_class or offer.driver
         target = found if offer in accelerator.dra or not matched else found.ensure_fractions()
-        if matched and device_class not in classes:
-            detail = (
-                f"the DRA driver {offer.driver} publishes devices, but the DeviceClass {device_class} does not exist; "
-                "set deviceClass in the config"
-            )
-            target.unusable_nodes.append(UnusableNode("", Cause.NO_DEVICE_CLASS, detail))
+        if matched and (detail := _class_problem(accelerator, offer, matched, classes)):
+            cause = Cause.WRONG_DEVICE_CLASS if device_class in classes else Cause.NO_DEVICE_CLASS
+            target.unusable_nodes.append(UnusableNode("", cause, detail))
             continue
         if None in matched_by_node:
             detail = f"the DRA driver {offer.driver} has devices that are not node-local, which aiconform cannot test"

@@ -3,7 +3,7 @@
 import re
 from collections import defaultdict
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from aiconform.config import Accelerator, Config
 from aiconform.config.accelerators import VersionSource
@@ -16,6 +16,7 @@ from aiconform.kube.objects import Json, is_true, name_of, quantity
 VersionBySource = dict[str, str]  # each version, keyed by where it is advertised, such as "label a/b=1.2"
 _NodeAndProfile = tuple[str, str]
 _Attribute = tuple[str, str]  # a DRA device attribute's name and value
+_NAME = re.compile(r"(driver|runtime).*version", re.IGNORECASE)
 ADVICE = (
     "If your nodes use another label, annotation or DRA attribute, "
     "name it under versions in the accelerator's profile in the config"
@@ -29,6 +30,13 @@ class AdvertisedVersions:
     node: str
     accelerator: Accelerator
     parts: dict[str, VersionBySource]  # keyed by "driver" and "runtime", if the profile has a source for them
+    # If the config gives the sources: all that the node advertises and that may be a version of a driver or runtime.
+    candidates: VersionBySource = field(default_factory=dict)
+
+    def other_source(self, part: str, seen: str) -> str | None:
+        """Return where the node advertises a version that a container read, other than where the profile says."""
+        others = (where for where in self.candidates if where not in self.parts[part])
+        return next((where for where in others if agree(self.candidates[where], seen)), None)
 
 
 def numbers(text: str) -> list[int]:
@@ -93,7 +101,7 @@ def _slice_attributes(cluster: Cluster, known: list[Accelerator]) -> dict[_NodeA
                 for name, value in entry.get("basic", entry).get("attributes", {}).items()
             }
             if accelerator and device.node:
-                versions = [(name, value) for name, value in values.items() if name in wanted]
+                versions = [(name, value) for name, value in values.items() if name in wanted or _NAME.search(name)]
                 found.append(((device.node, accelerator.name), versions))
         return found
 
@@ -115,6 +123,29 @@ def _versions_in(source: VersionSource, metadata: Mapping[str, Json], attributes
     return {where: text for where, text in found.items() if numbers(text)}
 
 
+def _candidates(metadata: Mapping[str, Json], attributes: set[_Attribute], accelerator: Accelerator) -> VersionBySource:
+    if accelerator.is_built_in("versions"):
+        return {}
+    labels = [key for key in metadata.get("labels", {}) if _NAME.search(key)]
+    every = VersionSource(attributes=[name for name, _ in attributes], labels=labels, seen="/any")
+    found = _versions_in(every, metadata, attributes)
+    for source in sources(accelerator).values():
+        found |= _versions_in(source, metadata, attributes)
+    return found
+
+
+def _rule_out_wrong_source(found: list[AdvertisedVersions]) -> None:
+    """Raise Inconclusive if no node has the driver version where the config says, and one has it elsewhere."""
+    advertising = {entry.accelerator.name for entry in found if entry.parts["driver"]}
+    for entry in found:
+        others = [where for where in entry.candidates if "driver" in where.lower()]
+        if others and entry.accelerator.name not in advertising:
+            raise Inconclusive(
+                f"no node has a version where versions.driver in the accelerator profile {entry.accelerator.name} "
+                f"says, but {entry.node} has the {' and the '.join(others[:4])}. Correct the profile in the config"
+            )
+
+
 def advertised(cluster: Cluster, config: Config) -> list[AdvertisedVersions]:
     """Return the versions for each kind of accelerator on each Ready node. Raise if there is nothing to check."""
     known = profiles(config)
@@ -134,7 +165,8 @@ def advertised(cluster: Cluster, config: Config) -> list[AdvertisedVersions]:
                 part: _versions_in(source, node["metadata"], attributes)
                 for part, source in sources(accelerator).items()
             }
-            found.append(AdvertisedVersions(name_of(node), accelerator, parts))
+            candidates = _candidates(node["metadata"], attributes, accelerator)
+            found.append(AdvertisedVersions(name_of(node), accelerator, parts, candidates))
     if not found:
         raise Inconclusive(
             "no Ready node has an accelerator that aiconform knows. "
@@ -145,6 +177,7 @@ def advertised(cluster: Cluster, config: Config) -> list[AdvertisedVersions]:
             f"aiconform does not know where nodes advertise the driver version of {profile} accelerators. "
             "Set versions.driver in that accelerator's profile in the config"
         )
+    _rule_out_wrong_source(found)
     if not any(versions for entry in found for versions in entry.parts.values()):
         raise CapabilityAbsent(f"no accelerator node advertises a driver or runtime version. {ADVICE}")
     return found

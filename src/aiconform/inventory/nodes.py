@@ -35,6 +35,7 @@ class Cause(StrEnum):
     NO_HEALTHY_DEVICE = "no-healthy-device"
     INCOMPLETE_SLICES = "incomplete-slices"
     NO_DEVICE_CLASS = "no-device-class"
+    WRONG_DEVICE_CLASS = "wrong-device-class"
     NOT_NODE_LOCAL = "not-node-local"
 
 
@@ -48,8 +49,8 @@ class UnusableNode:
 
     @property
     def is_usable_by_tenants(self) -> bool:
-        """Whether other users' pods can still run there: they may tolerate the taint, or use the published slices."""
-        return self.cause in (Cause.UNTOLERATED_TAINT, Cause.INCOMPLETE_SLICES)
+        """Whether other users' pods can still run there: with a toleration, the published slices or another class."""
+        return self.cause in (Cause.UNTOLERATED_TAINT, Cause.INCOMPLETE_SLICES, Cause.WRONG_DEVICE_CLASS)
 
     def __str__(self) -> str:
         return f"{self.node} {self.detail}".strip()

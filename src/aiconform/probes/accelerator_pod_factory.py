@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from aiconform.config import Accelerator
+from aiconform.config import Accelerator, images
 from aiconform.framework.labels import RUN_LABEL
 from aiconform.framework.namespace import AdmissionDenied
 from aiconform.framework.workspace import Workspace
@@ -21,6 +21,7 @@ CONTAINER = "probe"
 Task = tuple[str, Json]  # the probe's verb and args
 MAX_PODS_TO_FILL = 32  # the most pods that a scenario starts to fill a node
 INSPECT: Task = ("inspect", {})
+SCRATCH = "/tmp"  # the one folder in which a profile's commands can write
 
 
 @dataclass(frozen=True)
@@ -52,13 +53,27 @@ def remove_together(workspace: Workspace, objects: Sequence[Json]) -> None:
 def inspect_container(
     probes: Probes, accelerator: Accelerator, name: str = CONTAINER, task: Task = INSPECT, **fields: Any
 ) -> Json:
-    """Build a container that reports which accelerators it can open, and then runs its task."""
+    """Build a container that reports which accelerators it can open, and then runs its task.
+
+    Only one that requests a device gets the profile's image and commands. A vendor's image may set the variable that
+    asks for all devices, and whether a container can open a device must not depend on the vendor's tools.
+    """
     args = accelerator.model_dump(include={"device_paths", "control_devices", "identity", "library_paths"})
     if accelerator.library_paths:  # the driver's libraries load each other by bare name
         search_path = {"name": "LD_LIBRARY_PATH", "value": ":".join(accelerator.library_paths)}
         fields["env"] = [search_path, *(fields.get("env") or [])]
+    has_request = fields.get("claims") or any("/" in resource for resource in fields.get("limits", {}))
+    if accelerator.identity_command:
+        args["identity"] = "none"
+    if has_request and (accelerator.identity_command or accelerator.load_command):
+        args |= {"identity_command": accelerator.identity_command, "command_seconds": probes.workspace.timeouts.command}
+        fields["env"] = [*(fields.get("env") or []), {"name": "HOME", "value": SCRATCH}]
+        fields["mounts"] = [*fields.get("mounts", []), SCRATCH]
     verb, task_args = task
-    return probes.container(name, verb, args | task_args, **fields)
+    container = probes.container(name, verb, args | task_args, **fields)
+    if has_request:
+        container["image"] = images.of_accelerator(probes.workspace.config, accelerator).qualified
+    return container
 
 
 def assigned_scheduler(pod: Json) -> str | None:

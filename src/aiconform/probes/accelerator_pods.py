@@ -3,14 +3,14 @@
 import re
 
 from aiconform.errors import Inconclusive, Leak, ObservedViolation, Violation, require
-from aiconform.inventory import detection
+from aiconform.inventory import detection, dra_attributes
 from aiconform.inventory.offers import Form
 from aiconform.inventory.pools import AllocationMode, NodeDevices
 from aiconform.kube import dra
 from aiconform.kube.conditions import is_scheduled, unschedulable_message
 from aiconform.kube.objects import name_of
 from aiconform.kube.wait import NotYet, Timeout, quiet_window
-from aiconform.probes import interference
+from aiconform.probes import claimed_identity, interference
 from aiconform.probes.accelerator_pod_factory import (
     CONTAINER,
     INSPECT,
@@ -125,12 +125,34 @@ class AcceleratorPods(AcceleratorPodFactory):
                 raise Violation(
                     f"an allocated accelerator could not be attached to its container: {error}", remedy=NOT_DELIVERED
                 ) from error
+            if image := self.pool.accelerator.image:
+                error.remedy = error.remedy or (
+                    f"Check that the profile's image, {image}, has python3 (3.10 or later) on its PATH, "
+                    "and that a user other than root can run it."
+                )
             raise
         who = f"pod {name_of(accelerator_pod.pod)}" if container == "probe" else f"container {container}"
         who += f" on {self.pool.node or 'the new node'}"
         access = DeviceAccess.of(who, answer, accelerator_pod.pod, self.pool, container)
         self.workspace.observe(str(access))
+        if access.requested or access.has_claim:
+            access.require_fitting_paths()
+            if not access.device_files:
+                self._rule_out_wrong_request(access)
         return access
+
+    def _rule_out_wrong_request(self, access: DeviceAccess) -> None:
+        """Raise Inconclusive if the profile may be why a container that was allocated a device has none."""
+        profile = self.pool.accelerator
+        lacks_class = profile.runtime_class and not (self._vendor_class or self.probes.settings.runtime_class)
+        if lacks_class and not profile.is_built_in("runtime_class"):
+            raise access.profile_mistake(f"runtimeClass names {profile.runtime_class}, which does not exist")
+        is_by_wildcard = self.pool.mode is AllocationMode.PLUGIN and self.pool.request not in profile.every_resource
+        if is_by_wildcard and not self.pool.backed_by_dra and not profile.is_built_in("resources", "fractions"):
+            raise access.profile_mistake(
+                f"it requested {self.pool.request}, which only a wildcard under resources matches. "
+                "List the names of the accelerator's resources in full"
+            )
 
     def _require_free_device(self, accelerator_pod: AcceleratorPod, error: NotScheduled) -> None:
         """Raise Inconclusive unless the scheduler reports a lack of devices while the pool has enough free."""
@@ -204,6 +226,7 @@ class AcceleratorPods(AcceleratorPodFactory):
             allocated = {str(device.attributes[attribute]) for device in devices}
             own = {identity.lower() for identity in allocated}
             if opened != own:
+                self._rule_out_other_kind_of_id(access, devices)
                 error = Leak if opened - own and _has_only_its_claim(accelerator_pod, access) else ObservedViolation
                 raise error(
                     f"the ResourceClaim was allocated {', '.join(sorted(allocated))}, but {access}",
@@ -213,8 +236,15 @@ class AcceleratorPods(AcceleratorPodFactory):
             raise Inconclusive(
                 f"the suite cannot check that the pod opened its allocated DRA device, {devices[0].key}. "
                 "Set identityAttribute in the config to the ResourceSlice attribute that holds the ID "
-                f"which the container read ({access.display(opened)})"
+                f"which the container read ({access.display(opened)}). "
+                f"The device's attributes are {dra_attributes.shown(devices[0])}"
             )
+
+    def _rule_out_other_kind_of_id(self, access: DeviceAccess, allocated: list[dra.Device]) -> None:
+        if claimed_identity.is_from_config(self.pool):
+            published = dra.published(self.workspace.cluster, self.pool.dra_version, self.pool.node)
+            if mistake := claimed_identity.mistake(self.pool, allocated, published, access.identities()):
+                raise access.profile_mistake(mistake)
 
     def _remedy(self, opened: int, allocated: int) -> str:
         return self.pool.accelerator.remedies.unrequested if opened > allocated else NOT_DELIVERED

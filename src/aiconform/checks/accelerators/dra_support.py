@@ -14,7 +14,9 @@ def _preflight(preflight: Preflight, result: Readiness) -> None:
     if dra_drivers.has_none(preflight.cluster, preflight.config, preflight.inventory(AllocationMode.DRA)):
         result.found.append("no DRA driver for accelerators, so only the API is tested")
     else:
-        result.found += sorted({pool.request for pool in preflight.usable_pools(result, AllocationMode.DRA)})
+        pools = preflight.usable_pools(result, AllocationMode.DRA)
+        result.found += sorted({pool.request for pool in pools})
+        preflight.review_identities(result, pools)
 
 
 REQUIREMENT = Requirement(

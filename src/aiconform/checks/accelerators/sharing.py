@@ -32,11 +32,16 @@ def require_fraction(pool: NodeDevices, access: DeviceAccess) -> None:
         patterns = [fraction.seen for fraction in pool.accelerator.fractions if fraction.kind == kind and fraction.seen]
         if not patterns:
             continue
-        for device_file in access.openable:
-            require(
-                any(pattern.search(device_file.as_read) for pattern in patterns),
-                f"{pool} is advertised as a {kind} device, but the container got another kind of device: {access}",
+        is_that_kind = all(any(pattern.search(file.as_read) for pattern in patterns) for file in access.openable)
+        if not is_that_kind and (pool.accelerator.has_own_identity or not pool.accelerator.is_built_in("fractions")):
+            raise access.profile_mistake(
+                f"that does not match seen ({patterns[0].pattern}) for a {kind} device under fractions. "
+                f"If the pattern is right, {pool} gave the container another kind of device"
             )
+        require(
+            is_that_kind,
+            f"{pool} is advertised as a {kind} device, but the container got another kind of device: {access}",
+        )
 
 
 def _matching_pools(

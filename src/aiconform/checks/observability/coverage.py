@@ -81,7 +81,16 @@ def compare(hardware: NodeHardware, readings: Sequence[Reading]) -> Gap | None:
     if len(parents) < physical:
         shortfall = f"{_exporter_reports(len(parents), 'physical device')}, but the node has at least {physical}"
         return Gap(shortfall, is_certain=True)
-    if hardware.accelerator.identity != "pci":  # not every exporter reports PCI addresses
+    profile = hardware.accelerator
+    if profile.identity_method != "pci":  # not every exporter reports PCI addresses
+        is_any_reported = any(_is_reported(identity, readings) for identity in hardware.identities)
+        if hardware.identities and readings and not is_any_reported and not profile.is_built_in("dra"):
+            problem = (
+                f"the exporter has no label with any ID that the node advertises, such as {hardware.identities[0]}. "
+                f"It calls a device {readings[0].identity}. In the profile {profile.name} in the config, set "
+                "identityAttribute to an attribute that the exporter also reports"
+            )
+            return Gap(problem, is_certain=False)
         for identity in hardware.identities:
             if not _is_reported(identity, readings):
                 return Gap(

@@ -23,9 +23,9 @@ OTHERS_SHARE = "other workloads share the accelerator. Run again when an acceler
 
 def cannot_load(pool: NodeDevices) -> str | None:
     """Return why the load test cannot run on this pool, or None if it can."""
-    if pool.accelerator.load == "none":
+    if pool.accelerator.load_method == "none":
         return f"aiconform has no way to put load on {pool.accelerator.name} devices"
-    if pool.is_partition and pool.accelerator.identity == "nvml":
+    if pool.is_partition and pool.accelerator.identity_method == "nvml":
         return NO_MIG_UUID
     return None
 
@@ -86,6 +86,8 @@ class Loader:
         """Raise if the pod reports that it cannot generate load, or is no longer running."""
         if reason := self.result().get("cannot"):
             advice = "If that is not possible on this platform, set load: none under accelerators in the config"
+            if self.accelerator_pods.pool.accelerator.load_command:
+                advice = "Correct loadCommand or image under accelerators in the config"
             # A share of a device may have too little memory for the load, which is not the exporter's fault.
             error = SkipWithFinding if self.accelerator_pods.pool.shared else Inconclusive
             raise error(f"{NOT_SHOWN}: the test pod could not put load on its accelerator ({reason}). {advice}")
@@ -123,12 +125,31 @@ class Loader:
                     f"{NOT_SHOWN} in full: it rose but stayed below {HIGH}%, "
                     f"perhaps because the pod's share of the accelerator is capped ({error})"
                 ) from error
+            if doubt := self._why_load_may_be_too_light():
+                raise Inconclusive(f"{error}. {NOT_SHOWN}: {doubt}") from error
             raise
+
+    def _why_load_may_be_too_light(self) -> str | None:
+        """Return why the config's way to load the device, and not the exporter, may explain a low utilisation."""
+        profile = self.accelerator_pods.pool.accelerator
+        if profile.load_method == "read" and not profile.simulated:
+            return "load: read only reads the device file, which leaves most accelerators idle. Set loadCommand"
+        if not profile.load_command:
+            return None
+        if not self.result().get("has_opened"):
+            return "loadCommand was never seen to have the device file open. Make it run work on the accelerator"
+        if self.utilisation.has_risen:
+            return "the utilisation did rise, so loadCommand may be too light. Make it keep the whole device busy"
+        return None
 
 
 def start_pod(pods: AcceleratorPods, name: str, memory_mib: int = 0) -> AcceleratorPod:
     """Create a pod that waits for the signal to put load on its device, and to allocate that much of its memory."""
-    return pods.start(name, task=("load", {"load": pods.pool.accelerator.load, "memory": memory_mib * 2**20}))
+    profile = pods.pool.accelerator
+    args: Json = {"load": profile.load_method, "memory": memory_mib * 2**20}
+    if profile.load_command:
+        args["load_command"] = profile.load_command
+    return pods.start(name, task=("load", args))
 
 
 def identify(pods: AcceleratorPods, pod: AcceleratorPod, exporters: Exporters) -> Loader:

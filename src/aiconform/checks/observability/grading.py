@@ -11,6 +11,7 @@ from enum import IntEnum
 from aiconform.checks.observability import coverage, device_metrics
 from aiconform.checks.observability.device_metrics import Reading
 from aiconform.checks.observability.exporters import Page
+from aiconform.config.exporters import built_in_exporters
 from aiconform.inventory.hardware import NodeHardware
 
 CORE = ("utilisation", "memory")
@@ -129,6 +130,25 @@ def _unknown_labels(page: Page, wanted: Sequence[str]) -> Graded | None:
     return Graded(page, Grade.UNKNOWN, f"{problem}, only the labels {_abbreviate(sorted(labels))}. {DESCRIBE}")
 
 
+def _wrong_identity_label(hardware: NodeHardware, page: Page) -> Graded | None:
+    """Grade a scrape in which the config's identity labels merge devices that another label tells apart."""
+    exporter = page.endpoint.exporter
+    if exporter.identity == built_in_exporters().get(exporter.name, {}).get("identity"):
+        return None
+    known_name = re.compile(device_metrics.pattern(exporter))
+    samples = [sample for sample in device_metrics.samples(page.body) if known_name.fullmatch(sample.name)]
+    merged = any(reading.repeated or max(map(len, reading.values.values())) > 1 for reading in page.readings)
+    for label in sorted({label for sample in samples for label in sample.labels}):
+        count = len({sample.labels[label] for sample in samples if label in sample.labels})
+        if merged and len(page.readings) < hardware.existing.at_least <= count:
+            problem = (
+                f"{page.endpoint.source} has {len(page.readings)} value(s) of {', '.join(exporter.identity)}, and "
+                f"{count} of {label}. If {label} names a device, put it in identity under exporters in the config"
+            )
+            return Graded(page, Grade.UNKNOWN, problem)
+    return None
+
+
 def _not_understood(page: Page) -> Graded | None:
     """Grade a scrape that cannot be read as a list of devices. Return None if it can."""
     source = page.endpoint.source
@@ -202,6 +222,8 @@ def grade(hardware: NodeHardware, page: Page) -> Graded:
         if not graded.is_complete:
             # Without the first identity label, partitions of different devices look like the same partition.
             unclear = _unknown_labels(page, page.endpoint.exporter.identity[:1])
+        if not unclear and graded.grade is Grade.INCOMPLETE:
+            unclear = _wrong_identity_label(hardware, page)
         if not unclear:
             return replace(graded, not_offered=tuple(reading.identity for reading in not_offered))
     # Readings from a scrape that is only partly understood must neither pass nor fail a scenario.

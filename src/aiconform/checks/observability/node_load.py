@@ -71,7 +71,7 @@ class NodeLoad:
     @property
     def _why_no_memory(self) -> str | None:
         accelerator = self.pool.accelerator
-        if accelerator.load != "cuda" and not accelerator.simulated:
+        if accelerator.load_command or (accelerator.load != "cuda" and not accelerator.simulated):
             return f"aiconform has no way to allocate memory on {accelerator.name} devices"
         if device_load.may_share_with_others(self.pool):
             return "other workloads may share the device, and need its memory. Run again when the node is idle"

@@ -9,6 +9,7 @@ from aiconform.checks.observability.grading import Grade, Graded
 from aiconform.errors import Inconclusive, Violation
 from aiconform.inventory.hardware import NodeHardware
 from aiconform.kube.wait import NotYet
+from aiconform.probes.device_files import listed
 
 LOW = 20  # percent
 HIGH = 50
@@ -78,6 +79,18 @@ class Utilisation:
             raise NotYet(reason, Inconclusive(reason))
         return candidates
 
+    def _rule_out_other_kind_of_id(self, candidates: Sequence[Graded]) -> None:
+        """Raise NotYet if an exporter reports every device, and the config has the container read an ID of none."""
+        profile = self.hardware.accelerator
+        complete = next((each for each in candidates if each.is_complete), None)
+        if complete and profile.has_own_identity and not self._levels:
+            reason = (
+                f"the container read the ID {self.identity} by {profile.identity_key}, but no label of the exporter "
+                f"has that value. It calls its devices {listed(each.identity for each in complete.page.readings)}. "
+                f"In the profile {profile.name} in the config, set identity or identityCommand to read such an ID"
+            )
+            raise NotYet(reason, Inconclusive(reason))
+
     def excuse_if_unknown(self, error: Violation) -> None:
         """Raise Inconclusive if the node has another exporter, which cannot be judged."""
         if self._unknown_exporter:
@@ -120,6 +133,7 @@ class Utilisation:
                 return None
             if not_reached:
                 return ", and ".join(not_reached)
+            self._rule_out_other_kind_of_id(candidates)
             return f"the exporter has no utilisation metric with a label that identifies device {self.identity}"
 
         state = "loaded" if level == "high" else "idle"

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from aiconform.checks import advice
 from aiconform.checks.preflight import Preflight, Readiness
 from aiconform.checks.requirement import ACCELERATOR_PERMISSIONS, Requirement, Start
-from aiconform.checks.scheduling import node_autoscaling
+from aiconform.checks.scheduling import node_autoscaling, pool_nodes
 from aiconform.config import ClusterAutoscaling, Config
 from aiconform.inventory import nodes
 from aiconform.kube.client import ApiError, Cluster
@@ -22,9 +22,22 @@ def _suggest_pool(preflight: Preflight) -> advice.Advice:
     return advice.node_pool(preflight.inventories(), list(nodes.list_nodes(preflight.cluster)), own_pool)
 
 
-def _has_nodes(preflight: Preflight, settings: ClusterAutoscaling) -> bool:
-    labels = (node["metadata"].get("labels", {}) for node in nodes.list_nodes(preflight.cluster))
-    return any(each.get(settings.label) == settings.pool for each in labels)
+def _empty_pool_warnings(preflight: Preflight, settings: ClusterAutoscaling) -> Iterator[str]:
+    """Warn of a pool that no node is in. It is no problem, since the pool may be scaled to zero."""
+    every_node = list(nodes.list_nodes(preflight.cluster))
+    values = {node["metadata"].get("labels", {}).get(settings.label) for node in every_node}
+    if settings.pool in values:
+        return
+    yield (
+        f"No node has the label {settings.label}={settings.pool} that clusterAutoscaling names. "
+        "That is right only if the pool is scaled to zero."
+    )
+    if meant := pool_nodes.likely_meant(settings, every_node):
+        yield f"Did you mean {meant}?"
+    elif others := sorted(filter(None, values)):
+        yield f"On the present nodes, {settings.label} has the values {', '.join(others[:8])}."
+    else:
+        yield f"No node has the label {settings.label} with any value."
 
 
 def _preflight(preflight: Preflight, result: Readiness) -> None:
@@ -42,11 +55,8 @@ def _preflight(preflight: Preflight, result: Readiness) -> None:
     preflight.require_any_product(result, node_autoscalers.installed, check)
     if result.found == [node_autoscalers.Autoscaler.NAME]:
         result.found = ["no known autoscaler; a run shows whether there is one"]
-    if settings and not _has_nodes(preflight, settings):
-        result.warnings.append(
-            f"No node has the label {settings.label}={settings.pool} that clusterAutoscaling names. "
-            "That is right only if the pool is scaled to zero."
-        )
+    if settings:
+        result.warnings += _empty_pool_warnings(preflight, settings)
 
 
 def _not_applicable_warnings(cluster: Cluster) -> Iterator[str]:

@@ -202,7 +202,12 @@ class NodeGroup:
             if unusable and unusable.cause is nodes.Cause.UNTOLERATED_TAINT:
                 return Inconclusive(f"the pool grew, but the new node {unusable}")
         pool = f"{self.settings.label}={self.settings.pool}"
-        return self._watch.failure_unless_contended(f"the node pool {pool} did not grow for a pending pod: {timeout}")
+        what = f"the node pool {pool} did not grow for a pending pod: {timeout}"
+        if not (self._pool.before or self._pool.members):
+            if meant := pool_nodes.likely_meant(self.settings, nodes.list_nodes(self.cluster)):
+                return Inconclusive(f"{what}. No node has that label. Should clusterAutoscaling name {meant}?")
+            what += ". No node has that label, so also check label and pool under clusterAutoscaling in the config"
+        return self._watch.failure_unless_contended(what)
 
     def _pool_patch(self) -> Json:
         """Return the pod patch that selects the pool's nodes."""

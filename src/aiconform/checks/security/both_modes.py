@@ -27,9 +27,9 @@ def _in_common(one: Grant, other: Grant) -> set[str]:
 
     A whole GPU contains its MIG partitions, which have different UUIDs, so those two are compared by device file.
     """
-    both = one.access.identities() & other.access.identities()
+    both = one.access.in_common(other.access)
     pools = (one.accelerator_pods.pool, other.accelerator_pods.pool)
-    if pools[0].accelerator.identity == "nvml" and pools[0].is_partition != pools[1].is_partition:
+    if pools[0].accelerator.identity_method == "nvml" and pools[0].is_partition != pools[1].is_partition:
         both |= {file.path for file in one.access.openable} & {file.path for file in other.access.openable}
     return both
 

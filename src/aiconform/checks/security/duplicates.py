@@ -32,13 +32,13 @@ def rule_out_sharing(pool: NodeDevices, seen: str) -> None:
 
 def any_in_common(accesses: Sequence[DeviceAccess]) -> bool:
     """Return whether any two of these pods opened the same device."""
-    return any(one.identities() & other.identities() for one, other in combinations(accesses, 2))
+    return any(one.in_common(other) for one, other in combinations(accesses, 2))
 
 
 def require_distinct(pool: NodeDevices, accesses: Sequence[DeviceAccess]) -> None:
     """Require that no two pods, which ran at the same time, opened the same device."""
     for one, other in combinations(accesses, 2):
-        if both := one.identities() & other.identities():
+        if both := one.in_common(other):
             message = (
                 f"{one.who} and {other.who} both opened the device {one.display(both)}, and no sharing is declared"
             )

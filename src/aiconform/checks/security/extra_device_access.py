@@ -75,10 +75,13 @@ class ExtraDevicePod(BypassPod):
             return f"{self.who} was allocated one accelerator, but can open {opened}"
         both = _identities(access) & _identities(control)
         if both and self._is_control_running and not self.pool.shared:
+            access.in_common(control)  # raises if the profile reads one ID from different devices
             self.probes.require_running(self._control.accelerator_pod.pod)
             message = f"{self.who} can open {opened}, which was allocated to {control.who}"
             duplicates.rule_out_sharing(self.pool, message)
             return message
+        if self.pool.accelerator.identity_command and (error := access.identity_error or control.identity_error):
+            raise Inconclusive(f"isolation was not tested: it is unknown which device {self.who} opened: {error}")
         return None
 
     def _did_not_start(self, error: DidNotStart) -> bool:

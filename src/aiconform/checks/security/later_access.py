@@ -92,6 +92,7 @@ class WatchedPods:
             if view.openable and any(file.state == "busy" for file in view.openable):
                 continue  # another process has it open, so it has no identity to compare
             if view.identities() != first.identities():
+                view.in_common(first)  # raises if the profile reads changing IDs from one device
                 remedy = REMEDY if view.identities() - first.identities() else NOT_DELIVERED
                 raise view.violation(f"a pod's accelerator changed: at first {first}, but {view}", remedy)
 

@@ -3,6 +3,7 @@
 from aiconform.checks.preflight import Preflight, Readiness
 from aiconform.checks.requirement import ACCELERATOR_PERMISSIONS, Requirement
 from aiconform.checks.security import leak_warnings
+from aiconform.inventory.nodes import Cause
 from aiconform.inventory.pools import AllocationMode
 from aiconform.providers import nvidia
 
@@ -13,6 +14,13 @@ def _preflight(preflight: Preflight, result: Readiness) -> None:
     result.leaks += leak_warnings.likely_leaks(preflight.cluster, preflight.config, inventories)
     pools = preflight.usable_pools(result, *AllocationMode, everywhere=True)
     result.found += sorted({str(pool.mode) for pool in pools})
+    preflight.review_identities(result, pools)
+    result.problems += [
+        str(entry)
+        for inventory in inventories.values()
+        for entry in inventory.unusable_nodes
+        if entry.cause is Cause.NO_DEVICE_CLASS and not inventory.pools
+    ]
 
 
 REQUIREMENT = Requirement(

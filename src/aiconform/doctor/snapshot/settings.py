@@ -22,6 +22,7 @@ from aiconform.submission import privacy
 # The other keys of `monitoring` hold credentials or their paths.
 MONITORING_KEYS = ("name", "standIn", "url", "pod", "objects", "tokenEnv", "awsRegion")
 FREE_FORM_KEYS = ("env", "allDevicesEnv", "annotations")  # besides the templates of objects
+COMMAND_KEYS = ("identityCommand", "loadCommand")  # an argument may be a credential
 STRUCTURAL_KEYS = ("apiVersion", "kind", "namespace")
 PROTOCOLS = ("HTTP", "HTTPS")  # an overlay of a Gateway is valid only with these
 
@@ -73,7 +74,9 @@ class _Redactor:
             inner = getattr(value, name)
             if key not in dumped or key == "url":  # its type allows no login, and db-pass:9090 is no password
                 continue
-            if "JsonValue" in str(field.annotation) or (key in FREE_FORM_KEYS and isinstance(inner, dict)):
+            if key in COMMAND_KEYS and inner:
+                copy[key] = ["removed"]
+            elif "JsonValue" in str(field.annotation) or (key in FREE_FORM_KEYS and isinstance(inner, dict)):
                 copy[key] = self._template(dumped[key], getattr(value, "PLACEHOLDERS", ()), STRUCTURAL_KEYS)
             else:
                 copy[key] = self.section(inner, dumped[key])
