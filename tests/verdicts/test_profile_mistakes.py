@@ -312,11 +312,20 @@ def test_an_attribute_that_the_exporter_does_not_use(fake, network):
     exporters.devices(fake).assert_inconclusive("no label with any ID that the node advertises, such as serial-0")
 
 
-def test_an_exporters_label_that_is_the_same_for_every_device(fake, network):
+def add_exporter(fake, network, label, unit):
     describe(fake)
-    metrics = {"utilisation": {"acme_busy": "percent"}, "memory": {"acme_memory": "MiB"}}
-    fake.configure(exporters=[{"pod": "acme-exporter", "port": 9400, "identity": ["model"], **metrics}])
+    metrics = {"utilisation": {"acme_busy": unit}, "memory": {"acme_memory": "MiB"}}
+    fake.configure(exporters=[{"pod": "acme-exporter", "port": 9400, "identity": [label], **metrics}])
     network.add_pod("".join(exporters.series(exporters.ACME, model="x", serial=n) for n in "ab"), "a/acme-exporter")
+
+
+def test_a_unit_from_the_config_is_named_in_the_remedy(fake, network):
+    add_exporter(fake, network, "serial", "ratio")
+    exporters.values(fake).assert_failed("outside the possible range").assert_remedy("each metric's true unit")
+
+
+def test_an_exporters_label_that_is_the_same_for_every_device(fake, network):
+    add_exporter(fake, network, "model", "percent")
     exporters.devices(fake).assert_inconclusive(r"1 value\(s\) of model, and 2 of serial")
 
 

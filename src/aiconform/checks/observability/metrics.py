@@ -6,6 +6,7 @@ from aiconform.checks.observability import coverage, grading
 from aiconform.checks.observability.device_metrics import RATIO_OR_PERCENT, Reading
 from aiconform.checks.observability.exporters import Exporters, Page, require_one_for
 from aiconform.checks.observability.grading import CORE, Grade, Graded
+from aiconform.config.exporters import built_in_exporters
 from aiconform.errors import Inconclusive, ObservedViolation, require
 from aiconform.inventory.hardware import NodeHardware
 from aiconform.kube.wait import NotYet
@@ -102,11 +103,13 @@ def _require_values_in_range(ranking: Ranking) -> None:
         if not deciding or not all(grading.impossible_values(each.page) for each in deciding):
             continue
         problem = grading.impossible_values(deciding[0].page)
-        require(len(graded) > 1, problem)  # fail at once if the node has no other exporter
+        is_configured = deciding[0].page.endpoint.exporter.name not in built_in_exporters()
+        remedy = "First check that exporters in the config gives each metric's true unit." if is_configured else ""
+        require(len(graded) > 1, problem, remedy=remedy)  # fail at once if the node has no other exporter
         problem = f"{problem} ({deciding[0].source})"
         unknown_exporter = grading.unknown_exporter_problem(graded)
         if not unknown_exporter:
-            raise NotYet(problem, ObservedViolation(problem))  # another exporter may be starting
+            raise NotYet(problem, ObservedViolation(problem, remedy=remedy))  # another exporter may be starting
         uncertain.append(f"on {hardware.node}, {problem}. Another exporter may be correct, but {unknown_exporter}")
     if uncertain:
         raise _inconclusive(uncertain[0])

@@ -102,6 +102,12 @@ class MonitoredServer:
             self.expect(what, undiscovered, self.workspace.timeouts.discovery)
         except Violation as error:
             self._excuse_undiscovered(error)
+            settings = self.workspace.config.monitoring
+            if len(self.replicas) == 1 and (settings.pod or settings.objects) and not error.remedy:
+                error.remedy = (
+                    "First check that monitoring.pod and monitoring.objects in the config are what the system at "
+                    "monitoring.url discovers pods by."
+                )
             raise
 
     def _excuse_undiscovered(self, error: Violation) -> None:
