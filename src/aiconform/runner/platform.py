@@ -8,12 +8,12 @@ from dataclasses import dataclass
 from aiconform.checks.networking import gateway_products
 from aiconform.checks.observability import exporters
 from aiconform.checks.registry import REQUIREMENTS
-from aiconform.errors import Inconclusive
+from aiconform.errors import Inconclusive, UsageError
 from aiconform.framework.journal import Journal
 from aiconform.framework.workspace import ReadOnlyWorkspace
 from aiconform.inventory import node_software, nodes
 from aiconform.inventory.profiles import profiles
-from aiconform.kube import dra, pod_lookup
+from aiconform.kube import dra, list_cache, pod_lookup
 from aiconform.kube.client import ApiError, Cluster
 from aiconform.kube.objects import Json, label_selector, name_of
 from aiconform.report.model import Requirement, Scenario
@@ -84,6 +84,9 @@ class Collector:
             self._is_unreachable = not error.status
             causes = {0: "the API server did not answer", 403: "no RBAC permission"}
             self._platform.unread.append(f"{what}: {causes.get(error.status, f'HTTP {error.status}')}")
+        except UsageError:
+            self._is_unreachable = True
+            self._platform.unread.append(f"{what}: the kubeconfig's credentials stopped working")
         except Inconclusive:  # it is not installed, which its scenarios report
             pass
         except Exception as error:  # an object that nobody foresaw must not cost the run its report
@@ -93,10 +96,16 @@ class Collector:
         known = profiles(self._config)
         listed: list[Json] = []
         annotations = node_software.version_annotations(known)
-        self._try("the nodes", lambda: listed.extend(list(nodes.list_nodes(self._cluster, annotations))))
+
+        def read_nodes() -> None:
+            try:
+                listed.extend(list(nodes.list_nodes(self._cluster, annotations)))
+            finally:  # only this list gets the usual patience, since a submission masks the nodes by it
+                self._cluster.retry_seconds = min(self._config.timeouts.api, RETRY_SECONDS)
+
+        self._try("the nodes", read_nodes)
         self.node_names = set(map(name_of, listed))
         self._platform.nodes = node_software.software(listed)
-        self._cluster.retry_seconds = min(self._cluster.retry_seconds, RETRY_SECONDS)
 
         accelerators = node_software.Accelerators(known, listed)
         self._try("the device plugins' accelerators", accelerators.add_extended_resources)
@@ -143,11 +152,13 @@ class Collector:
             for product in installed(cluster, config):
                 if product.name in tried:
                     yield _Found(product.name, product.make(workspace).own_pods)
-        routes = [obj for each in requirement.scenarios for step in each.steps for obj in step.applied]
-        for name, selectors in gateway_products.behind(cluster, routes).items():
+        applied = [obj for each in requirement.scenarios for step in each.steps for obj in step.applied]
+        for name, selectors in gateway_products.behind(cluster, applied).items():
             yield _Found(name, functools.partial(pod_lookup.matching, cluster, selectors))
         if requirement.id == "accelerator_metrics" and self._sample_nodes:
-            for exporter, owner in exporters.instances(cluster, config, self._sample_nodes).values():
+            with list_cache.used_by(cluster):  # so that the API server's cache answers for one node's pods
+                running = exporters.instances(cluster, config, self._sample_nodes)
+            for exporter, owner in running.values():
                 yield _Found(exporter.name, functools.partial(list, [owner] if "containers" in owner["spec"] else []))
         if requirement.id == "disaggregated_inference" and (serving := config.disaggregated_inference):
             for phase in (serving.prefill, serving.decode):

@@ -131,7 +131,7 @@ def execute(
     installed = None
     if planned:
         collector = platform.Collector(run, requirements)
-        with contextlib.suppress(Inconclusive, UsageError):
+        with contextlib.suppress(Inconclusive):  # raised only after a signal
             stop.bounded(collector.collect, 2)
         installed = collector.result()
         cluster = cluster.model_copy(update={"nodes": _nodes_named(collector.node_names, requirements)})
