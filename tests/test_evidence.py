@@ -92,7 +92,7 @@ def crowded(rng):
         texts = {"reason": text, "remedy": f"{number}{text}", "diagnostics": [text] * lines}
         return Scenario(name=f"s{number}", outcome=outcome, steps=steps, **texts)
 
-    report = recorded(config={"notApplicable": {str(n): [n] for n in range(rng.choice([0, 119, 900]))}})
+    report = recorded(config={"notApplicable": {str(n): [n] for n in range(rng.choice([0, 159, 900]))}})
     report.platform.products = [Product(name=f"p{n}") for n in some()]
     report.platform.nodes *= len(some())
     report.platform.accelerators *= len(some())
@@ -122,7 +122,7 @@ def test_it_never_has_over_500_lines_and_the_rest_is_beside_it(seed):
 def test_it_fits_with_too_much_of_everything_at_once():
     class Most(random.Random):
         def choice(self, options):
-            return 119 if 119 in options else "failed" if "failed" in options else options[-1]
+            return 159 if 159 in options else "failed" if "failed" in options else options[-1]
 
     page = evidence.render(*crowded(Most()))
     assert len(page.splitlines()) <= 500

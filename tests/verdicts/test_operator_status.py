@@ -64,7 +64,7 @@ def test_a_status_alone_proves_nothing(fake, form, fault, state):
 @either_form
 def test_pods_alone_prove_nothing_and_the_reason_shows_the_status(fake, form):
     install(fake, form, status=lambda resource, pods: {"phase": "Serving", "conditions": "none", "state": ["Ready"]})
-    fake.scenario(ID, RECONCILED).assert_inconclusive('does not have .*phase: Serving.*operator.ready')
+    fake.scenario(ID, RECONCILED).assert_inconclusive("does not have .*phase: Serving.*operator.ready")
 
 
 def test_the_status_of_a_resource_with_no_pod_is_shown_as_json(fake):

@@ -1,6 +1,5 @@
 """What a scenario records of its requests, and the manifests that are made from that."""
 
-import base64
 import contextlib
 
 import yaml
@@ -10,7 +9,6 @@ from aiconform.framework.namespace import AdmissionDenied
 from aiconform.kube.objects import flow_yaml
 from aiconform.report import evidence
 from aiconform.runner import session
-from aiconform.suite import MANIFESTS
 from tests.fake_cluster import Denied
 from tests.fake_cluster.harness import RUN_ID
 from tests.reporting import run
@@ -76,7 +74,7 @@ def test_a_pod_comes_with_its_namespace_its_priority_class_and_the_program(fake)
     home, program = yaml.safe_load_all(made["manifests/00-probe.yaml"])
     assert home == namespace
     assert program["metadata"]["name"] == pod["spec"]["volumes"][0]["projected"]["sources"][0]["configMap"]["name"]
-    assert base64.b64decode(program["binaryData"]["inspect.py"]) == (MANIFESTS / "probe/inspect.py").read_bytes()
+    assert program["data"] == fake.cluster.one("ConfigMap")["data"]  # it is immutable, and --keep leaves it
     assert f"kubectl apply -f manifests/00-probe.yaml -f {MAIN}" in made[MAIN]
 
 
@@ -128,6 +126,7 @@ def test_states_are_yaml(fake):
     def steps(workspace, probes):
         workspace.create(config_map("a"))
         fake.cluster.one("ConfigMap", "s1-a")["status"] = status
+        fake.cluster.event(fake.cluster.one("ConfigMap", "s1-a") | {"kind": "Service"}, "Failed", "of a namesake")
         workspace.create(probes.pod("p", [probes.container("c", "", {})], extra={"spec": {"nodeSelector": {"a": "b"}}}))
         lines.extend(diagnostics.diagnose(workspace))
 

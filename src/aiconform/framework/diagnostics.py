@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from aiconform import yaml_output
 from aiconform.errors import Inconclusive, UsageError, Violation
-from aiconform.framework.events import events_of, events_with_children
+from aiconform.framework.events import events_with_children, history_of
 from aiconform.framework.workspace import Workspace
 from aiconform.kube import node_state
 from aiconform.kube.client import ApiError
@@ -52,7 +52,8 @@ def _describe(workspace: Workspace, path: str, obj: Json) -> Iterator[str]:
     elif status:
         yield f"{obj['kind']} {name_of(obj)}:"
         yield from _as_yaml({"status": status})
-    yield from (f"  event: {warning}" for warning in events_of(workspace, name_of(obj), only_warnings=True)[-10:])
+    warnings = [event for event in history_of(workspace, name_of(obj), obj["kind"]) if event.is_warning]
+    yield from (f"  event: {warning}" for warning in warnings[-10:])
 
 
 def diagnose(workspace: Workspace) -> Iterator[str]:

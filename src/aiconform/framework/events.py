@@ -51,8 +51,8 @@ def _list_events(workspace: Workspace, selector: str) -> list[Json]:
     return sorted(filter(is_current, events), key=last_seen)
 
 
-def history_of(workspace: Workspace, name: str) -> list[Event]:
-    """Return the events of the named object."""
+def history_of(workspace: Workspace, name: str, kind: str = "") -> list[Event]:
+    """Return the events of the named object. Without `kind`, those of every object that has this name."""
     return [
         Event(
             reason=event.get("reason", ""),
@@ -61,6 +61,7 @@ def history_of(workspace: Workspace, name: str) -> list[Event]:
             source=event.get("reportingComponent") or event.get("source", {}).get("component", ""),
         )
         for event in _list_events(workspace, f"involvedObject.name={name}")
+        if kind in ("", event["involvedObject"].get("kind"))
     ]
 
 

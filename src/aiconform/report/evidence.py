@@ -16,14 +16,14 @@ PAGE = "evidence.md"
 FULL_PAGE = "evidence-full.md"
 CONFIG = "aiconform.yaml"
 MAX_LINES = 500
-MAX_CONFIG_LINES = 120  # a longer config is only beside the page, since a part of one would not load
+MAX_CONFIG_LINES = 160  # a longer config is only beside the page, since a part of one would not load
 REST = f"[{FULL_PAGE}]({FULL_PAGE})"
 UNLIMITED = 10**9
 
 
 @dataclass(frozen=True)
 class _Limits:
-    """How much of each part a page shows. The parts before the steps then take under 400 lines."""
+    """How much of each part a page shows. The parts before the steps then take under 460 lines."""
 
     rows: int = UNLIMITED  # of the list of facts, and of each table of what was installed
     scenarios: int = UNLIMITED  # rows of their table

@@ -16,7 +16,7 @@ class Table:
 def _product(product: Product) -> list[str]:
     name = f"{product.name} (stand-in)" if product.stand_in else product.name
     images = ", ".join(dict.fromkeys(image.name for image in product.images))
-    return [name, product.version or "unknown", images or "its pods were not found"]
+    return [name, product.version or "unknown", images or "no pod of it was seen"]
 
 
 def tables(platform: Platform, requirement: str = "") -> list[Table]:

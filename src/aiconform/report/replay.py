@@ -1,8 +1,10 @@
 """Writes each scenario's objects as manifests that `kubectl apply` can replay."""
 
+import base64
 import json
 import re
 import shlex
+import textwrap
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any
@@ -150,7 +152,9 @@ class _Replay:
                     head.comment("This continues the file before it. Run that file's commands first.")
                 else:
                     head.comment("These are its objects as they were sent, in order. What it changed or deleted in")
-                    head.comment("between is in comments, as commands. Node names and addresses are that run's.")
+                    head.comment(
+                        "between is in comments, as commands. Nodes, addresses and generated names are that run's."
+                    )
                 if not any(step.requests for step in scenario.steps):
                     head.comment("An earlier release recorded them, without their namespace and the probe program.")
                     head.comment("Some may have been dry runs.")
@@ -167,11 +171,18 @@ def _probe(scenarios: list[Scenario], program: dict[str, str]) -> str:
     namespaces = {str(_metadata(obj).get("name")): obj for obj in needed if obj.get("kind") == "Namespace"}
     if not homes or not program:
         return ""
-    file.comment("The program that the test pods run: manifests/probe/ in aiconform's source, in base64.")
+    try:
+        sources = {name: base64.b64decode(encoded).decode() for name, encoded in program.items()}
+    except ValueError:  # the report was edited
+        return ""
+    # Each source file takes one line, as a JSON string, so that a pull request is not mostly this program.
+    data = "".join(f"  {json.dumps(name)}: {json.dumps(text)}\n" for name, text in sources.items())
+    file.comment("The program that the test pods run. It is easier to read in aiconform's source, in manifests/probe/.")
     for home, config_map in homes.items():
         if home in namespaces:
             file.add(namespaces[home])
-        file.add(_for_kubectl(config_map, "") | {"binaryData": program})
+        file.add(_for_kubectl(config_map, ""))
+        file.parts.append(f"data:\n{data}")
     return "".join(file.parts)
 
 
@@ -192,7 +203,8 @@ def manifests(run: Source, requirement: Requirement) -> Manifests:
         words = re.findall(r"[a-z0-9]+", scenario.name.lower())
         replay = _Replay(scenario)
         replay.build()
-        own = dict(replay.files(f"{number:02}-{'-'.join(words)[:48].rstrip('-')}", run.run_id))
+        name = textwrap.shorten(" ".join(words), 56, placeholder="").replace(" ", "-")
+        own = dict(replay.files(f"{number:02}-{name}", run.run_id))
         files |= own
         paths.append(list(own))
     if files and (probe := _probe(scenarios, run.probe_program)):
