@@ -145,7 +145,10 @@ def submit(
         ),
     ] = None,
     mask: Annotated[
-        bool, typer.Option("--mask", help="Replace node names, IP addresses, hosts and the context with placeholders.")
+        bool,
+        typer.Option(
+            "--mask", help="Replace node and pool names, IP addresses, hosts and the context with placeholders."
+        ),
     ] = False,
     attest: Annotated[
         list[str] | None,

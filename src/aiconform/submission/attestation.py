@@ -15,7 +15,7 @@ _PUBLIC_URL = re.compile(r"https?://(?!127\.)(?:[\w-]+\.)+[\w-]+(?::\d+)?(?:[/?#
 # docs.vendor.com is the example in the CNCF's template.
 _PLACEHOLDER = re.compile(r"[<>{}]|/\[|\.\.\.$|\b(?:TODO|TBD|FIXME|CHANGEME)\b|/(?:todo|tbd)/?$|//docs\.vendor\.com\b")
 _EXAMPLE_URL = re.compile(r"https?://(?:[\w-]+\.)*example\.(?:com|net|org)(?:[:/]|$)")
-_OUR_URL = re.compile(rf"/(?:{'|'.join(CATEGORY_OF)})/(?:evidence\.md|junit\.xml)(?:[?#]|$)")
+_OUR_URL = re.compile(rf"/(?:{'|'.join(CATEGORY_OF)})/(?:evidence(?:-full)?\.md|junit\.xml)(?:[?#]|$)")
 
 
 def check_ids(names: Collection[str], release: str) -> None:

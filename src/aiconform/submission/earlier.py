@@ -6,6 +6,7 @@ from typing import Any
 
 from ruamel.yaml.scalarstring import DoubleQuotedScalarString as Quoted
 
+from aiconform.report import evidence
 from aiconform.submission import links, notes
 from aiconform.submission.template import Template
 
@@ -21,11 +22,9 @@ def _is_ours(path: Path) -> bool:
 
 
 def is_our_file(home: Path, path: Path) -> bool:
-    """Return whether aiconform wrote a file in the folder `home`: a report's file, or one that evidence.md links to."""
-    for folder in path.parents:
-        page = folder / "evidence.md"
-        is_candidate = folder.is_relative_to(home) and _is_ours(page)
-        if is_candidate and f"]({path.relative_to(folder).as_posix()})".encode() in page.read_bytes():
+    """Return whether aiconform wrote a file in the folder `home`: a report's file, or one beside its evidence.md."""
+    for folder in (folder for folder in path.parents if folder.is_relative_to(home)):
+        if evidence.is_written_here(path.relative_to(folder).as_posix()) and _is_ours(folder / evidence.PAGE):
             return True
     return _is_ours(path)
 

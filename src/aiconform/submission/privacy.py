@@ -7,6 +7,7 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 from aiconform.report.model import Report
+from aiconform.submission.named_fields import Fields
 
 REMOVED = "[removed]"
 _NAMED = r"(?:token|passw(?:or)?d|[-_]pass|secret|credentials?|(?:api|access|private|client|secret)[-_]?key(?:-data)?)"
@@ -26,31 +27,47 @@ INTRODUCED = re.compile(
     r"""(?!(?:true|false|null|\d+\.\d+)\b|[-$\[<])[^\s"'\\,&}]{4,})"""
 )
 ADDRESS = re.compile(
-    r"(?<![\w.])\d{1,3}(?:\.\d{1,3}){3}(?!\.?\w)|(?<![\w:])[\da-fA-F]{0,4}(?::[\da-fA-F]{0,4}){1,6}:[\da-fA-F]{1,4}(?!:?\w)"
+    r"(?<![\w.])\d{1,3}(?:\.\d{1,3}){3}(?!\.?\w)|(?<![\w:])[\da-fA-F]{0,4}(?::[\da-fA-F]{0,4}){1,6}:[\da-fA-F]{1,4}"
+    r"(?!:?\w|\.\d)"  # in ::ffff:10.1.2.3, the address is the IPv4 one
 )
 HOST_NAME = r"(?:[\w-]+\.)+[a-zA-Z][\w-]*"
 # A host name in a URL, or before a port. An image's name and tag do not match: the name has a slash, or no dot.
 HOST = re.compile(rf"\b[a-z]+://(?:[^\s/@]*@)?({HOST_NAME})|(?<![\w./-])({HOST_NAME}):\d{{2,5}}(?![\w.]*\w)")
 INTERNAL = re.compile(r".*\.(svc|svc\.cluster\.local|example|go|py)")
+# Shared registries, and the host of the checklist that each evidence.md links to.
+_PUBLIC = re.compile(r"(.+\.)?(docker|ghcr|quay|nvcr|gcr|k8s)\.io|public\.ecr\.aws|mcr\.microsoft\.com|github\.com")
+_MASK = re.compile(r"masked-[a-z]+-\d+")
 _WORD_START = re.compile(r"(?<![A-Za-z0-9])(?:[A-Za-z0-9]+|.)", re.DOTALL)
 _WORD_END = re.compile(r"(?![A-Za-z0-9])")
 # Keys of the report whose values are never changed, because rendering depends on them.
 FIXED = {"id", "category", "level", "verdict", "outcome", "started", "checklist", "version", "suiteVersion", "runId"}
+FIXED |= {"strictness", "verb", "answer", "probeProgram"}
+# Under these keys of the report, all is from the cluster or the config.
+_NOT_OURS = {"applied", "prerequisites", "patch", "config", "platform"}
 
 
 def _map_text(node: Any, change: Callable[[str], str], *, is_ours: bool = True) -> Any:
     """Apply `change` to every string in a dumped report, except the report's own FIXED keys.
 
-    `is_ours` is False inside an applied Kubernetes object, where a key of the same name is not exempt.
+    `is_ours` is False inside a Kubernetes object, the config or the platform, where no key is exempt.
     """
     if isinstance(node, dict):
         return {
-            key: value if is_ours and key in FIXED else _map_text(value, change, is_ours=is_ours and key != "applied")
+            key: value
+            if is_ours and key in FIXED
+            else _map_text(value, change, is_ours=is_ours and key not in _NOT_OURS)
             for key, value in node.items()
         }
     if isinstance(node, list):
         return [_map_text(item, change, is_ours=is_ours) for item in node]
     return change(node) if isinstance(node, str) else node
+
+
+def _hidden(value: Any) -> Any:
+    """Return what stands for a secret value. A Secret keeps its keys, which a replay needs."""
+    if isinstance(value, dict):
+        return {key: _hidden(item) for key, item in value.items()}
+    return value if value in ("", "removed") else REMOVED  # the run has removed it already
 
 
 def _without_secret_fields(node: Any) -> Any:
@@ -62,7 +79,7 @@ def _without_secret_fields(node: Any) -> Any:
         items = []
         follows_secret_flag = False
         for item in node:
-            items.append(REMOVED if follows_secret_flag else _without_secret_fields(item))
+            items.append(_hidden(item) if follows_secret_flag else _without_secret_fields(item))
             follows_secret_flag = isinstance(item, str) and item.startswith("--") and bool(SECRET_NAME.search(item))
         return items
     if not isinstance(node, dict):
@@ -72,7 +89,7 @@ def _without_secret_fields(node: Any) -> Any:
         hidden |= {"data", "stringData"}
     if SECRET_NAME.search(str(node.get("name"))):
         hidden.add("value")
-    return {key: REMOVED if key in hidden else _without_secret_fields(value) for key, value in node.items()}
+    return {key: _hidden(value) if key in hidden else _without_secret_fields(value) for key, value in node.items()}
 
 
 def holds_credential(text: str) -> bool:
@@ -165,15 +182,34 @@ def _node_names(report: Report, text: str) -> set[str]:
 
 
 def exposed(report: Report, text: str) -> dict[str, list[str]]:
-    """Return the nodes, addresses, hosts and context that would be published. `text` is rendered from the report."""
+    """Return the nodes, pools, addresses, hosts and context that would be published. `text` is from the report."""
+
+    def published(names: set[str]) -> set[str]:
+        return set(_pattern(list(names)).findall(text))
+
+    fields = Fields(report)
     label_prefixes = set(re.findall(r'"([\w.-]+/)[\w.-]+":', report.model_dump_json()))  # such as kubernetes.io/
+    nodes = published(_node_names(report, text) | fields.nodes())
+    hosts = hosts_in(text) | published(fields.hosts())
+    hosts -= {host for host in hosts if _PUBLIC.fullmatch(host) or INTERNAL.fullmatch(host) or ADDRESS.fullmatch(host)}
     found = {
-        "node": set(_pattern(list(_node_names(report, text))).findall(text)),
-        "address": addresses_in(text),
-        "host": {host for host in hosts_in(text) if f"{host}/" not in label_prefixes},
+        "node": nodes,
+        "pool": published(fields.pools().names - nodes),
+        "address": addresses_in(text) - fields.versions(),
+        "host": {host for host in hosts if f"{host}/" not in label_prefixes},
         "context": {report.cluster.context} - {"in-cluster", ""},
     }
     return {kind: sorted(names) for kind, names in found.items() if names}
+
+
+def _masks(names: dict[str, list[str]], kind: str) -> dict[str, str]:
+    return {name: f"masked-{kind}-{number}" for number, name in enumerate(names.get(kind, []), 1)}
+
+
+def _masks_for_any_text(names: dict[str, list[str]]) -> dict[str, str]:
+    """Return the masks of all names but the context and pools of one word, which may mean something else in a text."""
+    masks = {name: mask for kind in names if kind != "context" for name, mask in _masks(names, kind).items()}
+    return {name: mask for name, mask in masks.items() if not (name.isalnum() and name in names.get("pool", []))}
 
 
 def masked(report: Report, names: dict[str, list[str]]) -> Report:
@@ -181,16 +217,14 @@ def masked(report: Report, names: dict[str, list[str]]) -> Report:
 
     A name always gets the same mask, so that the evidence still shows what ran where.
     """
-    masks = {name: f"masked-{kind}-{n}" for kind, listed in names.items() for n, name in enumerate(listed, 1)}
-    # The context may be an ordinary word, so it is masked only in its own field.
-    context = {name: masks.pop(name) for name in names.get("context", []) if masks[name].startswith("masked-context")}
-    data = _map_text(report.model_dump(mode="json"), replacer(masks))
-    data["cluster"]["context"] = context.get(report.cluster.context, data["cluster"]["context"])
+    data = _map_text(report.model_dump(mode="json"), replacer(_masks_for_any_text(names)))
+    data = Fields(report).pools().masked(data, _masks(names, "pool"))
+    data["cluster"]["context"] = _masks(names, "context").get(report.cluster.context, data["cluster"]["context"])
     return Report.model_validate(data)
 
 
 def files_naming(files: Mapping[str, bytes], names: dict[str, list[str]]) -> list[str]:
-    """Return the paths of the files that contain one of the names, other than the context, which may be any word."""
-    remove = replacer({name: "" for kind, listed in names.items() if kind != "context" for name in listed})
-    texts = {path: data.decode(errors="replace") for path, data in files.items()}
+    """Return the paths of the files that contain a name which masking would replace."""
+    remove = replacer(dict.fromkeys(_masks_for_any_text(names), ""))
+    texts = {path: _MASK.sub(" ", data.decode(errors="replace")) for path, data in files.items()}
     return [path for path, text in texts.items() if remove(text) != text]
