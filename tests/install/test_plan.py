@@ -349,6 +349,12 @@ def test_the_ordinary_output_points_to_what_would_help(tmp_path, document, requi
     assert re.findall("--print-install|aiconform init", ending) == expected
 
 
+def test_the_ordinary_output_warns_of_another_versions_checklist(tmp_path):
+    printed = replay(written(tmp_path / "snapshot.json", bare()), "--checklist", "1.34").stdout
+
+    assert "The checklist is 1.34, but the cluster runs Kubernetes 1.35" in printed
+
+
 def test_the_recipes_refer_only_to_what_exists():
     earlier = set()
     for key, recipe in catalogue().recipes.items():

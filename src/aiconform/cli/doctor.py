@@ -146,7 +146,7 @@ def _examine(cluster: "Cluster", version: str, config: "Config", request: "Reque
     release = request.checklist_for(version)
     heading = [f"Context {cluster.context} ({cluster.server})", f"Kubernetes {version}, checklist {release}"]
     with list_cache.used_by(cluster):
-        found = checkup.take(cluster, config, request.select(release), scratch)
+        found = checkup.take(cluster, config, request.select(release), scratch, release)
         # The plan reads more. An older snapshot lacks that, and still answers whether the cluster is ready.
         unanswered = list(cluster.unanswered) if isinstance(cluster, Replay) else []
         to_install = plan.make(Site(cluster, version, config), found)

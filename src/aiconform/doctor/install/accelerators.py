@@ -66,7 +66,7 @@ def driver(site: Site, _: Readiness) -> list[Step]:
     raise ByHand(
         "No script can add an accelerator node. Add one, and install its vendor's device plugin or DRA driver. "
         f"If a node has an NVIDIA GPU, give it the label {GPU_LABEL} and print the script again, "
-        "to get the GPU Operator"
+        f"to get the GPU Operator. {from_zero.ADVICE}"
     )
 
 
