@@ -9,6 +9,7 @@ class Queue:
     def __init__(self, count):
         self.jobs = [Job(number, str(number)) for number in range(count)]
         self.scheduler = Scheduler(self.jobs, 8, 3600)
+        self.jobs = self.scheduler.jobs
         self.scheduler.decide(0)
 
     def answers(self):
@@ -18,10 +19,10 @@ class Queue:
         self.scheduler.ask(self.jobs[number], request, may_defer, 0)
         return self.answers().get(number)
 
-    def end(self, number, *, gives_way=None):
+    def end(self, number, *, gives_way=None, repeats=False):
         """With `gives_way` True or False, it is kept."""
         if gives_way is not None:
-            self.jobs[number].keep = Keep(f"s{number}", f"title {number}", gives_way)
+            self.jobs[number].keep = Keep(f"s{number}", f"title {number}", gives_way, repeats)
         self.scheduler.finish(self.jobs[number], 0)
 
     def giving_way(self):
@@ -81,6 +82,33 @@ def test_only_as_many_give_way_as_must_and_their_devices_are_leased_once_their_o
     assert (queue.answers(), queue.giving_way()) == ({}, [(1, 3)])
     queue.end(1)
     assert isinstance(queue.answers()[3], Grant)
+
+
+def test_a_failure_that_gave_way_runs_again_last_and_displaces_no_other_failure():
+    queue = Queue(3)
+    queue.ask(0, devices(1))
+    queue.end(0, gives_way=True, repeats=True)
+    queue.ask(1, devices(4))
+    assert queue.giving_way() == [(0, 1)]
+    queue.end(0)
+    assert list(queue.answers()) == [1]
+    queue.end(1, gives_way=True, repeats=True)
+    assert queue.answers() == {}
+    queue.end(2)
+    assert not queue.scheduler.is_done
+    assert (queue.answers(), queue.jobs[0].is_repeat) == ({0: Order.START}, True)
+    assert (queue.ask(0, devices(1)), queue.giving_way()) == (Refusal(("title 1",)), [])
+    queue.end(0)
+    assert queue.scheduler.is_done
+
+
+def test_an_inconclusive_scenario_gives_way_before_a_failure_does():
+    queue = Queue(3)
+    for number, node in enumerate("ab"):
+        queue.ask(number, devices(1, node))
+        queue.end(number, gives_way=True, repeats=node == "a")
+    queue.ask(2, devices(4, "ab"))
+    assert queue.giving_way() == [(1, 2)]
 
 
 def test_none_gives_way_in_vain():

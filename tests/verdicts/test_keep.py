@@ -17,6 +17,7 @@ from aiconform.probes.pods import Probes
 from aiconform.report.model import Outcome, Scenario
 from aiconform.runner import cleanup, kept
 from aiconform.runner.context import DetectedProducts, Run
+from aiconform.runner.first_node import FirstNode
 from aiconform.runner.lease_requests import NotRun
 from aiconform.runner.leases import Accelerators
 from aiconform.runner.needs import InMode
@@ -31,15 +32,20 @@ def fake(fake, monkeypatch):
     return fake
 
 
-def begin(fake, name, devices=1, **fields):
+def begin(fake, name, devices=1, title="", **fields):
     """Start a scenario that has one running pod."""
     run = fake.run
-    journal = Journal(run.folder / f"{name}.journal", Scenario(name=name, **fields), "dra_support")
+    journal = Journal(run.folder / f"{name}.journal", Scenario(name=title or name, **fields), "dra_support")
     journal.begin_step("Given a pod")
     workspace = Workspace(fake.cluster, run.config, run.id, name, journal, run.share)
     pods = Accelerators(run, Probes(workspace), contextlib.ExitStack()).acquire(InMode(AllocationMode.DRA, 1))
     pods.device_access(pods.start("pod", devices))
     return workspace
+
+
+def from_zero(fake):
+    """Make it a run that added its only node, where no failure runs again."""
+    FirstNode(fake.run, None, None).record_ready("gpu-1")
 
 
 def end(fake, workspace, outcome):
@@ -53,7 +59,7 @@ def names(fake, kind):
 
 
 @pytest.mark.parametrize(
-    ("outcome", "fields", "gives_way"),
+    ("outcome", "fields", "gives_way"),  # on the only free accelerator
     [
         ("failed", {}, [False]),
         ("failed", {"advisory": True}, [True]),
@@ -64,9 +70,24 @@ def names(fake, kind):
     ],
 )
 def test_what_is_kept_and_what_gives_way(fake, outcome, fields, gives_way):
+    fake.cluster.remove(fake.cluster.one("ResourceSlice"))
+    fake.cluster.add(objects.resource_slice("gpu-1", 1))
     assert end(fake, begin(fake, "one", **fields), outcome) == bool(gives_way)
     assert [scenario.gives_way for scenario in kept.in_cluster(fake.run)] == gives_way
     assert len(names(fake, "Pod")) == len(gives_way)
+
+
+def test_among_several_accelerators_a_failure_gives_way_and_its_second_attempt_stays(fake, monkeypatch):
+    told = []
+    monkeypatch.setattr(fake.run.broker, "keep", told.append)
+    end(fake, begin(fake, "s1", title="one"), "failed")
+    kept.give_way(fake.run, "s1", "another")
+    end(fake, begin(fake, "r1", title="one"), "failed")
+    assert [(keep.gives_way, keep.repeats) for keep in told] == [(True, True), (False, False)]
+    assert names(fake, "Pod") == ["r1-pod"]
+    said = "\n".join(next_steps.about_kept_objects(fake.run, RunOptions()))
+    assert "dra_support/one (failed, in a second attempt" in said
+    assert "Did not keep" not in said
 
 
 def test_nothing_is_kept_without_the_option(fake):
@@ -76,6 +97,7 @@ def test_nothing_is_kept_without_the_option(fake):
 
 
 def test_one_of_several_products_gives_way_since_another_may_pass(fake):
+    from_zero(fake)
     fake.run.detect_once(lambda: DetectedProducts(products={"dra_support": {"A": False, "B": False}}))
     end(fake, begin(fake, "one", product="A"), "failed")
     (scenario,) = kept.in_cluster(fake.run)
@@ -121,6 +143,7 @@ def test_a_scenario_that_was_refused_a_lease_never_passes_and_is_not_kept(fake, 
 
 
 def test_scale_down_is_not_judged_beside_a_failed_scenarios_pod_and_other_pods_leave(fake):
+    from_zero(fake)
     journal = Journal(fake.run.folder / "down.journal", Scenario(name="shrinks"), "cluster_autoscaling")
     end(fake, begin(fake, "one"), "inconclusive")
     kept.clear_node(fake.run, journal, "gpu-1")

@@ -77,10 +77,11 @@ def about_kept_objects(run: Run, options: RunOptions) -> Iterator[str]:
     """Yield the lines that say what --keep left, how to see and remove it, and what did not run because of it."""
     staying = kept.in_cluster(run)
     for scenario in staying:
-        yield f"Kept the objects of {scenario.title} ({scenario.outcome}):"
+        attempt = ", in a second attempt that is not in the report" if scenario.is_repeat else ""
+        yield f"Kept the objects of {scenario.title} ({scenario.outcome}{attempt}):"
         yield from (f"  {command}" for command in _to_look_at(scenario, options))
     for scenario in kept.scenarios(run):
-        if scenario.deleted_for:
+        if scenario.deleted_for and all(scenario.title != other.title for other in staying):
             yield (
                 f"Did not keep the objects of {scenario.title} ({scenario.outcome}), because {scenario.deleted_for} "
                 "could not run beside them. To keep them, run it alone with --scenario."

@@ -2,6 +2,8 @@
 
 To the other scenarios, a kept one is a scenario that never ends: it keeps its leases, which cover every pod that it
 can cause. So its pending pods, its HPA and its load can reach nobody else's devices.
+If another scenario cannot run without those, the kept one gives way, and a failure runs again at the end. Only where
+the run has a single accelerator, or a single added node, does a failure stay and stop the other scenario.
 """
 
 import contextlib
@@ -10,17 +12,22 @@ from pathlib import Path
 
 from pydantic import BaseModel
 
+from aiconform.checks.registry import REQUIREMENTS
+from aiconform.checks.requirement import Start
 from aiconform.errors import Inconclusive, UsageError, Violation, remedy_of
-from aiconform.framework.journal import Journal
+from aiconform.framework.journal import Entry, Journal
 from aiconform.framework.workspace import Workspace
+from aiconform.inventory.pools import AllocationMode, Inventory
 from aiconform.kube.objects import Json, name_of
 from aiconform.kube.wait import NotYet, wait_for
 from aiconform.report.model import Outcome
+from aiconform.runner import first_node
 from aiconform.runner.context import Run
 from aiconform.runner.lease_requests import Keep, NotRun
 
 SUPPORTING_KINDS = ("ConfigMap", "Secret")  # the probe program and the pull secrets, which say nothing of a failure
 KINDS_WITHOUT_PODS = (*SUPPORTING_KINDS, "Service", "ResourceClaimTemplate")
+REPEAT = "r"  # starts the prefix of a scenario that runs again, in place of the usual "s"
 
 
 class KeptScenario(BaseModel):
@@ -37,6 +44,10 @@ class KeptScenario(BaseModel):
     has_pending_pod: bool  # one that has no node
     gives_way: bool  # its objects are deleted if another scenario cannot run beside them
     deleted_for: str = ""  # the title of that scenario
+
+    @property
+    def is_repeat(self) -> bool:
+        return self.prefix.startswith(REPEAT)
 
 
 class _NotRunRecord(BaseModel):
@@ -64,7 +75,21 @@ def in_cluster(run: Run) -> list[KeptScenario]:
 
 def not_run(run: Run) -> list[str]:
     """Return the titles of the scenarios that could not run beside the kept objects."""
-    return sorted(_NotRunRecord.model_validate_json(path.read_bytes()).title for path in run.folder.glob("*.not-run"))
+    paths = [path for path in run.folder.glob("*.not-run") if not path.name.startswith(REPEAT)]
+    return sorted(_NotRunRecord.model_validate_json(path.read_bytes()).title for path in paths)
+
+
+def begin_repeat(path: Path) -> Path:
+    """Return the journal file for a scenario's second attempt, given that of its first, which alone is reported."""
+    entry = Entry.model_validate_json(path.read_bytes())
+    notice = (
+        f"Running {entry.requirement}/{entry.scenario.name} again if its accelerators are free, only to keep its "
+        "objects. Another scenario needed those of its first attempt gone."
+    )
+    if notice not in entry.notices:
+        entry.notices.append(notice)
+        entry.save(path)
+    return path.with_name(REPEAT + path.name[1:])
 
 
 def _has_several_products(run: Run, journal: Journal) -> bool:
@@ -114,7 +139,23 @@ def _is_wanted(journal: Journal) -> bool:
     """Return whether a scenario went wrong in a way that its objects may explain."""
     if not journal.entry.finished or journal.scenario.absent or journal.path.with_suffix(".not-run").exists():
         return False
+    if journal.path.name.startswith(REPEAT):
+        return journal.scenario.outcome is Outcome.FAILED
     return journal.scenario.outcome in (Outcome.FAILED, Outcome.INCONCLUSIVE)
+
+
+def _can_repeat(run: Run, journal: Journal) -> bool:
+    """Return whether a failure may give way and run again at the end.
+
+    On a single accelerator every failure would have to. An added node is gone by then, and another costs money.
+    """
+    requirement = REQUIREMENTS.get(journal.entry.requirement)
+    if journal.path.name.startswith(REPEAT) or run.has(first_node.NAME):
+        return False
+    if requirement and requirement.start is Start.FIRST:
+        return False
+    read = [run.once(mode.name, Inventory, Inventory) for mode in AllocationMode if run.has(mode.name)]
+    return max((sum(pool.free for pool in inventory.pools) for inventory in read), default=0) != 1
 
 
 def keep_or_close(run: Run, workspace: Workspace) -> bool:
@@ -139,8 +180,10 @@ def keep_or_close(run: Run, workspace: Workspace) -> bool:
     objects = (own | shared).values()
     pods = [obj for obj in objects if obj["kind"] == "Pod"]
     pod_nodes = {pod["spec"].get("nodeName") for pod in pods}
+    is_failure = journal.scenario.outcome is Outcome.FAILED
+    repeats = is_failure and _can_repeat(run, journal)
     # Only a failure that is sure to decide its requirement's verdict is worth the results of other scenarios.
-    is_deciding = journal.scenario.counts_at(run.strictness) and not _has_several_products(run, journal)
+    is_deciding = is_failure and journal.scenario.counts_at(run.strictness) and not _has_several_products(run, journal)
     record = KeptScenario(
         prefix=workspace.prefix,
         title=title_of(run, journal),
@@ -151,12 +194,12 @@ def keep_or_close(run: Run, workspace: Workspace) -> bool:
         nodes=sorted(filter(None, {*pod_nodes, *workspace.nodes.values()})),
         without_logs=[name_of(pod) for pod in pods if pod.get("status", {}).get("phase") == "Pending"],
         has_pending_pod=None in pod_nodes,
-        gives_way=journal.scenario.outcome is not Outcome.FAILED or not is_deciding,
+        gives_way=repeats or not (is_deciding or workspace.prefix.startswith(REPEAT)),
     )
     _save(run.folder / f"{record.prefix}.kept", record)
     if not workspace.has_lock and not any(map(_may_use_devices, objects)):
         return False
-    run.broker.keep(Keep(record.prefix, record.title, record.gives_way))
+    run.broker.keep(Keep(record.prefix, record.title, record.gives_way, repeats))
     journal.count_accelerators(-journal.entry.holding)
     return True
 

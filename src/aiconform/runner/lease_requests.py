@@ -65,6 +65,7 @@ class Keep:
     prefix: str  # of its objects' names
     title: str
     gives_way: bool  # its objects may be deleted for a scenario that cannot run beside them
+    repeats: bool = False  # if they are, it runs again after all the others, to create them anew
 
 
 @dataclass(frozen=True)

@@ -148,7 +148,10 @@ def pytest_runtest_setup(item: pytest.Item) -> None:
         requirement, name, product = identity
         feature = features.read(Path(scenario_wrapper_template_registry[item.obj].feature.filename))
         scenario = feature.unstarted(name, product)
-        item.stash[JOURNAL] = Journal(item.config.stash[RUN].journal_path(*identity), scenario, requirement)
+        path = item.config.stash[RUN].journal_path(*identity)
+        if item.stash.get(worker.IS_REPEAT, False):
+            path = kept.begin_repeat(path)
+        item.stash[JOURNAL] = Journal(path, scenario, requirement)
 
 
 def pytest_bdd_before_step(request: pytest.FixtureRequest, step: Step) -> None:

@@ -2,7 +2,8 @@
 
 The longest scenario goes first. One that cannot have its lease yet reserves it, and a later one may use those devices
 only if it is expected to end before they would be free anyway. So a request for a whole node cannot starve.
-A scenario whose objects are kept never releases its leases, so nothing may wait for them.
+A scenario whose objects are kept never releases its leases, so nothing may wait for them. It either gives way,
+or the scenario that needs them is refused.
 """
 
 from collections.abc import Iterable
@@ -56,6 +57,7 @@ class Job:
     answered: tuple[LeaseRequest, Answer] | None = None  # kept until a deferred scenario asks again
     keep: Keep | None = None  # set if its leases outlast it
     title: str = ""
+    is_repeat: bool = False  # it has its result, and runs again only to leave its objects
 
     @property
     def rank(self) -> tuple[Start, float, int]:
@@ -85,12 +87,17 @@ class Scheduler:
         self._orders: list[tuple[Job, Answer]] = []
         self._abandoned: list[ActiveLease] = []
         self._giving_way: list[tuple[Job, Keep, Job]] = []
+        self._to_repeat: list[Job] = []
 
     def _count(self, *states: State) -> int:
         return sum(job.state in states for job in self.jobs)
 
     @property
     def is_done(self) -> bool:
+        return self._has_settled() and not self._to_repeat
+
+    def _has_settled(self) -> bool:
+        """Return whether every scenario has ended, and only kept ones have leases."""
         kept = {job.number for job in self._kept_jobs()}
         are_all_kept = all(lease.users and lease.users <= kept for lease in self.leases.values())
         return self._count(State.DONE) == len(self.jobs) and are_all_kept
@@ -174,6 +181,12 @@ class Scheduler:
 
     def decide(self, now: float) -> list[tuple[Job, Answer]]:
         """Return what to tell which scenario."""
+        if self._to_repeat and self._has_settled():
+            for job in self._to_repeat:
+                self.jobs[self.jobs.index(job)] = Job(
+                    job.number, job.requirement, job.seconds, title=job.title, is_repeat=True
+                )
+            self._to_repeat = []
         before = None
         while before != (states := [(job.state, job.request is None) for job in self.jobs]):
             before = states  # a scenario that pauses frees a worker for one earlier in the queue
@@ -265,19 +278,31 @@ class Scheduler:
         kept = self._kept_jobs()
         if possible := self._options_beside(kept, job, request):
             return possible
-        staying = [other for other in kept if other.keep and not other.keep.gives_way]
-        for option in self._options_beside(staying, job, request)[:1]:
-            for other in reversed(kept):
-                if other.keep and other.keep.gives_way and self._competes(other, option):
-                    self._giving_way.append((other, other.keep, job))
-                    other.keep = None
-                    if possible := self._options_beside(self._kept_jobs(), job, request):
-                        return possible
+        # First those that would not have to run again. One failure's objects never give way to another's.
+        for with_repeats in [False] if job.is_repeat else [False, True]:
+            movable = {
+                other: other.keep
+                for other in reversed(kept)
+                if other.keep and other.keep.gives_way and (with_repeats or not other.keep.repeats)
+            }
+            for option in self._options_beside([one for one in kept if one not in movable], job, request)[:1]:
+                for other, keep in movable.items():
+                    if self._competes(other, option):
+                        self._give_way(other, keep, job)
+                        if possible := self._options_beside(self._kept_jobs(), job, request):
+                            return possible
         return []
+
+    def _give_way(self, job: Job, keep: Keep, to: Job) -> None:
+        job.keep = None
+        self._giving_way.append((job, keep, to))
+        if keep.repeats:
+            self._to_repeat.append(job)
 
     def _refusal(self, request: LeaseRequest) -> Refusal:
         in_the_way = [job for job in self._kept_jobs() if any(self._competes(job, one) for one in request.options)]
-        return Refusal(tuple(job.keep.title for job in in_the_way if job.keep and not job.keep.gives_way))
+        keeps = [job.keep for job in in_the_way if job.keep]
+        return Refusal(tuple(keep.title for keep in [keep for keep in keeps if not keep.gives_way] or keeps))
 
     def _is_overdue(self, job: Job, request: LeaseRequest, now: float) -> bool:
         return not request.after_others and now > max(job.asked_at or 0, self._released_at) + self._timeout

@@ -30,6 +30,7 @@ from aiconform.runner.lease_requests import (
 from aiconform.runner.scheduler import Answer, Order
 
 MEANWHILE_SECONDS = 3
+IS_REPEAT = pytest.StashKey[bool]()
 
 
 @dataclass(frozen=True)
@@ -37,6 +38,7 @@ class RunScenario:
     """The parent's order to run one of the collected scenarios."""
 
     number: int
+    is_repeat: bool = False  # it has its result, and runs again only for --keep
 
 
 @dataclass(frozen=True)
@@ -152,6 +154,7 @@ def work(session: pytest.Session, run: Run, parent: Connection) -> NoReturn:
         while task := parent.recv():
             if isinstance(task, RunScenario):
                 item = session.items[task.number]
+                item.stash[IS_REPEAT] = task.is_repeat
                 # With its parent as the next item, only the scenario's own fixtures are torn down.
                 item.ihook.pytest_runtest_protocol(item=item, nextitem=item.parent)
             elif isinstance(task, DeleteObjects):

@@ -93,7 +93,7 @@ class _Parent:
         scheduler = self._scheduler
         for job, answer in scheduler.decide(time.monotonic()):
             if answer is Order.START:
-                self._assign(RunScenario(job.number), functools.partial(scheduler.finish, job), job)
+                self._assign(RunScenario(job.number, job.is_repeat), functools.partial(scheduler.finish, job), job)
             else:
                 for asker in (each for each in self._workers if each.job is job):
                     asker.send(answer)
