@@ -13,6 +13,7 @@ from pathlib import Path
 import pytest
 import yaml
 
+from aiconform.cli import run_options
 from aiconform.config import Config, images
 from aiconform.documents import overlay
 from aiconform.incluster import store
@@ -117,7 +118,9 @@ def laptop(kind):
 
 
 def files(folder):
-    return {path.relative_to(folder): path.read_bytes() for path in folder.rglob("*.*")}
+    """Return the report's files. The run's options are not part of it."""
+    paths = [path for path in folder.rglob("*.*") if path.name != run_options.FILE]
+    return {path.relative_to(folder): path.read_bytes() for path in paths}
 
 
 def test_before_setup_each_command_says_what_to_do(before_setup):

@@ -1,7 +1,9 @@
 """`run --rerun-failed` against the loopback server. The config waives what runs again, so no pytest starts."""
 
+import io
 import json
 import shlex
+import zipfile
 from importlib.metadata import version
 from pathlib import Path
 
@@ -11,6 +13,8 @@ import yaml
 from aiconform.cli import rerun, run_options
 from aiconform.cli.run_options import FILE, RunOptions
 from aiconform.framework.labels import RUN_LABEL
+from aiconform.incluster import store
+from aiconform.incluster.job import Job
 from aiconform.report import folder as report_folder
 from aiconform.report.model import Cluster, Strictness
 from tests import reporting
@@ -212,6 +216,29 @@ def test_an_interrupted_run_repeats_its_passes_only_if_it_could_not_pass_otherwi
     report = reporting.run(only=["dra_support"], **{SCALING: verdict})
     report = report.model_copy(update={"interrupted": True, "strictness": Strictness(strictness)})
     assert len(rerun.not_passed(report)) == count
+
+
+@pytest.mark.parametrize("image_version", ["the same", "0.0.1"])
+def test_an_in_cluster_run_runs_again_as_a_job_and_is_merged_here(earlier, monkeypatch, image_version):
+    folder = earlier(options={"in_cluster": True, "image": "mirror.example/a:1", "keep": True})
+    first = report_folder.read(folder)
+    changes = {"cluster": first.cluster, "suite_version": image_version.replace("the same", first.suite_version)}
+    archive = zipfile.ZipFile(io.BytesIO(), "w")
+    archive.writestr("report.json", reporting.run(2, "1.34", [SCALING]).model_copy(update=changes).model_dump_json())
+    started = []
+    monkeypatch.setattr(Job, "start", lambda job, arguments: started.extend([job.config.in_cluster.image, *arguments]))
+    monkeypatch.setattr(Job, "await_start", lambda job: None)
+    monkeypatch.setattr(Job, "follow", lambda job, say: "ended")
+    monkeypatch.setattr(store, "get", lambda *_: archive)
+    done = again(folder, "-o", "out")
+    assert started == ["mirror.example/a:1", f"--requirement={SCALING}", "--checklist=1.34", "--jobs=8", "--keep"]
+    written = report_folder.read(Path("out"))
+    if image_version == "the same":
+        assert (done.returncode, len(written.runs), written.partial) == (0, 2, False)
+        assert "any command that the Job printed: --kubeconfig=" in done.stdout
+    else:
+        assert (done.returncode, written.run_id) == (2, "run2")
+        assert "has only the new results" in done.stderr
 
 
 @pytest.mark.parametrize("option", [["--keep"], ["--rerun-failed", "earlier"]])
