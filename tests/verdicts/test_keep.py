@@ -164,6 +164,6 @@ def test_the_commands_reach_the_runs_cluster_and_are_quoted(fake):
     cluster = ["--kubeconfig=/my files/$k", "--context=it's; rm"]
     kubectl = ["kubectl", *cluster, "-n", f"aiconform-{fake.run.id}"]
     assert describe == [*kubectl, "describe", "resourceclaims.resource.k8s.io/one-pod", "pods/one-pod"]
-    assert logs == [*kubectl, "logs", "--all-containers", "pods/one-pod"]
+    assert logs == [*kubectl, "logs", "--all-containers", "--ignore-errors", "pods/one-pod"]
     assert remove[1:] == ["cleanup", "--run", fake.run.id, *cluster]
     assert any("(gpu-1), which you may be paying for" in line for line in lines)

@@ -48,8 +48,8 @@ def _to_look_at(scenario: KeptScenario, options: RunOptions) -> Iterator[str]:
     for namespace, names in by_namespace.items():
         yield _kubectl(options, namespace, "describe", *names)
         for name in names:
-            if name.partition("/")[0] in WITH_LOGS and name.partition("/")[2] not in scenario.without_logs:
-                yield _kubectl(options, namespace, "logs", "--all-containers", name)
+            if name.partition("/")[0] in WITH_LOGS:  # a container may not have started
+                yield _kubectl(options, namespace, "logs", "--all-containers", "--ignore-errors", name)
 
 
 def _to_remove(run: Run, options: RunOptions) -> str:

@@ -18,7 +18,7 @@ from aiconform.errors import Inconclusive, UsageError, Violation, remedy_of
 from aiconform.framework.journal import Entry, Journal
 from aiconform.framework.workspace import Workspace
 from aiconform.inventory.pools import AllocationMode, Inventory
-from aiconform.kube.objects import Json, name_of
+from aiconform.kube.objects import Json
 from aiconform.kube.wait import NotYet, wait_for
 from aiconform.report.model import Outcome
 from aiconform.runner import first_node
@@ -40,7 +40,6 @@ class KeptScenario(BaseModel):
     own: list[str]  # the paths of its objects, the oldest first
     shared: list[str]  # the paths of those that other scenarios use too
     nodes: list[str]
-    without_logs: list[str]  # the names of its pods that have not started
     has_pending_pod: bool  # one that has no node
     gives_way: bool  # its objects are deleted if another scenario cannot run beside them
     deleted_for: str = ""  # the title of that scenario
@@ -84,7 +83,7 @@ def begin_repeat(path: Path) -> Path:
     entry = Entry.model_validate_json(path.read_bytes())
     notice = (
         f"Running {entry.requirement}/{entry.scenario.name} again if its accelerators are free, only to keep its "
-        "objects. Another scenario needed those of its first attempt gone."
+        "objects. Those of its first attempt were deleted, because another scenario needed the accelerators."
     )
     if notice not in entry.notices:
         entry.notices.append(notice)
@@ -178,8 +177,7 @@ def keep_or_close(run: Run, workspace: Workspace) -> bool:
         return False
 
     objects = (own | shared).values()
-    pods = [obj for obj in objects if obj["kind"] == "Pod"]
-    pod_nodes = {pod["spec"].get("nodeName") for pod in pods}
+    pod_nodes = {obj["spec"].get("nodeName") for obj in objects if obj["kind"] == "Pod"}
     is_failure = journal.scenario.outcome is Outcome.FAILED
     repeats = is_failure and _can_repeat(run, journal)
     # Only a failure that is sure to decide its requirement's verdict is worth the results of other scenarios.
@@ -192,7 +190,6 @@ def keep_or_close(run: Run, workspace: Workspace) -> bool:
         own=list(own),
         shared=list(shared),
         nodes=sorted(filter(None, {*pod_nodes, *workspace.nodes.values()})),
-        without_logs=[name_of(pod) for pod in pods if pod.get("status", {}).get("phase") == "Pending"],
         has_pending_pod=None in pod_nodes,
         gives_way=repeats or not (is_deciding or workspace.prefix.startswith(REPEAT)),
     )
