@@ -126,6 +126,7 @@ def test_it_learns_a_profile_from_two_pods_on_one_node(init):
         "devicePaths": ["/dev/npu[0-9]*"],
         "identity": "read",
         "allDevicesEnv": {"ACME_VISIBLE_DEVICES": "all"},
+        "bypasses": [{"env": {"ACME_VISIBLE_DEVICES": "0"}}],
     }
     assert [name_of(pod) for pod in init.pods] == ["init-without-device", "init-with-device"]
     assert not init.fake.cluster.all("Pod")
@@ -180,6 +181,50 @@ def test_a_leak_is_not_hidden_by_the_pattern(init):
     init.everywhere = [NULL, {"path": "/dev/npu7"}]
     assert init.profile()["devicePaths"] == ["/dev/npu[0-9]*"]
     assert "Warning: The pod without a device has /dev/npu7" in init.path.read_text()
+
+
+def test_a_leak_of_another_kind_of_file_is_not_hidden_either(init):
+    init.add_node()
+    init.everywhere = [NULL, {"path": "/dev/fuse"}, {"path": "/dev/acme_dev0"}, {"path": "/dev/acme_dev1"}]
+    init.files = lambda _: [{"path": "/dev/acme_ipcm0", "identities": {"pci": "241:0"}}]
+    assert init.profile()["devicePaths"] == ["/dev/acme_ipcm[0-9]*", "/dev/acme_dev[0-9]*"]
+    assert "secure_accelerator_access will not pass" in init.output
+
+
+def test_a_network_card_that_comes_with_the_device_is_not_taken_for_it(init):
+    init.add_node()
+    init.files = lambda _: [{"path": "/dev/infiniband/uverbs0", "identities": {"pci": "0000:5e:00.0"}}, npu(0)]
+    assert init.profile()["devicePaths"] == ["/dev/npu[0-9]*"]
+    assert "devicePaths leaves out /dev/infiniband/uverbs0" in init.output
+
+
+def test_several_kinds_of_file_are_asked_about(init):
+    """A run takes both together for two devices."""
+    init.add_node()
+    init.files = lambda _: [npu(0), {"path": "/dev/npu0mgmt", "identities": {"pci": "241:0"}}]
+    assert init.profile(answers=["1", "yes", "2", "", ""])["devicePaths"] == ["/dev/npu[0-9]*mgmt"]
+    assert "devicePaths leaves out /dev/npu0," in init.output
+    assert "No bypass is known" in init.output
+
+
+def test_known_hardware_under_another_name_gets_its_bypass(init):
+    init.add_node()
+    names = ["dri/renderD128", "dri/card1", "kfd"]
+    init.files = lambda _: [{"path": f"/dev/{name}", "identities": {"pci": "0000:5e:00.0"}} for name in names]
+    found = init.profile()
+    assert found["devicePaths"] == ["/dev/dri/card[0-9]*", "/dev/dri/renderD[0-9]*"]
+    assert found["allDevicesEnv"] == {"AMD_VISIBLE_DEVICES": "all"}
+
+
+def test_a_second_run_adds_to_a_built_in_profile_and_copies_none_of_it(init, tmp_path):
+    init.add_node(resources={"acme.example/a100": 2})
+    init.files = lambda _: [{"path": "/dev/nvidia3"}]
+    (base := tmp_path / "base.yaml").write_text("accelerators: [{name: nvidia, resources: [acme.example/h100]}]\n")
+    base.chmod(0o600)
+    found = init.profile("--config", base)
+    assert list(found) == ["name", "resources"]
+    assert {"acme.example/h100", "acme.example/a100"} < set(found["resources"])
+    assert init.path.stat().st_mode & 0o777 == 0o600
 
 
 @pytest.mark.parametrize(
@@ -244,6 +289,7 @@ def test_the_option_chooses_and_a_class_of_another_name_is_found(init):
     init.add_node(resources={"a.io/x": 2})
     init.add_driver("a.io")
     init.add_driver("accel.other.example", device_class="other")
+    assert "several vendors, so name the accelerator with --accelerator" in init.refusal()
     found = init.profile("--accelerator", "accel.other.example")
     assert found["dra"] == [{"driver": "accel.other.example", "deviceClass": "other", "identityAttribute": "uuid"}]
     assert "resources" not in found
@@ -258,6 +304,7 @@ def test_without_consent_nothing_is_created(init):
     init.add_node()
     assert init.settings(answers=["1", "no", "", ""]) == {}
     assert not init.writes
+    assert f"Not tested: {RESOURCE}." in init.output
     assert yaml.safe_load(uncommented(init.path.read_text()))["accelerators"][0]["resources"] == [RESOURCE]
 
 
@@ -295,7 +342,10 @@ def test_a_known_accelerators_taint_is_asked_about(init):
 @pytest.mark.parametrize(
     ("answers", "expected"),
     [
-        (["2", "pool", "a100"], {"clusterAutoscaling": {"label": "pool", "pool": "a100", "resource": objects.GPU}}),
+        (
+            ["2", "", "pool", "", "a100", ""],
+            {"clusterAutoscaling": {"label": "pool", "pool": "a100", "resource": objects.GPU}},
+        ),
         (["3", "no"], {"notApplicable": {"cluster_autoscaling": "no"}}),
     ],
 )
@@ -306,7 +356,9 @@ def test_the_decision_about_autoscaling(init, answers, expected):
 
 def test_the_monitoring_url_is_checked(init):
     init.fake.add_node("gpu-1", gpus=2)
-    settings = init.settings(answers=["https://me:secret@a.example", "https://a.example", "TOKEN", ""])
+    settings = init.settings(
+        answers=["https://me:secret@a.example", "https://a.example", "eyJhbGci.e30.c2ln", "TOKEN", ""]
+    )
     assert settings == {"monitoring": {"url": "https://a.example", "tokenEnv": "TOKEN"}}
 
 

@@ -92,7 +92,7 @@ def command(
     ask.say(f"Context {cluster.context} ({without_credentials(cluster.server)}), Kubernetes {version}")
     request = Request([], [], checklist, False, None, base.not_applicable)
     release = request.checklist_for(version)
-    found = unknown.Result(base.model_dump(mode="json", by_alias=True, exclude_unset=True))
+    found = unknown.Result(unknown.settings_of(base))
     with target.scratch() as scratch:
 
         def examine() -> "Checkup | None":
@@ -109,16 +109,21 @@ def command(
             run = Run.begin(scratch, base, kubeconfig, context, strict=False)
             found = unknown.describe(cluster, run, found.settings, chosen, ask)
         result = examine()
-        if result and (decided := decisions.decide(result.advice, found.settings, ask)) != found.settings:
+        if (
+            result
+            and (decided := decisions.decide(result.advice, found.settings, offered.nodes, ask)) != found.settings
+        ):
             found.settings = decided
             result = examine()
 
     heading = [f"Written by `aiconform init` for the context {cluster.context}, Kubernetes {version}.", *found.notes]
-    if left := [candidate.name for candidate in offered.unknown if candidate not in chosen]:
+    if left := [candidate.name for candidate in offered.unknown if candidate not in found.described]:
         heading.append(f"No profile describes these, so they are not tested: {', '.join(left)}.")
         ask.say(f"Not tested: {', '.join(left)}. To add one, run init again with --config and --accelerator.")
     # The doctor's suggested profile is a guess, which lists every unknown driver and resource.
     advice = [entry for entry in result.advice if "accelerators" not in entry.lines] if result else []
+    if config and config.is_file():  # it may be private, for a header with a credential
+        output.touch(config.stat().st_mode & 0o666 | 0o600)
     output.write_text(config_text.render(heading, found.settings, [*found.advice, *advice]), "utf-8")
     ask.say()
     ask.say(f"Wrote {output}.")

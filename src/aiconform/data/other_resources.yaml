@@ -4,6 +4,10 @@
 - "*.amazonaws.com/pod-eni"
 - "*.amazonaws.com/PrivateIPv4Address"
 - "*.kubevirt.io/*"
+- "*/fuse"
+- "*/kvm"
+- "*/tun"
+- devic.es/*
 - "*networking.gke.io*/*"
 - management.workload.openshift.io/*
 - nvidia.com/*mlnx*
@@ -11,3 +15,4 @@
 - rdma/*
 - sgx.intel.com/*
 - smarter-devices/*
+- squat.ai/*

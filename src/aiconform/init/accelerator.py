@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from aiconform.checks.advice import Advice
-from aiconform.config import Config, images
+from aiconform.config import Accelerator, Config, built_in_accelerators, images
 from aiconform.documents import overlay
 from aiconform.errors import Inconclusive, UsageError
 from aiconform.init import device_pods, profile
@@ -19,7 +19,7 @@ from aiconform.runner import cleanup
 from aiconform.runner.context import Run
 
 NO_LOAD = (
-    "Without `load` in the profile, accelerator_metrics cannot show that the metrics follow a load. "
+    "Without `loadCommand` in the profile, accelerator_metrics cannot show that the metrics follow a load. "
     "For devices that are not real, add `simulated: true`."
 )
 
@@ -31,6 +31,21 @@ class Result:
     settings: Json
     notes: list[str] = field(default_factory=list)
     advice: list[Advice] = field(default_factory=list)
+    described: Sequence[Candidate] = ()
+
+
+def settings_of(config: Config) -> Json:
+    """Return what a config sets, without what its profiles take from the built-in ones, which may change."""
+    settings = config.model_dump(mode="json", by_alias=True, exclude_unset=True)
+    for entry in settings.get("accelerators", []):
+        if entry["name"] in built_in_accelerators():
+            built_in = Accelerator.model_validate({"name": entry["name"]}).model_dump(
+                mode="json", by_alias=True, exclude_unset=True
+            )
+            for key in built_in.keys() - {"name"}:
+                if entry[key] == built_in[key]:
+                    del entry[key]
+    return settings
 
 
 def _named(name: str, offered: Offered) -> Candidate | None:
@@ -48,6 +63,12 @@ def _named(name: str, offered: Offered) -> Candidate | None:
 def _asked_for(offered: Offered, ask: Questions) -> Candidate | None:
     if offered.known or not offered.unknown:
         return None
+    likely = [candidate for candidate in offered.unknown if not candidate.is_network]
+    if ask.take_defaults and len({candidate.vendor for candidate in likely}) > 1:
+        raise UsageError(
+            "the nodes offer unknown devices of several vendors, so name the accelerator with --accelerator: "
+            + ", ".join(map(str, likely))
+        )
     choices = [*map(str, offered.unknown), "none of these"]
     default = len(offered.unknown) if offered.unknown[0].is_network else 0
     index = ask.choose("No known accelerator was found. Which of these is the accelerator?", choices, default)
@@ -70,7 +91,11 @@ def choose(offered: Offered, name: str | None, ask: Questions) -> list[Candidate
 
 def _with_profile(settings: Json, added: Json) -> Json:
     profiles = {entry["name"]: entry for entry in settings.get("accelerators", [])}
-    profiles[added["name"]] = overlay(profiles.get(added["name"]), added)
+    earlier = profiles.get(added["name"], {})
+    merged = overlay(earlier, added)
+    for key in {"resources", "dra", "taints"} & earlier.keys() & added.keys():
+        merged[key] = [*earlier[key], *(item for item in added[key] if item not in earlier[key])]
+    profiles[added["name"]] = merged
     return settings | {"accelerators": list(profiles.values())}
 
 
@@ -124,10 +149,10 @@ def describe(cluster: Cluster, run: Run, settings: Json, chosen: Sequence[Candid
     finally:
         _clean_up(cluster, run, ask)
     devices = [device for device in chosen[0].devices if device.node == comparison.node]
-    learned = profile.complete(outlined, comparison, devices)
+    learned = profile.complete(outlined, comparison, devices, ask.choose)
     notes = [*learned.seen, *(f"Warning: {text}" for text in learned.warnings)]
     for note in notes:
         ask.say(note)
     if "devicePaths" in learned.profile:
         notes.append(NO_LOAD)
-    return Result(_with_profile(settings, learned.profile), notes)
+    return Result(_with_profile(settings, learned.profile), notes, described=chosen)

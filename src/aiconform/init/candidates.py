@@ -32,6 +32,11 @@ class Candidate:
         return "/" not in self.name
 
     @property
+    def vendor(self) -> str:
+        """The end of its domain, such as example.com."""
+        return ".".join(self.name.partition("/")[0].split(".")[-2:])
+
+    @property
     def is_network(self) -> bool:
         """Whether its name or its attributes are those of a network device."""
         attributes = {name.rpartition("/")[2].lower() for device in self.devices for name in device.attributes}
@@ -57,6 +62,7 @@ class Candidate:
 class Offered:
     """What a cluster's nodes offer."""
 
+    nodes: list[Json]
     known: dict[str, str]  # the profile's name, by driver or resource
     unknown: list[Candidate]  # may be accelerators
     others: list[Candidate]  # known to be something else
@@ -67,9 +73,8 @@ def _not_accelerators() -> list[str]:
     return [pattern for file in files for pattern in yaml.safe_load((DATA / file).read_bytes())]
 
 
-def _everything(cluster: Cluster) -> list[Candidate]:
+def _everything(cluster: Cluster, nodes: dict[str, Json]) -> list[Candidate]:
     """Return every extended resource, and every DRA driver that has devices on a node."""
-    nodes = {name_of(node): node for node in list_nodes(cluster)}
     found: dict[str, Candidate] = defaultdict(lambda: Candidate(""))
     for name, node in nodes.items():
         for resource, amount in node["status"].get("capacity", {}).items():
@@ -92,8 +97,9 @@ def find(cluster: Cluster, config: Config) -> Offered:
     described = profiles(config)
     drivers = {offer.driver: profile for profile in described for offer in offers_of(profile)}
     patterns = [*_not_accelerators(), config.networking.driver or ""]
-    offered = Offered({}, [], [])
-    for candidate in _everything(cluster):
+    nodes = {name_of(node): node for node in list_nodes(cluster)}
+    offered = Offered(list(nodes.values()), {}, [], [])
+    for candidate in _everything(cluster, nodes):
         if profile := drivers.get(candidate.name) or with_resource(described, candidate.name):
             offered.known[candidate.name] = profile.name
         elif matches_any(candidate.name, patterns):

@@ -2,21 +2,21 @@
 
 import glob
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from pathlib import PurePosixPath
 
 from aiconform.config import built_in_accelerators
 from aiconform.errors import Inconclusive
+from aiconform.init import identity
 from aiconform.init.candidates import Candidate
 from aiconform.init.device_pods import Comparison, DeviceFile
 from aiconform.inventory.nodes import DRAINING_TAINTS, STARTUP_TAINTS
 from aiconform.kube import dra
 from aiconform.kube.client import Cluster
 from aiconform.kube.objects import Json, name_of
+from aiconform.probes.device_files import is_ordinary, listed
 
-PCI_ADDRESS = re.compile(r"[0-9a-f]{4,}:[0-9a-f]{2}:[0-9a-f]{2}\.[0-7]")
-READABLE_ID = re.compile(r"[\w:.-]{4,}", re.ASCII)
 VISIBLE_DEVICES = re.compile(r"\w+_VISIBLE_DEVICES")
 # Only a library inside the container reads these, so they cannot make a container runtime add a device.
 LIBRARY_VARIABLES = ("CUDA_VISIBLE_DEVICES", "HIP_VISIBLE_DEVICES", "ROCR_VISIBLE_DEVICES")
@@ -73,41 +73,17 @@ def common_taints(chosen: Sequence[Candidate]) -> list[str]:
 
 def pattern_for(path: str) -> str:
     """Return a pattern that matches a device file, and those of the node's other devices."""
-    if address := PCI_ADDRESS.search(path):
+    if address := identity.PCI_ADDRESS.search(path):
         return f"{glob.escape(path[: address.start()])}*{glob.escape(path[address.end() :])}"
     return re.sub(r"\d+", "[0-9]*", glob.escape(path))
 
 
-def _identity_attribute(identity: str, devices: Sequence[dra.Device]) -> str | None:
-    """Return the attribute that has this value on one of a node's devices, and a different value on each.
-
-    It need not be the allocated device: if the driver passed another one, a run must be able to say so.
-    """
-    for name in devices[0].attributes if devices else []:
-        values = [str(device.attributes.get(name, "")).lower() for device in devices]
-        if identity.lower() in values and "" not in values and len(set(values)) == len(values):
-            return name
-    return None
-
-
-def _identity(files: Sequence[DeviceFile], devices: Sequence[dra.Device]) -> tuple[str, str | None, list[DeviceFile]]:
-    """Return the best kind of identity, the DRA attribute that has the same value, and the files that give it."""
-    for kind in ("pci", "read"):
-        attributes = [_identity_attribute(file.identities.get(kind, ""), devices) for file in files]
-        if attribute := next(filter(None, attributes), None):
-            return kind, attribute, [file for file, its in zip(files, attributes, strict=True) if its == attribute]
-    for kind, form in (("pci", PCI_ADDRESS), ("read", READABLE_ID)):
-        if giving := [file for file in files if form.fullmatch(file.identities.get(kind, ""))]:
-            return kind, None, giving
-    return "pci", None, list(files)
-
-
 def _nothing_new(comparison: Comparison) -> Inconclusive:
-    shared = [file.path for file in comparison.without_device.files if not file.is_standard]
+    shared = [file.path for file in comparison.without_device.files if not (file.is_standard or is_ordinary(file.path))]
     start = f"on {comparison.node}, the pod with a device has no device file that the pod without one lacks"
     if shared:
         return Inconclusive(
-            f"{start}. Both have {', '.join(shared[:8])}. If those are accelerators, every pod gets them, which fails "
+            f"{start}. Both have {listed(shared)}. If those are accelerators, every pod gets them, which fails "
             "secure_accelerator_access: write the profile by hand, with those files under devicePaths"
         )
     return Inconclusive(
@@ -123,47 +99,82 @@ def _as_nvidia(profile: Json) -> Json:
     return {"name": "nvidia", **added}
 
 
-def complete(outlined: Json, comparison: Comparison, devices: Sequence[dra.Device]) -> Learned:
-    """Fill in the device files and the identity. `devices` are those that a DRA driver publishes for the node."""
-    new = comparison.new_files
-    if not new:
-        raise _nothing_new(comparison)
-    seen = [f"On {comparison.node}, only the pod with a device has {', '.join(file.path for file in new)}."]
-    if any(PurePosixPath(file.path).match("/dev/nvidia[0-9]*") for file in new):
-        return Learned(_as_nvidia(outlined), [*seen, "These are NVIDIA GPUs, so the built-in profile is extended."])
+def _has_match(paths: Iterable[str], patterns: Sequence[str]) -> bool:
+    return any(PurePosixPath(path).match(pattern) for path in paths for pattern in patterns)
 
-    # A file with no number, such as /dev/kfd, is taken to be the driver's control device.
-    files = [file for file in new if file.is_numbered] or new
-    kind, attribute, identifying = _identity(files, devices)
-    patterns = list(dict.fromkeys(pattern_for(file.path) for file in identifying))
-    learned = Learned(outlined | {"devicePaths": patterns, "identity": kind}, seen)
-    first = identifying[0]
-    if kind in first.identities:
-        same = f", as the attribute {attribute} does" if attribute else ""
-        learned.seen.append(f"With identity: {kind}, {first.path} gives {first.identities[kind]}{same}.")
+
+def complete(outlined: Json, comparison: Comparison, devices: Sequence[dra.Device], choose: identity.Choose) -> Learned:
+    """Fill in the device files and the identity. `devices` are those that a DRA driver publishes for the node."""
+    paths = [file.path for file in comparison.new_files]
+    if not paths:
+        raise _nothing_new(comparison)
+    seen = [f"On {comparison.node}, only the pod with a device has {', '.join(paths)}."]
+    if _has_match(paths, built_in_accelerators()["nvidia"]["devicePaths"]):
+        return Learned(_as_nvidia(outlined), [*seen, "These are NVIDIA GPUs, so the built-in profile is extended."])
+    learned = Learned(dict(outlined), seen)
+    found = identity.find(comparison.new_files, devices, choose)
+    _add_paths(learned, comparison, found.files)
+    _add_identity(learned, found, devices)
+    _add_bypasses(learned, comparison)
+    return learned
+
+
+def _add_paths(learned: Learned, comparison: Comparison, files: Sequence[DeviceFile]) -> None:
+    """Set devicePaths. It also covers what every pod has, so that a platform that leaks already cannot pass."""
+    leaked = [
+        file.path
+        for file in comparison.without_device.files
+        if file.is_numbered and not file.is_standard and not is_ordinary(file.path)
+    ]
+    patterns = list(dict.fromkeys(map(pattern_for, [*(file.path for file in files), *leaked])))
+    learned.profile["devicePaths"] = patterns
+    if leaked:
+        learned.warnings.append(
+            f"The pod without a device has {listed(leaked)}, so secure_accelerator_access will not pass. "
+            "If those are no accelerators, move their patterns from devicePaths to controlDevices."
+        )
+    if left := [
+        file.path for file in comparison.new_files if file.is_numbered and not _has_match([file.path], patterns)
+    ]:
+        learned.warnings.append(
+            f"devicePaths leaves out {listed(left)}, so the isolation tests do not look for those. "
+            "Add a file's pattern if it gives access to the accelerator by itself."
+        )
+
+
+def _add_identity(learned: Learned, found: identity.Identity, devices: Sequence[dra.Device]) -> None:
+    learned.profile["identity"] = found.kind
+    first = found.files[0]
+    if found.kind in first.identities:
+        same = f", as the attribute {found.attribute} does" if found.attribute else ""
+        learned.seen.append(f"With identity: {found.kind}, {first.path} gives {first.identities[found.kind]}{same}.")
     else:
         cause = first.error or "it is /dev/null or the like under another name"
         learned.warnings.append(f"The pod could not use {first.path}: {cause}. So identity is a guess.")
-    if attribute:
-        learned.profile["dra"] = [offer | {"identityAttribute": attribute} for offer in outlined["dra"]]
+    if found.attribute:
+        learned.profile["dra"] = [offer | {"identityAttribute": found.attribute} for offer in learned.profile["dra"]]
     elif devices:
         learned.warnings.append(
             f"No attribute has an identity that the container can read (the attributes are "
             f"{', '.join(devices[0].attributes) or 'none'}). dra_support is inconclusive until the profile has an "
-            "identityAttribute, and a command that prints its value."
+            "identityAttribute, and an identityCommand that prints its value."
         )
-    leaked = [
-        file.path for file in comparison.without_device.files if any(map(PurePosixPath(file.path).match, patterns))
-    ]
-    if leaked:
-        learned.warnings.append(f"The pod without a device has {', '.join(leaked)}, so isolation is likely to fail.")
-    _add_bypass(learned, comparison)
-    return learned
 
 
-def _add_bypass(learned: Learned, comparison: Comparison) -> None:
-    """Have the isolation tests set each variable with which the driver seems to pass devices."""
+def _add_bypasses(learned: Learned, comparison: Comparison) -> None:
+    """Have the isolation tests set the variables that the driver sets, and those of built-in profiles like this."""
     added = set(comparison.with_device.variables) - {*comparison.without_device.variables, *LIBRARY_VARIABLES}
-    if names := sorted(filter(VISIBLE_DEVICES.fullmatch, added)):
-        learned.profile["allDevicesEnv"] = dict.fromkeys(names, "all")
-        learned.seen.append(f"Only that pod has {', '.join(names)}, so the isolation tests will try to set it.")
+    variables = dict.fromkeys(sorted(filter(VISIBLE_DEVICES.fullmatch, added)), "all")
+    if variables:
+        learned.seen.append(f"Only that pod has {', '.join(variables)}, so the isolation tests will try to set it.")
+        learned.profile["bypasses"] = [{"env": {name: "0"}} for name in variables]  # some runtimes take only indexes
+    for built_in in built_in_accelerators().values():
+        if _has_match((file.path for file in comparison.new_files), built_in["devicePaths"]):
+            variables |= built_in.get("allDevicesEnv", {})
+    if variables:
+        learned.profile["allDevicesEnv"] = variables
+    else:
+        learned.warnings.append(
+            "No bypass is known for this accelerator. If its container runtime passes devices by an environment "
+            "variable, a mount or an annotation, add that under bypasses, or the isolation tests will not try it."
+        )
