@@ -1,6 +1,7 @@
 """`aiconform submit --attest`, and the note that says what each answer rests on."""
 
 import pytest
+import yaml
 
 from aiconform.checklist import LEVELS
 from aiconform.report.model import Scenario
@@ -10,9 +11,10 @@ from aiconform.runner.verdicts import judge, judge_products
 from tests.products import answers, product, written
 from tests.reporting import files, run, saved
 from tests.strictness import ACCESS, BASELINE, FULL, LEAK, STRICT, report_of
-from tests.submitting import GANG, accepted, refusal, submitted, template_with, vendors_notes
+from tests.submitting import GANG, accepted, answers_in, refusal, submitted, template_with, vendors_notes
 
 ATTEST = ("--attest", GANG)
+SHARING = "gpu_sharing"
 DOCS = "https://acme.example/docs"
 OTHERS = [name for name, level in LEVELS["1.37"].items() if level == "MUST" and name != GANG]
 UNKNOWN = Scenario(name="Plan", reason="no image", baseline=True)
@@ -164,7 +166,88 @@ def test_an_earlier_submissions_links_are_not_evidence_to_attest_with(tmp_path):
 def test_a_leak_in_the_earlier_submission_is_not_attested_away(tmp_path):
     first = accepted(tmp_path, report_of(BASELINE), output="first")[1] / "PRODUCT.yaml"
     later = run(2, secure_accelerator_access="inconclusive")
-    assert "failed at full strictness" in refusal(tmp_path, later, first, "--attest", ACCESS)
+    assert "records that it failed" in refusal(tmp_path, later, first, "--attest", ACCESS)
+
+
+@pytest.mark.parametrize(
+    "earlier",
+    [
+        with_gang([UNKNOWN, BROKEN], BASELINE),
+        with_gang({"KAI": [UNKNOWN], "Kueue": [UNKNOWN, BROKEN]}, BASELINE),
+        merge([with_gang([UNKNOWN, BROKEN], BASELINE), with_gang([UNKNOWN], BASELINE, number=2)]),
+    ],
+)
+def test_only_the_same_failure_discloses_that_of_the_earlier_submission(tmp_path, earlier):
+    first = accepted(tmp_path, earlier, None, *ATTEST, output="first")[1] / "PRODUCT.yaml"
+    other = BROKEN.model_copy(update={"name": "Other"})
+    for later in (with_gang([UNKNOWN, ADVISORY]), with_gang([UNKNOWN, other], BASELINE), run(3, only=OTHERS)):
+        assert "records that it failed" in refusal(tmp_path, later, first, *ATTEST)
+    assert LEAK in accepted(tmp_path, earlier, first, *ATTEST)[2][GANG]["notes"]
+
+
+def with_sharing(tried, strictness=FULL):
+    report = report_of(strictness, "")
+    report.requirements.append(judge_products(Selected(SHARING, "SHOULD", False), tried, (), strictness))
+    return report
+
+
+@pytest.mark.parametrize(
+    "earlier",
+    [
+        run(gpu_sharing="failed"),
+        merge([run(1, gpu_sharing="failed"), run(2, gpu_sharing="inconclusive")]),
+        with_sharing({"A": [GOOD, BROKEN], "B": [UNKNOWN]}),
+    ],
+)
+def test_leaving_a_should_out_does_not_clear_its_failure(tmp_path, earlier):
+    template = template_with(tmp_path, SHARING, status="Implemented", evidence=[DOCS])
+    first = accepted(tmp_path, earlier, template, output="first")[1] / "PRODUCT.yaml"
+    assert "records that it failed" in refusal(tmp_path, run(3), first, "--attest", SHARING)
+
+    second = submitted(tmp_path, run(3), first, output="second")[1] / "PRODUCT.yaml"
+    assert "recorded a failure, which this run does not clear" in answers_in(second.parent)[SHARING]["notes"]
+    assert "records that it failed" in refusal(tmp_path, run(4), second, "--attest", SHARING)
+    answers(document := yaml.safe_load(second.read_text()))[SHARING]["status"] = "Implemented"
+    second.write_text(yaml.safe_dump(document))
+    assert "cannot stay Implemented" in refusal(tmp_path, run(4), second)
+    assert "fail" not in accepted(tmp_path, run(4, gpu_sharing="passed"), second)[2][SHARING]["notes"]
+
+
+@pytest.mark.parametrize(
+    ("release", "ours", "status"),
+    [("1.37", ["evidence.md"], 1), ("1.37", [f"junit.xml#{SHARING}", "evidence.md"], 0), ("1.36", ["evidence.md"], 0)],
+)
+def test_a_failure_in_a_submission_of_the_last_release_of_aiconform(tmp_path, release, ours, status):
+    old = "[aiconform 0.1.0, which is not the CNCF's suite, found: no]"
+    evidence = [*(f"file://{SHARING}/{name}" for name in ours), DOCS]
+    template = template_with(tmp_path, SHARING, release=release, status="Not Implemented", notes=old, evidence=evidence)
+    assert submitted(tmp_path, run(), template, "--attest", SHARING)[0].returncode == status
+
+
+def test_a_claim_that_could_not_be_attested_does_not_stand_without_attest(tmp_path):
+    report = with_sharing({"A": [GOOD, BROKEN], "B": [UNKNOWN]})
+    template = template_with(tmp_path, SHARING, status="Implemented", evidence=[DOCS])
+    printed, _, now = accepted(tmp_path, report, template)
+    assert (now[SHARING]["status"], now[SHARING]["evidence"][0]) == ("Not Implemented", f"file://{SHARING}/evidence.md")
+    assert (LEAK in now[SHARING]["notes"], "attestation" in now[SHARING]["notes"]) == (True, False)
+    assert f"found otherwise: {SHARING} (inconclusive, but it failed with A" in printed
+    assert "keep the status" not in printed
+
+    partly = template_with(tmp_path / "partly", SHARING, status="Partially Implemented", evidence=[DOCS])
+    assert accepted(tmp_path, report, partly, output="b")[2][SHARING]["status"] == "Partially Implemented"
+    assert (
+        accepted(tmp_path, with_sharing({"B": [UNKNOWN]}), template, output="c")[2][SHARING]["status"] == "Implemented"
+    )
+
+
+@pytest.mark.parametrize("evidence", [[], ["https://acme.io/TODO"]])
+def test_a_claim_with_no_evidence_is_kept_but_is_not_called_an_attestation(tmp_path, evidence):
+    printed, _, now = accepted(
+        tmp_path, run(), template_with(tmp_path, SHARING, status="Implemented", evidence=evidence)
+    )
+    assert (now[SHARING]["status"], "attestation" in now[SHARING]["notes"]) == ("Implemented", False)
+    assert "links to no evidence of theirs" in now[SHARING]["notes"]
+    assert f"no evidence of your own, and their notes say so: {SHARING}." in printed
 
 
 def test_submitting_again_keeps_the_vendors_part_and_renews_ours(tmp_path):

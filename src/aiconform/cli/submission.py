@@ -198,6 +198,12 @@ def submit(
             "Your own text and files are never masked, and these contain names that the evidence masks",
             privacy.files_naming(submission.files, names),
         )
+    unlisted = privacy.only_in(submission.files, report, names)
+    submission.notify(
+        "Your own text and files are never masked, and they publish more names from your cluster, in "
+        + ", ".join(privacy.files_naming(submission.files, unlisted)),
+        [name for listed in unlisted.values() for name in listed],
+    )
     filling.write(submission, folder)
     for line in (f"Wrote {folder}", *dict.fromkeys(submission.notices)):
         _say(line)

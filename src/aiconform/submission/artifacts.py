@@ -3,7 +3,7 @@
 import contextlib
 import json
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from xml.parsers import expat
 
@@ -112,11 +112,17 @@ def read(path: Path) -> Results:
     return parse(path.read_bytes(), path.name.lower())
 
 
+def combined(outcomes: Iterable[tuple[str, str]]) -> Results:
+    """Return each test's last outcome, or fail if it ever failed."""
+    results: Results = {}
+    for name, outcome in outcomes:
+        results[name] = "fail" if results.get(name) == "fail" else outcome
+    return results
+
+
 def parse(data: bytes, kind: str) -> Results:
     """Return each test's outcome in the content of a file. `kind` is a key of READERS."""
-    results: Results = {}
-    for name, outcome in READERS[kind](data):
-        results[name] = "fail" if results.get(name) == "fail" else outcome
+    results = combined(READERS[kind](data))
     if not results:
         raise BadArtifact("it holds no test results in the format that its file name implies")
     return results

@@ -63,16 +63,30 @@ def _flaw(template: Template, name: str, link: object) -> str:
     return ""
 
 
+def lacks_evidence(template: Template, name: str) -> bool:
+    """Return whether none of a requirement's links is evidence of the vendor's own."""
+    return any(_missing_evidence(template, name, template.entry(name) or {}))
+
+
+def has_uncleared_failure(template: Template, report: Report, name: str) -> bool:
+    """Return whether the template is a submission for this release with a failure that the report does not show."""
+    entry = template.entry(name) or {}
+    if not template.is_for(report.checklist) or not earlier.records_failure(template, entry):
+        return False
+    result = next((requirement for requirement in report.requirements if requirement.id == name), None)
+    return not notes.has_same_failures(earlier.our_note(entry), result)
+
+
 def _missing_evidence(template: Template, name: str, entry: Any) -> Iterator[str]:
     """Yield why an entry has no evidence of the vendor's own, unless it has some."""
-    listed = [link for link in entry.get("evidence") or [] if link]
+    listed = [link for link in entry.get("evidence") or [] if link and not earlier.is_our_link(template, entry, link)]
     flaws = {str(link): _flaw(template, name, link) for link in listed}
     if all(flaws.values()):
         details = "".join(f" {link!r} {flaw}." for link, flaw in flaws.items())
         yield f"it has no evidence of your own.{details} Add a URL or a file under its evidence in {template.path}."
 
 
-def _contradictions(template: Template, report: Report, name: str, entry: Any) -> Iterator[str]:
+def _contradictions(template: Template, name: str, entry: Any) -> Iterator[str]:
     """Yield what an entry says against attesting its requirement."""
     status = entry.get("status")
     if status and status != "Implemented" and not earlier.has_our_status(template, entry):
@@ -80,21 +94,32 @@ def _contradictions(template: Template, report: Report, name: str, entry: Any) -
         if status == "N/A" and name in WAIVABLE:
             fix = f"For N/A, give the reason under notApplicable.{name} in the config, and run it"
         yield f"{template.path} gives it the status {status}. {fix}."
-    is_disclosed = any(r.id == name and any(failures.scenarios(r)) for r in report.requirements)
-    if notes.FAILED_AT_FULL in earlier.our_note(entry) and template.is_for(report.checklist) and not is_disclosed:
-        yield (
-            f"its notes in {template.path} say that it failed at full strictness, and this report lacks that result. "
-            "Run it again."
-        )
+
+
+def _earlier_failure(template: Template) -> str:
+    return (
+        f"{template.path} records that it failed, and this report lacks that result. "
+        "Run it until it passes, or merge this report with the earlier one."
+    )
 
 
 def refusals(template: Template, report: Report, name: str, *, has_upstream_pass: bool) -> Iterator[str]:
     """Yield the reasons why the template does not back the attestation of a requirement."""
     entry = template.entry(name) or {}
-    reasons = list(_contradictions(template, report, name, entry))
+    reasons = list(_contradictions(template, name, entry))
+    if has_uncleared_failure(template, report, name):
+        reasons.append(_earlier_failure(template))
     if not has_upstream_pass:
         reasons += _missing_evidence(template, name, entry)
     return (f"{name} cannot be attested: {reason}" for reason in reasons)
+
+
+def refusals_to_keep(template: Template, report: Report, name: str) -> Iterator[str]:
+    """Yield why the vendor's own Implemented cannot stay, for a requirement that is neither judged nor attested."""
+    entry = template.entry(name) or {}
+    is_claimed = entry.get("status") == "Implemented" and not earlier.has_our_status(template, entry)
+    if is_claimed and has_uncleared_failure(template, report, name):
+        yield f"{name} cannot stay Implemented: {_earlier_failure(template)} Or change its status."
 
 
 def doubtful_links(entry: Any) -> list[str]:

@@ -55,6 +55,17 @@ def has_our_status(template: Template, entry: Any) -> bool:
     return any(is_our_link(template, entry, link) for link in entry.get("evidence") or [])
 
 
+def records_failure(template: Template, entry: Any) -> bool:
+    """Return whether an earlier `submit` recorded in an entry that its requirement failed."""
+    # The first release's note gives no verdict. It linked junit.xml for `not-offered`, but not for `failed`.
+    has_junit = any(
+        "junit.xml" in str(link) for link in entry.get("evidence") or [] if is_our_link(template, entry, link)
+    )
+    was_failed = entry.get("status") == "Not Implemented" and has_our_status(template, entry) and not has_junit
+    note = our_note(entry)
+    return notes.records_failure(note) or (was_failed and "Verdict: not-offered" not in note)
+
+
 def withdraw(template: Template, entry: Any) -> bool:
     """Remove the links, note and status that an earlier `submit` wrote. Return whether there was a status."""
     had_our_status = has_our_status(template, entry)

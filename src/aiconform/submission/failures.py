@@ -25,6 +25,14 @@ def scenarios(requirement: Requirement) -> Iterator[tuple[Scenario, str]]:
                     yield scenario, f'the scenario "{scenario.name}" failed{product}{run}: {scenario.reason}'
 
 
+def names_at_full(requirement: Requirement) -> list[str]:
+    """Return the failed scenarios that count at full strictness, unless it is `passed` or `not-offered` there."""
+    at_full = requirement.verdicts.full if requirement.verdicts else requirement.verdict
+    if at_full in (Verdict.PASSED, Verdict.NOT_OFFERED):
+        return []
+    return sorted({scenario.name for scenario, _ in scenarios(requirement) if scenario.counts_at(Strictness.FULL)})
+
+
 def counted(requirement: Requirement, strictness: Strictness) -> Iterator[str]:
     """Yield a sentence for each failure that counts at this strictness, in any attempt and with any product."""
     for attempt, run in _attempts(requirement):

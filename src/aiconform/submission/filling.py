@@ -2,7 +2,6 @@
 
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field
-from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -22,6 +21,7 @@ STATUS = {
     Verdict.FAILED: "Not Implemented",
     Verdict.NOT_OFFERED: "Not Implemented",
 }
+_CLAIMS = ("Implemented", "Partially Implemented")
 UPSTREAMS_FILES = ("e2e.log", "results.json")  # the result files that only the CNCF's suite writes
 
 
@@ -93,13 +93,14 @@ def evidence_refusals(template: Template, report: Report, own: VendorEvidence) -
     """Return the reasons why the vendor's own evidence cannot be submitted: failed tests, or too little to attest."""
     template = Template(template.path)  # a copy, since links are removed from it
     vendor_files.drop_outdated_results(template, report.checklist, has_new_results=bool(own.results))
-    for entry in template.entries():
-        template.remove_links(entry, partial(earlier.is_our_link, template, entry))
     linked = [found for entry in template.entries() for found in vendor_files.results(template, entry)]
     reasons = [reason for found in (*own.results.values(), *linked) for reason in found.refusals()]
     for name in attestation.unjudged(report, own.attested):
         has_pass = bool(upstream.links_for(name, own.results))
         reasons += attestation.refusals(template, report, name, has_upstream_pass=has_pass)
+    for name in _unanswered(report):
+        if name not in own.attested:
+            reasons += attestation.refusals_to_keep(template, report, name)
     return list(dict.fromkeys(reasons))
 
 
@@ -112,9 +113,15 @@ def judged(report: Report) -> list[Requirement]:
     return [r for r in listed if r.verdict in STATUS or any(a.verdict is Verdict.FAILED for a in r.earlier)]
 
 
+def _unanswered(report: Report) -> list[str]:
+    """Return the ids on the checklist that the report has no answer for."""
+    answered = {requirement.id for requirement in judged(report)}
+    return [name for name in LEVELS[report.checklist] if name not in answered]
+
+
 def _disclosed(report: Report, attested: Collection[str]) -> list[Requirement]:
     """Return the inconclusive requirements whose evidence is published: those attested, and those with a failure."""
-    unanswered = LEVELS[report.checklist].keys() - {requirement.id for requirement in judged(report)}
+    unanswered = _unanswered(report)
     return [r for r in report.requirements if r.id in unanswered and (r.id in attested or any(failures.scenarios(r)))]
 
 
@@ -154,13 +161,33 @@ def _link_and_note(template: Template, entry: Any, links: list[str], note: str) 
     template.set_notes(entry, f"{str(entry.get('notes') or '').rstrip()} {note}".lstrip())
 
 
-def _answer(template: Template, entry: Any, report: Report, own: VendorEvidence, upstream_test: str) -> None:
-    """Set an entry's status, evidence and notes. `upstream_test` is the CNCF's test of it, if that passed."""
+@dataclass(frozen=True)
+class _Known:
+    """What the template and the vendor's files show, by id. It is read before filling changes their links."""
+
+    upstream_passes: dict[str, str]  # the CNCF's test
+    failed_before: Collection[str]
+    lacking_evidence: Collection[str]
+
+
+def _decided(template: Template, report: Report) -> list[Requirement]:
+    """Return the requirements whose status the run sets: the judged ones, and claims that a failure contradicts."""
+    claimed = [name for name in _unanswered(report) if _status(template, name) == STATUS[Verdict.PASSED]]
+    return [*judged(report), *(r for r in report.requirements if r.id in claimed and attestation.obstacle(report, r))]
+
+
+def _status(template: Template, name: str) -> str:
+    return str((template.entry(name) or {}).get("status") or "")
+
+
+def _answer(template: Template, entry: Any, report: Report, own: VendorEvidence, known: _Known) -> None:
+    """Set an entry's status, evidence and notes."""
     name = entry["id"]
     result = next((requirement for requirement in report.requirements if requirement.id == name), None)
     junit_link, evidence_link = earlier.our_links(name)
     upstream_links = upstream.links_for(name, own.results)
-    if result and result in judged(report):
+    upstream_test = known.upstream_passes.get(name, "")
+    if result and result in _decided(template, report):
         entry["status"] = Quoted(STATUS.get(result.verdict, STATUS[Verdict.FAILED]))
         # The validator rejects a whole submission for one failure or error in a linked result file.
         links = [junit_link] if result.verdict not in (Verdict.FAILED, Verdict.INCONCLUSIVE) else []
@@ -171,12 +198,20 @@ def _answer(template: Template, entry: Any, report: Report, own: VendorEvidence,
         entry["status"] = Quoted(STATUS[Verdict.PASSED])
     is_disclosed = result in _disclosed(report, own.attested)
     status = str(entry.get("status") or "")
-    note = notes.of_unjudged(report, result, upstream_test, status)
+    failed_before = name in known.failed_before
+    note = notes.of_unjudged(
+        report,
+        result,
+        upstream_test,
+        status,
+        lacks_evidence=name in known.lacking_evidence,
+        failed_before=failed_before,
+    )
     if status == "N/A" and not (is_disclosed or str(entry.get("notes") or "").strip()):
         return  # the validator asks for the vendor's reason, and would take our note for it
     if status:
         _link_and_note(template, entry, [evidence_link, *upstream_links] if is_disclosed else upstream_links, note)
-    elif is_disclosed:  # the validator rejects a link beside a blank status
+    elif is_disclosed or failed_before:  # the validator rejects a link beside a blank status
         _link_and_note(template, entry, [], note)
 
 
@@ -190,17 +225,31 @@ def _upstream_passes(template: Template, release: str, own: VendorEvidence) -> d
     return passed
 
 
+def _lacking_evidence(template: Template, report: Report, upstream_passes: Collection[str]) -> list[str]:
+    """Return the ids that the vendor claims, wholly or in part, with neither a verdict nor evidence of their own."""
+    supported = {*upstream_passes, *(requirement.id for requirement in _decided(template, report))}
+    claimed = (name for name in LEVELS[report.checklist] if _status(template, name) in _CLAIMS)
+    return [name for name in claimed if name not in supported and attestation.lacks_evidence(template, name)]
+
+
+def _outcome(report: Report, result: Requirement) -> str:
+    """Return the verdict, with the failure that decides the status of an inconclusive requirement."""
+    if result.verdict is Verdict.INCONCLUSIVE:
+        return f"{result.verdict}, but {attestation.obstacle(report, result)}"
+    return result.verdict
+
+
 def _notify_of_changes(submission: Submission, template: Template, report: Report, withdrawn: list[str]) -> None:
     """Tell the vendor which of the template's answers the run changes."""
-    results = {requirement.id: requirement for requirement in judged(report)}
+    results = {requirement.id: requirement for requirement in _decided(template, report)}
     submission.notify(
         "An earlier run answered these requirements and this run did not, so their status is now blank",
         [name for name in withdrawn if name not in results],
     )
-    claimed = (r for r in results.values() if (template.entry(r.id) or {}).get("status") == STATUS[Verdict.PASSED])
+    claimed = (r for r in results.values() if _status(template, r.id) == STATUS[Verdict.PASSED])
     submission.notify(
         "Your template had these requirements as Implemented, but the run found otherwise",
-        [f"{r.id} ({r.verdict})" for r in claimed if r.verdict is not Verdict.PASSED],
+        [f"{r.id} ({_outcome(report, r)})" for r in claimed if r.verdict is not Verdict.PASSED],
     )
 
 
@@ -220,8 +269,10 @@ def _notify_of_answers(submission: Submission, template: Template, report: Repor
         "These links of attested requirements look like placeholders",
         [link for name in attested for link in attestation.doubtful_links(template.entry(name))],
     )
-    answered = {*attested, *(requirement.id for requirement in judged(report))}
-    statuses = {name: template.entry(name).get("status") for name in LEVELS[report.checklist] if name not in answered}
+    theirs = (name for name in _unanswered(report) if name not in attested)
+    statuses = {
+        name: _status(template, name) for name in theirs if not earlier.has_our_status(template, template.entry(name))
+    }
     submission.notify(
         "The run has no result for these requirements, so they keep the status from your template",
         [f"{name} ({status})" for name, status in statuses.items() if status],
@@ -244,9 +295,11 @@ def fill(template: Template, report: Report, blank: Template | None, own: Vendor
     submission.notices += vendor_files.drop_outdated_results(
         template, report.checklist, has_new_results=bool(own.results)
     )
+    failed_before = [name for name in _unanswered(report) if attestation.has_uncleared_failure(template, report, name)]
     withdrawn = [str(entry.get("id")) for entry in template.entries() if earlier.withdraw(template, entry)]
     _notify_of_changes(submission, template, report, [name for name in withdrawn if name not in own.attested])
     upstream_passes = _upstream_passes(template, report.checklist, own)
+    known = _Known(upstream_passes, failed_before, _lacking_evidence(template, report, upstream_passes))
     copied, notices = vendor_files.copy(template, submission.files)
     submission.files |= copied
     submission.notices += notices
@@ -257,8 +310,12 @@ def fill(template: Template, report: Report, blank: Template | None, own: Vendor
         description = (blank.entry(name) or {}).get("description") if blank else None
         if description and entry.get("description") != description:
             entry["description"] = Quoted(description)
-        _answer(template, entry, report, own, upstream_passes.get(name, ""))
+        _answer(template, entry, report, own, known)
     _notify_of_answers(submission, template, report, own)
+    submission.notify(
+        "Your template claims these requirements with no evidence of your own, and their notes say so",
+        known.lacking_evidence,
+    )
     text = template.text()
     submission.files["PRODUCT.yaml"] = text
     if privacy.UNMISTAKABLE.search(text.decode()):

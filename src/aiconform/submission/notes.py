@@ -13,8 +13,29 @@ OUR_NOTE = re.compile(
 )
 # Only the note of an answer whose status is the vendor's has these words.
 NOT_JUDGED = "aiconform, which is not the CNCF's suite, did not judge it"
-FAILED_AT_FULL = "its verdict is failed at full strictness"
+# A later `submit` reads these back, so that leaving a requirement out of a run does not clear its failure.
+EARLIER_FAILURE = "An earlier submission for this release recorded a failure, which this run does not clear"
+_FAILED_SCENARIOS = "Failed scenarios that count at full strictness: "
+_FAILURE_MARKS = ("Verdict: failed", "its verdict is failed at full strictness", _FAILED_SCENARIOS, EARLIER_FAILURE)
 _ATTESTATION = "the vendor's attestation"
+
+
+def _quoted_failures(result: Requirement) -> list[str]:
+    names = (one_line(name).translate(str.maketrans('"[]', "'()")) for name in failures.names_at_full(result))
+    return [f'"{name}"' for name in names]
+
+
+def records_failure(note: str) -> bool:
+    """Return whether a note says that its requirement failed, in that run or at full strictness."""
+    return any(mark in note for mark in _FAILURE_MARKS)
+
+
+def has_same_failures(note: str, result: Requirement | None) -> bool:
+    """Return whether a note names its failed scenarios, and each of them failed in this result too."""
+    listed = re.search(rf'{_FAILED_SCENARIOS}((?:"[^"]*"(?:, )?)+)', note)
+    if not listed or not result or EARLIER_FAILURE in note:
+        return False
+    return set(re.findall(r'"[^"]*"', listed[1])) <= set(_quoted_failures(result))
 
 
 def _remarks(report: Report, result: Requirement) -> Iterator[str]:
@@ -25,6 +46,8 @@ def _remarks(report: Report, result: Requirement) -> Iterator[str]:
         yield f"Only the baseline scenarios counted{at_full}"
     if result.verdicts and result.verdicts.strict not in (result.verdict, result.verdicts.full):
         yield f"With the advisory scenarios, at strict, its verdict is {result.verdicts.strict}"
+    if names := _quoted_failures(result):
+        yield f"{_FAILED_SCENARIOS}{', '.join(names)}"
     yield from (f"Finding: {advice.removed_from(finding)}" for finding in result.findings)
 
 
@@ -58,16 +81,29 @@ def of_judged(report: Report, result: Requirement, upstream_test: str) -> str:
         basis = f"the tests of aiconform, which is not the CNCF's suite, at {report.strictness} strictness"
         found = f"Verdict: {result.verdict}. Reason: {advice.removed_from(result.reason)}"
     opening = _basis(basis, upstream_test, is_implemented=result.verdict is Verdict.PASSED)
-    return _note(report, [opening, found, *_remarks(report, result)])
+    others = _unmentioned_failures(result) if result.verdict is Verdict.INCONCLUSIVE else ()
+    return _note(report, [opening, found, *_remarks(report, result), *others])
 
 
-def of_unjudged(report: Report, result: Requirement | None, upstream_test: str, status: str) -> str:
+def of_unjudged(
+    report: Report,
+    result: Requirement | None,
+    upstream_test: str,
+    status: str,
+    *,
+    lacks_evidence: bool = False,
+    failed_before: bool = False,
+) -> str:
     """Return the note of a requirement that was inconclusive, or was not run and so has no `result`."""
     opening = "No answer is given"
-    if status:
+    if lacks_evidence:
+        opening = "This answer is the vendor's own, and links to no evidence of theirs"
+    elif status:
         opening = _basis(_ATTESTATION, upstream_test, is_implemented=status == "Implemented")
+    before = [EARLIER_FAILURE] if failed_before else []
     if not result:
-        return _note(report, [opening, f"{NOT_JUDGED}: the run, at {report.strictness} strictness, left it out"])
+        why = f"{NOT_JUDGED}: the run, at {report.strictness} strictness, left it out"
+        return _note(report, [opening, why, *before])
     why = f"{NOT_JUDGED}: it was {result.verdict} at {report.strictness} strictness"
     reason = f"Reason: {advice.removed_from(result.reason)}"
-    return _note(report, [opening, why, reason, *_remarks(report, result), *_unmentioned_failures(result)])
+    return _note(report, [opening, why, reason, *_remarks(report, result), *_unmentioned_failures(result), *before])

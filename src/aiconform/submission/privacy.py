@@ -185,7 +185,7 @@ def exposed(report: Report, text: str) -> dict[str, list[str]]:
     """Return the nodes, pools, addresses, hosts and context that would be published. `text` is from the report."""
 
     def published(names: set[str]) -> set[str]:
-        return set(_pattern(list(names)).findall(text))
+        return set(_pattern([name for name in names if name in text]).findall(text))
 
     fields = Fields(report)
     label_prefixes = set(re.findall(r'"([\w.-]+/)[\w.-]+":', report.model_dump_json()))  # such as kubernetes.io/
@@ -221,6 +221,17 @@ def masked(report: Report, names: dict[str, list[str]]) -> Report:
     data = Fields(report).pools().masked(data, _masks(names, "pool"))
     data["cluster"]["context"] = _masks(names, "context").get(report.cluster.context, data["cluster"]["context"])
     return Report.model_validate(data)
+
+
+def only_in(files: Mapping[str, bytes], report: Report, listed: dict[str, list[str]]) -> dict[str, list[str]]:
+    """Return the cluster's names and the IP addresses that are in these text files, but not among those `listed`."""
+    text = "\n".join(data.decode(errors="replace") for data in files.values() if b"\0" not in data)
+    found = exposed(report, text)
+    # Any other host in the vendor's text is likely to be their own web site.
+    clusters_hosts = Fields(report).hosts() | hosts_in(report.cluster.server)
+    found["host"] = [host for host in found.get("host", []) if host in clusters_hosts]
+    new = _masks_for_any_text(found).keys() - {name for names in listed.values() for name in names}
+    return {kind: kept for kind, names in found.items() if (kept := [name for name in names if name in new])}
 
 
 def files_naming(files: Mapping[str, bytes], names: dict[str, list[str]]) -> list[str]:

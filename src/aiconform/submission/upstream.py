@@ -1,5 +1,6 @@
 """Reads the vendor's results from the CNCF's own test suite, kubernetes-sigs/ai-conformance."""
 
+import contextlib
 import itertools
 import re
 from collections.abc import Iterator, Sequence
@@ -8,7 +9,7 @@ from pathlib import Path
 
 from aiconform import user_files
 from aiconform.errors import UsageError
-from aiconform.submission import artifacts, privacy, rules
+from aiconform.submission import artifacts, earlier, go_output, privacy, rules
 
 # The suite's test of each requirement. The CNCF's validator knows only the first three.
 TESTS = rules.UPSTREAM_TESTS | {
@@ -23,12 +24,7 @@ TESTS = rules.UPSTREAM_TESTS | {
     "workload_sandboxing": "TestWorkloadSandboxing",
 }
 OUR_LINK = re.compile(r"file://upstream/(?:\d+/)?(?:junit\.xml|results\.json|e2e\.log)#Test\w+")
-_STARTED = {
-    "e2e.log": re.compile(r"(?m)^=== RUN +(Test\w+)\s*$"),
-    "results.json": re.compile(r'"Action": ?"run",[^\n]*?"Test": ?"(Test\w+)"'),
-}
-# After a panic or a timeout, `go test -v` prints no "--- FAIL" line, which is all that the CNCF's validator looks for.
-_RUN_FAILED = re.compile(r"(?m)^(?:FAIL(?:\t.*)?|panic: .*)\r?$")
+_PACKAGE = "ai-conformance/test"  # all that names the suite in a run that ended before its first test
 
 
 @dataclass(frozen=True)
@@ -38,30 +34,32 @@ class ResultFile:
     path: Path
     data: bytes
     results: artifacts.Results
+    output: go_output.Output  # what a search of its text finds, which a parser may not
 
     @property
     def is_upstreams(self) -> bool:
-        """Whether it has a result of one of the upstream suite's tests."""
-        return any(artifacts.outcome_of(self.results, test) for test in TESTS.values())
+        """Whether one of the upstream suite's tests has a result or started in it, or the suite as a whole failed."""
+        names = (*self.results, *self.output.started, self.output.failure)
+        return any(name.partition("/")[0] in TESTS.values() or _PACKAGE in name for name in names)
 
     def passes(self, requirement: str) -> bool:
         """Return whether the requirement's test passed. Go also passes a test whose subtests were all skipped."""
         test = TESTS.get(requirement)
         if not test or artifacts.outcome_of(self.results, test) != "pass":
             return False
-        return {outcome for name, outcome in self.results.items() if name.startswith(f"{test}/")} != {"skip"}
+        subtests = [name for name in self.results if name.startswith(f"{test}/")]
+        parents = {name[: slash.start()] for name in subtests for slash in re.finditer("/", name)}
+        return {self.results[name] for name in subtests if name not in parents} != {"skip"}
 
     def refusals(self) -> Iterator[str]:
         """Yield why the file cannot be submitted: a test in it failed, or its run did not end well."""
-        text = self.data.decode(errors="replace")
-        kind = _kind_of(self.path)
-        started = _STARTED[kind].findall(text) if kind in _STARTED else []
-        if failed := sorted(test for test, outcome in self.results.items() if outcome == "fail"):
+        outcomes = artifacts.combined([*self.results.items(), *self.output.results.items()])
+        if failed := sorted(test for test, outcome in outcomes.items() if outcome == "fail"):
             problem = f"has failed tests: {', '.join(failed[:5])}"
-        elif unfinished := [test for test in started if test not in self.results]:
+        elif unfinished := [test for test in dict.fromkeys(self.output.started) if test not in outcomes]:
             problem = f"has tests that did not finish: {', '.join(unfinished[:5])}"
-        elif kind == "e2e.log" and (line := _RUN_FAILED.search(text)):
-            problem = f"is from a run that failed: {line[0][:200]}"
+        elif self.output.failure:
+            problem = f"is from a run that failed: {self.output.failure[:200]}"
         else:
             return
         yield f"{self.path} {problem}. Fix the cause, and give the results of a new run."
@@ -72,34 +70,40 @@ def _kind_of(path: Path) -> str:
     return {".xml": "junit.xml", ".json": "results.json"}.get(path.suffix.lower(), "e2e.log")
 
 
-def _parse(path: Path) -> ResultFile:
-    data = user_files.read(path, artifacts.MAX_BYTES)
-    return ResultFile(path, data, artifacts.parse(data, _kind_of(path)))
-
-
 def linked(path: Path) -> ResultFile | None:
     """Return the results in one of the vendor's files, if they are the upstream suite's or the validator parses them.
 
-    The file's name does not matter to the first, so that renaming a file does not hide a failure.
+    Neither the file's name nor text around the results matters to the first, so that neither hides a failure.
     """
     try:
-        found = _parse(path)
-    except (artifacts.BadArtifact, OSError):  # it is other evidence, or validating the submission reports it
+        data = user_files.read(path, earlier.MAX_FILE_BYTES)
+    except OSError:  # it is not copied either
         return None
-    return found if found.is_upstreams or path.name.lower() in artifacts.READERS else None
+    text = go_output.text_of(data)
+    has_validators_name = path.name.lower() in artifacts.READERS
+    if not has_validators_name and not any(name in text for name in (*TESTS.values(), _PACKAGE)):
+        return None
+    output = go_output.search(text)
+    outcomes = list(output.results.items())
+    for kind in artifacts.READERS:
+        with contextlib.suppress(artifacts.BadArtifact):
+            outcomes += artifacts.parse(data, kind).items()
+    found = ResultFile(path, data, artifacts.combined(outcomes), output)
+    return found if found.is_upstreams or has_validators_name else None
 
 
 def _given(path: Path) -> ResultFile:
     """Read a file that --upstream names."""
     try:
-        found = _parse(path)
+        data = user_files.read(path, artifacts.MAX_BYTES)
+        results = artifacts.parse(data, _kind_of(path))
     except OSError as error:
         raise UsageError(f"cannot read the upstream results {path}: {error.strerror}") from error
     except artifacts.BadArtifact as error:
         raise UsageError(f"the CNCF's validator could not parse {path} as its {_kind_of(path)}: {error}") from error
-    if line := privacy.line_of_credential(found.data):
+    if line := privacy.line_of_credential(data):
         raise UsageError(f"{path} seems to contain a credential in line {line}; remove it before submitting")
-    return found
+    return ResultFile(path, data, results, go_output.search(go_output.text_of(data)))
 
 
 def _run_in(source: Path) -> list[ResultFile]:

@@ -32,7 +32,8 @@ def named_by(template: Template, link: object) -> list[Path]:
 
 def results(template: Template, entry: Any) -> list[upstream.ResultFile]:
     """Return the test result files that an entry links to."""
-    paths = (path for link in entry.get("evidence") or [] for path in named_by(template, link))
+    theirs = (link for link in entry.get("evidence") or [] if not earlier.is_our_link(template, entry, link))
+    paths = (path for link in theirs for path in named_by(template, link))
     return [found for path in paths if (found := upstream.linked(path))]
 
 
