@@ -2,6 +2,7 @@
 
 import contextlib
 
+import pytest
 import yaml
 
 from aiconform.framework import diagnostics
@@ -117,6 +118,19 @@ def test_secrets_owners_and_generated_names_do_not_break_a_replay(fake):
     assert (set(outside["metadata"]), generated["metadata"]) == ({"name", "labels"}, {"name": "g-2"})
     assert all(f"Create the Secret s1-{name} yourself" in made[MAIN] for name in ("shown", "copied"))
     assert "c2VjcmV0" not in str(made)
+
+
+@pytest.mark.parametrize(("address", "target"), [("10.96.0.1", "10.96.0.1:80"), ("fd00::1", "[fd00::1]:80")])
+def test_a_service_is_called_by_its_name_since_it_gets_another_address(fake, address, target):
+    def steps(workspace):
+        service = {"apiVersion": "v1", "kind": "Service", "metadata": {"name": "s"}, "spec": {"clusterIP": address}}
+        stored = workspace.create(service, shared=True)["spec"]["clusterIP"]
+        workspace.create(config_map("client", url=f"http://{target.replace(address, stored)}/", other=f"1{stored}:80"))
+
+    for _ in range(2):  # the second scenario finds the Service there
+        *_, client = yaml.safe_load_all(files_of(fake, steps)[MAIN])
+        assert client["data"]["url"] == f"http://s-{RUN_ID}.{NAMESPACE}.svc:80/"
+        assert ".svc" not in client["data"]["other"]
 
 
 def test_states_are_yaml(fake):

@@ -40,6 +40,12 @@ def answered(request: Request) -> Iterator[None]:
     request.answer = Answer.ACCEPTED
 
 
+def cluster_ip(stored: Json) -> str:
+    """Return the address of a Service, or "" for a headless one and for any other object."""
+    address = stored["spec"].get("clusterIP", "") if stored["kind"] == "Service" else ""
+    return "" if address == "None" else str(address)
+
+
 def _only_prompts_kubelet(patch: Json) -> bool:
     """Return whether a patch only sets the annotation that makes a kubelet sync a pod at once."""
     keys = patch.get("metadata", {}).get("annotations", {})

@@ -140,7 +140,10 @@ class Workspace:
         if shared and obj["kind"] != "Secret":  # `share` writes to the run's folder, where a Secret must not go
             sent, stored = self.share(path, lambda: self._submit(obj, record=record))
             if record and not any(sent in step.applied for step in self.journal.scenario.steps):
-                self._record(sent, Request(verb="create", answer=Answer.ACCEPTED))  # another scenario created it
+                # Another scenario created it.
+                self._record(
+                    sent, Request(verb="create", answer=Answer.ACCEPTED, cluster_ip=requests.cluster_ip(stored))
+                )
         else:
             if not shared:
                 self.journal.record_path(path)
@@ -214,13 +217,14 @@ class Workspace:
         obj = pod_settings.applied(self.config.probe, obj)
         sent = obj
         reread = dry_run
+        request = Request(verb="create", dry_run=dry_run)
 
         def try_create() -> tuple[Json, Json]:
             nonlocal sent, reread
             sent = self._fit(obj, reread=reread)
             reread = True
             try:
-                return sent, post(self.cluster, self._collection(sent), sent, dry_run=dry_run)
+                stored = post(self.cluster, self._collection(sent), sent, dry_run=dry_run)
             except (AdmissionDenied, ApiError) as error:
                 denial = error.cluster_message if isinstance(error, AdmissionDenied) else error.message
                 if wait_for_quota and limits.is_transient_quota_error(denial):
@@ -228,8 +232,9 @@ class Workspace:
                 if isinstance(error, AdmissionDenied) and self._fit(obj, reread=True) != sent:
                     raise NotYet(str(error)) from error  # the limits have changed, so a new size may fit
                 raise
+            request.cluster_ip = requests.cluster_ip(stored)
+            return sent, stored
 
-        request = Request(verb="create", dry_run=dry_run)
         try:
             with requests.answered(request):
                 try:

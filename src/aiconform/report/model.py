@@ -74,6 +74,7 @@ class Request(Model):
     dry_run: bool = False
     answer: Answer = Answer.UNKNOWN
     message: str = ""  # why it was not accepted
+    cluster_ip: str = ""  # that a new Service was given
 
 
 class Share(Model):

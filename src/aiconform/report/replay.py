@@ -58,6 +58,20 @@ def _for_kubectl(obj: Json, namespace: str, number: int = 0) -> Json:
     return obj | {"metadata": metadata}
 
 
+def _with_names(value: Any, names: dict[str, str]) -> Any:
+    """Replace the addresses of Services by their DNS names, since a replay's Services get other addresses."""
+    if isinstance(value, dict):
+        return {key: _with_names(item, names) for key, item in value.items()}
+    if isinstance(value, list):
+        return [_with_names(item, names) for item in value]
+    for address, name in names.items() if isinstance(value, str) else ():
+        # With its port, where a name does as well. An IPv6 address is then in brackets.
+        value = re.sub(
+            rf"(?<![\w.])(\[{re.escape(address)}\]|{re.escape(address)})(?=:\d)", name.replace("\\", ""), value
+        )
+    return value
+
+
 def _command(change: Sent) -> str:
     """Return the kubectl command that makes a patch or a deletion."""
     place = change.place
@@ -90,6 +104,7 @@ class _Replay:
         self._scenario = scenario
         self._stored = [_File()]  # another begins when a name is used again, for a different object
         self._unstored = [_File()]
+        self._service_names: dict[str, str] = {}  # by address
         self._step = ""  # the current step's text, until a comment has named it
 
     def _add_prerequisites(self) -> None:
@@ -136,7 +151,10 @@ class _Replay:
                 self._note(_secret_note(each.obj))
             elif each.obj:
                 obj = _for_kubectl(each.obj, each.place.get("namespace", ""), number)
-                self._add_object(each, obj, f"Step: {step.text}")
+                self._add_object(each, _with_names(obj, self._service_names), f"Step: {step.text}")
+                if each.request.cluster_ip:
+                    name = f"{each.place.get('name')}.{each.place.get('namespace')}.svc"
+                    self._service_names[each.request.cluster_ip] = name
 
     def files(self, stem: str, run_id: str) -> Iterator[tuple[str, str]]:
         """Yield the path and text of each file that has an object, in the order in which to apply them."""
