@@ -10,11 +10,15 @@ import hashlib
 import json
 import socket
 import threading
+import time
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 from . import Answer, Json, signal, signals
 
 ABANDONED_SECONDS = 600  # a stream ends if its client asks for no token for this long
+# A proxy written in Go, such as Traefik, cuts off a stream whose headers arrive before it has finished with the
+# request's body. On a busy node, that happens to about 1 in 40 streams that are answered at once.
+HEADER_DELAY_SECONDS = 0.2
 
 
 class Stream:
@@ -129,6 +133,7 @@ def run(args: Json, answer: Answer) -> None:
 
         def stream(self, request: Json, origin: Json) -> None:
             """Send server-sent events. Like vLLM, set no header that asks a proxy not to buffer them."""
+            time.sleep(HEADER_DELAY_SECONDS)
             is_chunked = self.request_version != "HTTP/1.0"
             self.send_response_only(200)
             self.send_header("Content-Type", "text/event-stream; charset=utf-8")
