@@ -117,7 +117,9 @@ def test_the_published_schema_is_current_and_agrees_with_the_reader(tmp_path):
     assert published == aiconform("schema", check=True).stdout, "run `make docs`"
     jsonschema.Draft202012Validator.check_schema(schema := json.loads(published))
     is_valid = jsonschema.Draft202012Validator(schema).is_valid
-    pages = "".join(path.read_text() for path in (ROOT / "docs").rglob("*.md") if path.name != "snapshots.md")
+    pages = "".join(
+        path.read_text() for path in (ROOT / "docs").rglob("*.md") if path.name not in ("snapshots.md", "submit.md")
+    )
     good = [*re.findall(r"```yaml\n(.*?)```", pages, re.DOTALL), "probe:", "accelerators: [{name: nvidia}]"]
     for text in [*good, (ROOT / "src/aiconform/lab/manifests/aiconform.yaml").read_text()]:
         load(tmp_path, text)

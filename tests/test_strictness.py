@@ -143,7 +143,9 @@ def test_contradictions_are_refused():
 def test_the_job_is_given_the_strictness(monkeypatch, given, passed_on):
     launched = []
     monkeypatch.setattr("aiconform.cli.target.connect", lambda *_: SimpleNamespace(version=lambda: "v1.37.0"))
-    monkeypatch.setattr("aiconform.cli.incluster.launch", lambda _, __, arguments, ___: launched.extend(arguments) or 0)
+    monkeypatch.setattr(
+        "aiconform.cli.incluster.launch", lambda _, __, arguments, *___: launched.extend(arguments) or 0
+    )
     assert CliRunner().invoke(app, ["run", "--in-cluster", "--scenario", "gang that", *given]).exit_code == 0
     assert launched == ["--scenario=gang that", "--jobs=8", *passed_on]
 

@@ -241,6 +241,14 @@ def test_an_in_cluster_run_runs_again_as_a_job_and_is_merged_here(earlier, monke
         assert "has only the new results" in done.stderr
 
 
+def test_an_in_cluster_run_can_run_again_here(earlier, monkeypatch):
+    monkeypatch.setattr(Job, "start", lambda *_: pytest.fail("it started a Job"))
+    folder = earlier(options={"in_cluster": True, "image": "mirror.example/a:1"})
+    done = again(folder, "--no-in-cluster", "-o", "out")
+    assert done.returncode == 0, done.stdout + done.stderr
+    assert not run_options.load(Path("out"), report_folder.read(Path("out")).run_id).in_cluster
+
+
 @pytest.mark.parametrize("option", [["--keep"], ["--rerun-failed", "earlier"]])
 def test_sonobuoy_takes_neither_option(tmp_path, option):
     done = invoke("run", "--sonobuoy", *option, env={"SONOBUOY_RESULTS_DIR": tmp_path})

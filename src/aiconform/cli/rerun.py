@@ -88,7 +88,7 @@ class Rerun:
                 "Add --config, --kubeconfig, --context, --lab or --in-cluster if that run had them."
             )
             return given
-        changes = given.model_dump(exclude_unset=True)
+        changes = given.model_dump(exclude_unset=True, by_alias=False)
         if changes.keys() & {"kubeconfig", "lab"}:  # the earlier context is a name in another kubeconfig
             changes = {"kubeconfig": None, "context": None, "lab": False} | changes
         elif "context" in changes:

@@ -92,8 +92,11 @@ def command(
         ),
     ] = False,
     in_cluster: Annotated[
-        bool, typer.Option("--in-cluster", help="Run as a Job in the cluster. Needs `aiconform setup` first.")
-    ] = False,
+        bool | None,
+        typer.Option(
+            "--in-cluster/--no-in-cluster", help="Run as a Job in the cluster. Needs `aiconform setup` first."
+        ),
+    ] = None,
     image: Annotated[
         str | None, typer.Option(metavar="NAME", help="The aiconform image for the Job of --in-cluster.")
     ] = None,
@@ -125,8 +128,9 @@ def command(
         selectors = {"--all": everything, "--profile": profile, "--scenario": scenario}
         _refuse_beside("--rerun-failed", selectors, "It runs whole requirements; choose among them with -r or --skip")
         rerun = Rerun.of(rerun_failed)
-        if rerun.saved:
-            in_cluster = in_cluster or rerun.saved.in_cluster
+        if rerun.saved and in_cluster is None:
+            in_cluster = rerun.saved.in_cluster
+    in_cluster = bool(in_cluster)
     if platform.system() == "Windows" and not in_cluster:  # the workers need POSIX signals and process groups
         raise UsageError("`run` does not work on Windows. Use it in WSL 2, or add --in-cluster to run it as a Job")
     with contextlib.ExitStack() as stack:
