@@ -5,8 +5,10 @@ import yaml
 
 from aiconform.config import Config, loader
 from aiconform.lab.layout import MANIFESTS
+from aiconform.report.model import Step
 from aiconform.report.sent import as_yaml
-from aiconform.runner.recorded_config import recorded
+from aiconform.runner.recorded_config import recorded, remove_secrets_from_objects
+from tests import reporting
 from tests.support import ROOT
 
 SECRET = "Zq81xVb7Kk29"
@@ -65,3 +67,26 @@ def test_placeholders_and_plain_paths_stay():
 def test_a_section_that_a_removal_would_break_is_left_out_so_that_the_rest_loads():
     gang = {"member": {"a": "b"}, "noRoom": "(token=abcd)"}
     assert recorded(Config.model_validate({"gang": gang, "use": {"gang": "kai"}})) == {"use": {"gang": "kai"}}
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [
+        {"probe": {"annotations": {"vault.example/token": SECRET}}},
+        {"accelerators": [{"name": "nvidia", "identityCommand": ["smi", "--token", SECRET]}]},
+        {"accelerators": [{"name": "nvidia", "loadCommand": ["burn", f"--api-key={SECRET}"]}]},
+        {
+            "monitoring": {
+                "pod": {"env": [{"name": "HF_TOKEN", "value": SECRET}, {"name": "TEAM", "value": "research"}]}
+            }
+        },
+    ],
+)
+def test_a_secret_is_also_removed_from_the_objects_that_were_made_with_it(settings):
+    requirement = reporting.run().requirements[0]
+    scenario = requirement.scenarios[0]
+    scenario.steps = [Step(text="a pod", applied=[{"command": [f'{{"args": ["{SECRET}"]}}'], "team": "research"}])]
+    scenario.diagnostics = [f"log of probe: rejected {SECRET}"]
+    remove_secrets_from_objects(Config.model_validate(settings), [requirement])
+    assert scenario.steps[0].applied == [{"command": ['{"args": ["removed"]}'], "team": "research"}]
+    assert scenario.diagnostics == ["log of probe: rejected removed"]

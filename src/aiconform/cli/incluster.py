@@ -53,10 +53,10 @@ def _move_earlier_report(folder: Path | None, run_id: str) -> None:
 
     CI uploads the folder even if this run leaves no report, and must not find an earlier pass there.
     """
-    from aiconform.cli import run_options
+    from aiconform.cli import output
 
     if folder:
-        run_options.prepare_folder(folder, run_id)
+        output.prepare(folder, run_id)
 
 
 def _follow_and_download(
@@ -87,7 +87,7 @@ def _follow_and_download(
             f"cannot parse the report of run {job.id}. Check that the Job's image has this version of aiconform. "
             f"Its {error}"
         ) from error
-    folder = run_options.prepare_folder(chosen_folder, job.id)
+    folder = output.prepare(chosen_folder, job.id)
     if rerun:
         report = rerun.merged_with(report, folder)
         report_folder.write(report, folder)

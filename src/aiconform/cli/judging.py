@@ -98,7 +98,7 @@ def judge(
     if rerun:
         rerun.require_mergeable(run.id, target, version("aiconform"))
         stop.bounded(lambda: rerun.remove_leftovers(cluster, run.config))
-    folder = run_options.prepare_folder(chosen_folder, run.id)
+    folder = output.prepare(chosen_folder, run.id)
     out = terminal.console()
     about = (
         f"Run {run.id}: context {target.context} ({target.server}), Kubernetes {target.version}, checklist {checklist}"

@@ -16,6 +16,7 @@ from aiconform.report.kubeflow import FILES
 from aiconform.report.model import Report
 
 REPORTS = Path("reports")
+RUN_OPTIONS = "run-options.json"
 ROOM = 8 * 2**20  # bytes of free space to check for: several times what a full run writes
 
 
@@ -37,7 +38,7 @@ def prepare(chosen: Path | None, run_id: str) -> Path:
 
 def _report_files(folder: Path) -> Iterator[str]:
     """Yield the paths within a folder of the files that a report may have left there."""
-    yield from ("report.json", "junit.xml", "report.html")
+    yield from ("report.json", "junit.xml", "report.html", RUN_OPTIONS)
     for name in CATEGORY_OF:
         for path in [*(folder / name).glob("*"), *(folder / name / replay.FOLDER).glob("*")]:
             inner = path.relative_to(folder / name).as_posix()

@@ -111,7 +111,7 @@ class Rerun:
         """Say so, copy the report to the folder of -o, and return the report's exit status."""
         _say(f"Nothing to run again: no requirement in {self.folder} failed or was inconclusive.")
         if chosen and chosen.resolve() != self.folder.resolve():
-            folder = output.write(self.report, run_options.prepare_folder(chosen, secrets.token_hex(4)))
+            folder = output.write(self.report, output.prepare(chosen, secrets.token_hex(4)))
             if self.saved:
                 run_options.save(self.saved, folder, self.report.run_id)
             _say(f"Reports are in {folder}")

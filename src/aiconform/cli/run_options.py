@@ -6,7 +6,6 @@ the strictness, the checklist and the requirements.
 
 import contextlib
 import os
-import shutil
 from pathlib import Path
 from typing import Self
 
@@ -18,7 +17,7 @@ from aiconform.cli.options import JOBS
 from aiconform.errors import UsageError
 from aiconform.report.model import Model
 
-FILE = "run-options.json"
+FILE = output.RUN_OPTIONS
 MAX_BYTES = 1_000_000
 
 
@@ -68,18 +67,6 @@ class _File(Model):
 
     run_id: str
     options: RunOptions
-
-
-def prepare_folder(chosen: Path | None, run_id: str) -> Path:
-    """Prepare a report folder. An earlier report's options go where that report goes."""
-    folder = output.prepare(chosen, run_id)
-    if (folder / FILE).is_file():
-        aside = folder.resolve().with_name(f"{folder.resolve().name}.before-{run_id}")
-        if aside.is_dir():
-            shutil.move(folder / FILE, aside / FILE)
-        else:
-            (folder / FILE).unlink()
-    return folder
 
 
 def save(options: RunOptions, folder: Path, run_id: str) -> None:

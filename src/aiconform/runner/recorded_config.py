@@ -1,6 +1,9 @@
 """The config as a report records it: enough to repeat the run, with its secrets removed. It is still a valid config."""
 
+import itertools
+import json
 import re
+from collections.abc import Iterator, Sequence
 from typing import Any
 from urllib.parse import urlsplit
 
@@ -9,9 +12,11 @@ from pydantic import BaseModel, ValidationError
 from aiconform.config import Accelerator, Config, Exporter, built_in_accelerators
 from aiconform.config.exporters import built_in_exporters
 from aiconform.kube.objects import Json
+from aiconform.report.model import Requirement
 from aiconform.submission import privacy
 
 REMOVED = "removed"  # with no brackets, so that it is also a valid label, name or header
+SHORTEST_SECRET = 6  # a shorter text would also be found inside other words
 _PLACEHOLDER = re.compile(r"\$[a-z]\w*")
 _LOGIN = re.compile(r"(?<=://)[^\s/\"']+(?=@)")
 _QUERY = re.compile(r"(://[^\s?\"']*\?)[^\s\"']+")
@@ -53,14 +58,18 @@ def _holds_secret(parent: Json, key: str) -> bool:
     return bool(privacy.SECRET_NAME.search(key)) and not isinstance(parent[key], dict)
 
 
+def _is_secret_flag(item: Any) -> bool:
+    return str(item).startswith("--") and bool(privacy.SECRET_NAME.search(str(item)))
+
+
 def _without_secrets(value: Any) -> Any:
     if isinstance(value, dict):
         return {
             key: _removed(item) if _holds_secret(value, key) else _without_secrets(item) for key, item in value.items()
         }
     if isinstance(value, list):
-        flags = [str(item).startswith("--") and privacy.SECRET_NAME.search(str(item)) for item in ["", *value]]
-        return [_removed(item) if flag else _without_secrets(item) for flag, item in zip(flags, value, strict=False)]
+        pairs = itertools.pairwise(["", *value])
+        return [_removed(item) if _is_secret_flag(before) else _without_secrets(item) for before, item in pairs]
     if not isinstance(value, str):
         return value
     text = _QUERY.sub(rf"\1{REMOVED}", _LOGIN.sub(REMOVED, privacy.scrub(value)))
@@ -91,3 +100,41 @@ def recorded(config: Config) -> Json:
         except ValidationError:  # a removed value broke one of the section's rules
             del data[key]
     return data
+
+
+def _named_secrets(value: Any) -> Iterator[Any]:
+    """Yield the values whose key, variable or flag has the name of a credential."""
+    if isinstance(value, dict):
+        for key, item in value.items():
+            name = str(value.get("name")) if key == "value" else key
+            yield from [item] if privacy.SECRET_NAME.search(name) else _named_secrets(item)
+    elif isinstance(value, list):
+        for before, item in itertools.pairwise(["", *value]):
+            yield from [item] if _is_secret_flag(before) else _named_secrets(item)
+    elif isinstance(value, str) and _is_secret_flag(value.partition("=")[0]):
+        yield value.partition("=")[2]
+
+
+def _replaced(value: Any, texts: Sequence[str]) -> Any:
+    if isinstance(value, dict):
+        return {key: _replaced(item, texts) for key, item in value.items()}
+    if isinstance(value, list):
+        return [_replaced(item, texts) for item in value]
+    for text in texts if isinstance(value, str) else ():
+        value = value.replace(text, REMOVED)
+    return value
+
+
+def remove_secrets_from_objects(config: Config, requirements: Sequence[Requirement]) -> None:
+    """Remove the config's credentials from the objects that were made with them, and from their logs and states."""
+    found = (text for text in _named_secrets(_as_written(config)) if isinstance(text, str))
+    secrets = [text for text in found if len(text) >= SHORTEST_SECRET and not _PLACEHOLDER.fullmatch(text)]
+    if not secrets:
+        return
+    # The probe's arguments are JSON inside a string.
+    texts = sorted({*secrets, *(json.dumps(text)[1:-1] for text in secrets)}, key=len, reverse=True)
+    for requirement in requirements:
+        for scenario in [*requirement.scenarios, *(one for tried in requirement.products for one in tried.scenarios)]:
+            scenario.diagnostics = _replaced(scenario.diagnostics, texts)
+            for step in scenario.steps:
+                step.applied = _replaced(step.applied, texts)

@@ -135,6 +135,7 @@ def execute(
             stop.bounded(collector.collect, 2)
         installed = collector.result()
         cluster = cluster.model_copy(update={"nodes": _nodes_named(collector.node_names, requirements)})
+    recorded_config.remove_secrets_from_objects(run.config, requirements)
     missing = left_out(checklist, selected)
     interrupted = bool(stop)
     return Report(
