@@ -61,3 +61,7 @@ def test_a_profiles_image_follows_the_registry(image, settings, pulled):
     config = with_image(image, **settings)
     assert [(each.source, each.qualified) for each in images.of_accelerators(config)] == [(image, pulled)]
     assert "image of the accelerator acme" in pull_failures.advice(config, pulled, "ErrImagePull not found")
+
+
+def test_a_profiles_image_is_listed():
+    assert "m.example/hub/tools:2" in [image.name for image in registry.images(with_image("tools:2", **MIRROR))]

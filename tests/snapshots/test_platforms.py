@@ -255,3 +255,9 @@ def test_not_applicable_beside_an_installed_autoscaler_gets_a_warning(name, foun
     config = written(tmp_path / "config", {"notApplicable": {"cluster_autoscaling": "There is none."}})
     done = replay(PLATFORMS / f"{name}.yaml", "--config", config)
     assert re.findall(r"notApplicable.cluster_autoscaling, but (.*) is installed", done.stdout) == found
+
+
+def test_another_releases_checklist_is_warned_of():
+    path = PLATFORMS / "upstream.yaml"
+    assert "The checklist is" not in replay(path).stdout
+    assert "The checklist is 1.33, but the cluster runs" in replay(path, "--checklist", "1.33").stdout

@@ -51,7 +51,7 @@ def config_model() -> type[Config]:
 def images(config: Config) -> list[Image]:
     """Return every image that a run can need. The runner's own is last."""
     of_products = [image for provider in providers() for image in provider.images(config)]
-    return [image_names.probe(config), *of_products, image_names.runner(config)]
+    return [image_names.probe(config), *image_names.of_accelerators(config), *of_products, image_names.runner(config)]
 
 
 def setup_labels(cluster: Cluster, config: Config) -> dict[str, str]:
