@@ -11,7 +11,7 @@ from aiconform.checks.accelerators.composability_request import DIFFERENT, SAME,
 from aiconform.checks.accelerators.composed_devices import ComposedDevices
 from aiconform.errors import Inconclusive, Skip, Violation, require
 from aiconform.framework.workspace import Workspace
-from aiconform.kube.objects import Json
+from aiconform.kube.objects import Json, flow_yaml
 from aiconform.probes.pods import Probes
 from aiconform.runner.leases import Accelerators
 
@@ -104,7 +104,7 @@ def policy_holds(devices_per_node: Counter[str], nodes: str) -> None:
     require(
         len(devices_per_node) == expected_nodes,
         f"a ComposabilityRequest asked for 2 devices on {nodes}, "
-        f"but its status reports these devices per node: {dict(devices_per_node)}",
+        f"but its status reports these devices per node: {flow_yaml(dict(devices_per_node))}",
     )
 
 
@@ -172,7 +172,7 @@ def says_so(workspace: Workspace, attachments: ComposedDevices) -> None:
     def problem(status: Json) -> str | None:
         if errors_of(status) and status["state"] != "Running":
             return None
-        return f"its status is {status}"
+        return f"its status is {flow_yaml(status)}"
 
     status = workspace.expect(
         "an impossible ComposabilityRequest (for more nodes than exist) to report an error and not be Running",

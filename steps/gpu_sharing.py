@@ -10,6 +10,7 @@ from aiconform.checks.accelerators import sharing
 from aiconform.errors import Inconclusive, ObservedViolation, Skip, SkipWithFinding, require
 from aiconform.inventory.pools import NodeDevices
 from aiconform.kube import dra
+from aiconform.kube.objects import flow_yaml
 from aiconform.probes.accelerator_pods import MAX_PODS_TO_FILL, AcceleratorPod, AcceleratorPods, PodsWithAccess
 from aiconform.runner import other_nodes
 from aiconform.runner.leases import Accelerators
@@ -86,7 +87,7 @@ def _start_sharers(accelerator_pods: AcceleratorPods, name: str, most: int) -> P
         accelerator_pods.wait_unschedulable(pod, hold=accelerator_pods.workspace.timeouts.grace) for pod in started
     ):
         raise Inconclusive(
-            f"sharing was not tested: two ResourceClaims for {pool.small_share or 'the default capacity'} "
+            f"sharing was not tested: two ResourceClaims for {flow_yaml(pool.small_share or 'the default capacity')} "
             f"do not both fit on the device {shareable.key}"
         )
     return [(pod, accelerator_pods.device_access(pod)) for pod in started]

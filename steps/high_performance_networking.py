@@ -5,7 +5,7 @@ from pytest_bdd import given, then, when
 from aiconform.checks.networking.secondary_interfaces import Attached, Network
 from aiconform.errors import Inconclusive, SkipWithFinding, Violation, require
 from aiconform.kube import dra
-from aiconform.kube.objects import Json
+from aiconform.kube.objects import Json, flow_yaml
 from aiconform.probes.pods import Probes
 from aiconform.runner.leases import Accelerators
 
@@ -26,7 +26,9 @@ def ask_by_attributes(network: Network) -> tuple[dra.Device, Attached]:
             "selecting a network device by its attributes was not tested: only DRA publishes attributes, "
             "and the config attaches interfaces with networking.pod instead"
         )
-    network.workspace.observe(f"network device {device.key} is free, and has the attributes {device.attributes}")
+    network.workspace.observe(
+        f"network device {device.key} is free, and has the attributes {flow_yaml(device.attributes)}"
+    )
     require(device.attributes, f"network device {device.key} has no attributes in its ResourceSlice to select it by")
     return device, network.attach("chooser", device, {})
 

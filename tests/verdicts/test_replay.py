@@ -1,6 +1,7 @@
 """What a scenario records of its requests, and the manifests that are made from that."""
 
 import contextlib
+from collections import Counter
 
 import pytest
 import yaml
@@ -151,3 +152,7 @@ def test_states_are_yaml(fake):
     for state in (status, "empty", [(0, 2)], {"log": "two  spaces\n"}):
         assert "\n" not in flow_yaml(state)
         assert yaml.safe_load(flow_yaml(state)) == ([[0, 2]] if state == [(0, 2)] else state)
+
+
+def test_a_counter_is_written_as_a_mapping():
+    assert flow_yaml(Counter(["node-1", "node-1"])) == "{node-1: 2}"

@@ -92,7 +92,8 @@ def label_selector(labels: dict[str, str]) -> str:
 
 def flow_yaml(value: object) -> str:
     """Return a state as YAML on one line, such as {phase: Pending}, for a message."""
-    listed = yaml_output.dump([value], default_flow_style=True, sort_keys=False, allow_unicode=True, width=10**9)
+    plain = json.loads(json.dumps(value, default=str))  # the YAML dumper refuses a Counter or a defaultdict
+    listed = yaml_output.dump([plain], default_flow_style=True, sort_keys=False, allow_unicode=True, width=10**9)
     text = listed.strip()[1:-1]  # alone, a scalar would be followed by the marker of a document's end
     # JSON is YAML too, and escapes the line breaks in a string.
-    return json.dumps(value, ensure_ascii=False) if "\n" in text else text
+    return json.dumps(plain, ensure_ascii=False) if "\n" in text else text

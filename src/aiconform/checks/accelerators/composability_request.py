@@ -7,7 +7,7 @@ from aiconform.errors import CapabilityAbsent, Inconclusive, NoController, Viola
 from aiconform.framework.workspace import Workspace
 from aiconform.inventory import nodes
 from aiconform.kube import discovery, webhooks
-from aiconform.kube.objects import Json, name_of
+from aiconform.kube.objects import Json, flow_yaml, name_of
 from aiconform.kube.wait import NotYet, Timeout
 from aiconform.suite import manifest
 
@@ -81,7 +81,7 @@ class ComposabilityOperator:
         request["metadata"]["name"] = self.workspace.name_for(request, name_of(request))
         denial = self.workspace.dry_run_denial(request)
         outcome = f"rejected: {denial}" if denial else "accepted"
-        self.workspace.observe(f"in a dry run, a {KIND} for {request['spec']['resource']} is {outcome}")
+        self.workspace.observe(f"in a dry run, a {KIND} for {flow_yaml(request['spec']['resource'])} is {outcome}")
         return denial
 
     def require_accepted(self, twin: Json) -> None:
@@ -151,5 +151,5 @@ class ComposabilityOperator:
             if errors_of(status):  # for example, the fabric has no spare device of this model
                 raise Inconclusive(f"the operator reports an error while attaching devices: {error}") from error
             raise Violation(f"{title} was not fulfilled, and reports no error: {error}") from error
-        self.workspace.observe(f"{title} reports these online devices per node: {dict(by_node)}")
+        self.workspace.observe(f"{title} reports these online devices per node: {flow_yaml(dict(by_node))}")
         return by_node

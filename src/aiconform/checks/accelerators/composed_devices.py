@@ -8,7 +8,7 @@ from aiconform.config.capabilities import ComposableDevice
 from aiconform.errors import Inconclusive, ObservedViolation, Violation
 from aiconform.inventory import detection
 from aiconform.inventory.pools import AllocationMode, NodeDevices
-from aiconform.kube.objects import Json, name_of
+from aiconform.kube.objects import Json, flow_yaml, name_of
 from aiconform.kube.wait import NotYet, Timeout, quiet_window
 from aiconform.probes.accelerator_pods import AcceleratorPods
 from aiconform.probes.pods import Probes
@@ -69,7 +69,7 @@ class ComposedDevices:
                 was_over = False
                 quiet_period_is_over = quiet_window(workspace.cluster, workspace.timeouts.quiet)
             if not was_over:
-                raise NotYet(f"the counts per node are {totals}")
+                raise NotYet(f"the counts per node are {flow_yaml(totals)}")
             return current
 
         what = f"the nodes' {self.device.type} device counts to stop changing"
@@ -108,10 +108,10 @@ class ComposedDevices:
         def mismatch(gained: dict[str, int]) -> str | None:
             if gained == wanted:
                 return None
-            return f"the change per node is {gained}" if gained else "no node's count has changed"
+            return f"the change per node is {flow_yaml(gained)}" if gained else "no node's count has changed"
 
         if wanted:
-            what = f"the {self.device.type} device count per node to rise by {dict(wanted)}"
+            what = f"the {self.device.type} device count per node to rise by {flow_yaml(dict(wanted))}"
         else:
             what = f"the {self.device.type} device count per node to return to what it was before attaching"
         self.workspace.expect(what, self._gained, mismatch, self.workspace.timeouts.attach)
@@ -153,7 +153,7 @@ class ComposedDevices:
 
         def deleted() -> None:
             if remaining := self.workspace.find(request):
-                raise NotYet(f"it still exists, with the status {remaining.get('status')}")
+                raise NotYet(f"it still exists, with the status {flow_yaml(remaining.get('status'))}")
 
         self.workspace.cluster.delete(self.workspace.path(request))
         try:

@@ -7,7 +7,7 @@ from aiconform.framework.labels import RUN_LABEL
 from aiconform.framework.workspace import Workspace
 from aiconform.kube import discovery, dra
 from aiconform.kube.client import ApiError, Cluster
-from aiconform.kube.objects import Json, name_of
+from aiconform.kube.objects import Json, flow_yaml, name_of
 from aiconform.kube.resource import Resource
 from aiconform.probes.pods import Probes
 from aiconform.suite import manifest
@@ -82,7 +82,7 @@ def _require_request(workspace: Workspace, stored: Json, spec: Json) -> None:
     require(
         any(map(is_intact, spec.get("devices", {}).get("requests") or [])),  # an empty list comes back as null
         f"{title} was created for {COUNT} devices of DeviceClass {_device_class(workspace)} with a selector, "
-        f"but was read back as {spec}",
+        f"but was read back as {flow_yaml(spec)}",
         remedy="Find the mutating webhook or admission policy that changes requests for devices.",
     )
     workspace.observe(f"{title} was created, and read back with its DeviceClass, count and selector")

@@ -9,6 +9,7 @@ from aiconform.checks.observability.grading import CORE, Grade, Graded
 from aiconform.config.exporters import built_in_exporters
 from aiconform.errors import Inconclusive, ObservedViolation, require
 from aiconform.inventory.hardware import NodeHardware
+from aiconform.kube.objects import flow_yaml
 from aiconform.kube.wait import NotYet
 
 EXTRAS = ("temperature", "power", "interconnect")
@@ -131,7 +132,7 @@ def require_possible_values(exporters: Exporters, hardware: Sequence[NodeHardwar
     for _, graded in _wait_for_ranking(exporters, hardware, _WAITING_FOR_METRICS, _require_values_in_range):
         for best in grading.deciding(graded)[:1]:
             for reading in best.page.readings:
-                journal.observe(f"metric values of device {reading.identity}: {reading.values}")
+                journal.observe(f"metric values of device {reading.identity}: {flow_yaml(reading.values)}")
                 misnamed.add(_misnamed_ratio(reading))
     for name in sorted(filter(None, misnamed)):
         journal.add_finding(

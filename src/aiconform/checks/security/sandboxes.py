@@ -11,7 +11,7 @@ from aiconform.framework.namespace import AdmissionDenied
 from aiconform.framework.workspace import Workspace
 from aiconform.inventory import nodes
 from aiconform.kube.conditions import unschedulable_message
-from aiconform.kube.objects import Json, label_selector, name_of
+from aiconform.kube.objects import Json, flow_yaml, label_selector, name_of
 from aiconform.kube.wait import NotYet
 from aiconform.probes import preemption
 from aiconform.probes.pods import RUNTIME_CLASSES, DidNotStart, Probes
@@ -159,7 +159,7 @@ class Sandbox:
                 neighbours.append(ordinary)
         planted = [probes.wait_for_result(pod) for pod in neighbours]
         control = planted[0]["found"]
-        workspace.observe(f"the sandboxed control pod found the markers that it created: {control}")
+        workspace.observe(f"the sandboxed control pod found the markers that it created: {flow_yaml(control)}")
         args |= {"pods": [pod["metadata"]["uid"] for pod in neighbours]}
         args |= {"listeners": [result["listener"] for result in planted]}
         result = self._search_result(self._start("search", args))
