@@ -98,6 +98,15 @@ def read_on_each(
     return readings
 
 
+def _other_key_hint(node: AdvertisedVersions, part: str, version: str) -> str:
+    if not (other := node.other_source(part, version)):
+        return ""
+    return (
+        f"The node also has the {other}. If that is where your platform advertises the installed {part} version, "
+        f"name it under versions.{part} in the accelerator profile {node.accelerator.name}."
+    )
+
+
 @then("the versions that each container reads match all those that its node advertises")
 def they_agree(
     workspace: Workspace, accelerators: Accelerators, accelerator_nodes: list[AdvertisedVersions], readings: Readings
@@ -105,22 +114,24 @@ def they_agree(
     compared = 0
     unchecked = []  # why some advertised version could not be compared
     for node, seen in readings:
+        versions = {part: reading.get("version", "") for part, reading in seen.items()}
         for part, by_source in node.parts.items():
             for source, advertised_version in by_source.items():
-                version = seen[part].get("version", "")
+                version = versions[part]
                 if not driver_versions.numbers(version):
                     unchecked.append(f"a container on node {node.node} could not read the {part} version: {seen[part]}")
                     continue
                 comparison = f"{node.node} has the {source}, and a container there sees {part} {version}"
                 workspace.observe(comparison)
                 is_same = driver_versions.agree(advertised_version, version)
-                if not is_same and (other := node.other_source(part, version)):
+                if not is_same and (other := node.swapped_with(part, source, versions)):
                     unchecked.append(
-                        f"{comparison}, which is the node's {other}. Check that the keys under versions.{part} in the "
-                        f"accelerator profile {node.accelerator.name} all mean the {part} version"
+                        f"{comparison}, which is the node's {other}. Check that the keys and the file under "
+                        f"versions.{part} in the accelerator profile {node.accelerator.name} all mean that version"
                     )
                     continue
-                require(is_same, f"a node advertises the wrong {part} version: {comparison}")
+                wrong = f"a node advertises the wrong {part} version: {comparison}"
+                require(is_same, wrong, remedy=_other_key_hint(node, part, version))
                 compared += 1
     for node in accelerator_nodes:
         is_sampled = any(node.parts == sampled.parts for sampled, _ in readings)

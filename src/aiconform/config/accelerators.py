@@ -3,6 +3,7 @@
 import functools
 import re
 from collections.abc import Mapping
+from fnmatch import fnmatchcase
 from string import Template
 from typing import Annotated, Any, Literal, Self
 
@@ -162,6 +163,18 @@ class Versions(Section):
     """Where to find the runtime's version."""
 
 
+def _overlap(one: str, other: str) -> bool:
+    """Return whether two path patterns have a file in common, as /dev/npu* and /dev/npu[1-3] do."""
+
+    def matches_first_of(pattern: str, source: str) -> bool:
+        first = re.sub(r"\[(.)[^]]*]\*?|[*?]", lambda found: found[1] or "0", source)
+        return fnmatchcase(first, pattern)
+
+    # As in the probe, a relative pattern is matched from the right.
+    pairs = zip(one.split("/")[::-1], other.split("/")[::-1], strict=False)
+    return all(matches_first_of(mine, theirs) or matches_first_of(theirs, mine) for mine, theirs in pairs)
+
+
 def _paths_unless_built_in(schema: dict[str, Any]) -> None:
     schema["required"] = ["name"]
     schema["anyOf"] = [{"required": ["devicePaths"]}, {"properties": {"name": {"enum": list(built_in_accelerators())}}}]
@@ -260,7 +273,12 @@ class Accelerator(Section):
 
     @property
     def has_own_paths(self) -> bool:
-        return not self.is_built_in("device_paths", "control_devices")
+        """Whether the config decides which files are accelerators: by devicePaths, or by leaving some of them out."""
+        if not self.is_built_in("device_paths"):
+            return True
+        return not self.is_built_in("control_devices") and any(
+            _overlap(control, pattern) for control in self.control_devices for pattern in self.device_paths
+        )
 
     @property
     def has_own_identity(self) -> bool:

@@ -35,8 +35,32 @@ class AdvertisedVersions:
 
     def other_source(self, part: str, seen: str) -> str | None:
         """Return where the node advertises a version that a container read, other than where the profile says."""
-        others = (where for where in self.candidates if where not in self.parts[part])
-        return next((where for where in others if agree(self.candidates[where], seen)), None)
+        return next((where for where in self._with_version(seen) if where not in self.parts[part]), None)
+
+    def _with_version(self, seen: str) -> list[str]:
+        return [where for where, version in self.candidates.items() if agree(version, seen)]
+
+    def swapped_with(self, part: str, source: str, seen: Mapping[str, str]) -> str | None:
+        """Return where the node has the version that was read for `part`, if the profile mixes up the two parts.
+
+        `source` advertises another version. `seen` has what a container read for each part.
+        """
+        opposite = "runtime" if part == "driver" else "driver"
+        matching = self._with_version(seen[part])
+        if _part_named(source) == opposite:  # the key is the other part's
+            return next((where for where in matching if _part_named(where) != opposite), None)
+        files = {entry.seen for entry in sources(self.accelerator).values()}
+        for where in matching:  # the file is the other part's, unless both parts really have that version
+            is_opposite = where in self.parts.get(opposite, {}) or _part_named(where) == opposite
+            if is_opposite and not (len(files) > 1 and agree(self.candidates[where], seen.get(opposite, ""))):
+                return where
+        return None
+
+
+def _part_named(where: str) -> str | None:
+    """Return the part that a key is named for. The last counts, since a domain may have either word."""
+    found = re.findall("driver|runtime", where.partition("=")[0].lower())
+    return found[-1] if found else None
 
 
 def numbers(text: str) -> list[int]:

@@ -1,18 +1,17 @@
 """Finds what the config's accelerator profiles name, and the cluster does not have. It only reads."""
 
 import difflib
+import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
 from aiconform.config import Accelerator, Config, DraOffer
-from aiconform.inventory import dra_attributes
+from aiconform.inventory import dra_attributes, spelling
 from aiconform.inventory.pools import AllocationMode, Inventory
 from aiconform.inventory.profiles import matches_any, offered_by, offers_of
 from aiconform.kube import dra
 from aiconform.kube.client import Cluster
-
-SIMILAR = 0.8
 
 
 @dataclass(frozen=True)
@@ -27,8 +26,27 @@ class Mistake:
         return f"in the accelerator profile {self.accelerator.name}, {self.detail}"
 
 
-def _similar(name: str, known: Iterable[str]) -> str | None:
-    return next(iter(difflib.get_close_matches(name, sorted(known), 1, SIMILAR)), None)
+def _nearest(name: str, alike: Iterable[str]) -> str | None:
+    return next(iter(difflib.get_close_matches(name, sorted(alike), 1, 0)), None)
+
+
+def _similar_resource(pattern: str, known: Iterable[str]) -> str | None:
+    start = re.split(r"[*?[]", pattern)[0]
+
+    def is_alike(resource: str) -> bool:
+        # A wildcard stands for the rest of the name, so the resource may end at any of its words.
+        ends = [match.start() for match in re.finditer(r"(?<=/)|[-_.\d]", resource)] if start != pattern else []
+        return any(spelling.is_same_key(start, resource[:end]) for end in [*ends, len(resource)])
+
+    return _nearest(pattern, filter(is_alike, known))
+
+
+def _similar_driver(driver: str, known: Iterable[str]) -> str | None:
+    def as_key(text: str) -> str:  # gpu.acme.example is the name gpu in the domain acme.example
+        name, _, domain = text.partition(".")
+        return f"{domain}/{name}"
+
+    return _nearest(driver, (other for other in known if spelling.is_same_key(as_key(driver), as_key(other))))
 
 
 def _own_offers(accelerator: Accelerator) -> list[DraOffer]:
@@ -47,7 +65,7 @@ def _misspelled_resources(config: Config, found: Inventory) -> Iterator[Mistake]
         offered = {pool.request for pool in found.with_fractions}
         for pattern in accelerator.every_resource:
             is_matched = any(matches_any(resource, [pattern]) for resource in offered)
-            if not is_matched and (meant := _similar(pattern, found.unknown_resources)):
+            if not is_matched and (meant := _similar_resource(pattern, found.unknown_resources)):
                 yield Mistake(accelerator, f"resources has {pattern}, which no node offers. Did you mean {meant}?")
 
 
@@ -65,7 +83,7 @@ def _unmatched_offers(cluster: Cluster, config: Config, found: Inventory) -> Ite
                 f"match asks for the text attributes {wanted}, which no device of {offer.driver} has. "
                 f"The first has {dra_attributes.shown(example)}",
             )
-        elif not example and (meant := _similar(offer.driver, found.unknown_drivers)):
+        elif not example and (meant := _similar_driver(offer.driver, found.unknown_drivers)):
             yield Mistake(accelerator, f"the driver {offer.driver} publishes no device. Did you mean {meant}?")
 
 

@@ -196,10 +196,11 @@ class AcceleratorPods(AcceleratorPodFactory):
     def require_exact_access(self, accelerator_pod: AcceleratorPod) -> set[str]:
         """Require that the pod opens the devices allocated to it and no others. Return their identities."""
         access = self.device_access(accelerator_pod)
+        count = accelerator_pod.count * self.pool.unit
+        access.rule_out_extra_files(count)
         opened = access.identities()
         if accelerator_pod.claim:
             self._require_claimed_devices(accelerator_pod, access, opened)
-        count = accelerator_pod.count * self.pool.unit
         if self.pool.accelerator.whole_nodes and not accelerator_pod.claim:
             # The pod has the whole node, so nothing can leak. One chip may have two device files.
             is_right_count = len(opened) >= count
@@ -212,6 +213,8 @@ class AcceleratorPods(AcceleratorPodFactory):
                 f"a pod was allocated {count} of {self.pool.request}, but can open {len(opened)} device(s): {access}",
                 self._remedy(len(opened), count),
             )
+        if not self.pool.accelerator.whole_nodes:
+            access.rule_out_unmatched_devices(count)
         return opened
 
     def _require_claimed_devices(self, accelerator_pod: AcceleratorPod, access: DeviceAccess, opened: set[str]) -> None:

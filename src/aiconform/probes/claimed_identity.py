@@ -29,6 +29,10 @@ def mistake(
     known = opened & (_values(published, attribute) | parents)
     if not all(map(INDEX.fullmatch, known)):
         return None
+    own = _values(allocated, attribute)
+    indexes = set(filter(INDEX.fullmatch, opened)) if all(map(INDEX.fullmatch, own)) else known
+    if len(indexes) > len(own) or (indexes and len(opened) < len(own)):
+        return None  # however the container numbers its devices, it has too many or too few
     key = pool.accelerator.identity_key
     start = f"identityAttribute is {attribute}, and the allocation has {attribute}="
     start += listed(device.attributes[str(attribute)] for device in allocated)

@@ -88,6 +88,36 @@ class DeviceAccess(BaseModel):
         if mistake:
             raise self.profile_mistake(f"{mistake}. Also, {self.identity_error}" if self.identity_error else mistake)
 
+    def rule_out_unmatched_devices(self, allocated: int) -> None:
+        """Raise Inconclusive if the files that the profile does not name may be more devices than were allocated.
+
+        devicePaths may match only a side file of each device, such as one for monitoring, which did not leak.
+        """
+        profile = self._own_paths
+        series = device_files.longest_series(self.other_files)
+        if profile and len(series) > allocated:
+            suspects = series if allocated else device_files.numbered(self.other_files)
+            raise self.profile_mistake(device_files.not_matched(profile, suspects))
+
+    def rule_out_extra_files(self, allocated: int) -> None:
+        """If identityCommand gave no IDs, raise if the container opened a longer series of files than it should."""
+        profile = self.accelerator
+        if not (self.identity_error and profile and profile.identity_command) or profile.whole_nodes:
+            return
+        by_number = {file.number: file.path for file in self.openable if file.number}
+        series = device_files.longest_series(by_number.values())
+        if len(series) <= allocated:
+            return
+        seen = f"{self.who} was allocated {allocated} device(s), but can open {listed(series)}"
+        if not profile.has_own_paths:  # these chips are known to have one such file each
+            raise self.violation(seen, profile.remedies.unrequested)
+        raise Inconclusive(
+            f"{seen}. Either it can open a device that is not its own, or each device has several such files. "
+            f"Only their IDs can tell which, and {self.identity_error}",
+            remedy="Make identityCommand print the ID of $path. If a device has several files, make devicePaths "
+            "match one of them, and list the others under controlDevices.",
+        )
+
     @property
     def openable(self) -> list[DeviceFile]:
         """The device files that the container may open. A busy one counts: it is only in use by another process."""
@@ -111,6 +141,8 @@ class DeviceAccess(BaseModel):
                 f"{self.who} could not open {unknown[0]}, but another user, such as root, might be able to. "
                 "Add the group that owns the device file to probe.supplementalGroups in the config"
             )
+        if not (self.requested or self.has_claim):
+            self.rule_out_unmatched_devices(0)
 
     @property
     def exceeds_request(self) -> bool:

@@ -5,6 +5,7 @@ and do not number the files that all devices share, such as /dev/npuctl.
 """
 
 import re
+from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from pathlib import PurePosixPath
 from typing import Literal
@@ -68,10 +69,23 @@ def _is_numbered(path: str) -> bool:
     return bool(re.search(r"\d", path))
 
 
+def numbered(paths: Iterable[str]) -> list[str]:
+    """Return the paths that may each stand for one device."""
+    return list(filter(_is_numbered, paths))
+
+
+def longest_series(paths: Iterable[str]) -> list[str]:
+    """Return the most paths that differ only in their numbers."""
+    by_family = defaultdict(list)
+    for path in numbered(paths):
+        by_family[family(path)].append(path)
+    return max(by_family.values(), key=len, default=[])
+
+
 def _pattern_for(paths: Iterable[str]) -> str:
     """Return devicePaths patterns for the numbered ones among these files, or else for all, as YAML."""
-    numbered = [re.sub(r"\d+", "[0-9]*", path) for path in paths if _is_numbered(path)]
-    return "[" + ", ".join(f'"{pattern}"' for pattern in dict.fromkeys(numbered or paths)) + "]"
+    patterns = [re.sub(r"\d+", "[0-9]*", path) for path in numbered(paths)]
+    return "[" + ", ".join(f'"{pattern}"' for pattern in dict.fromkeys(patterns or paths)) + "]"
 
 
 def pattern_mistake(accelerator: Accelerator) -> str | None:
@@ -131,6 +145,11 @@ def wrong_files(accelerator: Accelerator, files: Sequence[DeviceFile], unmatched
     is_any_open = any(file.is_openable for file in files)
     if not (any(map(_is_numbered, unmatched)) if is_any_open else unmatched):
         return None
+    return not_matched(accelerator, unmatched)
+
+
+def not_matched(accelerator: Accelerator, unmatched: Sequence[str]) -> str:
+    """Return what to change in the profile, for files that may be accelerators."""
     return (
         f"it has {listed(unmatched)}, which devicePaths ({listed(accelerator.device_paths)}) does not match. "
         f"If that is the accelerator, set devicePaths to {_pattern_for(unmatched)}. "

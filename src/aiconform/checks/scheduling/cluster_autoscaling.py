@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from aiconform.checks import advice
 from aiconform.checks.preflight import Preflight, Readiness
 from aiconform.checks.requirement import ACCELERATOR_PERMISSIONS, Requirement, Start
-from aiconform.checks.scheduling import node_autoscaling, pool_nodes
+from aiconform.checks.scheduling import node_autoscaling, pool_names
 from aiconform.config import ClusterAutoscaling, Config
 from aiconform.inventory import nodes
 from aiconform.kube.client import ApiError, Cluster
@@ -32,7 +32,7 @@ def _empty_pool_warnings(preflight: Preflight, settings: ClusterAutoscaling) -> 
         f"No node has the label {settings.label}={settings.pool} that clusterAutoscaling names. "
         "That is right only if the pool is scaled to zero."
     )
-    if meant := pool_nodes.likely_meant(settings, every_node):
+    if meant := pool_names.likely_meant(preflight.cluster, preflight.config, settings, every_node):
         yield f"Did you mean {meant}?"
     elif others := sorted(filter(None, values)):
         yield f"On the present nodes, {settings.label} has the values {', '.join(others[:8])}."

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from typing import Self
 
-from aiconform.checks.scheduling import node_keepers, other_pools, pool_nodes, pool_shrinking
+from aiconform.checks.scheduling import node_keepers, other_pools, pool_names, pool_nodes, pool_shrinking
 from aiconform.checks.scheduling.node_keepers import NodeKeepers
 from aiconform.checks.scheduling.other_pools import workloads_on
 from aiconform.checks.scheduling.pool_growth import PoolGrowth
@@ -203,11 +203,14 @@ class NodeGroup:
                 return Inconclusive(f"the pool grew, but the new node {unusable}")
         pool = f"{self.settings.label}={self.settings.pool}"
         what = f"the node pool {pool} did not grow for a pending pod: {timeout}"
+        remedy = ""
         if not (self._pool.before or self._pool.members):
-            if meant := pool_nodes.likely_meant(self.settings, nodes.list_nodes(self.cluster)):
+            every_node = list(nodes.list_nodes(self.cluster))
+            if meant := pool_names.likely_meant(self.cluster, self.workspace.config, self.settings, every_node):
                 return Inconclusive(f"{what}. No node has that label. Should clusterAutoscaling name {meant}?")
             what += ". No node has that label, so also check label and pool under clusterAutoscaling in the config"
-        return self._watch.failure_unless_contended(what)
+            remedy = pool_names.hint(self.settings, every_node)
+        return self._watch.failure_unless_contended(what, remedy)
 
     def _pool_patch(self) -> Json:
         """Return the pod patch that selects the pool's nodes."""

@@ -1,8 +1,6 @@
 """Follows the nodes of the pool under test as they join, stop and leave."""
 
-import difflib
 import time
-from collections.abc import Iterable
 
 from aiconform.checks.scheduling.other_pools import OtherPools
 from aiconform.config import ClusterAutoscaling
@@ -12,24 +10,6 @@ from aiconform.kube import node_state
 from aiconform.kube.objects import Json, name_of
 
 FEW_NODES = 100  # up to this size, every poll lists all nodes of the cluster
-
-
-def likely_meant(settings: ClusterAutoscaling, every_node: Iterable[Json]) -> str | None:
-    """For a pool that no node is in, return a label and value that some node has and that look like the pool's."""
-    pairs = {pair for node in every_node for pair in node["metadata"].get("labels", {}).items()}
-    keys = {key for key, _ in pairs}
-    similar_keys = (
-        [settings.label] if settings.label in keys else difflib.get_close_matches(settings.label, keys, 1, 0.9)
-    )
-    for key in similar_keys:
-        values = {value for other, value in pairs if other == key}
-        if value := next(iter(difflib.get_close_matches(settings.pool, values, 1, 0.8)), None):
-            return f"{key}={value}"
-        if key != settings.label:
-            return f"{key}={settings.pool}"
-    if settings.label in keys:
-        return None
-    return next((f"{key}={value}" for key, value in sorted(pairs) if value == settings.pool), None)
 
 
 class PoolNodes:

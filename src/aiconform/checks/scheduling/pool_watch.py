@@ -73,7 +73,7 @@ class PoolWatch:
                     self.used_by_tenants.add(node)
         return ours
 
-    def failure_unless_contended(self, what: str) -> Exception:
+    def failure_unless_contended(self, what: str, remedy: str = "") -> Exception:
         """Return a Violation, or Inconclusive if other workloads or another run may be the cause."""
         cause: str | None
         if self.used_by_tenants:
@@ -82,4 +82,4 @@ class PoolWatch:
             cause = interference.other_run(self.workspace)
         if cause:
             return Inconclusive(f"{cause}, which may be why {what}. Run again when nothing else uses the node pool")
-        return Violation(what)
+        return Violation(what, remedy=remedy)

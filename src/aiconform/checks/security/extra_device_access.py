@@ -13,6 +13,7 @@ from aiconform.kube import dra
 from aiconform.kube.objects import Json
 from aiconform.probes.accelerator_pods import AcceleratorPod
 from aiconform.probes.device_access import DeviceAccess
+from aiconform.probes.device_files import longest_series
 from aiconform.probes.pods import RUNTIME_CLASSES, DidNotStart
 
 
@@ -82,6 +83,7 @@ class ExtraDevicePod(BypassPod):
             return message
         if self.pool.accelerator.identity_command and (error := access.identity_error or control.identity_error):
             raise Inconclusive(f"isolation was not tested: it is unknown which device {self.who} opened: {error}")
+        access.rule_out_unmatched_devices(max(len(longest_series(control.other_files)), self.pool.unit))
         return None
 
     def _did_not_start(self, error: DidNotStart) -> bool:

@@ -88,9 +88,12 @@ def require_no_leak_from_init(pods: AcceleratorPods, name: str) -> None:
     if not init.openable:
         pods.workspace.journal.add_finding(f"{untested}: {init}, although it requested one")
         return
+    init.rule_out_extra_files(pods.pool.unit)
     opened = init.identities()
     if len(opened) > pods.pool.unit and not pods.pool.accelerator.whole_nodes:
         raise init.violation(
             f"an init container was allocated one accelerator, but can open {len(opened)}: {init}",
             pods.pool.accelerator.remedies.unrequested,
         )
+    if not pods.pool.accelerator.whole_nodes:
+        init.rule_out_unmatched_devices(pods.pool.unit)
