@@ -138,7 +138,7 @@ def _add_paths(learned: Learned, comparison: Comparison, files: Sequence[DeviceF
     ]:
         learned.warnings.append(
             f"devicePaths leaves out {listed(left)}, so the isolation tests do not look for those. "
-            "Add a file's pattern if it gives access to the accelerator by itself."
+            "Add a file's pattern there if it gives access to the accelerator by itself, or else to controlDevices."
         )
 
 
