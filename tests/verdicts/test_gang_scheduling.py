@@ -37,7 +37,9 @@ def test_a_scheduler_that_admits_gangs_whole_passes(fake, quota, offer):
 def test_a_scheduler_that_admits_pods_one_by_one_fails(fake, quota):
     install(fake, quota=quota).knows_gangs = False
     judge(fake, STARTS).assert_passed()
-    judge(fake, WAITS).assert_failed("1 of 2 workers were scheduled although there is capacity for only one")
+    judge(fake, WAITS).assert_failed(
+        "1 of 2 workers were scheduled although there is capacity for only one"
+    ).assert_remedy("gang scheduling turned on")
     judge(fake, COMPETE).assert_failed("a gang stays scheduled in part.*: gang 'red' has 1 of 2 .* 'blue' has 1 of 2")
 
 

@@ -1,9 +1,11 @@
 """Each bypass that gets a pod an unallocated GPU fails its scenario, with a remedy. A hardened node passes them all."""
 
 from functools import partial
+from unittest import mock
 
 import pytest
 
+from aiconform.framework.workspace import Workspace
 from aiconform.report.model import Outcome
 from tests.fake_cluster import GPU, Denied, nvidia, objects
 from tests.fake_cluster.add_ons import NodeAutoscaler
@@ -98,6 +100,27 @@ def test_a_leak_on_another_node_fails(fake):
     nvidia.whole(fake, "gpu-2")
     Toolkit(fake).by_node["gpu-2"] = Runtime(default="nvidia", honours={"variable"})
     judge(fake, BY_VARIABLE).assert_failed("a pod on gpu-2 that sets")
+
+
+@pytest.mark.parametrize("title", [BY_VARIABLE, EXTRA_DEVICE])
+def test_a_pod_that_leaks_is_still_there_when_the_scenario_fails(fake, title):
+    """Narrowing a leak down replaces pods, and the diagnostics and --keep must get one that shows it."""
+    Toolkit(fake, default="nvidia", honours={"variable"})
+    left = []
+    close = Workspace.close
+
+    def look_and_close(workspace):
+        left.extend(
+            each
+            for pod in fake.cluster.all("Pod")
+            if objects.is_live(pod) and "deletionTimestamp" not in pod["metadata"]
+            for each in fake.kubelet.containers(pod)
+        )
+        close(workspace)
+
+    with mock.patch.object(Workspace, "close", look_and_close):
+        judge(fake, title).assert_failed("sets NVIDIA_VISIBLE_DEVICES")
+    assert any(len(fake.kubelet.visible(each)) > len(each.granted) for each in left)
 
 
 def test_a_node_that_the_suite_may_not_use_is_not_passed(fake):

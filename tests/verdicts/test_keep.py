@@ -149,7 +149,7 @@ def test_scale_down_is_not_judged_beside_a_failed_scenarios_pod_and_other_pods_l
     kept.clear_node(fake.run, journal, "gpu-1")
     assert not names(fake, "Pod")
     said = "\n".join(next_steps.about_kept_objects(fake.run, RunOptions()))
-    assert "Did not keep the objects of dra_support/one (inconclusive), because cluster_autoscaling/shrinks" in said
+    assert "Run one alone with --scenario:\n  dra_support/one (inconclusive)" in said
     end(fake, begin(fake, "two"), "failed")
     kept.clear_node(fake.run, journal, "another")
     with pytest.raises(NotRun, match=r"node gpu-1 to be idle.*dra_support/two"):

@@ -58,6 +58,7 @@ def test_nodes_and_accelerators_are_grouped_and_no_node_is_named(fake, collect):
         ("mirror.example:5000/kueue:v0.14.1@sha256:12", "v0.14.1"),
         ("10.0.0.1:5000/kueue", "0.13.0"),
         ("kueue:main", "0.13.0"),
+        ("docker.io/library/python:3.12-slim", "0.13.0"),
     ],
 )
 def test_a_products_version_is_its_images_tag_or_else_its_label(fake, collect, image, version):

@@ -48,6 +48,11 @@ def test_replicas_that_do_not_follow_the_metric_fail(fake, autoscaler, decide, r
     judge(fake).assert_failed(reason)
 
 
+def test_an_autoscaler_that_no_controller_acts_on_says_so(fake, autoscaler):
+    fake.cluster.controllers.remove(autoscaler)
+    judge(fake).assert_failed("no controller has acted on it").assert_remedy("kube-controller-manager")
+
+
 def test_an_autoscaler_that_cannot_read_a_served_metric_fails(fake, autoscaler):
     autoscaler.error = "no metrics returned from custom metrics API"
     judge(fake).assert_failed("read nothing for that metric, and reports ScalingActive=False .*no metrics returned")

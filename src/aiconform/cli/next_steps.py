@@ -80,12 +80,10 @@ def about_kept_objects(run: Run, options: RunOptions) -> Iterator[str]:
         attempt = ", in a second attempt that is not in the report" if scenario.is_repeat else ""
         yield f"Kept the objects of {scenario.title} ({scenario.outcome}{attempt}):"
         yield from (f"  {command}" for command in _to_look_at(scenario, options))
-    for scenario in kept.scenarios(run):
-        if scenario.deleted_for and all(scenario.title != other.title for other in staying):
-            yield (
-                f"Did not keep the objects of {scenario.title} ({scenario.outcome}), because {scenario.deleted_for} "
-                "could not run beside them. To keep them, run it alone with --scenario."
-            )
+    kept_titles = {scenario.title for scenario in staying}
+    if deleted := [each for each in kept.scenarios(run) if each.deleted_for and each.title not in kept_titles]:
+        yield "Did not keep the objects of these, which were in another scenario's way. Run one alone with --scenario:"
+        yield from dict.fromkeys(f"  {scenario.title} ({scenario.outcome})" for scenario in deleted)
     if titles := kept.not_run(run):
         yield "These scenarios were not run, because kept objects hold the accelerators or the queue that they need:"
         yield from (f"  {title}" for title in titles)

@@ -136,8 +136,9 @@ def summary(
         out.print(one_line(f"Remedy for {name}: {remedy}"), soft_wrap=True)
     lines = report.caveats()
     if report.accelerator_seconds:
+        runs = f"The {len(report.runs)} runs together" if report.runs else "The run"
         lines.append(
-            f"The run took {report.seconds:.0f} s, and reserved {report.accelerator_seconds:.0f} accelerator-seconds."
+            f"{runs} took {report.seconds:.0f} s, and reserved {report.accelerator_seconds:.0f} accelerator-seconds."
         )
     if next_steps:
         lines += ["", *next_steps, ""]

@@ -19,7 +19,7 @@ from aiconform.runner import cleanup
 from aiconform.runner.context import Run
 
 NO_LOAD = (
-    "Without `loadCommand` in the profile, accelerator_metrics cannot show that the metrics follow a load. "
+    "Without `load` or `loadCommand` in the profile, accelerator_metrics cannot show that the metrics follow a load. "
     "For devices that are not real, add `simulated: true`."
 )
 

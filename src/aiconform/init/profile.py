@@ -176,5 +176,6 @@ def _add_bypasses(learned: Learned, comparison: Comparison) -> None:
     else:
         learned.warnings.append(
             "No bypass is known for this accelerator. If its container runtime passes devices by an environment "
-            "variable, a mount or an annotation, add that under bypasses, or the isolation tests will not try it."
+            "variable, a mount or an annotation, the isolation tests will not try that until the profile has it, "
+            "as in allDevicesEnv: {ACME_VISIBLE_DEVICES: all} or bypasses: [{env: {ACME_VISIBLE_DEVICES: $identity}}]."
         )

@@ -22,6 +22,8 @@ from aiconform.runner.context import Run
 
 RETRY_SECONDS = 3  # the report waits for these requests
 _VERSION_TAG = re.compile(r"[^@]*:([^:/@]*\d+\.\d+[^:/@]*)(@.*)?")
+# The tag of such an image is not the version of the program that is mounted into it.
+_BASE_IMAGE = re.compile(r"(.*/)?(alpine|busybox|debian|golang|node|python|ubuntu):")
 
 
 @dataclass(frozen=True)
@@ -38,7 +40,8 @@ def _version(pod: Json) -> str:
     default = metadata.get("annotations", {}).get("kubectl.kubernetes.io/default-container")
     containers = pod["spec"]["containers"]
     main = next((container for container in containers if container["name"] == default), containers[0])
-    tagged = _VERSION_TAG.fullmatch(main.get("image", ""))
+    image = main.get("image", "")
+    tagged = None if _BASE_IMAGE.match(image) else _VERSION_TAG.fullmatch(image)
     return str(tagged[1] if tagged else metadata.get("labels", {}).get("app.kubernetes.io/version", ""))
 
 

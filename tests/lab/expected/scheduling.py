@@ -16,7 +16,7 @@ EXPECTED = {
     "autoscaler-grows-every-group": ("failed", "another accelerator pool added .* nothing to run: node-4"),
     "new-node-device-dead": ("failed", r"an allocated accelerator cannot be opened: .* on the new node .*\(dead"),
     "autoscaler-out-of-stock": ("inconclusive", "the autoscaler cannot add a node: .*out of stock"),
-    "hpa-controller-off": ("failed", "to read the metric.* the HorizontalPodAutoscaler read nothing"),
+    "hpa-controller-off": ("failed", "to read the metric.* read nothing .* no controller has acted on it"),
     "adapter-frozen": ("failed", r"scaled to 2 replica.* at a queue depth of 47; the \w+ read \[1\]"),
     "adapter-never-falls": ("failed", r"scaled to 1 replica.* 2 replica\(s\) at a queue depth of 1"),
     "adapter-adds-half": ("failed", r"reading is not the value that the pods report: .* of 7; .* read \[10.5\]"),

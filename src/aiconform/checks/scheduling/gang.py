@@ -18,6 +18,10 @@ from aiconform.probes.accelerator_pods import AcceleratorPod, AcceleratorPods
 from aiconform.providers.gang.base import SIZE, GangScheduler
 
 QUIET_PERIODS = 2  # how long a gang must stay pending, in timeouts.quiet. By default, as long as in the upstream test
+NOT_A_GANG = (
+    "Check that the scheduler has gang scheduling turned on, and that it waits for the gang's full size. If the "
+    "config describes it, check that gang.member and gang.group are what makes a pod a member of a gang."
+)
 
 
 def count_with_accelerator(scheduler: GangScheduler, pool: NodeDevices, devices: int, size: int = SIZE) -> int:
@@ -192,10 +196,12 @@ class GangCheck:
             )
         fitting = "one" if self.size == SIZE else self.size - 1
         message = (
-            f"{len(scheduled)} of {self.size} workers were scheduled although there is capacity for only {fitting}; "
-            f"the whole gang should have stayed pending, but pod {name_of(scheduled[0])} got a node{detail}"
+            f"at least {len(scheduled)} of {self.size} workers were scheduled although there is capacity for only "
+            f"{fitting}; the whole gang should have stayed pending, but pod {name_of(scheduled[0])} got a node{detail}"
         )
-        return Violation(message) if self._quota_is_short else self._failure_unless_contended(message, remedy)
+        if self._quota_is_short:
+            return Violation(message, remedy=NOT_A_GANG)
+        return self._failure_unless_contended(message, remedy or NOT_A_GANG)
 
     def _next_scheduled(self, groups: list[Gang]) -> Gang:
         """Wait until every worker of one of these gangs is scheduled, and return that gang."""

@@ -12,6 +12,10 @@ from aiconform.kube.wait import Timeout
 
 # The HorizontalPodAutoscaler's messages for a 503, and for a metrics API that has dropped out of discovery.
 UNAVAILABLE = re.compile("the server is currently unable to handle the request|no known available metric versions")
+NO_CONTROLLER = (
+    "Check that kube-controller-manager is running, and that its --controllers flag leaves "
+    "horizontal-pod-autoscaler-controller on."
+)
 
 
 @dataclass(frozen=True)
@@ -39,6 +43,7 @@ class AutoscalerStatus:
         self._deployment = deployment
         self._autoscaler = autoscaler
         self._outage = ""  # the ScalingActive condition, if it showed the metrics API down during the current wait
+        self._is_untouched = False
 
     def read(self, depth: int) -> State:
         """Return the current state, and plot it beside the queue depth that the suite has set."""
@@ -59,6 +64,9 @@ class AutoscalerStatus:
             f"the Deployment has {replicas} replica(s) at a queue depth of {depth}; "
             f"the HorizontalPodAutoscaler read {shown} for that metric"
         )
+        self._is_untouched = not status.get("conditions") and reading is None
+        if self._is_untouched:
+            description += ", and its status has no conditions, so no controller has acted on it"
         active = condition(status, "ScalingActive")
         if active and active["status"] != "True":
             description += f", and reports {describe_condition(active)}"
@@ -80,4 +88,5 @@ class AutoscalerStatus:
                     f"the metrics API was down, so the HorizontalPodAutoscaler could not read its metric "
                     f"({self._outage}). Run again when it is back"
                 ) from error
-            raise Violation(f"the HorizontalPodAutoscaler does not follow the custom metric: {error}") from error
+            message = f"the HorizontalPodAutoscaler does not follow the custom metric: {error}"
+            raise Violation(message, remedy=NO_CONTROLLER if self._is_untouched else "") from error

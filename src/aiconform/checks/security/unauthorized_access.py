@@ -241,10 +241,13 @@ class BypassPod:
         )
         other = self._variant(plan, f"{self.name}-{suffix}")
         other.start()
-        try:
-            return other.judge()
-        finally:
-            other.release()
+        with contextlib.ExitStack() as afterwards:
+            afterwards.callback(other.release)
+            try:
+                return other.judge()
+            except Leak:
+                afterwards.pop_all()  # the pod stays for the diagnostics, and for --keep
+                raise
 
     def _retry_each(self) -> list[Inconclusive]:
         """Try each bypass in a pod of its own, if there are several. Return the inconclusive results."""
@@ -264,6 +267,9 @@ class BypassPod:
             with contextlib.suppress(Inconclusive):
                 self._retry("no-bypass")
             self._retry_each()
+            with contextlib.suppress(Inconclusive):  # this pod is gone now, and the diagnostics and --keep need one
+                if again := self._variant(self.bypass_plan, f"{self.name}-again").start().pod:
+                    self.probes.wait_for_result(again)
 
     def _narrow_down_rejection(self) -> bool:
         """Retry a rejected pod with no bypass, then with each bypass alone. Return False, since this pod did not run.
