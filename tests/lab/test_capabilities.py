@@ -95,8 +95,8 @@ def test_a_label_does_not_make_a_whole_device_a_virtual_one(lab):
     result = lab.run(
         "virtualized_accelerator", scenarios=["opens its own virtual device"], config={"accelerators": [profile]}
     )
-    assert result.status == 1
-    assert "is advertised as a virtual device, but" in result.output
+    assert result.status == 3  # the config wrote the pattern, so the mistake may be its own
+    assert "does not match seen (vGPU) for a virtual device" in result.output
 
 
 @contextlib.contextmanager
