@@ -140,3 +140,8 @@ def test_an_attached_device_must_last(fake, later):
     fake.add_node("gpu-1", gpus=1)
     verdict = fake.judge(attach)
     verdict.assert_passed() if later == 2 else verdict.assert_failed("count per node to rise by")
+
+
+def test_a_whole_gpu_on_a_node_that_is_labelled_as_having_vgpus_fails(fake):
+    vgpus(fake, "gpu-1")
+    fake.scenario("virtualized_accelerator", "Each holder").assert_failed("is advertised as a virtual device, but")
