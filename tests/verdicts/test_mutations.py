@@ -349,3 +349,14 @@ def test_a_changed_precondition_keeps_what_an_inconclusive_result_says(fake, err
 
     policy(fake, "Service", lambda spec: spec["selector"].update(team="ml"))
     assert type(fake.judge(steps).assert_remedy("Do this.").error) is type(error)
+
+
+def test_an_older_copy_of_a_released_pod_is_no_change(fake):
+    def read_out_of_order(probes, workspace):
+        gated = {"spec": {"schedulingGates": [{"name": "example.com/admission"}]}}
+        pod = probes.start("gated", [probes.container("probe", "inspect", {})], extra=gated)
+        released = pod | {"spec": {key: value for key, value in pod["spec"].items() if key != "schedulingGates"}}
+        workspace.mutations.seen(released)
+        workspace.mutations.seen(pod)
+
+    assert "was added" not in fake.judge(read_out_of_order).assert_passed().observed

@@ -126,6 +126,9 @@ class Mutations:
             self._compare_pod(self._templates[max(owners, key=len)], _without_node(pod))
         if not (unscheduled := self._unscheduled.get(uid)):
             return
+        gates = unscheduled.stored.get("schedulingGates", [])
+        if any(gate not in gates for gate in pod["spec"].get("schedulingGates", [])):
+            return  # a gate cannot be added to a pod, so this is an older copy from the cache
         if pod["spec"] != unscheduled.stored:  # a controller may narrow its nodes, and then remove a scheduling gate
             self._compare_placement(_without_released_gates(unscheduled, pod["spec"]), pod)
         if node := pod["spec"].get("nodeName"):
