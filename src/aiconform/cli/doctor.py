@@ -20,8 +20,6 @@ if TYPE_CHECKING:
     from aiconform.kube.client import Cluster
     from aiconform.runner.selection import Request
 
-UNKNOWN_ACCELERATOR = "not a known accelerator"  # in a line of the checkup's accelerators
-
 
 @dataclass(frozen=True)
 class _Answer:
@@ -50,10 +48,8 @@ def _fix_lines(result: "Readiness") -> tuple[str, ...]:
 def _next_steps(answer: _Answer) -> list[str]:
     """Return the commands that would help a cluster that is not ready."""
     lines = []
-    if any(UNKNOWN_ACCELERATOR in line for line in answer.checkup.accelerators):
-        lines.append(
-            "If your accelerator is listed above as not known, `aiconform init` writes a working config for it."
-        )
+    if any("accelerators" in advice.lines for advice in answer.checkup.advice):
+        lines.append("For an accelerator that is not known, `aiconform init` writes a working config.")
     if names := [step.recipe.name for step in answer.plan.steps.values()]:
         lines.append(f"Add --print-install to this command for a script that installs {', '.join(names)}.")
     return lines
