@@ -104,8 +104,7 @@ RUNS = [
     ),
     FaultRun(
         "overcommit",
-        """overcommit devices-under-other-names
-        gateway-stale-status hpa-controller-off new-node-device-dead exporter-negative
+        """overcommit gateway-stale-status hpa-controller-off new-node-device-dead exporter-negative
         partition-overcommitted shared-overcommitted virtual-overcommitted composable-memory-dead
         operator-status-failed gateway-header-any-case gateway-buffers-replies gateway-limits-bodies""",
         controls=["ai_inference/Changed weights take effect"],
@@ -129,7 +128,12 @@ RUNS = [
         controls=[OPERATOR_IS_HEALTHY],
     ),
     # The errors would hide the reason of any other fault of the gateway.
-    FaultRun("gateway-errors", "gateway-steady-errors", controls=["dra_support/The DRA API is served"]),
+    # The renamed device files would make a scenario that counts a holder's devices inconclusive.
+    FaultRun(
+        "gateway-errors",
+        "gateway-steady-errors devices-under-other-names",
+        controls=["dra_support/The DRA API is served"],
+    ),
     # No pod is scheduled while the API server does not serve the version of DRA that the scheduler reads.
     FaultRun("no-apis", "dra-api-off gateway-api-unavailable", controls=[OPERATOR_IS_HEALTHY], timeouts={"api": 2}),
     FaultRun("beta-api", "dra-api-beta-only", controls=[OPERATOR_IS_HEALTHY], timeouts={"podStart": 3, "release": 1}),
