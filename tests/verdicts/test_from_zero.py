@@ -54,6 +54,21 @@ def test_the_others_run_on_the_node_whose_arrival_is_judged_and_the_pool_ends_em
     assert autoscaler.members() == []
 
 
+def test_the_others_wait_while_the_new_node_has_the_not_ready_taint_again(fake):
+    NodeAutoscaler(fake, dra=True)
+
+    def others():
+        spec = fake.cluster.one("Node", "new-1")["spec"]
+        spec["taints"] = [{"key": "node.kubernetes.io/not-ready", "effect": "NoSchedule"}]
+        later = fake.clock.now + 5
+        fake.when(lambda: fake.clock.now > later, lambda: spec.update(taints=[]))
+        opens_a_device(fake).assert_passed("on new-1")
+
+    broker = WithOthers(fake, others)
+    fake.scenario("cluster_autoscaling").assert_passed()
+    assert not broker.others
+
+
 def test_a_pool_that_never_returns_to_zero_fails(fake):
     NodeAutoscaler(fake, dra=True).shrinks = False
     WithOthers(fake, lambda: opens_a_device(fake).assert_passed())

@@ -14,7 +14,7 @@ NOT_FINISHED = "status.phase!=Succeeded,status.phase!=Failed"
 DRAINING_TAINTS = node_state.DRAINING_TAINTS
 # The beginnings of the keys of taints that a node has only while it starts.
 STARTUP_TAINTS = (
-    *("node.cloudprovider.kubernetes.io/uninitialized", "karpenter.sh/unregistered"),
+    *("node.kubernetes.io/not-ready", "node.cloudprovider.kubernetes.io/uninitialized", "karpenter.sh/unregistered"),
     *("startup-taint.cluster-autoscaler.kubernetes.io/", "ignore-taint.cluster-autoscaler.kubernetes.io/"),
 )
 INSTANCE_TYPE = "node.kubernetes.io/instance-type"

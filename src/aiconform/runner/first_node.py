@@ -11,8 +11,9 @@ from aiconform.checks.scheduling.node_autoscaling import NodeGroup
 from aiconform.errors import Inconclusive, Violation, remedy_of
 from aiconform.framework.journal import Journal
 from aiconform.framework.workspace import Workspace
-from aiconform.inventory import detection, from_zero
+from aiconform.inventory import detection, from_zero, nodes
 from aiconform.inventory.pools import AllocationMode, Inventory
+from aiconform.kube.wait import NotYet, Timeout
 from aiconform.probes.pods import Probes
 from aiconform.report.model import Scenario
 from aiconform.runner.context import Run
@@ -101,6 +102,18 @@ class FirstNode:
                 f"the cluster has no accelerator node, and none could be added: {attempt.error}", remedy=attempt.remedy
             )
         return attempt.node
+
+    def wait_until_ready(self, name: str) -> None:
+        """Wait a little while the node is not ready. A new node can get the not-ready taint back for a moment."""
+
+        def ready() -> None:
+            node = self.workspace.cluster.find(f"/api/v1/nodes/{name}")
+            unusable = nodes.why_unschedulable(node, [], self.run.config) if node else None
+            if unusable and unusable.cause is nodes.Cause.NOT_READY:
+                raise NotYet(str(unusable))
+
+        with contextlib.suppress(Timeout):  # the scenarios then say why the node cannot be used
+            self.workspace.wait(f"node {name} to be ready", ready, self.workspace.timeouts.release)
 
     def _add(self) -> None:
         """Add the node without judging the autoscaler. Its pods have their own workspace: they are not evidence."""

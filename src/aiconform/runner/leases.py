@@ -53,6 +53,8 @@ class Accelerators:
         cluster = self.probes.workspace.cluster
 
         def read() -> Inventory:
+            if first_node:
+                self.first_node.wait_until_ready(first_node)
             found = detection.detect(cluster, self.run.config, mode)
             if not first_node:
                 return found
