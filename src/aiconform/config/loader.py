@@ -1,8 +1,11 @@
-"""Reads the config file, or says in one line where and what is wrong with it."""
+"""Reads and merges the config files, or says in one line where and what is wrong with it."""
 
+import copy
 import functools
+import itertools
 import os
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -18,18 +21,43 @@ from aiconform.yaml_file import Document, read
 MAX_BYTES = 1_000_000
 
 
-def load(path: Path | None, defaults: Path | None = None) -> Config:
-    """Read `path`, with the keys that it lacks taken from the file `defaults`."""
+@dataclass(frozen=True)
+class _File:
+    """One config file, parsed."""
+
+    path: Path
+    document: Document
+
+    def data(self) -> dict[str, Any]:
+        """Return its settings. A relative path in them starts at the file's folder, as in a kubeconfig."""
+        data: dict[str, Any] = copy.deepcopy(self.document.data)
+        if isinstance(monitoring := data.get("monitoring"), dict) and "caFile" in monitoring:
+            monitoring["caFile"] = self._absolute(monitoring["caFile"])
+        return data
+
+    def _absolute(self, value: Any) -> Any:
+        if not isinstance(value, str) or not value:
+            return value
+        expanded = os.path.expanduser(value)  # noqa: PTH111 (Path's raises for an unknown user)
+        return str(self.path.absolute().parent / expanded)
+
+
+def load(path: Path | Sequence[Path] | None, defaults: Path | None = None) -> Config:
+    """Read `path`, with the keys that it lacks taken from the file `defaults`. Of several, the later overrides."""
     return reader(path)(defaults)
 
 
-def reader(path: Path | None) -> Callable[[Path | None], Config]:
-    """Return a function that loads `path` over a given `defaults`. The file is read once, since it may be a pipe."""
-    return functools.partial(_validate, path, _read(path))
+def reader(path: Path | Sequence[Path] | None) -> Callable[[Path | None], Config]:
+    """Return a function that loads `path` over a given `defaults`. Each file is read once, since it may be a pipe."""
+    files = list(map(_read, [path] if isinstance(path, Path) else path or []))
+    return lambda defaults: _validate([_read(defaults), *files] if defaults else files)
 
 
-def _read(path: Path | None) -> Document:
-    return read(path, "config", MAX_BYTES) if path else Document({}, None)
+def _read(path: Path) -> _File:
+    file = _File(path, read(path, "config", MAX_BYTES))
+    if not isinstance(file.document.data, dict):  # a later file would hide the mistake
+        raise UsageError(f"config {path}: expected keys and values")
+    return file
 
 
 def _restore_text(given: Document, location: Sequence[int | str]) -> bool:
@@ -56,29 +84,47 @@ def _parse(data: Any) -> Config:
     return Config.model_validate(data)
 
 
-def _describe(error: ErrorDetails, path: Path | None, given: Document) -> str:
-    """Return one line that names the file, the line, the key and the problem."""
-    location = list(error["loc"])
+def _location(error: ErrorDetails) -> list[int | str]:
     cause = error.get("ctx", {}).get("error")
-    line = given.line_of([*location, cause.key] if isinstance(cause, UnknownKey) else location)
-    parts = [f"config {path}, line {line}" if line else f"config {path}"]
-    if location:
-        parts.append(".".join(map(str, location)))
+    return [*error["loc"], str(cause.key)] if isinstance(cause, UnknownKey) else list(error["loc"])
+
+
+def _files_with(location: Sequence[int | str], files: Sequence[_File]) -> list[_File]:
+    """Return the files that gave the value at a location, or else its nearest parent. Only a mapping has several."""
+    # A list is replaced whole, so an earlier file's items do not matter.
+    keys = list(itertools.takewhile(lambda part: isinstance(part, str), location))
+    for length in range(len(keys), 0, -1):
+        nodes = [(file, file.document.node_at(keys[:length])) for file in files]
+        if given := [(file, node) for file, node in nodes if node and not node.tag.endswith(":null")]:
+            are_merged = all(isinstance(node, yaml.MappingNode) for _, node in given)
+            return [file for file, _ in (given if are_merged else given[-1:])]
+    return list(files)
+
+
+def _describe(error: ErrorDetails, files: Sequence[_File]) -> str:
+    """Return one line that names the file, the line, the key and the problem."""
+    location = _location(error)
+    places = []
+    for file in _files_with(location, files):
+        line = file.document.line_of(location)
+        places.append(f"{file.path}, line {line}" if line else str(file.path))
+    parts = [f"config {' merged with '.join(places)}"]
+    if error["loc"]:
+        parts.append(".".join(map(str, error["loc"])))
     problem = "expected keys and values" if error["type"] == "model_type" else error["msg"]
     return ": ".join([*parts, problem.removeprefix("Value error, ")])
 
 
-def _validate(path: Path | None, given: Document, defaults: Path | None) -> Config:
+def _validate(files: Sequence[_File]) -> Config:
     try:
-        config = _parse(overlay(_read(defaults).data, given.data))
+        return _parse(functools.reduce(overlay, (file.data() for file in files), {}))
     except ValidationError as invalid:
         errors = invalid.errors(include_input=False)
-        restored = [_restore_text(given, error["loc"]) for error in errors if error["type"] == "string_type"]
+        restored = [
+            _restore_text(_files_with(error["loc"], files)[-1].document, error["loc"])
+            for error in errors
+            if error["type"] == "string_type"
+        ]
         if any(restored):
-            return _validate(path, given, defaults)
-        raise UsageError(_describe(errors[0], path, given)) from None
-    if path and (ca_file := config.monitoring.ca_file):  # it is relative to the config, as in a kubeconfig
-        expanded = os.path.expanduser(ca_file)  # noqa: PTH111 (Path's raises for an unknown user)
-        monitoring = config.monitoring.model_copy(update={"ca_file": path.absolute().parent / expanded})
-        return config.model_copy(update={"monitoring": monitoring})
-    return config
+            return _validate(files)
+        raise UsageError(_describe(errors[0], files)) from None
