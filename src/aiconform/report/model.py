@@ -4,7 +4,7 @@
 
 import re
 from collections.abc import Sequence
-from datetime import datetime
+from datetime import date, datetime
 from enum import StrEnum
 from typing import Any, Literal, Self
 
@@ -12,6 +12,8 @@ from pydantic import Field, model_validator
 
 from aiconform.report.base import Model as Model
 from aiconform.report.platform import Platform, changes
+
+EXTENSION_PREFIX = "x-"  # of the ids that extensions add
 
 
 class Verdict(StrEnum):
@@ -109,6 +111,24 @@ class Subject(Model):
     status: str = ""
 
 
+class KnownFailure(Model):
+    """An entry of --known-failures. It never changes a verdict."""
+
+    requirement: str
+    scenario: str = ""  # empty for every scenario of the requirement
+    reason: str
+    until: date  # the last day, in UTC, on which it applies
+
+
+class Extension(Model):
+    """A folder of checks and providers that the config named under `extensions`."""
+
+    name: str
+    digest: str  # of its files, as sha256:<hex>
+    requirements: list[str] = []
+    providers: list[str] = []  # by their names in reports
+
+
 class Scenario(Model):
     """One test of a requirement: its outcome and its evidence."""
 
@@ -126,6 +146,8 @@ class Scenario(Model):
     subject: Subject | None = None
     simulated: bool = False
     stand_ins: list[str] = []
+    extension_providers: list[str] = []  # the providers from extensions that it used
+    known_failure: KnownFailure | None = None  # set if it failed, and an entry that has not expired lists it
     started: datetime | None = None
     seconds: float = 0
     accelerator_seconds: float = 0  # the number of devices it reserved, times how long
@@ -189,7 +211,7 @@ class Attempt(Model):
 class Requirement(Model):
     """One CNCF requirement: its verdict, and the scenarios behind it."""
 
-    id: str = Field(pattern=r"^[A-Za-z0-9_]+$")  # restricted, because it is used as a folder name
+    id: str = Field(pattern=r"^(x-[a-z0-9_-]+|[A-Za-z0-9_]+)$")  # restricted, because it is a folder's name
     category: str
     level: str  # MUST, SHOULD, or OPTIONAL for an id that is not on the run's checklist
     deciding: bool  # it affects the exit status: it is a MUST, or the user named it
@@ -198,6 +220,7 @@ class Requirement(Model):
     has_test_plan: bool = False  # the CNCF published a test plan for it; if not, baseline is the same as full
     reason: str
     findings: list[str] = []
+    known_failure_findings: list[str] = []  # those of `findings` that are about --known-failures, not the platform
     products: list[Attempt] = []
     scenarios: list[Scenario] = []
     not_run: list[str] = []  # the scenarios that --scenario left out. If there are any, it cannot pass
@@ -221,6 +244,11 @@ class Requirement(Model):
     def fails_only_at_full(self) -> bool:
         """Whether it fails at the default strictness, full, but not at the run's."""
         return self.verdict is not Verdict.FAILED and self.verdicts is not None and self.verdicts.full is Verdict.FAILED
+
+    @property
+    def is_from_extension(self) -> bool:
+        """Whether it is a vendor's own check, and none of the CNCF's requirements."""
+        return self.id.startswith(EXTENSION_PREFIX)
 
     @property
     def is_of_earlier_release(self) -> bool:
@@ -275,6 +303,7 @@ class Source(Model):
     interrupted: bool | None = None  # None if it was not recorded
     platform: Platform | None = None
     config: dict[str, Any] | None = None
+    extensions: list[Extension] = []
     probe_program: dict[str, str] = {}
 
 
@@ -284,12 +313,15 @@ class Report(Model):
     schema_version: Literal[1] = 1
     suite_version: str
     run_id: str
+    label: str = ""  # from --label: the flavour of the product that was tested
     started: datetime
     seconds: float
     accelerator_seconds: float | None = None  # over all scenarios; None if it was not recorded
     cluster: Cluster
     platform: Platform | None = None  # None if it was not recorded
     config: dict[str, Any] | None = None  # what differs from the defaults, without secrets; None if it was not recorded
+    extensions: list[Extension] = []
+    known_failures: list[KnownFailure] = []  # every entry of --known-failures
     checklist: str
     strict: bool
     # An older report has only `strict`.
@@ -370,3 +402,15 @@ class Report(Model):
                 f"so run them again: {', '.join(names)}."
             )
         return notes
+
+    def without_known_failures(self) -> Self:
+        """Return the results as if --known-failures had not been given. `exit_code` is left as it is."""
+        copy = self.model_copy(update={"known_failures": []}, deep=True)
+        for requirement in (attempt for last in copy.requirements for attempt in (last, *last.earlier)):
+            requirement.findings = [
+                text for text in requirement.findings if text not in requirement.known_failure_findings
+            ]
+            requirement.known_failure_findings = []
+            for scenario in requirement.all_scenarios:
+                scenario.known_failure = None
+        return copy
