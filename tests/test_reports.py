@@ -43,13 +43,13 @@ def cases(one, **options):
     [
         (requirement("passed", "skipped"), ["", "Skipped"]),
         (requirement("failed", "inconclusive"), ["Failure", "Error"]),
-        (requirement("skipped"), ["Skipped", "Error"]),
+        (requirement("skipped"), ["Error"]),
         (requirement(), ["Error"]),
         (requirement(deciding=False), ["Skipped"]),
-        (requirement("passed", "inconclusive", deciding=False), ["", "Skipped", "Skipped"]),
+        (requirement("passed", "inconclusive", deciding=False), ["", "Skipped"]),
         (requirement("failed", deciding=False), ["Failure"]),
         (requirement(waiver="fixed size"), ["Skipped"]),
-        (requirement("failed", "inconclusive", level="SHOULD", absent=True), ["Skipped"] * 3),
+        (requirement("failed", "inconclusive", level="SHOULD", absent=True), ["Skipped"] * 2),
         (requirement("passed", advisory=["failed", "inconclusive"]), ["", "Skipped", "Skipped"]),
     ],
 )

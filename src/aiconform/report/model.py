@@ -119,6 +119,9 @@ class KnownFailure(Model):
     reason: str
     until: date  # the last day, in UTC, on which it applies
 
+    def __str__(self) -> str:
+        return f"known failure until {self.until} ({self.reason})"
+
 
 class Extension(Model):
     """A folder of checks and providers that the config named under `extensions`."""
@@ -127,6 +130,9 @@ class Extension(Model):
     digest: str  # of its files, as sha256:<hex>
     requirements: list[str] = []
     providers: list[str] = []  # by their names in reports
+
+    def __str__(self) -> str:
+        return f"{self.name} ({self.digest})"
 
 
 class Scenario(Model):
@@ -213,6 +219,7 @@ class Requirement(Model):
 
     id: str = Field(pattern=r"^(x-[a-z0-9_-]+|[A-Za-z0-9_]+)$")  # restricted, because it is a folder's name
     category: str
+    description: str = ""  # of an extension's check: its feature's title and description
     level: str  # MUST, SHOULD, or OPTIONAL for an id that is not on the run's checklist
     deciding: bool  # it affects the exit status: it is a MUST, or the user named it
     verdict: Verdict  # at the report's strictness
@@ -223,6 +230,7 @@ class Requirement(Model):
     known_failure_findings: list[str] = []  # those of `findings` that are about --known-failures, not the platform
     products: list[Attempt] = []
     scenarios: list[Scenario] = []
+    scenario_titles: list[str] = []  # every scenario of its feature, whether or not it ran; empty if not recorded
     not_run: list[str] = []  # the scenarios that --scenario left out. If there are any, it cannot pass
     run_id: str = ""  # in a merged report: the run that this result is from
     earlier: "list[Requirement]" = []  # in a merged report: the superseded attempts, oldest first
@@ -282,6 +290,11 @@ class Requirement(Model):
     @property
     def stand_ins(self) -> list[str]:
         return sorted({name for scenario in self.scenarios for name in scenario.stand_ins})
+
+    @property
+    def extension_providers(self) -> list[str]:
+        """The providers from extensions that its verdict is based on."""
+        return sorted({name for scenario in self.scenarios for name in scenario.extension_providers})
 
 
 class Cluster(Model):

@@ -121,7 +121,11 @@ def execute(
         not_run = [case.label for case in every if own and case.requirement == entry.id and case not in own]
         stand_ins = [product for product, stand_in in products[entry.id].items() if stand_in]
         requirement = verdicts.judge_products(entry, tried, stand_ins, run.strictness, not_run)
-        requirement.has_test_plan = entry.id in features and features[entry.id].has_test_plan
+        if feature := features.get(entry.id):
+            requirement.has_test_plan = feature.has_test_plan
+            requirement.scenario_titles = [spec.name for spec in feature.scenarios]
+            if requirement.is_from_extension:
+                requirement.description = f"{feature.title.removesuffix('.')}. {feature.description}".strip()
         if entry.waiver:
             with contextlib.suppress(Inconclusive, UsageError):
                 requirement.findings += stop.bounded(lambda: not_applicable_warnings(run.connect(), entry.id))
