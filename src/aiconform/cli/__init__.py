@@ -9,6 +9,7 @@ from typing import Annotated
 import typer
 
 from aiconform.cli import cleanup, doctor, incluster, init, lab, listing, reference, reports, run, submission
+from aiconform.cli.repeats import CommandThatWarnsOfRepeats
 from aiconform.errors import Inconclusive, UsageError
 from aiconform.report.text import clean
 
@@ -32,6 +33,8 @@ app.command("download")(incluster.download)
 app.command("images")(reference.images)
 app.command("schema")(reference.schema)
 app.add_typer(lab.app, name="lab", no_args_is_help=True)
+for _command in (*app.registered_commands, *lab.app.registered_commands):
+    _command.cls = CommandThatWarnsOfRepeats
 
 
 def _print_version(wanted: bool) -> None:

@@ -1,6 +1,5 @@
 """`aiconform cleanup`: deletes the objects that runs left in the cluster."""
 
-import os
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -15,14 +14,12 @@ if TYPE_CHECKING:
     from aiconform.kube.client import Cluster
 
 
-def _load_config(given: Path | None, everything: bool) -> "Config":
+def _load_config(given: list[Path] | None, everything: bool) -> "Config":
     """Load the config. If $AICONFORM_CONFIG names a broken one, use the defaults, so that cleanup still works."""
     from aiconform.config import loader
 
-    from_environment = os.environ.get("AICONFORM_CONFIG")
-    default = Path(from_environment) if from_environment else None
     try:
-        return loader.load(given or default)
+        return loader.load(options.config_or_default(given))
     except UsageError as error:
         if given or everything:  # without the config's namespace, --all would delete every user's setup
             raise
@@ -59,7 +56,8 @@ def command(
     kubeconfig: options.Kubeconfig = None,
     context: options.Context = None,
     config: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="The runs' config. Needed if it sets `namespace`.")
+        list[Path] | None,
+        typer.Option(metavar="FILE", help=f"The runs' config. Needed if it sets `namespace`. {options.MERGED}"),
     ] = None,
     run: Annotated[
         str | None, typer.Option(metavar="ID", help="Delete only the objects of the run with this id.")

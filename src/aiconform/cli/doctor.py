@@ -149,7 +149,7 @@ def _examine(cluster: "Cluster", version: str, config: "Config", request: "Reque
     return _Answer(heading, found, config, cluster.context, to_install, unanswered=unanswered)
 
 
-def _replay(path: Path, config_file: Path | None, request: "Request", scratch: Path) -> _Answer:
+def _replay(path: Path, config_files: list[Path] | None, request: "Request", scratch: Path) -> _Answer:
     """Examine a snapshot, with the user's config merged into the one that it stores."""
     from aiconform.cli import snapshots
     from aiconform.config import loader
@@ -157,7 +157,7 @@ def _replay(path: Path, config_file: Path | None, request: "Request", scratch: P
     from aiconform.doctor.snapshot.replay import Replay
 
     snapshot = files.read(path)
-    over = loader.reader(config_file)
+    over = loader.reader(config_files)
     with files.blamed(path, snapshot):
         stored = settings.as_file(snapshot.config, scratch)
     config = over(stored)
@@ -166,7 +166,7 @@ def _replay(path: Path, config_file: Path | None, request: "Request", scratch: P
     with files.blamed(path, snapshot):
         cluster = Replay(snapshot)
         answer = _examine(cluster, cluster.version(), config, replace(request, waivers=config.not_applicable), scratch)
-    snapshots.say_replayed(path, snapshot, config_file)
+    snapshots.say_replayed(path, snapshot, config_files or [])
     heading = [*snapshots.reconstruction_notice(snapshot), *answer.heading]
     return replace(answer, heading=heading, stored_warnings=snapshot.config_warnings)
 

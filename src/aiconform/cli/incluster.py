@@ -159,5 +159,6 @@ def download(
             raise UsageError(f"there is no run {run} in namespace {namespace}. The runs there are: {known}")
         raise UsageError(f"there is no run in namespace {namespace}; start one with `make run IN_CLUSTER=1`")
     _move_earlier_report(folder, chosen[-1].id)
-    given = RunOptions(config=config, kubeconfig=kubeconfig, context=context, in_cluster=True, image=chosen[-1].image())
+    image = chosen[-1].image()
+    given = RunOptions(config=config or [], kubeconfig=kubeconfig, context=context, in_cluster=True, image=image)
     raise typer.Exit(_follow_and_download(chosen[-1], folder, given))

@@ -1,5 +1,7 @@
 """`aiconform init`: writes a config for a cluster."""
 
+import functools
+import operator
 import os
 import shlex
 from dataclasses import replace
@@ -67,8 +69,11 @@ def command(
         Path, typer.Option("-o", "--output", metavar="FILE", help="The config to write. It must not exist yet.")
     ] = DEFAULT_FILE,
     config: Annotated[
-        Path | None,
-        typer.Option(metavar="FILE", help="A config to start from, such as one with a registry mirror or a namespace."),
+        list[Path] | None,
+        typer.Option(
+            metavar="FILE",
+            help=f"A config to start from, such as one with a registry mirror or a namespace. {options.MERGED}",
+        ),
     ] = None,
     checklist: options.Checklist = None,
     kubeconfig: options.Kubeconfig = None,
@@ -122,8 +127,9 @@ def command(
         ask.say(f"Not tested: {', '.join(left)}. To add one, run init again with --config and --accelerator.")
     # The doctor's suggested profile is a guess, which lists every unknown driver and resource.
     advice = [entry for entry in result.advice if "accelerators" not in entry.lines] if result else []
-    if config and config.is_file():  # it may be private, for a header with a credential
-        output.touch(config.stat().st_mode & 0o666 | 0o600)
+    # One of them may be private, for a header with a credential.
+    if modes := [path.stat().st_mode for path in config or [] if path.is_file()]:
+        output.touch(functools.reduce(operator.and_, modes, 0o666) | 0o600)
     output.write_text(config_text.render(heading, found.settings, [*found.advice, *advice]), "utf-8")
     ask.say()
     ask.say(f"Wrote {output}.")

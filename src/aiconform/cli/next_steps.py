@@ -56,8 +56,7 @@ def _to_remove(run: Run, options: RunOptions) -> str:
     words = ["cleanup", "--run", run.id, *options.cluster_arguments()]
     if options.lab:
         words.append(f"--kubeconfig={Lab.from_env().kubeconfig}")
-    if options.config and options.config.is_file():  # it may name the namespace
-        words.append(f"--config={options.config}")
+    words += [f"--config={path}" for path in options.config if path.is_file()]  # one may name the namespace
     return _command(*words)
 
 

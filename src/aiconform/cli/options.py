@@ -1,11 +1,13 @@
 """Options that several commands share."""
 
+import os
 from pathlib import Path
 from typing import Annotated, Literal
 
 import typer
 
 JOBS = 8  # the default of -j
+MERGED = "Repeatable: a later file overrides an earlier one."
 
 
 def _requirement_ids() -> list[str]:
@@ -14,15 +16,20 @@ def _requirement_ids() -> list[str]:
     return list(CATEGORY_OF)
 
 
+def config_or_default(given: list[Path] | None) -> list[Path]:
+    """Return the files of --config, or else $AICONFORM_CONFIG. That is one path, which Typer's `envvar` would split."""
+    default = os.environ.get("AICONFORM_CONFIG")
+    return given or ([Path(default)] if default else [])
+
+
 Kubeconfig = Annotated[
     Path | None, typer.Option(metavar="FILE", help="The kubeconfig. Default: $KUBECONFIG, or ~/.kube/config.")
 ]
 Context = Annotated[
     str | None, typer.Option(metavar="NAME", help="The kubeconfig context. Default: the current context.")
 ]
-Config = Annotated[
-    Path | None, typer.Option(metavar="FILE", envvar="AICONFORM_CONFIG", help="aiconform's YAML config file.")
-]
+CONFIG_HELP = f"aiconform's YAML config file. {MERGED} Default: $AICONFORM_CONFIG."
+Config = Annotated[list[Path] | None, typer.Option(metavar="FILE", callback=config_or_default, help=CONFIG_HELP)]
 Output = Annotated[
     Path | None,
     typer.Option("-o", "--output", metavar="DIR", help="The folder for the reports. Default: a new one in reports/."),

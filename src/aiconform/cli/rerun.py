@@ -94,12 +94,18 @@ class Rerun:
         elif "context" in changes:
             changes["lab"] = False
         options = self.saved.model_copy(update=changes)
-        if options.config and not given.config and not options.config.is_file():
-            raise UsageError(
-                f"the run in {self.folder} read its config from {options.config}, which is not a file now. "
-                "Name the config with --config"
-            )
+        if not given.config:
+            self._require_files(options.config, "config", "--config")
         return options
+
+    def _require_files(self, paths: Sequence[Path], what: str, option: str) -> None:
+        for path in paths:
+            if not path.is_file():
+                every = ", once for each of its files" if len(paths) > 1 else ""
+                raise UsageError(
+                    f"the run in {self.folder} read its {what} from {path}, which is not a file now. "
+                    f"Name the {what} with {option}{every}"
+                )
 
     def announce(self, requirements: Sequence[str], options: RunOptions) -> None:
         _say(f"Running again what did not pass in {self.folder}: {', '.join(requirements)}")

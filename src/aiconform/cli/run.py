@@ -1,7 +1,6 @@
 """`aiconform run`: tests a cluster from this process, from a Job, or as a Sonobuoy plugin."""
 
 import contextlib
-import os
 import platform
 from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
@@ -80,9 +79,8 @@ def command(
             help=f"How many scenarios run in parallel. Queued ones do not count. Default: {options.JOBS}.",
         ),
     ] = None,
-    config: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="aiconform's YAML config file. Default: $AICONFORM_CONFIG.")
-    ] = None,
+    # Not options.Config: the files of a run that is run again come before $AICONFORM_CONFIG.
+    config: Annotated[list[Path] | None, typer.Option(metavar="FILE", help=options.CONFIG_HELP)] = None,
     kubeconfig: options.Kubeconfig = None,
     context: options.Context = None,
     use_lab: Annotated[
@@ -162,7 +160,7 @@ def command(
         level = Strictness(strictness) if strictness else Strictness.of(strict)
         if plugin:
             plugin.strictness = level
-        paths = {"config": config, "kubeconfig": kubeconfig}
+        paths = {"config": config or None, "kubeconfig": kubeconfig}
         values = {"context": context, "lab": use_lab or None, "in_cluster": in_cluster, "image": image, "jobs": jobs}
         given = {name: value for name, value in {**paths, **values, "keep": keep}.items() if value is not None}
         chosen = RunOptions.model_validate(given)
@@ -175,8 +173,7 @@ def command(
             if not requirement:
                 raise typer.Exit(rerun.end_with_nothing_to_run(folder))
             chosen = rerun.options(chosen)
-        if not chosen.config and (from_environment := os.environ.get("AICONFORM_CONFIG")):
-            chosen.config = Path(from_environment)
+        chosen.config = options.config_or_default(chosen.config)
         kubeconfig = chosen.kubeconfig
         context = chosen.context
         # A lab that is started anew is another cluster, whose results cannot be merged.

@@ -7,9 +7,9 @@ the strictness, the checklist and the requirements.
 import contextlib
 import os
 from pathlib import Path
-from typing import Self
+from typing import Annotated, Self
 
-from pydantic import Field, ValidationError, field_validator
+from pydantic import AfterValidator, BeforeValidator, Field, ValidationError
 
 from aiconform import user_files
 from aiconform.cli import output
@@ -21,11 +21,26 @@ FILE = output.RUN_OPTIONS
 MAX_BYTES = 1_000_000
 
 
+def _require_valid_path(path: Path) -> Path:
+    if "\0" in str(path):
+        raise ValueError("a path cannot hold a NUL character")
+    return path
+
+
+def _as_list(given: object) -> object:
+    """Accept one path or none, as an earlier release saved its config."""
+    return [given] if isinstance(given, str | Path) else given or []
+
+
+_Path = Annotated[Path, AfterValidator(_require_valid_path)]
+_Paths = Annotated[list[_Path], BeforeValidator(_as_list)]
+
+
 class RunOptions(Model):
     """Where and how a run ran. It names the config and the kubeconfig, and holds nothing from them."""
 
-    config: Path | None = None
-    kubeconfig: Path | None = None
+    config: _Paths = Field(default_factory=list)
+    kubeconfig: _Path | None = None
     context: str | None = None
     lab: bool = False
     in_cluster: bool = False
@@ -33,16 +48,9 @@ class RunOptions(Model):
     jobs: int = Field(default=JOBS, ge=1)
     keep: bool = False
 
-    @field_validator("config", "kubeconfig")
-    @classmethod
-    def _require_valid_path(cls, path: Path | None) -> Path | None:
-        if "\0" in str(path):
-            raise ValueError("a path cannot hold a NUL character")
-        return path
-
     def pinned_to(self, context: str) -> Self:
         """Return options that reach the same cluster from another folder or shell, whatever context is current."""
-        changes: dict[str, object] = {"config": self.config and self.config.absolute()}
+        changes: dict[str, object] = {"config": [path.absolute() for path in self.config]}
         if not self.lab:
             listed = os.environ.get("KUBECONFIG", "")
             kubeconfig = self.kubeconfig or (Path(listed) if listed and os.pathsep not in listed else None)
@@ -56,9 +64,9 @@ class RunOptions(Model):
 
     def arguments(self) -> list[str]:
         """Return these options as a command line has them."""
-        named = {"config": self.config, "image": self.image, "jobs": self.jobs}
+        named = [*(("config", path) for path in self.config), ("image", self.image), ("jobs", self.jobs)]
         flags = {"--lab": self.lab, "--in-cluster": self.in_cluster, "--keep": self.keep}
-        given = [f"--{option}={value}" for option, value in named.items() if value]
+        given = [f"--{option}={value}" for option, value in named if value]
         return [*self.cluster_arguments(), *given, *(flag for flag, is_on in flags.items() if is_on)]
 
 

@@ -82,9 +82,10 @@ def reconstruction_notice(snapshot: "Snapshot") -> list[str]:
     return [notice, *(f"Source: {each}" for each in about.sources), *(f"Assumed: {each}" for each in about.assumed)]
 
 
-def say_replayed(path: Path, snapshot: "Snapshot", config_file: Path | None) -> None:
+def say_replayed(path: Path, snapshot: "Snapshot", config_files: list[Path]) -> None:
     """Say that the answer is from a file, and with which config."""
     when = f", taken {snapshot.taken:%Y-%m-%d %H:%M %Z}" if snapshot.taken else ""
     by = f" by aiconform {snapshot.saved_by}" if snapshot.saved_by else ""
-    config = f" The config {config_file} is merged into the snapshot's own." if config_file else ""
+    named = ", then ".join(map(str, config_files))
+    config = f" The config {named} is merged into the snapshot's own." if named else ""
     _say(f"Replaying the snapshot {path}{when}{by}.{config}")

@@ -94,8 +94,9 @@ def _files_with(location: Sequence[int | str], files: Sequence[_File]) -> list[_
     # A list is replaced whole, so an earlier file's items do not matter.
     keys = list(itertools.takewhile(lambda part: isinstance(part, str), location))
     for length in range(len(keys), 0, -1):
-        nodes = [(file, file.document.node_at(keys[:length])) for file in files]
-        if given := [(file, node) for file, node in nodes if node and not node.tag.endswith(":null")]:
+        nodes = [(file, node) for file in files if (node := file.document.node_at(keys[:length]))]
+        # A key with no value overrides nothing, but may itself be the mistake.
+        if given := [(file, node) for file, node in nodes if not node.tag.endswith(":null")] or nodes:
             are_merged = all(isinstance(node, yaml.MappingNode) for _, node in given)
             return [file for file, _ in (given if are_merged else given[-1:])]
     return list(files)
