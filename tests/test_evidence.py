@@ -14,6 +14,7 @@ from aiconform.report import evidence, folder, requirement_text
 from aiconform.report.model import Attempt, Request, Scenario, Step
 from aiconform.report.platform import Platform, Product
 from aiconform.runner.merge import merge
+from tests.nightly import with_extension, with_known_failures
 from tests.reporting import files, platform, run, saved
 from tests.test_verdicts import requirement
 
@@ -124,7 +125,8 @@ def test_it_fits_with_too_much_of_everything_at_once():
         def choice(self, options):
             return 159 if 159 in options else "failed" if "failed" in options else options[-1]
 
-    page = evidence.render(*crowded(Most()))
+    report = with_known_failures(with_extension(crowded(Most())[0])).model_copy(update={"label": "eks"})
+    page = evidence.render(report, of_gang(report))
     assert len(page.splitlines()) <= 500
     assert "### s0" in page
 

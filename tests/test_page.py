@@ -6,6 +6,7 @@ import pytest
 
 from aiconform.report import summary
 from aiconform.report.model import Attempt, Request, Share
+from tests.nightly import OWN, STALE, with_extension, with_known_failures
 from tests.reporting import platform, run, saved
 
 HOSTILE = '</pre></summary><img src=x onerror="document.title=1"><script>document.title=1</script>{{7*7}}&amp;'
@@ -142,5 +143,25 @@ def test_cluster_text_stays_text_and_nothing_is_fetched(page, show):
     show(report)
     assert (len(requests), page.locator("img, script, [onerror]").count()) == (1, 0)
     assert page.text_content("body").count(HOSTILE) > 20
+    page.set_viewport_size({"width": 400, "height": 800})
+    assert page.evaluate("document.documentElement.scrollWidth") <= 400
+
+
+def test_a_nightly_run_has_its_label_and_known_failures_at_the_top_and_its_own_checks_apart(show):
+    report = with_known_failures(with_extension(run(gang_scheduling="failed")), HOSTILE)
+    report.requirements.append(report.requirements[-1].model_copy(update={"id": f"{OWN}-0"}))
+    page = show(report.model_copy(update={"label": HOSTILE}))
+    assert (page.title(), page.inner_text("#label")) == (
+        f"{HOSTILE}: Does not conform: 1 MUST failed · aiconform",
+        HOSTILE,
+    )
+    for words in (f"gang_scheduling/One: known failure until 2026-03-01 ({HOSTILE})", STALE):
+        assert words in page.inner_text("header #known-failures")
+    assert OWN in page.inner_text("header #own-checks")
+    assert OWN not in page.inner_text("#blockers")
+    assert page.locator("h2:text('own checks') ~ .requirement .name").all_inner_texts() == [OWN, f"{OWN}-0"]
+    ids = page.evaluate("[...document.querySelectorAll('[id]')].map(e => e.id)")
+    assert len(ids) == len(set(ids))
+    assert set(page.evaluate("[...document.links].map(a => a.hash.slice(1))")) <= set(ids)
     page.set_viewport_size({"width": 400, "height": 800})
     assert page.evaluate("document.documentElement.scrollWidth") <= 400

@@ -169,12 +169,11 @@ def submit(
 ) -> None:
     """Turn a run's report into a CNCF conformance submission. Writes the folder for the pull request."""
     from aiconform.report import folder as report_folder
-    from aiconform.submission import filling, privacy, upstream
+    from aiconform.submission import filling, privacy, scope, upstream
     from aiconform.submission.template import Template
 
-    # A label in JUnit's names would keep the CNCF's validator from finding the tests that the evidence links name.
-    unlabelled = report_folder.read(source).without_known_failures().model_copy(update={"label": ""})
-    report = privacy.without_credentials(unlabelled)
+    whole = privacy.without_credentials(report_folder.read(source))
+    report = scope.for_submission(whole)
     _refuse(filling.refusals(report, attest or ()))
     product = Template(template)
     own = filling.VendorEvidence(attest or (), upstream.read(upstream_results or ()))
@@ -207,6 +206,6 @@ def submit(
         [name for listed in unlisted.values() for name in listed],
     )
     filling.write(submission, folder)
-    for line in (f"Wrote {folder}", *dict.fromkeys(submission.notices)):
+    for line in (f"Wrote {folder}", *dict.fromkeys(submission.notices), *scope.notices(whole)):
         _say(line)
     raise typer.Exit(0 if _is_accepted(folder / "PRODUCT.yaml") else 1)

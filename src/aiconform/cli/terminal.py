@@ -12,6 +12,7 @@ from rich.live import Live
 from rich.table import Table
 from rich.text import Text
 
+from aiconform.report import extensions
 from aiconform.report.model import Report, Strictness
 from aiconform.report.overview import Problem, overview
 from aiconform.report.text import clean, one_line
@@ -21,6 +22,7 @@ if TYPE_CHECKING:
     from aiconform.runner.session import Progress
 
 COLOURS = {"passed": "green", "failed": "bold red", "inconclusive": "yellow", "finding": "magenta", "earlier": "yellow"}
+COLOURS["known"] = "red"
 _DECIDING = "deciding requirement (a MUST, or one named by -r, --profile or --scenario)"
 MEANINGS = {
     0: f"every {_DECIDING} passed or does not apply",
@@ -109,6 +111,16 @@ def _print_problems(out: Console, title: str, problems: list[Problem]) -> None:
         out.print(f"  {one_line(line)}", soft_wrap=True)
 
 
+def _meaning(report: Report) -> str | None:
+    """Return what the exit status means. With known failures, 0 does not say that everything passed."""
+    if not (excused := ", ".join(report.excused())):
+        return MEANINGS.get(report.exit_code)
+    known = f"the failures of {excused} are known failures, which do not count"
+    if report.exit_code:
+        return f"{known}. Apart from those, {MEANINGS.get(report.exit_code)}"
+    return f"{known}, and no other {_DECIDING} failed"
+
+
 def summary(
     out: Console, report: Report, folder: Path | None, *, status: bool = True, next_steps: Sequence[str] = ()
 ) -> None:
@@ -124,7 +136,9 @@ def summary(
     table.add_column("Reason", overflow="fold")
     for requirement in report.requirements:
         reason = Text(one_line(requirement.reason))
-        table.add_row(requirement.id, one_line(requirement.level), _coloured(str(requirement.verdict)), reason)
+        table.add_row(requirement.id, one_line(requirement.shown_level), _coloured(str(requirement.verdict)), reason)
+        for line in requirement.known_failures:
+            table.add_row("", "", _coloured("known"), Text(one_line(line)))
         if len(requirement.products) > 1:
             table.add_row("", "", _coloured("tried"), Text(one_line(", ".join(map(str, requirement.products)))))
         for setback in requirement.setbacks:
@@ -134,7 +148,7 @@ def summary(
     out.print("", table, "", sep="\n")
     for name, remedy in remedies:  # not in the table, which would wrap a setting that the user needs to copy
         out.print(one_line(f"Remedy for {name}: {remedy}"), soft_wrap=True)
-    lines = report.caveats()
+    lines = [*([f"Label: {report.label}"] if report.label else []), *report.caveats(), *extensions.lines(report)]
     if report.accelerator_seconds:
         runs = f"The {len(report.runs)} runs together" if report.runs else "The run"
         lines.append(
@@ -145,6 +159,6 @@ def summary(
     if folder:
         lines.append(f"Reports are in {folder}")
     if status:
-        lines.append(f"Exit status {report.exit_code}: {MEANINGS.get(report.exit_code)}.")
+        lines.append(f"Exit status {report.exit_code}: {_meaning(report)}.")
     for line in lines:
         out.print(clean(line).replace("\n", " "), soft_wrap=True)

@@ -9,23 +9,36 @@ from pathlib import Path
 from aiconform import yaml_output
 from aiconform.errors import UsageError
 from aiconform.kube.objects import Json
+from aiconform.report import extensions
 from aiconform.report.model import Outcome, Report, Requirement, Strictness, Verdict
 from aiconform.report.overview import overview
 from aiconform.report.text import one_line
 from aiconform.runner.session import Progress
 
 
-def _item(requirement: Requirement) -> Json:
+def _is_excused(report: Report, requirement: Requirement) -> bool:
+    """Return whether a requirement has known failures, and nothing else that keeps it from passing."""
+    counted = (scenario for scenario in requirement.scenarios if scenario.counts_at(report.strictness))
+    unmet = [scenario for scenario in counted if scenario.outcome in (Outcome.FAILED, Outcome.INCONCLUSIVE)]
+    return requirement.verdict is Verdict.FAILED and bool(unmet) and all(scenario.known_failure for scenario in unmet)
+
+
+def _item(report: Report, requirement: Requirement) -> Json:
     """Return a requirement's entry in the summary.
 
     Sonobuoy has no status for inconclusive, and with a status that it does not know it prints counts and no verdict.
     """
     if requirement.verdict is Verdict.PASSED:
         status = "passed"
+    elif _is_excused(report, requirement):  # one failed item would fail the plugin
+        status = "skipped"
     else:
         status = "failed" if requirement.deciding and requirement.verdict is not Verdict.NOT_APPLICABLE else "skipped"
-    name = f"{requirement.id} ({requirement.level}): {requirement.verdict}"
+    name = f"{requirement.id} ({requirement.shown_level}): {requirement.verdict}"
     details: Json = {"reason": one_line(requirement.reason)}
+    if requirement.known_failures:
+        name += ", with known failures"
+        details["knownFailures"] = [one_line(line) for line in requirement.known_failures]
     if requirement.verdicts:
         details["verdicts"] = requirement.verdicts.model_dump(mode="json")
     if requirement.findings:
@@ -41,10 +54,12 @@ def summary(report: Report | None, error: str = "") -> Json:
     reason = error
     if report and not error:
         exit_code = report.exit_code
-        reason = " ".join([*report.caveats(), *overview(report).lines()])
+        reason = " ".join([*report.caveats(), *overview(report).lines(), *extensions.lines(report)])
     status = "failed" if exit_code else "passed"
-    items = [_item(requirement) for requirement in report.requirements] if report else []
+    items = [_item(report, requirement) for requirement in report.requirements] if report else []
     items.append({"name": f"exit status {exit_code}", "status": status, "details": {"reason": one_line(reason)}})
+    if report and report.label:
+        items = [item | {"name": one_line(f"{report.label}/{item['name']}")} for item in items]
     return {"name": "aiconform", "status": status, "items": items}
 
 

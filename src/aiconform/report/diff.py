@@ -21,10 +21,15 @@ def _times(old: float, new: float) -> str:
     return f"{old:.0f} s -> {new:.0f} s"
 
 
+def _extensions(report: Report) -> str:
+    loaded = [*report.extensions, *(extension for run in report.runs for extension in run.extensions)]
+    return ", ".join(sorted(set(map(str, loaded)))) or "none"
+
+
 def _findings_by_scenario(requirement: Requirement) -> dict[str, str]:
     """Key the findings by scenario, because their text has names and counts that differ in every run."""
     keyed = {}
-    for finding in requirement.findings:
+    for finding in requirement.platform_findings:
         # A finding about a product is worded this way in the reports of earlier releases.
         key = finding.partition(": ")[0].replace("decide, and was", "decide the verdict; its own result is")
         keyed[key] = finding
@@ -50,6 +55,8 @@ def _details(old: Requirement, new: Requirement) -> Iterator[str]:
         yield f"it ran in part: {len(new.not_run)} of its scenarios did not run"
     else:
         yield from (f"finding gone: {before[key]}" for key in before if key not in after)
+    yield from (f"new finding: {text}" for text in new.known_failure_findings if text not in old.known_failure_findings)
+    yield from (f"now listed: {line}" for line in new.known_failures if line not in old.known_failures)
     was, now = (", ".join(sorted(map(str, r.products))) or "none" for r in (old, new))
     if was != now:
         yield f"products: {was} -> {now}"
@@ -111,6 +118,7 @@ def changes(a: Report, b: Report) -> Iterator[Change]:
     A regression is a lost pass, a new failure, or a deciding requirement that went from not-applicable to inconclusive.
     """
     facts = {
+        "label": (a.label or "none", b.label or "none"),
         "Kubernetes": (a.cluster.version, b.cluster.version),
         "checklist": (a.checklist, b.checklist),
         "aiconform": (a.suite_version, b.suite_version),
@@ -118,6 +126,7 @@ def changes(a: Report, b: Report) -> Iterator[Change]:
         "strictness": (a.strictness, b.strictness),
         "simulated": (a.simulated, b.simulated),
         "stand-ins": (", ".join(a.stand_ins) or "none", ", ".join(b.stand_ins) or "none"),
+        "extensions": (_extensions(a), _extensions(b)),
     }
     yield from (Change("run", f"{name}: {was} -> {now}") for name, (was, now) in facts.items() if was != now)
     yield Change("run", f"time: {_times(a.seconds, b.seconds)}")
@@ -132,7 +141,7 @@ def changes(a: Report, b: Report) -> Iterator[Change]:
             yield Change(name, f"{verdict} -> not run", verdict is Verdict.PASSED and name in b.left_out)
         elif new and not old:
             verdict = _verdict_at(b, new, stricter) or new.verdict
-            why = f": {new.reason}" if verdict is new.verdict else f" at {stricter}: {'; '.join(new.findings)}"
+            why = f": {new.reason}" if verdict is new.verdict else f" at {stricter}: {'; '.join(new.platform_findings)}"
             yield Change(name, f"not run -> {verdict}{why}", verdict is Verdict.FAILED)
         elif old and new:
             yield from _verdict_changes(a, old, b, new)

@@ -4,7 +4,7 @@ import shlex
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
-from aiconform.report import installed, replay, requirement_text, sent
+from aiconform.report import extensions, installed, replay, requirement_text, sent
 from aiconform.report.installed import Table
 from aiconform.report.markdown import block, inline
 from aiconform.report.model import Outcome, Report, Requirement, Scenario, Strictness
@@ -85,6 +85,8 @@ class _Section:
         ending = f": {inline(limits.cut(scenario.reason))}" if scenario.reason else "."
         objects = f" Objects: {_links(list(self.paths))}." if self.note and self.paths else ""
         yield f"**{scenario.outcome}** in {scenario.seconds:.1f} s{ending}{objects}"
+        if known := scenario.known_failure:
+            yield f"**Known failure** until {known.until}: {inline(limits.cut(known.reason))}"
         if scenario.remedy:
             yield f"**Remedy:** {inline(limits.cut(scenario.remedy))}"
         lines = []
@@ -110,18 +112,22 @@ class _Page:
         self.manifests = replay.manifests(self._run, requirement)
         self.config = as_yaml(self._run.config, compact=True) if self._run.config else ""
 
-    def _asks(self) -> Iterator[str]:
+    def _asks(self, limits: _Limits) -> Iterator[str]:
         link = requirement_text.link(self._report, self._requirement)
         source = f"The CNCF's own text is in [its checklist]({link})." if link else "It is on no CNCF checklist."
         if asks := requirement_text.asks(self._requirement):
+            if self._requirement.is_from_extension:  # the vendor wrote it
+                asks = inline(limits.cut(asks))
             yield f"**What it asks:** {asks} {source}"
 
     def _facts(self, limits: _Limits) -> Iterator[str]:
         report = self._report
         requirement = self._requirement
         run = self._run
+        level = f"{requirement.level} in checklist {report.checklist}"
         facts = [
-            ("Level", f"{requirement.level} in checklist {report.checklist}"),
+            *([("Label", report.label)] if report.label else []),
+            ("Level", "none: it is the vendor's own check" if requirement.is_from_extension else level),
             ("Cluster", f"context {report.cluster.context}, Kubernetes {report.cluster.version}"),
             ("Run", f"{run.run_id}, started {run.started:%Y-%m-%d %H:%M:%S} UTC, aiconform {report.suite_version}"),
             ("Strictness", report.strictness + (f" ({requirement.verdicts})" if requirement.verdicts else "")),
@@ -130,7 +136,11 @@ class _Page:
             facts.append(("Accelerator-seconds reserved", f"{requirement.accelerator_seconds:.0f}"))
         if requirement.products:
             facts.append(("Products tried", ", ".join(map(str, requirement.products))))
+        if requirement.known_failures:
+            facts.append(("Listed in --known-failures", "; ".join(requirement.known_failures)))
         lines = [f"- {name}: {inline(limits.cut(value))}" for name, value in facts]
+        if run.extensions:  # never cut, since a part of a digest identifies nothing
+            lines.append(f"- Extensions loaded: {inline(', '.join(map(str, run.extensions)))}")
         # Each kind has its own limit, so that many of one never hide another.
         problems = {"Finding": requirement.findings, "Remedy": requirement.remedies}
         for name, texts in (problems | {"Another attempt": requirement.setbacks}).items():
@@ -161,6 +171,8 @@ class _Page:
             outcome = f"**{scenario.outcome}**" if _is_problem(scenario) else str(scenario.outcome)
             if not scenario.counts_at(self._report.strictness):
                 outcome += ", not counted"
+            if scenario.known_failure:
+                outcome += ", known failure"
             name = inline(limits.cut(scenario.name))
             rows.append([name, _basis(scenario), outcome, f"{scenario.seconds:.1f} s", _links(paths)])
         if rows:
@@ -198,10 +210,12 @@ class _Page:
 
     def _top(self, limits: _Limits) -> list[str]:
         requirement = self._requirement
+        disclosed = ". ".join(extensions.disclosures(self._report, requirement))
         return [
             f"# {requirement.id}: {requirement.verdict}",
-            *self._asks(),
+            *self._asks(limits),
             *(f"> **{inline(limits.cut(caveat))}**" for caveat in self._report.caveats()),
+            *([f"> **{inline(disclosed)}.**"] if disclosed else []),
             f"**Result:** {inline(limits.cut(requirement.reason))}",
             *self._facts(limits),
             *self._installed(limits),

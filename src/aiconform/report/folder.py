@@ -16,7 +16,7 @@ def write_requirement(report: Report, requirement: Requirement, folder: Path) ->
         (folder / requirement.id / path).parent.mkdir(exist_ok=True)
         (folder / requirement.id / path).write_text(text, "utf-8")
     if name := kubeflow.FILES.get(requirement.id):
-        (folder / requirement.id / name).write_text(kubeflow.render(requirement), "utf-8")
+        (folder / requirement.id / name).write_text(kubeflow.render(requirement, report.label), "utf-8")
 
 
 def rebuild(report: Report, folder: Path) -> None:

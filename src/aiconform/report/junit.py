@@ -9,6 +9,7 @@ from xml.etree import ElementTree
 
 from junit_xml import TestCase, TestSuite
 
+from aiconform.report import extensions
 from aiconform.report.model import Outcome, Report, Requirement, Scenario, Strictness, Verdict
 from aiconform.report.text import clean, one_line
 
@@ -120,7 +121,7 @@ def _case(prefix: list[str], requirement: Requirement, scenario: Scenario, resul
 def _properties(report: Report, requirement: Requirement) -> dict[str, str]:
     run = report.source_of(requirement)
     properties = {
-        "level": requirement.level,
+        "level": requirement.shown_level,
         "verdict": str(requirement.verdict),
         "strictness": str(report.strictness),
         "checklist": report.checklist,
@@ -142,7 +143,7 @@ def _properties(report: Report, requirement: Requirement) -> dict[str, str]:
         "reason": "" if requirement.verdict is Verdict.PASSED else requirement.reason,
         "scenariosNotRun": str(len(requirement.not_run) or ""),
         "products": ", ".join(map(str, requirement.products)),
-        "extensionProviders": ", ".join(requirement.extension_providers),
+        "extensionProviders": "; ".join(extensions.deciding_providers(report, requirement)),
     }
     properties |= {name: text for name, text in optional.items() if text}
     return {name: one_line(text) for name, text in properties.items()}

@@ -16,7 +16,7 @@ def _tests(requirement: Requirement) -> list[Scenario]:
     return tests
 
 
-def render(requirement: Requirement) -> str:
+def render(requirement: Requirement, label: str = "") -> str:
     """Return the text report for a Kubeflow requirement."""
     parts = []
     for number, scenario in enumerate(_tests(requirement), 1):
@@ -28,4 +28,6 @@ def render(requirement: Requirement) -> str:
         parts.append("\n".join(map(one_line, lines)))
     parts = parts or [one_line(f"No test ran: {requirement.reason}")]
     parts += [one_line(f"It was {setback}") for setback in requirement.setbacks]
+    if label:  # last, so that the report still starts as the design says
+        parts.append(one_line(f"Label: {label}"))
     return "\n\n".join(parts) + "\n"

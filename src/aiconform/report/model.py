@@ -3,8 +3,7 @@
 # ruff: noqa: RUF012 (ruff cannot see pydantic across files)
 
 import re
-from collections.abc import Sequence
-from datetime import date, datetime
+from datetime import datetime
 from enum import StrEnum
 from typing import Any, Literal, Self
 
@@ -12,6 +11,16 @@ from pydantic import Field, model_validator
 
 from aiconform.report.base import Model as Model
 from aiconform.report.platform import Platform, changes
+from aiconform.report.scenario import Answer as Answer
+from aiconform.report.scenario import KnownFailure as KnownFailure
+from aiconform.report.scenario import Outcome as Outcome
+from aiconform.report.scenario import Request as Request
+from aiconform.report.scenario import Scenario as Scenario
+from aiconform.report.scenario import Share as Share
+from aiconform.report.scenario import Step as Step
+from aiconform.report.scenario import Strictness as Strictness
+from aiconform.report.scenario import Subject as Subject
+from aiconform.report.scenario import uncounted_problems as uncounted_problems
 
 EXTENSION_PREFIX = "x-"  # of the ids that extensions add
 
@@ -26,103 +35,6 @@ class Verdict(StrEnum):
     NOT_OFFERED = "not-offered"
 
 
-class Outcome(StrEnum):
-    """The result of a scenario or a step."""
-
-    PASSED = "passed"
-    FAILED = "failed"
-    INCONCLUSIVE = "inconclusive"
-    SKIPPED = "skipped"
-
-
-class Strictness(StrEnum):
-    """Which scenarios count towards a verdict.
-
-    baseline: those in the CNCF's test plan. full: also those that test the rest of the requirement's text.
-    strict: also the advisory ones.
-    """
-
-    BASELINE = "baseline"
-    FULL = "full"
-    STRICT = "strict"
-
-    @classmethod
-    def of(cls, strict: "bool | Strictness") -> "Strictness":
-        """Return a strictness unchanged, or convert the value of the --strict flag into one."""
-        if isinstance(strict, Strictness):
-            return strict
-        return cls.STRICT if strict else cls.FULL
-
-
-class Answer(StrEnum):
-    """How the API server answered a request.
-
-    rejected: by validation, RBAC or admission. failed: with any other error. unknown: it was not recorded.
-    """
-
-    ACCEPTED = "accepted"
-    REJECTED = "rejected"
-    FAILED = "failed"
-    UNKNOWN = "unknown"
-
-
-class Request(Model):
-    """A request with which a step created, changed or deleted an object, or tried to."""
-
-    verb: Literal["create", "patch", "delete"]
-    path: str = ""  # of the object in the API; empty if it was not recorded
-    index: int | None = None  # of the object to create, in the step's `applied`
-    patch: dict[str, Any] = {}  # a JSON merge patch
-    dry_run: bool = False
-    answer: Answer = Answer.UNKNOWN
-    message: str = ""  # why it was not accepted
-    cluster_ip: str = ""  # that a new Service was given
-
-
-class Share(Model):
-    """How many requests a server answered, and the range that its weight allows."""
-
-    name: str
-    count: int
-    low: int
-    high: int
-
-
-class Step(Model):
-    """One Gherkin step, with what it observed.
-
-    `applied` has the objects that it sent, also in a dry run or in vain. `requests` says what became of each.
-    """
-
-    text: str
-    outcome: Outcome = Outcome.INCONCLUSIVE
-    seconds: float = 0
-    observed: list[str] = []
-    applied: list[dict[str, Any]] = []
-    requests: list[Request] = []
-    shares: list[Share] = []
-
-
-class Subject(Model):
-    """The Kubernetes object that a scenario tests, with its last known status."""
-
-    kind: str
-    name: str
-    status: str = ""
-
-
-class KnownFailure(Model):
-    """An entry of --known-failures. It never changes a verdict."""
-
-    requirement: str
-    scenario: str = ""  # empty for every scenario of the requirement
-    reason: str
-    until: date  # the last day, in UTC, on which it applies
-
-    def __str__(self) -> str:
-        return f"known failure until {self.until} ({self.reason})"
-
-
 class Extension(Model):
     """A folder of checks and providers that the config named under `extensions`."""
 
@@ -133,57 +45,6 @@ class Extension(Model):
 
     def __str__(self) -> str:
         return f"{self.name} ({self.digest})"
-
-
-class Scenario(Model):
-    """One test of a requirement: its outcome and its evidence."""
-
-    name: str
-    product: str = ""
-    outcome: Outcome = Outcome.INCONCLUSIVE
-    reason: str = ""
-    remedy: str = ""  # the setting or action that fixes the failure, if the cause is known
-    findings: list[str] = []  # problems that do not change its outcome
-    baseline: bool = False  # it counts at every strictness
-    advisory: bool = False  # it counts only at strict
-    absent: bool = False  # it failed because the cluster does not offer the capability at all
-    not_shown: bool = False  # it was skipped because there was no way to test it
-    no_controller: bool = False  # the product's API is served, but no controller reconciles it
-    subject: Subject | None = None
-    simulated: bool = False
-    stand_ins: list[str] = []
-    extension_providers: list[str] = []  # the providers from extensions that it used
-    known_failure: KnownFailure | None = None  # set if it failed, and an entry that has not expired lists it
-    started: datetime | None = None
-    seconds: float = 0
-    accelerator_seconds: float = 0  # the number of devices it reserved, times how long
-    steps: list[Step] = []
-    traces: dict[str, list[tuple[float, float]]] = {}  # named time series of (seconds into the scenario, new value)
-    nodes: list[str] = []  # the nodes that it reserved devices on, or saw added or removed
-    diagnostics: list[str] = []
-    # What its objects need from the run, such as the namespace. Secrets and the probe's ConfigMap have no data here.
-    prerequisites: list[dict[str, Any]] = []
-
-    def counts_at(self, strictness: Strictness) -> bool:
-        """Return whether this scenario counts towards the verdict at that strictness."""
-        if strictness is Strictness.BASELINE:
-            return self.baseline
-        return strictness is Strictness.STRICT or not self.advisory
-
-
-def uncounted_problems(scenarios: Sequence[Scenario], strictness: Strictness) -> list[Scenario]:
-    """Return the scenarios that do not count, and either failed or were inconclusive without being advisory.
-
-    One with the same outcome and reason as a scenario that counts, such as "nothing is installed", is left out.
-    """
-    counted = {(scenario.outcome, scenario.reason) for scenario in scenarios if scenario.counts_at(strictness)}
-    problems = []
-    for scenario in scenarios:
-        if scenario.counts_at(strictness) or (scenario.outcome, scenario.reason) in counted:
-            continue
-        if scenario.outcome is Outcome.FAILED or (scenario.outcome is Outcome.INCONCLUSIVE and not scenario.advisory):
-            problems.append(scenario)
-    return problems
 
 
 class Verdicts(Model):
@@ -245,8 +106,24 @@ class Requirement(Model):
             where = attempt.run_title
             if attempt.fails_only_at_full:
                 where += ", which failed at full strictness"
-            lines += [f"found in the {where}: {text}" for text in attempt.findings if text not in self.findings]
+            found = (text for text in attempt.platform_findings if text not in self.findings)
+            lines += [f"found in the {where}: {text}" for text in found]
         return lines
+
+    @property
+    def platform_findings(self) -> list[str]:
+        """Its findings, without those about --known-failures."""
+        return [text for text in self.findings if text not in self.known_failure_findings]
+
+    @property
+    def known_failures(self) -> list[str]:
+        """A line for each scenario whose failure is known, with the entry's date and reason."""
+        return [f"{scenario.name}: {scenario.known_failure}" for scenario in self.scenarios if scenario.known_failure]
+
+    @property
+    def shown_level(self) -> str:
+        """Its level for a reader, who must not take an extension's check for one of the CNCF's."""
+        return "extension" if self.is_from_extension else self.level
 
     @property
     def fails_only_at_full(self) -> bool:
@@ -290,11 +167,6 @@ class Requirement(Model):
     @property
     def stand_ins(self) -> list[str]:
         return sorted({name for scenario in self.scenarios for name in scenario.stand_ins})
-
-    @property
-    def extension_providers(self) -> list[str]:
-        """The providers from extensions that its verdict is based on."""
-        return sorted({name for scenario in self.scenarios for name in scenario.extension_providers})
 
 
 class Cluster(Model):
@@ -377,6 +249,11 @@ class Report(Model):
         """Return the ids of the requirements whose results come from an interrupted run."""
         return [r.id for r in self.requirements if r.scenarios and self.source_of(r).interrupted]
 
+    def excused(self) -> list[str]:
+        """Return the ids of the deciding requirements that failed, where --known-failures kept the status from 1."""
+        failed = (r for r in self.requirements if r.deciding and r.verdict is Verdict.FAILED)
+        return [r.id for r in failed if r.known_failures and self.exit_code != 1]
+
     def caveats(self) -> list[str]:
         """Return what a reader must know before trusting the verdicts."""
         notes = []
@@ -420,9 +297,7 @@ class Report(Model):
         """Return the results as if --known-failures had not been given. `exit_code` is left as it is."""
         copy = self.model_copy(update={"known_failures": []}, deep=True)
         for requirement in (attempt for last in copy.requirements for attempt in (last, *last.earlier)):
-            requirement.findings = [
-                text for text in requirement.findings if text not in requirement.known_failure_findings
-            ]
+            requirement.findings = requirement.platform_findings
             requirement.known_failure_findings = []
             for scenario in requirement.all_scenarios:
                 scenario.known_failure = None

@@ -80,7 +80,8 @@ def findings_of(report: Report, requirement: Requirement) -> list[Problem]:
 def fails_only_beyond_plan(requirement: Requirement) -> bool:
     """Return whether a requirement failed, although it passed every scenario of the CNCF's test plan."""
     passed_baseline = requirement.verdicts is not None and requirement.verdicts.baseline is Verdict.PASSED
-    return requirement.verdict is Verdict.FAILED and requirement.has_test_plan and passed_baseline
+    has_plan = requirement.has_test_plan and not requirement.is_from_extension
+    return requirement.verdict is Verdict.FAILED and has_plan and passed_baseline
 
 
 def _at_baseline(requirement: Requirement) -> Verdict:

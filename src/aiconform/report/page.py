@@ -7,7 +7,7 @@ from pathlib import Path
 
 import jinja2
 
-from aiconform.report import installed, replay, requirement_text, sent, summary
+from aiconform.report import extensions, installed, replay, requirement_text, sent, summary
 from aiconform.report.model import Outcome, Report, Requirement, Scenario, Step, Strictness, Verdict
 from aiconform.report.overview import overview
 from aiconform.report.text import clean
@@ -55,6 +55,11 @@ def _is_open(requirement: Requirement) -> bool:
     return requirement.verdict is Verdict.FAILED or is_unjudged
 
 
+def _anchor(requirement: Requirement, number: int) -> str:
+    """Return a scenario's id in the page. With a hyphen, that of x-a's scenario 1 could be another check's."""
+    return f"{requirement.id}{'.' if requirement.is_from_extension else '-'}{number}"
+
+
 def _problems_first(scenarios: Sequence[Scenario], strictness: Strictness) -> list[tuple[int, Scenario]]:
     """Return scenarios with their numbers: those that count before the findings, and failed before inconclusive."""
 
@@ -91,6 +96,8 @@ def render(report: Report) -> str:
         "requests": _requests,
         "asks": requirement_text.asks,
         "is_open": _is_open,
+        "anchor": _anchor,
+        "disclosures": functools.partial(extensions.disclosures, report),
         "problems_first": functools.partial(_problems_first, strictness=report.strictness),
         "manifests": lambda requirement: replay.manifests(report.source_of(requirement), requirement).paths,
         "stairs": _stairs,
@@ -100,6 +107,9 @@ def render(report: Report) -> str:
         report=report,
         requirements=sorted(report.requirements, key=lambda r: (not _is_open(r), r.verdict is not Verdict.FAILED)),
         standing=summary.standing(report),
+        title=summary.title(report),
+        exit_status=summary.exit_status(report),
+        extensions=extensions.lines(report),
         top=overview(report),
         platform=installed.tables(report.platform) if report.platform else [],
         timelines=_timelines(report),

@@ -13,6 +13,7 @@ DRAFT = (
     "https://github.com/kubernetes-sigs/ai-conformance/blob/main/conformance-versions/KubernetesAIConformance-{}.yaml"
 )
 DRAFTS = ("1.38",)
+OWN_CHECK = "This is the vendor's own check, from an extension, and has no bearing on conformance."
 
 
 @functools.cache
@@ -22,6 +23,8 @@ def _entries() -> dict[str, dict[str, str]]:
 
 def asks(requirement: Requirement) -> str:
     """Return what a requirement asks, or "" for one that this release does not know."""
+    if requirement.is_from_extension:
+        return f"{requirement.description} {OWN_CHECK}".lstrip()
     return _entries().get(requirement.id, {}).get("asks", "")
 
 

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from aiconform.report import extensions
 from aiconform.report.markdown import inline
 from aiconform.report.model import Report, Requirement, Strictness, Verdict
 from aiconform.report.overview import findings_of, overview
@@ -24,7 +25,10 @@ def is_rehearsal(report: Report) -> bool:
 
 
 def standing(report: Report) -> Standing:
-    """Return the report's headline. Only a complete run on a real platform is said to conform."""
+    """Return the report's headline. Only a complete run on a real platform is said to conform.
+
+    It rests on the MUSTs' verdicts, so neither --known-failures nor an extension's check can change it.
+    """
     musts = [requirement for requirement in report.requirements if requirement.level == "MUST"]
     blockers = [requirement for requirement in musts if requirement.verdict not in MET]
     blockers.sort(key=lambda requirement: requirement.verdict is not Verdict.FAILED)  # failures first
@@ -55,24 +59,39 @@ def standing(report: Report) -> Standing:
     return Standing(Verdict.PASSED, f"Conforms: every MUST of checklist {report.checklist} is met", [])
 
 
+def title(report: Report) -> str:
+    """Return the headline, after the label if there is one."""
+    headline = standing(report).headline
+    return f"{report.label}: {headline}" if report.label else headline
+
+
+def exit_status(report: Report) -> str:
+    """Return the exit status, and say so if known failures would otherwise have made it 1."""
+    return f"{report.exit_code} (known failures do not count)" if report.excused() else str(report.exit_code)
+
+
 def markdown(report: Report) -> str:
     """Return a Markdown summary of the report, for a CI job's page."""
     rows = ["| Requirement | Level | Verdict | Reason |", "|---|---|---|---|"]
     notes = []
     for r in report.requirements:
         verdict = str(r.verdict) if r.verdict in MET else f"**{r.verdict}**"
-        rows.append(f"| `{r.id}` | {inline(r.level)} | {verdict} | {inline(r.reason[:500])} |")
+        if r.known_failures:
+            verdict += ", with known failures"
+        rows.append(f"| `{r.id}` | {inline(r.shown_level)} | {verdict} | {inline(r.reason[:500])} |")
+        notes += [f"- `{r.id}`/{inline(line)}" for line in r.known_failures]
         notes += [f"- `{r.id}`, another attempt: {inline(setback[:500])}" for setback in r.setbacks]
         notes += [f"- `{r.id}` has a finding: {inline(finding[:500])}" for finding in r.findings]
         notes += [f"- `{r.id}` has a remedy: {inline(remedy)}" for remedy in r.remedies]
     about = f"Kubernetes {report.cluster.version}, checklist {report.checklist}, run {report.run_id}"
     about += f", strictness {report.strictness}"
     parts = [
-        f"## {inline(standing(report).headline)}",
+        f"## {inline(title(report))}",
         *(f"> **{inline(caveat)}**" for caveat in report.caveats()),
         *(inline(line[:1000]) for line in overview(report).lines()),
         "\n".join(rows),
         "\n".join(notes),
-        inline(f"{about}, exit status {report.exit_code}."),
+        *map(inline, extensions.lines(report)),
+        inline(f"{about}, exit status {exit_status(report)}."),
     ]
     return "\n\n".join(filter(None, parts)) + "\n"

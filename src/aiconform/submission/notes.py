@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator
 
+from aiconform.report import extensions
 from aiconform.report.model import Report, Requirement, Strictness, Verdict
 from aiconform.report.text import one_line
 from aiconform.submission import advice, failures
@@ -40,6 +41,11 @@ def has_same_failures(note: str, result: Requirement | None) -> bool:
 
 def _remarks(report: Report, result: Requirement) -> Iterator[str]:
     """Yield what a reviewer must know beside the verdict."""
+    yield from map(one_line, extensions.disclosures(report, result))
+    if loaded := ", ".join(map(str, report.source_of(result).extensions)):
+        yield one_line(
+            f"The run loaded the vendor's extensions, which are Python code in the suite's process: {loaded}"
+        )
     yield from (f"Another attempt: {advice.removed_from(setback)}" for setback in result.setbacks)
     if report.strictness is Strictness.BASELINE:
         at_full = f"; its verdict is {result.verdicts.full} at full strictness" if result.verdicts else ""

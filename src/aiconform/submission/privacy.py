@@ -41,7 +41,7 @@ _WORD_START = re.compile(r"(?<![A-Za-z0-9])(?:[A-Za-z0-9]+|.)", re.DOTALL)
 _WORD_END = re.compile(r"(?![A-Za-z0-9])")
 # Keys of the report whose values are never changed, because rendering depends on them.
 FIXED = {"id", "category", "level", "verdict", "outcome", "started", "checklist", "version", "suiteVersion", "runId"}
-FIXED |= {"strictness", "verb", "answer", "probeProgram"}
+FIXED |= {"strictness", "verb", "answer", "probeProgram", "digest"}
 # Under these keys of the report, all is from the cluster or the config.
 _NOT_OURS = {"applied", "prerequisites", "patch", "config", "platform"}
 
