@@ -72,6 +72,14 @@ def test_a_known_failure_stays_in_view(formats):
     assert "do not count" not in str(formats(report.model_copy(update={"exit_code": 1})))
 
 
+def test_a_new_failure_is_not_hidden_behind_a_known_one(formats):
+    report = with_known_failures(run(gang_scheduling="failed"))
+    of(report).scenarios.append(Scenario(name="Two", outcome="failed", reason="it broke last night"))
+    texts = formats(report)
+    assert lacking(texts, "it broke last night") == []
+    assert "Two: not a known failure" in texts["page"].partition("</header>")[0]
+
+
 @pytest.mark.parametrize(("other", "status"), [("passed", "skipped"), ("failed", "failed"), ("inconclusive", "failed")])
 def test_sonobuoy_skips_a_requirement_with_only_known_failures(other, status):
     report = with_known_failures(run(only=[], gang_scheduling="failed"))

@@ -157,6 +157,7 @@ def test_a_nightly_run_has_its_label_and_known_failures_at_the_top_and_its_own_c
     )
     for words in (f"gang_scheduling/One: known failure until 2026-03-01 ({HOSTILE})", STALE):
         assert words in page.inner_text("header #known-failures")
+    assert "gang_scheduling was tested with a provider from an extension" in page.inner_text("header")
     assert OWN in page.inner_text("header #own-checks")
     assert OWN not in page.inner_text("#blockers")
     assert page.locator("h2:text('own checks') ~ .requirement .name").all_inner_texts() == [OWN, f"{OWN}-0"]

@@ -137,6 +137,8 @@ def summary(
     for requirement in report.requirements:
         reason = Text(one_line(requirement.reason))
         table.add_row(requirement.id, one_line(requirement.shown_level), _coloured(str(requirement.verdict)), reason)
+        for line in requirement.failures_beside_known(report.strictness):
+            table.add_row("", "", _coloured("failed"), Text(one_line(line)))
         for line in requirement.known_failures:
             table.add_row("", "", _coloured("known"), Text(one_line(line)))
         if len(requirement.products) > 1:

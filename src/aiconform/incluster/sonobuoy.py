@@ -39,6 +39,8 @@ def _item(report: Report, requirement: Requirement) -> Json:
     if requirement.known_failures:
         name += ", with known failures"
         details["knownFailures"] = [one_line(line) for line in requirement.known_failures]
+    if others := requirement.failures_beside_known(report.strictness):
+        details["otherFailures"] = [one_line(line) for line in others]
     if requirement.verdicts:
         details["verdicts"] = requirement.verdicts.model_dump(mode="json")
     if requirement.findings:

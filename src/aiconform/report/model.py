@@ -120,6 +120,13 @@ class Requirement(Model):
         """A line for each scenario whose failure is known, with the entry's date and reason."""
         return [f"{scenario.name}: {scenario.known_failure}" for scenario in self.scenarios if scenario.known_failure]
 
+    def failures_beside_known(self, strictness: Strictness) -> list[str]:
+        """Return a line for each failure that counts and is not known, if some are. `reason` names only the first."""
+        if not self.known_failures:
+            return []
+        failed = (s for s in self.scenarios if s.outcome is Outcome.FAILED and s.counts_at(strictness))
+        return [f"{s.name}: not a known failure: {s.reason}" for s in failed if not s.known_failure]
+
     @property
     def shown_level(self) -> str:
         """Its level for a reader, who must not take an extension's check for one of the CNCF's."""

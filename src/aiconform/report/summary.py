@@ -79,6 +79,7 @@ def markdown(report: Report) -> str:
         if r.known_failures:
             verdict += ", with known failures"
         rows.append(f"| `{r.id}` | {inline(r.shown_level)} | {verdict} | {inline(r.reason[:500])} |")
+        notes += [f"- `{r.id}`/{inline(line[:1000])}" for line in r.failures_beside_known(report.strictness)]
         notes += [f"- `{r.id}`/{inline(line)}" for line in r.known_failures]
         notes += [f"- `{r.id}`, another attempt: {inline(setback[:500])}" for setback in r.setbacks]
         notes += [f"- `{r.id}` has a finding: {inline(finding[:500])}" for finding in r.findings]
