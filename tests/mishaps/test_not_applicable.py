@@ -3,8 +3,10 @@
 from datetime import UTC, datetime
 
 import pytest
+from junitparser import JUnitXml
 
 from tests.mishaps import runs
+from tests.strictness import FEATURES
 
 CONFIG = {"notApplicable": {"cluster_autoscaling": "There is none."}}
 
@@ -18,3 +20,6 @@ def test_an_installed_autoscaler_is_a_finding(server, kubeconfig, status, findin
     requirement = result.requirement("cluster_autoscaling")
     assert (requirement["verdict"], len(requirement["findings"])) == ("not-applicable", findings)
     assert ("Cluster Autoscaler is installed" in " ".join(result.output.split())) is bool(findings)
+    (suite,) = JUnitXml.fromfile(result.folder / "junit.xml")
+    expected = [(f"cluster_autoscaling/{spec.name}", True) for spec in FEATURES["cluster_autoscaling"].scenarios]
+    assert [(case.name, case.is_skipped) for case in suite] == expected
