@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from aiconform.config import Config
     from aiconform.incluster.job import Job
     from aiconform.kube.client import Cluster
+    from aiconform.report.model import KnownFailure
 
 GOES_ON = "The run continues in the cluster: `make report` reattaches to it, and `make cleanup` stops it"
 
@@ -115,17 +116,19 @@ def launch(
     folder: Path | None,
     options: "RunOptions | None" = None,
     rerun: "Rerun | None" = None,
+    known: "Sequence[KnownFailure]" = (),
 ) -> int:
     """Start a run as a Job, wait for it, download its report, and return its exit status.
 
-    `options` are saved with the report. With `rerun`, the report also has the earlier results.
+    `options` are saved with the report. With `rerun`, the report also has the earlier results. The Job applies
+    the `known` failures itself, so that its own status and the report that it stores agree with this one.
     """
     from aiconform.cli import judging
     from aiconform.cli.run_options import RunOptions
     from aiconform.incluster.job import Job
     from aiconform.runner.signals import Stop
 
-    job = Job(cluster, settings, secrets.token_hex(4))
+    job = Job(cluster, settings, secrets.token_hex(4), known)
     if rerun:  # the version of aiconform in the image is known only afterwards
         rerun.require_mergeable(job.id, judging.identify(cluster, Stop()), rerun.report.suite_version)
         rerun.remove_leftovers(cluster, job.config)

@@ -1,7 +1,7 @@
 """Tests a cluster from this process: runs the scenarios, writes the reports, and cleans up."""
 
 import contextlib
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from importlib.metadata import version
 from pathlib import Path
 
@@ -15,7 +15,7 @@ from aiconform.incluster import store
 from aiconform.kube.client import Cluster
 from aiconform.report import model
 from aiconform.report.text import one_line
-from aiconform.runner import cleanup, kept, session, verdicts
+from aiconform.runner import cleanup, kept, known_failures, session
 from aiconform.runner.context import Run
 from aiconform.runner.selection import Request
 from aiconform.runner.signals import Stop, in_background
@@ -83,11 +83,13 @@ def judge(
     options: RunOptions | None = None,
     rerun: Rerun | None = None,
     started_lab: bool = False,
+    label: str = "",
+    known: Sequence[model.KnownFailure] = (),
 ) -> int:
     """Run the selected scenarios, write and print the report, clean up, and return the exit status.
 
     `as_job` also stores the report in the cluster. `tell` is called with each progress update. `options` are saved
-    with the report. With `rerun`, the report also has the earlier results.
+    with the report. With `rerun`, the report also has the earlier results. `known` has the known failures.
     """
     cluster = run.connect()
     namespace = str(run.config.namespace)
@@ -103,11 +105,13 @@ def judge(
     about = (
         f"Run {run.id}: context {target.context} ({target.server}), Kubernetes {target.version}, checklist {checklist}"
     )
-    out.print(one_line(about), soft_wrap=True)
+    out.print(one_line(f"{about}, label {label}" if label else about), soft_wrap=True)
     terminal.warn_of_config(out, run.config)
     others = in_background(lambda: _mention_other_runs(out, cluster, run))
 
     def save(own: model.Report) -> tuple[model.Report, Path]:
+        """Work out the exit status, and write the report."""
+        own = known_failures.applied(own.model_copy(update={"label": label}), known)
         report = rerun.merged_with(own, folder) if rerun else own
         written = output.write(report, folder)
         if options:
@@ -133,8 +137,7 @@ def judge(
     with contextlib.suppress(TimeoutError):
         others.exception(1)
     if stop and not own.interrupted:
-        status = verdicts.exit_code(own.requirements, interrupted=True)
-        report, written = save(own.model_copy(update={"interrupted": True, "exit_code": status}))
+        report, written = save(own.model_copy(update={"interrupted": True}))
     steps = list(next_steps.about_kept_objects(run, options or RunOptions())) if run.keep else []
     if options:
         steps += next_steps.about_running_again(

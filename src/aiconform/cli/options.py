@@ -6,7 +6,11 @@ from typing import Annotated, Literal
 
 import typer
 
+from aiconform.errors import UsageError
+from aiconform.report.text import clean
+
 JOBS = 8  # the default of -j
+MAX_LABEL = 100  # characters
 MERGED = "Repeatable: a later file overrides an earlier one."
 
 
@@ -20,6 +24,18 @@ def config_or_default(given: list[Path] | None) -> list[Path]:
     """Return the files of --config, or else $AICONFORM_CONFIG. That is one path, which Typer's `envvar` would split."""
     default = os.environ.get("AICONFORM_CONFIG")
     return given or ([Path(default)] if default else [])
+
+
+def checked_label(given: str) -> str:
+    """Return the value of --label without the spaces around it, or raise UsageError."""
+    label = given.strip()
+    if not label:
+        raise UsageError("--label is empty. Name the flavour, as in --label eks-1.34, or leave out the option")
+    if len(label) > MAX_LABEL:
+        raise UsageError(f"--label has {len(label)} characters, and may have at most {MAX_LABEL}")
+    if clean(label) != label or "\t" in label or len(label.splitlines()) > 1:
+        raise UsageError(f"--label {label!r} has a control character, a line break or a byte that is not UTF-8")
+    return label
 
 
 Kubeconfig = Annotated[
@@ -62,6 +78,22 @@ Strictness = Annotated[
     typer.Option(
         help="Which scenarios count towards a verdict. baseline: those in the CNCF's test plans. "
         "full (the default): also those that test the rest of each requirement's text. strict: also the advisory ones."
+    ),
+]
+Label = Annotated[
+    str | None,
+    typer.Option(
+        metavar="NAME",
+        help="Name the flavour of your product in every report and JUnit test name, such as eks-1.34. "
+        f"Up to {MAX_LABEL} characters of any kind but control characters.",
+    ),
+]
+KnownFailures = Annotated[
+    list[Path] | None,
+    typer.Option(
+        metavar="FILE",
+        help="A YAML list of failures that keep their verdict, but do not decide the exit status. "
+        "Repeatable: the lists add up.",
     ),
 ]
 Checklist = Annotated[

@@ -10,6 +10,7 @@ from typing import Self
 
 import typer
 
+from aiconform.checklist import CATEGORY_OF
 from aiconform.cli import output, run_options
 from aiconform.cli.run_options import RunOptions
 from aiconform.config import Config
@@ -17,10 +18,12 @@ from aiconform.errors import UsageError
 from aiconform.kube.client import Cluster
 from aiconform.report import folder as report_folder
 from aiconform.report import model, parsing
-from aiconform.report.model import Report, Strictness, Verdict
+from aiconform.report.model import KnownFailure, Report, Strictness, Verdict
 from aiconform.report.text import clean
-from aiconform.runner import cleanup
+from aiconform.runner import cleanup, known_failures
 from aiconform.runner.merge import merge
+
+_WENT_WRONG = (Verdict.FAILED, Verdict.INCONCLUSIVE)
 
 
 def _say(line: str) -> None:
@@ -28,11 +31,14 @@ def _say(line: str) -> None:
 
 
 def not_passed(report: Report) -> list[str]:
-    """Return the requirements that must run again for a report to pass, and the others that went wrong."""
+    """Return the requirements that must run again for a report to pass, and the others that went wrong.
+
+    One that has only known failures is not among them, as pytest's --last-failed leaves out an expected failure.
+    """
     names = {
         requirement.id
         for requirement in report.requirements
-        if requirement.verdict in (Verdict.FAILED, Verdict.INCONCLUSIVE)
+        if known_failures.verdict_for_exit_status(requirement, report.strictness) in _WENT_WRONG
         or (requirement.verdict is Verdict.NOT_OFFERED and requirement.deciding)
     }
     # A merged report stays interrupted until another run follows or, at baseline, until none of its results are left.
@@ -61,16 +67,28 @@ class Rerun:
     def require_same(self, option: str, given: str | None, earlier: str) -> None:
         """Raise UsageError if an option that all the results of a report share is given another value."""
         if given not in (None, earlier):
+            had = f"{option} {earlier}" if earlier else f"no {option}"
             raise UsageError(
-                f"the run in {self.folder} had {option} {earlier}, and results with {option} {given} "
+                f"the run in {self.folder} had {had}, and results with {option} {given} "
                 "cannot be merged with it. Leave out that option, or start a new run"
             )
 
-    def requirements(self, only: Sequence[str], skip: Sequence[str]) -> list[str]:
-        """Return what to run. -r and --skip narrow it, and -r may also name a requirement that was not offered."""
-        wanted = not_passed(self.report)
-        not_offered = [r.id for r in self.report.requirements if r.verdict is Verdict.NOT_OFFERED]
-        if unknown := [name for name in only if name not in (*wanted, *not_offered)]:
+    def known_failure_files(self) -> list[Path]:
+        """Return the earlier run's files of --known-failures."""
+        paths = self.saved.known_failures if self.saved else []
+        self._require_files(paths, "known failures", "--known-failures")
+        return paths
+
+    def requirements(self, only: Sequence[str], skip: Sequence[str], known: Sequence[KnownFailure] = ()) -> list[str]:
+        """Return what to run. -r and --skip narrow it, and -r may also name a known failure or what was not offered.
+
+        A failure is left out only if it was known to the earlier run, and is also among the `known` ones today.
+        """
+        as_of_today = known_failures.applied(self.report, known, datetime.now(UTC).date())
+        names = {*not_passed(self.report), *not_passed(as_of_today)}
+        wanted = [r.id for r in self.report.requirements if r.id in names]
+        others = [r.id for r in self.report.requirements if r.verdict in (Verdict.NOT_OFFERED, Verdict.FAILED)]
+        if unknown := [name for name in only if name not in (*wanted, *others)]:
             raise UsageError(
                 f"with --rerun-failed, -r chooses among what did not pass in {self.folder} "
                 f"({', '.join(wanted) or 'nothing'}), and {unknown[0]!r} is not one of those"
@@ -79,6 +97,15 @@ class Rerun:
         if wanted and not left:
             raise UsageError(f"--skip leaves nothing to run again. These did not pass: {', '.join(wanted)}")
         return left
+
+    def require_loaded(self, requirements: Sequence[str]) -> None:
+        """Raise UsageError if one of the requirements is of an extension that the config does not load."""
+        for each in self.report.requirements:
+            if each.is_from_extension and each.id in requirements and each.id not in CATEGORY_OF:
+                raise UsageError(
+                    f"{each.id} did not pass in {self.folder}, but the config has no extension with that id. "
+                    f"Give a --config that lists it under `extensions`, or add --skip {each.id}"
+                )
 
     def options(self, given: RunOptions) -> RunOptions:
         """Return the earlier run's options, overridden by those that are set in `given`."""
@@ -109,13 +136,16 @@ class Rerun:
 
     def announce(self, requirements: Sequence[str], options: RunOptions) -> None:
         _say(f"Running again what did not pass in {self.folder}: {', '.join(requirements)}")
-        _say(f"Options: {shlex.join([*options.arguments(), f'--strictness={self.report.strictness}'])}")
+        label = [f"--label={self.report.label}"] if self.report.label else []
+        _say(f"Options: {shlex.join([*options.arguments(), *label, f'--strictness={self.report.strictness}'])}")
         if in_part := [r.id for r in self.report.requirements if r.not_run and r.id in requirements]:
             _say(f"These ran in part, because of --scenario, and now run whole: {', '.join(in_part)}")
 
     def end_with_nothing_to_run(self, chosen: Path | None) -> int:
         """Say so, copy the report to the folder of -o, and return the report's exit status."""
-        _say(f"Nothing to run again: no requirement in {self.folder} failed or was inconclusive.")
+        known = [r.id for r in self.report.requirements if r.verdict is Verdict.FAILED]
+        apart = f", apart from known failures ({', '.join(known)}). To run one of those, add -r" if known else ""
+        _say(f"Nothing to run again: no requirement in {self.folder} failed or was inconclusive{apart}.")
         if chosen and chosen.resolve() != self.folder.resolve():
             folder = output.write(self.report, output.prepare(chosen, secrets.token_hex(4)))
             if self.saved:

@@ -117,6 +117,8 @@ def command(
             metavar="DIR", help="Run what did not pass in this report folder, with that run's options, and merge."
         ),
     ] = None,
+    known_failures: options.KnownFailures = None,
+    label: options.Label = None,
 ) -> None:
     """Test a cluster against each requirement. Writes HTML, JUnit and evidence reports."""
     rerun = None
@@ -142,7 +144,7 @@ def command(
         from aiconform.config import InCluster, loader
         from aiconform.kube.kubeconfig import of_this_pod
         from aiconform.report.model import Strictness
-        from aiconform.runner import kept
+        from aiconform.runner import kept, known_failures_file
         from aiconform.runner.context import Run
         from aiconform.runner.scenario_filter import product_names
         from aiconform.runner.selection import Request
@@ -160,16 +162,26 @@ def command(
         level = Strictness(strictness) if strictness else Strictness.of(strict)
         if plugin:
             plugin.strictness = level
-        paths = {"config": config or None, "kubeconfig": kubeconfig}
+        label = None if label is None else options.checked_label(label)
+        lists = known_failures or (rerun.known_failure_files() if rerun else [])
+        written = known_failures_file.read(lists)
+        known = [each.entry for each in written]
+        paths = {"config": config or None, "known_failures": known_failures or None, "kubeconfig": kubeconfig}
         values = {"context": context, "lab": use_lab or None, "in_cluster": in_cluster, "image": image, "jobs": jobs}
         given = {name: value for name, value in {**paths, **values, "keep": keep}.items() if value is not None}
         chosen = RunOptions.model_validate(given)
         if rerun:
             rerun.require_same("--strictness", level if strict or strictness else None, rerun.report.strictness)
             rerun.require_same("--checklist", checklist, rerun.report.checklist)
+            rerun.require_same("--label", label, rerun.report.label)
             level = rerun.report.strictness
             checklist = rerun.report.checklist
-            requirement = rerun.requirements(requirement or [], skip or [])
+            label = rerun.report.label
+            if not lists:  # `download` and `report` write a folder that names no file
+                known = rerun.report.known_failures
+            requirement = rerun.requirements(requirement or [], skip or [], known)
+            # Those in the report are left out by now, and one may be of an extension that is no longer loaded.
+            skip = [name for name in skip or [] if all(name != each.id for each in rerun.report.requirements)]
             if not requirement:
                 raise typer.Exit(rerun.end_with_nothing_to_run(folder))
             chosen = rerun.options(chosen)
@@ -182,6 +194,9 @@ def command(
 
         def configure(defaults: Path | None) -> "tuple[Config, Request]":
             given = read(defaults)
+            known_failures_file.require_known_names(written)
+            if rerun:
+                rerun.require_loaded(requirement or [])
             return given, Request(
                 requirement or [],
                 skip or [],
@@ -214,7 +229,9 @@ def command(
             arguments = [*request.arguments(), f"--jobs={chosen.jobs}", *flags.get(level, [])]
             if chosen.keep:
                 arguments.append("--keep")
-            raise typer.Exit(incluster.launch(cluster, settings, arguments, folder, chosen, rerun))
+            if label:
+                arguments.append(f"--label={label}")
+            raise typer.Exit(incluster.launch(cluster, settings, arguments, folder, chosen, rerun, known))
         if (as_job or plugin) and not kubeconfig:
             kubeconfig = of_this_pod(scratch)
         run = Run.begin(scratch, settings, kubeconfig, context, level, as_job, keep=chosen.keep)
@@ -234,5 +251,7 @@ def command(
             options=None if as_job or plugin else chosen,  # a pod's paths are of no use to anyone
             rerun=rerun,
             started_lab=started_lab,
+            label=label or "",
+            known=known,
         )
         raise typer.Exit(status)

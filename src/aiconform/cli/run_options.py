@@ -1,11 +1,12 @@
 """Saves the options of a run beside its report, for `run --rerun-failed`.
 
 They name files on the user's machine, so they are not in report.json, which is published. That file has the rest:
-the strictness, the checklist and the requirements.
+the label, the strictness, the checklist and the requirements.
 """
 
 import contextlib
 import os
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Annotated, Self
 
@@ -37,9 +38,10 @@ _Paths = Annotated[list[_Path], BeforeValidator(_as_list)]
 
 
 class RunOptions(Model):
-    """Where and how a run ran. It names the config and the kubeconfig, and holds nothing from them."""
+    """Where and how a run ran. It names files, and holds nothing from them."""
 
     config: _Paths = Field(default_factory=list)
+    known_failures: _Paths = Field(default_factory=list)
     kubeconfig: _Path | None = None
     context: str | None = None
     lab: bool = False
@@ -50,7 +52,10 @@ class RunOptions(Model):
 
     def pinned_to(self, context: str) -> Self:
         """Return options that reach the same cluster from another folder or shell, whatever context is current."""
-        changes: dict[str, object] = {"config": [path.absolute() for path in self.config]}
+        changes: dict[str, object] = {
+            "config": [path.absolute() for path in self.config],
+            "known_failures": [path.absolute() for path in self.known_failures],
+        }
         if not self.lab:
             listed = os.environ.get("KUBECONFIG", "")
             kubeconfig = self.kubeconfig or (Path(listed) if listed and os.pathsep not in listed else None)
@@ -64,9 +69,14 @@ class RunOptions(Model):
 
     def arguments(self) -> list[str]:
         """Return these options as a command line has them."""
-        named = [*(("config", path) for path in self.config), ("image", self.image), ("jobs", self.jobs)]
+        named: dict[str, Sequence[object]] = {
+            "config": self.config,
+            "known-failures": self.known_failures,
+            "image": [self.image],
+            "jobs": [self.jobs],
+        }
         flags = {"--lab": self.lab, "--in-cluster": self.in_cluster, "--keep": self.keep}
-        given = [f"--{option}={value}" for option, value in named if value]
+        given = [f"--{option}={value}" for option, values in named.items() for value in values if value]
         return [*self.cluster_arguments(), *given, *(flag for flag, is_on in flags.items() if is_on)]
 
 

@@ -16,19 +16,24 @@ from aiconform.kube.wait import NotYet, wait_for
 from aiconform.probes import scheduling
 from aiconform.probes.pods import PULL_FAILURES, START_FAILURES
 from aiconform.providers.monitoring import query
+from aiconform.report.model import KnownFailure
 from aiconform.suite import deployment
 
 CONTAINER = "aiconform"
+KNOWN_FAILURES = "known-failures.yaml"
 A_WEEK = 7 * 86400
 
 
 class Job:
     """The Kubernetes Job of one in-cluster run."""
 
-    def __init__(self, cluster: Cluster, config: Config, run_id: str) -> None:
+    def __init__(
+        self, cluster: Cluster, config: Config, run_id: str, known_failures: Sequence[KnownFailure] = ()
+    ) -> None:
         self.cluster = cluster
         self.config = setup.for_job(config)
         self.id = run_id
+        self.known_failures = known_failures
         self.namespace = str(self.config.namespace)
         self.name = f"aiconform-{run_id}"
         self._core = f"/api/v1/namespaces/{self.namespace}"
@@ -69,6 +74,8 @@ class Job:
         if monitoring.ca_file:
             settings["monitoring"]["caFile"] = "ca.pem"
         files = {"ca.pem": query.authority(monitoring), "token": query.credentials(monitoring)}
+        if entries := [entry.model_dump(mode="json", exclude_defaults=True) for entry in self.known_failures]:
+            files[KNOWN_FAILURES] = yaml_output.dump(entries)
         return {"config.yaml": yaml_output.dump(settings)} | {name: text for name, text in files.items() if text}
 
     def start(self, arguments: Sequence[str]) -> None:
@@ -100,6 +107,8 @@ class Job:
                 f"--as-job={self.id}",
                 "--config=/config/config.yaml",
                 "--output=/tmp/report",
+                # Only if there are any, since the image may hold an earlier release, which lacks the option.
+                *([f"--known-failures=/config/{KNOWN_FAILURES}"] if self.known_failures else []),
                 # The kubelet expands $(NAME) in arguments, and turns $$ into $.
                 *(argument.replace("$", "$$") for argument in arguments),
             ],

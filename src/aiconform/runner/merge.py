@@ -5,13 +5,13 @@ from collections.abc import Sequence
 
 from aiconform.checklist import CATEGORY_OF
 from aiconform.errors import UsageError
-from aiconform.report.model import Report, Requirement, Source, Strictness, Verdict
+from aiconform.report.model import EXTENSION_PREFIX, Extension, Report, Requirement, Source, Strictness, Verdict
 from aiconform.report.platform import Platform, Product
-from aiconform.runner import verdicts
+from aiconform.runner import known_failures, verdicts
 
 
 def _require_mergeable(one: Report, other: Report) -> None:
-    """Raise UsageError unless two reports have the same cluster, versions and strictness."""
+    """Raise UsageError unless two reports have the same cluster, label, versions and strictness."""
     a = one.cluster
     b = other.cluster
     runs = f"runs {one.run_id} and {other.run_id}"
@@ -22,6 +22,7 @@ def _require_mergeable(one: Report, other: Report) -> None:
         )
     facts = {
         "clusters": (a.uid, b.uid) if a.uid and b.uid else (a.server, b.server),
+        "labels": (repr(one.label) if one.label else "none", repr(other.label) if other.label else "none"),
         "Kubernetes versions": (a.version, b.version),
         "checklists": (one.checklist, other.checklist),
         "versions of aiconform": (one.suite_version, other.suite_version),
@@ -75,6 +76,18 @@ def _platform(runs: Sequence[Source], requirements: Sequence[Requirement]) -> Pl
     return merged if any(run.platform for run in runs) else None
 
 
+def _extensions(runs: Sequence[Source]) -> list[Extension]:
+    """Return the runs' extensions. One that changed between them is listed with each of its digests."""
+    return list({(each.name, each.digest): each for run in runs for each in run.extensions}.values())
+
+
+def _position(name: str) -> tuple[bool, int, str]:
+    """Return a sort key that puts extensions' ids last, in the same order whether or not they are loaded."""
+    if name.startswith(EXTENSION_PREFIX):
+        return True, 0, name
+    return False, [*CATEGORY_OF, name].index(name), name
+
+
 def merge(reports: Sequence[Report]) -> Report:
     """Merge reports into one. Their order does not matter, nor does giving a run twice or inside an earlier merge."""
     runs: dict[str, Source] = {}
@@ -88,7 +101,8 @@ def merge(reports: Sequence[Report]) -> Report:
             fuller = known if known.config is not None else run
             interrupted = run.interrupted if known.interrupted is None else known.interrupted or bool(run.interrupted)
             runs[run.run_id] = fuller.model_copy(update={"interrupted": interrupted})
-        for attempt in (one for last in report.requirements for one in (*last.earlier, last)):
+        unmarked = known_failures.applied(report, [])  # only the newest run's list applies to the result
+        for attempt in (one for last in unmarked.requirements for one in (*last.earlier, last)):
             run = report.source_of(attempt)
             runs.setdefault(run.run_id, run)
             own = attempt.model_copy(update={"run_id": run.run_id, "earlier": []})
@@ -101,7 +115,7 @@ def merge(reports: Sequence[Report]) -> Report:
         return reports[0]
 
     requirements = []
-    for name in sorted(attempts, key=lambda name: ([*CATEGORY_OF, name].index(name), name)):
+    for name in sorted(attempts, key=_position):
         tried = [attempts[name][run.run_id] for run in ordered if run.run_id in attempts[name]]
         last = _attempt_that_counts(tried)
         requirements.append(last.model_copy(update={"earlier": [one for one in tried if one is not last]}))
@@ -121,6 +135,7 @@ def merge(reports: Sequence[Report]) -> Report:
         "cluster": newest.cluster.model_copy(update={"nodes": nodes, "uid": uid}),
         "platform": _platform(ordered, requirements),
         "config": ordered[-1].config,
+        "extensions": _extensions([run for run in ordered if run.run_id in current]),
         "probe_program": {},  # each of `runs` has its own
         "simulated": any(report.simulated for report in counting),
         "stand_ins": sorted({name for report in counting for name in report.stand_ins}),
@@ -133,5 +148,4 @@ def merge(reports: Sequence[Report]) -> Report:
     # At baseline a requirement can pass though the scenarios that look for leaks were cut short.
     if merged.strictness is Strictness.BASELINE and merged.from_interrupted_runs():
         merged.interrupted = True
-    merged.exit_code = verdicts.exit_code(requirements, merged.interrupted)
-    return merged
+    return known_failures.applied(merged, newest.known_failures)

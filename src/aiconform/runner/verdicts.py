@@ -23,6 +23,11 @@ def _first(scenarios: Sequence[Scenario]) -> str:
     return f"{scenarios[0].name}{more}: {scenarios[0].reason}"
 
 
+def used_several_products(scenarios: Sequence[Scenario]) -> bool:
+    """Return whether the scenarios found different products, so that no one product can have passed them all."""
+    return len({scenario.product for scenario in scenarios} - {""}) > 1
+
+
 def _decide(selected: Selected, required: Sequence[Scenario], not_run: Sequence[str]) -> tuple[Verdict, str]:
     """Return the verdict and why it is no pass, from the scenarios that count and the names of those not run."""
     if selected.waiver:
@@ -43,7 +48,7 @@ def _decide(selected: Selected, required: Sequence[Scenario], not_run: Sequence[
         return Verdict.NOT_OFFERED, failed[0].reason
     if by_outcome[Outcome.INCONCLUSIVE]:
         return Verdict.INCONCLUSIVE, _first(by_outcome[Outcome.INCONCLUSIVE])
-    if len({scenario.product for scenario in required} - {""}) > 1:
+    if used_several_products(required):
         return (
             Verdict.INCONCLUSIVE,
             "its scenarios found different products, so no one product passed them all; run again",
@@ -186,6 +191,7 @@ def exit_code(requirements: Sequence[Requirement], interrupted: bool) -> int:
     """Return 1 if a deciding requirement failed, 0 if all passed or are not applicable, and otherwise 3.
 
     Status 0 also needs at least one requirement that passed, and a run that was not interrupted.
+    It goes by the verdicts alone; `known_failures.exit_code` allows for --known-failures.
     """
     deciding = {requirement.verdict for requirement in requirements if requirement.deciding}
     if Verdict.FAILED in deciding:
