@@ -3,11 +3,12 @@
 from datetime import date
 
 from aiconform.report.model import Extension, KnownFailure
+from aiconform.runner import known_failures
 
 GANG = "gang_scheduling"
 OWN = "x-acme-fabric"
 DIGEST = "sha256:" + "ab12" * 16
-STALE = "the known failure is stale: it now passes"
+STALE = "the known failure is stale: the requirement passes now"
 
 
 def of(report, name=GANG):
@@ -16,18 +17,11 @@ def of(report, name=GANG):
 
 def with_known_failures(report, reason="ACME-12"):
     """Return a copy in which every failure is listed, and so is ai_inference, which does not fail."""
-    report = report.model_copy(update={"exit_code": 0}, deep=True)
-    for requirement in (attempt for last in report.requirements for attempt in (last, *last.earlier)):
-        entry = KnownFailure(requirement=requirement.id, reason=reason, until=date(2026, 3, 1))
-        for scenario in requirement.scenarios:
-            if scenario.outcome == "failed":
-                scenario.known_failure = entry
-        if requirement.id == "ai_inference":
-            requirement.known_failure_findings = [f"{STALE} in {requirement.run_id or 'this run'}"]
-            requirement.findings += requirement.known_failure_findings
-        if requirement.known_failures or requirement.known_failure_findings:
-            report.known_failures.append(entry)
-    return report
+    failed = [r.id for r in report.requirements if any(s.outcome == "failed" for s in r.scenarios)]
+    entries = [
+        KnownFailure(requirement=name, reason=reason, until=date(2026, 3, 1)) for name in (*failed, "ai_inference")
+    ]
+    return known_failures.applied(report, entries)
 
 
 def with_extension(report, name="acme", provider="Acme Batch", digest=DIGEST):

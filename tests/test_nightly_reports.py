@@ -105,11 +105,13 @@ def test_a_stale_entry_is_no_regression_and_no_problem_of_an_earlier_attempt():
     found = list(changes(before, with_known_failures(before)))
     assert not any(change.is_regression for change in found)
     assert [change.text for change in found if change.subject != "run"] == [
-        f"new finding: {STALE} in this run",
+        f"new finding: {STALE}. Remove the entry (its reason: ACME-12)",
         "now listed: One: known failure until 2026-03-01 (ACME-12)",
     ]
     assert any(change.is_regression for change in changes(run(), with_known_failures(before)))
-    assert of(with_known_failures(merge([run(1), run(2)])), "ai_inference").setbacks == []
+    again = of(run(2), "ai_inference")
+    again.earlier = [of(with_known_failures(before), "ai_inference")]
+    assert again.setbacks == []
 
 
 def test_extensions_and_their_providers_are_named_everywhere(formats):

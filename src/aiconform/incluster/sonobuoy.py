@@ -13,14 +13,8 @@ from aiconform.report import extensions
 from aiconform.report.model import Outcome, Report, Requirement, Strictness, Verdict
 from aiconform.report.overview import overview
 from aiconform.report.text import one_line
+from aiconform.runner.known_failures import verdict_for_exit_status
 from aiconform.runner.session import Progress
-
-
-def _is_excused(report: Report, requirement: Requirement) -> bool:
-    """Return whether a requirement has known failures, and nothing else that keeps it from passing."""
-    counted = (scenario for scenario in requirement.scenarios if scenario.counts_at(report.strictness))
-    unmet = [scenario for scenario in counted if scenario.outcome in (Outcome.FAILED, Outcome.INCONCLUSIVE)]
-    return requirement.verdict is Verdict.FAILED and bool(unmet) and all(scenario.known_failure for scenario in unmet)
 
 
 def _item(report: Report, requirement: Requirement) -> Json:
@@ -30,8 +24,8 @@ def _item(report: Report, requirement: Requirement) -> Json:
     """
     if requirement.verdict is Verdict.PASSED:
         status = "passed"
-    elif _is_excused(report, requirement):  # one failed item would fail the plugin
-        status = "skipped"
+    elif verdict_for_exit_status(requirement, report.strictness) is Verdict.PASSED:
+        status = "skipped"  # it has only known failures, and one failed item would fail the plugin
     else:
         status = "failed" if requirement.deciding and requirement.verdict is not Verdict.NOT_APPLICABLE else "skipped"
     name = f"{requirement.id} ({requirement.shown_level}): {requirement.verdict}"
