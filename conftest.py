@@ -5,6 +5,7 @@ from pathlib import Path
 pytest_plugins = [
     "aiconform.runner.plugin",
     "aiconform.runner.preload",
+    "aiconform.runner.extensions.plugin",
     *(
         f"{package}.{path.stem}"
         for package in ("fixtures", "steps")

@@ -8,6 +8,7 @@ _DATA = yaml.safe_load(Path(__file__).with_name("checklists.yaml").read_text())
 
 CATEGORIES: dict[str, list[str]] = _DATA["categories"]
 CATEGORY_OF = {requirement: category for category, ids in CATEGORIES.items() for requirement in ids}
+EXTENSIONS = "extensions"  # the category of the ids that extensions add to those two, when they are loaded
 WAIVABLE: list[str] = _DATA["waivable"]
 PROVISIONAL: list[str] = _DATA["provisional"]
 LEVELS: dict[str, dict[str, str]] = {

@@ -53,6 +53,8 @@ class Requirement:
     """It holds no accelerator, but on a cluster that starts from zero it must still wait for the first node."""
     config_needs_accelerators: Callable[[Config], bool] = lambda config: False
     """Whether the config makes it wait for the first node too."""
+    always_deciding: bool = False
+    """Whether it decides the exit status of every run that has it, as a MUST does. It is for extensions."""
     uses_run_namespace: bool = True
     start: Start = Start.NORMAL
     seconds: int = 30

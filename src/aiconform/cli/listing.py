@@ -3,6 +3,7 @@
 import json
 from collections.abc import Iterator
 from enum import StrEnum
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -24,12 +25,14 @@ class Format(StrEnum):
 
 def _page(features: "dict[str, Feature]") -> Iterator[str]:
     """Yield the paragraphs of the Markdown page that lists every scenario."""
+    from aiconform.report.model import EXTENSION_PREFIX
+
     yield "# Scenarios"
     yield "What each scenario proves, and the lab faults that it catches. `make docs` generates this page."
     for requirement, feature in features.items():
         faults = [fault for fault in FAULTS.values() if fault.requirement == requirement]
         yield f"## `{requirement}`"
-        if faults:
+        if faults or requirement.startswith(EXTENSION_PREFIX):
             yield feature.description
         else:
             yield f"{feature.description} The lab has no stand-in for it: `make interop` breaks the real product."
@@ -45,15 +48,22 @@ def _page(features: "dict[str, Feature]") -> Iterator[str]:
             yield "\n".join(f"- `{fault.name}`: {fault.does}." for fault in inconclusive)
 
 
-def command(output: Annotated[Format, typer.Option("--format", help="The output format.")] = Format.TABLE) -> None:
+def command(
+    output: Annotated[Format, typer.Option("--format", help="The output format.")] = Format.TABLE,
+    config: Annotated[
+        list[Path] | None, typer.Option(metavar="FILE", help="Also list the checks of this config's extensions.")
+    ] = None,
+) -> None:
     """List the requirements and their scenarios. Shows each one's level (MUST or SHOULD) in each checklist."""
     from rich.table import Table
 
     from aiconform import yaml_output
     from aiconform.checklist import CATEGORY_OF, LEVELS
     from aiconform.cli.terminal import console
+    from aiconform.config import loader
     from aiconform.runner.features import by_requirement
 
+    loader.load(config)
     features = by_requirement()
     if output is Format.MARKDOWN:
         typer.echo("\n\n".join(filter(None, _page(features))))

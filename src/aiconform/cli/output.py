@@ -13,7 +13,7 @@ from aiconform.errors import UsageError
 from aiconform.report import evidence, replay
 from aiconform.report import folder as report_folder
 from aiconform.report.kubeflow import FILES
-from aiconform.report.model import Report
+from aiconform.report.model import EXTENSION_PREFIX, Report
 
 REPORTS = Path("reports")
 RUN_OPTIONS = "run-options.json"
@@ -39,7 +39,7 @@ def prepare(chosen: Path | None, run_id: str) -> Path:
 def _report_files(folder: Path) -> Iterator[str]:
     """Yield the paths within a folder of the files that a report may have left there."""
     yield from ("report.json", "junit.xml", "report.html", RUN_OPTIONS)
-    for name in CATEGORY_OF:
+    for name in {*CATEGORY_OF, *(path.name for path in folder.glob(f"{EXTENSION_PREFIX}*"))}:
         for path in [*(folder / name).glob("*"), *(folder / name / replay.FOLDER).glob("*")]:
             inner = path.relative_to(folder / name).as_posix()
             if inner in ("junit.xml", *FILES.values()) or evidence.is_written_here(inner):

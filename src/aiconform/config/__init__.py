@@ -1,9 +1,10 @@
 """The model of the config file. A config only overrides what is detected, and supplies what cannot be."""
 
 from fnmatch import fnmatchcase
+from pathlib import Path
 from typing import Annotated, Any, Self
 
-from pydantic import StringConstraints, model_validator
+from pydantic import BeforeValidator, StringConstraints, model_validator
 
 from aiconform.config.accelerators import Accelerator, DraOffer, built_in_accelerators
 from aiconform.config.addons import ClusterAutoscaling, Gang, Kubeflow, Products, Use
@@ -104,6 +105,12 @@ class InCluster(Section):
     """The image of the Job."""
 
 
+def _require_folder_name(value: Any) -> Any:
+    if not isinstance(value, Path) and not (isinstance(value, str) and value.strip() and value.isprintable()):
+        raise ValueError("expected the path of a folder, in quotes if it looks like a number")
+    return value
+
+
 class Config(Section):
     """The whole config file."""
 
@@ -150,6 +157,8 @@ class Config(Section):
     """Settings for built-in products."""
     kubeflow: Kubeflow = Kubeflow()
     """Settings for `--profile kubeflow`."""
+    extensions: list[Annotated[Path, BeforeValidator(_require_folder_name)]] = []
+    """Folders with your own checks and providers, relative to the config file. aiconform runs the Python in them."""
     timeouts: Timeouts = Timeouts()
     """How long aiconform waits for each kind of event."""
 

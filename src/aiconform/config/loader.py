@@ -33,17 +33,22 @@ class _File:
         data: dict[str, Any] = copy.deepcopy(self.document.data)
         if isinstance(monitoring := data.get("monitoring"), dict) and "caFile" in monitoring:
             monitoring["caFile"] = self._absolute(monitoring["caFile"])
+        if isinstance(folders := data.get("extensions"), list):
+            data["extensions"] = list(map(self._absolute, folders))
         return data
 
     def _absolute(self, value: Any) -> Any:
-        if not isinstance(value, str) or not value:
+        if not isinstance(value, str) or not value.strip():
             return value
         expanded = os.path.expanduser(value)  # noqa: PTH111 (Path's raises for an unknown user)
         return str(self.path.absolute().parent / expanded)
 
 
 def load(path: Path | Sequence[Path] | None, defaults: Path | None = None) -> Config:
-    """Read `path`, with the keys that it lacks taken from the file `defaults`. Of several, the later overrides."""
+    """Read `path`, with the keys that it lacks taken from the file `defaults`. Of several, the later overrides.
+
+    This also loads the extensions that they name.
+    """
     return reader(path)(defaults)
 
 
@@ -76,9 +81,14 @@ def _restore_text(given: Document, location: Sequence[int | str]) -> bool:
     return not isinstance(before, str)
 
 
-def _parse(data: Any) -> Config:
-    if isinstance(data, dict) and data.keys() & {"use", "products"}:
-        from aiconform.providers import registry  # only here, since importing the providers takes half a second
+def _parse(data: dict[str, Any]) -> Config:
+    # The imports are here, since importing the providers takes half a second.
+    if folders := data.get("extensions"):
+        from aiconform.runner.extensions import loading
+
+        loading.load(Config.model_validate({"extensions": folders}).extensions)  # their providers add keys
+    if data.keys() & {"use", "products"}:
+        from aiconform.providers import registry
 
         registry.config_model().model_validate(data)
     return Config.model_validate(data)

@@ -153,6 +153,12 @@ class Journal:
             self.scenario.stand_ins.append(product)
             self.observe(f"{product} is a stand-in, not a real product")
 
+    def record_extension_provider(self, name: str) -> None:
+        """Note that the scenario relies on a provider from an extension, which a submission must disclose."""
+        if name not in self.scenario.extension_providers:
+            self.scenario.extension_providers.append(name)
+            self._save()
+
     def announce(self, text: str) -> None:
         """Show a notice in the terminal while the scenario runs."""
         self.entry.notices.append(clean(text))

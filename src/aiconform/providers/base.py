@@ -42,10 +42,13 @@ class Provider:
     CLUSTER_KINDS: ClassVar[Sequence[tuple[str, str]]] = ()
     NAMESPACE_LABELS: ClassVar[Mapping[str, str]] = {}  # it ignores a namespace that lacks these
     POD_SELECTOR: ClassVar[str] = ""  # matches its own pods, as its manifests and its chart label them
+    IS_FROM_EXTENSION: ClassVar[bool] = False  # set when it is loaded
 
     def __init__(self, workspace: Workspace) -> None:
         self.workspace = workspace
         self.name = self.NAME
+        if self.IS_FROM_EXTENSION:
+            workspace.journal.record_extension_provider(self.NAME)
 
     @classmethod
     def is_installed(cls, cluster: Cluster) -> bool:
@@ -95,7 +98,7 @@ class Provider:
         try:
             yield
         except ApiError as error:
-            service_name = to_snake(self.KEY).replace("_", "-")  # part of the name of the webhook's Service
+            service_name = to_snake(self.KEY.removeprefix("x-")).replace("_", "-")  # part of its Service's name
             if error.status >= 500 and "webhook" in error.message and service_name in error.message:
                 raise NoController(self.name, error.message) from error
             raise

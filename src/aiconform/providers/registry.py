@@ -1,4 +1,4 @@
-"""All built-in providers, and what follows from their declarations: config keys, images and namespace labels."""
+"""All providers, and what follows from their declarations: config keys, images and namespace labels."""
 
 from collections.abc import Sequence
 from typing import Any, Literal, cast
@@ -26,7 +26,7 @@ CHOICES: dict[str, Sequence[type[Provider]]] = {
 
 
 def providers() -> list[type[Provider]]:
-    """Return each built-in provider once."""
+    """Return each provider once, with those of the loaded extensions."""
     lists = [*CHOICES.values(), node_autoscalers.PROVIDERS]
     return list(dict.fromkeys(provider for listed in lists for provider in listed))
 
@@ -38,7 +38,10 @@ def config_model() -> type[Config]:
         for key, listed in CHOICES.items()
     }
     settings: dict[str, Any] = {
-        to_snake(provider.KEY): (provider.Settings, Field(provider.Settings(), description=f"{provider.NAME}."))
+        to_snake(provider.KEY): (
+            provider.Settings,
+            Field(provider.Settings(), alias=provider.KEY, description=f"{provider.NAME}."),
+        )
         for provider in providers()
         if provider.Settings
     }

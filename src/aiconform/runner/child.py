@@ -17,6 +17,7 @@ from aiconform.runner.context import Run
 def running(run: Run, requirements: Sequence[str], jobs: int) -> Iterator[subprocess.Popen[bytes]]:
     """Start pytest on the requirements' scenarios, and kill it and its workers when the block ends."""
     env = {key: value for key, value in os.environ.items() if not key.startswith("PYTEST_")}
+    env.pop("PYTHONOPTIMIZE", None)  # it removes every `assert`, so an extension's check could not fail
     env |= {"PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1", "PYTHONSAFEPATH": "1", "PYTHONPATH": str(suite.ROOT)}
     argv = [
         *(sys.executable, "-m", "pytest", str(suite.FEATURES), f"--aiconform-run={run.folder}"),

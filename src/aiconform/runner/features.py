@@ -23,6 +23,7 @@ class ScenarioSpec:
     advisory: bool
     steps: tuple[tuple[str, str], ...]  # kind (given, when, then) and text
     baseline: bool = False  # tagged @baseline: the CNCF's test plan asks for it
+    tags: tuple[str, ...] = ()  # with those of its feature
 
 
 @dataclass(frozen=True)
@@ -55,6 +56,9 @@ class Feature:
         return Scenario(name=name, product=product, baseline=baseline, advisory=spec.advisory)
 
 
+OF_EXTENSIONS: dict[str, Feature] = {}  # by id, once they are loaded
+
+
 def _empty_outlines(parent: dict[str, Any]) -> list[str]:
     """Return the names of the scenario outlines that have no example rows, and so would never run."""
     names = []
@@ -82,6 +86,7 @@ def _parse(path: Path, text: str) -> Feature:
             any(tag["name"] == "@advisory" for tag in pickle["tags"]),
             tuple((_KINDS.get(step["type"], "unknown"), step["text"]) for step in pickle["steps"]),
             any(tag["name"] == "@baseline" for tag in pickle["tags"]),
+            tuple(tag["name"] for tag in pickle["tags"]),
         )
         for pickle in Compiler().compile({**document, "uri": str(path)})
     )
@@ -100,5 +105,5 @@ def features(folder: Path = suite.FEATURES) -> list[Feature]:
 
 
 def by_requirement() -> dict[str, Feature]:
-    """Return the features by requirement id."""
-    return {requirement: feature for feature in features() for requirement in feature.requirements}
+    """Return the features by requirement id, with those of the loaded extensions."""
+    return {requirement: feature for feature in features() for requirement in feature.requirements} | OF_EXTENSIONS

@@ -33,6 +33,7 @@ from aiconform.report.text import clean
 from aiconform.runner import features, kept, worker, workers
 from aiconform.runner.cleanup import clean_up_run
 from aiconform.runner.context import Plan, Run
+from aiconform.runner.extensions import errors as extension_errors
 from aiconform.runner.lease_requests import Deferred
 from aiconform.runner.scheduler import Job
 
@@ -71,7 +72,7 @@ def _own_run(config: pytest.Config) -> Run:
 
 
 def pytest_configure(config: pytest.Config) -> None:
-    for marker in ("conformance", "baseline", "advisory", "requirement(id)"):
+    for marker in ("conformance", "baseline", "advisory", "deciding", "requirement(id)"):
         config.addinivalue_line("markers", f"{marker}: a tag of the features")
     folder = getattr(config, "workerinput", {}).get("aiconform_run") or config.getoption("--aiconform-run")
     config.stash[RUN] = Run.join(Path(folder)) if folder else _own_run(config)
@@ -186,6 +187,7 @@ def pytest_runtest_makereport(
     if isinstance(raised, Deferred):
         journal.back_to_queue(str(raised))
         return report
+    raised = raised and extension_errors.translated(raised, journal.entry.requirement)
     workspace = item.stash.get(WORKSPACE, None)
     error = final_error(workspace, raised) if workspace else raised
     if workspace and item.config.stash[RUN].keep:

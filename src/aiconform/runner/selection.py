@@ -5,8 +5,10 @@ import re
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 
-from aiconform.checklist import CATEGORIES, CATEGORY_OF, LEVELS, WAIVABLE
+from aiconform.checklist import CATEGORIES, CATEGORY_OF, EXTENSIONS, LEVELS, WAIVABLE
+from aiconform.checks.registry import REQUIREMENTS
 from aiconform.errors import UsageError
+from aiconform.report.model import EXTENSION_PREFIX
 from aiconform.runner import scenario_filter
 
 
@@ -29,6 +31,8 @@ def _check_known(kind: str, names: Collection[str], known: Collection[str], othe
         nearest = [] if is_version else difflib.get_close_matches(name, known, 1, 0.8)
         if nearest:
             hint = f"did you mean {nearest[0]!r}?"
+        elif name.startswith(EXTENSION_PREFIX) or name == EXTENSIONS:
+            hint = "it would come from an extension, so name that extension's folder under `extensions` in the config"
         elif otherwise:
             hint = otherwise
         else:
@@ -89,7 +93,7 @@ class Request:
         elif self.scenarios and not self.skip:
             wanted = set(CATEGORY_OF)
         else:
-            wanted = set(LEVELS[checklist])
+            wanted = {*LEVELS[checklist], *CATEGORIES.get(EXTENSIONS, [])}
         return wanted - set(self.skip)
 
     def _narrowed(self, names: Sequence[str]) -> list[str]:
@@ -113,6 +117,7 @@ class Request:
         wanted = self._wanted(checklist)
         names = self._narrowed([name for name in CATEGORY_OF if name in wanted])
         chosen = set(names) if self.scenarios else self._chosen(checklist)
+        chosen |= {name for name, requirement in REQUIREMENTS.items() if requirement.always_deciding}
         return [
             Selected(
                 id=name,

@@ -17,6 +17,7 @@ from aiconform.report.model import Cluster, Outcome, Report, Requirement, Scenar
 from aiconform.report.text import clean
 from aiconform.runner import child, platform, recorded_config, scenario_filter, verdicts
 from aiconform.runner.context import DetectedProducts, Plan, Run
+from aiconform.runner.extensions import loading
 from aiconform.runner.features import by_requirement
 from aiconform.runner.selection import Selected, left_out
 from aiconform.runner.signals import Stop
@@ -76,6 +77,7 @@ def execute(
     """Run the selected requirements and judge them. `scenarios` holds the texts of --scenario."""
     started = datetime.now(UTC)
     began = time.monotonic()
+    extensions = loading.in_report(run)
     features = by_requirement()
     waived = {s.id for s in selected if s.waiver}
     testable = [s.id for s in selected if s.id in features]
@@ -151,6 +153,7 @@ def execute(
         cluster=cluster,
         platform=installed,
         config=recorded_config.recorded(run.config),
+        extensions=extensions,
         checklist=checklist,
         strict=run.strict,
         strictness=run.strictness,

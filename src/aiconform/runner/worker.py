@@ -155,8 +155,8 @@ def work(session: pytest.Session, run: Run, parent: Connection) -> NoReturn:
             if isinstance(task, RunScenario):
                 item = session.items[task.number]
                 item.stash[IS_REPEAT] = task.is_repeat
-                # With its parent as the next item, only the scenario's own fixtures are torn down.
-                item.ihook.pytest_runtest_protocol(item=item, nextitem=item.parent)
+                # With the session as the next item, its fixtures stay, and the next scenario may be in any module.
+                item.ihook.pytest_runtest_protocol(item=item, nextitem=session)
             elif isinstance(task, DeleteObjects):
                 _delete(run, list(task.paths))
             elif isinstance(task, GiveWay):

@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from importlib.metadata import version
 from pathlib import Path
 
-from aiconform.checklist import CATEGORY_OF
+from aiconform.checklist import CATEGORY_OF, EXTENSIONS
 from aiconform.config import Config, loader
 from aiconform.doctor import checkup
 from aiconform.doctor.checkup import Checkup
@@ -18,8 +18,10 @@ from aiconform.errors import UsageError
 from aiconform.runner.selection import Selected
 from aiconform.submission import privacy
 
-# A snapshot covers every requirement, so that it can be replayed with any selection.
-EVERYTHING = [Selected(name, "OPTIONAL", deciding=False) for name in CATEGORY_OF]
+# A snapshot covers every built-in requirement, so that it can be replayed with any selection.
+EVERYTHING = [
+    Selected(name, "OPTIONAL", deciding=False) for name, category in CATEGORY_OF.items() if category != EXTENSIONS
+]
 
 
 def record(recorder: Recorder, config: Config, warnings: Sequence[str], scratch: Path) -> tuple[Snapshot, Checkup]:

@@ -17,6 +17,7 @@ from aiconform.inventory.profiles import profiles
 from aiconform.kube.objects import Json
 from aiconform.providers import gateway_controllers
 from aiconform.providers.monitoring import amazon
+from aiconform.report.model import EXTENSION_PREFIX
 from aiconform.submission import privacy
 
 # The other keys of `monitoring` hold credentials or their paths.
@@ -97,9 +98,20 @@ class _Redactor:
         return f"removed-{self._numbers.setdefault(value, len(self._numbers) + 1)}"
 
 
+def _without_extensions(data: Json) -> Json:
+    """Return a config that is valid without its extensions. Whoever replays a snapshot does not have their code."""
+    left = {key: value for key, value in data.items() if key != "extensions"}
+    for section in left.keys() & {"products", "notApplicable"}:
+        left[section] = {key: value for key, value in left[section].items() if not key.startswith(EXTENSION_PREFIX)}
+    if "use" in left:
+        left["use"] = {area: key for area, key in left["use"].items() if not str(key).startswith(EXTENSION_PREFIX)}
+    return left
+
+
 def stored(config: Config) -> Json:
     """Return the keys that the user set, with no header, path or value from inside a template."""
     data: Json = _Redactor().section(config, config.model_dump(mode="json", by_alias=True, exclude_unset=True))
+    data = _without_extensions(data)
     monitoring = data.pop("monitoring", {})
     if monitoring.get("tokenEnv"):  # only that it is set matters, and it may be a token by mistake
         monitoring["tokenEnv"] = "TOKEN"
@@ -123,6 +135,8 @@ def without_locals(problem: str, config: Config) -> str:
 
 def as_file(data: Json, scratch: Path) -> Path:
     """Check a snapshot's config, and write it to a file that a user's config can be merged into."""
+    if "extensions" in data:  # a file from someone else must not choose what code runs
+        raise UsageError("config: extensions: a snapshot may not have this key")
     if isinstance(monitoring := data.get("monitoring"), dict):
         for key in monitoring.keys() - MONITORING_KEYS:
             raise UsageError(f"config: monitoring.{key}: a snapshot may not have this key")
