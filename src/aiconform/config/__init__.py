@@ -1,10 +1,11 @@
 """The model of the config file. A config only overrides what is detected, and supplies what cannot be."""
 
+import os
 from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Annotated, Any, Self
 
-from pydantic import BeforeValidator, StringConstraints, model_validator
+from pydantic import AfterValidator, StringConstraints, model_validator
 
 from aiconform.config.accelerators import Accelerator, DraOffer, built_in_accelerators
 from aiconform.config.addons import ClusterAutoscaling, Gang, Kubeflow, Products, Use
@@ -105,10 +106,10 @@ class InCluster(Section):
     """The image of the Job."""
 
 
-def _require_folder_name(value: Any) -> Any:
-    if not isinstance(value, Path) and not (isinstance(value, str) and value.strip() and value.isprintable()):
-        raise ValueError("expected the path of a folder, in quotes if it looks like a number")
-    return value
+def _folder(path: Path) -> Path:
+    if path == Path() or not str(path).isprintable():
+        raise ValueError("expected the path of a folder")
+    return Path(os.path.normpath(path))  # so that its last part is its name
 
 
 class Config(Section):
@@ -157,7 +158,7 @@ class Config(Section):
     """Settings for built-in products."""
     kubeflow: Kubeflow = Kubeflow()
     """Settings for `--profile kubeflow`."""
-    extensions: list[Annotated[Path, BeforeValidator(_require_folder_name)]] = []
+    extensions: list[Annotated[Path, AfterValidator(_folder)]] = []
     """Folders with your own checks and providers, relative to the config file. aiconform runs the Python in them."""
     timeouts: Timeouts = Timeouts()
     """How long aiconform waits for each kind of event."""

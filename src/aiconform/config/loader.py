@@ -38,7 +38,7 @@ class _File:
         return data
 
     def _absolute(self, value: Any) -> Any:
-        if not isinstance(value, str) or not value.strip():
+        if not isinstance(value, str) or not value:
             return value
         expanded = os.path.expanduser(value)  # noqa: PTH111 (Path's raises for an unknown user)
         return str(self.path.absolute().parent / expanded)

@@ -42,6 +42,7 @@ class Provider:
     CLUSTER_KINDS: ClassVar[Sequence[tuple[str, str]]] = ()
     NAMESPACE_LABELS: ClassVar[Mapping[str, str]] = {}  # it ignores a namespace that lacks these
     POD_SELECTOR: ClassVar[str] = ""  # matches its own pods, as its manifests and its chart label them
+    IS_STAND_IN: ClassVar[bool] = False  # makes the reports say that this is not a real product
     IS_FROM_EXTENSION: ClassVar[bool] = False  # set when it is loaded
 
     def __init__(self, workspace: Workspace) -> None:
@@ -120,7 +121,7 @@ class Installation(Generic[T]):
 def detect(cluster: Cluster, providers: Sequence[type[P]], only: str | None) -> list[Installation[P]]:
     """Return the products that are installed. With `only`, look just for the one that has that key."""
     return [
-        Installation(provider.KEY, provider.NAME, provider)
+        Installation(provider.KEY, provider.NAME, provider, provider.IS_STAND_IN)
         for provider in providers
         if only in (None, provider.KEY) and provider.is_installed(cluster)
     ]

@@ -94,6 +94,8 @@ def recorded(config: Config) -> Json:
     # tokenEnv may be a token by mistake.
     replacements = {"tokenEnv": "TOKEN", "caFile": "ca.pem", "headers": _removed(monitoring.get("headers"))}
     monitoring |= {key: value for key, value in replacements.items() if key in monitoring}
+    if config.extensions:
+        data["extensions"] = [folder.name for folder in config.extensions]
     for key in list(data):
         try:
             Config.model_validate({key: data[key]})

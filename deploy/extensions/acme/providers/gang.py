@@ -9,9 +9,10 @@ class AcmeGang(api.GangScheduler):
     """Holds pods with a scheduling gate until their whole Gang fits the quota of their Queue."""
 
     KEY = "x-acme"  # the config gains `use.gang: x-acme`
-    NAME = "Acme's gang scheduler (a stand-in)"
+    NAME = "Acme's gang scheduler"
     API = (GROUP, "Gang", ("v1",))  # it counts as installed where this kind is served
     PERMISSIONS = api.in_namespace(GROUP, "gangs queues", api.MANAGE_AND_PATCH)
+    IS_STAND_IN = True  # leave this out for a real product
     has_quota = True
 
     def __init__(self, workspace: api.Workspace) -> None:

@@ -25,7 +25,7 @@ PROVIDERS: list[type[Monitoring]] = [PrometheusOperator, VictoriaMetrics, Google
 def _detect(cluster: Cluster, config: Config) -> list[Installation[Monitoring]]:
     """Return every installation found in the cluster, or only those of the product that `use.monitoring` names."""
     return [
-        Installation(provider.KEY, name, partial(provider, instance=instance))
+        Installation(provider.KEY, name, partial(provider, instance=instance), provider.IS_STAND_IN)
         for provider in PROVIDERS
         if config.use.monitoring in (None, provider.KEY)
         for name, instance in provider.instances(cluster, config).items()

@@ -1,6 +1,5 @@
 """Loads extensions into this process: their ids, features and providers then stand beside the built-in ones."""
 
-import os
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -62,8 +61,7 @@ def _load(files: Files) -> Extension:
 def load(folders: Sequence[Path]) -> list[Extension]:
     """Return the extensions in these folders. The first call for a folder runs its Python files."""
     found = {}
-    for given in folders:
-        folder = Path(os.path.abspath(given))  # noqa: PTH100 (resolve() would rename it after a link's target)
+    for folder in map(Path.absolute, folders):
         package = modules.package_of(folder)
         if package not in LOADED:
             LOADED[package] = _load(Files.read(folder))
