@@ -1,4 +1,4 @@
-# The Job that `aiconform run --in-cluster` creates. The Secret of the same name holds its config.
+# The Job that `aiconform run --in-cluster` creates. The Secret of the same name holds its config and extensions.
 apiVersion: batch/v1
 kind: Job
 metadata: {name: $name, namespace: $namespace, labels: $labels}
@@ -41,5 +41,5 @@ spec:
             - {name: config, mountPath: /config, readOnly: true}
             - {name: tmp, mountPath: /tmp}
       volumes:
-        - {name: config, secret: {secretName: $name}}
+        - {name: config, secret: {secretName: $name, items: $items}}
         - {name: tmp, emptyDir: {}}

@@ -5,6 +5,7 @@ import re
 import pytest
 from junitparser import JUnitXml
 
+from aiconform.framework.labels import RUN_LABEL
 from aiconform.runner.extensions.files import Files
 from tests.extensions.support import FEATURE, PROVIDER, STEPS, load, write
 from tests.extensions.test_loading import MANUAL
@@ -57,7 +58,7 @@ def whole_run(tmp_path_factory):
     folders = [write(folder / "own", own), write(folder / "meddler", meddler), write(folder / "manual", manual)]
     with Server().serving() as server, pytest.MonkeyPatch.context() as patch:
         patch.setenv("PYTHONOPTIMIZE", "1")
-        server._create(NAMESPACES, {"metadata": {"name": "mine"}})
+        server._create(NAMESPACES, {"metadata": {"name": "mine", "labels": {RUN_LABEL: "other"}}})
         config = {"extensions": [each.name for each in folders], "namespace": "mine"}
         options = [*runs.STORES_A_CLAIM, "--scenario", "x-", "-j", "2"]
         result = runs.start(server.kubeconfig(folder / "kubeconfig"), *options, config=config).result(120)
@@ -126,7 +127,8 @@ def test_a_provider_is_tried_and_recorded_and_its_bug_fails_no_platform(server, 
     assert "the extension own has a bug: providers/own.py, line 15: AssertionError" in scenario["reason"]
 
 
-def test_doctor_takes_an_own_id(kubeconfig, tmp_path):
+def test_doctor_takes_an_own_id(server, kubeconfig, tmp_path):
+    server.decide = lambda request: request.path.endswith("reviews") and (201, {"status": {"allowed": True}})
     write(tmp_path / "own")
     (tmp_path / "c.yaml").write_text("extensions: [own]")
     done = invoke("doctor", "-r", "x-own", "--config", tmp_path / "c.yaml", "--kubeconfig", kubeconfig)

@@ -21,6 +21,8 @@ from aiconform.kube.limits import container_lists
 from aiconform.lab.layout import MANIFESTS
 from aiconform.report import folder as report_folder
 from aiconform.report.model import Report
+from aiconform.runner.extensions.files import Files
+from tests.extensions.support import EXAMPLE, config_file
 from tests.in_process import invoke
 from tests.lab import imaging
 from tests.lab.scenarios import EACH_MUST, GANG_WAITS, NODE_SCALING, assert_passed
@@ -183,9 +185,13 @@ def test_the_image_is_not_root_and_has_no_installer(laptop):
 
 
 def test_following_a_run_gives_its_options_and_its_exit_status(laptop, tmp_path):
-    output = laptop.make("run", "IN_CLUSTER=1", f"ARGS=-r {SHORT} --strict -o {tmp_path}")
+    configs = f"--config {laptop.env['AICONFORM_CONFIG']} --config {config_file(tmp_path, EXAMPLE)}"
+    options = f"-r {SHORT} -r x-shared-memory --strict --label kind {configs} -o {tmp_path}"
+    output = laptop.make("run", "IN_CLUSTER=1", f"ARGS={options}")
     result = Result(0, output, tmp_path)
-    assert (result.verdicts(), result.report["strict"]) == ({SHORT: "passed"}, True)
+    assert result.verdicts() == {SHORT: "passed", "x-shared-memory": "passed"}
+    assert (result.report["strict"], result.report["label"]) == (True, "kind")
+    assert [extension["digest"] for extension in result.report["extensions"]] == [Files.read(EXAMPLE).digest]
     assert "Exit status 0" in output
 
 

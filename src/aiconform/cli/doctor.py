@@ -2,6 +2,7 @@
 
 import os
 from collections import defaultdict
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -149,7 +150,9 @@ def _examine(cluster: "Cluster", version: str, config: "Config", request: "Reque
     return _Answer(heading, found, config, cluster.context, to_install, unanswered=unanswered)
 
 
-def _replay(path: Path, config_files: list[Path] | None, request: "Request", scratch: Path) -> _Answer:
+def _replay(
+    path: Path, config_files: list[Path] | None, request_for: "Callable[[Config], Request]", scratch: Path
+) -> _Answer:
     """Examine a snapshot, with the user's config merged into the one that it stores."""
     from aiconform.cli import snapshots
     from aiconform.config import loader
@@ -161,11 +164,12 @@ def _replay(path: Path, config_files: list[Path] | None, request: "Request", scr
     with files.blamed(path, snapshot):
         stored = settings.as_file(snapshot.config, scratch)
     config = over(stored)
+    request = request_for(config)
     if config.monitoring != loader.load(stored).monitoring:  # the sender's credentials were for other settings
         snapshot = snapshot.model_copy(update={"runner_problems": {}})
     with files.blamed(path, snapshot):
         cluster = Replay(snapshot)
-        answer = _examine(cluster, cluster.version(), config, replace(request, waivers=config.not_applicable), scratch)
+        answer = _examine(cluster, cluster.version(), config, request, scratch)
     snapshots.say_replayed(path, snapshot, config_files or [])
     heading = [*snapshots.reconstruction_notice(snapshot), *answer.heading]
     return replace(answer, heading=heading, stored_warnings=snapshot.config_warnings)
@@ -217,14 +221,17 @@ def command(
         raise UsageError("--print-config and --print-install each print a file, so choose one")
     cluster_options = {"--lab": use_lab, "--kubeconfig": kubeconfig, "--context": context}
     _refuse_conflicts(snapshot, {**cluster_options, "--save-snapshot": save_snapshot, "--mask": mask})
-    request = Request(requirement or [], skip or [], checklist, everything, profile, {})
+
+    def request_for(settings: "Config") -> Request:  # only a loaded config tells the ids of its extensions
+        return Request(requirement or [], skip or [], checklist, everything, profile, settings.not_applicable)
+
     with target.scratch() as scratch:
         if snapshot:
-            answer = _replay(snapshot, config, request, scratch)
+            answer = _replay(snapshot, config, request_for, scratch)
         else:
             lab = target.lab_if(use_lab, kubeconfig, context, running=True)
             settings = loader.load(config, lab.config if lab else None)
-            request = replace(request, waivers=settings.not_applicable)
+            request = request_for(settings)
             kubeconfig = lab.kubeconfig if lab else kubeconfig
             cluster = target.connect(kubeconfig, context, settings)
             version = cluster.version()

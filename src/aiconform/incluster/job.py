@@ -6,7 +6,7 @@ from aiconform import yaml_output
 from aiconform.config import Config, images
 from aiconform.errors import Inconclusive, UsageError
 from aiconform.framework import pod_settings
-from aiconform.incluster import setup, store
+from aiconform.incluster import extension_files, setup, store
 from aiconform.incluster.store import JOB_LABEL
 from aiconform.kube import limits
 from aiconform.kube.client import ApiError, Cluster
@@ -73,6 +73,8 @@ class Job:
         monitoring = self.config.monitoring
         if monitoring.ca_file:
             settings["monitoring"]["caFile"] = "ca.pem"
+        if self.config.extensions:
+            settings["extensions"] = extension_files.in_config(self.config.extensions)
         files = {"ca.pem": query.authority(monitoring), "token": query.credentials(monitoring)}
         if entries := [entry.model_dump(mode="json", exclude_defaults=True) for entry in self.known_failures]:
             files[KNOWN_FAILURES] = yaml_output.dump(entries)
@@ -83,6 +85,7 @@ class Job:
         config = self.config
         cluster = self.cluster
         files = self._files()
+        of_extensions, items = extension_files.for_secret(config.extensions, files)
         if not cluster.find(f"{self._core}/serviceaccounts/aiconform"):
             raise UsageError(f"the namespace {self.namespace} is not set up; run `make setup`, or `aiconform setup`")
         if other := next((job for job in self.every(cluster, config) if job.is_going()), None):
@@ -112,6 +115,7 @@ class Job:
                 # The kubelet expands $(NAME) in arguments, and turns $$ into $.
                 *(argument.replace("$", "$$") for argument in arguments),
             ],
+            items=items,
             env=[token] if "token" in files else [],
             nodeSelector={"kubernetes.io/os": "linux"} | config.probe.node_selector,
             affinity=affinity,
@@ -124,9 +128,8 @@ class Job:
         # This ConfigMap outlives the Job, so that a run with no report is never taken for the one before it.
         cluster.create(f"{self._core}/configmaps", {"metadata": {"name": self.name, "labels": labels}})
         secret = f"{self._core}/secrets/{self.name}"
-        cluster.create(
-            f"{self._core}/secrets", {"metadata": {"name": self.name, "labels": labels}, "stringData": files}
-        )
+        contents = {"stringData": files, "data": of_extensions}
+        cluster.create(f"{self._core}/secrets", {"metadata": {"name": self.name, "labels": labels}} | contents)
         try:
             job = cluster.create(self._jobs, limits.fit_to_namespace(cluster, self.namespace, wanted))
         except ApiError:

@@ -13,6 +13,7 @@ import pytest
 import pytest_bdd
 
 from aiconform import suite
+from aiconform.errors import UsageError
 from aiconform.runner.extensions import loading, scenarios
 from aiconform.runner.extensions.loading import Extension
 from aiconform.runner.plugin import RUN
@@ -46,13 +47,20 @@ class _Extensions(pytest.File):
     """The extensions that the run's config names."""
 
     def collect(self) -> Iterator[pytest.Module]:
-        run = self.config.stash[RUN]
-        extensions = loading.load(run.config.extensions)
-        for extension, recorded in zip(extensions, loading.in_report(run), strict=True):
-            name = extension.files.name
+        for extension in loading.load(self.config.stash[RUN].config.extensions):
+            nodeid = f"{self.nodeid}/{extension.files.name}"
+            yield _Module.from_parent(self, path=self.path, nodeid=nodeid, extension=extension)
+
+
+def pytest_sessionstart(session: pytest.Session) -> None:
+    """Load the extensions, and stop unless they are what the report will say that they were."""
+    run = session.config.stash[RUN]
+    try:
+        for extension, recorded in zip(loading.load(run.config.extensions), loading.in_report(run), strict=True):
             if extension.in_report != recorded:
-                raise self.CollectError(f"the extension {name} changed after the run began; run again")
-            yield _Module.from_parent(self, path=self.path, nodeid=f"{self.nodeid}/{name}", extension=extension)
+                raise UsageError(f"the extension {recorded.name} changed after the run began; run again")
+    except UsageError as error:
+        raise pytest.UsageError(str(error)) from error
 
 
 def pytest_collect_file(file_path: Path, parent: pytest.Collector) -> pytest.File | None:
