@@ -4,7 +4,7 @@ import signal
 import sys
 import traceback
 
-from tests.bench import baseline, hard, large, speed
+from tests.bench import baseline, hard, history, large, speed
 from tests.bench.table import NotMeasured, row
 
 PARTS = {
@@ -14,6 +14,7 @@ PARTS = {
     "from-zero": speed.from_zero,
     "large": large.main,
     "hard": hard.main,
+    "history": history.main,
 }
 GROUPS = {"shapes": ["one-accelerator", "one-pool", "from-zero"]}
 DEFAULT = ["speed", "shapes", "large"]

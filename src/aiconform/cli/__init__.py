@@ -8,7 +8,7 @@ from typing import Annotated
 
 import typer
 
-from aiconform.cli import cleanup, doctor, incluster, init, lab, listing, reference, reports, run, submission
+from aiconform.cli import cleanup, doctor, history, incluster, init, lab, listing, reference, reports, run, submission
 from aiconform.cli.repeats import CommandThatWarnsOfRepeats
 from aiconform.errors import Inconclusive, UsageError
 from aiconform.report.text import clean
@@ -24,6 +24,7 @@ app.command("doctor")(doctor.command)
 app.command("run")(run.command)
 app.command("report")(reports.report)
 app.command("diff")(reports.diff)
+app.command("history")(history.command)
 app.command("submit")(submission.submit)
 app.command("validate")(submission.validate)
 app.command("list")(listing.command)

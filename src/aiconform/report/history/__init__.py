@@ -1,0 +1,1 @@
+"""`aiconform history`: reads many reports, and renders one page of how they changed over time."""

@@ -1,0 +1,103 @@
+"""Finds the reports below some folders, and reads each run once. What cannot be read is named and left out."""
+
+import os
+import stat
+from collections.abc import Callable, Iterator, Sequence
+from datetime import datetime
+from pathlib import Path
+
+from aiconform.errors import UsageError
+from aiconform.report import folder
+from aiconform.report.history import slim
+from aiconform.report.history.runs import Run, in_report
+
+Complain = Callable[[str], None]
+
+
+def _below(top: Path, complain: Complain) -> Iterator[Path]:
+    """Yield every report.json below a folder. It follows symbolic links, but none that leads back up."""
+    seen = set()
+    waiting = [top]
+    while waiting:
+        current = waiting.pop()
+        try:
+            status = current.stat()
+            if (status.st_dev, status.st_ino) in seen:
+                continue
+            seen.add((status.st_dev, status.st_ino))
+            with os.scandir(current) as listing:
+                entries = sorted(listing, key=lambda entry: entry.name, reverse=True)
+        except OSError as error:
+            complain(f"cannot read the folder {current}: {error.strerror}")
+            continue
+        for entry in entries:
+            if entry.is_symlink():
+                link = Path(entry)
+                # Path.is_dir raises where the target may not be read, and os.path.isdir does not.
+                is_folder = os.path.isdir(link) and not current.resolve().is_relative_to(link.resolve())  # noqa: PTH112
+            else:
+                is_folder = entry.is_dir()
+            if is_folder:
+                waiting.append(Path(entry))
+            elif entry.name == "report.json":
+                yield Path(entry)
+
+
+def _paths(given: Sequence[Path], complain: Complain) -> list[Path]:
+    """Return the paths of the reports, with each file once."""
+    paths: dict[str, Path] = {}
+    for top in given:
+        found = list(_below(top, complain)) if top.is_dir() else [top]
+        if not found:
+            complain(f"there is no report.json in or below {top}")
+        for path in found:
+            paths.setdefault(os.path.realpath(path), path)
+    return list(paths.values())
+
+
+def _read(path: Path) -> list[Run]:
+    try:
+        if not stat.S_ISREG(path.stat().st_mode):  # opening a FIFO would wait for ever
+            raise UsageError(f"cannot read the report {path}: it is not a regular file")
+        real = path.resolve()  # reports/latest will point elsewhere tomorrow
+        page = real.with_name("report.html")
+        has_page = real.name == "report.json" and page.is_file()
+    except OSError as error:
+        raise UsageError(f"cannot read the report {path}: {error.strerror}") from error
+    return list(in_report(slim.parse(folder.content_of(path), path), path, page if has_page else None))
+
+
+def _outcomes(run: Run) -> object:
+    return {name: (result.verdict, result.scenarios) for name, result in run.results.items()}
+
+
+def _combined(one: Run, other: Run) -> Run:
+    """Return one run from two copies of it. Its own report says more about it than a merged one."""
+    best, rest = sorted((one, other), key=lambda run: (run.is_from_merge, run.page is None))
+    best.label = best.label or rest.label
+    best.page = best.page or rest.page
+    if rest.is_rerun and not best.is_rerun:
+        best.first_id = rest.first_id
+        best.is_partial = rest.is_partial  # the runs that it was merged with have what it left out
+    return best
+
+
+def load(given: Sequence[Path], complain: Complain) -> list[Run]:
+    """Return the runs in the given folders and files, oldest first. `complain` is told of each one left out."""
+    runs: dict[tuple[datetime, str], Run] = {}
+    for path in _paths(given, complain):
+        try:
+            found = _read(path)
+        except UsageError as error:
+            complain(str(error))
+            continue
+        for run in found:
+            key = (run.started, run.id)
+            known = runs.get(key)
+            if known is None:
+                runs[key] = run
+            elif _outcomes(known) == _outcomes(run):
+                runs[key] = _combined(known, run)
+            else:
+                complain(f"{path} has other results for run {run.id} than {known.path}, which is the one shown")
+    return [runs[key] for key in sorted(runs)]
