@@ -42,7 +42,7 @@ def _at_most(lines: list[str]) -> list[str]:
 def between(before: Run, after: Run) -> Changes:
     """Return what changed from one run to another."""
     lines = list(_differences(before.facts, after.facts, "none"))
-    unknown = []
+    unknown: list[str] = []
     if before.platform and after.platform:
         if before.platform != after.platform:
             lines += platform.changes([before.platform, after.platform])

@@ -10,6 +10,7 @@ from aiconform.report.history import changes, trends
 from aiconform.report.history.runs import NAME, Run, short
 from aiconform.report.history.trends import Failure, Point, Series, Slowdown
 from aiconform.report.model import EXTENSION_PREFIX, Strictness, Verdict
+from aiconform.report.text import one_line
 
 OLD = timedelta(days=2)  # a nightly job has then missed a night
 CLOCK_SKEW = timedelta(hours=1)
@@ -106,7 +107,7 @@ class Fleet:
         for run in runs:
             groups.setdefault((run.label or run.context, bool(run.label)), []).append(run)
         self.flavours = [
-            Flavour(number, short(name, NAME) or "no context", has_label, own, now - own[-1].started > OLD)
+            Flavour(number, one_line(short(name, NAME)) or "no context", has_label, own, now - own[-1].started > OLD)
             for number, ((name, has_label), own) in enumerate(sorted(groups.items()))
         ]
         self.cells: dict[tuple[str, Flavour], Cell] = {}
@@ -120,7 +121,8 @@ class Fleet:
     @cached_property
     def levels(self) -> dict[str, str]:
         """Each requirement's latest level, in the page's order: MUSTs first, and the checks of extensions last."""
-        levels = dict.fromkeys(max((run.results for run in self.runs), key=len), "")  # in a report's order
+        fullest = max(self.runs, key=lambda run: len(run.results))
+        levels = dict.fromkeys(fullest.results, "")  # in a report's order
         for run in self.runs:
             levels |= dict.fromkeys(run.left_out, "MUST") | {name: each.level for name, each in run.results.items()}
         order = sorted(levels, key=lambda name: (name.startswith(EXTENSION_PREFIX), levels[name] != "MUST"))

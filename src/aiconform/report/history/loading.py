@@ -7,9 +7,10 @@ from datetime import datetime
 from pathlib import Path
 
 from aiconform.errors import UsageError
-from aiconform.report import folder
 from aiconform.report.history import slim
 from aiconform.report.history.runs import Run, in_report
+from aiconform.report.parsing import MAX_BYTES
+from aiconform.user_files import TooLarge
 
 Complain = Callable[[str], None]
 
@@ -57,14 +58,18 @@ def _paths(given: Sequence[Path], complain: Complain) -> list[Path]:
 
 def _read(path: Path) -> list[Run]:
     try:
-        if not stat.S_ISREG(path.stat().st_mode):  # opening a FIFO would wait for ever
+        status = path.stat()
+        if not stat.S_ISREG(status.st_mode):  # opening a FIFO would wait for ever
             raise UsageError(f"cannot read the report {path}: it is not a regular file")
+        if status.st_size > MAX_BYTES:
+            raise TooLarge(MAX_BYTES, str(path))
+        content = path.read_bytes()
         real = path.resolve()  # reports/latest will point elsewhere tomorrow
         page = real.with_name("report.html")
         has_page = real.name == "report.json" and page.is_file()
     except OSError as error:
         raise UsageError(f"cannot read the report {path}: {error.strerror}") from error
-    return list(in_report(slim.parse(folder.content_of(path), path), path, page if has_page else None))
+    return list(in_report(slim.parse(content, path), path, page if has_page else None))
 
 
 def _outcomes(run: Run) -> object:

@@ -16,7 +16,7 @@ from aiconform.report.model import Verdict
 from aiconform.report.text import clean
 
 # How many of each the page shows, so that a browser can open it whatever the reports hold.
-LIMITS = {"strip": 14, "columns": 6, "unfolded": 5, "failing": 1500, "rows": 200}
+LIMITS = {"strip": 14, "columns": 6, "unfolded": 5, "failing": 500, "rows": 200}
 
 
 def _duration(seconds: float) -> str:

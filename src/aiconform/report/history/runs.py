@@ -1,6 +1,5 @@
 """What the history keeps of each run. Long text is cut here, so that memory does not depend on a report's size."""
 
-import json
 import sys
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -8,10 +7,11 @@ from datetime import date, datetime
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import msgspec
+
 from aiconform.report.history import slim
 from aiconform.report.model import Outcome, Strictness, Verdict
 from aiconform.report.platform import Platform
-from aiconform.report.text import clean
 
 TEXT = 400  # characters of a reason or a remedy
 NAME = 200
@@ -19,8 +19,7 @@ IN_CLUSTER = "in-cluster"  # the context of every run inside a cluster
 
 
 def short(text: str, limit: int = TEXT) -> str:
-    """Return the start of a text, on one line."""
-    return clean(" ".join(text[: 4 * limit].split()), limit)
+    return text if len(text) <= limit else f"{text[:limit]}…"
 
 
 def _name(text: str) -> str:
@@ -124,7 +123,7 @@ def _result(requirement: slim.Requirement, strictness: Strictness) -> Result:
     return Result(
         level=_name(requirement.level),
         verdict=requirement.verdict,
-        verdicts={level: verdicts.at(level) for level in Strictness} if verdicts else {},
+        verdicts={level: getattr(verdicts, level) for level in Strictness} if verdicts else {},
         reason="" if requirement.verdict is Verdict.PASSED else short(requirement.reason),
         remedy=short(next((s.remedy for s in failed if s.remedy), "")),
         known_reason=short(next((s.known_failure.reason for s in failed if s.known_failure), ""), NAME),
@@ -148,18 +147,18 @@ def _facts(report: slim.Report, source: slim.Source, results: dict[str, Result])
         "Kubernetes": report.cluster.version,
         "accelerators": "simulated" if report.simulated else "real",
         "aiconform": release,
-        "strictness": report.strictness,
+        "strictness": report.judged_at,
         "checklist": report.checklist,
         **{f"extension {extension.name}": extension.digest for extension in source.extensions},
     }
 
 
-def _settings(config: dict[str, Any], prefix: str) -> Iterator[tuple[str, str]]:
+def _settings(config: dict[str, Any], prefix: str, depth: int = 5) -> Iterator[tuple[str, str]]:
     for key, value in config.items():
-        if isinstance(value, dict) and value:
-            yield from _settings(value, f"{prefix}{key}.")
+        if isinstance(value, dict) and value and depth:
+            yield from _settings(value, f"{prefix}{key}.", depth - 1)
         else:
-            yield sys.intern(prefix + key), sys.intern(json.dumps(value, sort_keys=True, ensure_ascii=False))
+            yield sys.intern(prefix + key), sys.intern(msgspec.json.encode(value, order="sorted").decode())
 
 
 def _context(report: slim.Report) -> str:
@@ -169,13 +168,12 @@ def _context(report: slim.Report) -> str:
 
 def in_report(report: slim.Report, path: Path, page: Path | None) -> Iterator[Run]:
     """Yield a report's runs. A merged one is taken apart, so that a rerun hides no failure."""
-    own = slim.Source.model_construct(**{name: getattr(report, name) for name in slim.Source.model_fields})
-    sources = {source.run_id: source for source in report.runs or [own]}
+    sources: dict[str, slim.Source] = {source.run_id: source for source in report.runs or [report]}
     results: dict[str, dict[str, Result]] = {run_id: {} for run_id in sources}
     for requirement in report.requirements:
         for attempt in (*requirement.earlier, requirement):
-            source = sources.get(attempt.run_id) or sources.setdefault(own.run_id, own)
-            results.setdefault(source.run_id, {})[attempt.id] = _result(attempt, report.strictness)
+            source = sources.get(attempt.run_id) or sources.setdefault(report.run_id, report)
+            results.setdefault(source.run_id, {})[attempt.id] = _result(attempt, report.judged_at)
     first, *_ = sources
     *_, last = sources
     for run_id, source in sources.items():
@@ -189,7 +187,7 @@ def in_report(report: slim.Report, path: Path, page: Path | None) -> Iterator[Ru
             page=page,
             is_from_merge=bool(report.runs),
             first_id=first,
-            strictness=report.strictness,
+            strictness=report.judged_at,
             facts=_facts(report, source, results[run_id]),
             platform=source.platform,
             config=None if source.config is None else dict(_settings(source.config, "config ")),

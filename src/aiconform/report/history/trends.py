@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import pairwise, takewhile
 from statistics import median
 from typing import NamedTuple
@@ -86,7 +87,7 @@ class Series:
     product: str
     runs: list[tuple[Run, Scenario]]
 
-    @property
+    @cached_property
     def flips(self) -> list[int]:
         """The positions of the runs whose outcome is not that of the run before."""
         return [n for n, ((_, a), (_, b)) in enumerate(pairwise(self.runs), 1) if a.is_failed != b.is_failed]
