@@ -126,11 +126,11 @@ def test_a_known_failure_is_still_failed_and_does_not_cover_a_new_one():
     assert "failed since 2026-01-01 known until 2026-01-02" in text_of(fleet_of(reports), "grid")
     expired = fleet_of(reports, NOW + timedelta(days=1))
     assert expired.headline == "1 failure on 1 of 1 flavour" and "expired" in text_of(expired, "grid")
-    gang(reports[2]).scenarios.append(Scenario(name="Two", outcome="failed"))
+    gang(reports[2]).scenarios.append(Scenario(name="Two", outcome="failed", reason="it is new"))
     reports[2].cluster.version = "v1.37.3"
     assert fleet_of(reports).headline == "1 failure on 1 of 1 flavour"
     said = text_of(fleet_of(reports), "failing")
-    assert "only partly known" in said
+    assert "only partly known Why Two: it is new Failed scenarios One (known) Two Known failure BUG-1" in said
     assert "Two, since 2026-01-01 02:00 . Changed then: Kubernetes: from v1.37.2 to v1.37.3" in said
 
 

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import msgspec
 
 from aiconform.report.history import slim
-from aiconform.report.model import Outcome, Strictness, Verdict
+from aiconform.report.model import EXTENSION_PREFIX, Outcome, Strictness, Verdict
 from aiconform.report.platform import Platform
 
 TEXT = 400  # characters of a reason or a remedy
@@ -119,13 +119,17 @@ def _result(requirement: slim.Requirement, strictness: Strictness) -> Result:
     failed = []
     if requirement.verdict is Verdict.FAILED:
         failed = [s for s in requirement.scenarios if s.outcome is Outcome.FAILED and s.counts_at(strictness)]
+    reason = requirement.reason
+    new = [s for s in failed if not s.known_failure]
+    if new and failed[0].known_failure:  # the reason names only the first, which nobody needs to look into
+        reason = f"{new[0].name}: {new[0].reason}"
     verdicts = requirement.verdicts
     return Result(
-        level=_name(requirement.level),
+        level="extension" if requirement.id.startswith(EXTENSION_PREFIX) else _name(requirement.level),
         verdict=requirement.verdict,
         verdicts={level: getattr(verdicts, level) for level in Strictness} if verdicts else {},
-        reason="" if requirement.verdict is Verdict.PASSED else short(requirement.reason),
-        remedy=short(next((s.remedy for s in failed if s.remedy), "")),
+        reason="" if requirement.verdict is Verdict.PASSED else short(reason),
+        remedy=short(next((s.remedy for s in new or failed if s.remedy), "")),
         known_reason=short(next((s.known_failure.reason for s in failed if s.known_failure), ""), NAME),
         causes=tuple(
             Cause(_name(s.name), _name(s.product), s.known_failure.until if s.known_failure else None) for s in failed

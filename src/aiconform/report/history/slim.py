@@ -29,6 +29,7 @@ class Scenario(Part):
     name: str
     product: str = ""
     outcome: Outcome = Outcome.INCONCLUSIVE
+    reason: str = ""
     remedy: str = ""
     baseline: bool = False
     advisory: bool = False
