@@ -75,7 +75,7 @@ def test_only_a_run_that_judges_a_requirement_starts_or_ends_its_failure(letters
         ("pfi", "failing", "The last run was inconclusive"),
         ("pf-", "failing", "The last run left it out"),
         ("f", "failing", "In none of these reports"),
-        ("pf", "failing", "The earlier and the later run did not record the platform"),
+        ("pf", "failing", "Neither run recorded the platform or the config"),
         ("pf-", "grid", "not run last failed 2026-01-01 failing since 2026-01-01"),
         ("p-", "grid", f"{GANG} MUST not run last passed"),
         ("-", "grid", f"{GANG} MUST never run"),
@@ -132,6 +132,16 @@ def test_a_known_failure_is_still_failed_and_does_not_cover_a_new_one():
     said = text_of(fleet_of(reports), "failing")
     assert "only partly known Why Two: it is new Failed scenarios One (known) Two Known failure BUG-1" in said
     assert "Two, since 2026-01-01 02:00 . Changed then: Kubernetes: from v1.37.2 to v1.37.3" in said
+
+
+@pytest.mark.parametrize(("letters", "since"), [("fif", None), ("fpf", "run2"), ("pffif", "run1"), ("pfp", None)])
+def test_a_second_scenario_fails_since_its_first_failure_after_a_pass(letters, since):
+    reports = nights("f" * len(letters))
+    for report, letter in zip(reports, letters, strict=True):
+        gang(report).scenarios.append(Scenario(name="Two", outcome=VERDICTS[letter]))
+    [(_, failure)] = fleet_of(reports).failing
+    newest = failure.newest_causes()
+    assert (newest and newest[1].id) == since
 
 
 def test_everything_that_can_explain_a_failure_is_a_change():
@@ -212,6 +222,11 @@ def test_a_flavour_is_the_label_or_else_the_context():
         ("prod", True, 1),
     ]
     assert len(fleet.failing) == 1 and "grouped by their kubeconfig context" in text_of(fleet, "grid")
+
+
+def test_among_many_flavours_those_that_fail_come_first():
+    reports = [report.model_copy(update={"label": f"f{n}"}) for n, report in enumerate(nights("pppppppf"))]
+    assert re.findall(r"\bf(\d)\b", text_of(fleet_of(reports), "grid")) == list("70123456")
 
 
 def test_a_list_that_is_cut_says_so(monkeypatch):

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from aiconform.report import platform
 from aiconform.report.history.runs import Run, short
 
-LINES = 12
+LINES = 20
 WIDTH = 240
 
 
@@ -34,6 +34,11 @@ def _in_only_one(before: platform.Platform, after: platform.Platform) -> Iterato
             yield f"Only the {which} run recorded: {', '.join(sorted(parts))}"
 
 
+def _unrecorded(run: Run) -> str:
+    parts = {"the platform": run.platform, "the config": run.config}
+    return " or ".join(name for name, part in parts.items() if part is None)
+
+
 def _at_most(lines: list[str]) -> list[str]:
     more = [f"and {len(lines) - LINES} more"] if len(lines) > LINES else []
     return [*(short(line, WIDTH) for line in lines[:LINES]), *more]
@@ -50,8 +55,11 @@ def between(before: Run, after: Run) -> Changes:
         unknown += (f"Could not read {what}" for what in sorted({*before.platform.unread, *after.platform.unread}))
     if before.config is not None and after.config is not None:
         lines += _differences(before.config, after.config, "the default")
-    for part in ("platform", "config"):
-        missing = [which for which, run in (("earlier", before), ("later", after)) if getattr(run, part) is None]
-        if missing:
-            unknown.append(f"The {' and the '.join(missing)} run did not record the {part}, so it may have changed")
+    earlier = _unrecorded(before)
+    later = _unrecorded(after)
+    if earlier and earlier == later:
+        unknown.append(f"Neither run recorded {earlier}")
+    else:
+        sides = {"earlier": earlier, "later": later}
+        unknown += (f"The {which} run did not record {parts}" for which, parts in sides.items() if parts)
     return Changes(_at_most(lines), _at_most(unknown))

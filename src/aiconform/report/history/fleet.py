@@ -139,6 +139,11 @@ class Fleet:
         found.sort(key=lambda each: each[1].failed[0].run.started, reverse=True)
         return sorted(found, key=lambda each: self.is_known(each[1]))
 
+    @property
+    def failing_first(self) -> list[Flavour]:
+        failing = {cell.flavour for cell, _ in self.failing}
+        return sorted(self.flavours, key=lambda flavour: flavour not in failing)
+
     def is_known(self, failure: Failure) -> bool:
         """Return whether --known-failures lists all of a failure, and has not expired since the run."""
         until = failure.failed[-1].result.known_until
@@ -166,13 +171,15 @@ class Fleet:
     def caveats(self) -> list[str]:
         """Return what a reader must know before trusting the last verdicts."""
         found: dict[str, list[str]] = {}
+        with_gaps = {cell.flavour for cell in self.cells.values() if cell.is_left_out}
         for flavour in self.flavours:
             last = flavour.runs[-1]
             applies = {
                 f"The last run is more than {OLD.days} days old": flavour.is_old,
                 "The last run is dated in the future": last.started > self.now + CLOCK_SKEW,
                 "The last run was interrupted": last.is_interrupted,
-                "The last run was partial": last.is_partial,
+                "The last run was partial": last.is_partial or not last.results,
+                "The last run left out a requirement that an earlier one tested": flavour in with_gaps,
                 "The last run counted only the CNCF's test plans": last.strictness is Strictness.BASELINE,
                 "The last run used simulated accelerators or stand-ins": last.is_simulated or last.has_stand_ins,
             }
@@ -205,6 +212,5 @@ class Fleet:
         """The verdict that gives the headline its colour. Any doubt keeps it from being green."""
         if self.failing:
             return Verdict.FAILED
-        has_gap = not self.cells or any(cell.is_left_out for cell in self.cells.values())
-        has_doubt = has_gap or self.inconclusive or self.problems or self.caveats()
+        has_doubt = self.inconclusive or self.problems or self.caveats()
         return Verdict.INCONCLUSIVE if has_doubt else Verdict.PASSED

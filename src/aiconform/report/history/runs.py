@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import date, datetime
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import msgspec
 
@@ -26,7 +26,8 @@ def _name(text: str) -> str:
     return sys.intern(text[: 5 * NAME])  # the same names are in every report
 
 
-class Scenario(NamedTuple):
+# There are some 200,000 of these in 1,000 reports. A Struct is quick to make, and the garbage collector can skip it.
+class Scenario(msgspec.Struct, frozen=True, gc=False):
     """A scenario that passed or failed. The others say nothing about when it broke or whether it flips."""
 
     name: str
@@ -35,7 +36,7 @@ class Scenario(NamedTuple):
     seconds: float
 
 
-class Cause(NamedTuple):
+class Cause(msgspec.Struct, frozen=True, gc=False):
     """A failed scenario that counts towards the verdict, and its entry in --known-failures."""
 
     name: str

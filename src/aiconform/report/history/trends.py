@@ -46,12 +46,17 @@ class Failure:
 
     def newest_causes(self) -> tuple[Run, Run, list[Cause]] | None:
         """Return the last scenarios to join the failure, with the run before that and the first run with them."""
+        since: dict[str, int] = {}
+        for number, (_, result) in enumerate(self.failed):
+            causes = {cause.name for cause in result.causes}
+            passed = {each.name for each in result.scenarios if not each.is_failed} - causes
+            since = dict.fromkeys(causes, number) | {name: at for name, at in since.items() if name not in passed}
         failing = self.failed[-1].result.causes
-        for before, after in reversed(list(pairwise(self.failed))):
-            names = {cause.name for cause in after.result.causes} - {cause.name for cause in before.result.causes}
-            if added := [cause for cause in failing if cause.name in names]:
-                return before.run, after.run, added
-        return None
+        newest = max((since[cause.name] for cause in failing), default=0)
+        if not newest:
+            return None
+        added = [cause for cause in failing if since[cause.name] == newest]
+        return self.failed[newest - 1].run, self.failed[newest].run, added
 
 
 def failures(points: Sequence[Point]) -> list[Failure]:
