@@ -4,7 +4,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from aiconform.checks.advice import Advice
-from aiconform.config import Accelerator, Config, built_in_accelerators, images
+from aiconform.config import Config, images
+from aiconform.config.as_written import as_written
 from aiconform.documents import overlay
 from aiconform.errors import Inconclusive, UsageError
 from aiconform.init import device_pods, profile
@@ -35,17 +36,8 @@ class Result:
 
 
 def settings_of(config: Config) -> Json:
-    """Return what a config sets, without what its profiles take from the built-in ones, which may change."""
-    settings = config.model_dump(mode="json", by_alias=True, exclude_unset=True)
-    for entry in settings.get("accelerators", []):
-        if entry["name"] in built_in_accelerators():
-            built_in = Accelerator.model_validate({"name": entry["name"]}).model_dump(
-                mode="json", by_alias=True, exclude_unset=True
-            )
-            for key in built_in.keys() - {"name"}:
-                if entry[key] == built_in[key]:
-                    del entry[key]
-    return settings
+    """Return the settings that the new file starts from."""
+    return as_written(config, keep_defaults=True)
 
 
 def _named(name: str, offered: Offered) -> Candidate | None:

@@ -7,10 +7,10 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 from urllib.parse import urlsplit
 
-from pydantic import BaseModel, ValidationError
+from pydantic import ValidationError
 
-from aiconform.config import Accelerator, Config, Exporter, built_in_accelerators
-from aiconform.config.exporters import built_in_exporters
+from aiconform.config import Config
+from aiconform.config.as_written import as_written
 from aiconform.kube.objects import Json
 from aiconform.report.model import Requirement
 from aiconform.submission import privacy
@@ -21,24 +21,6 @@ _PLACEHOLDER = re.compile(r"\$[a-z]\w*")
 _LOGIN = re.compile(r"(?<=://)[^\s/\"']+(?=@)")
 _QUERY = re.compile(r"(://[^\s?\"']*\?)[^\s\"']+")
 _PLAIN_SEGMENT = re.compile(r"[a-z]{0,12}|v?\d{1,4}")  # as in /select/0/prometheus
-
-
-def _changes(section: BaseModel, built_in: BaseModel) -> Json:
-    """Return what an entry changes in the built-in profile that has its name. It was merged over that."""
-    before = built_in.model_dump(mode="json", by_alias=True, exclude_unset=True)
-    after = section.model_dump(mode="json", by_alias=True, exclude_unset=True)
-    return {key: value for key, value in after.items() if key == "name" or value != before.get(key)}
-
-
-def _as_written(config: Config) -> Json:
-    data = config.model_dump(mode="json", by_alias=True, exclude_defaults=True)
-    for index, profile in enumerate(config.accelerators):
-        if profile.name in built_in_accelerators():
-            data["accelerators"][index] = _changes(profile, Accelerator.model_validate({"name": profile.name}))
-    for index, exporter in enumerate(config.exporters):
-        if exporter.name in built_in_exporters():
-            data["exporters"][index] = _changes(exporter, Exporter.model_validate({"name": exporter.name}))
-    return data
 
 
 def _removed(value: Any) -> Any:
@@ -85,7 +67,7 @@ def _without_keys(url: str) -> str:
 
 def recorded(config: Config) -> Json:
     """Return the settings that differ from the defaults, without secrets or paths on the runner's machine."""
-    written = _as_written(config)
+    written = as_written(config)
     data: Json = _without_secrets(written)
     for section in ("monitoring", "disaggregatedInference"):
         if url := written.get(section, {}).get("url"):  # its type allows no login, and db-pass:9090 is no password
@@ -129,7 +111,7 @@ def _replaced(value: Any, texts: Sequence[str]) -> Any:
 
 def remove_secrets_from_objects(config: Config, requirements: Sequence[Requirement]) -> None:
     """Remove the config's credentials from the objects that were made with them, and from their logs and states."""
-    found = (text for text in _named_secrets(_as_written(config)) if isinstance(text, str))
+    found = (text for text in _named_secrets(as_written(config)) if isinstance(text, str))
     secrets = [text for text in found if len(text) >= SHORTEST_SECRET and not _PLACEHOLDER.fullmatch(text)]
     if not secrets:
         return
