@@ -185,13 +185,16 @@ def test_the_image_is_not_root_and_has_no_installer(laptop):
 
 
 def test_following_a_run_gives_its_options_and_its_exit_status(laptop, tmp_path):
+    known = tmp_path / "known.yaml"
+    known.write_text("- {requirement: x-shared-memory, reason: fixed since, until: 2999-01-01}")
     configs = f"--config {laptop.env['AICONFORM_CONFIG']} --config {config_file(tmp_path, EXAMPLE)}"
-    options = f"-r {SHORT} -r x-shared-memory --strict --label kind {configs} -o {tmp_path}"
+    options = f"-r {SHORT} -r x-shared-memory --strict --label kind --known-failures {known} {configs} -o {tmp_path}"
     output = laptop.make("run", "IN_CLUSTER=1", f"ARGS={options}")
     result = Result(0, output, tmp_path)
     assert result.verdicts() == {SHORT: "passed", "x-shared-memory": "passed"}
     assert (result.report["strict"], result.report["label"]) == (True, "kind")
     assert [extension["digest"] for extension in result.report["extensions"]] == [Files.read(EXAMPLE).digest]
+    assert "the known failure is stale" in result.requirement("x-shared-memory")["findings"][-1]
     assert "Exit status 0" in output
 
 
