@@ -3,14 +3,11 @@
 import functools
 from collections.abc import Sequence
 from dataclasses import dataclass
-from pathlib import Path
-
-import jinja2
 
 from aiconform.report import extensions, installed, replay, requirement_text, sent, summary
 from aiconform.report.model import Outcome, Report, Requirement, Scenario, Step, Strictness, Verdict
 from aiconform.report.overview import overview
-from aiconform.report.text import clean
+from aiconform.report.templating import environment
 
 
 @dataclass(frozen=True)
@@ -82,14 +79,7 @@ def _requests(step: Step) -> dict[str, list[sent.Sent]]:
 
 def render(report: Report) -> str:
     """Return the HTML page for a report."""
-    templates = jinja2.Environment(
-        loader=jinja2.FileSystemLoader(Path(__file__).with_name("templates")),
-        autoescape=True,
-        undefined=jinja2.StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-        finalize=lambda value: clean(value) if type(value) is str else value,  # leave our own Markup objects alone
-    )
+    templates = environment()
     templates.filters |= {
         "duration": _duration,
         "yaml": sent.as_yaml,

@@ -7,13 +7,11 @@ from pathlib import Path
 from statistics import median
 from urllib.parse import quote
 
-import jinja2
-
 from aiconform.report.history import changes, trends
 from aiconform.report.history.fleet import Fleet
 from aiconform.report.history.runs import Run
 from aiconform.report.model import Verdict
-from aiconform.report.text import clean
+from aiconform.report.templating import environment
 
 # How many of each the page shows, so that a browser can open it whatever the reports hold.
 LIMITS = {"strip": 14, "columns": 6, "unfolded": 5, "failing": 500, "rows": 200}
@@ -40,15 +38,7 @@ def render(fleet: Fleet, folder: Path) -> Iterator[str]:
     def link(run: Run) -> str:
         return quote(os.fsencode(os.path.relpath(run.page, folder))) if run.page else ""
 
-    here = Path(__file__).parent
-    templates = jinja2.Environment(
-        loader=jinja2.FileSystemLoader([here / "templates", here.parent / "templates"]),
-        autoescape=True,
-        undefined=jinja2.StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-        finalize=lambda value: clean(value) if type(value) is str else value,  # leave our own Markup objects alone
-    )
+    templates = environment(Path(__file__).with_name("templates"))
     templates.filters |= {
         "duration": _duration,
         "age": lambda when: f"{(fleet.now - when).days} days ago",
