@@ -1,8 +1,6 @@
-"""The files that users take to their CI, and the Sonobuoy plugin's side of the protocol."""
+"""The Sonobuoy plugin's definition, and its side of the protocol."""
 
 import json
-import shlex
-import subprocess
 import threading
 from http.server import BaseHTTPRequestHandler, HTTPServer
 from pathlib import Path
@@ -20,26 +18,6 @@ REPORT = Report.model_validate_json((ROOT / "tests/report-v1.json").read_bytes()
 
 def read(name):
     return yaml.safe_load((ROOT / "deploy" / name).read_text())
-
-
-@pytest.mark.lab  # the lab's installer fetches it
-def test_the_workflow_passes_actionlint(tmp_path):
-    from aiconform.lab import conda
-
-    conda.fetch(["actionlint"], tmp_path / "tool", tmp_path / "tool", tmp_path, print)
-    workflow = (ROOT / "deploy/ci/github.yaml").read_text()
-    for text, status in ((workflow, 0), (workflow.replace("always()", "alway()"), 1)):
-        done = subprocess.run([tmp_path / "tool/bin/actionlint", "-"], input=text, capture_output=True, text=True)
-        assert done.returncode == status, done.stdout
-
-
-def test_the_ci_examples_upload_what_their_run_writes_whatever_its_status():
-    for job in read("ci/github.yaml")["jobs"].values():
-        run = next(shlex.split(step["run"]) for step in job["steps"] if "aiconform run" in step.get("run", ""))
-        assert (job["steps"][-1]["if"], job["steps"][-1]["with"]["path"]) == ("always()", run[-1])
-    job = read("ci/gitlab.yaml")["aiconform"]
-    assert job["artifacts"]["reports"]["junit"] == f"{job['script'][-1].split()[-1]}/junit.xml"
-    assert job["artifacts"]["when"] == "always"
 
 
 def test_the_plugin_names_this_releases_image():

@@ -1,18 +1,36 @@
-# Include this in the .gitlab-ci.yml of your copy of aiconform. KUBECONFIG is a CI variable of type File.
+# Include this in the .gitlab-ci.yml of the repository that has your conformance/ folder, and add a nightly pipeline
+# schedule. See docs/ci.md. It needs two CI/CD variables:
+#   AICONFORM_PACKAGE  what pip installs, such as the URL of a release's wheel
+#   KUBECONFIG         of type File, once for each flavour, with the flavour as its environment scope
 aiconform:
   image: python:3.12-slim
-  timeout: 2h
-  resource_group: aiconform # two runs would compete for the accelerators
+  rules:
+    - if: $CI_PIPELINE_SOURCE == "schedule" || $CI_PIPELINE_SOURCE == "web"
+  parallel:
+    matrix:
+      - FLAVOUR: [standard, edge]
+  environment:
+    name: $FLAVOUR
+    action: verify
+  resource_group: aiconform-$FLAVOUR # two runs would compete for the accelerators
+  timeout: 2h 15m
   variables:
-    AICONFORM_CONFIG: aiconform.yaml # commit your config at this path
+    RUNNER_SCRIPT_TIMEOUT: 2h # the job's own timeout would skip after_script and the upload
   script:
-    - pip install --quiet .
-    - aiconform doctor
-    - aiconform run -o reports/ci
+    - python3 -m venv .venv
+    - .venv/bin/pip install --quiet "${AICONFORM_PACKAGE:?}"
+    - .venv/bin/aiconform doctor --config conformance/base.yaml --config "conformance/flavours/$FLAVOUR.yaml" || true
+    - >-
+      .venv/bin/aiconform run --config conformance/base.yaml --config "conformance/flavours/$FLAVOUR.yaml"
+      --known-failures "conformance/known-failures/$FLAVOUR.yaml" --label "$FLAVOUR" -o "reports/$FLAVOUR"
   after_script:
-    - if [ "$CI_JOB_STATUS" = canceled ]; then aiconform cleanup; fi
+    - | # not only "canceled": a script that timed out has another status
+      if [ "$CI_JOB_STATUS" != success ]; then
+        .venv/bin/aiconform cleanup --config conformance/base.yaml --config "conformance/flavours/$FLAVOUR.yaml"
+      fi
   artifacts:
     when: always
-    paths: [reports/ci]
+    paths:
+      - reports/$FLAVOUR
     reports:
-      junit: reports/ci/junit.xml
+      junit: reports/$FLAVOUR/junit.xml
