@@ -23,7 +23,7 @@ if TYPE_CHECKING:
 
 COLOURS = {"passed": "green", "failed": "bold red", "inconclusive": "yellow", "finding": "magenta", "earlier": "yellow"}
 COLOURS["known"] = "red"
-_DECIDING = "deciding requirement (a MUST, or one named by -r, --profile or --scenario)"
+_DECIDING = "deciding requirement (a MUST, one named by -r, --profile or --scenario, or one tagged @deciding)"
 MEANINGS = {
     0: f"every {_DECIDING} passed or does not apply",
     1: f"a {_DECIDING} failed",
