@@ -3,13 +3,9 @@
 docs/extensions.md describes them, and the fixtures `workspace`, `cluster`, `probes` and `accelerators`.
 """
 
-import sys
-from typing import Any
-
 from pytest_bdd import given, parsers, then, when
 
-from aiconform.documents import fill
-from aiconform.errors import CapabilityAbsent, Inconclusive, Skip, require
+from aiconform.errors import CapabilityAbsent, Inconclusive, Skip
 from aiconform.framework.workspace import Workspace
 from aiconform.kube.client import ApiError, Cluster
 from aiconform.kube.objects import Json, name_of
@@ -24,7 +20,7 @@ from aiconform.providers.monitoring import Monitoring
 from aiconform.providers.node_autoscalers import Autoscaler
 from aiconform.providers.operators import Operator
 from aiconform.providers.pod_autoscalers import Scaler
-from aiconform.runner.extensions import loading, modules
+from aiconform.runner.extensions.helpers import manifest, require, require_within, wait_for
 from aiconform.runner.leases import Accelerators
 from aiconform.runner.needs import UpTo
 
@@ -58,17 +54,9 @@ __all__ = [
     "name_of",
     "parsers",
     "require",
+    "require_within",
     "run_command",
     "then",
+    "wait_for",
     "when",
 ]
-
-
-def manifest(file: str, /, **values: Any) -> Json:
-    """Return what manifests/<file>.yaml of the calling extension holds, with each `$name` replaced by its value."""
-    extension = loading.LOADED.get(str(modules.package_around(sys._getframe(1).f_globals)))
-    if not extension:
-        raise RuntimeError("call manifest() inside a step, a fixture or a provider's method of an extension")
-    if file not in extension.manifests:
-        raise LookupError(f"there is no manifests/{file}.yaml")
-    return dict(fill(extension.manifests[file], values))

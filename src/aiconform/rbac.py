@@ -65,7 +65,7 @@ def _from_config(cluster: Cluster, config: Config) -> list[Permission]:
 
 def described(cluster: Cluster, config: Config) -> Iterator[Permission]:
     """Yield the permissions to create the objects that the config describes."""
-    return (permission for permission in _from_config(cluster, config) if "create" in permission.verbs)
+    return (permission for permission in _from_config(cluster, config) if permission.may_leave_objects)
 
 
 def _applies(cluster: Cluster, permission: Permission) -> bool:

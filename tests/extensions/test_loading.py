@@ -30,6 +30,11 @@ def step(decorator):
     return {"steps/more.py": f"from aiconform.api import *\n@{decorator}\ndef more(): pass"}
 
 
+def fixture(name, options=""):
+    return {"steps/more.py": f"import pytest\n@pytest.fixture({options})\ndef {name}(): pass"}
+
+
+OUTLINE = "  Scenario Outline: Size <n>\n    Then Acme's thing works\n    Examples:\n| n |\n| {} |\n"
 REFUSED = [
     ({F: FEATURE.replace("x-own", "gang_scheduling")}, "own.feature: .*The id must start with x-"),
     ({F: FEATURE.replace("x-own", "x-../up")}, "The id must start with x-"),
@@ -49,12 +54,28 @@ REFUSED = [
     (step("when(parsers.parse('a pod requests {what}'))"), "would replace the built-in step 'a pod requests"),
     (step("then(parsers.re('Acme.*'))"), "is ambiguous"),
     ({S: STEPS.replace("def ", "async def ")}, "is async, so its body would never run"),
-    ({S: STEPS.replace("pass", "yield")}, "has a `yield`"),
+    ({S: STEPS.replace("pass", "assert (False, 'why')")}, "line 5: SyntaxError: assertion is always true"),
+    ({"steps/again.py": STEPS}, "the step .Acme's thing works. is defined twice"),
+    (fixture("n", "params=[1, 2]"), "the fixture 'n' has params"),
+    (fixture("n", "scope='session'"), "the fixture 'n' has a scope"),
+    (fixture("cluster"), "the fixture 'cluster' would replace a built-in one"),
+    ({F: FEATURE.replace("Own\n", "Own\n  Senario: Lost\n    Then it fails\n")}, "'Then it fails' is read as part of"),
+    ({F: FEATURE.replace("One\n", "One\n    Thne it fails\n")}, "'Thne it fails' is read as a description"),
+    ({F: FEATURE + OUTLINE.format(1) + OUTLINE.format(2)}, "2 scenarios are named 'Size <n>'"),
+    ({F: FEATURE + OUTLINE.format("1 |\n| 2").replace(" <n>", "")}, "The title of an outline needs a <column>"),
+    ({"feature/lost.feature": FEATURE}, "feature would not be read. Such files belong in features/"),
+    ({"lost.feature": FEATURE}, "lost.feature would not be read"),
+    ({"features/lost.Feature": FEATURE}, "must end in .feature"),
+    ({S: STEPS + "PERMISSIONS = cluster_wide('', 'nodes', 'get')"}, "must have lists of verbs"),
+    ({P: PROVIDER + "    PERMISSIONS = [api.in_namespace('a', 'b', api.READ)]"}, "PERMISSIONS in Own must be like"),
+    ({P: PROVIDER + "    CLUSTER_KINDS = ('a.example', 'Queue')"}, "needs CLUSTER_KINDS to be a list of pairs"),
+    ({P: PROVIDER.replace("GangScheduler", "Operator")}, "needs a POD_SELECTOR"),
+    ({P: PROVIDER.replace("GangScheduler", "Operator") + "    POD_SELECTOR = 'a=b'"}, "needs a CHILD_LABEL"),
     ({S: STEPS + "def broken(:"}, "steps/own.py, line 6: SyntaxError"),
     ({S: STEPS + "import no_such_library"}, "steps/own.py, line 6: ModuleNotFoundError"),
     ({S: STEPS + "raise SystemExit(0)"}, "line 6: SystemExit"),
     ({S: STEPS + "manifest('a')"}, r"call manifest\(\) inside a step"),
-    ({S: STEPS + "from .. import lib", "lib.py": ""}, "it imports lib.py. Move that file into steps/"),
+    ({S: STEPS + "from .. import lib", "lib.py": ""}, "ImportError.*Keep your own modules in steps/"),
     ({S: STEPS + "PERMISSIONS = ['pods']"}, "PERMISSIONS in steps.own must be like"),
     ({"manifests/a.yaml": "a: [b"}, r"manifest .*a.yaml, line \d"),
     ({"manifests/a.yaml": "- a"}, "manifests/a.yaml: expected keys and values"),
@@ -133,13 +154,14 @@ def test_nothing_loads_unless_it_is_named(tmp_path, monkeypatch):
 
 
 def test_the_digest_is_the_manual_s_and_follows_every_file(tmp_path):
-    command = re.search(r"cd acme && (.*)", MANUAL)[1]
-    printed = subprocess.run(command, shell=True, cwd=EXAMPLE, capture_output=True, text=True, check=True).stdout
-    assert Files.read(EXAMPLE).digest == f"sha256:{printed.split()[0]}"
     changes = [{}, {S: STEPS + "#"}, {S: None, "steps/renamed.py": STEPS}, {"manifests/deep/a.txt": "a"}]
     assert len({Files.read(write(tmp_path / str(n), files)).digest for n, files in enumerate(changes)}) == 4
     ignored = {"kubeconfig": "a", "steps/.own.py.swp": "a", "steps/__pycache__/own.pyc": "a"}
     assert Files.read(write(tmp_path / "same", ignored)).digest == Files.read(tmp_path / "0").digest
+    folder = write(tmp_path / "whole", ignored | {P: PROVIDER, "manifests/a b.yaml": "a: b", "steps/own.py~": "a"})
+    command = re.search(r"cd acme && (.*?)```", MANUAL, re.DOTALL)[1]
+    printed = subprocess.run(command, shell=True, cwd=folder, capture_output=True, text=True, check=True).stdout
+    assert Files.read(folder).digest == f"sha256:{printed.split()[0]}"
 
 
 def selected(ids=(), skip=(), everything=False, profile=None):
@@ -163,11 +185,17 @@ def test_permissions_follow_the_manifests_and_the_declarations(tmp_path, fake):
         "manifests/claim.yaml": "{apiVersion: v1, kind: PersistentVolumeClaim}",
         "manifests/part.yaml": "spec: {}",
         S: STEPS + re.search(r"\nPERMISSIONS = .*", MANUAL)[0].replace("api.", ""),
+        "steps/more.py": """
+            from aiconform.api import *
+            PERMISSIONS = [*cluster_wide("no.example", "things", MANAGE), *in_namespace("", "pods/exec", ["create"])]
+        """,
     }
+    fake.cluster.serve("storage.k8s.io/v1", "StorageClass", namespaced=False, plural="storageclasses")
     config = load(tmp_path, write(tmp_path / "own", files))
     own = {(p.resource, p.in_namespace) for p in rbac.needed(fake.cluster, config) if "x-own" in p.requirements}
-    assert own == {("pools", False), ("persistentvolumeclaims", True), ("storageclasses", False)}
-    assert "pools" in [permission.resource for permission in rbac.described(fake.cluster, config)]  # for cleanup
+    assert own == {("pools", False), ("persistentvolumeclaims", True), ("storageclasses", False), ("pods/exec", True)}
+    cleaned_up = {permission.resource for permission in rbac.described(fake.cluster, config)}
+    assert cleaned_up == {"pools", "persistentvolumeclaims"}
 
 
 def test_a_check_holds_accelerators_only_if_its_steps_ask_for_them(tmp_path):

@@ -62,6 +62,7 @@ def _show(answer: _Answer) -> None:
     from rich.text import Text
 
     from aiconform.cli.terminal import console, warn_of_config
+    from aiconform.report.model import EXTENSION_PREFIX
 
     out = console()
     checkup = answer.checkup
@@ -79,7 +80,8 @@ def _show(answer: _Answer) -> None:
     for entry, result in checkup.requirements.items():
         state = Text("not ready", "yellow") if result.problems else Text("ready", "green")
         found = one_line(entry.waiver or ", ".join(result.found) or "-")
-        table.add_row(entry.id, entry.level, Text("not-applicable", "dim") if entry.waiver else state, Text(found))
+        level = "extension" if entry.id.startswith(EXTENSION_PREFIX) else entry.level
+        table.add_row(entry.id, level, Text("not-applicable", "dim") if entry.waiver else state, Text(found))
         if result.problems:
             requirements_by_fix[_fix_lines(result)].append(entry.id)
     out.print("", table, sep="\n")

@@ -67,7 +67,7 @@ class ProgressDisplay:
                 word = "finding" if is_finding else str(scenario.outcome)
                 word = "absent" if scenario.absent else word
                 reason = f": {scenario.reason}" if scenario.reason else ""
-                self._print_once(title, word, f"{title} ({scenario.seconds:.1f} s){reason}")
+                self._print_once(f"{word} {title}", word, f"{title} ({scenario.seconds:.1f} s){reason}")
 
     def _summary(self, progress: Progress) -> str:
         """Return a text such as "20 of 61 scenarios done, about 2 min left"."""

@@ -31,6 +31,11 @@ class Permission:
     only_with: str = ""  # an API group without which it is not needed
 
     @property
+    def may_leave_objects(self) -> bool:
+        """Whether cleanup has to look for what was created with it. A review or an exec is created, and not stored."""
+        return "*" in self.verbs or {"create", "list"} <= set(self.verbs)
+
+    @property
     def title(self) -> str:
         """The resource as kubectl names it, such as "jobs.batch", followed by the object's name if there is one."""
         resource = f"{self.resource}.{self.group}" if self.group else self.resource

@@ -49,6 +49,8 @@ def run_command(
     Given leased accelerators as `pods`, the pod gets one of them. `pod` is merged into the pod, and `container` into
     its container. The command has `seconds` to run, besides `timeouts.podStart`.
     """
+    if isinstance(command, str):
+        raise TypeError('the command must be a list of words, such as ["sh", "-c", "..."]')
     probes = pods if isinstance(pods, Probes) else pods.probes
     workspace = probes.workspace
     wanted = overlay(_pod(pods, name), pod)

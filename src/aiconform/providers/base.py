@@ -45,11 +45,14 @@ class Provider:
     IS_STAND_IN: ClassVar[bool] = False  # makes the reports say that this is not a real product
     IS_FROM_EXTENSION: ClassVar[bool] = False  # set when it is loaded
 
+    def __new__(cls, workspace: Workspace, *_: object, **__: object) -> Self:
+        if cls.IS_FROM_EXTENSION:  # here, since a subclass need not call __init__
+            workspace.journal.record_extension_provider(cls.NAME)
+        return super().__new__(cls)
+
     def __init__(self, workspace: Workspace) -> None:
         self.workspace = workspace
         self.name = self.NAME
-        if self.IS_FROM_EXTENSION:
-            workspace.journal.record_extension_provider(self.NAME)
 
     @classmethod
     def is_installed(cls, cluster: Cluster) -> bool:

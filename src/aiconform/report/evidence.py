@@ -198,6 +198,8 @@ class _Page:
             yield "The run used no config."
         else:
             yield f"The run's config is [{CONFIG}]({CONFIG}). Put your own value wherever it says `removed`."
+            if self._run.extensions:
+                yield "It names the run's extensions, which are not in the report. Copy their folders beside it."
             if len(self.config.splitlines()) <= MAX_CONFIG_LINES:
                 yield f"<details><summary>{CONFIG}</summary>"
                 yield block(self.config, "yaml", limit=UNLIMITED)

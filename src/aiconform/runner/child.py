@@ -18,7 +18,8 @@ def running(run: Run, requirements: Sequence[str], jobs: int) -> Iterator[subpro
     """Start pytest on the requirements' scenarios, and kill it and its workers when the block ends."""
     env = {key: value for key, value in os.environ.items() if not key.startswith("PYTEST_")}
     env.pop("PYTHONOPTIMIZE", None)  # it removes every `assert`, so an extension's check could not fail
-    env |= {"PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1", "PYTHONSAFEPATH": "1", "PYTHONPATH": str(suite.ROOT)}
+    python_path = os.pathsep.join(filter(None, [str(suite.ROOT), env.get("PYTHONPATH")]))  # extensions may need it
+    env |= {"PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1", "PYTHONSAFEPATH": "1", "PYTHONPATH": python_path}
     argv = [
         *(sys.executable, "-m", "pytest", str(suite.FEATURES), f"--aiconform-run={run.folder}"),
         *("-c", str(Path(__file__).with_name("suite.ini")), f"--rootdir={suite.ROOT}", f"--confcutdir={suite.ROOT}"),

@@ -83,7 +83,7 @@ def objects_outside_namespaces(
 
 def _kinds_in(cluster: Cluster, config: Config, namespace: str) -> set[Place]:
     """Return every resource that a run may create in a namespace that will not be deleted."""
-    creatable = (permission for permission in rbac.needed(cluster, config) if "create" in permission.verbs)
+    creatable = (permission for permission in rbac.needed(cluster, config) if permission.may_leave_objects)
     return {(permission.group, permission.resource, namespace) for permission in creatable if permission.in_namespace}
 
 

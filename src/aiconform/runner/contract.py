@@ -27,7 +27,7 @@ def scenario_problems(feature: Feature) -> Iterator[str]:
         yield f"the outline {name!r} has no rows"
     for name, count in Counter(scenario.name for scenario in feature.scenarios).items():
         if count > 1:
-            yield f"{count} scenarios are named {name!r}"
+            yield f"{count} scenarios are named {name!r}. The title of an outline needs a <column>"
     for scenario in feature.scenarios:
         if scenario.baseline and scenario.advisory:
             yield f"the scenario {scenario.name!r} is both @baseline and @advisory"

@@ -28,7 +28,7 @@ from aiconform.framework import diagnostics
 from aiconform.framework.journal import Journal
 from aiconform.framework.outcome import final_error
 from aiconform.framework.workspace import Workspace
-from aiconform.report.model import Outcome
+from aiconform.report.model import EXTENSION_PREFIX, Outcome
 from aiconform.report.text import clean
 from aiconform.runner import features, kept, worker, workers
 from aiconform.runner.cleanup import clean_up_run
@@ -174,6 +174,18 @@ def outcome_of(error: BaseException) -> tuple[Outcome, str]:
     return Outcome.INCONCLUSIVE, f"aiconform itself failed; please report this bug: {type(error).__name__}: {error}"
 
 
+def _record_failed_teardown(journal: Journal, raised: BaseException) -> None:
+    """Take back the pass of an extension's scenario whose fixture or step raised an error after its `yield`."""
+    requirement = journal.entry.requirement
+    if not requirement.startswith(EXTENSION_PREFIX) or journal.scenario.outcome is not Outcome.PASSED:
+        return
+    while isinstance(raised, BaseExceptionGroup):
+        raised = raised.exceptions[0]
+    error = extension_errors.translated(raised, requirement)
+    outcome, reason = outcome_of(error)
+    journal.finish(outcome, f"in teardown: {reason}", remedy_of(error))
+
+
 @pytest.hookimpl(wrapper=True)
 def pytest_runtest_makereport(
     item: pytest.Item, call: pytest.CallInfo[None]
@@ -181,6 +193,8 @@ def pytest_runtest_makereport(
     """Record a scenario's outcome and diagnostics in its journal, and in pytest's report."""
     report = yield
     journal = item.stash.get(JOURNAL, None)
+    if journal and call.when == "teardown" and call.excinfo:
+        _record_failed_teardown(journal, call.excinfo.value)
     if not journal or call.when == "teardown" or (call.when == "setup" and not call.excinfo):
         return report
     raised = call.excinfo.value if call.excinfo else None

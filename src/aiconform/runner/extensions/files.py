@@ -36,6 +36,16 @@ def _entries(folder: Path) -> Iterator[Path]:
                 yield from _entries(folder / name)
 
 
+def _subfolders(folder: Path) -> list[Path]:
+    """Return the subfolders to read. A check in a wrong place is refused, since it would drop out of runs unnoticed."""
+    entries = sorted(folder.iterdir())
+    for entry in entries:
+        meant = "features" if entry.suffix == ".feature" else f"{entry.name.lower().removesuffix('s')}s"
+        if meant in SUBFOLDERS and entry.name != meant and not _is_ignored(entry.name):
+            raise BadExtension(folder, f"{entry.name} would not be read. Such files belong in {meant}/")
+    return [entry for entry in entries if entry.name in SUBFOLDERS]
+
+
 @dataclass(frozen=True)
 class Files:
     """The contents of an extension's folder, by their paths within it."""
@@ -49,7 +59,7 @@ class Files:
         contents = {}
         size = 0
         try:
-            subfolders = [path for path in sorted(folder.iterdir()) if path.name in SUBFOLDERS]
+            subfolders = _subfolders(folder)
             for number, path in enumerate((path for top in subfolders for path in _entries(top)), 1):
                 if number > MAX_ENTRIES:
                     raise BadExtension(folder, f"it has more than {MAX_ENTRIES:,} files and folders")
@@ -64,6 +74,9 @@ class Files:
                 contents[PurePosixPath(path.relative_to(folder).as_posix())] = data
         except OSError as error:
             raise BadExtension(folder, f"cannot read {error.filename}: {error.strerror}") from error
+        for name in contents:
+            if name.parts[0] == "features" and name.suffix not in (".feature", ".md"):
+                raise BadExtension(folder, f"{name} would not be read. The name of a feature must end in .feature")
         return cls(folder, contents)
 
     @property

@@ -5,6 +5,7 @@ import importlib.machinery
 import importlib.util
 import sys
 import traceback
+import warnings
 from collections.abc import Mapping
 from pathlib import Path
 from types import ModuleType
@@ -14,6 +15,9 @@ from aiconform.runner.extensions.files import BadExtension, Files
 
 # Each extension is a package of its own, so its files can have any names, and can import each other with `from .`.
 PACKAGE_PREFIX = "aiconform_extension_"
+FOLDERS: dict[str, Path] = {}  # by package
+WITH_PYTHON = ("steps", "providers")
+IMPORT_ADVICE = "Keep your own modules in steps/ or providers/, and import them as in `from . import helpers`"
 
 
 def package_of(folder: Path) -> str:
@@ -24,7 +28,7 @@ def package_of(folder: Path) -> str:
 def package_around(module_globals: Mapping[str, Any]) -> str | None:
     """Return the extension's package that a module is in, or None if it is in none."""
     package = str(module_globals.get("__name__")).partition(".")[0]
-    return package if package.startswith(PACKAGE_PREFIX) else None
+    return package if package in FOLDERS else None
 
 
 def _forget(package: str) -> None:
@@ -43,33 +47,39 @@ def _describe(error: BaseException, folder: Path) -> str:
     return f"{''.join(own[-1:])}{type(error).__name__}: {message}"
 
 
-def _require_in_digest(files: Files, package: str) -> None:
-    for name, module in list(sys.modules.items()):
-        if name.partition(".")[0] == package and (file := getattr(module, "__file__", None)):
-            path = Path(file).relative_to(files.folder)
-            if path.as_posix() not in map(str, files.contents):
-                raise BadExtension(files.folder, f"it imports {path}. Move that file into steps/ or providers/")
+def _add_package(name: str, folder: Path | None) -> None:
+    """Make a package whose modules are in a folder. With none, it has only the packages that are added to it."""
+    initializer = folder / "__init__.py" if folder else None
+    spec = importlib.machinery.ModuleSpec(name, None, is_package=True)
+    spec.submodule_search_locations = [str(folder)] if folder else []
+    if initializer and initializer.is_file():
+        spec = importlib.util.spec_from_file_location(name, initializer) or spec
+    sys.modules[name] = importlib.util.module_from_spec(spec)
+    if spec.origin and spec.loader:
+        spec.loader.exec_module(sys.modules[name])
 
 
 def import_all(files: Files) -> list[ModuleType]:
-    """Import every Python file under steps/ and providers/."""
+    """Import every Python file under steps/ and providers/. They can import no other file of the folder."""
     package = package_of(files.folder)
     _forget(package)
-    spec = importlib.machinery.ModuleSpec(package, None, is_package=True)
-    spec.submodule_search_locations = [str(files.folder)]
-    sys.modules[package] = importlib.util.module_from_spec(spec)
+    FOLDERS[package] = files.folder
     importlib.invalidate_caches()
-    paths = [path.with_suffix("") for folder in ("steps", "providers") for path in files.under(folder, ".py")]
+    paths = [path.with_suffix("") for subfolder in WITH_PYTHON for path in files.under(subfolder, ".py")]
     names = [".".join([package, *path.parts]).removesuffix(".__init__") for path in paths]
     before = sys.dont_write_bytecode
     sys.dont_write_bytecode = True  # cached bytecode can outlive a quick edit, and the digest is of the source
     try:
-        modules = list(map(importlib.import_module, names))
+        with warnings.catch_warnings():
+            warnings.filterwarnings("error", "assertion is always true")
+            _add_package(package, None)
+            for subfolder in WITH_PYTHON:
+                _add_package(f"{package}.{subfolder}", files.folder / subfolder)
+            return list(map(importlib.import_module, names))
     except KeyboardInterrupt:
         raise
     except BaseException as error:  # also sys.exit(0), which would end the command as if it had passed
-        raise BadExtension(files.folder, _describe(error, files.folder)) from error
+        advice = f". {IMPORT_ADVICE}" if isinstance(error, ImportError) else ""
+        raise BadExtension(files.folder, _describe(error, files.folder) + advice) from error
     finally:
         sys.dont_write_bytecode = before
-    _require_in_digest(files, package)
-    return modules

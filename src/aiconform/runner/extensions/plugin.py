@@ -12,7 +12,6 @@ from typing import Any
 import pytest
 import pytest_bdd
 
-from aiconform import suite
 from aiconform.errors import UsageError
 from aiconform.runner.extensions import loading, scenarios
 from aiconform.runner.extensions.loading import Extension
@@ -32,8 +31,8 @@ class _Module(pytest.Module):
 
     def _getobj(self) -> ModuleType:
         module = ModuleType(self.nodeid)
-        for number, fixture in enumerate(scenarios.fixtures_in(self._extension.modules)):
-            setattr(module, f"fixture_{number:04}", fixture)
+        for fixture in scenarios.fixtures_in(self._extension.modules):
+            setattr(module, fixture.name, fixture)
         for feature in self._extension.features:
             base = str(feature.path.parent)
             parsed = pytest_bdd.feature.get_feature(base, feature.path.name, "utf-8-sig")
@@ -65,6 +64,6 @@ def pytest_sessionstart(session: pytest.Session) -> None:
 
 def pytest_collect_file(file_path: Path, parent: pytest.Collector) -> pytest.File | None:
     """Collect the extensions wherever the built-in scenarios are collected."""
-    if file_path.resolve() == suite.FEATURES / "test_features.py" and parent.config.stash[RUN].config.extensions:
+    if file_path.match("features/test_features.py") and parent.config.stash[RUN].config.extensions:
         return _Extensions.from_parent(parent, path=file_path, nodeid="extensions")
     return None

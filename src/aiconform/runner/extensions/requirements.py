@@ -10,7 +10,7 @@ from aiconform.config import Config
 from aiconform.inventory.pools import AllocationMode
 from aiconform.kube.client import Cluster
 from aiconform.kube.objects import Json
-from aiconform.kube.permissions import Permission, for_template
+from aiconform.kube.permissions import Permission, for_template, is_served
 from aiconform.runner.extensions import scenarios
 from aiconform.runner.extensions.files import MAX_BYTES, BadExtension, Files
 from aiconform.runner.features import Feature
@@ -27,18 +27,20 @@ def read_manifests(files: Files) -> dict[str, Json]:
     return found
 
 
-def _declared_permissions(files: Files, modules: Sequence[ModuleType]) -> list[Permission]:
-    found: list[Permission] = []
+def checked_permissions(files: Files, owner: str, declared: object) -> list[Permission]:
+    """Return the `PERMISSIONS` of a module or a provider, or raise BadExtension if they have another form."""
+    if not isinstance(declared, list | tuple) or not all(isinstance(each, Permission) for each in declared):
+        raise BadExtension(
+            files.folder, f"PERMISSIONS in {owner} must be like [*in_namespace(...), *cluster_wide(...)]"
+        )
+    if any(len(verb) < 2 and verb != "*" for permission in declared for verb in permission.verbs):
+        raise BadExtension(files.folder, f'PERMISSIONS in {owner} must have lists of verbs, such as ["get"]')
+    return list(declared)
+
+
+def _declared_permissions(files: Files, modules: Sequence[ModuleType]) -> Iterator[Permission]:
     for module in modules:
-        declared = vars(module).get("PERMISSIONS", [])
-        if not isinstance(declared, list | tuple) or not all(isinstance(each, Permission) for each in declared):
-            raise BadExtension(
-                files.folder,
-                f"PERMISSIONS in {module.__name__.partition('.')[2]} must be like "
-                "[*in_namespace(...), *cluster_wide(...)]",
-            )
-        found += declared
-    return found
+        yield from checked_permissions(files, module.__name__.partition(".")[2], vars(module).get("PERMISSIONS", []))
 
 
 def _creatable(manifest: Json) -> Json | None:
@@ -54,7 +56,7 @@ def _creatable(manifest: Json) -> Json | None:
 def record(files: Files, feature: Feature, modules: Sequence[ModuleType], manifests: Mapping[str, Json]) -> Requirement:
     """Return the record of one feature. It may create each kind of object that is among the extension's manifests."""
     holds_accelerators = scenarios.uses_accelerators(feature, modules)
-    declared = _declared_permissions(files, modules)
+    declared = list(_declared_permissions(files, modules))
 
     def preflight(cluster: Preflight, result: Readiness) -> None:
         if holds_accelerators:
@@ -62,7 +64,7 @@ def record(files: Files, feature: Feature, modules: Sequence[ModuleType], manife
         result.found.append(f"the extension {files.name}")
 
     def permissions(cluster: Cluster, config: Config) -> Iterator[Permission]:
-        yield from declared
+        yield from (each for each in declared if is_served(cluster, each.group, each.resource))
         for manifest in manifests.values():
             yield from for_template(cluster, _creatable(manifest))
 

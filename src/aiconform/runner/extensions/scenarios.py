@@ -15,8 +15,10 @@ from gherkin.errors import ParserError
 from pytest_bdd.steps import StepFunctionContext, step_function_context_registry
 
 from aiconform import suite
+from aiconform.errors import Inconclusive
 from aiconform.report.model import EXTENSION_PREFIX
 from aiconform.runner import contract, features
+from aiconform.runner.extensions import gherkin_mistakes
 from aiconform.runner.extensions.files import BadExtension, Files
 from aiconform.runner.features import REQUIREMENT_TAG, Feature
 
@@ -38,13 +40,51 @@ def _steps_in(modules: Iterable[ModuleType]) -> list[StepFunctionContext]:
 
 
 @functools.cache
-def _built_in_steps() -> list[StepFunctionContext]:
+def _built_in(package: str) -> list[ModuleType]:
     sys.path.insert(0, str(suite.ROOT))
     try:
-        paths = sorted((suite.ROOT / "steps").glob("[a-z]*.py"))
-        return _steps_in([importlib.import_module(f"steps.{path.stem}") for path in paths])
+        paths = sorted((suite.ROOT / package).glob("[a-z]*.py"))
+        return [importlib.import_module(f"{package}.{path.stem}") for path in paths]
     finally:
         sys.path.remove(str(suite.ROOT))
+
+
+def _built_in_steps() -> list[StepFunctionContext]:
+    return _steps_in(_built_in("steps"))
+
+
+def _fixture_problems(modules: Sequence[ModuleType]) -> Iterator[str]:
+    built_in = {fixture.name for fixture in fixtures_in(_built_in("fixtures"))}
+    fixtures = fixtures_in(modules)
+    for fixture in fixtures:
+        about = f"the fixture {fixture.name!r}"
+        options = fixture._fixture_function_marker
+        if fixture.name in built_in:
+            yield f"{about} would replace a built-in one. Give it another name"
+        if sum(other.name == fixture.name for other in fixtures) > 1:
+            step = step_function_context_registry.get(inspect.unwrap(fixture))
+            yield f"{f'the step {step.parser.name!r}' if step else about} is defined twice"
+        if options.params is not None:
+            yield f"{about} has params, but a scenario has only one result. Use a Scenario Outline"
+        if options.scope != "function":
+            yield f"{about} has a scope, but scenarios run in separate processes, and share no fixture. Remove it"
+
+
+def _refuse_results(definition: StepFunctionContext) -> None:
+    """Make a Then step inconclusive if it returns something, such as False, since nothing would look at that."""
+    function = definition.step_func
+    if definition.type not in (None, "then") or definition.target_fixture or inspect.isgeneratorfunction(function):
+        return
+
+    @functools.wraps(function)
+    def checked(**arguments: object) -> None:
+        if (result := function(**arguments)) is not None:
+            raise Inconclusive(
+                f"the step {definition.parser.name!r} returned {result!r:.100}, which decides nothing. "
+                "Use api.require or assert, and return nothing"
+            )
+
+    definition.step_func = checked
 
 
 def _tag_problems(feature: Feature) -> Iterator[str]:
@@ -70,8 +110,6 @@ def _step_problems(own: Sequence[StepFunctionContext]) -> Iterator[str]:
         function = definition.step_func
         if inspect.iscoroutinefunction(function) or inspect.isasyncgenfunction(function):
             yield f"{about} is async, so its body would never run"
-        if inspect.isgeneratorfunction(function) and definition.type in (None, "then"):
-            yield f"{about} has a `yield`, after which a failed check would not count"
         replaced = sorted(text for kind, text in built_in if contract.is_matching(definition, kind, text))
         if replaced or (definition.type, definition.parser.name) in patterns:
             text = replaced[0] if replaced else definition.parser.name
@@ -89,13 +127,14 @@ def _read_feature(files: Files, path: PurePosixPath) -> Feature:
 def read(files: Files, modules: Sequence[ModuleType]) -> list[Feature]:
     """Return an extension's features, or raise BadExtension with the first problem in them or in its steps."""
     own = _steps_in(modules)
-    problems = list(_step_problems(own))
+    problems = [*_step_problems(own), *_fixture_problems(modules)]
     found = []
     for path in files.under("features", ".feature"):
         feature = _read_feature(files, path)
         found.append(feature)
         of_feature = [
             *_tag_problems(feature),
+            *gherkin_mistakes.find(files.contents[path].decode("utf-8-sig")),
             *contract.scenario_problems(feature),
             *contract.binding_problems(feature, [*own, *_built_in_steps()]),
         ]
@@ -104,6 +143,8 @@ def read(files: Files, modules: Sequence[ModuleType]) -> list[Feature]:
     problems += [f"{count} features have the id {name}" for name, count in ids.items() if count > 1]
     if problems:
         raise BadExtension(files.folder, problems[0])
+    for definition in own:
+        _refuse_results(definition)
     return found
 
 
