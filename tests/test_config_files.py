@@ -168,3 +168,18 @@ def test_any_other_option_that_is_given_twice_says_which_value_is_used():
     done = invoke("images", "--format=table", "--format", "pairs", *as_options(written("{}", "{}")), check=True)
     assert done.stderr == "Warning: --format takes one value, so only the last is used: pairs\n"
     assert done.stdout == invoke("images", "--format=pairs").stdout
+
+
+@pytest.mark.parametrize(
+    ("later", "waived"),
+    [
+        ("notApplicable: null", []),
+        ("notApplicable: {cluster_autoscaling: ~, dra_support: null}", ["gpu_sharing"]),
+        ("notApplicable:\n  # gpu_sharing: null", ["cluster_autoscaling", "gpu_sharing"]),
+        ("notApplicable: {}", ["cluster_autoscaling", "gpu_sharing"]),
+    ],
+)
+def test_null_in_a_later_file_removes_a_key(tmp_path, later, waived):
+    (base := tmp_path / "base.yaml").write_text("notApplicable: {cluster_autoscaling: fixed, gpu_sharing: whole}")
+    (flavour := tmp_path / "flavour.yaml").write_text(later)
+    assert list(loader.load([base, flavour]).not_applicable) == waived

@@ -177,8 +177,8 @@ def test_an_expired_entry_marks_nothing_and_says_so():
         (report("sp"), "A", False),
         (report("ip"), "A", False),
         (report("ppf"), "C", False),
-        (report("ppf"), "", False),
-        (report("pi", BASELINE), "", False),
+        (report("ppf"), "", True),
+        (report("pi", BASELINE), "", True),
         (report("aa", level="SHOULD"), "", False),
         (report({"Kueue": "fp", "Volcano": "pp"}), "A", False),
         (report({"Kueue": "fp", "Volcano": "pp"}), "B", True),
@@ -233,3 +233,8 @@ def test_report_check_gives_the_runs_status_long_after_the_entry_expired(tmp_pat
     assert reporting.files(folder) == before
     other = reporting.saved(later(entry("A")), tmp_path)
     assert invoke("report", folder, other, "--check", "-o", tmp_path / "both").returncode == 0
+
+
+def test_a_stale_entry_for_a_requirement_does_not_claim_its_advisory_failure():
+    (requirement,) = applied(report("ppf"), entry("")).requirements
+    assert (requirement.verdict, requirement.known_failures) == ("passed", [])

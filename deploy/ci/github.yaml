@@ -80,4 +80,6 @@ jobs:
       - uses: actions/upload-artifact@v4
         with:
           name: history
-          path: history.html
+          path: | # the page links to each run's report
+            history.html
+            nights/*/*/report.html

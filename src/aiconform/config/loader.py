@@ -1,7 +1,6 @@
 """Reads and merges the config files, or says in one line where and what is wrong with it."""
 
 import copy
-import functools
 import itertools
 import os
 from collections.abc import Callable, Sequence
@@ -55,7 +54,7 @@ def load(path: Path | Sequence[Path] | None, defaults: Path | None = None) -> Co
 def reader(path: Path | Sequence[Path] | None) -> Callable[[Path | None], Config]:
     """Return a function that loads `path` over a given `defaults`. Each file is read once, since it may be a pipe."""
     files = list(map(_read, [path] if isinstance(path, Path) else path or []))
-    return lambda defaults: _validate([_read(defaults), *files] if defaults else files)
+    return lambda defaults: _validate([_read(defaults)] if defaults else [], files)
 
 
 def _read(path: Path) -> _File:
@@ -126,9 +125,30 @@ def _describe(error: ErrorDetails, files: Sequence[_File]) -> str:
     return ": ".join([*parts, problem.removeprefix("Value error, ")])
 
 
-def _validate(files: Sequence[_File]) -> Config:
+def _remove_nulls(data: Any, node: yaml.Node | None) -> None:
+    """Remove from `data` each key that the node sets to null. One with no value is a section that is commented out."""
+    if not isinstance(data, dict) or not isinstance(node, yaml.MappingNode):
+        return
+    for key, value in node.value:
+        if value.tag.endswith(":null") and value.value:
+            data.pop(str(key.value), None)
+        else:
+            _remove_nulls(data.get(str(key.value)), value)
+
+
+def _merged(files: Sequence[_File]) -> dict[str, Any]:
+    data: dict[str, Any] = {}
+    for number, file in enumerate(files):
+        data = overlay(data, file.data())
+        if number:
+            _remove_nulls(data, file.document.root)
+    return data
+
+
+def _validate(defaults: Sequence[_File], given: Sequence[_File]) -> Config:
+    files = [*defaults, *given]
     try:
-        return _parse(functools.reduce(overlay, (file.data() for file in files), {}))
+        return _parse(overlay(_merged(defaults), _merged(given)))
     except ValidationError as invalid:
         errors = invalid.errors(include_input=False)
         restored = [
@@ -137,5 +157,5 @@ def _validate(files: Sequence[_File]) -> Config:
             if error["type"] == "string_type"
         ]
         if any(restored):
-            return _validate(files)
+            return _validate(defaults, given)
         raise UsageError(_describe(errors[0], files)) from None

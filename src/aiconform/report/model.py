@@ -125,7 +125,8 @@ class Requirement(Model):
         if not self.known_failures:
             return []
         failed = (s for s in self.scenarios if s.outcome is Outcome.FAILED and s.counts_at(strictness))
-        return [f"{s.name}: not a known failure: {s.reason}" for s in failed if not s.known_failure]
+        lines = ((f"{s.name}: not a known failure", s.reason) for s in failed if not s.known_failure)
+        return [line if self.reason.endswith(reason) else f"{line}: {reason}" for line, reason in lines]
 
     @property
     def shown_level(self) -> str:

@@ -13,13 +13,12 @@ def _listed(entry: KnownFailure, scenarios: Sequence[Scenario]) -> list[Scenario
 
 
 def _is_stale(entry: KnownFailure, requirement: Requirement) -> bool:
-    """Return whether all that an entry lists now passes. A failure that does not count is still a failure."""
+    """Return whether what an entry names now passes: the requirement, or else its scenario, with every product."""
+    if not entry.scenario:
+        return requirement.verdict is Verdict.PASSED
     if any(scenario.outcome is Outcome.FAILED for scenario in _listed(entry, requirement.all_scenarios)):
         return False
-    outcomes = {scenario.outcome for scenario in _listed(entry, requirement.scenarios)}
-    if entry.scenario:
-        return outcomes == {Outcome.PASSED}
-    return requirement.verdict is Verdict.PASSED and Outcome.INCONCLUSIVE not in outcomes
+    return {scenario.outcome for scenario in _listed(entry, requirement.scenarios)} == {Outcome.PASSED}
 
 
 def _finding(entry: KnownFailure, requirement: Requirement, today: date) -> str:
@@ -39,7 +38,7 @@ def _finding(entry: KnownFailure, requirement: Requirement, today: date) -> str:
 
 def _mark(requirement: Requirement, entries: Sequence[KnownFailure], today: date) -> None:
     """Mark a requirement's listed failures, and add the findings about its entries."""
-    current = [entry for entry in entries if today <= entry.until]
+    current = [entry for entry in entries if today <= entry.until and not _is_stale(entry, requirement)]
     # The last one stays: an entry for the scenario rather than the whole requirement, and then the later date.
     for entry in sorted(current, key=lambda entry: (bool(entry.scenario), entry.until)):
         for scenario in _listed(entry, requirement.all_scenarios):
