@@ -11,6 +11,7 @@ from aiconform.report.history import changes, runs, slim
 from aiconform.report.history import page as history_page
 from aiconform.report.history.fleet import Fleet
 from aiconform.report.model import Attempt, Extension, KnownFailure, Scenario, Strictness, Verdict
+from aiconform.report.platform import Product
 from aiconform.runner.merge import merge
 from tests.reporting import platform, run, saved
 from tests.test_history_reading import as_released, history
@@ -18,7 +19,7 @@ from tests.test_page import HOSTILE
 
 GANG = "gang_scheduling"
 NOW = datetime(2026, 1, 2, tzinfo=UTC)
-VERDICTS = {"p": "passed", "f": "failed", "i": "inconclusive", "n": "not-applicable"}
+VERDICTS = {"p": "passed", "f": "failed", "i": "inconclusive", "n": "not-applicable", "o": "not-offered"}
 
 
 def nights(letters):
@@ -62,6 +63,8 @@ def spans(fleet):
         ("pfpf", [(0, 1, 2), (2, 3, None)]),
         ("pfn", [(0, 1, 2)]),
         ("pip", []),
+        ("pfo", [(0, 1, None)]),
+        ("pfofp", [(0, 1, 4)]),
     ],
 )
 def test_only_a_run_that_judges_a_requirement_starts_or_ends_its_failure(letters, expected):
@@ -80,6 +83,8 @@ def test_only_a_run_that_judges_a_requirement_starts_or_ends_its_failure(letters
         ("p-", "grid", f"{GANG} MUST not run last passed"),
         ("-", "grid", f"{GANG} MUST never run"),
         ("pfn", "ended", "and not-applicable on 2026-01-01"),
+        ("pfo", "failing", "In the last run it was not offered"),
+        ("o", "not-offered", "what run 0 saw In none of these reports"),
         ("pi", "inconclusive", "what run 1 saw"),
     ],
 )
@@ -131,7 +136,10 @@ def test_a_known_failure_is_still_failed_and_does_not_cover_a_new_one():
     assert fleet_of(reports).headline == "1 failure on 1 of 1 flavour"
     said = text_of(fleet_of(reports), "failing")
     assert "only partly known Why Two: it is new Failed scenarios One (known) Two Known failure BUG-1" in said
-    assert "Two, since 2026-01-01 02:00 . Changed then: Kubernetes: from v1.37.2 to v1.37.3" in said
+    assert (
+        "Two, since 2026-01-01 02:00 . Changed between 2026-01-01 01:00 and then: Kubernetes: from v1.37.2 to v1.37.3"
+        in said
+    )
 
 
 @pytest.mark.parametrize(("letters", "since"), [("fif", None), ("fpf", "run2"), ("pffif", "run1"), ("pfp", None)])
@@ -140,7 +148,7 @@ def test_a_second_scenario_fails_since_its_first_failure_after_a_pass(letters, s
     for report, letter in zip(reports, letters, strict=True):
         gang(report).scenarios.append(Scenario(name="Two", outcome=VERDICTS[letter]))
     [(_, failure)] = fleet_of(reports).failing
-    newest = failure.newest_causes()
+    newest = failure.newest_causes([])
     assert (newest and newest[1].id) == since
 
 
@@ -160,10 +168,93 @@ def test_everything_that_can_explain_a_failure_is_a_change():
         "checklist: from 1.37 to 1.38",
         "extension acme: from a to b",
         "kernel: from 6.8.0 to 6.9",
+        "Kueue: from registry.k8s.io/kueue/kueue:v0.14.1 to not found",
         "config timeouts.api: from 1 to the default",
         "config timeouts.gang: from 2 to 3",
     ]
-    assert found.unknown == ["Only the earlier run recorded: Kueue", "Could not read pods: no RBAC permission"]
+    assert found.unknown == ["Could not read pods: no RBAC permission"]
+
+
+@pytest.mark.parametrize(
+    ("letters", "unread", "changed", "unknown"),
+    [
+        ("pf", [], ["Kueue", "plugin", "Volcano"], None),
+        ("pf", ["the device plugins and DRA drivers: HTTP 500"], ["Kueue", "Volcano"], "plugin"),
+        ("pf", [f"the products of {GANG}: HTTP 500"], ["Volcano"], "Kueue, plugin"),
+        ("p-", [], ["plugin", "Volcano"], "Kueue"),
+        ("pi", [], ["plugin", "Volcano"], "Kueue"),
+    ],
+)
+def test_an_add_on_that_came_or_went_is_a_change_if_both_runs_looked(letters, unread, changed, unknown):
+    before, after = reports = nights(letters)
+    before.platform, after.platform = platform(), platform()
+    before.platform.products.append(Product(name="plugin"))
+    after.platform.products, after.platform.unread = [Product(name="Volcano", requirements=[GANG])], unread
+    fleet = fleet_of(reports)
+    found = changes.between(*fleet.runs)
+    assert [line.partition(":")[0] for line in found.lines] == changed
+    assert found.lines[-1] == "Volcano: from not found to found"
+    hints = [line for line in found.unknown if line.startswith("Only")]
+    assert hints == ([f"Only the earlier run recorded: {unknown}"] if unknown else [])
+    assert text_of(fleet, "flavours").count("▲") == 2  # one is in the legend
+
+
+def test_a_capability_that_is_gone_or_was_asked_for_is_never_green():
+    assert fleet_of([run(gpu_sharing="not-offered")]).tone == "passed"
+    lost = [run(gpu_sharing="passed"), run(2, gpu_sharing="not-offered")]
+    lost[1].cluster.version = "v1.37.3"
+    for fleet in map(fleet_of, (lost, nights("o"))):
+        assert (fleet.tone, fleet.headline) == ("inconclusive", "No failures, but 1 requirement not offered")
+    assert "2026-01-01 01:00 Kubernetes: from v1.37.2 to v1.37.3" in text_of(fleet_of(lost), "not-offered")
+    assert fleet_of([run(gpu_sharing="failed"), lost[1]]).tone == "failed"
+
+
+def test_a_status_that_no_failure_explains_is_a_caveat_that_names_the_flavours():
+    reports = [run(n).model_copy(update={"label": label, "exit_code": 3}) for n, label in enumerate("ab")]
+    assert fleet_of(reports).tone == "inconclusive"
+    assert fleet_of(reports).caveats()[0].startswith("On flavours a, b, the last run exited with status 3")
+    old = fleet_of(nights("f"), NOW + timedelta(days=8))
+    assert old.caveats() == ["On flavour prod, the last run is more than 2 days old."]
+
+
+def test_a_known_failure_does_not_hide_an_inconclusive_scenario():
+    [report] = nights("f")
+    gang(report).scenarios[0].known_failure = KnownFailure(requirement=GANG, reason="BUG-1", until="2026-01-02")
+    gang(report).scenarios.append(Scenario(name="Two", outcome="inconclusive", reason="no room"))
+    assert fleet_of([report]).headline == "1 failure (1 known) on 1 of 1 flavour, and 1 inconclusive result"
+    assert "Two: no room" in text_of(fleet_of([report]), "inconclusive")
+
+
+def test_a_pass_that_would_have_failed_at_the_failures_strictness_is_not_the_last_pass():
+    reports = nights("ppf")
+    reports[1].strictness, gang(reports[1]).verdicts.full = Strictness.BASELINE, Verdict.FAILED
+    assert spans(fleet_of(reports)) == [(0, 2, None)]
+
+
+def test_a_scenario_that_failed_later_is_compared_with_its_own_last_pass():
+    reports = nights("pfff")
+    for report, letter, kernel in zip(reports, "ppif", "1199", strict=True):
+        gang(report).scenarios.append(Scenario(name="Two", outcome=VERDICTS[letter]))
+        report.platform = platform(kernel=kernel)
+    assert "between 2026-01-01 01:00 and then: kernel: from 1 to 9" in text_of(fleet_of(reports), "failing")
+
+
+@pytest.mark.parametrize(("status", "tone"), [(0, "passed"), (3, "inconclusive")])
+def test_a_rerun_of_an_earlier_night_leaves_the_last_night_current(status, tone):
+    fleet = fleet_of([merge([run(1, **{GANG: "failed"}), run(3, only=[GANG])]), run(2)])
+    first, rerun, last_night = fleet.runs
+    last_night.exit_code = status
+    fleet = Fleet([first, last_night, rerun], [], NOW)
+    assert not any(cell.is_left_out for cell in fleet.cells.values())
+    assert fleet.tone == tone
+
+
+def test_durations_are_in_hours_when_long_and_absent_where_nothing_applies():
+    [report] = nights("n")
+    report.seconds = 7500
+    said = text_of(fleet_of([report]), "flavours")
+    assert "took 2 h 5 min" in said and f"{GANG} not-applicable" in said and "never passed" not in said
+    assert f"{GANG} 10.0 s never passed" in text_of(fleet_of(nights("f")), "flavours")
 
 
 def test_a_new_release_with_a_new_scenario_is_named_as_a_change():

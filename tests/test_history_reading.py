@@ -190,6 +190,27 @@ def test_a_merged_report_gives_each_of_its_runs_once(tmp_path, given, dump):
     ]
 
 
+@pytest.mark.parametrize("given", ["abcm", "mabc"])
+def test_a_whole_run_stays_one_beside_a_merge_of_it(tmp_path, given):
+    reports = {name: run(number) for number, name in enumerate("abc")}
+    reports["m"] = merge(list(reports.values()))
+    runs, _ = load(*(put(tmp_path / name, reports[name].model_dump_json()) for name in given))
+    assert [each.is_rerun for each in runs] == [False, False, False]
+
+
+@pytest.mark.parametrize("also_lost", [None, "junit.xml", "report.html"])
+def test_a_report_folder_that_lost_its_json_is_named_once(tmp_path, also_lost):
+    saved(run(1), tmp_path)
+    damaged = saved(run(2).model_copy(update={"label": "a/b"}), tmp_path)
+    for name in filter(None, ("report.json", also_lost)):
+        (damaged / name).unlink()
+    (tmp_path / "junit.xml").write_text('<testsuites name="pytest"><testsuite name="unit"/></testsuites>')
+    (tmp_path / "report.html").write_text("<title>Unit tests</title>")
+    runs, problems = load(tmp_path)
+    assert len(runs) == 1
+    assert problems == [f"{damaged} has a report's junit.xml or report.html, but no report.json"]
+
+
 def test_memory_does_not_grow_with_the_reports_evidence_or_reasons(tmp_path):
     report = run(gang_scheduling="failed")
     failed = report.requirements[1]

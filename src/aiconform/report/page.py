@@ -42,10 +42,6 @@ def _stairs(points: Sequence[tuple[float, float]], seconds: float, top: float) -
     return f"M{100 * points[0][0] / seconds:.2f},{100 - 100 * points[0][1] / top:.2f}{''.join(moves[1:])}H100"
 
 
-def _duration(seconds: float) -> str:
-    return f"{seconds // 60:.0f} min {seconds % 60:.0f} s" if seconds >= 120 else f"{seconds:.1f} s"
-
-
 def _is_open(requirement: Requirement) -> bool:
     """Return whether the page shows a requirement first, and unfolded."""
     is_unjudged = requirement.verdict is Verdict.INCONCLUSIVE and requirement.deciding
@@ -81,7 +77,6 @@ def render(report: Report) -> str:
     """Return the HTML page for a report."""
     templates = environment()
     templates.filters |= {
-        "duration": _duration,
         "yaml": sent.as_yaml,
         "requests": _requests,
         "asks": requirement_text.asks,

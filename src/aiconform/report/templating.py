@@ -7,9 +7,15 @@ import jinja2
 from aiconform.report.text import clean
 
 
+def _duration(seconds: float) -> str:
+    if seconds >= 3600:
+        return f"{seconds // 3600:.0f} h {seconds % 3600 // 60:.0f} min"
+    return f"{seconds // 60:.0f} min {seconds % 60:.0f} s" if seconds >= 120 else f"{seconds:.1f} s"
+
+
 def environment(*folders: Path) -> jinja2.Environment:
     """Return an environment with the shared templates, and those in these folders."""
-    return jinja2.Environment(
+    templates = jinja2.Environment(
         loader=jinja2.FileSystemLoader([*folders, Path(__file__).with_name("templates")]),
         autoescape=True,
         undefined=jinja2.StrictUndefined,
@@ -17,3 +23,5 @@ def environment(*folders: Path) -> jinja2.Environment:
         lstrip_blocks=True,
         finalize=lambda value: clean(value) if type(value) is str else value,  # leave our own Markup objects alone
     )
+    templates.filters["duration"] = _duration
+    return templates

@@ -26,12 +26,39 @@ def _differences(before: dict[str, str], after: dict[str, str], absent: str) -> 
             yield f"{name}: from {old} to {new}" if len(old + new) < WIDTH else f"{name} changed"
 
 
-def _in_only_one(before: platform.Platform, after: platform.Platform) -> Iterator[str]:
-    """Yield the parts that one run did not record. It may not have tested them, so they are not called changes."""
-    old, new = ({part for part in each.versions() if not part.startswith("digest of ")} for each in (before, after))
-    for which, parts in (("earlier", old - new), ("later", new - old)):
-        if parts:
-            yield f"Only the {which} run recorded: {', '.join(sorted(parts))}"
+def _parts(seen: platform.Platform) -> dict[str, str]:
+    """Return the version of each part by its name, also of a product whose images are not known."""
+    versions = {part: ", ".join(found) for part, found in seen.versions().items() if not part.startswith("digest of ")}
+    return {product.name: product.version or "found" for product in seen.products} | versions
+
+
+def _looked_for(run: Run, unread: list[str], requirements: list[str]) -> bool:
+    """Return whether a run would have found a part. A product is found only by testing one of its requirements."""
+    if not requirements:
+        return not unread
+    tested = (name for name in requirements if name in run.results and run.results[name].scenarios)
+    return not run.is_interrupted and any(name not in " ".join(unread) for name in tested)
+
+
+def _in_only_one(before: Run, old: platform.Platform, after: Run, new: platform.Platform) -> Changes:
+    """Return the parts that came or went. One that a run did not look for is not called a change."""
+    found = Changes([], [])
+    for which, has, run, lacks in (("earlier", old, after, new), ("later", new, before, old)):
+        requirements = {product.name: product.requirements for product in has.products}
+        others = _parts(lacks)
+        unrecorded = others.keys() & (has.versions().keys() - lacks.versions().keys())  # only one has its images
+        for part, version in _parts(has).items():
+            if part in others:
+                continue
+            if not _looked_for(run, lacks.unread, requirements.get(part, [])):
+                unrecorded.add(part)
+            elif has is old:
+                found.lines.append(f"{part}: from {version} to not found")
+            else:
+                found.lines.append(f"{part}: from not found to {version}")
+        if unrecorded:
+            found.unknown.append(f"Only the {which} run recorded: {', '.join(sorted(unrecorded))}")
+    return found
 
 
 def _unrecorded(run: Run) -> str:
@@ -51,7 +78,9 @@ def between(before: Run, after: Run) -> Changes:
     if before.platform and after.platform:
         if before.platform != after.platform:
             lines += platform.changes([before.platform, after.platform])
-            unknown += _in_only_one(before.platform, after.platform)
+            only = _in_only_one(before, before.platform, after, after.platform)
+            lines += only.lines
+            unknown += only.unknown
         unknown += (f"Could not read {what}" for what in sorted({*before.platform.unread, *after.platform.unread}))
     if before.config is not None and after.config is not None:
         lines += _differences(before.config, after.config, "the default")

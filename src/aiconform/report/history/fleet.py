@@ -1,95 +1,30 @@
 """Groups runs into flavours, and says where each requirement stands on each flavour."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from datetime import datetime, timedelta
 from functools import cached_property
-from statistics import median, mode
 
-from aiconform.report.history import changes, trends
+from aiconform.report.history.flavour import OLD, Cell, Flavour, cell_of
 from aiconform.report.history.runs import NAME, Run, short
 from aiconform.report.history.trends import Failure, Point, Series, Slowdown
 from aiconform.report.model import EXTENSION_PREFIX, Strictness, Verdict
 from aiconform.report.text import one_line
 
-OLD = timedelta(days=2)  # a nightly job has then missed a night
 CLOCK_SKEW = timedelta(hours=1)
 
 
-@dataclass(eq=False)
-class Flavour:
-    """The runs with one label, or with no label and one context, oldest first."""
-
-    number: int
-    name: str
-    has_label: bool
-    runs: list[Run]
-    is_old: bool
-
-    @cached_property
-    def last_runs(self) -> list[Run]:
-        """The last run, and those that it was merged with."""
-        return [run for run in self.runs if run.first_id == self.runs[-1].first_id]
-
-    @cached_property
-    def position(self) -> dict[Run, int]:
-        return {run: number for number, run in enumerate(self.runs)}
-
-    @cached_property
-    def usual_notes(self) -> list[str]:
-        return list(mode(tuple(run.notes) for run in self.runs))
-
-    @cached_property
-    def changes(self) -> dict[Run, list[str]]:
-        """What changed at each run. A rerun records less of the platform, so no run is compared with one."""
-        found: dict[Run, list[str]] = {}
-        before = self.runs[0]
-        for run in self.runs:
-            found[run] = changes.between(before, run).lines
-            before = before if run.is_rerun else run
-        return found
-
-    @cached_property
-    def whole_runs(self) -> list[Run]:
-        """The runs whose durations can be compared."""
-        return [run for run in self.runs if not (run.is_rerun or run.is_partial or run.is_interrupted)]
-
-
-@dataclass(eq=False)
-class Cell:
-    """One requirement on one flavour that has tested it."""
-
-    requirement: str
-    flavour: Flavour
-    points: list[Point]
-    failures: list[Failure]
-    flaky: list[Series]
-    slower: list[Slowdown]
-
-    @property
-    def last(self) -> Point:
-        return self.points[-1]
-
-    @property
-    def is_left_out(self) -> bool:
-        """Whether the flavour's last run did not test it."""
-        return self.last.run not in self.flavour.last_runs
-
-    @property
-    def failure(self) -> Failure | None:
-        """The failure that no run has ended."""
-        return self.failures[-1] if self.failures and not self.failures[-1].end else None
-
-    @property
-    def usual_seconds(self) -> float | None:
-        passes = [result.seconds for _, result in self.points if result.verdict is Verdict.PASSED]
-        return median(passes) if passes else None
-
-
-def _cell(requirement: str, flavour: Flavour, points: list[Point]) -> Cell:
-    series = list(trends.series(points))
-    slower = [found for each in series if (found := trends.slowdown(each))]
-    return Cell(requirement, flavour, points, trends.failures(points), [s for s in series if s.is_flaky], slower)
+def _doubts(run: Run, now: datetime, has_failures: bool) -> list[str]:
+    """Return what makes a flavour's last run less than a pass, as ends of a sentence."""
+    is_explained = run.exit_code == 0 or (run.exit_code == 1 and has_failures)
+    applies = {
+        "is dated in the future": run.started > now + CLOCK_SKEW,
+        "was interrupted": run.is_interrupted,
+        "was partial": run.is_partial or not run.results,
+        "counted only the CNCF's test plans": run.strictness is Strictness.BASELINE,
+        "used simulated accelerators or stand-ins": run.is_simulated or run.has_stand_ins,
+        f"exited with status {run.exit_code}: it did not show that the requirements are met": not is_explained,
+    }
+    return [text for text in applies if applies[text]]
 
 
 def _count(number: int, noun: str) -> str:
@@ -107,7 +42,7 @@ class Fleet:
         for run in runs:
             groups.setdefault((run.label or run.context, bool(run.label)), []).append(run)
         self.flavours = [
-            Flavour(number, one_line(short(name, NAME)) or "no context", has_label, own, now - own[-1].started > OLD)
+            Flavour(number, one_line(short(name, NAME)) or "no context", has_label, own, now)
             for number, ((name, has_label), own) in enumerate(sorted(groups.items()))
         ]
         self.cells: dict[tuple[str, Flavour], Cell] = {}
@@ -116,7 +51,7 @@ class Fleet:
             for run in flavour.runs:
                 for name, result in run.results.items():
                     tested.setdefault(name, []).append(Point(run, result))
-            self.cells |= {(name, flavour): _cell(name, flavour, points) for name, points in tested.items()}
+            self.cells |= {(name, flavour): cell_of(name, flavour, points) for name, points in tested.items()}
 
     @cached_property
     def levels(self) -> dict[str, str]:
@@ -156,7 +91,11 @@ class Fleet:
 
     @cached_property
     def inconclusive(self) -> list[Cell]:
-        return [c for c in self.cells.values() if c.last.result.verdict is Verdict.INCONCLUSIVE and not c.is_left_out]
+        return [c for c in self.cells.values() if c.last.result.unjudged and not c.is_left_out]
+
+    @cached_property
+    def missing(self) -> list[Cell]:
+        return [cell for cell in self.cells.values() if cell.is_missing and not cell.is_left_out]
 
     @cached_property
     def flaky(self) -> list[tuple[Cell, Series]]:
@@ -172,23 +111,20 @@ class Fleet:
         """Return what a reader must know before trusting the last verdicts."""
         found: dict[str, list[str]] = {}
         with_gaps = {cell.flavour for cell in self.cells.values() if cell.is_left_out}
+        with_failures = {cell.flavour for cell, _ in self.failing}
         for flavour in self.flavours:
-            last = flavour.runs[-1]
-            applies = {
-                f"The last run is more than {OLD.days} days old": flavour.is_old,
-                "The last run is dated in the future": last.started > self.now + CLOCK_SKEW,
-                "The last run was interrupted": last.is_interrupted,
-                "The last run was partial": last.is_partial or not last.results,
-                "The last run left out a requirement that an earlier one tested": flavour in with_gaps,
-                "The last run counted only the CNCF's test plans": last.strictness is Strictness.BASELINE,
-                "The last run used simulated accelerators or stand-ins": last.is_simulated or last.has_stand_ins,
-            }
-            for text in filter(applies.get, applies):
+            texts = [f"is more than {OLD.days} days old"] if flavour.is_old else []
+            if flavour in with_gaps:
+                texts.append("left out a requirement that an earlier one tested")
+            for run in {run.first_id: run for run in flavour.last_runs}.values():  # the last of each merged report
+                texts += _doubts(run, self.now, flavour in with_failures)
+            for text in dict.fromkeys(texts):
                 found.setdefault(text, []).append(flavour.name)
         lines = []
         for text, names in found.items():
             more = f" and {len(names) - 6:,} more" if len(names) > 6 else ""
-            lines.append(f"{text}: {', '.join(names[:6])}{more}.")
+            noun = "flavour" if len(names) == 1 else "flavours"
+            lines.append(f"On {noun} {', '.join(names[:6])}{more}, the last run {text}.")
         return lines
 
     @property
@@ -198,13 +134,16 @@ class Fleet:
 
     @property
     def headline(self) -> str:
+        others = [_count(len(self.inconclusive), "inconclusive result")] if self.inconclusive else []
+        if self.missing:
+            others.append(f"{_count(len(self.missing), 'requirement')} not offered")
         if self.failing:
             known = sum(self.is_known(failure) for _, failure in self.failing)
             flavours = len({cell.flavour for cell, _ in self.failing})
             text = _count(len(self.failing), "failure") + (f" ({known:,} known)" if known else "")
-            return f"{text} on {flavours:,} of {_count(len(self.flavours), 'flavour')}"
-        if self.inconclusive:
-            return f"No failures, but {_count(len(self.inconclusive), 'inconclusive result')}"
+            return ", and ".join([f"{text} on {flavours:,} of {_count(len(self.flavours), 'flavour')}", *others])
+        if others:
+            return f"No failures, but {' and '.join(others)}"
         return "No failures in the last runs that could be read" if self.problems else "No failures in the last runs"
 
     @property
@@ -212,5 +151,5 @@ class Fleet:
         """The verdict that gives the headline its colour. Any doubt keeps it from being green."""
         if self.failing:
             return Verdict.FAILED
-        has_doubt = self.inconclusive or self.problems or self.caveats()
+        has_doubt = self.inconclusive or self.missing or self.problems or self.caveats()
         return Verdict.INCONCLUSIVE if has_doubt else Verdict.PASSED

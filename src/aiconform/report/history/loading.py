@@ -1,6 +1,7 @@
 """Finds the reports below some folders, and reads each run once. What cannot be read is named and left out."""
 
 import os
+import re
 import stat
 from collections.abc import Callable, Iterator, Sequence
 from datetime import datetime
@@ -13,6 +14,26 @@ from aiconform.report.parsing import MAX_BYTES
 from aiconform.user_files import TooLarge
 
 Complain = Callable[[str], None]
+
+
+def _start_of(path: Path) -> str:
+    try:
+        if not path.is_file():  # opening a FIFO would wait for ever
+            return ""
+        with path.open(encoding="utf-8", errors="replace") as stream:
+            return stream.read(2000)
+    except OSError:
+        return ""
+
+
+def _is_report_folder(folder: Path) -> bool:
+    """Return whether a folder has our report.html or junit.xml, and is not one requirement's subfolder."""
+    if "· aiconform</title>" in _start_of(folder / "report.html"):
+        return True
+    suite = re.search(
+        r'<testsuites name="aiconform".*?<testsuite [^>]*name="([^"]*)"', _start_of(folder / "junit.xml"), re.S
+    )
+    return suite is not None and suite[1].rpartition("/")[2] != folder.resolve().name
 
 
 def _below(top: Path, complain: Complain) -> Iterator[Path]:
@@ -31,6 +52,9 @@ def _below(top: Path, complain: Complain) -> Iterator[Path]:
         except OSError as error:
             complain(f"cannot read the folder {current}: {error.strerror}")
             continue
+        names = {entry.name for entry in entries}
+        if "report.json" not in names and names & {"report.html", "junit.xml"} and _is_report_folder(current):
+            complain(f"{current} has a report's junit.xml or report.html, but no report.json")
         for entry in entries:
             if entry.is_symlink():
                 link = Path(entry)
@@ -81,7 +105,9 @@ def _combined(one: Run, other: Run) -> Run:
     best, rest = sorted((one, other), key=lambda run: (run.is_from_merge, run.page is None))
     best.label = best.label or rest.label
     best.page = best.page or rest.page
-    if rest.is_rerun and not best.is_rerun:
+    is_whole_on_its_own = not (best.is_from_merge or best.is_partial)
+    if rest.is_rerun and not best.is_rerun and not is_whole_on_its_own:
+        best.exit_code = rest.exit_code
         best.first_id = rest.first_id
         best.is_partial = rest.is_partial  # the runs that it was merged with have what it left out
     return best

@@ -17,13 +17,6 @@ from aiconform.report.templating import environment
 LIMITS = {"strip": 14, "columns": 6, "unfolded": 5, "failing": 500, "rows": 200}
 
 
-def _duration(seconds: float) -> str:
-    minutes, rest = divmod(round(seconds), 60)
-    if minutes >= 60:
-        return f"{minutes // 60} h {minutes % 60} min"
-    return f"{minutes} min {rest} s" if minutes >= 2 else f"{seconds:.0f} s"
-
-
 def _by_verdict(run: Run) -> list[tuple[Verdict, list[str]]]:
     names = {
         verdict: [name for name, result in run.results.items() if result.verdict is verdict] for verdict in Verdict
@@ -40,7 +33,6 @@ def render(fleet: Fleet, folder: Path) -> Iterator[str]:
 
     templates = environment(Path(__file__).with_name("templates"))
     templates.filters |= {
-        "duration": _duration,
         "age": lambda when: f"{(fleet.now - when).days} days ago",
         "day": lambda when: when.date().isoformat(),
         "minute": lambda when: when.isoformat(" ")[:16],

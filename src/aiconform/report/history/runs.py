@@ -49,11 +49,13 @@ class Result:
     """One requirement in one run."""
 
     level: str
+    is_deciding: bool
     verdict: Verdict
     verdicts: dict[Strictness, Verdict]  # empty if the release was from before --strictness
     reason: str
     remedy: str
     known_reason: str
+    unjudged: str  # why it is inconclusive, or would be without its known failures
     causes: tuple[Cause, ...]
     scenarios: tuple[Scenario, ...]
     seconds: float  # the sum over its scenarios
@@ -63,6 +65,10 @@ class Result:
         """The last day on which the whole failure is a known one, or None if it is not."""
         days = [cause.known_until for cause in self.causes if cause.known_until]
         return min(days) if days and len(days) == len(self.causes) else None
+
+    def falls_short_at(self, strictness: Strictness) -> bool:
+        """Return whether it would have been failed or inconclusive at that strictness."""
+        return self.verdicts.get(strictness) in (Verdict.FAILED, Verdict.INCONCLUSIVE)
 
     @property
     def fails_only_at_full(self) -> bool:
@@ -91,6 +97,7 @@ class Run:
     is_interrupted: bool
     is_partial: bool
     left_out: list[str]
+    exit_code: int  # of the report that it was read from
     results: dict[str, Result]
 
     @property
@@ -124,14 +131,20 @@ def _result(requirement: slim.Requirement, strictness: Strictness) -> Result:
     new = [s for s in failed if not s.known_failure]
     if new and failed[0].known_failure:  # the reason names only the first, which nobody needs to look into
         reason = f"{new[0].name}: {new[0].reason}"
+    unjudged = (reason or "no reason was given") if requirement.verdict is Verdict.INCONCLUSIVE else ""
+    if failed and not new:
+        unsure = (s for s in requirement.scenarios if s.outcome is Outcome.INCONCLUSIVE and s.counts_at(strictness))
+        unjudged = next((f"Beside its known failure: {s.name}: {s.reason}" for s in unsure), "")
     verdicts = requirement.verdicts
     return Result(
         level="extension" if requirement.id.startswith(EXTENSION_PREFIX) else _name(requirement.level),
+        is_deciding=requirement.deciding,
         verdict=requirement.verdict,
         verdicts={level: getattr(verdicts, level) for level in Strictness} if verdicts else {},
         reason="" if requirement.verdict is Verdict.PASSED else short(reason),
         remedy=short(next((s.remedy for s in new or failed if s.remedy), "")),
         known_reason=short(next((s.known_failure.reason for s in failed if s.known_failure), ""), NAME),
+        unjudged=short(unjudged),
         causes=tuple(
             Cause(_name(s.name), _name(s.product), s.known_failure.until if s.known_failure else None) for s in failed
         ),
@@ -202,5 +215,6 @@ def in_report(report: slim.Report, path: Path, page: Path | None) -> Iterator[Ru
             is_interrupted=bool(source.interrupted) or (run_id == last and report.interrupted),
             is_partial=report.partial,
             left_out=report.left_out,
+            exit_code=report.exit_code,
             results=results[run_id],
         )

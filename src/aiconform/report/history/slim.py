@@ -61,6 +61,7 @@ class Requirement(Part):
 
     id: Annotated[str, msgspec.Meta(pattern=r"^(x-[a-z0-9_-]+|[A-Za-z0-9_]+)\Z")]
     level: str
+    deciding: bool
     verdict: Verdict
     reason: str
     verdicts: Verdicts | None = None
@@ -102,6 +103,7 @@ class Report(Source, kw_only=True):
     interrupted: bool
     partial: bool
     left_out: list[str]
+    exit_code: int
     requirements: list[Requirement]
     runs: list[Source] = []
 

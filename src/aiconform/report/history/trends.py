@@ -26,17 +26,16 @@ class Point(NamedTuple):
 
 @dataclass
 class Failure:
-    """A stretch of failed runs. An inconclusive run, or one that left the requirement out, does not end it."""
+    """A stretch of failed runs. Only a run in which the requirement passed or was not applicable ends it."""
 
-    before: Point | None  # the last run that judged it and did not fail
+    before: Point | None  # the last run that judged it, and would not have failed at the first failure's strictness
     failed: list[Point]
     end: Point | None = None
 
     @property
     def is_hidden_by_strictness(self) -> bool:
         """Whether the run that ended it was more lenient, and would not have passed at the failure's strictness."""
-        verdicts = self.end.result.verdicts if self.end else {}
-        return verdicts.get(self.failed[-1].run.strictness) in (Verdict.FAILED, Verdict.INCONCLUSIVE)
+        return self.end is not None and self.end.result.falls_short_at(self.failed[-1].run.strictness)
 
     @property
     def untested_before(self) -> list[Cause]:
@@ -44,8 +43,11 @@ class Failure:
         judged = {(each.name, each.product) for each in self.before.result.scenarios} if self.before else set()
         return [cause for cause in self.failed[0].result.causes if (cause.name, cause.product) not in judged]
 
-    def newest_causes(self) -> tuple[Run, Run, list[Cause]] | None:
-        """Return the last scenarios to join the failure, with the run before that and the first run with them."""
+    def newest_causes(self, points: Sequence[Point]) -> tuple[Run, Run, list[Cause]] | None:
+        """Return the last scenarios to join the failure, with a run to compare with and the first run with them.
+
+        The run to compare with is their last pass in `points`, or the failed run before if they never passed.
+        """
         since: dict[str, int] = {}
         for number, (_, result) in enumerate(self.failed):
             causes = {cause.name for cause in result.causes}
@@ -56,27 +58,38 @@ class Failure:
         if not newest:
             return None
         added = [cause for cause in failing if since[cause.name] == newest]
-        return self.failed[newest - 1].run, self.failed[newest].run, added
+        first = self.failed[newest].run
+        last_pass = {
+            (each.name, each.product): run
+            for run, result in takewhile(lambda point: point.run is not first, points)
+            for each in result.scenarios
+            if not each.is_failed
+        }
+        passes = filter(None, (last_pass.get((cause.name, cause.product)) for cause in added))
+        return min(passes, key=lambda run: run.started, default=self.failed[newest - 1].run), first, added
 
 
 def failures(points: Sequence[Point]) -> list[Failure]:
     """Return the failures, oldest first. Only the last can have no end."""
     found: list[Failure] = []
     current = None
-    before = None
+    not_failed: list[Point] = []
     for point in points:
         if point.result.verdict is Verdict.INCONCLUSIVE:
             continue
         if point.result.verdict is Verdict.FAILED:
             if not current:
-                current = Failure(before, [])
+                earlier = (p for p in reversed(not_failed) if not p.result.falls_short_at(point.run.strictness))
+                current = Failure(next(earlier, None), [])
                 found.append(current)
             current.failed.append(point)
             current.end = None
             continue
         if current and current.failed[-1].result.verdicts and not point.result.verdicts:
             continue  # as in a merge: an earlier release has fewer scenarios, so its pass shows no fix
-        before = point
+        if current and point.result.verdict is Verdict.NOT_OFFERED:
+            continue  # a capability that broke and then vanished is not fixed
+        not_failed.append(point)
         if current:
             current.end = point
             if not current.is_hidden_by_strictness:
