@@ -6,6 +6,7 @@ import pytest
 
 from aiconform.report import summary
 from aiconform.report.model import Attempt, Request, Share
+from aiconform.report.templating import environment
 from tests.nightly import OWN, STALE, with_extension, with_known_failures
 from tests.reporting import platform, run, saved
 
@@ -166,3 +167,8 @@ def test_a_nightly_run_has_its_label_and_known_failures_at_the_top_and_its_own_c
     assert set(page.evaluate("[...document.links].map(a => a.hash.slice(1))")) <= set(ids)
     page.set_viewport_size({"width": 400, "height": 800})
     assert page.evaluate("document.documentElement.scrollWidth") <= 400
+
+
+@pytest.mark.parametrize(("seconds", "shown"), [(5.04, "5.0 s"), (179.6, "3 min 0 s"), (3599.7, "1 h 0 min")])
+def test_a_duration_is_rounded_before_it_is_split(seconds, shown):
+    assert environment().filters["duration"](seconds) == shown

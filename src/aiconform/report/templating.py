@@ -8,9 +8,10 @@ from aiconform.report.text import clean
 
 
 def _duration(seconds: float) -> str:
-    if seconds >= 3600:
-        return f"{seconds // 3600:.0f} h {seconds % 3600 // 60:.0f} min"
-    return f"{seconds // 60:.0f} min {seconds % 60:.0f} s" if seconds >= 120 else f"{seconds:.1f} s"
+    minutes, rest = divmod(round(seconds), 60)
+    if minutes >= 60:
+        return f"{minutes // 60} h {minutes % 60} min"
+    return f"{minutes} min {rest} s" if minutes >= 2 else f"{seconds:.1f} s"
 
 
 def environment(*folders: Path) -> jinja2.Environment:
