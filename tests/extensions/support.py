@@ -1,3 +1,4 @@
+import shutil
 import textwrap
 
 from aiconform import suite
@@ -40,6 +41,15 @@ def write(folder, files=None):
         if content is not None:
             (folder / name).parent.mkdir(parents=True, exist_ok=True)
             (folder / name).write_bytes(content if isinstance(content, bytes) else textwrap.dedent(content).encode())
+    return folder
+
+
+def with_failing_check(example, folder):
+    """Copy the example, and add the check x-too-small, whose pods write more than their shared memory holds."""
+    shutil.copytree(example, folder)
+    feature = (folder / "features/shared_memory.feature").read_text()
+    too_small = feature.replace("x-shared-memory", "x-too-small").replace("128 MiB", "32 MiB")
+    (folder / "features/too_small.feature").write_text(too_small)
     return folder
 
 

@@ -22,7 +22,7 @@ from aiconform.lab.layout import MANIFESTS
 from aiconform.report import folder as report_folder
 from aiconform.report.model import Report
 from aiconform.runner.extensions.files import Files
-from tests.extensions.support import EXAMPLE, config_file
+from tests.extensions.support import EXAMPLE, config_file, with_failing_check
 from tests.in_process import invoke
 from tests.lab import imaging
 from tests.lab.scenarios import EACH_MUST, GANG_WAITS, NODE_SCALING, assert_passed
@@ -186,14 +186,18 @@ def test_the_image_is_not_root_and_has_no_installer(laptop):
 
 def test_following_a_run_gives_its_options_and_its_exit_status(laptop, tmp_path):
     known = tmp_path / "known.yaml"
-    known.write_text("- {requirement: x-shared-memory, reason: fixed since, until: 2999-01-01}")
-    configs = f"--config {laptop.env['AICONFORM_CONFIG']} --config {config_file(tmp_path, EXAMPLE)}"
-    options = f"-r {SHORT} -r x-shared-memory --strict --label kind --known-failures {known} {configs} -o {tmp_path}"
+    entries = [
+        {"requirement": name, "reason": "a", "until": "2999-01-01"} for name in ("x-shared-memory", "x-too-small")
+    ]
+    known.write_text(yaml.safe_dump(entries))
+    acme = with_failing_check(EXAMPLE, tmp_path / "acme")
+    configs = f"--config {laptop.env['AICONFORM_CONFIG']} --config {config_file(tmp_path, acme)}"
+    options = f"-r {SHORT} --profile extensions --strict --label kind --known-failures {known} {configs} -o {tmp_path}"
     output = laptop.make("run", "IN_CLUSTER=1", f"ARGS={options}")
     result = Result(0, output, tmp_path)
-    assert result.verdicts() == {SHORT: "passed", "x-shared-memory": "passed"}
+    assert result.verdicts() == {SHORT: "passed", "x-shared-memory": "passed", "x-too-small": "failed"}
     assert (result.report["strict"], result.report["label"]) == (True, "kind")
-    assert [extension["digest"] for extension in result.report["extensions"]] == [Files.read(EXAMPLE).digest]
+    assert [extension["digest"] for extension in result.report["extensions"]] == [Files.read(acme).digest]
     assert "the known failure is stale" in result.requirement("x-shared-memory")["findings"][-1]
     assert "Exit status 0" in output
 

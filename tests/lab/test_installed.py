@@ -8,6 +8,7 @@ from importlib.metadata import version
 
 import pytest
 
+from tests.extensions.support import with_failing_check
 from tests.lab.scenarios import GANG_WAITS, assert_passed
 from tests.mishaps.runs import STORES_A_CLAIM
 from tests.mishaps.server import Server
@@ -88,16 +89,13 @@ def test_the_example_extension_passes_and_can_fail(project, lab, quiet):
     """As the manual has it: copied out of the installed package, and named in a config."""
     deploy = sh(project / "venv/bin/python", "-Ic", "from aiconform import suite; print(suite.DEPLOY)").strip()
     assert deploy.startswith(str(project))
-    shutil.copytree(f"{deploy}/extensions/acme", project / "acme")
-    feature = (project / "acme/features/shared_memory.feature").read_text()
-    too_small = feature.replace("x-shared-memory @deciding", "x-too-small").replace("128 MiB", "32 MiB")
-    (project / "acme/features/too_small.feature").write_text(too_small)
+    with_failing_check(f"{deploy}/extensions/acme", project / "acme")
     (project / "acme.yaml").write_text("extensions: [acme]\nuse: {gang: x-acme}")
     cluster = ["--kubeconfig", lab.status("kubeconfig"), "--config", lab.status("config"), "--config", "acme.yaml"]
     run = [project / "venv/bin/aiconform", "run", *cluster, "--scenario", "x-", "--scenario", GANG_WAITS, "-o", "own"]
     done = subprocess.run(run, capture_output=True, text=True, cwd=project, env=environment())
     result = Result(done.returncode, done.stdout + done.stderr, project / "own")
-    assert result.verdicts()["x-shared-memory"] == "passed", result.output
+    assert (result.status, result.verdicts()["x-shared-memory"]) == (1, "passed"), result.output
     too_small = result.requirement("x-too-small")["scenarios"]
     assert [(s["outcome"], "No space left on device" in s["reason"]) for s in too_small] == [("failed", True)] * 2
     (gang,) = result.requirement("gang_scheduling")["scenarios"]
