@@ -20,18 +20,18 @@ def translated(error: BaseException, requirement: str = "") -> BaseException:
     if is_own_check and isinstance(error, pytest.FixtureLookupError):
         return Inconclusive(f"a step asks for the fixture {error.argname!r}, which no fixture or earlier step provides")
     frames = list(traceback.walk_tb(error.__traceback__))
-    own = [(frame, line) for frame, line in frames if modules.package_around(frame.f_globals)]
+    own = [(frame, line) for frame, line in frames if modules.package_around(modules.module_of(frame))]
     if not own or isinstance(error, Inconclusive | UsageError):
         return error
     frame, line = own[-1]
-    folder = modules.FOLDERS[str(modules.package_around(frame.f_globals))]
+    folder = modules.FOLDERS[str(modules.package_around(modules.module_of(frame)))]
     where = f"{frame.f_code.co_filename.removeprefix(f'{folder}/')}, line {line}"
     if is_own_check:
         if isinstance(error, Violation | Skip):
             return error
         if isinstance(error, pytest.skip.Exception):
             return Skip(str(error) or f"skipped at {where}")
-        is_from_aiconform = frames[-1][0].f_globals.get("__name__", "").startswith("aiconform.")
+        is_from_aiconform = modules.module_of(frames[-1][0]).startswith("aiconform.")
         if type(error) is pytest.fail.Exception or (isinstance(error, AssertionError) and not is_from_aiconform):
             source = linecache.getline(frame.f_code.co_filename, line).strip()
             return ObservedViolation(str(error) or f"{where}: {source}")

@@ -64,7 +64,7 @@ def require_within(workspace: Workspace, what: str, check: Callable[[], T | None
 
 def manifest(file: str, /, **values: Any) -> Json:
     """Return what manifests/<file>.yaml of the calling extension holds, with each `$name` replaced by its value."""
-    extension = loading.LOADED.get(str(modules.package_around(sys._getframe(1).f_globals)))
+    extension = loading.LOADED.get(str(modules.package_around(modules.module_of(sys._getframe(1)))))
     if not extension:
         raise RuntimeError("call manifest() inside a step, a fixture or a provider's method of an extension")
     if file not in extension.manifests:

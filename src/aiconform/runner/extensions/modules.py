@@ -6,10 +6,8 @@ import importlib.util
 import sys
 import traceback
 import warnings
-from collections.abc import Mapping
 from pathlib import Path
-from types import ModuleType
-from typing import Any
+from types import FrameType, ModuleType
 
 from aiconform.runner.extensions.files import BadExtension, Files
 
@@ -25,10 +23,15 @@ def package_of(folder: Path) -> str:
     return PACKAGE_PREFIX + folder.name.replace(".", "_")
 
 
-def package_around(module_globals: Mapping[str, Any]) -> str | None:
-    """Return the extension's package that a module is in, or None if it is in none."""
-    package = str(module_globals.get("__name__")).partition(".")[0]
+def package_around(module: str) -> str | None:
+    """Return the extension's package that the named module is in, or None if it is in none."""
+    package = module.partition(".")[0]
     return package if package in FOLDERS else None
+
+
+def module_of(frame: FrameType) -> str:
+    """Return the name of the module whose code a frame runs."""
+    return str(frame.f_globals.get("__name__"))
 
 
 def _forget(package: str) -> None:

@@ -56,7 +56,7 @@ def _problems(provider: type[Provider], others: Sequence[type[Provider]]) -> Ite
 
 
 def _own_classes(provider: type[Provider]) -> list[type]:
-    return [base for base in provider.__mro__ if modules.package_around({"__name__": base.__module__})]
+    return [base for base in provider.__mro__ if modules.package_around(base.__module__)]
 
 
 def find(files: Files, imported: Sequence[ModuleType]) -> list[type[Provider]]:
