@@ -62,7 +62,7 @@ def _show(answer: _Answer) -> None:
     from rich.text import Text
 
     from aiconform.cli.terminal import console, warn_of_config
-    from aiconform.report.model import EXTENSION_PREFIX
+    from aiconform.report.model import shown_level
 
     out = console()
     checkup = answer.checkup
@@ -80,7 +80,7 @@ def _show(answer: _Answer) -> None:
     for entry, result in checkup.requirements.items():
         state = Text("not ready", "yellow") if result.problems else Text("ready", "green")
         found = one_line(entry.waiver or ", ".join(result.found) or "-")
-        level = "extension" if entry.id.startswith(EXTENSION_PREFIX) else entry.level
+        level = shown_level(entry.id, entry.level)
         table.add_row(entry.id, level, Text("not-applicable", "dim") if entry.waiver else state, Text(found))
         if result.problems:
             requirements_by_fix[_fix_lines(result)].append(entry.id)

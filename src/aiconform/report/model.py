@@ -23,6 +23,12 @@ from aiconform.report.scenario import Subject as Subject
 from aiconform.report.scenario import uncounted_problems as uncounted_problems
 
 EXTENSION_PREFIX = "x-"  # of the ids that extensions add
+ID_PATTERN = rf"({EXTENSION_PREFIX}[a-z0-9_-]+|[A-Za-z0-9_]+)"  # restricted, because an id is a folder's name
+
+
+def shown_level(requirement: str, level: str) -> str:
+    """Return a level for a reader, who must not take an extension's check for one of the CNCF's."""
+    return "extension" if requirement.startswith(EXTENSION_PREFIX) else level
 
 
 class Verdict(StrEnum):
@@ -78,7 +84,7 @@ class Attempt(Model):
 class Requirement(Model):
     """One CNCF requirement: its verdict, and the scenarios behind it."""
 
-    id: str = Field(pattern=r"^(x-[a-z0-9_-]+|[A-Za-z0-9_]+)$")  # restricted, because it is a folder's name
+    id: str = Field(pattern=f"^{ID_PATTERN}$")
     category: str
     description: str = ""  # of an extension's check: its feature's title and description
     level: str  # MUST, SHOULD, or OPTIONAL for an id that is not on the run's checklist
@@ -130,8 +136,7 @@ class Requirement(Model):
 
     @property
     def shown_level(self) -> str:
-        """Its level for a reader, who must not take an extension's check for one of the CNCF's."""
-        return "extension" if self.is_from_extension else self.level
+        return shown_level(self.id, self.level)
 
     @property
     def fails_only_at_full(self) -> bool:

@@ -37,6 +37,12 @@ class Strictness(StrEnum):
             return strict
         return cls.STRICT if strict else cls.FULL
 
+    def counts(self, *, baseline: bool, advisory: bool) -> bool:
+        """Return whether a scenario with these tags counts towards the verdict at this strictness."""
+        if self is Strictness.BASELINE:
+            return baseline
+        return self is Strictness.STRICT or not advisory
+
 
 class Answer(StrEnum):
     """How the API server answered a request.
@@ -138,9 +144,7 @@ class Scenario(Model):
 
     def counts_at(self, strictness: Strictness) -> bool:
         """Return whether this scenario counts towards the verdict at that strictness."""
-        if strictness is Strictness.BASELINE:
-            return self.baseline
-        return strictness is Strictness.STRICT or not self.advisory
+        return strictness.counts(baseline=self.baseline, advisory=self.advisory)
 
 
 def uncounted_problems(scenarios: Sequence[Scenario], strictness: Strictness) -> list[Scenario]:

@@ -10,7 +10,7 @@ from typing import Any
 import msgspec
 
 from aiconform.report.history import slim
-from aiconform.report.model import EXTENSION_PREFIX, Outcome, Strictness, Verdict
+from aiconform.report.model import Outcome, Strictness, Verdict, shown_level
 from aiconform.report.platform import Platform
 
 TEXT = 400  # characters of a reason or a remedy
@@ -137,7 +137,7 @@ def _result(requirement: slim.Requirement, strictness: Strictness) -> Result:
         unjudged = next((f"Beside its known failure: {s.name}: {s.reason}" for s in unsure), "")
     verdicts = requirement.verdicts
     return Result(
-        level="extension" if requirement.id.startswith(EXTENSION_PREFIX) else _name(requirement.level),
+        level=shown_level(requirement.id, _name(requirement.level)),
         is_deciding=requirement.deciding,
         verdict=requirement.verdict,
         verdicts={level: getattr(verdicts, level) for level in Strictness} if verdicts else {},

@@ -12,7 +12,7 @@ from pydantic import ValidationError
 
 from aiconform.errors import UsageError
 from aiconform.report.base import Model
-from aiconform.report.model import Cluster, Extension, KnownFailure, Outcome, Strictness, Verdict
+from aiconform.report.model import ID_PATTERN, Cluster, Extension, KnownFailure, Outcome, Strictness, Verdict
 from aiconform.report.parsing import MAX_AMOUNT, MAX_VALUES, YEARS
 from aiconform.report.platform import Platform
 
@@ -37,9 +37,7 @@ class Scenario(Part):
     seconds: Seconds = 0
 
     def counts_at(self, strictness: Strictness) -> bool:
-        if strictness is Strictness.BASELINE:
-            return self.baseline
-        return strictness is Strictness.STRICT or not self.advisory
+        return strictness.counts(baseline=self.baseline, advisory=self.advisory)
 
 
 class Attempt(Part):
@@ -59,7 +57,7 @@ class Verdicts(Part):
 class Requirement(Part):
     """A requirement's verdict and scenarios."""
 
-    id: Annotated[str, msgspec.Meta(pattern=r"^(x-[a-z0-9_-]+|[A-Za-z0-9_]+)\Z")]
+    id: Annotated[str, msgspec.Meta(pattern=rf"^{ID_PATTERN}\Z")]
     level: str
     deciding: bool
     verdict: Verdict
