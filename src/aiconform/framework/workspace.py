@@ -1,6 +1,5 @@
 """Manages one scenario's objects: labels them, records them as evidence, and deletes them afterwards."""
 
-import contextlib
 import functools
 import re
 import time
@@ -8,22 +7,21 @@ from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 
 from aiconform.config import Config
-from aiconform.errors import Inconclusive, Violation
-from aiconform.framework import pod_settings, requests
+from aiconform.errors import Violation
+from aiconform.framework import creation, deletion, pod_settings, requests
 from aiconform.framework.journal import Journal
 from aiconform.framework.labels import RUN_LABEL
 from aiconform.framework.mutations import Mutations, is_workload
 from aiconform.framework.namespace import AdmissionDenied, RunNamespace, post
-from aiconform.kube import discovery, limits
+from aiconform.framework.object_paths import ObjectPaths
+from aiconform.kube import limits
 from aiconform.kube.client import ApiError, Cluster
 from aiconform.kube.informer import Informer
-from aiconform.kube.objects import Json, core_resource, name_of
-from aiconform.kube.resource import Resource
+from aiconform.kube.objects import Json, name_of
 from aiconform.kube.wait import NotYet, Timeout, wait_for
 from aiconform.report.model import Answer, Request
 
 T = TypeVar("T")
-MAY_HOLD = "may still be using accelerators or quota that later scenarios need"
 
 
 @functools.cache
@@ -56,6 +54,7 @@ class Workspace:
         self.share = share
         self.began = time.monotonic()
         self.run_namespace = RunNamespace(cluster, config, run_id, self._wait_for_namespace)
+        self.paths = ObjectPaths(cluster, self.run_namespace)
         self.mutations = Mutations(cluster, config.probe, journal)
         # Has the last word on a Deployment or Job before it is created. Whatever builds its pod template sets it.
         self.finish_workload: Callable[[Json], Json] = lambda workload: workload
@@ -76,35 +75,12 @@ class Workspace:
         wait = functools.partial(self.wait, f"namespace {name} to be ready for pods", check, self.timeouts.api)
         return dict(self.share(f"/api/v1/namespaces/{name}", wait))
 
-    def _discover(self, obj: Json) -> Json:
-        """Return the discovery entry of an object's kind, which has its plural and whether it is namespaced."""
-        version = obj["apiVersion"]
-        kind = obj["kind"]
-        if "/" not in version:
-            return core_resource(kind)
-        found = discovery.resources(self.cluster, version).get(kind)
-        if not found:
-            raise Inconclusive(
-                f"the cluster does not serve {kind} in {version}. Install the CRD or add-on that provides it"
-            )
-        return found
-
     def plural(self, obj: Json) -> str:
-        return str(self._discover(obj)["name"])
-
-    def _namespace_of(self, obj: Json) -> str | None:
-        """Return an object's namespace, by default the scenario's, or None if its kind is cluster-scoped."""
-        if not self._discover(obj)["namespaced"]:
-            return None
-        namespace: str | None = obj.get("metadata", {}).get("namespace", self.namespace)
-        return namespace
-
-    def _collection(self, obj: Json) -> str:
-        return Resource.of(obj["apiVersion"], self.plural(obj)).collection(self._namespace_of(obj))
+        return self.paths.plural(obj)
 
     def name_for(self, obj: Json, name: str) -> str:
         """Return `name` with the scenario's prefix. Outside the scenario's namespace it also gets the run's id."""
-        is_inside = self._namespace_of(obj) == self.namespace
+        is_inside = self.paths.namespace_of(obj) == self.namespace
         return f"{self.prefix}-{name}" if is_inside else f"aiconform-{self.run_id}-{self.prefix}-{name}"
 
     def shared_name(self, name: str) -> str:
@@ -113,7 +89,7 @@ class Workspace:
 
     def path(self, obj: Json) -> str:
         """Return an object's API path."""
-        return f"{self._collection(obj)}/{name_of(obj)}"
+        return f"{self.paths.collection(obj)}/{name_of(obj)}"
 
     def create(self, obj: Json, *, shared: bool = False, record: bool = True, exact_name: bool = False) -> Json:
         """Create an object and return it. Its name is made unique, unless `exact_name` is set.
@@ -122,7 +98,7 @@ class Workspace:
         `record` adds the object to the current step's evidence. Without it, it is listed only for a replay.
         """
         self._begin_requests()
-        is_outside = self._namespace_of(obj) != self.namespace
+        is_outside = self.paths.namespace_of(obj) != self.namespace
         if not exact_name:
             obj["metadata"]["name"] = self.shared_name(name_of(obj)) if shared else self.name_for(obj, name_of(obj))
         if is_outside:  # so that it is garbage-collected with the namespace, even if cleanup does not know its kind
@@ -138,19 +114,19 @@ class Workspace:
             created = self.own
         created[path] = obj  # before the request, whose response may be lost
         if shared and obj["kind"] != "Secret":  # `share` writes to the run's folder, where a Secret must not go
-            sent, stored = self.share(path, lambda: self._submit(obj, record=record))
+            sent, stored = self.share(path, lambda: creation.submit(self, obj, record=record))
             if record and not any(sent in step.applied for step in self.journal.scenario.steps):
                 # Another scenario created it.
-                self._record(
-                    sent, Request(verb="create", answer=Answer.ACCEPTED, cluster_ip=requests.cluster_ip(stored))
+                creation.record_object(
+                    self, sent, Request(verb="create", answer=Answer.ACCEPTED, cluster_ip=requests.cluster_ip(stored))
                 )
         else:
             if not shared:
                 self.journal.record_path(path)
-            sent, stored = self._submit(obj, record=record)
+            sent, stored = creation.submit(self, obj, record=record)
         created[path] = stored
         if not record:
-            self._record_prerequisite(sent)
+            creation.record_prerequisite(self, sent)
         self.mutations.created(sent, stored)
         if obj["kind"] == "Pod" and not shared:
             self._pod_informer().store(created[path])
@@ -161,42 +137,14 @@ class Workspace:
         self.run_namespace.ensure()
         self.cluster.observer = functools.partial(requests.recording_change, self.journal)
 
-    def _record(self, sent: Json, request: Request) -> None:
-        request.path = f"{self._collection(sent)}/{sent['metadata'].get('name', '')}"
-        self.journal.record_applied(sent, request)
-        for needed in requests.prerequisites(sent, self.run_namespace.ensure(), self.run_id, self.config.probe):
-            self.journal.record_prerequisite(needed)
-
-    def _record_prerequisite(self, sent: Json) -> None:
-        kept = sent | {"metadata": sent["metadata"] | {"namespace": self._namespace_of(sent)}}
-        if (sent["kind"], name_of(sent)) == ("ConfigMap", self.shared_name("probe")):
-            self.share(requests.PROBE_PROGRAM, lambda: sent["data"])
-            del kept["data"]
-        self.journal.record_prerequisite(kept)
-
     def _pod_informer(self) -> Informer:
         self._informer = _informer(self.cluster, self.namespace, self.run_id)
         return self._informer
 
-    def _fit(self, obj: Json, *, reread: bool) -> Json:
-        """Return an object sized for the namespace's LimitRanges and quotas.
-
-        A pod uses the cached limits unless `reread` is set, since one that does not fit is rejected at once.
-        """
-        if obj["kind"] != "Pod" or reread:
-            return limits.fit_to_namespace(self.cluster, self.namespace, obj)
-        return limits.fit_to_limits(obj, *self._limits())
-
-    def _limits(self) -> tuple[list[Json], list[str]]:
-        """Return the namespace's LimitRange entries and what its quotas count, as they were first read."""
-        read = functools.partial(limits.read_limits, self.cluster, self.namespace)
-        ranges, counted = self.share(f"the limits of {self.namespace}", read)
-        return ranges, counted
-
     def has_quota(self) -> bool:
         """Return whether the namespace has a ResourceQuota that aiconform may read."""
         self.run_namespace.ensure()
-        return bool(self._limits()[1])
+        return bool(creation.namespace_limits(self)[1])
 
     def fits_quota(self, obj: Json) -> bool:
         """Return whether an object could be created now, without waiting for quota that is in use."""
@@ -206,56 +154,16 @@ class Workspace:
             denial = error.message
         return not limits.is_transient_quota_error(denial or "")
 
-    def _submit(
-        self, obj: Json, *, record: bool, dry_run: bool = False, wait_for_quota: bool = True
-    ) -> tuple[Json, Json]:
-        """Label an object, size it for the namespace and create it. Return it as it was sent, and as it was stored.
-
-        This waits if other scenarios are using the quota.
-        """
-        obj["metadata"].setdefault("labels", {})[RUN_LABEL] = self.run_id
-        obj = pod_settings.applied(self.config.probe, obj)
-        sent = obj
-        reread = dry_run
-        request = Request(verb="create", dry_run=dry_run)
-
-        def try_create() -> tuple[Json, Json]:
-            nonlocal sent, reread
-            sent = self._fit(obj, reread=reread)
-            reread = True
-            try:
-                stored = post(self.cluster, self._collection(sent), sent, dry_run=dry_run)
-            except (AdmissionDenied, ApiError) as error:
-                denial = error.cluster_message if isinstance(error, AdmissionDenied) else error.message
-                if wait_for_quota and limits.is_transient_quota_error(denial):
-                    raise NotYet(f"{error}. Raise the quota, or run with -j 1") from error
-                if isinstance(error, AdmissionDenied) and self._fit(obj, reread=True) != sent:
-                    raise NotYet(str(error)) from error  # the limits have changed, so a new size may fit
-                raise
-            request.cluster_ip = requests.cluster_ip(stored)
-            return sent, stored
-
-        try:
-            with requests.answered(request):
-                try:
-                    return try_create()
-                except NotYet:
-                    what = f"a {obj['kind']} to fit in the ResourceQuota of namespace {self.namespace}"
-                    return self.wait(what, try_create, self.timeouts.release)
-        finally:
-            if record:
-                self._record(sent, request)
-
     def dry_run(self, obj: Json) -> Json:
         """Return an object as the API server would store it, after admission."""
         self.run_namespace.ensure()
-        return self._submit(obj, record=False, dry_run=True)[1]
+        return creation.submit(self, obj, record=False, dry_run=True)[1]
 
     def dry_run_denial(self, obj: Json, *, record: bool = True, wait_for_quota: bool = True) -> str | None:
         """Create an object in a dry run. Return the API server's message if it is rejected, otherwise None."""
         self.run_namespace.ensure()
         try:
-            self._submit(obj, record=record, dry_run=True, wait_for_quota=wait_for_quota)
+            creation.submit(self, obj, record=record, dry_run=True, wait_for_quota=wait_for_quota)
         except AdmissionDenied as denial:
             return denial.cluster_message
         return None
@@ -266,7 +174,7 @@ class Workspace:
         if bare == denial.sent:
             return False
         try:
-            post(self.cluster, self._collection(bare), bare, dry_run=True)
+            post(self.cluster, self.paths.collection(bare), bare, dry_run=True)
         except AdmissionDenied:
             return False
         return True
@@ -306,7 +214,8 @@ class Workspace:
         found = self.cluster.find(self.path(obj))
         return self._track(found) if found else None
 
-    def _exists(self, obj: Json) -> bool:
+    def exists(self, obj: Json) -> bool:
+        """Return whether an object exists. A pod is looked up as `get_cached` does."""
         return bool(self.get_cached(obj) if obj["kind"] == "Pod" else self.find(obj))
 
     def wait(self, what: str, check: Callable[[], T], seconds: float) -> T:
@@ -355,7 +264,7 @@ class Workspace:
         title = f"{obj['kind'].lower()} {name_of(obj)}"
 
         def gone() -> None:
-            if self._exists(obj):
+            if self.exists(obj):
                 raise NotYet("it is terminating")
 
         self.wait(f"{title} to be deleted", gone, self.timeouts.release)
@@ -369,57 +278,24 @@ class Workspace:
         An object that cannot be deleted does not stop the others. It is announced, and left to the run's cleanup.
         """
         self.cluster.observer = None
-        deleted = self._delete_each(self.own)
+        deleted = deletion.delete_each(self, self.own)
         has_claim = any("/resourceclaims/" in path for path in deleted)
         # In a namespace that the user provides, the next scenario may need the quota.
         if self.journal.entry.holding or self.has_lock or has_claim or self.outside or self.config.namespace:
             awaited = [path for path in deleted if not re.search("/(services|configmaps)/", path)]
-            self._wait_until_gone(awaited, self.own)
-        self._delete_each(self.outside)  # last, since a queue cannot be deleted while it has workloads
+            deletion.wait_until_gone(self, awaited, self.own)
+        deletion.delete_each(self, self.outside)  # last, since a queue cannot be deleted while it has workloads
 
     def delete_shared(self, paths: Sequence[str]) -> None:
         """Delete objects that scenarios have shared, whichever of them created each, and wait as `close` does."""
         objects = {path: self.shared.pop(path, {"metadata": {}}) for path in paths}
-        self._wait_until_gone(self._delete_each(objects), objects)
+        deletion.wait_until_gone(self, deletion.delete_each(self, objects), objects)
         for path in paths:
             self.nodes.pop(path, None)
 
     def has_created_objects(self) -> bool:
         """Return whether the scenario has objects of its own, or has created a shared one that is in its evidence."""
         return bool(self.own or self.outside or any(step.applied for step in self.journal.scenario.steps))
-
-    def _delete_each(self, objects: dict[str, Json]) -> list[str]:
-        """Delete objects, the newest first. Return the paths of those whose deletion the server accepted."""
-        accepted = []
-        errors = []
-        for path in reversed(objects):
-            try:
-                self.cluster.delete(path, children_first=bool(re.search("/(deployments|jobs)/", path)))
-            except ApiError as error:
-                if "uid" in objects[path]["metadata"]:  # one with no UID was never created
-                    errors.append(error)
-            else:
-                accepted.append(path)
-        if errors:
-            self.journal.announce(f"Could not delete {len(errors)} object(s), which {MAY_HOLD}: {errors[0]}")
-        return accepted
-
-    def _wait_until_gone(self, paths: list[str], objects: dict[str, Json]) -> None:
-        """Wait until deleted objects are gone. On a timeout, only announce it."""
-        left = sorted(paths, key=lambda path: "/pods/" not in path)  # pods first: they go first, and are cached
-
-        def gone() -> None:
-            while left:
-                with contextlib.suppress(ApiError):  # one that cannot be read is no reason to skip the rest
-                    known = objects[left[0]]
-                    if self._exists(known) if "kind" in known else self.cluster.find(left[0]):
-                        raise NotYet(f"{left[0]} still exists")
-                del left[0]
-
-        try:
-            self.wait("the scenario's objects to be deleted", gone, self.timeouts.release)
-        except Inconclusive as error:
-            self.journal.announce(f"A deleted object still exists, and {MAY_HOLD}: {error}")
 
 
 class ReadOnlyWorkspace(Workspace):
