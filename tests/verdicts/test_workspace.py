@@ -196,3 +196,26 @@ def test_a_disruption_of_another_node_excuses_nothing(fake):
         fake.cluster.remove(fake.cluster.one("Node", "cpu-1"))
 
     fail_after(fake, remove_other, Violation("it did not rain")).assert_failed("^it did not rain$")
+
+
+def test_a_wait_for_a_condition_that_stays_false_does_not_pass(fake):
+    verdict = fake.judge(lambda workspace: workspace.wait("the cache to be warm", lambda: False, 30))
+    verdict.assert_inconclusive("waiting for the cache to be warm; last state: the check returned False")
+
+
+@pytest.mark.parametrize("result", [True, None, 0, "", []])
+def test_a_wait_ends_at_the_first_result_that_is_not_false(fake, result):
+    results = iter([False, False, result])
+    seen = []
+    fake.judge(lambda workspace: seen.append(workspace.wait("a result", lambda: next(results), 30))).assert_passed()
+    assert seen[0] is result
+
+
+def test_false_is_a_value_like_any_other_to_expect(fake):
+    seen = []
+
+    def scenario(workspace):
+        seen.append(workspace.expect("the flag to be off", lambda: False, lambda flag: "on" if flag else None, 30))
+
+    fake.judge(scenario).assert_passed()
+    assert seen == [False]

@@ -219,7 +219,19 @@ class Workspace:
         return bool(self.get_cached(obj) if obj["kind"] == "Pod" else self.find(obj))
 
     def wait(self, what: str, check: Callable[[], T], seconds: float) -> T:
-        """Repeat `check` until it returns, and show `what` in the terminal meanwhile."""
+        """Repeat `check` while it raises NotYet or returns False, and show `what` in the terminal meanwhile.
+
+        Any other result ends the wait, even None.
+        """
+
+        def checked() -> T:
+            if (value := check()) is False:
+                raise NotYet("the check returned False")
+            return value
+
+        return self._poll(what, checked, seconds)
+
+    def _poll(self, what: str, check: Callable[[], T], seconds: float) -> T:
         with self.journal.waiting(what):
             return wait_for(what, check, seconds, grace=self.timeouts.grace, cluster=self.cluster, pause=self._pause)
 
@@ -247,7 +259,7 @@ class Workspace:
             return value
 
         try:
-            return self.wait(what, check, seconds)
+            return self._poll(what, check, seconds)
         except Timeout as error:
             if was_read:
                 raise Violation(str(error)) from None
