@@ -1,6 +1,5 @@
 """The base classes and value types of the config's sections."""
 
-import difflib
 import re
 from pathlib import Path
 from typing import Annotated, Any, ClassVar, Self
@@ -9,6 +8,7 @@ from pydantic import AfterValidator, BaseModel, ConfigDict, Field, JsonValue, St
 from pydantic.alias_generators import to_camel
 
 from aiconform.config import placeholders
+from aiconform.suggestions import did_you_mean
 
 DATA = Path(__file__).parent.with_name("data")  # the built-in accelerator and exporter profiles
 
@@ -24,8 +24,7 @@ class UnknownKey(ValueError):
     """A config key that does not exist. The message suggests the nearest one."""
 
     def __init__(self, key: object, known: list[str]) -> None:
-        nearest = difflib.get_close_matches(str(key), known, 1)
-        hint = f"did you mean {nearest[0]!r}?" if nearest else f"the keys here are {', '.join(known)}"
+        hint = did_you_mean(str(key), known, f"the keys here are {', '.join(known)}")
         super().__init__(f"unknown key {key!r}; {hint}")
         self.key = key
 

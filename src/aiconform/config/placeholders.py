@@ -4,9 +4,10 @@ Only a whole value is replaced. Any other `$` may belong to a shell, nginx or a 
 where the text must be a Kubernetes name. Elsewhere one that looks like a placeholder gives a warning.
 """
 
-import difflib
 import re
 from collections.abc import Iterator, Sequence
+
+from aiconform import suggestions
 
 Location = tuple[str, ...]
 
@@ -64,7 +65,7 @@ def _unreplaced(
 
 
 def _meant(name: str, known: Sequence[str]) -> str | None:
-    return next(iter(difflib.get_close_matches(name, known, 1, SIMILARITY)), None)
+    return suggestions.nearest(name, known, SIMILARITY)
 
 
 def _hint(meant: str | None) -> str:

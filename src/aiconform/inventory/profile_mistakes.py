@@ -1,11 +1,11 @@
 """Finds what the config's accelerator profiles name, and the cluster does not have. It only reads."""
 
-import difflib
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
+from aiconform import suggestions
 from aiconform.config import Accelerator, Config, DraOffer
 from aiconform.inventory import dra_attributes, spelling
 from aiconform.inventory.pools import AllocationMode, Inventory
@@ -27,7 +27,7 @@ class Mistake:
 
 
 def _nearest(name: str, alike: Iterable[str]) -> str | None:
-    return next(iter(difflib.get_close_matches(name, sorted(alike), 1, 0)), None)
+    return suggestions.nearest(name, alike, similarity=0)
 
 
 def _similar_resource(pattern: str, known: Iterable[str]) -> str | None:

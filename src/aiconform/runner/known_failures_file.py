@@ -1,9 +1,8 @@
 """Reads the files of --known-failures, or says in one line where and what is wrong with one."""
 
 import contextlib
-import difflib
 import re
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from datetime import UTC, date, datetime
 from pathlib import Path
@@ -17,6 +16,7 @@ from aiconform.errors import UsageError
 from aiconform.report.model import EXTENSION_PREFIX, KnownFailure
 from aiconform.report.text import one_line
 from aiconform.runner import features
+from aiconform.suggestions import did_you_mean
 
 WHAT = "known failures"
 MAX_BYTES = 1_000_000
@@ -41,11 +41,6 @@ def _day(text: str) -> date | None:
         moment = datetime.fromisoformat(text)
         return (moment.astimezone(UTC) if moment.tzinfo else moment).date()
     return None
-
-
-def _hint(name: str, known: Collection[str], otherwise: str) -> str:
-    nearest = difflib.get_close_matches(name, known, 1)
-    return f"did you mean {nearest[0]!r}?" if nearest else otherwise
 
 
 @dataclass(frozen=True)
@@ -116,9 +111,9 @@ def require_known_names(entries: Sequence[Written]) -> None:
         if name not in CATEGORY_OF:
             if name.startswith(EXTENSION_PREFIX):  # another flavour, which shares the file, may load it
                 continue
-            hint = _hint(name, CATEGORY_OF, "`aiconform list` shows them")
+            hint = did_you_mean(name, CATEGORY_OF, "`aiconform list` shows them")
             raise _error(written.path, written.nodes["requirement"], f"unknown requirement {name!r}; {hint}")
         titles = [one_line(spec.name) for spec in by_requirement[name].scenarios] if name in by_requirement else []
         if (title := written.entry.scenario) and title not in titles:
-            hint = _hint(title, titles, "`aiconform list --format yaml` shows the titles")
+            hint = did_you_mean(title, titles, "`aiconform list --format yaml` shows the titles")
             raise _error(written.path, written.nodes["scenario"], f"{name} has no scenario {title!r}; {hint}")

@@ -1,6 +1,5 @@
 """Which requirements a run covers, and which of them decide its exit status."""
 
-import difflib
 import re
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
@@ -10,6 +9,7 @@ from aiconform.checks.registry import REQUIREMENTS
 from aiconform.errors import UsageError
 from aiconform.report.model import EXTENSION_PREFIX
 from aiconform.runner import scenario_filter
+from aiconform.suggestions import did_you_mean
 
 
 @dataclass(frozen=True)
@@ -27,16 +27,14 @@ def _check_known(kind: str, names: Collection[str], known: Collection[str], othe
     for name in names:
         if name in known:
             continue
-        is_version = name[:1].isdigit()  # a similar version number is not a likely typo
-        nearest = [] if is_version else difflib.get_close_matches(name, known, 1, 0.8)
-        if nearest:
-            hint = f"did you mean {nearest[0]!r}?"
-        elif name.startswith(EXTENSION_PREFIX) or name == EXTENSIONS:
+        if name.startswith(EXTENSION_PREFIX) or name == EXTENSIONS:
             hint = "it would come from an extension, so name that extension's folder under `extensions` in the config"
         elif otherwise:
             hint = otherwise
         else:
             hint = f"there are {', '.join(known)}"
+        if not name[:1].isdigit():  # a similar version number is not a likely typo
+            hint = did_you_mean(name, known, hint, similarity=0.8)
         raise UsageError(f"unknown {kind} {name!r}; {hint}")
 
 
