@@ -7,14 +7,13 @@ import pytest
 from aiconform.config import Config
 from aiconform.config.as_written import as_written
 from aiconform.config.exporters import built_in_exporters
-from aiconform.init.accelerator import settings_of
 
 
 def test_init_keeps_what_was_given_and_nothing_of_a_built_in_profile():
     given = {"accelerators": [{"name": "nvidia", "shared": True}], "exporters": [{"name": "dcgm", "port": 9401}]}
     default = {"timeouts": {"api": 60}}
     config = Config.model_validate(given | default)
-    assert (settings_of(config), as_written(config)) == (given | default, given)
+    assert (as_written(config, keep_defaults=True), as_written(config)) == (given | default, given)
 
 
 @pytest.mark.parametrize("name", built_in_exporters())

@@ -82,6 +82,7 @@ def command(
     """Write a config for a cluster. Asks only for what it cannot find."""
     from aiconform.cli.snapshots import without_credentials
     from aiconform.config import Config, loader
+    from aiconform.config.as_written import as_written
     from aiconform.doctor import checkup
     from aiconform.init import accelerator as unknown
     from aiconform.init import candidates, config_text, decisions
@@ -97,7 +98,7 @@ def command(
     ask.say(f"Context {cluster.context} ({without_credentials(cluster.server)}), Kubernetes {version}")
     request = Request([], [], checklist, False, None, base.not_applicable)
     release = request.checklist_for(version)
-    found = unknown.Result(unknown.settings_of(base))
+    found = unknown.Result(as_written(base, keep_defaults=True))
     with target.scratch() as scratch:
 
         def examine() -> "Checkup | None":

@@ -5,7 +5,6 @@ from dataclasses import dataclass, field
 
 from aiconform.checks.advice import Advice
 from aiconform.config import Config, images
-from aiconform.config.as_written import as_written
 from aiconform.documents import overlay
 from aiconform.errors import Inconclusive, UsageError
 from aiconform.init import device_pods, profile
@@ -33,11 +32,6 @@ class Result:
     notes: list[str] = field(default_factory=list)
     advice: list[Advice] = field(default_factory=list)
     described: Sequence[Candidate] = ()
-
-
-def settings_of(config: Config) -> Json:
-    """Return the settings that the new file starts from."""
-    return as_written(config, keep_defaults=True)
 
 
 def _named(name: str, offered: Offered) -> Candidate | None:

@@ -8,6 +8,7 @@ import yaml
 
 from aiconform.config import Config
 from aiconform.config.base import DATA
+from aiconform.inventory.dra_drivers import other_drivers
 from aiconform.inventory.nodes import list_nodes
 from aiconform.inventory.profiles import matches_any, offers_of, profiles, with_resource
 from aiconform.kube import dra
@@ -69,8 +70,7 @@ class Offered:
 
 
 def _not_accelerators() -> list[str]:
-    files = ("other_dra_drivers.yaml", "other_resources.yaml")
-    return [pattern for file in files for pattern in yaml.safe_load((DATA / file).read_bytes())]
+    return [*other_drivers(), *yaml.safe_load((DATA / "other_resources.yaml").read_bytes())]
 
 
 def _everything(cluster: Cluster, nodes: dict[str, Json]) -> list[Candidate]:

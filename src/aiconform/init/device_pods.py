@@ -1,6 +1,5 @@
 """Starts one pod without a device and one with, on the same node, and reads what each container has."""
 
-import re
 from dataclasses import dataclass
 
 from pydantic import BaseModel
@@ -12,6 +11,7 @@ from aiconform.framework.workspace import Workspace
 from aiconform.inventory import detection
 from aiconform.inventory.pools import AllocationMode, NodeDevices
 from aiconform.kube.client import Cluster
+from aiconform.probes import device_files
 from aiconform.probes.accelerator_pod_factory import AcceleratorPodFactory
 from aiconform.probes.pods import Probes
 from aiconform.report.model import Scenario
@@ -29,7 +29,7 @@ class DeviceFile(BaseModel):
 
     @property
     def is_numbered(self) -> bool:
-        return bool(re.search(r"\d", self.path))
+        return device_files.is_numbered(self.path)
 
 
 class Container(BaseModel):

@@ -2,9 +2,8 @@
 
 import glob
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
-from pathlib import PurePosixPath
 
 from aiconform.config import built_in_accelerators
 from aiconform.errors import Inconclusive
@@ -15,7 +14,7 @@ from aiconform.inventory.nodes import DRAINING_TAINTS, STARTUP_TAINTS
 from aiconform.kube import dra
 from aiconform.kube.client import Cluster
 from aiconform.kube.objects import Json, name_of
-from aiconform.probes.device_files import is_ordinary, listed
+from aiconform.probes.device_files import any_number, is_ordinary, listed, matches
 
 VISIBLE_DEVICES = re.compile(r"\w+_VISIBLE_DEVICES")
 # Only a library inside the container reads these, so they cannot make a container runtime add a device.
@@ -75,7 +74,7 @@ def pattern_for(path: str) -> str:
     """Return a pattern that matches a device file, and those of the node's other devices."""
     if address := identity.PCI_ADDRESS.search(path):
         return f"{glob.escape(path[: address.start()])}*{glob.escape(path[address.end() :])}"
-    return re.sub(r"\d+", "[0-9]*", glob.escape(path))
+    return any_number(glob.escape(path))
 
 
 def _nothing_new(comparison: Comparison) -> Inconclusive:
@@ -99,17 +98,13 @@ def _as_nvidia(profile: Json) -> Json:
     return {"name": "nvidia", **added}
 
 
-def _has_match(paths: Iterable[str], patterns: Sequence[str]) -> bool:
-    return any(PurePosixPath(path).match(pattern) for path in paths for pattern in patterns)
-
-
 def complete(outlined: Json, comparison: Comparison, devices: Sequence[dra.Device], choose: identity.Choose) -> Learned:
     """Fill in the device files and the identity. `devices` are those that a DRA driver publishes for the node."""
     paths = [file.path for file in comparison.new_files]
     if not paths:
         raise _nothing_new(comparison)
     seen = [f"On {comparison.node}, only the pod with a device has {', '.join(paths)}."]
-    if _has_match(paths, built_in_accelerators()["nvidia"]["devicePaths"]):
+    if any(matches(path, built_in_accelerators()["nvidia"]["devicePaths"]) for path in paths):
         return Learned(_as_nvidia(outlined), [*seen, "These are NVIDIA GPUs, so the built-in profile is extended."])
     learned = Learned(dict(outlined), seen)
     found = identity.find(comparison.new_files, devices, choose)
@@ -133,9 +128,7 @@ def _add_paths(learned: Learned, comparison: Comparison, files: Sequence[DeviceF
             f"The pod without a device has {listed(leaked)}, so secure_accelerator_access will not pass. "
             "If those are no accelerators, move their patterns from devicePaths to controlDevices."
         )
-    if left := [
-        file.path for file in comparison.new_files if file.is_numbered and not _has_match([file.path], patterns)
-    ]:
+    if left := [file.path for file in comparison.new_files if file.is_numbered and not matches(file.path, patterns)]:
         learned.warnings.append(
             f"devicePaths leaves out {listed(left)}, so the isolation tests do not look for those. "
             "Add a file's pattern there if it gives access to the accelerator by itself, or else to controlDevices."
@@ -169,7 +162,7 @@ def _add_bypasses(learned: Learned, comparison: Comparison) -> None:
         learned.seen.append(f"Only that pod has {', '.join(variables)}, so the isolation tests will try to set it.")
         learned.profile["bypasses"] = [{"env": {name: "0"}} for name in variables]  # some runtimes take only indexes
     for built_in in built_in_accelerators().values():
-        if _has_match((file.path for file in comparison.new_files), built_in["devicePaths"]):
+        if any(matches(file.path, built_in["devicePaths"]) for file in comparison.new_files):
             variables |= built_in.get("allDevicesEnv", {})
     if variables:
         learned.profile["allDevicesEnv"] = variables

@@ -19,7 +19,8 @@ _ATTRIBUTE_DOMAIN = re.compile(r"""device\.attributes\[\s*["']([^"']+)""")
 
 
 @functools.cache
-def _built_in_other_drivers() -> frozenset[str]:
+def other_drivers() -> frozenset[str]:
+    """Return the DRA drivers that are known to have no accelerators."""
     return frozenset(yaml.safe_load((DATA / "other_dra_drivers.yaml").read_bytes()))
 
 
@@ -43,7 +44,7 @@ def has_none(cluster: Cluster, config: Config, found: Inventory) -> bool:
     `found` is the inventory of DRA devices. Raise Inconclusive for a driver that seems installed and publishes none.
     """
     version = dra.served_version(cluster)
-    others = {*_built_in_other_drivers(), config.networking.driver or ""}
+    others = {*other_drivers(), config.networking.driver or ""}
     if not version or found.with_fractions or found.all_unusable or found.unknown_drivers - others:
         return False
     publishing = {entry["spec"]["driver"] for entry in dra.each(cluster, version, "resourceslices")}

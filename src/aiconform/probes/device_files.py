@@ -52,12 +52,12 @@ def listed(items: Iterable[object]) -> str:
     return ", ".join(texts[:MOST_SHOWN]) + more
 
 
-def _matches(path: str, patterns: Iterable[str]) -> bool:
+def matches(path: str, patterns: Iterable[str]) -> bool:
     return any(PurePosixPath(path).match(pattern) for pattern in patterns if PurePosixPath(pattern).parts)
 
 
 def is_ordinary(path: str) -> bool:
-    return _matches(path, ORDINARY)
+    return matches(path, ORDINARY)
 
 
 def family(path: str) -> str:
@@ -65,13 +65,13 @@ def family(path: str) -> str:
     return re.sub(r"\[[^]]*\]|[\d*?]", "", path)
 
 
-def _is_numbered(path: str) -> bool:
+def is_numbered(path: str) -> bool:
     return bool(re.search(r"\d", path))
 
 
 def numbered(paths: Iterable[str]) -> list[str]:
     """Return the paths that may each stand for one device."""
-    return list(filter(_is_numbered, paths))
+    return list(filter(is_numbered, paths))
 
 
 def longest_series(paths: Iterable[str]) -> list[str]:
@@ -82,20 +82,25 @@ def longest_series(paths: Iterable[str]) -> list[str]:
     return max(by_family.values(), key=len, default=[])
 
 
+def any_number(path: str) -> str:
+    """Return a pattern that matches the path with any other numbers in it."""
+    return re.sub(r"\d+", "[0-9]*", path)
+
+
 def _pattern_for(paths: Iterable[str]) -> str:
     """Return devicePaths patterns for the numbered ones among these files, or else for all, as YAML."""
-    patterns = [re.sub(r"\d+", "[0-9]*", path) for path in numbered(paths)]
+    patterns = [any_number(path) for path in numbered(paths)]
     return "[" + ", ".join(f'"{pattern}"' for pattern in dict.fromkeys(patterns or paths)) + "]"
 
 
 def pattern_mistake(accelerator: Accelerator) -> str | None:
     """Return what is wrong with a profile's patterns on any cluster."""
-    if all(_matches(pattern, accelerator.control_devices) for pattern in accelerator.device_paths):
+    if all(matches(pattern, accelerator.control_devices) for pattern in accelerator.device_paths):
         return (
             f"controlDevices ({listed(accelerator.control_devices)}) covers every file that devicePaths matches. "
             "List only the files that give access to no one device"
         )
-    if _matches("/dev/ptmx", accelerator.device_paths) and not _matches("/dev/ptmx", accelerator.control_devices):
+    if matches("/dev/ptmx", accelerator.device_paths) and not matches("/dev/ptmx", accelerator.control_devices):
         return (
             f"devicePaths ({listed(accelerator.device_paths)}) matches /dev/ptmx, which every container has. "
             "Make it match only the accelerator's device files"
@@ -109,17 +114,17 @@ def too_wide(accelerator: Accelerator, files: Sequence[DeviceFile]) -> str | Non
     if ordinary := [file.path for file in opened if is_ordinary(file.path)]:
         return f"devicePaths matches {listed(ordinary)}, which any container may have. Make it match only accelerators"
     patterns = accelerator.device_paths
-    named = [file for file in opened if _matches(file.path, patterns)]  # the others were found by their numbers
+    named = [file for file in opened if matches(file.path, patterns)]  # the others were found by their numbers
     suspects = []
     for file in named:
         others = [other for other in named if family(other.path) != family(file.path)]
         is_same_device = file.identities and any(file.identities == other.identities for other in others)
         has_own_id = file.identities and not DEVICE_NUMBER.fullmatch(file.identities[0])
-        if others and not is_same_device and not (has_own_id and _is_numbered(file.path)):
+        if others and not is_same_device and not (has_own_id and is_numbered(file.path)):
             suspects.append(file.path)
     if not suspects:
         return None
-    likeliest = [path for path in suspects if not _is_numbered(path)] or suspects
+    likeliest = [path for path in suspects if not is_numbered(path)] or suspects
     return (
         f"devicePaths ({listed(patterns)}) matches more than one kind of file, and {listed(likeliest)} may not be an "
         "accelerator. List each control device under controlDevices, or make devicePaths match one file for each device"
@@ -140,10 +145,10 @@ def too_narrow(accelerator: Accelerator, files: Sequence[DeviceFile], unmatched:
 
 def wrong_files(accelerator: Accelerator, files: Sequence[DeviceFile], unmatched: Sequence[str]) -> str | None:
     """For a container that was allocated a device, return why that device seems to be among the unmatched files."""
-    if any(_is_numbered(file.path) for file in files):
+    if any(is_numbered(file.path) for file in files):
         return None
     is_any_open = any(file.is_openable for file in files)
-    if not (any(map(_is_numbered, unmatched)) if is_any_open else unmatched):
+    if not (any(map(is_numbered, unmatched)) if is_any_open else unmatched):
         return None
     return not_matched(accelerator, unmatched)
 
