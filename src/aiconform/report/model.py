@@ -10,6 +10,7 @@ from typing import Any, Literal, Self
 from pydantic import Field, model_validator
 
 from aiconform.report.base import Model as Model
+from aiconform.report.counted import Counted
 from aiconform.report.platform import Platform, changes
 from aiconform.report.scenario import Answer as Answer
 from aiconform.report.scenario import KnownFailure as KnownFailure
@@ -130,8 +131,8 @@ class Requirement(Model):
         """Return a line for each failure that counts and is not known, if some are. `reason` names only the first."""
         if not self.known_failures:
             return []
-        failed = (s for s in self.scenarios if s.outcome is Outcome.FAILED and s.counts_at(strictness))
-        lines = ((f"{s.name}: not a known failure", s.reason) for s in failed if not s.known_failure)
+        new = Counted(self.scenarios, strictness).new_failures
+        lines = ((f"{scenario.name}: not a known failure", scenario.reason) for scenario in new)
         return [line if self.reason.endswith(reason) else f"{line}: {reason}" for line, reason in lines]
 
     @property

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from datetime import UTC, date, datetime
 
+from aiconform.report.counted import Counted
 from aiconform.report.model import KnownFailure, Outcome, Report, Requirement, Scenario, Strictness, Verdict
 from aiconform.report.text import one_line
 from aiconform.runner import verdicts
@@ -51,12 +52,10 @@ def _mark(requirement: Requirement, entries: Sequence[KnownFailure], today: date
 
 def verdict_for_exit_status(requirement: Requirement, strictness: Strictness) -> Verdict:
     """Return the verdict that a requirement would have if its known failures had passed."""
-    counted = [scenario for scenario in requirement.scenarios if scenario.counts_at(strictness)]
-    failed = [scenario for scenario in counted if scenario.outcome is Outcome.FAILED]
-    if requirement.verdict is not Verdict.FAILED or not failed or not all(each.known_failure for each in failed):
+    counted = Counted(requirement.scenarios, strictness)
+    if requirement.verdict is not Verdict.FAILED or not counted.has_only_known_failures:
         return requirement.verdict
-    has_inconclusive = any(scenario.outcome is Outcome.INCONCLUSIVE for scenario in counted)
-    if has_inconclusive or requirement.not_run or verdicts.used_several_products(counted):
+    if counted.inconclusive or requirement.not_run or verdicts.used_several_products(counted.all):
         return Verdict.INCONCLUSIVE
     return Verdict.PASSED
 

@@ -9,6 +9,7 @@ from typing import Any
 
 import msgspec
 
+from aiconform.report.counted import Counted
 from aiconform.report.history import slim
 from aiconform.report.model import Outcome, Strictness, Verdict, shown_level
 from aiconform.report.platform import Platform
@@ -124,17 +125,15 @@ class Run:
 
 def _result(requirement: slim.Requirement, strictness: Strictness) -> Result:
     tried = [*requirement.scenarios, *(scenario for product in requirement.products for scenario in product.scenarios)]
-    failed = []
-    if requirement.verdict is Verdict.FAILED:
-        failed = [s for s in requirement.scenarios if s.outcome is Outcome.FAILED and s.counts_at(strictness)]
+    counted = Counted(requirement.scenarios if requirement.verdict is Verdict.FAILED else [], strictness)
+    failed = counted.failed
     reason = requirement.reason
-    new = [s for s in failed if not s.known_failure]
+    new = counted.new_failures
     if new and failed[0].known_failure:  # the reason names only the first, which nobody needs to look into
         reason = f"{new[0].name}: {new[0].reason}"
     unjudged = (reason or "no reason was given") if requirement.verdict is Verdict.INCONCLUSIVE else ""
-    if failed and not new:
-        unsure = (s for s in requirement.scenarios if s.outcome is Outcome.INCONCLUSIVE and s.counts_at(strictness))
-        unjudged = next((f"Beside its known failure: {s.name}: {s.reason}" for s in unsure), "")
+    if counted.has_only_known_failures:
+        unjudged = next((f"Beside its known failure: {s.name}: {s.reason}" for s in counted.inconclusive), "")
     verdicts = requirement.verdicts
     return Result(
         level=shown_level(requirement.id, _name(requirement.level)),
