@@ -125,6 +125,10 @@ class Probes:
         pod = self._manifest(name, containers, pool=pool, runtime_class=runtime_class, claims=claims)
         return preemption.unable_to_preempt(self.workspace, overlay(pod, extra))
 
+    def with_affinity(self, pod: Json, affinity: Json) -> Json:
+        """Return a pod with another affinity. It still keeps off the nodes on which it could preempt another pod."""
+        return preemption.unable_to_preempt(self.workspace, pod | {"spec": pod["spec"] | {"affinity": affinity}})
+
     def nodes_to_avoid(self) -> set[str]:
         """Return the nodes on which the suite's pods could preempt another pod. Usually there are none."""
         return preemption.nodes_to_avoid(self.workspace, self._manifest("any", [self.container("probe", "", {})]))

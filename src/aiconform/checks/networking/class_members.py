@@ -8,7 +8,7 @@ from aiconform.kube import dra
 from aiconform.kube.conditions import unschedulable_message
 from aiconform.kube.objects import Json, name_of
 from aiconform.kube.wait import NotYet
-from aiconform.probes import preemption, scheduling
+from aiconform.probes import scheduling
 from aiconform.probes.pods import NotScheduled, Probes
 
 MAX_NODES = 500  # in one pod's affinity
@@ -22,11 +22,10 @@ def place(probes: Probes, pod: Json, nodes: Sequence[str], taints: list[str]) ->
     """Keep a pod to these nodes, in place of those for pods that need no device."""
     terms = {"nodeSelectorTerms": list(map(_is_node, nodes))}
     spec = pod["spec"]
-    spec["affinity"] = {"nodeAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": terms}}
     spec["tolerations"] = scheduling.tolerations(probes.workspace.config, taints)
     for key in probes.settings.node_selector.keys() - {"kubernetes.io/os"}:
         spec["nodeSelector"].pop(key, None)
-    pod |= preemption.unable_to_preempt(probes.workspace, pod)  # the new affinity replaces the nodes to avoid
+    pod |= probes.with_affinity(pod, {"nodeAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": terms}})
 
 
 @dataclass(frozen=True)

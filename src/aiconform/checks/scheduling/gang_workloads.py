@@ -15,7 +15,6 @@ from aiconform.kube.client import ApiError
 from aiconform.kube.conditions import is_scheduled
 from aiconform.kube.objects import Json, lingering_sidecars, name_of
 from aiconform.kube.wait import NotYet
-from aiconform.probes import preemption
 from aiconform.probes.accelerator_pods import INSPECT, AcceleratorPods
 from aiconform.probes.pods import SIGNAL
 from aiconform.probes.signal_retry import SignalRetry
@@ -140,8 +139,7 @@ def _prepare_gang(
     pod = worker(size - 1, behind_service)
     first, last = (place.pool.node for place in (places[0], places[-1]))
     if first != last:
-        pod["spec"]["affinity"] = manifest("one-pod-per-node", first=first, second=last, role=role)
-        pod = preemption.unable_to_preempt(workspace, pod)  # it was built for only one of the nodes
+        pod = places[0].probes.with_affinity(pod, manifest("one-pod-per-node", first=first, second=last, role=role))
     template = places[0].probes.template(pod)
     sizes = {name: size} if together else {f"{name}-{rank}": 1 for rank in range(size)}
     jobs = [manifest("job", name=job, size=pods, template=template) for job, pods in sizes.items()]

@@ -13,7 +13,6 @@ from aiconform.inventory import nodes
 from aiconform.kube.conditions import unschedulable_message
 from aiconform.kube.objects import Json, flow_yaml, label_selector, name_of
 from aiconform.kube.wait import NotYet
-from aiconform.probes import preemption
 from aiconform.probes.pods import RUNTIME_CLASSES, DidNotStart, Probes
 from aiconform.suite import manifest
 
@@ -89,8 +88,7 @@ class Sandbox:
         container = probes.container("probe", "sandbox", args, mounts=["/marks"])
         pod = probes.pod(f"{role}-{suffix}", [container], runtime_class=None if unsandboxed else name_of(self.runtime))
         if self.node:
-            pod["spec"]["affinity"] = manifest("pin-to-node", node=self.node)
-            pod = preemption.unable_to_preempt(probes.workspace, pod)  # the new affinity replaces the nodes to avoid
+            pod = probes.with_affinity(pod, manifest("pin-to-node", node=self.node))
         if unsandboxed:  # it needs the tolerations that the RuntimeClass adds to its own pods
             tolerations = self.runtime.get("scheduling", {}).get("tolerations", [])
             pod["spec"]["tolerations"] = pod["spec"].get("tolerations", []) + tolerations
