@@ -9,7 +9,7 @@ from aiconform.framework.events import events_with_children, history_of
 from aiconform.framework.workspace import Workspace
 from aiconform.kube import node_state
 from aiconform.kube.client import ApiError
-from aiconform.kube.objects import Json, condition, name_of
+from aiconform.kube.objects import Json, condition, container_statuses, name_of
 from aiconform.kube.outages import RECOVERY_SECONDS
 
 # The reasons of the events on a pod that the kubelet or Karpenter, Cluster Autoscaler, the scheduler or a taint evicts.
@@ -25,14 +25,13 @@ def _as_yaml(state: Json) -> list[str]:
 def _pod_problems(status: Json) -> Json:
     """Return the parts of a pod's status that say why it does not run. For a healthy pod, there are none."""
     conditions = [each for each in status.get("conditions", []) if each["type"] == "PodScheduled"]
-    containers = [*status.get("initContainerStatuses", []), *status.get("containerStatuses", [])]
     problems = {
         "reason": status.get("reason"),
         "message": status.get("message"),
         "conditions": [each for each in conditions if each["status"] != "True"],
         "containerStatuses": [
             {"name": each["name"], "state": state}
-            for each in containers
+            for each in container_statuses(status)
             if "waiting" in (state := each.get("state", {})) or state.get("terminated", {}).get("exitCode")
         ],
     }

@@ -56,6 +56,16 @@ def describe_condition(entry: Json) -> str:
     return f"{entry['type']}={entry['status']} ({entry.get('reason')}: {entry.get('message') or 'no message'})"
 
 
+def container_statuses(status: Json) -> list[Json]:
+    """Return the entries of a pod's status for its init containers, and then for its other containers."""
+    return [*status.get("initContainerStatuses", []), *status.get("containerStatuses", [])]
+
+
+def container_status(pod: Json, container: str) -> Json:
+    """Return the status of one of a pod's containers. It is empty before the pod has a node."""
+    return next((each for each in container_statuses(pod.get("status", {})) if each["name"] == container), {})
+
+
 def lingering_sidecars(pod: Json, container: str) -> list[str]:
     """Return the containers that keep a pod running after `container` has terminated."""
     states = {status["name"]: status["state"] for status in pod["status"].get("containerStatuses", [])}

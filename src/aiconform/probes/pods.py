@@ -19,7 +19,7 @@ from aiconform.inventory.pools import NodeDevices
 from aiconform.kube import node_selectors
 from aiconform.kube.client import ApiError
 from aiconform.kube.conditions import unschedulable_message
-from aiconform.kube.objects import Json, lingering_sidecars, name_of
+from aiconform.kube.objects import Json, container_status, lingering_sidecars, name_of
 from aiconform.kube.wait import NotYet, Timeout
 from aiconform.probes import preemption, pull_failures, scheduling
 from aiconform.probes.signal_retry import SignalRetry
@@ -282,16 +282,15 @@ class Probes:
         """Do the same as `log`, for a pod whose status the caller has just read."""
         status = pod.get("status", {})
         name = name_of(pod)
-        statuses = [*status.get("containerStatuses", []), *status.get("initContainerStatuses", [])]
-        container_status: Json = next((one for one in statuses if one["name"] == container), {})
-        state = container_status.get("state", {})
+        its_status = container_status(pod, container)
+        state = its_status.get("state", {})
         ended = state.get("terminated", {})
         if ended.get("reason") == "StartError" or (status.get("phase") == "Failed" and not ended.get("startedAt")):
             source = status if status.get("reason") else ended
             cause = f"{source.get('reason')}: {source.get('message')}"
             raise DidNotStart(f"pod {name} did not start: {cause}", cluster_message=cause)
         if not ended and "running" not in state:
-            raise self._why_waiting(pod, container_status)
+            raise self._why_waiting(pod, its_status)
         try:
             path = f"{self.workspace.path(pod)}/log"
             return self.workspace.cluster.text(path, container=container, tailLines=lines), ended

@@ -9,7 +9,7 @@ from aiconform.checks.operators.job import KubeflowJob
 from aiconform.checks.operators.owners import group_of, uid_of
 from aiconform.errors import Inconclusive, Violation
 from aiconform.kube import webhooks
-from aiconform.kube.objects import Json, flow_yaml, name_of
+from aiconform.kube.objects import Json, container_status, flow_yaml, name_of
 from aiconform.kube.wait import NotYet, or_fail
 from aiconform.probes import preemption
 from aiconform.probes.pods import Probes
@@ -184,21 +184,19 @@ class OperatorWorkload:
             short.await_success()
             short.require_finished_pod()
 
-    def _container_status(self, pod: Json) -> Json:
-        """Return the status of a pod's main container. It is empty before the pod has a node."""
-        name = reconcile.main_container(self.workspace, pod)
-        return next((each for each in pod["status"].get("containerStatuses", []) if each["name"] == name), {})
+    def _main_container_status(self, pod: Json) -> Json:
+        return container_status(pod, reconcile.main_container(self.workspace, pod))
 
     def _is_starting(self, pod: Json) -> bool:
         """Return whether a pod was given the program, and has yet to start it or to restart it."""
         if pod["status"].get("phase") in ENDED or not reconcile.container_with_nonce(self.workspace, pod):
             return False
-        return not self._container_status(pod).get("state", {}).keys() & {"running", "terminated"}
+        return not self._main_container_status(pod).get("state", {}).keys() & {"running", "terminated"}
 
     def _is_working(self, pod: Json) -> bool:
         """Return whether a pod has printed the digest, and still runs."""
         uid = pod["metadata"]["uid"]
-        if pod["status"].get("phase") in ENDED or "running" not in self._container_status(pod).get("state", {}):
+        if pod["status"].get("phase") in ENDED or "running" not in self._main_container_status(pod).get("state", {}):
             return False
         if uid not in self._printed:
             with contextlib.suppress(NotYet):  # it has not started
@@ -226,7 +224,9 @@ class OperatorWorkload:
                 raise NotYet(state)
             if starting := [name_of(pod) for pod in pods if self._is_starting(pod)]:
                 raise NotYet(f"{state}, and has yet to start in {', '.join(starting)}")
-            return {name_of(pod): (uid_of(pod), self._container_status(pod).get("restartCount")) for pod in working}
+            return {
+                name_of(pod): (uid_of(pod), self._main_container_status(pod).get("restartCount")) for pod in working
+            }
 
         settings = self.operator.settings if isinstance(self.operator, Configured) else None
         source = " (operator.workers in the config)" if settings else ""

@@ -15,7 +15,7 @@ from aiconform.errors import Inconclusive, SkipWithFinding, Violation
 from aiconform.framework.events import admission_denial_for
 from aiconform.inventory.pools import NodeDevices
 from aiconform.kube.conditions import unschedulable_message
-from aiconform.kube.objects import Json, is_true, name_of
+from aiconform.kube.objects import Json, container_statuses, is_true, name_of
 from aiconform.kube.wait import NotYet, Timeout, or_fail
 from aiconform.probes.pods import PULL_FAILURES, START_FAILURES, Probes
 from aiconform.providers.operators import Configured
@@ -35,7 +35,7 @@ def _is_service(pod: Json) -> bool:
 
 def _start_failure(pod: Json) -> str | None:
     """Return why a container of the pod cannot start, if its image or its settings are the cause."""
-    for status in [*pod["status"].get("initContainerStatuses", []), *pod["status"].get("containerStatuses", [])]:
+    for status in container_statuses(pod["status"]):
         waiting = status["state"].get("waiting", {})
         if waiting.get("reason") in (*PULL_FAILURES, *START_FAILURES):
             return (
