@@ -81,7 +81,7 @@ def test_among_several_accelerators_a_failure_gives_way_and_its_second_attempt_s
     told = []
     monkeypatch.setattr(fake.run.broker, "keep", told.append)
     end(fake, begin(fake, "s1", title="one"), "failed")
-    kept.give_way(fake.run, "s1", "another")
+    kept.give_way(fake.run, "s1")
     end(fake, begin(fake, "r1", title="one"), "failed")
     assert [(keep.gives_way, keep.repeats) for keep in told] == [(True, True), (False, False)]
     assert names(fake, "Pod") == ["r1-pod"]

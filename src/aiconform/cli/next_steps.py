@@ -80,7 +80,7 @@ def about_kept_objects(run: Run, options: RunOptions) -> Iterator[str]:
         yield f"Kept the objects of {scenario.title} ({scenario.outcome}{attempt}):"
         yield from (f"  {command}" for command in _to_look_at(scenario, options))
     kept_titles = {scenario.title for scenario in staying}
-    if deleted := [each for each in kept.scenarios(run) if each.deleted_for and each.title not in kept_titles]:
+    if deleted := [each for each in kept.scenarios(run) if each.is_deleted and each.title not in kept_titles]:
         yield "Did not keep the objects of these, which were in another scenario's way. Run one alone with --scenario:"
         yield from dict.fromkeys(f"  {scenario.title} ({scenario.outcome})" for scenario in deleted)
     if titles := kept.not_run(run):

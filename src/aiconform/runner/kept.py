@@ -42,7 +42,7 @@ class KeptScenario(BaseModel):
     nodes: list[str]
     has_pending_pod: bool  # one that has no node
     gives_way: bool  # its objects are deleted if another scenario cannot run beside them
-    deleted_for: str = ""  # the title of that scenario
+    is_deleted: bool = False  # it has given way
 
     @property
     def is_repeat(self) -> bool:
@@ -69,7 +69,7 @@ def scenarios(run: Run) -> list[KeptScenario]:
 
 def in_cluster(run: Run) -> list[KeptScenario]:
     """Return the scenarios whose objects are still kept."""
-    return [scenario for scenario in scenarios(run) if not scenario.deleted_for]
+    return [scenario for scenario in scenarios(run) if not scenario.is_deleted]
 
 
 def not_run(run: Run) -> list[str]:
@@ -201,11 +201,11 @@ def keep_or_close(run: Run, workspace: Workspace) -> bool:
     return True
 
 
-def give_way(run: Run, prefix: str, to: str) -> None:
-    """Delete a kept scenario's own objects for the scenario `to`, and wait until their pods are gone."""
+def give_way(run: Run, prefix: str) -> None:
+    """Delete a kept scenario's own objects, and wait until their pods are gone."""
     path = run.folder / f"{prefix}.kept"
     record = KeptScenario.model_validate_json(path.read_bytes())
-    _save(path, record.model_copy(update={"deleted_for": to}))
+    _save(path, record.model_copy(update={"is_deleted": True}))
 
     def gone() -> None:
         for own in record.own:
@@ -228,4 +228,4 @@ def clear_node(run: Run, journal: Journal, node: str) -> None:
         record_not_run(run, journal, error)
         raise error
     for scenario in there:
-        give_way(run, scenario.prefix, title_of(run, journal))
+        give_way(run, scenario.prefix)

@@ -58,10 +58,9 @@ class CleanUpAfter:
 
 @dataclass(frozen=True)
 class GiveWay:
-    """The parent's order to delete a kept scenario's objects, because the scenario `to` cannot run beside them."""
+    """The parent's order to delete a kept scenario's objects, because another scenario cannot run beside them."""
 
     prefix: str
-    to: str
 
 
 Task = RunScenario | DeleteObjects | CleanUpAfter | GiveWay
@@ -160,7 +159,7 @@ def work(session: pytest.Session, run: Run, parent: Connection) -> NoReturn:
             elif isinstance(task, DeleteObjects):
                 _delete(run, list(task.paths))
             elif isinstance(task, GiveWay):
-                kept.give_way(run, task.prefix, task.to)
+                kept.give_way(run, task.prefix)
             else:
                 _clean_up_after(run, task)
             parent.send(("done",))

@@ -97,8 +97,8 @@ class _Parent:
             else:
                 for asker in (each for each in self._workers if each.job is job):
                     asker.send(answer)
-        for job, keep, to in scheduler.take_giving_way():
-            self._assign(GiveWay(keep.prefix, to.title), functools.partial(scheduler.finish, job))
+        for job, keep, _ in scheduler.take_giving_way():
+            self._assign(GiveWay(keep.prefix), functools.partial(scheduler.finish, job))
         for lease in scheduler.take_abandoned():
             self._assign(DeleteObjects(tuple(lease.paths)), functools.partial(scheduler.release, lease.key))
         for spare in self._spare_workers()[SPARE_WORKERS:]:
