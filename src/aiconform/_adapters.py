@@ -4,6 +4,9 @@ Only `_moved.py` refers to this module. New code calls what these call.
 """
 
 from collections.abc import Callable, Sequence
+from pathlib import Path
+
+from filelock import FileLock
 
 from aiconform.checks.preflight import Preflight, Readiness
 from aiconform.checks.registry import REQUIREMENTS, cluster_kinds, readiness
@@ -17,11 +20,16 @@ from aiconform.kube.objects import Json
 from aiconform.probes.accelerator_pods import AcceleratorPods
 from aiconform.probes.pods import RUNTIME_CLASSES
 from aiconform.providers import registry
+from aiconform.runner.lease_locks import try_options
+from aiconform.runner.lease_requests import Slots
 from aiconform.runner.leases import Accelerators
 from aiconform.runner.needs import AllOfOne, InMode, UpTo
+from aiconform.submission import privacy
 
 TOLERATE = "add it to probe.tolerations in the config"
 PARTLY = "has only some of its slices from"
+UNDISTURBED = {"karpenter.sh/do-not-disrupt": "true"}
+UPSTREAMS_FILES = ("e2e.log", "results.json")
 WIDTH = 2
 LENGTHS = ("longest", "long")
 HOLD_DEVICES = {name for name, requirement in REQUIREMENTS.items() if requirement.holds_accelerators}
@@ -32,6 +40,14 @@ OUTSIDE = {group: tuple(kind for of, kind in cluster_kinds() if of == group) for
 def obstacle_at(node: Json, taints: list[str], config: Config) -> str | None:
     unusable = nodes.why_unschedulable(node, taints, config)
     return unusable.detail if unusable else None
+
+
+def holds_credential(text: str) -> bool:
+    return bool(privacy.UNMISTAKABLE.search(text) or privacy.INTRODUCED.search(text))
+
+
+def try_turn(folder: Path, name: str) -> FileLock:
+    return try_options(folder, [(Slots(name),)])[1][0]
 
 
 def _start_attempts(holders: AcceleratorPods, planned: list[tuple[NodeDevices, BypassPlan]]) -> list[BypassPod]:

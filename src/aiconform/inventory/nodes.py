@@ -17,6 +17,7 @@ STARTUP_TAINTS = (
     *("node.kubernetes.io/not-ready", "node.cloudprovider.kubernetes.io/uninitialized", "karpenter.sh/unregistered"),
     *("startup-taint.cluster-autoscaler.kubernetes.io/", "ignore-taint.cluster-autoscaler.kubernetes.io/"),
 )
+HOSTNAME = "kubernetes.io/hostname"
 INSTANCE_TYPE = "node.kubernetes.io/instance-type"
 MOST_SINGLE_LOOKS = 32  # after listing pods node by node this many times, list all pods once instead
 _KEPT_FIELDS = {

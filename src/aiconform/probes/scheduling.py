@@ -5,7 +5,7 @@ import itertools
 from aiconform.config import Config, images
 from aiconform.errors import Inconclusive
 from aiconform.framework.namespace import assigned_user
-from aiconform.inventory.nodes import list_nodes, untolerated
+from aiconform.inventory.nodes import HOSTNAME, list_nodes, untolerated
 from aiconform.inventory.profiles import profiles
 from aiconform.kube.client import Cluster
 from aiconform.kube.objects import Json
@@ -13,7 +13,6 @@ from aiconform.suite import manifest
 
 USER = 65532
 MOST_NAMED_NODES = 50  # in a pod's affinity
-HOSTNAME = "kubernetes.io/hostname"
 
 
 def user(config: Config, namespace: Json) -> int:

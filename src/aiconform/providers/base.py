@@ -17,6 +17,7 @@ from aiconform.kube.client import ApiError, Cluster
 from aiconform.kube.objects import Json
 from aiconform.kube.permissions import Permission
 from aiconform.kube.wait import Timeout
+from aiconform.report.model import EXTENSION_PREFIX
 
 T = TypeVar("T")
 
@@ -102,7 +103,9 @@ class Provider:
         try:
             yield
         except ApiError as error:
-            service_name = to_snake(self.KEY.removeprefix("x-")).replace("_", "-")  # part of its Service's name
+            service_name = to_snake(self.KEY.removeprefix(EXTENSION_PREFIX)).replace(
+                "_", "-"
+            )  # part of its Service's name
             if error.status >= 500 and "webhook" in error.message and service_name in error.message:
                 raise NoController(self.name, error.message) from error
             raise

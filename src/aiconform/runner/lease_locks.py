@@ -79,11 +79,6 @@ def try_options(folder: Path, options: Sequence[Option]) -> tuple[int, list[File
     raise NotYet(BUSY)
 
 
-def try_turn(folder: Path, name: str) -> FileLock:
-    """Lock something that only one scenario at a time can use, or raise NotYet."""
-    return try_options(folder, [(Slots(name),)])[1][0]
-
-
 def try_lease(folder: Path, pools: Sequence[NodeDevices], count: int | None) -> Lease:
     """Lease `count` devices in one of the pools, or with None all of one pool's. Raise NotYet if they are taken."""
     free = [pool for pool in (pools if count else reversed(pools)) if pool.free]

@@ -22,7 +22,6 @@ STATUS = {
     Verdict.NOT_OFFERED: "Not Implemented",
 }
 _CLAIMS = ("Implemented", "Partially Implemented")
-UPSTREAMS_FILES = ("e2e.log", "results.json")  # the result files that only the CNCF's suite writes
 
 
 @dataclass(frozen=True)

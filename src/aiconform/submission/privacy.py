@@ -92,11 +92,6 @@ def _without_secret_fields(node: Any) -> Any:
     return {key: _hidden(value) if key in hidden else _without_secret_fields(value) for key, value in node.items()}
 
 
-def holds_credential(text: str) -> bool:
-    """Return whether the text seems to contain a token, a password or a private key."""
-    return bool(UNMISTAKABLE.search(text) or INTRODUCED.search(text))
-
-
 def line_of_credential(data: bytes) -> int | None:
     """Return the number of a line of a file that seems to contain a credential, or None."""
     text = data.decode("latin-1")

@@ -13,6 +13,7 @@ from aiconform.checks.operators.owners import OwnedPod, Ownership, group_of, uid
 from aiconform.config.operator import Ready
 from aiconform.errors import Inconclusive, SkipWithFinding, Violation
 from aiconform.framework.events import admission_denial_for
+from aiconform.inventory.nodes import HOSTNAME
 from aiconform.inventory.pools import NodeDevices
 from aiconform.kube.conditions import unschedulable_message
 from aiconform.kube.objects import Json, container_statuses, is_true, name_of
@@ -20,7 +21,6 @@ from aiconform.kube.wait import NotYet, Timeout, or_fail
 from aiconform.probes.pods import PULL_FAILURES, START_FAILURES, Probes
 from aiconform.providers.operators import Configured
 
-HOSTNAME = "kubernetes.io/hostname"
 DEFAULT_GRACE_SECONDS = 30
 
 

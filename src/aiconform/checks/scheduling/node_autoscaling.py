@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from typing import Self
 
-from aiconform.checks.scheduling import node_keepers, other_pools, pool_names, pool_nodes, pool_shrinking
+from aiconform.checks.scheduling import node_keepers, pool_names, pool_shrinking
 from aiconform.checks.scheduling.node_keepers import NodeKeepers
 from aiconform.checks.scheduling.other_pools import workloads_on
 from aiconform.checks.scheduling.pool_growth import PoolGrowth
@@ -11,7 +11,6 @@ from aiconform.checks.scheduling.pool_nodes import PoolNodes
 from aiconform.checks.scheduling.pool_watch import PoolWatch
 from aiconform.config import ClusterAutoscaling, Config
 from aiconform.errors import Inconclusive, ObservedViolation
-from aiconform.framework import pod_settings
 from aiconform.framework.events import history_of
 from aiconform.framework.workspace import Workspace
 from aiconform.inventory import nodes
@@ -30,10 +29,6 @@ from aiconform.providers.node_autoscalers import Autoscaler
 MAX_PODS = 64  # the most pods that are created to fill the pool
 # Cluster Autoscaler sets this only to scale down. Karpenter's taint may also mean that the cloud is ending the node.
 SCALE_DOWN_TAINT = "ToBeDeletedByClusterAutoscaler"
-FEW_NODES = pool_nodes.FEW_NODES
-NODE_AGENTS = other_pools.NODE_AGENTS
-DO_NOT_DISRUPT = {"karpenter.sh/do-not-disrupt": "true"}
-NOT_EVICTABLE = pod_settings.NO_EVICTION  # every pod of the suite has these annotations
 
 
 def settings_of(config: Config, hint: str = "") -> ClusterAutoscaling:

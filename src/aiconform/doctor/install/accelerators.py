@@ -7,13 +7,13 @@ from aiconform.doctor.install.site import ByHand, Site, Step
 from aiconform.doctor.snapshot.replay import NotInSnapshot
 from aiconform.errors import Inconclusive
 from aiconform.inventory import from_zero
+from aiconform.inventory.nodes import HOSTNAME
 from aiconform.kube import discovery
 from aiconform.kube.client import ApiError
 from aiconform.kube.objects import Json, name_of
 from aiconform.probes.pods import RUNTIME_CLASSES
 from aiconform.providers import nvidia
 
-HOSTNAME = "kubernetes.io/hostname"
 GPU_LABEL = "feature.node.kubernetes.io/pci-10de.present=true"
 GPU_TAINT = "nvidia.com/gpu"  # the GPU Operator tolerates it by default
 # Kubernetes and the autoscalers set these for a while, to keep pods off a node.
