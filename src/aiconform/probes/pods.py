@@ -209,7 +209,7 @@ class Probes:
                     f"the suite's pod {name_of(pod)} stopped or was deleted during the scenario; run again"
                 )
 
-    def _why_waiting(self, pod: Json, container_status: Json) -> NotYet:
+    def _why_waiting(self, pod: Json, its_status: Json) -> NotYet:
         """Return why a container has not started, with the error to raise if that state lasts."""
         name = name_of(pod)
         message = unschedulable_message(pod)
@@ -218,7 +218,7 @@ class Probes:
             if not node_selectors.pinned_nodes(pod["spec"]):  # an autoscaler may yet add a node for it
                 return NotYet(state)
             return NotYet(state, NotScheduled(f"pod {name} cannot be scheduled: {message}", cluster_message=message))
-        stuck = container_status
+        stuck = its_status
         for init_status in pod["status"].get("initContainerStatuses", []):
             if init_status["state"].get("waiting", {}).get("reason") in PULL_FAILURES:
                 stuck = init_status
