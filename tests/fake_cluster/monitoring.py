@@ -30,8 +30,8 @@ def doctor(fake, requirement):
     found = []
 
     def examine(workspace):
-        onlooker = ReadOnlyWorkspace(workspace.cluster, workspace.config, "doctor", "doctor", workspace.journal)
-        found.append(readiness(Preflight(onlooker), requirement))
+        read_only = ReadOnlyWorkspace(workspace.cluster, workspace.config, "doctor", "doctor", workspace.journal)
+        found.append(readiness(Preflight(read_only), requirement))
 
     fake.judge(examine)
     return found[0]

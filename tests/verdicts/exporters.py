@@ -3,13 +3,10 @@
 Each exporter's output goes through the probe's own filter.
 """
 
-from aiconform.checks.preflight import Preflight
-from aiconform.checks.registry import readiness
-from aiconform.framework.workspace import ReadOnlyWorkspace
 from aiconform.kube.objects import host_port
 from aiconform.probes.pods import SIGNAL
 from manifests.probe import fetch
-from tests.fake_cluster import objects
+from tests.fake_cluster import monitoring, objects
 
 REQUIREMENT = "accelerator_metrics"
 REFUSED = {"status": 0, "body": "<urlopen error [Errno 111] Connection refused>"}
@@ -112,11 +109,4 @@ def findings(verdict):
 
 
 def doctor(fake):
-    found = []
-
-    def examine(workspace):
-        onlooker = ReadOnlyWorkspace(workspace.cluster, workspace.config, "doctor", "doctor", workspace.journal)
-        found.append(readiness(Preflight(onlooker), REQUIREMENT))
-
-    fake.judge(examine)
-    return found[0]
+    return monitoring.doctor(fake, REQUIREMENT)

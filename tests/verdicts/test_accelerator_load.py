@@ -6,18 +6,7 @@ import pytest
 
 from aiconform.report.model import Outcome
 from tests.fake_cluster import nvidia
-from tests.verdicts.exporters import BLOCKED, MEMORY, NEW, OLD, RATIO, UTIL, Network, devices, load, page, series
-
-
-@pytest.fixture
-def network(fake):
-    fake.configure(timeouts={"metric": 3, "grace": 1})
-    return Network(fake)
-
-
-@pytest.fixture
-def node(fake):
-    return nvidia.whole(fake, gpus=2)
+from tests.verdicts.exporters import BLOCKED, MEMORY, NEW, OLD, RATIO, UTIL, devices, load, page, series
 
 
 @pytest.mark.parametrize(

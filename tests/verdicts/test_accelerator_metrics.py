@@ -11,7 +11,6 @@ from tests.verdicts.exporters import (
     RATIO,
     REFUSED,
     UTIL,
-    Network,
     devices,
     doctor,
     extras,
@@ -21,18 +20,6 @@ from tests.verdicts.exporters import (
     series,
     values,
 )
-
-
-@pytest.fixture
-def network(fake):
-    fake.configure(timeouts={"metric": 3, "grace": 1})
-    return Network(fake)
-
-
-@pytest.fixture
-def node(fake):
-    return nvidia.whole(fake, gpus=2)
-
 
 # Names and units
 

@@ -17,7 +17,6 @@ from tests.verdicts.exporters import (
     OLD,
     REFUSED,
     UTIL,
-    Network,
     devices,
     doctor,
     findings,
@@ -28,17 +27,6 @@ from tests.verdicts.exporters import (
 
 AKS = {"kubernetes.azure.com/dcgm-exporter": "enabled"}
 DESCRIBED = {"identity": ["UUID"], "utilisation": {"acme_busy": "percent"}, "memory": {"acme_memory": "MiB"}}
-
-
-@pytest.fixture
-def network(fake):
-    fake.configure(timeouts={"metric": 3, "grace": 1})
-    return Network(fake)
-
-
-@pytest.fixture
-def node(fake):
-    return nvidia.whole(fake, gpus=2)
 
 
 # Several exporters on a node

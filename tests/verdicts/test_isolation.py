@@ -9,6 +9,7 @@ from aiconform.framework.workspace import Workspace
 from aiconform.report.model import Outcome
 from tests.fake_cluster import GPU, Denied, nvidia, objects
 from tests.fake_cluster.add_ons import NodeAutoscaler
+from tests.fake_cluster.quota import allow_only_two_pods
 from tests.fake_cluster.scheduler import extended_resources
 from tests.fake_cluster.toolkit import MANAGEMENT_NAME, MOUNTS, PLUGIN_NAME, VARIABLE, Runtime, Toolkit
 
@@ -285,14 +286,7 @@ def test_a_policy_that_pods_with_a_device_must_name_a_class_leaves_that_class_to
 
 
 def test_a_quota_of_two_pods_is_enough_to_try_every_form(fake):
-    def quota(obj):
-        if obj["kind"] == "Pod" and len(fake.cluster.all("Pod")) >= 2:
-            raise Denied("exceeded quota: q, requested: pods=1, used: pods=2, limited: pods=2")
-
-    fake.configure(namespace="mine")
-    fake.cluster.add(objects.new("v1", "Namespace", "mine"))
-    fake.cluster.add(objects.new("v1", "ResourceQuota", "q", "mine", spec={"hard": {"pods": "2"}}))
-    fake.cluster.admission.append(quota)
+    allow_only_two_pods(fake)
     toolkit = Toolkit(fake, default="nvidia")
     judge(fake, BY_VARIABLE).assert_passed(f"(?s){VARIABLE}=all sees.*{VARIABLE}=0 sees")
     toolkit.runtime = Runtime(default="nvidia", honours={"variable"}, names={"index"})

@@ -4,8 +4,9 @@ import pytest
 
 from aiconform.report.model import Outcome
 from aiconform.runner.leases import Accelerators
-from tests.fake_cluster import Denied, nvidia, objects
+from tests.fake_cluster import Denied, nvidia
 from tests.fake_cluster.kubelet import terminated
+from tests.fake_cluster.quota import allow_only_two_pods
 from tests.fake_cluster.toolkit import MOUNTS, VARIABLE, Toolkit
 
 ACCESS = "secure_accelerator_access"
@@ -237,14 +238,7 @@ def test_no_other_scenario_gets_the_device_before_the_pod_that_took_the_name_has
 
 @pytest.mark.parametrize("leaking", [None, *NODES])
 def test_a_quota_of_two_pods_is_enough_to_watch_each_node(fake, leaking):
-    def quota(obj):
-        if obj["kind"] == "Pod" and len(fake.cluster.all("Pod")) >= 2:
-            raise Denied("exceeded quota: q, requested: pods=1, used: pods=2, limited: pods=2")
-
-    fake.configure(namespace="mine")
-    fake.cluster.add(objects.new("v1", "Namespace", "mine"))
-    fake.cluster.add(objects.new("v1", "ResourceQuota", "q", "mine", spec={"hard": {"pods": "2"}}))
-    fake.cluster.admission.append(quota)
+    allow_only_two_pods(fake)
     build(fake)
     only_on(fake, leaking, lambda container: container.granted or container.on_node)
     if leaking:

@@ -4,12 +4,11 @@ import shlex
 
 import pytest
 
-from aiconform.providers.monitoring import query
 from aiconform.providers.monitoring.google import Google
 from tests.fake_cluster import Denied, objects
 from tests.fake_cluster.harness import RUN_ID
 from tests.fake_cluster.metrics_adapters import Adapter
-from tests.fake_cluster.monitoring import COREOS, INSTANCE, NAME, Stack, doctor
+from tests.fake_cluster.monitoring import COREOS, INSTANCE, NAME, doctor
 from tests.verdicts import exporters
 
 SERVICE_METRICS = "ai_service_metrics"
@@ -21,13 +20,6 @@ THANOS = "https://thanos-querier-openshift-monitoring.apps.example"
 NO_RBAC = f"ServiceAccount {ACCOUNT} has no RBAC permission to list pods"
 UNDISCOVERED = "has no request counter"
 OWN_NAMESPACE = [{"from": [{"podSelector": {}}]}]
-
-
-@pytest.fixture
-def stack(fake, monkeypatch):
-    stack = Stack(fake)
-    monkeypatch.setattr(query, "fetch", stack.query)
-    return stack
 
 
 def judge(fake, product=""):

@@ -8,20 +8,13 @@ from aiconform.providers.monitoring import query, remote_write
 from aiconform.runner import cleanup
 from tests.fake_cluster import Denied, objects
 from tests.fake_cluster.harness import RUN_ID
-from tests.fake_cluster.monitoring import INSTANCE, NAME, VM, Stack, doctor, selects
+from tests.fake_cluster.monitoring import INSTANCE, NAME, VM, doctor, selects
 
 REQUIREMENT = "ai_service_metrics"
 UNDISCOVERED = "has no request counter"
 TO_VMSINGLE = [{"url": "http://vmsingle-main.vm.svc.cluster.local.:8428/api/v1/write"}]
 TEAM = {"matchLabels": {"team": "ml"}}
 WORKSPACE = "https://aps-workspaces.eu-west-1.amazonaws.com/workspaces/ws-1234"
-
-
-@pytest.fixture
-def stack(fake, monkeypatch):
-    stack = Stack(fake)
-    monkeypatch.setattr(query, "fetch", stack.query)
-    return stack
 
 
 def judge(fake, product=""):
