@@ -18,6 +18,7 @@ from aiconform.kube.permissions import Permission
 DOCS = Path(__file__).parents[1] / "docs"
 GENERATED = "`make docs` generates this page."
 LEVELS_TABLE = re.compile(r"(?<=<!-- make docs: levels -->\n).*?(?=\n<!-- end -->)", re.DOTALL)
+PYTHON_TYPE = re.compile(r" <(path|file|list\[\w+\])>$")  # Typer puts it after an argument's name
 TYPE_NAMES = {"string": "text", "object": "map", "array": "list"}
 
 Schema = dict[str, Any]
@@ -45,7 +46,7 @@ def command_sections(command: Any, name: str) -> Iterator[str]:
     """Yield the help of a command and of its subcommands. Typer does not export their class."""
     context = typer.Context(command, info_name=name)
     records = filter(None, (parameter.get_help_record(context) for parameter in command.params))
-    rows = [(f"`{option}`", text.replace("<", "&lt;")) for option, text in records]
+    rows = [(f"`{PYTHON_TYPE.sub('', option)}`", text.replace("<", "&lt;")) for option, text in records]
     yield f"## `{name}`"
     yield command.help
     if rows:
