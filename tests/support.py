@@ -26,7 +26,7 @@ from aiconform.runner import cleanup as sweeping
 ROOT = Path(__file__).parents[1]
 COMMAND = str(Path(sys.executable).with_name("aiconform"))
 IN_CI = os.environ.get("CI", "").lower() not in ("", "0", "false")
-IDLE = "disaggregated_inference"  # the lab does not offer it, so a run of it creates nothing
+IDLE = "disaggregated_inference"  # unless the config describes a deployment, a run of it creates nothing
 OPTIONAL = [name for name in CATEGORY_OF if name not in LEVELS["1.34"] and name not in CATEGORIES["kubeflow"]]
 LAB_OPTIONS = os.environ.get("AICONFORM_TEST_LAB_OPTIONS", "").split()
 

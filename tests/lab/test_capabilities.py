@@ -11,16 +11,17 @@ from aiconform.checklist import CATEGORIES, CATEGORY_OF
 from tests.lab.admission import assert_valid
 from tests.lab.lockdowns import mutating
 from tests.lab.scenarios import assert_passed
-from tests.support import IDLE, LAB_OPTIONS, OPTIONAL, aiconform, eventually
+from tests.support import LAB_OPTIONS, OPTIONAL, aiconform, eventually
 
 pytestmark = [pytest.mark.lab, pytest.mark.usefixtures("quiet")]
 SANDBOX, VERSIONS, INGRESS = "workload_sandboxing", "driver_runtime_management", "advanced_inference_ingress"
+DISAGGREGATED = "disaggregated_inference"
 OWN_KERNEL = "A sandboxed pod has a kernel of its own"
 FRACTIONS = {"gpu_sharing", "virtualized_accelerator", "dra_partitionable_devices"}
 
 
 def test_all_passes_what_the_lab_offers_and_no_more(healthy):
-    absent = {IDLE, *CATEGORIES["kubeflow"], *(FRACTIONS if "--one-accelerator" in LAB_OPTIONS else ())}
+    absent = {*CATEGORIES["kubeflow"], *(FRACTIONS if "--one-accelerator" in LAB_OPTIONS else ())}
     wanted = {name: "not-offered" if name in absent else "passed" for name in CATEGORY_OF}
     assert (healthy.status, healthy.verdicts()) == (0, wanted), healthy.output
     for name in set(OPTIONAL) - absent:
@@ -49,7 +50,7 @@ def attached(lab):
 
 
 def test_the_doctor_is_ready_for_them_and_says_what_they_cost(lab):
-    done = aiconform("doctor", "--lab", *(f"-r{name}" for name in OPTIONAL if name != IDLE), env=lab.env)
+    done = aiconform("doctor", "--lab", *(f"-r{name}" for name in OPTIONAL), env=lab.env)
     assert done.returncode == 0, done.stdout
     for words in ("RuntimeClass gvisor", "driverVersion=4.12.3", "attach up to two", "allocate two network devices"):
         assert words in done.stdout
@@ -135,16 +136,15 @@ def test_scaling_is_opt_in_and_a_signal_restores_what_was_scaled(lab):
         return lab.kubectl("get", "-n", "lab-system", "deployment/prefill", "-o", "jsonpath={.spec.replicas}")
 
     scaling = ["The phases scale independently"]
-    with lab.broken("disaggregation-mirrors"):  # it deploys an engine, which scales as it should
-        unscaled = lab.run(IDLE, scenarios=scaling, config={"disaggregatedInference": {"mayScale": False}})
-        assert "only if disaggregatedInference.mayScale" in unscaled.requirement(IDLE)["findings"][0]
-        assert "Scaling" not in unscaled.output
+    unscaled = lab.run(DISAGGREGATED, scenarios=scaling, config={"disaggregatedInference": {"mayScale": False}})
+    assert "only if disaggregatedInference.mayScale" in unscaled.requirement(DISAGGREGATED)["findings"][0]
+    assert "Scaling" not in unscaled.output
 
-        run = lab.start(IDLE, scenarios=scaling, config={"timeouts": {"quiet": 6, "grace": 7}})
-        eventually(lambda: replicas() == "2", 120)
-        run.process.send_signal(signal.SIGTERM)
-        assert run.result(30).report["interrupted"]
-        assert replicas() == "1"
+    run = lab.start(DISAGGREGATED, scenarios=scaling, config={"timeouts": {"quiet": 6, "grace": 7}})
+    eventually(lambda: replicas() == "2", 120)
+    run.process.send_signal(signal.SIGTERM)
+    assert run.result(30).report["interrupted"]
+    assert replicas() == "1"
 
 
 def test_a_signal_detaches_what_was_attached(lab):

@@ -34,7 +34,7 @@ def test_the_whole_checklist_passes(healthy):
 
 
 def test_stand_ins_are_named_as_such(healthy):
-    assert len(healthy.report["standIns"]) == 7
+    assert len(healthy.report["standIns"]) == 8
     assert "The run used test stand-ins, not real products" in healthy.output
     assert "the lab's operator is a stand-in" in (healthy.folder / "robust_controller/evidence.md").read_text()
     assert 'name="standIns" value="the lab\'s gang scheduler"' in (healthy.folder / "junit.xml").read_text()
@@ -62,7 +62,7 @@ def test_the_platform_has_the_nodes_the_accelerators_and_the_products_that_run_i
     assert all(all(group.values()) for group in platform["nodes"])
     assert ("sim-large", "4.12.3") in {(each["model"], each["driverVersion"]) for each in platform["accelerators"]}
     with_images = {product["name"] for product in platform["products"] if product["images"]}
-    roles = ("gang scheduler", "metrics adapter", "operator", "accelerator exporter")
+    roles = ("gang scheduler", "metrics adapter", "operator", "accelerator exporter", "inference engine")
     assert with_images >= {f"the lab's {role}" for role in roles}
     assert (platform["unread"], re.findall(r"node-\d", str(platform))) == ([], [])
 

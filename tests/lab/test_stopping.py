@@ -78,7 +78,7 @@ def test_after_sigkill_the_next_run_points_out_what_cleanup_then_removes(lab, tm
     assert list(tmp_path.iterdir()) == []
 
     (namespace,) = (name.partition("/")[2] for name in lab.our_namespaces())
-    later = lab.run(IDLE)
+    later = lab.run(IDLE, bare=True)
     assert f"`aiconform cleanup --run {namespace.removeprefix('aiconform-')}`" in later.output
     options = ("--kubeconfig", lab.status("kubeconfig"), "--config", run.folder.with_name("config.yaml"))
     listed = invoke("cleanup", "--dry-run", *options, check=True).stdout

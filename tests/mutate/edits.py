@@ -31,6 +31,7 @@ TARGETS = {
         "composer",
         tuple(f"composable_devices/{start}" for start in ("A request", "With no node", "Conflicting", "An unknown")),
     ),
+    "standins/engine.py": Target("engine", ("disaggregated_inference/",)),
     "standins/exporter.py": Target("exporter", ("accelerator_metrics/",)),
     "standins/gang.py": Target("gang", ("gang_scheduling/",)),
     "standins/inference.py": Target("inference", ("advanced_inference_ingress/",), ("ai_inference",)),

@@ -25,7 +25,10 @@ DISTURBING = re.compile(
 # These send thousands of requests, or run one at a time.
 SLOWER = {"ai_inference": 8, "advanced_inference_ingress": 3, "composable_devices": 4}
 # Their admission mutants cannot share a run with the code mutants of their stand-ins, so they get fewer.
-ON_STAND_INS = (*ONE_CONTROLLER, "pod_autoscaling", "cluster_autoscaling", "accelerator_metrics", "ai_inference")
+ON_STAND_INS = (
+    *ONE_CONTROLLER,
+    *("pod_autoscaling", "cluster_autoscaling", "accelerator_metrics", "ai_inference", "disaggregated_inference"),
+)
 NAMED_LISTS = ("containers", "initContainers", "env", "volumes", "volumeMounts")
 PAIRS = (
     ("node-1", "node-2"),

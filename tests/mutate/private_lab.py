@@ -15,7 +15,7 @@ from pathlib import Path
 from aiconform.kube.client import ApiError
 from aiconform.kube.objects import name_of
 from aiconform.kube.wait import NotYet, Timeout, wait_for
-from aiconform.lab import health
+from aiconform.lab import addons, health
 from aiconform.lab.layout import NODES
 from tests.mutate import edits
 from tests.support import LabHandle, environment
@@ -45,7 +45,8 @@ class PrivateLab(LabHandle):
         wait_for("the lab", lambda: health.check(self.layout, self.cluster), seconds, tolerate_api_errors=True)
 
     def _pods(self, program):
-        return self.cluster.list(f"{SYSTEM}/pods", labelSelector=f"app={program}")
+        apps = addons.PHASES if program == "engine" else [program]
+        return self.cluster.list(f"{SYSTEM}/pods", labelSelector=f"app in ({','.join(apps)})")
 
     def _restart(self, program):
         if program not in MODULES:

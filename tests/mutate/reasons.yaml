@@ -143,6 +143,9 @@ harmless:
   - reason: The operator wants at least two workers. It still accepts the valid resource, and rejects the invalid one.
     mutants:
       - "standins/operator.py | answer | 1 -> 2 in request['object']['spec']['workers'] >= 1"
+  - reason: Prefill generates two tokens of the answer in place of one, and decode still generates all of it.
+    mutants:
+      - "standins/engine.py | _prefill | 1 -> 2 in 'max_tokens': 1"
   - reason: It changes only the order in which whole gangs are admitted.
     mutants:
       - "standins/gang.py | turn | 1 -> 2 in pod['metadata']['name'][-1]"

@@ -32,8 +32,7 @@ STAND_IN_KINDS = (
     ("operator.aiconform.example", "Training", "trainings"),
 )
 STAND_INS = ("gang", "adapter", "operator")
-
-
+PHASES = ("prefill", "decode")  # the Deployments of the stand-in inference engine
 LAB_KINDS = (
     ("inference.networking.k8s.io", "InferencePool", "inferencepools"),
     ("cro.hpsys.ibm.ie.com", "ComposabilityRequest", "composabilityrequests"),
@@ -105,6 +104,17 @@ def portable(pki_folder: Path, *, stock_timing: bool = False) -> list[Json]:
     return objects + read("operator-webhook") + read("gateway-class")
 
 
+def _engine(lab: Lab) -> list[Json]:
+    """Return the stand-in inference engine. Its pods keep off the autoscaled nodes, which may go at any time."""
+    ready = {"tcpSocket": {"port": 8443}, "periodSeconds": 1}
+    objects: list[Json] = []
+    for name in PHASES:
+        deployment, service = load(lab, "standin", name=name, module="standins.engine", readiness=ready)
+        deployment["spec"]["template"]["spec"]["nodeSelector"] = {GROUP_LABEL: NODES[0].group}
+        objects += [deployment, service]
+    return objects
+
+
 def apply(cluster: Cluster, objects: list[Json]) -> None:
     """Apply each object, and retry until the API server accepts it."""
     for obj in objects:  # a new CRD takes a moment to be served
@@ -117,7 +127,7 @@ def install(lab: Lab) -> None:
     cluster = Cluster.connect(lab.inner_kubeconfig, retry_seconds=0)
     await_api(cluster)
     if not lab.has("bare"):
-        own = [_definition(*kind) for kind in LAB_KINDS] + load(lab, "addons")
+        own = [_definition(*kind) for kind in LAB_KINDS] + load(lab, "addons") + _engine(lab)
         if lab.has_gvisor:
             own += load(lab, "gvisor")
         apply(cluster, _placed(lab, portable(lab.pki, stock_timing=lab.has("stock-timing"))) + own)

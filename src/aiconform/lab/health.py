@@ -3,7 +3,7 @@
 from aiconform.kube.client import Cluster
 from aiconform.kube.objects import is_true, name_of
 from aiconform.kube.wait import NotYet
-from aiconform.lab.addons import STAND_INS
+from aiconform.lab.addons import PHASES, STAND_INS
 from aiconform.lab.layout import Lab
 from aiconform.lab.sim import devices, fractions, partitions
 
@@ -49,6 +49,8 @@ def check(lab: Lab, cluster: Cluster) -> None:
     _check_nodes(lab, cluster)
     if not lab.has("bare"):
         check_add_ons(cluster, sum(map(lab.has_accelerators, lab.wanted_nodes())))
+    if lab.has_engine and not all(is_ready(cluster, phase) for phase in PHASES):
+        raise NotYet("the stand-in inference engine does not have one Ready prefill pod and one Ready decode pod")
 
 
 def check_add_ons(cluster: Cluster, nodes: int) -> None:

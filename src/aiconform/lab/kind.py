@@ -19,9 +19,9 @@ SYSTEM = "/api/v1/namespaces/lab-system"
 
 
 def settings() -> str:
-    """Return the lab's config as YAML, without the sections that need the lab's own control plane or nodes."""
+    """Return the lab's config as YAML, without the sections for what only the lab has."""
     config = yaml.safe_load((MANIFESTS / "aiconform.yaml").read_text())
-    for key in ("clusterAutoscaling", "networking", "inferenceIngress", "composable"):
+    for key in ("clusterAutoscaling", "networking", "inferenceIngress", "disaggregatedInference", "composable"):
         del config[key]
     return yaml_output.dump(
         config | {"notApplicable": {"cluster_autoscaling": "kind cannot add nodes."}}, sort_keys=False

@@ -203,14 +203,12 @@ class Lab:
 
     @property
     def has_engine(self) -> bool:
-        """Whether the stand-in inference engine should run, which is only while one of its faults is active."""
-        return any(fault.startswith("disaggregation-") for fault in self.active_faults())
+        """Whether the stand-in inference engine runs in this lab."""
+        return not self.has("bare")
 
     def write_config(self) -> None:
-        """Write the aiconform config that describes the lab in its current state."""
+        """Write the aiconform config that describes the lab."""
         files = ["aiconform"]
-        if self.has_engine:
-            files.append("disaggregation")
         if not self.has("stock-timing"):
             files.append("quick-timeouts")
         text = "\n".join((MANIFESTS / f"{name}.yaml").read_text() for name in files)

@@ -4,9 +4,9 @@ import json
 from collections.abc import Sequence
 
 from aiconform.kube.client import ApiError, Cluster
-from aiconform.kube.objects import path_of
 from aiconform.kube.wait import NotYet, wait_for
 from aiconform.lab import addons, health
+from aiconform.lab.addons import PHASES
 from aiconform.lab.faults import FAULTS
 from aiconform.lab.layout import Lab
 from aiconform.lab.saboteur import CANARY
@@ -27,7 +27,6 @@ PUBLISHED = {
     "partition-pool-incomplete": ("node-2-parts.aiconform.example-7", '"resourceSliceCount": 8'),
     "nic-wrong-attributes": ("node-2-net.aiconform.example-0", "02:00:00:02:02:00"),
 }
-PHASES = ("prefill", "decode")
 
 
 def _set_webhook(lab: Lab, cluster: Cluster, wanted: bool) -> None:
@@ -74,23 +73,6 @@ def _set_gateway_api(cluster: Cluster, broken: bool) -> None:
     wait_for("the fault gateway-api-unavailable to be switched", changed, 60, tolerate_api_errors=True)
 
 
-def _set_engine(lab: Lab, cluster: Cluster) -> None:
-    """Deploy or remove the stand-in inference engine, and update the lab's config to match."""
-    for name in PHASES:
-        for obj in addons.load(
-            lab,
-            "standin",
-            name=name,
-            module="standins.engine",
-            readiness={"tcpSocket": {"port": 8443}, "periodSeconds": 1},
-        ):
-            if lab.has_engine:
-                cluster.apply(path_of(obj), obj)
-            else:
-                cluster.delete(path_of(obj))
-    lab.write_config()
-
-
 def _await_controller_manager(cluster: Cluster) -> None:
     """Delete a ServiceAccount, and wait until the controller manager, which may just have started, restores it."""
     cluster.delete(UNUSED_SERVICE_ACCOUNT)
@@ -104,8 +86,6 @@ def _await_controller_manager(cluster: Cluster) -> None:
 
 def _took_effect(lab: Lab, cluster: Cluster, active: set[str], changed: set[str]) -> None:
     """Raise NotYet until the cluster shows the changed faults. With none active, it must also be healthy."""
-    if not all(health.is_ready(cluster, name, lab.has_engine) for name in PHASES):
-        raise NotYet("the stand-in inference engine has not finished starting or stopping")
     for fault, (name, sign) in PUBLISHED.items():
         found = cluster.find(f"{health.SLICES}/{name}") if fault in changed else None
         if found and (sign in json.dumps(found["spec"])) == (fault in active):
@@ -119,7 +99,6 @@ def _took_effect(lab: Lab, cluster: Cluster, active: set[str], changed: set[str]
 def turn(lab: Lab, names: Sequence[str], on: bool) -> None:
     """Turn the named faults on or off, and wait until that has taken effect."""
     before = lab.active_faults()
-    had_engine = lab.has_engine
     for name in names:
         if on:
             (lab.faults / name).touch()
@@ -139,8 +118,9 @@ def turn(lab: Lab, names: Sequence[str], on: bool) -> None:
     _set_webhook(lab, cluster, any(FAULTS[fault].by_webhook for fault in active))
     if "gateway-api-unavailable" in before ^ active:
         _set_gateway_api(cluster, on)
-    if lab.has_engine != had_engine:
-        _set_engine(lab, cluster)
+    if "disaggregation-scales-together" in before - active:  # decode may not have followed prefill down yet
+        for phase in PHASES:
+            cluster.patch(f"/apis/apps/v1/namespaces/lab-system/deployments/{phase}/scale", {"spec": {"replicas": 1}})
     for name in REMOVALS.keys() & names:
         path, file = REMOVALS[name]
         if on:

@@ -86,24 +86,12 @@ FAULTS = (
     ),
     *faults_of(
         "disaggregated_inference",
-        (
-            "disaggregation-skips-prefill",
-            "a stand-in inference engine runs, whose decode pods never call prefill",
-            _PHASES,
-        ),
-        (
-            "disaggregation-recomputes",
-            "a stand-in inference engine runs, whose decode pods receive no prompt tokens from prefill",
-            _PHASES,
-        ),
-        (
-            "disaggregation-mirrors",
-            "a stand-in inference engine runs, whose prefill pods also generate the whole answer",
-            _PHASES,
-        ),
+        ("disaggregation-skips-prefill", "the decode pods never call prefill", _PHASES),
+        ("disaggregation-recomputes", "the decode pods receive no prompt tokens from prefill", _PHASES),
+        ("disaggregation-mirrors", "the prefill pods also generate the whole answer", _PHASES),
         (
             "disaggregation-scales-together",
-            "a stand-in inference engine runs, whose decode replicas follow the prefill replicas",
+            "the decode replicas follow the prefill replicas",
             "The phases scale independently",
         ),
     ),

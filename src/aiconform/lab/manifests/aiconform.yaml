@@ -103,6 +103,19 @@ inferenceIngress:
   builtInPicker: true
   gateway: {existing: lab-system/inference}
 
+disaggregatedInference:
+  name: the lab's inference engine
+  standIn: true
+  namespace: lab-system
+  url: http://decode.lab-system.svc:443
+  model: stand-in
+  prefill: {podLabels: {app: prefill}, port: 8443, workload: {name: prefill}}
+  decode: {podLabels: {app: decode}, port: 8443, workload: {name: decode}}
+  promptTokens: [engine_prompt_tokens_total]
+  generatedTokens: [engine_generated_tokens_total]
+  transferredTokens: ['engine_handed_tokens_total{model="any"}']
+  mayScale: true
+
 composable:
   name: the lab's composer
   standIn: true

@@ -9,20 +9,27 @@ from .kit import Json, api
 
 IS_DECODE = socket.gethostname().startswith("decode")
 DEPLOYMENTS = "/apis/apps/v1/namespaces/lab-system/deployments"
+PREFILL = "http://prefill.lab-system.svc:443/prefill"
 tokens = {"prompt": 0, "generated": 0, "handed": 0}
 
 
-def answer(path: str, request: Json) -> Json | str:
-    """Answer a scrape or a completion request. A decode pod first passes the request to prefill."""
-    if path == "/metrics":
-        return "".join(f'engine_{kind}_tokens_total{{model="any"}} {count}\n' for kind, count in tokens.items())
+def _prefill(request: Json, prompt: int) -> None:
+    """Have a prefill pod process the prompt, and count its tokens as transferred."""
     faults = kit.faults()
-    prompt = len(request["prompt"].split())
-    if IS_DECODE and "disaggregation-skips-prefill" not in faults:
+    if "disaggregation-skips-prefill" not in faults:
         handed = request if "disaggregation-mirrors" in faults else request | {"max_tokens": 1}
-        urllib.request.urlopen(f"http://prefill.lab-system.svc:443{path}", json.dumps(handed).encode(), 10).close()
+        urllib.request.urlopen(PREFILL, json.dumps(handed).encode(), timeout=10).close()
         if "disaggregation-recomputes" not in faults:
             tokens["handed"] += prompt
+
+
+def answer(path: str, request: Json) -> Json | str:
+    """Answer a scrape, a client's completion request, or the request that a decode pod makes of prefill."""
+    if path == "/metrics":
+        return "".join(f'engine_{kind}_tokens_total{{model="any"}} {count}\n' for kind, count in tokens.items())
+    prompt = len(request["prompt"].split())
+    if path == "/v1/completions":
+        _prefill(request, prompt)
     tokens["prompt"] += prompt
     tokens["generated"] += request["max_tokens"]
     return {"usage": {"prompt_tokens": prompt, "completion_tokens": request["max_tokens"]}}
