@@ -2,7 +2,8 @@
 
 from pytest_bdd import given, parsers, then, when
 
-from aiconform.checks.networking.prefill_decode import KEY, TOKENS, PrefillDecode
+from aiconform.checks.networking.completion_request import KEY
+from aiconform.checks.networking.prefill_decode import TOKENS, PrefillDecode
 from aiconform.errors import Inconclusive, SkipWithFinding, require
 from aiconform.framework.workspace import Workspace
 from aiconform.kube.objects import Json
@@ -23,6 +24,22 @@ def their_deployment(workspace: Workspace, accelerators: Accelerators) -> Prefil
     return deployment
 
 
+def _rule_out_wrong_pods(usage: Json, increases: dict[str, dict[str, float]]) -> None:
+    """Raise Inconclusive if the counters show that the config does not describe the pods that served the request."""
+    prefill, decode = increases["prefill"], increases["decode"]
+    if not any([*prefill.values(), *decode.values()]):
+        raise Inconclusive(
+            "the request was answered, but no prefill or decode pod counted a token of it. "
+            f"Check that the url, model and headers under {KEY} lead to the pods that its podLabels select"
+        )
+    length = usage["completion_tokens"]
+    if prefill["generated"] >= MOST * length and 0 < decode["generated"] <= (1 - MOST) * length:
+        raise Inconclusive(
+            f"the prefill pods generated the answer, and the decode pods only {decode['generated']:g} token(s), "
+            f"as prefill does. Check whether {KEY}.prefill and {KEY}.decode are swapped"
+        )
+
+
 @when("one request is sent while the deployment is idle", target_fixture="served")
 def one_request(probes: Probes, deployment: PrefillDecode) -> Served:
     usage, increases = deployment.request(probes)
@@ -31,6 +48,7 @@ def one_request(probes: Probes, deployment: PrefillDecode) -> Served:
             f"the model generated only {usage['completion_tokens']} of the {TOKENS} tokens requested, which is too few "
             "to tell prefill from decode by their token counters. Use a model server that honours ignore_eos"
         )
+    _rule_out_wrong_pods(usage, increases)
     return usage, increases
 
 
@@ -41,12 +59,15 @@ def prefill_reads(served: Served) -> None:
     require(
         prefill["prompt"] >= MOST * usage["prompt_tokens"],
         f"the request did not pass through prefill: the prefill pods counted {prefill['prompt']:g} of "
-        f"the prompt's {usage['prompt_tokens']} tokens, and should count at least {MOST:.0%}",
+        f"the prompt's {usage['prompt_tokens']} tokens, and should count at least {MOST:.0%}. "
+        "A missing or wrong request header can cause this, such as x-prefiller-host-port for llm-d's routing "
+        f"sidecar: see {KEY}.headers",
     )
+    advice = "" if increases["decode"]["generated"] else f". Check that {KEY}.url is the router's, and not prefill's"
     require(
         prefill["generated"] <= (1 - MOST) * usage["completion_tokens"],
         f"prefill does the work of decode: the prefill pods generated {prefill['generated']:g} tokens for "
-        f"an answer of {usage['completion_tokens']}, and should generate at most {1 - MOST:.0%}",
+        f"an answer of {usage['completion_tokens']}, and should generate at most {1 - MOST:.0%}{advice}",
     )
 
 

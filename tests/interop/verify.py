@@ -33,6 +33,8 @@ def verify(lab, check, config, **options):
     requirement = result.requirement(check.requirement)
     if check.gateway_class:
         assert re.fullmatch(check.gateway_class, _gateway_class(requirement)), result.output
+    elif check.requirement == "disaggregated_inference":  # it tries no products, and tests the one in the config
+        assert check.product in [product["name"] for product in result.report["platform"]["products"]]
     else:
         assert decider(requirement) == (check.decider or check.product), result.output
     assert requirement["verdict"] == check.verdict, result.output

@@ -136,7 +136,10 @@ def test_scaling_is_opt_in_and_a_signal_restores_what_was_scaled(lab):
         return lab.kubectl("get", "-n", "lab-system", "deployment/prefill", "-o", "jsonpath={.spec.replicas}")
 
     scaling = ["The phases scale independently"]
-    unscaled = lab.run(DISAGGREGATED, scenarios=scaling, config={"disaggregatedInference": {"mayScale": False}})
+    settings = {"mayScale": False, "headers": {"X-Key": "planted-hunter2", "X-Prefill": "$prefill"}}
+    unscaled = lab.run(DISAGGREGATED, config={"disaggregatedInference": settings})
+    assert unscaled.verdicts() == {DISAGGREGATED: "passed"}, unscaled.output  # so the probe got the Secret's value
+    assert "hunter2" not in unscaled.output + "".join(path.read_text() for path in unscaled.folder.rglob("*.*"))
     assert "only if disaggregatedInference.mayScale" in unscaled.requirement(DISAGGREGATED)["findings"][0]
     assert "Scaling" not in unscaled.output
 

@@ -7,6 +7,7 @@ from pydantic import Field, StringConstraints, model_validator
 from aiconform.config.accelerators import Accelerator
 from aiconform.config.base import Name, Namespace, Patch, Product, Section, Template, Text
 from aiconform.config.gateway import Gateway
+from aiconform.config.headers import RequestHeaders
 
 Port = Annotated[int, Field(ge=1, le=65535)]
 Metric = Annotated[str, StringConstraints(pattern=r'^[A-Za-z_:][A-Za-z0-9_:]*(\{\w+="[\w-]*"\})?$')]
@@ -84,12 +85,16 @@ class Phase(Section):
 class DisaggregatedInference(Product):
     """The user's own deployment with separate prefill and decode instances."""
 
+    NOT_FILLED = ("headers",)
     namespace: Namespace
     """The deployment's namespace."""
     url: Annotated[str, StringConstraints(pattern=r"^http://([\w.-]+|\[[0-9a-fA-F:]+\])(:\d{1,5})?(/[\w./~%-]*)?$")]
-    """An OpenAI API that a pod can reach with no credential."""
+    """An OpenAI API that a pod can reach."""
     model: Text
     """The model to ask for."""
+    headers: RequestHeaders = Field(default={}, repr=False)
+    """More headers for the completion requests. The value `$prefill` becomes the IP address and `port` of a prefill
+    pod. Any other value reaches the probe pod through a Secret, and is left out of reports."""
     prefill: Phase
     """The prefill instances."""
     decode: Phase

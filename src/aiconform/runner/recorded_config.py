@@ -9,7 +9,7 @@ from urllib.parse import urlsplit
 
 from pydantic import ValidationError
 
-from aiconform.config import Config
+from aiconform.config import Config, headers
 from aiconform.config.as_written import as_written
 from aiconform.kube.objects import Json
 from aiconform.report.model import Requirement
@@ -72,9 +72,11 @@ def recorded(config: Config) -> Json:
     for section in ("monitoring", "disaggregatedInference"):
         if url := written.get(section, {}).get("url"):  # its type allows no login, and db-pass:9090 is no password
             data[section]["url"] = _without_keys(url)
+        if given := written.get(section, {}).get("headers"):  # a password may well look like a placeholder
+            data[section]["headers"] = given | dict.fromkeys(headers.literal(given), REMOVED)
     monitoring = data.get("monitoring", {})
     # tokenEnv may be a token by mistake.
-    replacements = {"tokenEnv": "TOKEN", "caFile": "ca.pem", "headers": _removed(monitoring.get("headers"))}
+    replacements = {"tokenEnv": "TOKEN", "caFile": "ca.pem"}
     monitoring |= {key: value for key, value in replacements.items() if key in monitoring}
     if config.extensions:
         data["extensions"] = [folder.name for folder in config.extensions]

@@ -1,6 +1,16 @@
 """Each real product, healthy and broken, and the verdict that it must get. Importing an area adds its checks."""
 
-from tests.interop.checks import autoscalers, gang, gateways, monitoring, operators
+from tests.interop.checks import autoscalers, disaggregation, gang, gateways, monitoring, operators
 from tests.interop.checks.base import CHECKS, DEPLOYMENTS, Check
 
-__all__ = ["CHECKS", "DEPLOYMENTS", "Check", "autoscalers", "gang", "gateways", "monitoring", "operators"]
+__all__ = [
+    "CHECKS",
+    "DEPLOYMENTS",
+    "Check",
+    "autoscalers",
+    "disaggregation",
+    "gang",
+    "gateways",
+    "monitoring",
+    "operators",
+]

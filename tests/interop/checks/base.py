@@ -9,6 +9,7 @@ KUEUE, VOLCANO, KAI, COSCHEDULING, YUNIKORN = "Kueue", "Volcano", "KAI", "cosche
 KUBERAY, TRAINER, TRAINING, KATIB = "KubeRay", "Kubeflow Trainer", "Kubeflow Training Operator", "Katib"
 ADAPTER, KEDA, PROMETHEUS, AUTOSCALER = "prometheus-adapter", "KEDA", "Prometheus Operator", "Cluster Autoscaler"
 KSERVE, VICTORIA, ENVOY, ISTIO = "KServe", "VictoriaMetrics", "Envoy Gateway", "Istio"
+LLM_D = "llm-d"
 # A product is in the lab when the Deployment that its own manifests name is. These are regular expressions.
 DEPLOYMENTS = {
     KUEUE: "kueue-controller-manager",
@@ -21,6 +22,7 @@ DEPLOYMENTS = {
     TRAINING: "training-operator",
     KATIB: "katib-controller",
     KSERVE: "kserve-controller-manager",
+    LLM_D: "llm-d-decode",
     ADAPTER: "prometheus-adapter",
     KEDA: "keda-operator",
     PROMETHEUS: "(prometheus|kube-prometheus-stack)-operator",

@@ -5,10 +5,10 @@ from collections.abc import Iterator
 from aiconform.checks.networking import prefill_decode
 from aiconform.checks.preflight import Preflight, Readiness
 from aiconform.checks.requirement import ACCELERATOR_PERMISSIONS, Requirement, Start
-from aiconform.config import Config
+from aiconform.config import Config, headers
 from aiconform.kube import discovery
 from aiconform.kube.client import Cluster
-from aiconform.kube.permissions import Permission, cluster_wide
+from aiconform.kube.permissions import MANAGE, Permission, cluster_wide, in_namespace
 
 
 def _preflight(preflight: Preflight, result: Readiness) -> None:
@@ -23,8 +23,10 @@ def _costs(config: Config) -> Iterator[str]:
 
 
 def _config_permissions(cluster: Cluster, config: Config) -> Iterator[Permission]:
-    """Yield the RBAC permissions needed to scale the prefill and decode workloads, if the config allows that."""
+    """Yield the permissions for the Secret of the request headers, and to scale the workloads if that is allowed."""
     settings = config.disaggregated_inference
+    if settings and headers.literal(settings.headers):
+        yield from in_namespace("", "secrets", MANAGE)
     if not settings or not settings.may_scale:
         return
     for workload in filter(None, (settings.prefill.workload, settings.decode.workload)):

@@ -3,18 +3,17 @@
 import contextlib
 from collections.abc import Callable, Iterator
 
+from aiconform.checks.networking.completion_request import KEY, CompletionRequest
 from aiconform.config.capabilities import Phase
 from aiconform.errors import CapabilityAbsent, Inconclusive, Violation, require
-from aiconform.framework.network_policies import Connection, Peer, explained
 from aiconform.framework.workspace import Workspace
 from aiconform.kube import discovery
-from aiconform.kube.objects import Json, flow_yaml, host_port, is_true, label_selector, name_of
+from aiconform.kube.objects import Json, flow_yaml, is_true, label_selector, name_of
 from aiconform.kube.wait import NotYet, quiet_window
 from aiconform.probes.pods import Probes
 
 PHASES = ("prefill", "decode")
 TOKENS = 32  # the length of the completion to ask for
-KEY = "disaggregatedInference"  # the section of the config
 
 
 def _sum_by_counter(increases: list[dict[str, float]]) -> dict[str, float]:
@@ -67,53 +66,10 @@ class PrefillDecode:
         )
         return found
 
-    def _connections(self, client: Json) -> list[Connection]:
-        """Return the client's connections: to the router, of which only the URL is known, and to each phase."""
-        source = Peer.of(client)
-        scrapes = [
-            Connection(source, Peer(f"the {name} pods", self.settings.namespace, phase.pod_labels), phase.port)
-            for name, phase in self.phases.items()
-        ]
-        return [Connection(source, Peer(self.settings.url), None, uses_dns=True), *scrapes]
-
     def request(self, probes: Probes) -> tuple[Json, dict[str, dict[str, float]]]:
         """Send a completion request. Return the token usage in its reply, and each phase's counter increases."""
-        settings = self.settings
-        timeouts = self.workspace.timeouts
         instances = self.instances()
-        metrics_urls = {
-            name: f"http://{host_port(pod['status']['podIP'], self.phases[phase].port)}/metrics"
-            for phase, pods in instances.items()
-            for name, pod in pods.items()
-        }
-        args = {
-            "url": f"{settings.url.rstrip('/').removesuffix('/v1')}/v1/completions",
-            "model": settings.model,
-            "tokens": TOKENS,
-            "pages": metrics_urls,
-            "counters": {
-                "prompt": settings.prompt_tokens,
-                "generated": settings.generated_tokens,
-                "transferred": settings.transferred_tokens,
-            },
-            "quiet": timeouts.quiet,
-            "seconds": timeouts.grace,
-            "retry_seconds": timeouts.traffic,
-        }
-        client = probes.start("client", [probes.container("probe", "phases", args)])
-        seconds = 2 * (timeouts.traffic + timeouts.quiet) + 3 * timeouts.grace
-        what = f"pod {name_of(client)} to get a completion from {settings.url} and scrape the token counters"
-        result = probes.wait_for_result(client, what=what, extra_seconds=seconds)
-        if error := result.get("error"):
-            if result["status"] >= 500 and "/v1/completions" in result["url"]:
-                raise Violation(f"the prefill and decode pods are Ready, but a completion request failed: {error}")
-            problem = Inconclusive(
-                f"could not get a completion or metrics from the prefill and decode deployment: {error}. "
-                f"Check the URL, model and ports under {KEY}"
-            )
-            if result["status"]:  # something answered
-                raise problem
-            raise explained(self.workspace, problem, *self._connections(client))
+        result = CompletionRequest(probes, self.settings, instances).send(TOKENS)
         if result.get("busy"):
             raise Inconclusive(
                 "the token counters of the prefill and decode pods keep changing while aiconform sends nothing, so "

@@ -9,7 +9,7 @@ from urllib.parse import urlsplit
 from pydantic import BaseModel
 
 from aiconform import yaml_output
-from aiconform.config import Config, loader
+from aiconform.config import Config, headers, loader
 from aiconform.doctor.snapshot import fields
 from aiconform.errors import UsageError
 from aiconform.inventory import hami
@@ -112,6 +112,9 @@ def stored(config: Config) -> Json:
     """Return the keys that the user set, with no header, path or value from inside a template."""
     data: Json = _Redactor().section(config, config.model_dump(mode="json", by_alias=True, exclude_unset=True))
     data = _without_extensions(data)
+    serving = data.get("disaggregatedInference") or {}
+    if headers.literal(serving.pop("headers", {})):  # only that a run needs a Secret for them matters
+        serving["headers"] = {"removed": "removed"}
     monitoring = data.pop("monitoring", {})
     if monitoring.get("tokenEnv"):  # only that it is set matters, and it may be a token by mistake
         monitoring["tokenEnv"] = "TOKEN"
