@@ -1,11 +1,9 @@
 """Jobs that end: how many pods they ran, and what follows if something deletes each pod that has succeeded."""
 
 import json
-from types import SimpleNamespace
 
 import pytest
 
-from aiconform.checks.operators.katib_experiment import TRIAL_LABEL, RandomSearch
 from tests.fake_cluster import objects
 from tests.fake_cluster.kubelet import terminated
 from tests.fake_cluster.operators import FakeTrainer
@@ -79,23 +77,9 @@ def test_a_short_job_whose_pod_is_deleted_still_shows_the_operators_status(fake)
         for pod in fake.cluster.all("Pod", "short"):
             if pod["status"]["phase"] == "Succeeded":
                 is_done.append(True)
+                fake.cluster.one("Deployment", "short")["spec"]["replicas"] = 0  # a Job would not replace it
                 fake.cluster.terminate(pod)
 
     fake.cluster.controllers.append(sweep)
     trainer.status = lambda job, pods: COMPLETE if is_done and "short" in job["metadata"]["name"] else {}
     fake.scenario("robust_controller", "reconciled into work").assert_passed("Complete")
-
-
-def best_trial_of(count):
-    def check(probes):
-        search = RandomSearch(probes, None, 3)
-        pods = [{"metadata": {"labels": {TRIAL_LABEL: f"trial-{number}"}}} for number in range(count)]
-        search.experiment = SimpleNamespace(pods=lambda: pods, answer=lambda pod: {"x": 0.5, "score": 1})
-        search.require_best_trial()
-
-    return check
-
-
-def test_a_trial_too_many_fails_and_a_missing_one_is_inconclusive(fake):
-    fake.judge(best_trial_of(4)).assert_failed("ran 4 trials, but the Experiment asks for 3")
-    fake.judge(best_trial_of(2)).assert_inconclusive("Does something delete finished pods")

@@ -16,6 +16,17 @@ from aiconform.report.model import Subject
 from aiconform.report.text import one_line
 
 KATIBS_COLLECTOR = "metrics-logger-and-collector"  # Katib's own sidecar
+SUCCESS_CONDITIONS = ("Succeeded", "Complete")
+
+
+def reports_success(status: Json) -> bool:
+    """Return whether a resource's status says that its work has succeeded."""
+    return any(is_true(status, kind) for kind in SUCCESS_CONDITIONS)
+
+
+def describe_phases(pods: list[Json]) -> str:
+    """Return each pod's name and phase, for a message."""
+    return ", ".join(f"pod {name_of(pod)} is {pod['status'].get('phase')}" for pod in pods)
 
 
 class KubeflowJob:
@@ -67,8 +78,11 @@ class KubeflowJob:
         """Return whether a pod of the resource is gone. An event is all that is left of one that ended quickly."""
         events = events_with_children(self.workspace, name_of(self.resource), "involvedObject.kind=Pod")
         began = self.resource["metadata"].get("creationTimestamp", "")
-        recent = [event for event in events if event["metadata"].get("creationTimestamp", "") >= began]
-        known = {event["involvedObject"].get("uid") for event in recent} | self._phases.keys()
+        recent = [
+            event["involvedObject"] for event in events if event["metadata"].get("creationTimestamp", "") >= began
+        ]
+        known = {pod.get("uid") for pod in recent if not self.operator.is_helper_pod(self.resource, pod["name"])}
+        known |= self._phases.keys()
         return bool(known - {None} - {pod["metadata"]["uid"] for pod in self.workspace.pods("")})
 
     @contextlib.contextmanager
@@ -99,17 +113,30 @@ class KubeflowJob:
         return dict(json.loads(lines[-1].removeprefix(prefix)))
 
     def await_success(self) -> Json:
-        """Wait until the resource has succeeded, and return the condition that reports it."""
+        """Wait until the resource has succeeded, as a pod of it has, and return the condition that reports it."""
         with self.unless_pods_deleted():
-            return self._await_success()
+            end = self.await_reported_success()
+            self.require_pods_agree()
+            return end
 
-    def _await_success(self) -> Json:
+    def require_pods_agree(self) -> None:
+        """Require that the resource's pods, if it has any, bear out the success that its status has just reported.
+
+        One is enough, since a TFJob succeeds with its first worker, and a PyTorchJob with its master.
+        """
+        pods = self.pods()
+        if pods and "Succeeded" not in self._phases.values():
+            title = reconcile.title_of(self.resource)
+            raise Violation(f"{title} reports success, but none of its pods has succeeded: {describe_phases(pods)}")
+
+    def await_reported_success(self) -> Json:
+        """Wait until the resource's status reports success, and return that condition."""
         title = reconcile.title_of(self.resource)
 
         def ended() -> Json:
             self.pods()  # to know later how they ended
             status = self.status()
-            for kind in ("Failed", "Succeeded", "Complete"):
+            for kind in ("Failed", *SUCCESS_CONDITIONS):
                 if is_true(status, kind):
                     return condition(status, kind) or {}
             raise NotYet(self._subject.status or "it has no status")
@@ -142,7 +169,7 @@ class KubeflowJob:
             if "Succeeded" in self._phases.values():
                 return
             if pods:
-                raise NotYet(f"pod {name_of(pods[0])} is {pods[0]['status'].get('phase')}")
+                raise NotYet(describe_phases(pods))
             if "Failed" in self._phases.values() or not self._has_lost_pods():
                 raise NotYet("no pod of it was seen to end well")
 

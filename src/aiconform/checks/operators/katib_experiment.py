@@ -4,9 +4,10 @@ import math
 from typing import Self
 
 from aiconform.checks.operators import reconcile
-from aiconform.checks.operators.job import KubeflowJob
-from aiconform.errors import Inconclusive, require
-from aiconform.kube.objects import Json, flow_yaml
+from aiconform.checks.operators.job import KATIBS_COLLECTOR, KubeflowJob, describe_phases
+from aiconform.errors import Inconclusive, Violation, require
+from aiconform.framework.labels import ROLE
+from aiconform.kube.objects import Json, flow_yaml, name_of
 from aiconform.probes.pods import Probes
 from aiconform.providers.operators.katib import Katib
 from aiconform.suite import MANIFESTS
@@ -41,7 +42,12 @@ class RandomSearch:
 
     def require_trial_count_reached(self) -> None:
         """Require that the Experiment succeeds because it has run its maximum number of trials."""
-        reason = self.experiment.await_success().get("reason")
+        try:
+            with self.experiment.unless_pods_deleted():
+                reason = self.experiment.await_reported_success().get("reason")
+        except Violation as error:
+            error.remedy = error.remedy or self._collector_remedy()
+            raise
         require(
             reason == "ExperimentMaxTrialsReached",
             f"the Katib Experiment should have succeeded by running all of its trials (ExperimentMaxTrialsReached), "
@@ -49,12 +55,24 @@ class RandomSearch:
         )
 
     def require_succeeded_trials(self) -> None:
-        """Require that every trial succeeded. Failed trials count towards the maximum too."""
-        counts = {key: value for key, value in self.experiment.status().items() if key.startswith("trial")}
-        require(
-            counts.get("trialsSucceeded") == self.trials,
-            f"not all {self.trials} trials succeeded; the Katib Experiment's status reports {flow_yaml(counts)}",
-        )
+        """Require that every trial succeeded, by the status and by its pod. Failed trials count to the maximum too."""
+        experiment = self.experiment
+        counts = {key: value for key, value in experiment.status().items() if key.startswith("trial")}
+        pods = experiment.pods()
+        succeeded = [pod for pod in pods if pod["status"].get("phase") == "Succeeded"]
+        seen = describe_phases(pods) or "it has no pod"
+        # These are not raised by `require`, because an evicted or deleted pod would explain them.
+        with experiment.unless_pods_deleted():
+            if counts.get("trialsSucceeded") != self.trials:
+                reconcile.await_start(self._probes, experiment.resource)  # Inconclusive if the cluster stopped a pod
+                with reconcile.unless_blocked(self._katib, experiment.resource):
+                    raise Violation(
+                        f"not all {self.trials} trials succeeded; the Katib Experiment's status reports "
+                        f"{flow_yaml(counts)}, and {seen}",
+                        remedy=self._collector_remedy(),
+                    )
+            if len(succeeded) < self.trials:
+                raise Violation(f"Katib reports that {self.trials} trials succeeded, but {len(succeeded)} did: {seen}")
 
     def require_best_trial(self) -> None:
         """Require that the Experiment's best trial agrees with the logs of the trials' pods."""
@@ -77,6 +95,25 @@ class RandomSearch:
         for trial, answer in answers.items():
             self.workspace.observe(f"trial {trial} printed x={answer['x']} score={answer['score']}")
         check_best(self.experiment.status().get("currentOptimalTrial", {}), answers, self._space)
+
+    def _collector_remedy(self) -> str:
+        """Return what to do if a trial's metrics collector is missing or has failed."""
+        # The webhook that adds the collector also adds the Experiment's label, so that cannot select the pods.
+        for pod in self.workspace.pods(f"{ROLE}=trial"):
+            if not reconcile.container_with_nonce(self.workspace, pod):
+                continue
+            if all(container["name"] != KATIBS_COLLECTOR for container in pod["spec"]["containers"]):
+                return (
+                    f"Pod {name_of(pod)} has no metrics collector. Check that the webhook "
+                    "mutator.pod.katib.kubeflow.org is installed, and selects the namespace."
+                )
+            for status in pod["status"].get("containerStatuses", []):
+                if status["name"] == KATIBS_COLLECTOR and status["state"].get("terminated", {}).get("exitCode"):
+                    return (
+                        f"The metrics collector of pod {name_of(pod)} failed. Check that katib-db-manager and its "
+                        "database are running."
+                    )
+        return ""
 
 
 def _is_close(reported: str | None, printed: float) -> bool:

@@ -4,15 +4,17 @@ import itertools
 from typing import Self
 
 from aiconform.checks.operators import reconcile
-from aiconform.checks.operators.job import KubeflowJob
-from aiconform.errors import Violation, require
+from aiconform.checks.operators.job import KubeflowJob, describe_phases, reports_success
+from aiconform.errors import Inconclusive, Violation, require
 from aiconform.framework.network_policies import Connection, Peer, inconclusive_if_blocked
-from aiconform.kube.objects import Json, flow_yaml, is_true, name_of
+from aiconform.kube.objects import Json, flow_yaml, name_of
 from aiconform.kube.wait import NotYet, Timeout
-from aiconform.probes.pods import Probes
+from aiconform.probes.pods import DidNotStart, Probes
 from aiconform.providers.kubeflow import Training
 from aiconform.providers.operators.training_operator import TrainingOperator
 from aiconform.suite import MANIFESTS
+
+WAITS_FOR_MASTER = "init-pytorch"  # the Training Operator adds this init container to each PyTorch worker
 
 
 class TrainingJob:
@@ -57,7 +59,7 @@ class TrainingJob:
         def created() -> list[Json]:
             status = submission.status()
             pods = submission.pods()
-            if len(pods) < self.size and (is_true(status, "Succeeded") or is_true(status, "Complete")):
+            if len(pods) < self.size and reports_success(status):
                 state = f"it has completed, and has {len(pods)} of {self.size} pods"
                 raise NotYet(state, Violation(f"the training operator did not create the replicas of {title}: {state}"))
             if len(pods) < self.size:
@@ -65,7 +67,8 @@ class TrainingJob:
             return pods
 
         def answers() -> dict[str, Json]:
-            submission.status()  # keeps the status in the report up to date
+            if reports_success(submission.status()):
+                submission.require_pods_agree()
             return {name_of(pod): submission.answer(pod) for pod in pods}
 
         def connected() -> dict[str, Json]:
@@ -87,7 +90,7 @@ class TrainingJob:
             created,
             otherwise="the training operator did not create the replicas",
         )
-        reconcile.await_start(self.probes, submission.resource)
+        self._await_start()
         first = workspace.wait(f"each replica of {title} to print its rank", answers, workspace.timeouts.reconcile)
         self._require_distinct_ranks(first)
         pairs = itertools.permutations(map(Peer.of, pods), 2)
@@ -97,6 +100,10 @@ class TrainingJob:
                 final = workspace.wait(what, connected, workspace.timeouts.reconcile)
             except Timeout as error:
                 reconcile.await_start(self.probes, submission.resource)  # a quota may have denied a Service
+                if failed := [pod for pod in submission.pods() if pod["status"].get("phase") == "Failed"]:
+                    raise Inconclusive(  # a pod that has ended has no DNS record, through no fault of the operator
+                        f"a replica of {title} ended before it could connect: {describe_phases(failed)}. See its log"
+                    ) from error
                 if any(answer.get("unresolved") for answer in answers().values()):
                     raise Violation(
                         f"a replica's host name, as the operator set it, does not resolve in DNS: {error}"
@@ -107,6 +114,22 @@ class TrainingJob:
                 f"pod {name} has rank {answer['rank']}, and connected to the ranks {flow_yaml(answer['met'])} "
                 f"through {answer['source']}"
             )
+
+    def _await_start(self) -> None:
+        """Wait until the replicas have started, and explain it if a worker is still waiting for its master."""
+        try:
+            reconcile.await_start(self.probes, self.submission.resource)
+        except (Timeout, DidNotStart) as error:
+            for pod in self.submission.pods():
+                states = {one["name"]: one["state"] for one in pod["status"].get("initContainerStatuses", [])}
+                state = states.get(WAITS_FOR_MASTER, {})
+                if "running" in state or state.get("terminated", {}).get("exitCode"):
+                    raise Inconclusive(
+                        f"pod {name_of(pod)} did not get past the init container {WAITS_FOR_MASTER}, which waits for "
+                        f"the master's host name to resolve: {error}",
+                        remedy="Check that the master is running, that the job has its Services, and cluster DNS.",
+                    ) from error
+            raise
 
     def _require_distinct_ranks(self, answers: dict[str, Json]) -> None:
         """Require that the ranks count up from 0, and that each replica was given the job's size."""

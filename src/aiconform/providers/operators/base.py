@@ -95,6 +95,10 @@ class Operator(Provider, ABC):
         """Return the label selector of a custom resource's pods."""
         return f"{self.CHILD_LABEL}={name_of(resource)}"
 
+    def is_helper_pod(self, resource: Json, pod_name: str) -> bool:
+        """Return whether a pod runs the operator's own code for a custom resource, and may be deleted by it."""
+        return False
+
 
 def template(pod_spec: Json, **container: object) -> Json:
     """Return a pod template, with these fields of its container replaced."""

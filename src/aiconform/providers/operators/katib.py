@@ -55,3 +55,7 @@ class Katib(Operator):
 
     def children(self, resource: Json) -> str:
         return f"{super().children(resource)},{ROLE}=trial"
+
+    def is_helper_pod(self, resource: Json, pod_name: str) -> bool:
+        """Return whether it is the suggestion pod, which Katib deletes when the Experiment ends."""
+        return pod_name.startswith(f"{name_of(resource)}-{resource['spec']['algorithm']['algorithmName']}-")
