@@ -1,6 +1,7 @@
 """The probe's completion request, against a server on loopback."""
 
 import json
+import socket
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
@@ -56,7 +57,7 @@ def server(monkeypatch):
 def ask(server, path, **changes):
     base = f"http://127.0.0.1:{server.server_port}"
     args = {"url": base + path, "model": "m", "tokens": 32, "quiet": 0, "seconds": 1, "retry_seconds": 10}
-    args |= {"pages": {"pod": f"{base}/metrics"}, "counters": {"prompt": ["tokens"]}}
+    args |= {"pages": {"pod": f"{base}/metrics"}, "counters": {"prompt": ["tokens"]}, "address_header": "x-prefill"}
     args |= {"headers": {"x-prefiller-host-port": "10.0.0.1:8000"}, "header_variables": {"Authorization": "HEADER_0"}}
     results = []
     phases.run(args | changes, results.append)
@@ -65,9 +66,21 @@ def ask(server, path, **changes):
 
 
 def test_the_headers_go_with_each_completion_request_and_with_no_scrape(server):
-    assert ask(server, "/healthy") == {"usage": USAGE, "rises": {"pod": {"prompt": 1}}}
+    assert ask(server, "/healthy") == {"usage": USAGE, "rises": {"pod": {"prompt": 1}}, "wrong_address": False}
     sent = {(path, headers["Authorization"], headers["x-prefiller-host-port"]) for path, headers in server.seen}
     assert sent == {("/healthy", SECRET, "10.0.0.1:8000"), ("/metrics", None, None)}
+
+
+@pytest.mark.parametrize(
+    ("value", "is_wrong"),
+    [("{open}", False), ("http://{open}, {closed}", False), ("", False), ("{closed}", True), ("127.0.0.1:x", True)],
+)
+def test_it_says_whether_anything_listens_at_a_prefill_address_from_the_config(server, monkeypatch, value, is_wrong):
+    with socket.socket() as closed:
+        closed.bind(("127.0.0.1", 0))
+        ports = {"open": server.server_port, "closed": closed.getsockname()[1]}
+        monkeypatch.setenv("HEADER_0", value.format(**{name: f"127.0.0.1:{port}" for name, port in ports.items()}))
+        assert ask(server, "/healthy", header_variables={"X-Prefill": "HEADER_0"})["wrong_address"] is is_wrong
 
 
 def test_the_host_can_be_set(server):

@@ -3,8 +3,10 @@
 import json
 import os
 import re
+import socket
 import time
 import urllib.error
+import urllib.parse
 import urllib.request
 from http.client import HTTPException
 
@@ -59,12 +61,30 @@ def counters(args: Json) -> dict[str, dict[str, float]]:
     return found
 
 
+def secret_headers(args: Json) -> dict[str, str]:
+    """Return the headers whose values come from a Secret."""
+    return {name.lower(): os.environ[variable] for name, variable in args["header_variables"].items()}
+
+
+def has_wrong_address(args: Json) -> bool:
+    """Return whether the config itself gives the router a prefill address, and nothing listens there."""
+    first = secret_headers(args).get(args["address_header"], "").partition(",")[0].strip()
+    if not first:
+        return False
+    try:
+        address = urllib.parse.urlsplit(f"//{first.removeprefix('http://')}")
+        socket.create_connection((address.hostname, address.port or 80), 10).close()
+    except (OSError, ValueError):
+        return True
+    return False
+
+
 def complete(args: Json) -> Json:
     """Request a completion of a random prompt, and return the token usage in the reply."""
     prompt = " ".join(os.urandom(1).hex() for _ in range(WORDS))
     body = {"model": args["model"], "prompt": prompt, "max_tokens": args["tokens"], "ignore_eos": True}
     request = urllib.request.Request(args["url"], json.dumps(body).encode(), {"Content-Type": "application/json"})
-    secrets = {name: os.environ[variable] for name, variable in args["header_variables"].items()}
+    secrets = secret_headers(args)
     for name, value in (args["headers"] | secrets).items():
         request.add_unredirected_header(name, value)  # a redirect must not take a credential to another host
     reply = fetch(request, args["retry_seconds"], has_secrets=bool(secrets))
@@ -99,7 +119,7 @@ def measure(args: Json) -> Json:
         pod: {kind: value - before[pod].get(kind, 0) for kind, value in values.items()}
         for pod, values in latest.items()
     }
-    return {"usage": usage, "rises": increases}
+    return {"usage": usage, "rises": increases, "wrong_address": has_wrong_address(args)}
 
 
 def run(args: Json, answer: Answer) -> None:

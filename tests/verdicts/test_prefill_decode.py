@@ -104,6 +104,20 @@ def test_an_error_that_a_header_could_have_caused_fails_no_platform(fake, header
     getattr(verdict, f"assert_{outcome}")(text)
 
 
+@pytest.mark.parametrize(
+    ("prefill", "is_wrong", "outcome", "text"),
+    [
+        (NOTHING, True, "inconclusive", "nothing listens at the address"),
+        (NOTHING, False, "failed", "did not pass through prefill"),
+        (HEALTHY["prefill"], True, "passed", "increased by"),  # only the router need be able to reach it
+    ],
+)
+def test_a_router_that_skips_a_wrong_prefill_address_fails_no_platform(fake, prefill, is_wrong, outcome, text):
+    result = {"usage": USAGE, "rises": HEALTHY | {"prefill": prefill}, "wrong_address": is_wrong}
+    verdict, _ = sent_with(fake, {"x-prefiller-host-port": "prefill:1"}, result)
+    getattr(verdict, f"assert_{outcome}")(text)
+
+
 @pytest.mark.parametrize("lasts", [True, False])
 def test_a_new_replica_must_last(fake, monkeypatch, lasts):
     replicas = {"prefill": 1, "decode": 1}

@@ -45,12 +45,7 @@ add(
     Check("prefill bypassed", [around_the_sidecar], "failed", BYPASSED, breaks=(REQUEST,)),
     configured("header from a Secret", "passed", "", headers={HEADER: "prefill.llm-d.svc:8000"}),
     configured("empty header", "failed", BYPASSED, headers={HEADER: ""}),
-    configured(
-        "wrong port in the header",
-        "inconclusive",
-        f"HTTP 502.* the value of {HEADER}",
-        headers={HEADER: "127.0.0.1:8002"},
-    ),
+    configured("wrong port in the header", "inconclusive", "nothing listens", headers={HEADER: "127.0.0.1:8002"}),
     configured("wrong prefill port", "inconclusive", r":8001/metrics gave no HTTP reply", prefill={"port": 8001}),
     configured("wrong model", "inconclusive", "HTTP 404.* does not exist", model="other"),
 )

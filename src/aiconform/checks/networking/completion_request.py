@@ -10,6 +10,8 @@ from aiconform.submission import privacy
 from aiconform.suite import manifest
 
 KEY = "disaggregatedInference"  # the section of the config
+# If nothing answers at the address in this header, llm-d's routing sidecar silently leaves prefill out.
+SIDECAR_HEADER = "x-prefiller-host-port"
 
 
 class CompletionRequest:
@@ -59,6 +61,7 @@ class CompletionRequest:
             "tokens": tokens,
             "headers": self._address_headers(),
             "header_variables": {name: variable["name"] for name, variable in variables.items()},
+            "address_header": SIDECAR_HEADER,
             "pages": {name: f"http://{address}/metrics" for name, address in self._addresses.items()},
             "counters": {
                 "prompt": settings.prompt_tokens,
@@ -82,7 +85,7 @@ class CompletionRequest:
         return [Connection(source, Peer(self._settings.url), None, uses_dns=True), *scrapes]
 
     def _server_error(self, error: str) -> Exception:
-        """Return the verdict on HTTP 5xx, which a router also gives when a header sends it to a wrong address."""
+        """Return the verdict on HTTP 5xx, which a router may also give when a header sends it to a wrong address."""
         # A wrong credential gives 401 or 403, and the probe has already scraped the address of $prefill.
         if suspects := [name for name in self._literal_headers if not privacy.SECRET_NAME.search(name)]:
             return Inconclusive(

@@ -3,7 +3,7 @@
 import contextlib
 from collections.abc import Callable, Iterator
 
-from aiconform.checks.networking.completion_request import KEY, CompletionRequest
+from aiconform.checks.networking.completion_request import KEY, SIDECAR_HEADER, CompletionRequest
 from aiconform.config.capabilities import Phase
 from aiconform.errors import CapabilityAbsent, Inconclusive, Violation, require
 from aiconform.framework.workspace import Workspace
@@ -91,6 +91,11 @@ class PrefillDecode:
                     f"the metrics of the {phase} pods have no known counter of {counter} tokens. "
                     f"Set {KEY}.{counter}Tokens to the metric's name"
                 )
+        if result.get("wrong_address") and not totals["prefill"]["prompt"]:
+            raise Inconclusive(
+                f"the request did not reach prefill, but nothing listens at the address that {KEY}.headers gives in "
+                f"{SIDECAR_HEADER}. Correct it, or write $prefill for the address of a prefill pod"
+            )
         return result["usage"], totals
 
     def _scale_path(self, phase: str) -> str:
