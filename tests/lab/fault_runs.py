@@ -78,7 +78,7 @@ RUNS = [
         """devices-for-every-pod dra-never-handed-on gateway-weights-ignored gateway-header-suffix adapter-never-falls
         exporter-frozen exporter-wrong-unit exporter-no-temperature monitoring-mangles-labels
         driver-version-missing driver-version-stale disaggregation-skips-prefill
-        operator-starts-one-worker""",
+        operator-starts-one-worker composable-attaches-nothing""",
         controls=[DRA_DEVICE_OPENS],
     ),
     FaultRun(

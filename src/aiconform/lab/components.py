@@ -52,7 +52,8 @@ def storage_and_api(lab: Lab, faults: set[str]) -> dict[str, list[str]]:
         # With the gate on, the API server waits for the stable version and never gets ready.
         api += flags(runtime_config=served, feature_gates="DynamicResourceAllocation=false")
     else:
-        api.append(PARTITIONS)
+        # CoHDI's operator cannot detach a DRA device unless DeviceTaintRules are served.
+        api += [PARTITIONS, *flags(runtime_config="resource.k8s.io/v1alpha3=true")]
     return {
         "etcd": ["etcd", *flags(data_dir=lab.state / "etcd", unsafe_no_fsync="true", logger="zap", log_level="warn")],
         "kube-apiserver": ["kube-apiserver", *api],
@@ -91,7 +92,7 @@ def controllers(lab: Lab, faults: set[str]) -> dict[str, list[str]]:
         "traefik": ["traefik", *traefik],
         "prometheus": _prometheus(lab, frozenset(faults)),
         "autoscaler": python("standins.pool_autoscaler" if lab.is_pooled else "standins.autoscaler"),
-        "composer": python("standins.composer"),
+        "composer": python("sim.fabric_manager" if lab.has("fabric-manager") else "standins.composer"),
         "inference": python("standins.inference"),
         "saboteur": python("saboteur"),
     }

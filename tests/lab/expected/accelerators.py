@@ -23,6 +23,7 @@ EXPECTED = {
     "virtual-sees-its-neighbour": ("failed", "was allocated 1 of .*/sim-virtual, but .*(/dev/simaccel.*){2}"),
     "virtual-overcommitted": ("failed", "one pod too many was started"),
     "composable-wrong-node": ("failed", "asked for a device on node-2, but its status reports it on node-1"),
+    "composable-attaches-nothing": ("failed", "gpu .* rise by .node-2: 1}.* no node's count has changed"),
     "composable-never-detaches": ("failed", "gpu device count per node to return .* per node is .*1}"),
     "composable-policy-ignored": ("failed", "on (the same node|different nodes), but its status"),
     "composable-status-misplaces": ("failed", "gpu .* rise by .node-2: 2}.* node is .node-1: 2}"),

@@ -122,6 +122,7 @@ FAULTS = (
     *faults_of(
         "composable_devices",
         ("composable-wrong-node", "devices are attached to a different node than the request names", _NAMED),
+        ("composable-attaches-nothing", "the fabric reports devices as attached, but no node gets them", _NAMED),
         ("composable-never-detaches", "devices stay attached after their request is deleted", _NAMED),
         (
             "composable-policy-ignored",

@@ -33,6 +33,11 @@ RESOURCE = "aiconform.example/sim"
 COUNT_LABEL = f"{RESOURCE}.count"
 
 
+def identity(node: Node, name: str) -> str:
+    """Return the stable UUID of the named device on a node."""
+    return f"SIM-{uuid.uuid5(uuid.NAMESPACE_OID, f'{node.name}/{name}')}"
+
+
 @dataclass(frozen=True)
 class Device:
     """One whole simulated accelerator of a node."""
@@ -46,7 +51,7 @@ class Device:
 
     @property
     def uuid(self) -> str:
-        return f"SIM-{uuid.uuid5(uuid.NAMESPACE_OID, f'{self.node.name}/{self.index}')}"
+        return identity(self.node, str(self.index))
 
     def loop_number(self, lab: Lab) -> int:
         """Return its loop device number, which is far above those that the host uses, and depends on the lab."""
@@ -67,6 +72,11 @@ def for_dra(lab: Lab, node: Node) -> list[Device]:
 def for_plugin(lab: Lab, node: Node) -> list[Device]:
     """Return the node's accelerators that the device plugin allocates."""
     return [Device(node, PER_MODE + index) for index in range(_count(lab, node, "plugin"))]
+
+
+def composed(lab: Lab, node: Node) -> list[str]:
+    """Return the names of the devices that the fabric has attached to the node. Each starts with its type."""
+    return sorted(path.stem for path in lab.fabric.glob(f"*.{node.name}"))
 
 
 def _control(request: int, number: int) -> None:

@@ -1,7 +1,7 @@
-"""The devices that the stand-in composer has attached to a node."""
+"""The devices that the stand-in composer or the simulated fabric has attached to a node."""
 
 from aiconform.kube.objects import Json
-from aiconform.lab.sim import kubelet
+from aiconform.lab.sim import devices, kubelet
 from aiconform.lab.sim.site import Site, attributes
 
 
@@ -14,7 +14,7 @@ class Fabric:
         self.site = site
 
     def slices(self) -> list[Json]:
-        names = sorted(path.stem for path in self.site.lab.fabric.glob(f"*.{self.site.node.name}"))
+        names = [] if self.site.has("composable-attaches-nothing") else devices.composed(self.site.lab, self.site.node)
         listed = [
             {"name": name, "attributes": attributes(type=name.partition("-")[0], uuid=self.site.identity(name))}
             for name in names

@@ -2,7 +2,6 @@
 
 import json
 import threading
-import uuid
 
 from aiconform.kube.client import Cluster
 from aiconform.kube.objects import Json
@@ -34,7 +33,7 @@ class Site:
 
     def identity(self, name: str) -> str:
         """Return the stable UUID of the named device on this node."""
-        return f"SIM-{uuid.uuid5(uuid.NAMESPACE_OID, f'{self.node.name}/{name}')}"
+        return devices.identity(self.node, name)
 
     def _slot(self, name: str) -> int:
         """Return the loop device slot of the named device. When all are taken, reuse the least recently used."""
