@@ -83,4 +83,4 @@ webhooks:
     sideEffects: None
     clientConfig: {url: "https://127.0.0.1:9444/", caBundle: $ca}
     rules:
-      - {operations: [CREATE], apiGroups: [cro.hpsys.ibm.ie.com], apiVersions: [v1alpha1], resources: [composabilityrequests]}
+      - {operations: [CREATE, UPDATE], apiGroups: [cro.hpsys.ibm.ie.com], apiVersions: [v1alpha1], resources: [composabilityrequests]}
