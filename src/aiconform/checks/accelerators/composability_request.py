@@ -7,6 +7,7 @@ from aiconform.errors import CapabilityAbsent, Inconclusive, NoController, Viola
 from aiconform.framework.workspace import Workspace
 from aiconform.inventory import nodes
 from aiconform.kube import discovery, webhooks
+from aiconform.kube.client import ApiError
 from aiconform.kube.objects import Json, flow_yaml, name_of
 from aiconform.kube.wait import NotYet, Timeout
 from aiconform.suite import manifest
@@ -16,6 +17,11 @@ KIND = "ComposabilityRequest"
 # The allocation policies: all devices on one node, or each on a different node.
 SAME = "samenode"
 DIFFERENT = "differentnode"
+DEVICES = "composableresources"  # the operator makes one for each device of a request
+RESIZE_RACE = (
+    "Report it to the operator's maintainers. CoHDI's operator 0.2.1 miscounts when a request's size changes again "
+    "before it has acted on the previous change, and has no setting that avoids this."
+)
 
 
 def errors_of(status: Json) -> str:
@@ -23,6 +29,15 @@ def errors_of(status: Json) -> str:
     devices = (status.get("resources") or {}).values()
     errors = [status.get("error"), *(device.get("error") for device in devices)]
     return "; ".join(dict.fromkeys(filter(None, errors)))
+
+
+def progress_of(status: Json) -> str:
+    """Describe a request's status: its state, the state and node of each device, and any errors."""
+    devices = [
+        f"{device['state'] or 'not started'} on {device.get('node_name') or 'no node'}"
+        for device in (status.get("resources") or {}).values()
+    ]
+    return f"it is {status['state']}, with these devices: {', '.join(devices) or 'none'}. {errors_of(status)}".strip()
 
 
 class ComposabilityOperator:
@@ -127,9 +142,25 @@ class ComposabilityOperator:
         except Timeout as error:
             raise NoController(KIND, str(error)) from error
 
+    def detach_errors(self, request: Json) -> str:
+        """Return the errors of the request's devices that are being detached, if they can be read, in one line.
+
+        A request that has shrunk is Running, and no longer lists these devices or their errors in its status.
+        """
+        selector = f"app.kubernetes.io/managed-by={name_of(request)}"
+        try:
+            devices = self.workspace.cluster.list(f"/apis/{GROUP}/v1alpha1/{DEVICES}", labelSelector=selector)
+        except ApiError as error:
+            if error.status not in (403, 404):
+                raise
+            return ""
+        statuses = {name_of(device): device.get("status", {}) for device in devices}
+        return errors_of({"resources": {name: s for name, s in statuses.items() if s.get("state") == "Detaching"}})
+
     def wait_until_met(self, request: Json) -> Counter[str]:
         """Wait until the request is Running at its current size. Return the number of online devices on each node."""
-        size = self.workspace.read(request)["spec"]["resource"]["size"]
+        stored = self.workspace.read(request)
+        size = stored["spec"]["resource"]["size"]
         status = self.status(request)
         title = f"{KIND} {name_of(request)}"
 
@@ -138,11 +169,17 @@ class ComposabilityOperator:
             status = self.status(request)
             devices = (status.get("resources") or {}).values()
             online = [device.get("node_name", "") for device in devices if device["state"] == "Online"]
-            state = status["state"]
-            reported_size = status.get("scalarResource", {}).get("size")
-            if state != "Running" or reported_size != size or len(online) != size:
-                raise NotYet(f"it is {state}, with {len(online)} device(s) online. {errors_of(status)}".strip())
-            return Counter(online)
+            is_done = status["state"] == "Running" and status.get("scalarResource", {}).get("size") == size
+            if is_done and len(online) == size:
+                return Counter(online)
+            miscount = None
+            # The operator never recounts a Running request, so this need not wait for the attach timeout.
+            if is_done and len(online) == len(devices) and not errors_of(status):
+                miscount = Violation(
+                    f"{title} has size {size}, but is Running with {len(online)} device(s) online",
+                    remedy=RESIZE_RACE if stored["metadata"]["generation"] > 2 else "",
+                )
+            raise NotYet(progress_of(status), miscount)
 
         what = f"{title} to be Running with {size} device(s) online"
         try:

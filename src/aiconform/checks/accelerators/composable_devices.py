@@ -6,7 +6,7 @@ from aiconform.checks.accelerators import composability_request
 from aiconform.checks.preflight import Preflight, Readiness
 from aiconform.checks.requirement import ACCELERATOR_PERMISSIONS, Requirement, Start
 from aiconform.config import Config
-from aiconform.kube.permissions import MANAGE_AND_PATCH, cluster_wide
+from aiconform.kube.permissions import LIST, MANAGE_AND_PATCH, cluster_wide
 
 
 def _preflight(preflight: Preflight, result: Readiness) -> None:
@@ -28,6 +28,7 @@ REQUIREMENT = Requirement(
     permissions=(
         *ACCELERATOR_PERMISSIONS,
         *cluster_wide(composability_request.GROUP, "composabilityrequests", MANAGE_AND_PATCH),
+        *cluster_wide(composability_request.GROUP, composability_request.DEVICES, LIST, optional=True),
     ),
     cluster_kinds=[(composability_request.GROUP, composability_request.KIND)],
     costs=_costs,

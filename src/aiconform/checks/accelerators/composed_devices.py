@@ -3,7 +3,13 @@
 from collections.abc import Mapping
 from typing import Self
 
-from aiconform.checks.accelerators.composability_request import KIND, SAME, ComposabilityOperator, errors_of
+from aiconform.checks.accelerators.composability_request import (
+    KIND,
+    SAME,
+    ComposabilityOperator,
+    errors_of,
+    progress_of,
+)
 from aiconform.config.capabilities import ComposableDevice
 from aiconform.errors import Inconclusive, ObservedViolation, Violation
 from aiconform.inventory import detection
@@ -114,7 +120,12 @@ class ComposedDevices:
             what = f"the {self.device.type} device count per node to rise by {flow_yaml(dict(wanted))}"
         else:
             what = f"the {self.device.type} device count per node to return to what it was before attaching"
-        self.workspace.expect(what, self._gained, mismatch, self.workspace.timeouts.attach)
+        try:
+            self.workspace.expect(what, self._gained, mismatch, self.workspace.timeouts.attach)
+        except Violation as error:
+            if self.request and (errors := self.composer.detach_errors(self.request)):
+                raise Inconclusive(f"the operator reports an error while detaching a device: {errors}") from error
+            raise
 
     def require_lasting(self, wanted: Mapping[str, int]) -> None:
         """Do the same as `require_gained`, once the counts have stopped changing."""
@@ -153,15 +164,15 @@ class ComposedDevices:
 
         def deleted() -> None:
             if remaining := self.workspace.find(request):
-                raise NotYet(f"it still exists, with the status {flow_yaml(remaining.get('status'))}")
+                raise NotYet(progress_of(remaining["status"]) if remaining.get("status") else "it has no status")
 
         self.workspace.cluster.delete(self.workspace.path(request))
         try:
             self.workspace.wait(f"{KIND} {name_of(request)} to be removed", deleted, self.workspace.timeouts.attach)
         except Timeout as error:
-            message = f"the operator did not finish deleting a {KIND}: {error}"
             status = (self.workspace.find(request) or {}).get("status") or {}
-            if errors_of(status):  # for example, another workload is using the device
-                raise Inconclusive(message) from error
-            raise Violation(message) from error
+            # For example, another workload is using the device.
+            if errors := errors_of(status) or self.composer.detach_errors(request):
+                raise Inconclusive(f"the operator reports an error while detaching a device: {errors}") from error
+            raise Violation(f"the operator did not finish deleting a {KIND}: {error}") from error
         self.require_gained({})
