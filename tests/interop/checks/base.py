@@ -10,6 +10,7 @@ KUBERAY, TRAINER, TRAINING, KATIB = "KubeRay", "Kubeflow Trainer", "Kubeflow Tra
 ADAPTER, KEDA, PROMETHEUS, AUTOSCALER = "prometheus-adapter", "KEDA", "Prometheus Operator", "Cluster Autoscaler"
 KSERVE, VICTORIA, ENVOY, ISTIO = "KServe", "VictoriaMetrics", "Envoy Gateway", "Istio"
 LLM_D = "llm-d"
+COHDI = "CoHDI's operator"
 # A product is in the lab when the Deployment that its own manifests name is. These are regular expressions.
 DEPLOYMENTS = {
     KUEUE: "kueue-controller-manager",
@@ -30,6 +31,7 @@ DEPLOYMENTS = {
     AUTOSCALER: "cluster-autoscaler",
     ENVOY: "envoy-gateway",
     ISTIO: "istiod",
+    COHDI: "composable-resource-operator-controller-manager",
 }
 
 
