@@ -21,7 +21,7 @@ STEPS = [("given", "a device"), ("then", "it works")]
 def test_the_suite_keeps_its_contract():
     definitions = [d for d in step_function_context_registry.values() if d.step_func.__module__.startswith("steps.")]
     broken = {(fault.requirement, scenario) for fault in FAULTS.values() for scenario in fault.breaks}
-    # Kubeflow has no stand-ins, so its scenarios are broken by `make interop`.
+    # Kubeflow has no stand-ins, so `make interop` breaks its scenarios, and CI plays recordings of that.
     broken |= {(check.requirement, scenario) for check in CHECKS for scenario in check.breaks}
     assert definitions
     assert list(contract.problems(features.features(), definitions, broken)) == []

@@ -13,6 +13,11 @@ from aiconform.lab.faults import FAULTS
 if TYPE_CHECKING:
     from aiconform.runner.features import Feature
 
+NO_STAND_IN = (
+    "The lab has no stand-in for it. `make interop` breaks the real product, and `make check` sees each `Then` step "
+    "fail on recordings of that product."
+)
+
 
 class Format(StrEnum):
     """The output formats of `aiconform list`."""
@@ -35,7 +40,7 @@ def _page(features: "dict[str, Feature]") -> Iterator[str]:
         if faults or requirement.startswith(EXTENSION_PREFIX):
             yield feature.description
         else:
-            yield f"{feature.description} The lab has no stand-in for it: `make interop` breaks the real product."
+            yield f"{feature.description} {NO_STAND_IN}"
         for scenario in feature.scenarios:
             yield f"### {scenario.name}{' (advisory)' if scenario.advisory else ''}"
             if scenario.baseline:

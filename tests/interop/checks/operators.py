@@ -15,6 +15,7 @@ from tests.interop.checks.base import (
     idle,
     sooner,
 )
+from tests.interop.recorder import recorded
 
 NO_WEBHOOKS = "the operator is installed without webhooks"
 NO_POD, SOON = "the operator did not reconcile the resource", sooner(reconcile=10)
@@ -28,7 +29,7 @@ add(
     Check("no image", [], "inconclusive", "will not pull", {"products": {"kuberay": {"image": "127.0.0.1:1/ray:1"}}}),
 )
 OUT_OF_SIGHT = {"products": {"trainingOperator": {"podLabels": {"app": "none"}}}}
-NO_JOBSET = [stopped("jobset-controller-manager")]
+NO_JOBSET = [stopped("jobset-controller(-manager)?")]  # the chart's name is the shorter
 add(
     TRAINER,
     "robust_controller",
@@ -108,51 +109,71 @@ THEIR_NAMESPACE = {"apiVersion": "v1", "kind": "Namespace", "metadata": {"name":
 LABELLED = overlay(
     THEIR_NAMESPACE, {"metadata": {"labels": {"katib.kubeflow.org/metrics-collector-injection": "enabled"}}}
 )
+
+
+def healthy_and_recorded(text):
+    return Check("healthy", [recorded("healthy")], "passed", text=text)
+
+
 add(
     KATIB,
     "kubeflow_katib",
     {},
-    healthy(
-        text="^Test 1 - passed.\nExperiment name: random-search\nExperiment status: .*max trial count has reached\n$"
+    healthy_and_recorded(
+        "^Test 1 - passed.\nExperiment name: random-search\nExperiment status: .*max trial count has reached\n$"
     ),
     Check("their namespace", [having(LABELLED)], "passed", text=r"Experiment name: random-search-\w{8}\n"),
     Check("their namespace, unlabelled", [having(THEIR_NAMESPACE)], "inconclusive", "kubectl label namespace"),
     idle(KATIB),
     Check(
         "no collector",
-        [without_webhooks("mutator.pod.katib")],
+        [without_webhooks("mutator.pod.katib"), recorded("no-collector")],
         "failed",
         "does not complete",
         sooner(reconcile=40),
         SEARCH,
         "^Test 1 - failed.",
     ),
-    Check("database stopped", [stopped("katib-db-manager")], "failed", "not all 3 trials succeeded", breaks=SEARCH),
+    Check(
+        "database stopped",
+        [stopped("katib-db-manager"), recorded("no-database")],
+        "failed",
+        "not all 3 trials succeeded",
+        breaks=SEARCH,
+    ),
 )
 add(
     TRAINING,
     "kubeflow_training",
     {"use": {"training": "trainingOperator"}},
-    healthy(
-        text="(?s)^Test 1 - passed.\nTFJob name: tfjob-meet\nTFJob status: .*completed.*Test 2 - passed.\nPyTorchJob"
+    healthy_and_recorded(
+        "(?s)^Test 1 - passed.\nTFJob name: tfjob-meet\nTFJob status: .*completed.*Test 2 - passed.\nPyTorchJob"
     ),
     Check("their namespace and out of sight", [having(THEIR_NAMESPACE)], "passed", config=OUT_OF_SIGHT),
     idle(TRAINING),
     Check(
         "no Services",
-        [refusing("", "services")],
+        [refusing("", "services"), recorded("no-services")],
         "failed",
         "does not resolve",
         sooner(reconcile=15, podStart=30),
         (TF,),
-        "^Test 1 - failed.",
+        "(?s)^Test 1 - failed.*Test 2 - inconclusive.*init-pytorch",
     ),
 )
 add(
     TRAINER,
     "kubeflow_training",
     {"use": {"training": "trainer"}},
-    healthy(text="^Test 1 - passed.\nTrainJob name: trainjob-meet\nTrainJob status: .*complete"),
+    healthy_and_recorded("^Test 1 - passed.\nTrainJob name: trainjob-meet\nTrainJob status: .*complete"),
     idle(TRAINER),
-    Check("JobSet stopped", NO_JOBSET, "failed", "did not create the replicas", SOON, (TORCH,), "^Test 1 - failed."),
+    Check(
+        "JobSet stopped",
+        [*NO_JOBSET, recorded("no-jobset")],
+        "failed",
+        "did not create the replicas",
+        SOON,
+        (TORCH,),
+        "^Test 1 - failed.",
+    ),
 )
