@@ -65,14 +65,19 @@ def metrics(args: Json, served: list[Json], depth: str | None) -> str:
 
 
 def load(model: str) -> str:
-    """Return the load metrics that an endpoint picker reads, under vLLM's names. The signal is the queue length."""
-    queue = int(signal() or 0)
-    cache_usage = 0.75 if queue else 0.0
-    gauges = {"num_requests_waiting": queue, "num_requests_running": queue, "kv_cache_usage_perc": cache_usage}
+    """Return the load metrics that an endpoint picker reads, under vLLM's names.
+
+    The signal sets them, as in `queue=40,cache=0.75`.
+    """
+    wanted = dict(pair.split("=") for pair in (signal() or "queue=0,cache=0").split(","))
+    gauges = dict.fromkeys(("num_requests_waiting", "num_requests_running"), wanted["queue"])
+    # Pickers up to 1.2 read the second name by default.
+    gauges |= dict.fromkeys(("kv_cache_usage_perc", "gpu_cache_usage_perc"), wanted["cache"])
     series = {name: (f'model_name="{model}"', value) for name, value in gauges.items()}
     # A picker logs an error at every scrape that lacks these two.
-    series["lora_requests_info"] = ('max_lora="0",running_lora_adapters="",waiting_lora_adapters=""', 1)
-    series["cache_config_info"] = ('block_size="16",num_gpu_blocks="1024"', 1)
+    series["lora_requests_info"] = ('max_lora="0",running_lora_adapters="",waiting_lora_adapters=""', "1")
+    # A picker remembers only as many blocks of prompts for a server as its cache has.
+    series["cache_config_info"] = ('block_size="16",num_gpu_blocks="32768"', "1")
     return "".join(
         f"# TYPE vllm:{name} gauge\nvllm:{name}{{{labels}}} {value}\n" for name, (labels, value) in series.items()
     )

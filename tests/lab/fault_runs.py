@@ -32,6 +32,7 @@ class FaultRun:
 
 
 ACCESS = "secure_accelerator_access"
+INGRESS = "advanced_inference_ingress"
 DRA_DEVICE_OPENS = "dra_support/A container opens the very device allocated to its claim"
 OPERATOR_IS_HEALTHY = "robust_controller/The operator's pods are healthy"
 
@@ -106,8 +107,12 @@ RUNS = [
         "overcommit",
         """overcommit gateway-stale-status hpa-controller-off new-node-device-dead exporter-negative
         partition-overcommitted shared-overcommitted virtual-overcommitted composable-memory-dead
-        operator-status-failed gateway-header-any-case gateway-buffers-replies gateway-limits-bodies""",
-        controls=["ai_inference/Changed weights take effect"],
+        operator-status-failed gateway-header-any-case gateway-buffers-replies gateway-limits-bodies
+        inference-queue-ignored""",
+        controls=[
+            "ai_inference/Changed weights take effect",
+            f"{INGRESS}/Traffic avoids a full KV cache when the queues are alike",
+        ],
         timeouts={"quiet": 6},  # the kubelet of a busy node needs seconds to advertise the extra device
     ),
     FaultRun(
@@ -115,8 +120,12 @@ RUNS = [
         """dra-prepare-fails gateway-crds-only gang-never-retries gang-trusts-quota autoscaler-never-shrinks
         monitoring-miscounts monitoring-misses-replicas operator-never-repairs operator-orphans-children
         partition-counters-overdrawn nic-not-attached composable-status-misplaces
-        exporter-reports-node-maximum""",
-        controls=["dra_support/The DRA API is served", OPERATOR_IS_HEALTHY],
+        exporter-reports-node-maximum inference-cache-ignored inference-prefix-ignored""",
+        controls=[
+            "dra_support/The DRA API is served",
+            OPERATOR_IS_HEALTHY,
+            f"{INGRESS}/Traffic avoids a long queue when the KV caches are alike",
+        ],
         timeouts={"gang": 12, "scaleDown": 8, "quiet": 5},  # the driver needs 5 s to publish eight slices
     ),
     FaultRun(

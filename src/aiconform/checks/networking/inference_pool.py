@@ -132,24 +132,37 @@ class InferencePoolRoute(HttpRoute):
         error = explained(self.workspace, self.gateway.failure(what), *scrapes)
         return error if self.settings.picker else self._allow_for_picker(error)
 
-    def _sample(
-        self, favoured: Mapping[str, Sequence[str]], batches: list[Json], unknown: list[str]
-    ) -> list[dict[str, int]]:
-        """Send the batches, and return each one's replies by server. Also ask for the `unknown` models."""
+    def _infer(self, favoured: Mapping[str, Sequence[str]], args: Json) -> Json:
+        """Run the client, which first waits until the `favoured` servers of each model mostly answer."""
         addresses = {name: self.workspace.read(pod)["status"]["podIP"] for name, pod in self.pods.items()}
-        args = {
+        common = {
             "direct": {name: host_port(ip, PORT) for name, ip in addresses.items()},
             "path": PATH,
             "header": HEADER,
             "models": {self._unique_model(model): servers for model, servers in favoured.items()},
-            "batches": [
-                batch | {"model": self._unique_model(batch["model"]), "servers": self.models[batch["model"]]}
-                for batch in batches
-            ],
-            "unknown_models": unknown,
         }
-        result = self.run_client("infer", args)
+        result = self.run_client("infer", common | args)
         self.probes.require_running(*self.pods.values())
+        return result
+
+    def converse(self, model: str, count: int) -> dict[str, dict[str, int]]:
+        """Begin `count` conversations and continue each once. Count them by their first reply, then by their second."""
+        result = self._infer({model: self.models[model]}, {"conversations": count})
+        for first, seconds in result["conversations"].items():
+            self.workspace.observe(
+                f"second replies in the conversations whose first was from {first}: {tally(seconds)}"
+            )
+        return dict(result["conversations"])
+
+    def _sample(
+        self, favoured: Mapping[str, Sequence[str]], batches: list[Json], unknown: list[str]
+    ) -> list[dict[str, int]]:
+        """Send the batches, and return each one's replies by server. Also ask for the `unknown` models."""
+        sent = [
+            batch | {"model": self._unique_model(batch["model"]), "servers": self.models[batch["model"]]}
+            for batch in batches
+        ]
+        result = self._infer(favoured, {"batches": sent, "unknown_models": unknown})
         self.note_interruption(result)
         samples = []
         for batch, counts, extra in zip(batches, result["counts"], result["extra"], strict=True):

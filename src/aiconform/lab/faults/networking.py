@@ -83,6 +83,21 @@ FAULTS = (
             _FOLLOWS,
         ),
         ("inference-load-stale", "the gateway keeps using the first load that each server reported", _FOLLOWS),
+        (
+            "inference-queue-ignored",
+            "the gateway picks a server by its KV cache, whatever its queue",
+            "Traffic avoids a long queue when the KV caches are alike",
+        ),
+        (
+            "inference-cache-ignored",
+            "the gateway picks a server by its queue, however full its KV cache is",
+            "Traffic avoids a full KV cache when the queues are alike",
+        ),
+        (
+            "inference-prefix-ignored",
+            "the gateway forgets which server got the beginning of a conversation",
+            "A conversation returns to the server that has its prefix cached",
+        ),
     ),
     *faults_of(
         "disaggregated_inference",
