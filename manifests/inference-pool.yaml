@@ -2,6 +2,7 @@ apiVersion: inference.networking.k8s.io/v1
 kind: InferencePool
 metadata:
   name: $name
+  annotations: $annotations
 spec:
   selector:
     matchLabels:

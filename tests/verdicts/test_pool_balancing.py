@@ -73,7 +73,7 @@ def judge(fake, title):
 
 REASONS = {
     LOAD: r"does not follow the load .* the only idle server \(first\)",
-    QUEUE: r"does not follow the queue length .* \(second\) answered \d+ of 600 requests, and should answer at least 355",
+    QUEUE: r"does not follow the queue length .* \(second\) answered \d+ of 600 requests, .* at least 355",
     CACHE: r"does not follow the KV cache usage .* \(second\) answered \d+ of 600",
     PREFIX: r"does not follow the prefix cache: of 1\d\d conversations that began on server first",
 }

@@ -50,14 +50,25 @@ class InferenceIngress(Product):
     PLACEHOLDERS = ("pool", "picker", "namespace", "selector")
     TEMPLATES = dict.fromkeys(("picker",), ())
     gateway: Gateway | None = None
-    """The inference gateway. Default: the top-level `gateway` section."""
+    """The inference gateway. Default: the top-level `gateway` section. If neither names a class, a Gateway or an
+    address, it is of the class that routes to the pool whose picker is copied."""
     picker: list[Template] = []
     """The objects that run an endpoint picker for one pool. The first of each kind gets the name `$picker`.
-    An object can also refer to another by the `metadata.name` that it has here."""
+    An object can also refer to another by the `metadata.name` that it has here. Default: a copy of the picker of one
+    of the platform's own InferencePools."""
+    copy_picker_from: Annotated[str, StringConstraints(pattern=r"^[a-z0-9-]+/[a-z0-9][a-z0-9.-]*$")] | None = None
+    """The InferencePool whose picker to copy, as `namespace/name`. Default: the first whose picker can be copied and
+    scores the load."""
     built_in_picker: bool = False
     """The gateway needs no separate endpoint picker."""
     picker_port: Port = 9002
-    """The port of the endpoint picker's Service."""
+    """The port of the Service under `picker`."""
+
+    @model_validator(mode="after")
+    def _one_source_of_pickers(self) -> Self:
+        if self.copy_picker_from and (self.picker or self.built_in_picker):
+            raise ValueError("copyPickerFrom cannot be combined with picker or builtInPicker")
+        return self
 
 
 class Scalable(Section):

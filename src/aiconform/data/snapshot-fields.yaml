@@ -29,6 +29,7 @@ shapes:
   - &conditions [{type: text, status: text, reason: text, message: text, observedGeneration: int}]
   - &taints [{key: text, value: text, effect: text}]
   - &service {namespace: text, name: text, port: int}
+  - &reference {group: text, kind: text, namespace: text, name: text}
   - &container
     name: text
     image: text
@@ -171,6 +172,15 @@ resources:
       conditions: *conditions
       addresses: [{type: text, value: text}]
       listeners: [{name: text, conditions: *conditions}]
+
+  httproutes.gateway.networking.k8s.io:
+    spec: {parentRefs: [*reference], rules: [{backendRefs: [*reference]}]}
+    status: {parents: [{parentRef: *reference, conditions: [{reason: text}]}]}
+  inferencepools.inference.networking.k8s.io:
+    spec: {endpointPickerRef: {kind: text, name: text, port: {number: int}}}
+  deployments.apps:
+    spec: {template: {metadata: {labels: *labels}, spec: {volumes: [{configMap: {name: text}}]}}}
+    status: {conditions: *conditions}
 
   nodepools.karpenter.sh:
     spec:

@@ -11,6 +11,7 @@ ADAPTER, KEDA, PROMETHEUS, AUTOSCALER = "prometheus-adapter", "KEDA", "Prometheu
 KSERVE, VICTORIA, ENVOY, ISTIO = "KServe", "VictoriaMetrics", "Envoy Gateway", "Istio"
 LLM_D = "llm-d"
 COHDI = "CoHDI's operator"
+PICKER = "endpoint picker"
 # A product is in the lab when the Deployment that its own manifests name is. These are regular expressions.
 DEPLOYMENTS = {
     KUEUE: "kueue-controller-manager",
@@ -32,6 +33,7 @@ DEPLOYMENTS = {
     ENVOY: "envoy-gateway",
     ISTIO: "istiod",
     COHDI: "composable-resource-operator-controller-manager",
+    PICKER: ".+-epp",
 }
 
 

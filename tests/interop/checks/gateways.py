@@ -1,9 +1,13 @@
 """Gateway controllers. The lab's own Traefik is beside them, and its class comes last by name."""
 
 import contextlib
+import re
 
-from tests.interop.breakage import having, stopped
-from tests.interop.checks.base import DEPLOYMENTS, ENVOY, ISTIO, Check, add, healthy, sooner
+import yaml
+
+from aiconform.suite import ROOT
+from tests.interop.breakage import having, named, reconfigured, stopped
+from tests.interop.checks.base import DEPLOYMENTS, ENVOY, ISTIO, PICKER, Check, add, healthy, sooner
 
 API = "gateway.networking.k8s.io/v1"
 HOME = "envoy-gateway-system"
@@ -101,5 +105,76 @@ add(
         "passed",
         "GatewayClass istio was passed over: istio.io/gateway-controller did not act",
         gateway_class="traefik",
+    ),
+)
+
+
+@contextlib.contextmanager
+def their_route(lab):
+    """Routes to the pool of the picker's chart, through a Gateway of the class `envoy`."""
+    pool, _ = named(lab, "inferencepool", DEPLOYMENTS[PICKER].removesuffix("-epp"))
+    metadata = {"name": "theirs", "namespace": pool["metadata"]["namespace"]}
+    backend = {"group": "inference.networking.k8s.io", "kind": "InferencePool", "name": pool["metadata"]["name"]}
+    gateway = {"gatewayClassName": "envoy", "listeners": [{"name": "http", "protocol": "HTTP", "port": 80}]}
+    route = {"parentRefs": [{"name": "theirs"}], "rules": [{"backendRefs": [backend]}]}
+    with having(
+        {"apiVersion": API, "kind": "Gateway", "metadata": metadata, "spec": gateway},
+        {"apiVersion": API, "kind": "HTTPRoute", "metadata": metadata, "spec": route},
+    )(lab):
+        yield
+
+
+def with_plugins(*types):
+    """Has the chart's picker choose a server with only these plugins."""
+
+    def edit(text):
+        config = yaml.safe_load(text)
+        config["plugins"] = [{"type": each} for each in types]
+        config["schedulingProfiles"] = [{"name": "default", "plugins": [{"pluginRef": each} for each in types]}]
+        return yaml.safe_dump(config)
+
+    return reconfigured(DEPLOYMENTS[PICKER], edit, DEPLOYMENTS[PICKER])
+
+
+def documented_picker():
+    """Return the example config of the docs, so that it is the very one that is run."""
+    page = (ROOT / "docs/reference/inference-gateways.md").read_text()
+    (example,) = re.findall(r"```yaml\n(inferenceIngress:.*?)```", page, re.DOTALL)
+    return yaml.safe_load(example)
+
+
+LOAD = "Traffic follows the load that the servers advertise"
+QUEUE = "Traffic avoids a long queue when the KV caches are alike"
+CACHE = "Traffic avoids a full KV cache when the queues are alike"
+PREFIX = "A conversation returns to the server that has its prefix cached"
+THEIR_POOL = [STOCK, their_route]
+NO_FINDING = r"\A5 of 5 scenarios passed\Z"
+add(
+    PICKER,
+    "advanced_inference_ingress",
+    {"timeouts": {"gateway": 120, "route": 40}},
+    Check("healthy", THEIR_POOL, "passed", NO_FINDING, gateway_class="envoy"),
+    Check("the documented config", [STOCK], "passed", NO_FINDING, documented_picker(), gateway_class="envoy"),
+    Check(
+        "random",
+        [*THEIR_POOL, with_plugins("random-picker")],
+        "failed",
+        "does not follow the load .* the plugins random-picker",
+        breaks=(LOAD, QUEUE, CACHE, PREFIX),
+        gateway_class="envoy",
+    ),
+    Check(
+        "only the queue",
+        [*THEIR_POOL, with_plugins("queue-scorer")],
+        "passed",
+        r"(?s)\A(?!.*the queue length).*does not follow the KV cache usage",
+        gateway_class="envoy",
+    ),
+    Check(
+        "only the cache",
+        [*THEIR_POOL, with_plugins("kv-cache-utilization-scorer")],
+        "passed",
+        r"(?s)\A(?!.*the KV cache usage).*does not follow the queue length",
+        gateway_class="envoy",
     ),
 )

@@ -8,11 +8,13 @@ A trial shows only that requests arrive. It never looks at how they are split, s
 from collections.abc import Callable
 from dataclasses import asdict, replace
 
-from aiconform.checks.networking import gateway_classes, gateways, inference_pool
+from aiconform.checks.networking import gateway_classes, gateways, inference_pool, pickers
 from aiconform.checks.networking.gateway_classes import GatewayClass, Ranking
 from aiconform.checks.networking.gateway_under_test import ControllerSilent, Gateway, GatewayUnusable, PassedOver
 from aiconform.checks.networking.inference_pool import InferencePoolRoute
+from aiconform.checks.networking.picker_copy import PickerCopy
 from aiconform.checks.networking.traffic_split import SERVERS, WeightedRoute
+from aiconform.config.gateway import GatewayMetadata, GatewayOverlay
 from aiconform.errors import CapabilityAbsent, Inconclusive, Violation
 from aiconform.framework import diagnostics
 from aiconform.framework.workspace import Workspace
@@ -122,8 +124,35 @@ def for_services(workspace: Workspace) -> Gateway:
     return _choose(workspace)
 
 
+def adopt_class(workspace: Workspace, copy: PickerCopy | None) -> bool:
+    """Switch the workspace to the class that routes to the copied picker's pool. Return whether it did.
+
+    It does not if the config says which gateway to use.
+    """
+    config = workspace.config
+    settings = config.gateway
+    if not copy or not copy.class_names or settings.class_name or settings.existing or settings.address:
+        return False
+    overlay = settings.overlay or GatewayOverlay(metadata=GatewayMetadata(labels=copy.gateway_labels))
+    settings = settings.model_copy(update={"class_name": copy.class_names[0], "overlay": overlay})
+    ingress = config.inference_ingress.model_copy(update={"gateway": settings})
+    workspace.config = config.model_copy(update={"gateway": settings, "inference_ingress": ingress})
+    return True
+
+
 def for_pools(workspace: Workspace) -> Gateway:
-    """Return an accepted Gateway: the config's, or one of the first class that also accepts an InferencePool."""
+    """Return an accepted Gateway: the config's, or one of the class that the platform's own pools use.
+
+    Failing those, it is one of the first class that accepts an InferencePool.
+    """
     is_shared = workspace.config.inference_ingress.gateway in (None, workspace.config.gateway)
     inference_pool.prepare(workspace)
-    return _choose(workspace, needs_pools=True, is_shared=is_shared)
+    copy, _ = pickers.to_copy(workspace)
+    if not copy or not adopt_class(workspace, copy):
+        return _choose(workspace, needs_pools=True, is_shared=is_shared)
+    chosen = _ranking(workspace).classes[0]
+    workspace.observe(f"every scenario uses GatewayClass {chosen.name}, which routes to the platform's own pool")
+    gateway = gateways.create(workspace, chosen)
+    return gateways.await_accepted(
+        workspace, replace(gateway, untried_classes=copy.class_names[1:], doubts=copy.gateway_doubts)
+    )

@@ -59,6 +59,7 @@ class Gateway:
     passed_over: Sequence[PassedOver] = ()
     on_trial: bool = False  # another class is tried if this one does not work, so waits may end sooner
     cluster: Cluster | None = field(default=None, repr=False, compare=False)  # to read its conditions
+    doubts: Sequence[str] = ()  # how it differs from the platform's Gateway that it imitates, so that it cannot fail
 
     @property
     def reference(self) -> str:
@@ -125,7 +126,7 @@ class Gateway:
         return sentence, bool(refusals or problems or is_pending)
 
     def _with_other_classes(self, message: str) -> str:
-        sentences = [message, *map(str, self.passed_over)]
+        sentences = [message, *map(str, self.passed_over), *self.doubts]
         if self.untried_classes:
             others = ", ".join(self.untried_classes)
             sentences.append(f"Other GatewayClasses were not tested ({others}). To test one, set gateway.className")
@@ -134,7 +135,7 @@ class Gateway:
     def _judge(self, message: str, violation: type[Violation]) -> Exception:
         """Fail the platform only if no other class might work, since the requirement asks for one that does."""
         causes = {entry.cause for entry in self.passed_over}
-        if self.untried_classes or "unknown" in causes:
+        if self.untried_classes or self.doubts or "unknown" in causes:
             return Inconclusive(self._with_other_classes(message))
         return (Violation if "broken" in causes else violation)(self._with_other_classes(message))
 

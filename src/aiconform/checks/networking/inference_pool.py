@@ -4,11 +4,14 @@ from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Self
 
-from aiconform.checks.networking import picker_objects
+from aiconform.checks.networking import picker_copy
 from aiconform.checks.networking.gateway_under_test import Gateway, GatewayUnusable
 from aiconform.checks.networking.httproute import HttpRoute, Sample, rule, tally
+from aiconform.checks.networking.picker_search import GROUP as GROUP
+from aiconform.checks.networking.picker_search import KIND as KIND
+from aiconform.checks.networking.pickers import PICKER, Pickers
 from aiconform.errors import CapabilityAbsent, Inconclusive, remedy_of
-from aiconform.framework.labels import ROLE, with_role
+from aiconform.framework.labels import with_role
 from aiconform.framework.namespace import AdmissionDenied
 from aiconform.framework.network_policies import Connection, Peer, explained
 from aiconform.framework.workspace import Workspace
@@ -17,14 +20,12 @@ from aiconform.kube.objects import Json, describe_condition, host_port, name_of
 from aiconform.probes.pods import Probes
 from aiconform.suite import manifest
 
-GROUP = "inference.networking.k8s.io"
-KIND = "InferencePool"
 HEADER = "X-Gateway-Model-Name"  # the header that body-based routing sets from a request's model
 PATH = "/v1/chat/completions"
 PORT = 8000
-PICKER = "the endpoint picker"
 NO_PICKER = (
-    "The config describes no endpoint picker. List the objects that run one under inferenceIngress.picker, "
+    "The config describes no endpoint picker, and none was found to copy. Install an InferencePool with its picker, "
+    "list the objects that run one under inferenceIngress.picker, "
     "or set inferenceIngress.builtInPicker if the gateway has its own"
 )
 
@@ -40,6 +41,8 @@ def prepare(workspace: Workspace) -> None:
 class InferencePoolRoute(HttpRoute):
     """An HTTPRoute that sends the requests for each model to an InferencePool of that model's servers."""
 
+    pickers: Pickers
+
     def __init__(self, probes: Probes, servers: Mapping[str, Sequence[str]]) -> None:
         """`servers` maps each model to the names of its servers."""
         super().__init__(probes)
@@ -52,11 +55,14 @@ class InferencePoolRoute(HttpRoute):
         """Get a Gateway, create a pool for each model and a route to them, and wait until the servers listen."""
         prepare(self.workspace)
         self.workspace.journal.record_product(self.settings.name, self.settings.stand_in)
+        self.pickers = Pickers(self.probes)
+        self.pickers.record()
         super().start(gateway)
         rules = [rule(PATH, [self._create_pool(model)], {HEADER: self._unique_model(model)}) for model in self.models]
         self.publish(rules)
         for pod in self.pods.values():
             self.probes.wait_for_result(pod)
+        self.pickers.wait_until_ready()
         return self
 
     def _unique_model(self, name: str) -> str:
@@ -73,31 +79,31 @@ class InferencePoolRoute(HttpRoute):
             )
             self.pods[name] = self.probes.start(name, [container], extra=with_role({}, role))
             self.backends.append((self.pods[name], PORT))
-        picker = {"name": f"{role}-picker", "port": {"number": self.settings.picker_port}}
+        annotations = self.pickers.copy and self.pickers.copy.pool_annotations
         wanted = manifest(
-            "inference-pool", name=model, role=role, port=PORT, picker=picker if self.settings.picker else None
+            "inference-pool",
+            name=model,
+            role=role,
+            port=PORT,
+            picker=self.pickers.reference(model),
+            annotations=annotations or None,
         )
         try:
             pool = workspace.create(wanted)
         except AdmissionDenied as denial:
             if "endpointPickerRef" in denial.cluster_message:
-                raise Inconclusive(f"{denial}. {NO_PICKER}") from None
+                raise Inconclusive(f"{denial}. {self._no_picker()}") from None
             raise denial from None
-        values = {"pool": name_of(pool), "picker": picker["name"], "namespace": workspace.namespace}
-        values |= {"selector": {ROLE: picker["name"]}}
-        for obj in picker_objects.build(workspace, self.settings.picker, f"{model}-picker", values):
-            workspace.create(obj)
+        self.pickers.create(model, pool)
         return {"group": GROUP, "kind": KIND, "name": name_of(pool)}
 
-    def _pickers(self) -> list[Peer]:
-        """Return the endpoint pickers that the config describes, as network policies see them."""
-        roles = [f"{self.workspace.prefix}-{model}-picker" for model in self.models if self.settings.picker]
-        return [Peer(PICKER, self.workspace.namespace, {ROLE: role}) for role in roles]
+    def _no_picker(self) -> str:
+        return ". ".join([NO_PICKER, *(f"Note that {line}" for line in self.pickers.dead_ends[:1])])
 
     def _connections_from(self, proxy: Peer) -> list[Connection]:
         connections = super()._connections_from(proxy)
-        for picker in self._pickers():
-            connections += [Connection(proxy, picker, self.settings.picker_port), *self._to_backends(picker)]
+        for picker in self.pickers.peers:
+            connections += [Connection(proxy, picker, self.pickers.port), *self._to_backends(picker)]
         return connections
 
     def _rejection(self, failed_condition: Json) -> Exception:
@@ -114,23 +120,31 @@ class InferencePoolRoute(HttpRoute):
     def _allow_for_picker(self, error: Exception) -> Exception:
         """Return `error`, made inconclusive unless the endpoint picker is built into the gateway.
 
-        Any other picker is user-provided, so a pool that serves nothing may be a mistake in the config.
+        Any other picker is the config's or a copy, so a pool that serves nothing may be a mistake in either.
         """
-        if self.settings.picker:
-            advice = "Check that the endpoint picker in inferenceIngress.picker is running"
+        if self.pickers.are_run:
+            advice = f"Check that {self.pickers} is running"
+            if self.pickers.copy:
+                advice = f"The gateway may need more to reach {self.pickers}. {picker_copy.ADVICE}"
             return GatewayUnusable(f"{error}. {advice}", remedy=remedy_of(error))
         if self.settings.built_in_picker:
             return error
-        return GatewayUnusable(f"{error}. {NO_PICKER}", remedy=remedy_of(error))
+        return GatewayUnusable(f"{error}. {self._no_picker()}", remedy=remedy_of(error))
 
     def picker_failure(self, what: str) -> Exception:
         """Return the error to raise when traffic ignores load.
 
-        It is inconclusive if there is no endpoint picker, or if a network policy may keep it from reading the load.
+        It is inconclusive if there is no endpoint picker, if the one that ran may not show what the platform's does,
+        or if a network policy may keep it from reading the load.
         """
-        scrapes = [each for picker in self._pickers() or [Peer(PICKER)] for each in self._to_backends(picker)]
+        if doubt := next(self.pickers.doubts(), None):
+            advice = picker_copy.ADVICE if self.pickers.copy else "Check its log and its resources"
+            return Inconclusive(f"{what}. The cause may be {self.pickers}: {doubt}. {advice}")
+        if self.pickers.copy:
+            what += f". The pool had {self.pickers.copy}"
+        scrapes = [each for picker in self.pickers.peers or [Peer(PICKER)] for each in self._to_backends(picker)]
         error = explained(self.workspace, self.gateway.failure(what), *scrapes)
-        return error if self.settings.picker else self._allow_for_picker(error)
+        return error if self.pickers.are_run else self._allow_for_picker(error)
 
     def _infer(self, favoured: Mapping[str, Sequence[str]], args: Json) -> Json:
         """Run the client, which first waits until the `favoured` servers of each model mostly answer."""

@@ -1,6 +1,6 @@
 """A stand-in inference gateway. It sends a request to the pool for its model, and picks a server there.
 
-It prefers the shortest queue, then the emptiest KV cache, and then the server that has seen the request's first message.
+It prefers the shortest queue, then the emptiest KV cache, and then the server that has seen the first message.
 """
 
 import contextlib
