@@ -9,6 +9,7 @@ from typing import Any
 import yaml
 from pydantic import BaseModel, Field, ValidationError
 
+from aiconform import yaml_output
 from aiconform.config.base import DATA, Section
 from aiconform.errors import Inconclusive
 from aiconform.kube.objects import Json
@@ -41,12 +42,16 @@ def known() -> Known:
 
 
 class _Plugin(BaseModel):
+    """A plugin that the config declares. Its name defaults to its type."""
+
     type: str
     name: str | None = None
     parameters: dict[str, Any] | None = None
 
 
 class _Profile(BaseModel):
+    """A scheduling profile, which refers to plugins by name."""
+
     plugins: list[dict[str, Any]] = []
 
 
@@ -151,7 +156,7 @@ def _adapt_config(text: str, result: Adapted) -> str:
     others = [name for name in result.plugins if name in facts.other_scorers]
     if others and not result.scores_load and "random-picker" not in result.plugins:
         result.doubts.append(f"it chooses only by {' and '.join(others)}, which the reported load does not affect")
-    return yaml.safe_dump(document, sort_keys=False)
+    return yaml_output.dump(document, sort_keys=False)
 
 
 def _adapt_flags(words: Sequence[str], read_file: Callable[[str], str], result: Adapted) -> list[str]:

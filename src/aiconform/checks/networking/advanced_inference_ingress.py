@@ -2,7 +2,8 @@
 
 import contextlib
 import copy
-from collections.abc import Iterator
+import functools
+from collections.abc import Callable, Iterator
 
 from aiconform.checks.networking import (
     gateway_classes,
@@ -12,6 +13,8 @@ from aiconform.checks.networking import (
     inference_pool,
     pickers,
 )
+from aiconform.checks.networking.picker_copy import PickerCopy
+from aiconform.checks.networking.picker_search import FoundPicker
 from aiconform.checks.preflight import Preflight, Readiness
 from aiconform.checks.requirement import Requirement
 from aiconform.config import Config
@@ -27,27 +30,49 @@ from aiconform.kube.permissions import (
 )
 
 
+def _picker_to_copy(preflight: Preflight, result: Readiness, pickers_found: list[FoundPicker]) -> FoundPicker:
+    """Return the picker that a run would copy, and warn of what would keep it from failing.
+
+    A snapshot keeps no flags or config, which may hold credentials. So every look at them goes through
+    `check_runner`, whose outcome it does keep.
+    """
+    plan = functools.cache(lambda: pickers.to_copy(preflight.workspace)[0])
+
+    def problem(key: str, find: Callable[[PickerCopy], str]) -> str:
+        def check() -> None:
+            if (chosen := plan()) and (text := find(chosen)):
+                raise Inconclusive(text)
+
+        try:
+            preflight.check_runner(key, check)
+        except Inconclusive as error:
+            return str(error)
+        return ""
+
+    def is_chosen(found: FoundPicker) -> bool:
+        return not problem(str(found), lambda chosen: "" if chosen.source == str(found) else "another is preferred")
+
+    if refusal := problem("copying an endpoint picker", lambda _: ""):
+        raise Inconclusive(refusal)
+    if doubts := problem("the copy of an endpoint picker", lambda chosen: "; ".join(chosen.doubts)):
+        result.warnings.append(f"The copy of the endpoint picker can pass, but cannot fail: {doubts}.")
+    return next(filter(is_chosen, pickers_found))
+
+
 def _preflight(preflight: Preflight, result: Readiness) -> None:
     workspace = copy.copy(preflight.workspace)  # prepare() replaces its config, which other requirements share
     inference_pool.prepare(workspace)
-    found = pickers.search(workspace.cluster, workspace.config)
-
-    def look() -> None:
-        picker, dead_ends = pickers.to_copy(workspace)
-        gateway_fallback.adopt_class(workspace, picker)
-        result.found += [f"InferencePool, with the gateway {name}" for name in gateways.candidates(workspace)]
-        result.warnings += [f"No picker is copied, since {line}" for line in dead_ends[:1]]
-        if picker:
-            result.found.append(f"for each pool {picker}")
-            result.warnings += [
-                f"If traffic ignores load, the verdict is inconclusive, since {each}" for each in picker.doubts
-            ]
-
-    result.found += map(str, found.pickers)
-    if found.pickers:  # a snapshot keeps no arguments or config, which may hold credentials, but only the outcome
-        preflight.check_runner(pickers.PICKER, look)
+    search = pickers.search(workspace.cluster, workspace.config)
+    copied = []
+    if search.pickers:
+        found = _picker_to_copy(preflight, result, search.pickers)
+        images = " and ".join(container["image"] for container in found.pod_spec["containers"])
+        copied.append(f"a copy of {found}, with the flags and config that it has for {images}")
+        if found.gateways:
+            gateway_fallback.adopt_class(workspace, found.gateways[0]["spec"]["gatewayClassName"], {})
     else:
-        look()
+        result.warnings += [f"No endpoint picker is copied: {line}." for line in search.dead_ends[:1]]
+    result.found += [f"InferencePool, with the gateway {name}" for name in gateways.candidates(workspace)] + copied
 
 
 def _costs(config: Config) -> Iterator[str]:

@@ -12,7 +12,6 @@ from aiconform.checks.networking import gateway_classes, gateways, inference_poo
 from aiconform.checks.networking.gateway_classes import GatewayClass, Ranking
 from aiconform.checks.networking.gateway_under_test import ControllerSilent, Gateway, GatewayUnusable, PassedOver
 from aiconform.checks.networking.inference_pool import InferencePoolRoute
-from aiconform.checks.networking.picker_copy import PickerCopy
 from aiconform.checks.networking.traffic_split import SERVERS, WeightedRoute
 from aiconform.config.gateway import GatewayMetadata, GatewayOverlay
 from aiconform.errors import CapabilityAbsent, Inconclusive, Violation
@@ -124,17 +123,17 @@ def for_services(workspace: Workspace) -> Gateway:
     return _choose(workspace)
 
 
-def adopt_class(workspace: Workspace, copy: PickerCopy | None) -> bool:
-    """Switch the workspace to the class that routes to the copied picker's pool. Return whether it did.
+def adopt_class(workspace: Workspace, class_name: str, labels: dict[str, str]) -> bool:
+    """Switch the workspace to Gateways of this class, with these labels, unless the config says which gateway to use.
 
-    It does not if the config says which gateway to use.
+    Return whether it did.
     """
     config = workspace.config
     settings = config.gateway
-    if not copy or not copy.class_names or settings.class_name or settings.existing or settings.address:
+    if settings.class_name or settings.existing or settings.address:
         return False
-    overlay = settings.overlay or GatewayOverlay(metadata=GatewayMetadata(labels=copy.gateway_labels))
-    settings = settings.model_copy(update={"class_name": copy.class_names[0], "overlay": overlay})
+    overlay = settings.overlay or GatewayOverlay(metadata=GatewayMetadata(labels=labels))
+    settings = settings.model_copy(update={"class_name": class_name, "overlay": overlay})
     ingress = config.inference_ingress.model_copy(update={"gateway": settings})
     workspace.config = config.model_copy(update={"gateway": settings, "inference_ingress": ingress})
     return True
@@ -148,7 +147,7 @@ def for_pools(workspace: Workspace) -> Gateway:
     is_shared = workspace.config.inference_ingress.gateway in (None, workspace.config.gateway)
     inference_pool.prepare(workspace)
     copy, _ = pickers.to_copy(workspace)
-    if not copy or not adopt_class(workspace, copy):
+    if not (copy and copy.class_names and adopt_class(workspace, copy.class_names[0], copy.gateway_labels)):
         return _choose(workspace, needs_pools=True, is_shared=is_shared)
     chosen = _ranking(workspace).classes[0]
     workspace.observe(f"every scenario uses GatewayClass {chosen.name}, which routes to the platform's own pool")

@@ -40,7 +40,11 @@ def search(cluster: Cluster, config: Config) -> Search:
     settings = config.inference_ingress
     if settings.picker or settings.built_in_picker:
         return Search()
-    return picker_search.search(cluster, settings.copy_picker_from)
+    found = picker_search.search(cluster, settings.copy_picker_from)
+    if settings.copy_picker_from and not found.pickers:
+        why = found.dead_ends or [f"there is no InferencePool {settings.copy_picker_from} with an endpointPickerRef"]
+        raise Inconclusive(f"{why[0]}. Check inferenceIngress.copyPickerFrom in the config")
+    return found
 
 
 def permissions_to_copy(cluster: Cluster, found: Search) -> Iterator[Permission]:
@@ -70,9 +74,6 @@ def to_copy(workspace: Workspace) -> tuple[PickerCopy | None, list[str]]:
         found = search(workspace.cluster, workspace.config)
         if found.pickers:
             return {"copy": asdict(picker_copy.choose(workspace.cluster, found))}
-        if named := workspace.config.inference_ingress.copy_picker_from:
-            why = found.dead_ends or [f"there is no InferencePool {named} with an endpointPickerRef"]
-            raise Inconclusive(f"{why[0]}. Check inferenceIngress.copyPickerFrom in the config")
         return {"dead_ends": found.dead_ends}
 
     shared = workspace.share("the endpoint picker to copy", look)
