@@ -256,8 +256,9 @@ def test_the_class_is_the_one_that_routes_to_the_pool_unless_the_config_names_on
     assert labels.keys() - {"aiconform.io/run"} == ({"istio.io/rev"} if used == "b" else set())
 
 
-def test_a_class_that_refuses_the_platforms_own_route_is_not_learned(fake, api, platform):
-    api.add_class("b")
+@pytest.mark.parametrize("behaviour", [{"has_pools": False}, {"has_pools": True, "runs": False}])
+def test_a_class_that_does_not_serve_the_platforms_own_route_is_not_learned(fake, api, platform, behaviour):
+    api.add_class("b", **behaviour)
     platform.add_pool()
     platform.add_route("llama", "b")
     load(fake).assert_passed("every scenario uses GatewayClass a")

@@ -121,6 +121,7 @@ def their_route(lab):
         {"apiVersion": API, "kind": "Gateway", "metadata": metadata, "spec": gateway},
         {"apiVersion": API, "kind": "HTTPRoute", "metadata": metadata, "spec": route},
     )(lab):
+        lab.kubectl("wait", "-n", metadata["namespace"], "gateway/theirs", "--for=condition=Accepted", "--timeout=60s")
         yield
 
 

@@ -29,7 +29,7 @@ class FoundPicker:
     service: Json
     port: Json  # the entry of the Service that the pool names
     deployment: Json
-    gateways: list[Json]  # the Programmed ones first
+    gateways: list[Json]  # those that are Accepted, the Programmed ones first
 
     @property
     def namespace(self) -> str:
@@ -82,7 +82,8 @@ def _gateways_by_pool(cluster: Cluster) -> dict[str, list[Json]]:
         routes = cluster.list(f"{API}/httproutes", labelSelector=f"!{RUN_LABEL}")
         used = {pair for route in routes for pair in _pools_and_gateways(route)}
         gateways = cluster.list(f"{API}/gateways", labelSelector=f"!{RUN_LABEL}")
-        gateways = sorted(gateways, key=lambda gateway: not is_true(gateway.get("status", {}), "Programmed"))
+        gateways = [gateway for gateway in gateways if is_true(gateway.get("status", {}), "Accepted")]
+        gateways.sort(key=lambda gateway: not is_true(gateway["status"], "Programmed"))
         for pool, _ in used:
             found[pool] = [gateway for gateway in gateways if (pool, reference_of(gateway)) in used]
     return found
