@@ -51,6 +51,11 @@ def ask(folder, url, **changes):
     return query.watch(probes, [url], ["requests"], "n")()
 
 
+def test_a_header_that_looks_like_a_placeholder_is_taken_as_written(tmp_path):
+    config = configured(tmp_path, url="https://metrics.example", headers={"X-Key": "$ecret"})
+    assert config.monitoring.headers == {"X-Key": "$ecret"}
+
+
 def test_all_four_together(tmp_path, url, monkeypatch):
     monkeypatch.setenv("TOKEN", "s3cret\n")
     assert ask(tmp_path, url) == [query.Series("requests", {"nonce": "n"}, 37)]

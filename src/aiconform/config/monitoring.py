@@ -36,6 +36,7 @@ class Monitoring(Product):
     """Where the monitoring system is queried, and how it discovers pods."""
 
     PLACEHOLDERS = ("selector", "port", "portText")
+    NOT_FILLED = ("headers",)
     TEMPLATES = dict.fromkeys(("pod", "objects"), ())
     url: (
         Annotated[str, StringConstraints(pattern=r"^https?://([\w.-]+|\[[0-9a-fA-F:]+\])(:\d{1,5})?(/[\w./~%-]*)?$")]
