@@ -67,7 +67,7 @@ interop: .venv/.installed-dev
 	$(BIN)/pytest -v -rf tests/interop $(ARGS)
 
 # Run the benchmarks, and print each result beside its target. ARGS selects any of: speed, shapes (or one of
-# one-accelerator, one-pool and from-zero), large, and hard, which runs only when named.
+# one-accelerator, one-pool and from-zero), and large. hard and history run only when named.
 bench: .venv/.installed-dev
 	$(BIN)/python -m tests.bench $(ARGS)
 

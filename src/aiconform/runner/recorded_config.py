@@ -18,7 +18,6 @@ from aiconform.submission import privacy
 REMOVED = "removed"  # with no brackets, so that it is also a valid label, name or header
 SHORTEST_SECRET = 6  # a shorter text would also be found inside other words
 _PLACEHOLDER = re.compile(r"\$[a-z]\w*")
-_LOGIN = re.compile(r"(?<=://)[^\s/\"']+(?=@)")
 _QUERY = re.compile(r"(://[^\s?\"']*\?)[^\s\"']+")
 _PLAIN_SEGMENT = re.compile(r"[a-z]{0,12}|v?\d{1,4}")  # as in /select/0/prometheus
 
@@ -54,7 +53,7 @@ def _without_secrets(value: Any) -> Any:
         return [_removed(item) if _is_secret_flag(before) else _without_secrets(item) for before, item in pairs]
     if not isinstance(value, str):
         return value
-    text = _QUERY.sub(rf"\1{REMOVED}", _LOGIN.sub(REMOVED, privacy.scrub(value)))
+    text = _QUERY.sub(rf"\1{REMOVED}", privacy.URL_LOGIN.sub(REMOVED, privacy.scrub(value)))
     return text.replace(privacy.REMOVED, REMOVED)
 
 

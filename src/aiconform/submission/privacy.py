@@ -30,6 +30,7 @@ ADDRESS = re.compile(
     r"(?<![\w.])\d{1,3}(?:\.\d{1,3}){3}(?!\.?\w)|(?<![\w:])[\da-fA-F]{0,4}(?::[\da-fA-F]{0,4}){1,6}:[\da-fA-F]{1,4}"
     r"(?!:?\w|\.\d)"  # in ::ffff:10.1.2.3, the address is the IPv4 one
 )
+URL_LOGIN = re.compile(r"(?<=://)[^\s/\"']+(?=@)")
 HOST_NAME = r"(?:[\w-]+\.)+[a-zA-Z][\w-]*"
 # A host name in a URL, or before a port. An image's name and tag do not match: the name has a slash, or no dot.
 HOST = re.compile(rf"\b[a-z]+://(?:[^\s/@]*@)?({HOST_NAME})|(?<![\w./-])({HOST_NAME}):\d{{2,5}}(?![\w.]*\w)")

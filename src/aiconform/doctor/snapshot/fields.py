@@ -21,7 +21,6 @@ _URL_FLAG = re.compile(r"(?P<flag>[\w-]+)=(?P<scheme>https?://)(?:.*@)?(?P<host>
 _TEXT = ("text", "flags", "status", "cloud", "remoteWrite")
 _EXPECTED = {"int": "a whole number", "bool": "true or false", "port": "a number or a name", "quantity": "a quantity"}
 _STORED_AS = {"env": [{"name": "text", "value": "text"}], "isSet": {}, "defaults": {}}
-_LOGIN = re.compile(r"(?<=://)[^\s/\"']+(?=@)")
 # The API server adds a timeout to the URL of a webhook, and its errors quote that.
 _QUERY = re.compile(r"(/[^\s/?\"']*\?)(?!timeout=\d+s(?![\w&]))[\w.%-]+=[^\s\"']*")
 
@@ -29,7 +28,7 @@ _QUERY = re.compile(r"(/[^\s/?\"']*\?)(?!timeout=\d+s(?![\w&]))[\w.%-]+=[^\s\"']
 @functools.lru_cache(maxsize=100_000)  # most labels repeat on every node
 def scrub(text: str) -> str:
     """Remove what looks like a credential, and the login and query of each URL, which need not look like one."""
-    return _QUERY.sub(rf"\1{privacy.REMOVED}", _LOGIN.sub(privacy.REMOVED, privacy.scrub(text)))
+    return _QUERY.sub(rf"\1{privacy.REMOVED}", privacy.URL_LOGIN.sub(privacy.REMOVED, privacy.scrub(text)))
 
 
 @functools.cache
