@@ -215,3 +215,9 @@ def test_trials_that_tie_may_be_named_either_way(fake):
     lowest, _, highest = by_score(recording)
     recording.set_answer(lowest, recording.answer(lowest) | {"score": recording.answer(highest)["score"]})
     recording.play(fake).assert_passed()
+
+
+def test_a_stopped_controller_is_named_though_its_webhook_for_pods_is_the_first_to_fail(fake):
+    fake.cluster.serve("kubeflow.org/v1beta1", "Experiment")
+    fake.cluster.fail("POST", "/pods$", 500, 'failed calling webhook "mutator.pod.katib.kubeflow.org": no endpoints')
+    fake.scenario("kubeflow_katib").assert_inconclusive("Katib is installed, but no controller is behind it")

@@ -32,11 +32,11 @@ class RandomSearch:
         katib = self._katib
         self.workspace.run_namespace.require_labels(katib.name, katib.NAMESPACE_LABELS)
         program = (MANIFESTS / "kubeflow/trial.py").read_text()
-        pod = self._probes.plain_pod("trial", ["python3", "-c", program, self.workspace.nonce])
+        with reconcile.fail_if_webhook_down(katib):  # building a pod takes a dry run, which Katib's webhook sees
+            pod = self._probes.plain_pod("trial", ["python3", "-c", program, self.workspace.nonce])
+            reconcile.require_admissible(self._probes, pod)
         wanted = katib.resource("random-search", pod["spec"], trials=self.trials)
         self._space = wanted["spec"]["parameters"][0]["feasibleSpace"]
-        with reconcile.fail_if_webhook_down(katib):
-            reconcile.require_admissible(self._probes, pod)
         self.experiment = KubeflowJob(self._probes, katib, wanted).start()
         return self
 
