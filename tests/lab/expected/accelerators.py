@@ -28,7 +28,7 @@ EXPECTED = {
     "composable-policy-ignored": ("failed", "on (the same node|different nodes), but its status"),
     "composable-status-misplaces": ("failed", "gpu .* rise by .node-2: 2}.* node is .node-1: 2}"),
     "composable-grows-on-paper": ("failed", "gpu .* rise by .node-2: 2}.* node is .node-2: 1}"),
-    "composable-counts-updates-twice": ("failed", r"has size \d, but is Running with \d device"),
+    "composable-counts-updates-twice": ("failed", r"has size \d, but is Running with \d device|one more was scheduled"),
     "composable-memory-dead": ("failed", r"cannot be opened: .*\(dead"),
     "composable-silent": ("failed", "an impossible ComposabilityRequest .* to report an error"),
     "composable-webhook-accepts-all": ("failed", "operator accepts .* names a node and asks for different nodes"),

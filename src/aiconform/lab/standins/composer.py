@@ -126,7 +126,7 @@ class Composer:
             error = "" if "composable-silent" in faults else "there are too few nodes"
             status = {"state": "NodeAllocating", "error": error, "resources": {}}
         else:
-            devices = {f"{wanted['type']}-{metadata['uid'][:8]}-{n}": at for n, at in enumerate(places)}
+            devices = {f"{wanted['type']}-{metadata['uid']}-{n}": at for n, at in enumerate(places)}
             status = _status(request, devices, faults)
         status["scalarResource"] = wanted
         if status != before:
