@@ -23,6 +23,7 @@ def _gateway_class(requirement):
 
 def verify(lab, check, config, **options):
     """`config` goes under the check's own. `options` are those of `lab.run`."""
+    options.setdefault("scenarios", check.scenarios)
     with contextlib.ExitStack() as stack:
         for change in check.changes:
             stack.enter_context(change(lab))
@@ -35,10 +36,10 @@ def verify(lab, check, config, **options):
         assert re.fullmatch(check.gateway_class, _gateway_class(requirement)), result.output
     elif check.requirement == "disaggregated_inference":  # it tries no products, and tests the one in the config
         assert check.product in [product["name"] for product in result.report["platform"]["products"]]
-    else:
+    elif check.requirement != "composable_devices":  # the report does not name the operator behind that API
         assert decider(requirement) == (check.decider or check.product), result.output
-    assert requirement["verdict"] == check.verdict, result.output
-    assert result.status == {"passed": 0, "failed": 1, "inconclusive": 3}[check.verdict]
+    assert requirement["verdict"] in check.verdict.split(" or "), result.output
+    assert result.status == {"passed": 0, "failed": 1, "inconclusive": 3}[requirement["verdict"]]
     assert re.search(check.reason, "\n".join([requirement["reason"], *requirement["findings"]])), result.output
     for name in check.breaks:
         assert result.scenarios(check.requirement)[name]["outcome"] == "failed", result.output

@@ -1,4 +1,4 @@
-"""composable_devices on the states and errors that CoHDI's operator 0.2.1 gave on the lab's fabric."""
+"""composable_devices on the states and errors that CoHDI's operator 0.2.1 gives a request."""
 
 import pytest
 
@@ -71,10 +71,11 @@ def test_a_request_that_grows_is_met_only_after_the_operators_slow_steps(fake):
     assert fake.clock.elapsed > 92
 
 
+@pytest.mark.parametrize("online", [1, 3])
 @pytest.mark.parametrize(("sizes", "is_the_known_race"), [((1, 2, 1, 2), True), ((1, 2), False)])
-def test_running_with_too_many_devices_fails_without_the_long_wait(fake, sizes, is_the_known_race):
-    verdict = wait_in(fake, "Running", 2, *["Online"] * 3, sizes=sizes)
-    verdict.assert_failed("has size 2, but is Running with 3 device")
+def test_running_with_the_wrong_number_fails_without_the_long_wait(fake, sizes, is_the_known_race, online):
+    verdict = wait_in(fake, "Running", 2, *["Online"] * online, sizes=sizes)
+    verdict.assert_failed(f"has size 2, but is Running with {online} device")
     assert ("CoHDI's operator 0.2.1 miscounts" in verdict.error.remedy) == is_the_known_race
     assert fake.clock.elapsed < 60
 

@@ -1,6 +1,6 @@
 """Each real product, healthy and broken, and the verdict that it must get. Importing an area adds its checks."""
 
-from tests.interop.checks import autoscalers, disaggregation, gang, gateways, monitoring, operators
+from tests.interop.checks import autoscalers, composable, disaggregation, gang, gateways, monitoring, operators
 from tests.interop.checks.base import CHECKS, DEPLOYMENTS, Check
 
 __all__ = [
@@ -8,6 +8,7 @@ __all__ = [
     "DEPLOYMENTS",
     "Check",
     "autoscalers",
+    "composable",
     "disaggregation",
     "gang",
     "gateways",

@@ -48,6 +48,7 @@ class Check:
     text: str = ""  # in Kubeflow's text report
     decider: str = ""  # if the report cannot know the product
     gateway_class: str = ""  # the one that the scenarios must use, since the report names no product for a gateway
+    scenarios: tuple = ()  # the only ones to run, if not all
     product: str = ""
     requirement: str = ""
 
