@@ -7,10 +7,11 @@ IMAGE ?=
 BUILDER ?= docker
 KIND ?= kind
 KIND_NAME ?= aiconform
+RUN = $(BIN)/aiconform run $(if $(filter-out 0 false no,$(IN_CLUSTER)),--in-cluster $(if $(IMAGE),--image $(IMAGE)))
 # The tests that need no cluster run in parallel. The others share one lab, so they run one at a time.
 TEST_WITHOUT_LAB := $(BIN)/pytest -m 'not lab' --numprocesses auto --maxprocesses 4 --dist worksteal
 
-.PHONY: install demo init doctor run setup report cleanup image kind-addons check test test-install test-stock-timing test-one-accelerator test-gpu interop bench soak mutate docs lint
+.PHONY: install demo init doctor run run-katib run-training-operator setup report cleanup image kind-addons check test test-install test-stock-timing test-one-accelerator test-gpu interop bench soak mutate docs lint
 
 install: .venv/.installed
 
@@ -21,7 +22,14 @@ init doctor setup: install
 	$(BIN)/aiconform $@ $(ARGS)
 
 run: install
-	$(BIN)/aiconform run $(if $(filter-out 0 false no,$(IN_CLUSTER)),--in-cluster $(if $(IMAGE),--image $(IMAGE))) $(ARGS)
+	$(RUN) $(ARGS)
+
+# These two have the names that Kubeflow's conformance design gives them.
+run-katib: install
+	$(RUN) -r kubeflow_katib $(ARGS)
+
+run-training-operator: install
+	$(RUN) -r kubeflow_training $(ARGS)
 
 report: install
 	$(BIN)/aiconform download $(ARGS)

@@ -15,6 +15,7 @@ from aiconform.runner.selection import Request, Selected
 from aiconform.runner.verdicts import judge
 from aiconform.suite import MANIFESTS
 from tests.reporting import run
+from tests.support import ROOT, environment
 
 SPACE = {"min": "0.1", "max": "0.9"}
 PRINTED = {"a": {"x": 0.25, "score": 7}, "b": {"x": 0.5, "score": 900}}
@@ -51,6 +52,18 @@ def test_the_profile_runs_both_ids_and_no_checklist_does(checklist):
         }
 
     assert (ids("kubeflow"), ids(None)) == ({"kubeflow_katib": True, "kubeflow_training": True}, {})
+
+
+@pytest.mark.parametrize(
+    ("target", "name"), [("run-katib", "kubeflow_katib"), ("run-training-operator", "kubeflow_training")]
+)
+@pytest.mark.parametrize("variables", [[], ["IN_CLUSTER=1", "IMAGE=a:1"], ["IN_CLUSTER=no"]])
+def test_kubeflows_make_targets_are_make_run_for_one_requirement(target, name, variables):
+    def command(*arguments):
+        make = ["make", "--silent", "--dry-run", "-C", ROOT, *arguments, *variables]
+        return subprocess.check_output(make, text=True, env=environment()).splitlines()[-1].split()
+
+    assert command(target, "ARGS=--keep") == command("run", f"ARGS=-r {name} --keep")
 
 
 def test_the_text_report():
