@@ -3,6 +3,7 @@
 from pytest_bdd import given, parsers, then, when
 
 from aiconform.checks.operators.katib_experiment import RandomSearch
+from aiconform.checks.operators.kubeflow_user import act_as_profile_user, unless_over_quota
 from aiconform.framework.workspace import Workspace
 from aiconform.probes.pods import Probes
 from aiconform.providers import kubeflow
@@ -16,17 +17,21 @@ def a_tuner(workspace: Workspace) -> Katib:
 
 @when(parsers.parse("a random search of {trials:d} trials is submitted"), target_fixture="search")
 def submit(probes: Probes, katib: Katib, trials: int) -> RandomSearch:
-    return RandomSearch(probes, katib, trials).start()
+    act_as_profile_user(probes.workspace, katib, "Experiment")
+    with unless_over_quota(probes.workspace):
+        return RandomSearch(probes, katib, trials).start()
 
 
 @then("the search succeeds after running that many trials")
 def succeeds(search: RandomSearch) -> None:
-    search.require_trial_count_reached()
+    with unless_over_quota(search.workspace):
+        search.require_trial_count_reached()
 
 
 @then("all of its trials succeeded")
 def trials_succeeded(search: RandomSearch) -> None:
-    search.require_succeeded_trials()
+    with unless_over_quota(search.workspace):
+        search.require_succeeded_trials()
 
 
 @then("the trial that it reports as best is the one that printed the highest score")

@@ -2,6 +2,7 @@
 
 from pytest_bdd import given, parsers, then, when
 
+from aiconform.checks.operators.kubeflow_user import act_as_profile_user, unless_over_quota
 from aiconform.checks.operators.training_job import TrainingJob
 from aiconform.errors import Skip
 from aiconform.framework.workspace import Workspace
@@ -26,14 +27,19 @@ def with_tensorflow(workspace: Workspace) -> Training:
 
 @when(parsers.parse("a {framework} job of {size:d} replicas is submitted"), target_fixture="job")
 def submit(probes: Probes, trainer: Training, framework: str, size: int) -> TrainingJob:
-    return TrainingJob(probes, trainer, size, tensorflow=framework == "TensorFlow").start()
+    is_tensorflow = framework == "TensorFlow"
+    act_as_profile_user(probes.workspace, trainer, "TFJob" if is_tensorflow else trainer.API[1])
+    with unless_over_quota(probes.workspace):
+        return TrainingJob(probes, trainer, size, tensorflow=is_tensorflow).start()
 
 
 @then("its replicas connect to each other, using the addresses that the operator gives them")
 def meet(job: TrainingJob) -> None:
-    job.require_replicas_connect()
+    with unless_over_quota(job.workspace):
+        job.require_replicas_connect()
 
 
 @then("the job completes")
 def completes(job: TrainingJob) -> None:
-    job.submission.await_success()
+    with unless_over_quota(job.workspace):
+        job.submission.await_success()

@@ -23,6 +23,7 @@ from aiconform.kube.permissions import (
     is_served,
 )
 from aiconform.probes import preemption
+from aiconform.providers import kubeflow_profile
 
 EVERY_RUN = [
     *in_namespace("", "pods", MANAGE_AND_PATCH),
@@ -54,7 +55,8 @@ def declared(config: Config) -> list[Permission]:
         for requirement in REQUIREMENTS.values()
         for permission in requirement.all_permissions(config)
     )
-    return sorted([*EVERY_RUN, *own], key=lambda permission: not permission.in_namespace)
+    permissions = [*EVERY_RUN, *own, *kubeflow_profile.permissions(config)]
+    return sorted(permissions, key=lambda permission: not permission.in_namespace)
 
 
 def _from_config(cluster: Cluster, config: Config) -> list[Permission]:
@@ -70,7 +72,10 @@ def described(cluster: Cluster, config: Config) -> Iterator[Permission]:
 
 def _applies(cluster: Cluster, permission: Permission) -> bool:
     """Return whether a permission is needed here: the cluster serves its resource, and any API it depends on."""
-    if permission.only_with and permission.only_with not in discovery.groups(cluster):
+    group, _, resource = permission.only_with.partition("/")
+    if group and group not in discovery.groups(cluster):
+        return False
+    if resource and not is_served(cluster, group, resource):
         return False
     return is_served(cluster, permission.group, permission.resource)
 

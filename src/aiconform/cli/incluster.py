@@ -36,17 +36,21 @@ def setup(
 
     settings = loader.load(config)
     cluster = target.connect(kubeconfig, context, settings)
-    objects = setup.wanted(cluster, settings)
     if dry_run:
+        objects = setup.wanted(cluster, settings)
         for secret in (obj for obj in objects if obj["kind"] == "Secret"):
             typer.echo(f"# Not shown: the pull secret {secret['metadata']['namespace']}/{secret['metadata']['name']}")
         typer.echo(yaml_output.dump(*[obj for obj in objects if obj["kind"] != "Secret"], sort_keys=False), nl=False)
         return
-    setup.apply(cluster, objects)
+    objects, problem = setup.install(cluster, settings)
     for obj in objects:
         where = f" in namespace {obj['metadata']['namespace']}" if "namespace" in obj["metadata"] else ""
         typer.echo(f"Applied {obj['kind']} {obj['metadata']['name']}{where}")
-    typer.echo(one_line(f"Context {cluster.context} is set up for `make run IN_CLUSTER=1`."))
+    done = f"Context {cluster.context} is set up for `make run IN_CLUSTER=1`"
+    if problem:
+        typer.echo(one_line(f"{done}, except for the Kubeflow tests: {problem}. {problem.remedy}"), err=True)
+    else:
+        typer.echo(one_line(f"{done}."))
 
 
 def _move_earlier_report(folder: Path | None, run_id: str) -> None:

@@ -6,6 +6,7 @@ from typing import Any, Literal, Self
 from pydantic import ConfigDict, Field, model_validator
 
 from aiconform.config.base import Name, Namespace, Patch, Product, Section, Template, Text
+from aiconform.config.probe import Quantity
 
 # Texts that any pending pod has, so they do not show that a gang scheduler has looked at it.
 SAID_OF_ANY_WAITING_POD = (
@@ -100,3 +101,6 @@ class Kubeflow(Section):
 
     namespace: Namespace = "kf-conformance"
     """The namespace of the Kubeflow tests. If only the top-level `namespace` is set, they use that."""
+    quota: dict[Text, Quantity] = Field(default={"cpu": "4", "memory": "4Gi", "requests.storage": "5Gi"}, min_length=1)
+    """The quota of the Profile that aiconform creates, as under `hard` in a ResourceQuota. It replaces the whole
+    default, which is that of Kubeflow's conformance design."""

@@ -59,12 +59,19 @@ class RunNamespace:
         self._wait_once = wait_once
         self._labels: dict[str, str] = {}
         self._object: Json | None = None
+        self._is_from_controller = False
+        self._is_ordered_by_run = False
 
     def switch_to(self, name: str, labels: Mapping[str, str]) -> None:
         """Choose another namespace, before anything is created. It gets the labels only if aiconform creates it."""
         assert not self._object
         self.name = name
         self._labels = dict(labels)
+
+    def leave_to_controller(self, *, is_owned: bool) -> None:
+        """Never create the namespace, because a controller does. `is_owned` says whether it does so for this run."""
+        self._is_from_controller = True
+        self._is_ordered_by_run = is_owned
 
     def isolate_with_labels(self, labels: Mapping[str, str]) -> None:
         """Choose a separate namespace with these labels. Labels turn webhooks on, which must touch nothing else."""
@@ -85,6 +92,8 @@ class RunNamespace:
         """Create the namespace if it is missing. Return it, or raise NotYet until it can take pods."""
         path = f"/api/v1/namespaces/{self.name}"
         if not (namespace := self._cluster.find(path)):
+            if self._is_from_controller:
+                raise NotYet("the namespace does not exist")
             if self.name == self._provided:
                 raise Inconclusive(f"the config names the namespace {self.name}, but it does not exist; create it")
             labels = self._labels | {RUN_LABEL: self._run_id}
@@ -110,5 +119,5 @@ class RunNamespace:
         return {"apiVersion": "v1", "kind": "Namespace", "name": self.name, "uid": self.ensure()["metadata"]["uid"]}
 
     def is_owned(self) -> bool:
-        """Return whether this run created the namespace."""
-        return bool(self.ensure()["metadata"].get("labels", {}).get(RUN_LABEL) == self._run_id)
+        """Return whether this run created the namespace, or had a controller create it."""
+        return self._is_ordered_by_run or self.ensure()["metadata"].get("labels", {}).get(RUN_LABEL) == self._run_id

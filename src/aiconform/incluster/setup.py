@@ -5,13 +5,15 @@ from collections.abc import Sequence
 
 from aiconform import rbac
 from aiconform.config import Config, images
-from aiconform.errors import UsageError
+from aiconform.errors import Inconclusive, UsageError
 from aiconform.kube.client import ApiError, Cluster
 from aiconform.kube.objects import Json, name_of, path_of
 from aiconform.kube.permissions import Permission
+from aiconform.kube.wait import wait_for
 from aiconform.probes import scheduling
 from aiconform.providers import kubeflow, registry
-from aiconform.runner.cleanup import LeftoverObject
+from aiconform.providers.kubeflow_profile import Profile
+from aiconform.runner.cleanup import LeftoverObject, profiles
 from aiconform.suite import deployment, manifest
 
 SETUP_LABEL = "aiconform.io/setup"  # its value is the Job's namespace
@@ -50,13 +52,20 @@ def _rules(permissions: Sequence[Permission]) -> list[Json]:
     ]
 
 
+def _profile(cluster: Cluster, config: Config) -> Profile | None:
+    """Return the Profile of the Kubeflow tests, if the cluster serves Profiles."""
+    inside = for_job(config)
+    return Profile.on(cluster, inside, {SETUP_LABEL: str(inside.namespace)})
+
+
 def wanted(cluster: Cluster, config: Config) -> list[Json]:
     """Return the objects that `setup` applies. A namespace that it did not create is used as it is."""
     inside = for_job(config)
     namespace = str(inside.namespace)
     permissions = rbac.needed(cluster, inside)
     workplaces = {namespace: registry.setup_labels(cluster, config)}
-    if kubeflow.tuners(cluster, config) or kubeflow.trainers(cluster, config):
+    profile = _profile(cluster, config)
+    if profile or kubeflow.tuners(cluster, config) or kubeflow.trainers(cluster, config):
         workplaces.setdefault(config.kubeflow.namespace, dict(kubeflow.NAMESPACE_LABELS))
     values = {
         "name": "aiconform" if namespace == DEFAULT_NAMESPACE else f"aiconform-{namespace}",
@@ -77,7 +86,9 @@ def wanted(cluster: Cluster, config: Config) -> list[Json]:
     objects: list[Json] = []
     for workplace, labels in workplaces.items():
         existing = cluster.find(f"/api/v1/namespaces/{workplace}")
-        if not existing or _is_ours(existing):
+        if profile and workplace != namespace:
+            objects += [profile.wanted] if profile.is_ours_to_apply() else []
+        elif not existing or _is_ours(existing):
             objects.append(
                 manifest("namespace", name=workplace) | {"metadata": {"name": workplace, "labels": dict(labels)}}
             )
@@ -111,6 +122,29 @@ def apply(cluster: Cluster, objects: Sequence[Json]) -> None:
         cluster.apply(path_of(obj), obj)
 
 
+def install(cluster: Cluster, config: Config) -> tuple[list[Json], Inconclusive | None]:
+    """Apply what `wanted` returns. Return the applied objects, and why the Kubeflow tests were left out, if they were.
+
+    A Profile that cannot be had must not keep the Job from testing everything else.
+    """
+    objects = wanted(cluster, config)
+    others = [obj for obj in objects if obj["kind"] != "Profile"]
+    profile = _profile(cluster, config)
+    if not profile:
+        apply(cluster, others)
+        return others, None
+    try:
+        profile.update_quota()
+        stored = profile.provide(wait_for, config.timeouts.controller)
+    except Inconclusive as problem:
+        if profile.name != for_job(config).namespace:
+            others = [obj for obj in others if obj["metadata"].get("namespace") != profile.name]
+        apply(cluster, others)
+        return others, problem
+    apply(cluster, others)
+    return [profile.wanted, *others] if profile.is_ours(stored) else others, None
+
+
 def workplaces(cluster: Cluster, namespace: str | None) -> dict[str, str]:
     """Map each namespace that a setup granted permissions in to its Job's namespace. None means every setup."""
     selector = f"{SETUP_LABEL}={namespace}" if namespace else SETUP_LABEL
@@ -142,4 +176,10 @@ def made(cluster: Cluster, namespace: str | None) -> tuple[list[str], list[Lefto
         for path, where in kinds.items()
         for obj in listed(path)
     ]
+    try:
+        others += profiles(cluster, selector)
+    except ApiError as error:
+        if error.status != 403:
+            raise
+        errors.append(error)
     return namespaces, others, errors

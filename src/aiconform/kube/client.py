@@ -2,6 +2,7 @@
 
 import builtins
 import contextlib
+import copy
 import json
 import math
 import time
@@ -92,6 +93,12 @@ class Cluster:
         `scratch` is a folder in which the processes of one run share the kubeconfig, credentials and outages.
         """
         return cls(*kubeconfig.load(path, context, scratch), retry_seconds, scratch)
+
+    def impersonating(self, username: str) -> "Cluster":
+        """Return a client that acts as another user, as `kubectl --as` does."""
+        other = copy.copy(self)
+        other._connection = self._connection.impersonating(username)
+        return other
 
     def version(self) -> str:
         """Return the server's version. As a command's first request, it checks the credentials and does not retry."""
@@ -303,17 +310,20 @@ class Cluster:
         body = json.dumps(obj, ensure_ascii=False).encode()
         return self._json("PATCH", path, query, body, "application/apply-patch+yaml")
 
-    def delete(self, path: str, *, children_first: bool = False, at_once: bool = False) -> None:
+    def delete(self, path: str, *, children_first: bool = False, at_once: bool = False, uid: str = "") -> None:
         """Request an object's deletion, without waiting for it.
 
         `children_first` asks for foreground deletion, and `at_once` for a grace period of zero.
+        With `uid`, another object that has since taken the name is left alone.
         """
         options: Json = {"propagationPolicy": "Foreground" if children_first else "Background"}
         if at_once:
             options["gracePeriodSeconds"] = 0
+        if uid:
+            options["preconditions"] = {"uid": uid}
         with self._observed("delete", path, {}):
             try:
                 self._send("DELETE", path, None, options)
             except ApiError as error:
-                if error.status not in (404, 409):  # already deleted, or being deleted
+                if error.status not in (404, 409):  # already deleted, being deleted, or it has another UID
                     raise

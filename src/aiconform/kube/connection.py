@@ -110,6 +110,11 @@ class Connection:
         self._lock = threading.Lock()
         self._clients: dict[str, Any] = {}  # by client certificate
 
+    def impersonating(self, username: str) -> "Connection":
+        """Return a connection with the same credentials that acts as this user, in place of any `as` settings."""
+        identity: Json = {"as_user": username, "as_uid": None, "as_groups": [], "as_user_extra": {}}
+        return Connection(self._access.model_copy(update={"user": self._access.user.model_copy(update=identity)}))
+
     def _client(self, credential: Credential) -> Any:
         """Build the client library's ApiClient for a credential's client certificate."""
         server = self._access.server

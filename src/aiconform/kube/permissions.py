@@ -28,7 +28,7 @@ class Permission:
     optional: bool = False
     name: str = ""  # limits it to one object, like resourceNames
     home: str = ""
-    only_with: str = ""  # an API group without which it is not needed
+    only_with: str = ""  # an API group, or a group/resource, without which it is not needed
 
     @property
     def may_leave_objects(self) -> bool:

@@ -17,6 +17,7 @@ from aiconform.kube.permissions import version_of
 from aiconform.kube.resource import Resource
 from aiconform.kube.wait import NotYet, wait_for
 from aiconform.probes.preemption import PRIORITY_CLASSES
+from aiconform.providers import kubeflow_profile
 
 Place = tuple[str, str, str]  # an API group, a plural, and a namespace ("" for cluster-wide)
 
@@ -29,6 +30,8 @@ class LeftoverObject:
     path: str
     run: str = ""
     has_owner: bool = False  # it is garbage-collected with another object, as a Deployment's pod is
+    uid: str = ""  # if it is set, no other object of the same name is deleted
+    owned_namespace: str = ""  # a namespace that is garbage-collected with it
 
 
 def _run_of(obj: Json) -> str:
@@ -44,6 +47,23 @@ def run_namespaces(cluster: Cluster) -> dict[str, str]:
     """Return each namespace that aiconform created, with the id of its run."""
     found = cluster.list("/api/v1/namespaces", labelSelector=RUN_LABEL)
     return {name_of(namespace): _run_of(namespace) for namespace in found}
+
+
+def profiles(cluster: Cluster, selector: str) -> list[LeftoverObject]:
+    """Return the Kubeflow Profiles that match a label selector."""
+    resource = kubeflow_profile.served(cluster)
+    if not resource:
+        return []
+    return [
+        LeftoverObject(
+            f"Profile {name_of(profile)} and its namespace",
+            resource.path(name_of(profile)),
+            profile["metadata"]["labels"].get(RUN_LABEL, ""),
+            uid=profile["metadata"]["uid"],
+            owned_namespace=name_of(profile),
+        )
+        for profile in cluster.list(resource.collection(), labelSelector=selector)
+    ]
 
 
 def _run_selector(run_id: str | None) -> str:
@@ -140,9 +160,14 @@ def find_leftovers(
                 kinds |= _kinds_in(cluster, config, name)
         except ApiError as error:
             errors.append(error)
+    own_profiles = []
+    try:
+        own_profiles = [each for each in profiles(cluster, _run_selector(run_id)) if each.owned_namespace not in lent]
+    except ApiError as error:
+        errors.append(error)
     outside, outside_errors = objects_outside_namespaces(cluster, run_id, namespaces)
     listed, listed_errors = _leftovers_in(cluster, run_id, kinds)
-    by_path = {leftover.path: leftover for leftover in [*listed, *outside]}
+    by_path = {leftover.path: leftover for leftover in [*listed, *outside, *own_profiles]}
     return namespaces, list(by_path.values()), [*errors, *outside_errors, *listed_errors]
 
 
@@ -165,6 +190,30 @@ def _blocking_conditions(namespace: Json) -> dict[str, str]:
     return {entry["type"]: entry.get("message", "") for entry in conditions if entry["status"] == "True"}
 
 
+def _is_there(cluster: Cluster, leftover: LeftoverObject) -> bool:
+    """Return whether a leftover still exists. A run that was waiting for it may have taken its name."""
+    found = cluster.find(leftover.path)
+    if not found:
+        return False
+    if leftover.uid:
+        return bool(found["metadata"]["uid"] == leftover.uid)
+    return leftover.run in ("", found["metadata"].get("labels", {}).get(RUN_LABEL, leftover.run))
+
+
+def _owned_namespaces(cluster: Cluster, others: Sequence[LeftoverObject]) -> dict[str, Json]:
+    """Return the namespaces that these objects own and that still exist.
+
+    Only garbage collection may delete one: while its Profile exists, the controller would create it again.
+    """
+    found = {}
+    for leftover in others:
+        name = leftover.owned_namespace
+        namespace = cluster.find(f"/api/v1/namespaces/{name}") if name else None
+        if namespace and any(each["uid"] == leftover.uid for each in namespace["metadata"].get("ownerReferences", [])):
+            found[name] = namespace
+    return found
+
+
 def delete_and_wait(
     cluster: Cluster, namespaces: list[str], seconds: float, others: Sequence[LeftoverObject] = ()
 ) -> None:
@@ -172,15 +221,16 @@ def delete_and_wait(
 
     def gone() -> None:
         found = {name: cluster.find(f"/api/v1/namespaces/{name}") for name in namespaces}
+        found |= _owned_namespaces(cluster, others)
         terminating = {name: _blocking_conditions(namespace) for name, namespace in found.items() if namespace}
         remaining = []
         for name, conditions in terminating.items():
             remaining.append(f"{name} ({'; '.join(conditions.values())})" if conditions else name)
         for leftover in others:
-            if not cluster.find(leftover.path):
+            if not _is_there(cluster, leftover):
                 continue
             try:
-                cluster.delete(leftover.path)
+                cluster.delete(leftover.path, uid=leftover.uid)
                 remaining.append(leftover.title)
             except ApiError as error:  # deleting a queue may be rejected until its workloads are gone
                 remaining.append(f"{leftover.title} ({error.message})")
@@ -244,6 +294,8 @@ def clean_up_around(
     ]
     for leftover in others:
         with contextlib.suppress(ApiError):  # it is tried again
-            cluster.delete(leftover.path, children_first="/pods/" not in leftover.path)
+            # In the foreground, a Profile's namespace would go first, and the controller would create it again.
+            children_first = "/pods/" not in leftover.path and not leftover.owned_namespace
+            cluster.delete(leftover.path, children_first=children_first, uid=leftover.uid)
     delete_and_wait(cluster, namespaces, config.timeouts.sweep, others)
     _raise_unless_forbidden(errors)

@@ -12,6 +12,7 @@ KSERVE, VICTORIA, ENVOY, ISTIO = "KServe", "VictoriaMetrics", "Envoy Gateway", "
 LLM_D = "llm-d"
 COHDI = "CoHDI's operator"
 PICKER = "endpoint picker"
+PROFILES = "Kubeflow Profiles"
 # A product is in the lab when the Deployment that its own manifests name is. These are regular expressions.
 DEPLOYMENTS = {
     KUEUE: "kueue-controller-manager",
@@ -23,6 +24,7 @@ DEPLOYMENTS = {
     TRAINER: "kubeflow-trainer-controller-manager",
     TRAINING: "training-operator",
     KATIB: "katib-controller",
+    PROFILES: "profiles-deployment",
     KSERVE: "kserve-controller-manager",
     LLM_D: "llm-d-decode",
     ADAPTER: "prometheus-adapter",
