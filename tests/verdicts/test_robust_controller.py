@@ -236,3 +236,10 @@ def test_a_ray_worker_that_a_policy_keeps_from_the_head_is_not_the_operators_fai
     fake.before_step("does its work", add_head)
     verdict = fake.scenario(ID, RECONCILED)
     assert (verdict.outcome, "deny-all" in verdict.reason) == (outcome, policy)
+
+
+def test_a_stopped_katib_is_named_though_its_webhook_for_pods_is_the_first_to_fail(fake):
+    fake.cluster.serve("kubeflow.org/v1beta1", "Experiment")
+    fake.cluster.fail("POST", "/pods$", 500, 'failed calling webhook "mutator.pod.katib.kubeflow.org": no endpoints')
+    for verdict in fake.scenarios(ID).values():
+        verdict.assert_inconclusive("Katib is installed, but no controller is behind it")

@@ -45,7 +45,8 @@ class OperatorWorkload:
         """Set up a namespace that suits the operator, and build the resource. `submit` creates it."""
         self.workspace.run_namespace.isolate_with_labels(self.operator.NAMESPACE_LABELS)
         self.workspace.run_namespace.require_labels(self.operator.name, self.operator.NAMESPACE_LABELS)
-        self._pod = self.probes.plain_pod("work", ["python3", "-c", PROGRAM, self.workspace.nonce])
+        with reconcile.fail_if_webhook_down(self.operator):  # building a pod takes a dry run, which Katib's sees
+            self._pod = self.probes.plain_pod("work", ["python3", "-c", PROGRAM, self.workspace.nonce])
         self.resource = self.operator.resource("work", self._pod["spec"])
         self._kind = (group_of(self.resource), self.workspace.plural(self.resource))
         return self
