@@ -149,6 +149,21 @@ def test_a_pod_with_a_device_that_does_not_start_for_another_reason_is_inconclus
     opens(fake).assert_inconclusive(reason)
 
 
+def test_a_pod_whose_injected_init_container_fails_is_inconclusive_and_names_it(fake):
+    def inject(obj):
+        if obj["kind"] == "Pod":
+            obj["spec"]["initContainers"] = [{"name": "mesh-init", "image": "mesh:1"}]
+
+    def state(container):
+        if container.spec["name"] == "mesh-init":
+            return terminated("Error", "", 255)
+        return {"terminated": {"exitCode": 137}}
+
+    fake.cluster.admission.append(inject)
+    fake.kubelet.state = state
+    opens(fake).assert_inconclusive("did not start: its init container mesh-init exited with status 255")
+
+
 def test_an_answer_from_another_run_is_not_taken(fake):
     fake.kubelet.output = lambda container: 'aiconform ffffffff {"device_files": []}\n'
     opens(fake).assert_inconclusive("has not logged a result")

@@ -286,8 +286,7 @@ class Probes:
         state = its_status.get("state", {})
         ended = state.get("terminated", {})
         if ended.get("reason") == "StartError" or (status.get("phase") == "Failed" and not ended.get("startedAt")):
-            source = status if status.get("reason") else ended
-            cause = f"{source.get('reason')}: {source.get('message')}"
+            cause = _why_failed(status, ended)
             raise DidNotStart(f"pod {name} did not start: {cause}", cluster_message=cause)
         if not ended and "running" not in state:
             raise self._why_waiting(pod, its_status)
@@ -339,3 +338,14 @@ class Probes:
                     "such errors. Run again. If it happens again, start with the kubelet's log"
                 )
             raise Timeout(f"{error}. {advice}") from error
+
+
+def _why_failed(status: Json, ended: Json) -> str:
+    """Say why a pod failed before a container ran, given that container's `terminated` state."""
+    source = status if status.get("reason") else ended
+    if source.get("reason"):
+        return ": ".join(filter(None, (source["reason"], source.get("message"))))
+    for init in status.get("initContainerStatuses", []):
+        if code := init["state"].get("terminated", {}).get("exitCode"):
+            return f"its init container {init['name']} exited with status {code}"
+    return "it failed, and its status does not say why"
