@@ -103,7 +103,7 @@ otherwise: {spec: {}, status: {conditions: *conditions}}
 
 resources:
   secrets: {metadata: {labels: false, generation: false}} # only that one exists
-  namespaces: {metadata: {annotations: {openshift.io/sa.scc.uid-range: text}}}
+  namespaces: {metadata: {annotations: {openshift.io/sa.scc.uid-range: text}, ownerReferences: [{kind: text}]}}
   nodes:
     metadata: {annotations: {}} # and those that an accelerator's profile names
     spec: {taints: *taints, unschedulable: bool, providerID: cloud}
