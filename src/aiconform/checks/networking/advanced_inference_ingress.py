@@ -79,10 +79,8 @@ def _costs(config: Config) -> Iterator[str]:
     ingress = config.inference_ingress
     settings = ingress.gateway or config.gateway
     if not ingress.picker and not ingress.built_in_picker:
-        own_gateway = (
-            "" if settings.existing or settings.class_name else ", behind another Gateway, of its pool's class"
-        )
-        yield f"run copies of the platform's endpoint picker if it finds one{own_gateway}"
+        own_gateway = "" if settings.existing or settings.class_name else ", behind a Gateway of their own"
+        yield f"run copies of the platform's endpoint picker, if it finds one{own_gateway}"
     if settings.existing:
         return
     if settings != config.gateway:
