@@ -26,7 +26,8 @@ def their_deployment(workspace: Workspace, accelerators: Accelerators) -> Prefil
 
 def _rule_out_wrong_pods(usage: Json, increases: dict[str, dict[str, float]]) -> None:
     """Raise Inconclusive if the counters show that the config does not describe the pods that served the request."""
-    prefill, decode = increases["prefill"], increases["decode"]
+    prefill = increases["prefill"]
+    decode = increases["decode"]
     if not any([*prefill.values(), *decode.values()]):
         raise Inconclusive(
             "the request was answered, but no prefill or decode pod counted a token of it. "
