@@ -5,7 +5,7 @@ import pytest
 from aiconform.checks.accelerators.composability_request import GROUP, KIND, ComposabilityOperator
 from aiconform.checks.accelerators.composed_devices import ComposedDevices
 from aiconform.config.capabilities import ComposableDevice
-from tests.fake_cluster import GPU, objects
+from tests.fake_cluster import GPU, nvidia, objects
 
 API = f"{GROUP}/v1alpha1"
 NODE = "gpu-1"
@@ -123,6 +123,28 @@ def test_nothing_else_excuses_a_device_that_stays(fake, device):
 def test_the_devices_own_objects_are_optional(fake, status):
     fake.cluster.fail("GET", "composableresources", status)
     shrink_and_keep_the_device(fake, state="Detaching", error=IN_USE).assert_failed("count per node to rise by")
+
+
+@pytest.mark.parametrize("is_detached", [True, False])
+def test_a_device_that_is_tainted_for_detaching_counts_until_it_is_gone(fake, is_detached):
+    offer = {"driver": objects.DRIVER, "identityAttribute": "uuid"}
+    profile = {"name": "fabric", "dra": [offer], "devicePaths": ["/dev/nvidia*"], "identity": "pci"}
+    device = ComposableDevice(type="gpu", model="A100", accelerator=profile)
+
+    def shrink(probes):
+        devices = ComposedDevices(probes, ComposabilityOperator(probes.workspace), device).start()
+        published = fake.cluster.one("ResourceSlice")["spec"]["devices"]
+        published[:] = objects.resource_slice("dra-1", 3)["spec"]["devices"]
+        nvidia.taint_rule(fake, device="gpu-2")
+        if is_detached:
+            fake.clock.after(10, published.pop)
+        devices.require_gained({"dra-1": 1})
+        assert len(published) == 2
+
+    fake.add_node("dra-1", dra_gpus=1)
+    fake.configure(timeouts={"attach": 20})
+    verdict = fake.judge(shrink)
+    verdict.assert_passed() if is_detached else verdict.assert_failed("on dra-1 is tainted, but still attached")
 
 
 @pytest.mark.parametrize("error", [None, IN_USE])

@@ -243,6 +243,7 @@ def _dra_pools(cluster: Cluster, config: Config, nodes: list[Json], counted: str
                 total=len(free_when_idle),
                 identities=[str(identity) for identity in identities if identity],
                 free=len(free),
+                tainted=sum(device.tainted for device in node_devices),
                 shared="shared" in kinds,
                 kinds=kinds,
                 offer=offer,

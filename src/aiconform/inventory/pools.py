@@ -30,6 +30,7 @@ class NodeDevices(BaseModel):
     match: str | None = None  # DRA only: the CEL expression that selects the pool's devices in their class
     total: int = 0
     free: int = 0
+    tainted: int = 0  # DRA only: the devices that `total` leaves out because they are tainted
     shared: bool = False
     kinds: list[str] = []  # which of partition, shared and virtual its devices are
     offer: DraOffer | None = None  # DRA only: the profile's entry that describes its devices

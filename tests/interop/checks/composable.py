@@ -5,7 +5,7 @@ import yaml
 from aiconform.lab.layout import MANIFESTS
 from tests.interop.breakage import faults, refusing, stopped, without_webhooks
 from tests.interop.checks.base import COHDI, DEPLOYMENTS, IDLE, Check, add, sooner
-from tests.interop.fabric import on_the_fabric
+from tests.interop.checks.fabric import on_the_fabric
 
 DEVICES = yaml.safe_load((MANIFESTS / "aiconform.yaml").read_text())["composable"]["devices"]
 NAMED = "A request for a named node attaches there, and deleting it detaches"
@@ -29,12 +29,12 @@ add(
     "composable_devices",
     {"composable": {"attach": True, "devices": DEVICES}, "timeouts": {"attach": 120}},
     Check("healthy", [on_the_fabric], "inconclusive", f"left out 1 {THE_REST_PASSED}", scenarios=ALL_BUT_CONCURRENT),
-    # The operator has a race, which docs/reference/compatibility.md describes. Nothing else may fail this scenario.
+    # The operator has races, which docs/reference/compatibility.md describes. Nothing else may fail this.
     Check(
         "concurrent updates",
         [on_the_fabric],
         "inconclusive or failed",
-        rf"{THE_REST_PASSED}|has size \d, but is Running with \d device",
+        rf"{THE_REST_PASSED}|has size \d, but is Running with \d device|the change per node is .node-2: [2-9]",
         {"timeouts": {"grace": 45}},  # the default, within which the operator looks at the request again
         scenarios=("Concurrent updates",),
     ),

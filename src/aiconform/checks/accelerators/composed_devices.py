@@ -90,15 +90,22 @@ class ComposedDevices:
                 "Set composable.node to an idle node"
             )
 
-    def _gained(self) -> dict[str, int]:
-        """Return the change in device count of each node that has one, and that was and still is schedulable."""
-        now = {node: pool.total for node, pool in self._read_pools().items()}
-        before = {node: pool.total for node, pool in self._before.items()}
+    def _gained(self) -> tuple[dict[str, int], list[str]]:
+        """Return the change in device count of each node that has one, and the nodes with more tainted devices.
+
+        Only nodes that were and still are schedulable count.
+        """
+        pools = self._read_pools()
         changes = {}
+        tainted = []
         for node in sorted(self._nodes_at_start.intersection(self.composer.nodes())):
-            if change := now.get(node, 0) - before.get(node, 0):
+            now = pools.get(node)
+            before = self._before.get(node)
+            if change := (now.total if now else 0) - (before.total if before else 0):
                 changes[node] = change
-        return changes
+            if now and now.tainted > (before.tainted if before else 0):
+                tainted.append(node)
+        return changes, tainted
 
     def request_devices(self, size: int, policy: str = SAME, node: str | None = None) -> None:
         """Create a ComposabilityRequest for `size` real devices, and keep it in `request`."""
@@ -111,7 +118,10 @@ class ComposedDevices:
     def require_gained(self, wanted: Mapping[str, int]) -> None:
         """Wait until each node in `wanted` advertises that many more devices, and no other node's count differs."""
 
-        def mismatch(gained: dict[str, int]) -> str | None:
+        def mismatch(changes: tuple[dict[str, int], list[str]]) -> str | None:
+            gained, tainted = changes
+            if tainted:  # the operator taints a device before it detaches it, and the counts leave that device out
+                return f"a device on {', '.join(tainted)} is tainted, but still attached"
             if gained == wanted:
                 return None
             return f"the change per node is {flow_yaml(gained)}" if gained else "no node's count has changed"
