@@ -10,9 +10,9 @@ import yaml
 from aiconform import rbac
 from aiconform.cli import target
 from aiconform.config import Config
-from aiconform.framework.labels import RUN_LABEL
-from aiconform.incluster.setup import SETUP_LABEL
+from aiconform.framework.labels import RUN_LABEL, SETUP_LABEL
 from aiconform.kube.objects import name_of
+from aiconform.kube.permissions import REVIEWS
 from aiconform.runner import cleanup
 from tests.fake_cluster import Denied, objects
 from tests.fake_cluster.harness import RUN_ID
@@ -326,6 +326,7 @@ def test_setup_without_a_profile_says_so_and_prepares_the_other_tests(fake, prof
 
 
 def test_the_jobs_own_namespace_never_gets_a_profile(fake, profiles, command):
+    assert "kind: Profile" not in command("setup", "--dry-run", namespace="mine")
     assert "except for the Kubeflow tests" in command("setup", namespace="mine")
     assert [name_of(each) for each in fake.cluster.all("Namespace")] == ["mine"]
     assert not fake.cluster.all("Profile")
@@ -336,3 +337,52 @@ def test_the_cleanup_command_removes_a_runs_profile(fake, profiles, command):
     assert "Nothing to remove" in command("cleanup", "--run", "third")
     command("cleanup", "--run", "other")
     assert left(fake) == []
+
+
+def test_a_quota_that_the_platform_gives_every_namespace_is_not_taken_for_the_profiles(fake, profiles):
+    """The controller stops after it has made the namespace if, say, Istio's CRD is missing."""
+    profile = profiles.add({SETUP_LABEL: "aiconform"}, {"kind": "ServiceAccount", "name": NAME, "namespace": NAME})
+    profile["spec"]["resourceQuotaSpec"] = {"hard": {"cpu": "4"}}
+    usual = {"hard": {"pods": "1500"}}
+    fake.cluster.add(objects.new("v1", "ResourceQuota", "gke-resource-quotas", NAME, spec=usual, status=usual))
+    fake.scenario(*TORCH).assert_inconclusive("no ResourceQuota kf-resource-quota in force")
+
+
+@pytest.mark.parametrize("obstacle", ["no controller", "another's namespace", "a namespace that came first"])
+def test_no_remedy_deletes_what_may_be_someone_elses(fake, profiles, obstacle):
+    """Deleting the Profile CRD would delete every Profile, and so every user's namespace."""
+    profiles.acts = obstacle != "no controller"
+    if not obstacle.startswith("no"):
+        fake.cluster.add(objects.new("v1", "Namespace", NAME))
+    if obstacle.endswith("came first"):
+        profiles.add()
+    assert "delete" not in fake.scenario(*TORCH).assert_inconclusive("Profile").error.remedy.lower()
+
+
+def test_the_namespace_of_an_earlier_setup_may_be_deleted(fake, profiles, command):
+    fake.cluster.add(objects.new("v1", "Namespace", NAME, labels={SETUP_LABEL: "aiconform"}))
+    assert f"`kubectl delete namespace {NAME}`" in command("setup")
+
+
+def test_setup_prepares_the_other_tests_if_profiles_cannot_be_read(fake, profiles, command):
+    fake.cluster.fail("GET", "/profiles", 403, "profiles.kubeflow.org is forbidden")
+    assert re.search("except for the Kubeflow tests: .*is forbidden", command("setup"))
+    assert [role["metadata"]["namespace"] for role in fake.cluster.all("Role")] == ["aiconform"]
+
+
+@pytest.mark.parametrize("verb", ["", "create", "list", "delete"])
+def test_the_doctor_tells_a_runner_with_its_own_namespace_that_it_may_not_make_the_profile(fake, profiles, verb):
+    """Its list of permissions leaves these out, since the Job must not have them."""
+    create = fake.cluster.create
+
+    def review(collection, obj, **options):
+        if collection != REVIEWS:
+            return create(collection, obj, **options)
+        return {"status": {"allowed": obj["spec"]["resourceAttributes"]["verb"] not in ("*", verb)}}
+
+    fake.cluster.create = review
+    fake.configure(namespace="mine", kubeflow={"namespace": NAME})
+    problems = examine(fake, TRAINING).problems
+    assert [f"may not {verb} profiles" in each and "make setup" in each for each in problems] == [True] * bool(verb)
+    profiles.add()
+    assert examine(fake, TRAINING).problems == []

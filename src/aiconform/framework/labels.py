@@ -4,6 +4,7 @@ from aiconform.documents import overlay
 from aiconform.kube.objects import Json
 
 RUN_LABEL = "aiconform.io/run"
+SETUP_LABEL = "aiconform.io/setup"  # its value is the Job's namespace
 
 ROLE = "aiconform.io/role"
 

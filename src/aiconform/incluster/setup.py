@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from aiconform import rbac
 from aiconform.config import Config, images
 from aiconform.errors import Inconclusive, UsageError
+from aiconform.framework.labels import SETUP_LABEL
 from aiconform.kube.client import ApiError, Cluster
 from aiconform.kube.objects import Json, name_of, path_of
 from aiconform.kube.permissions import Permission
@@ -16,7 +17,6 @@ from aiconform.providers.kubeflow_profile import Profile
 from aiconform.runner.cleanup import LeftoverObject, profiles
 from aiconform.suite import deployment, manifest
 
-SETUP_LABEL = "aiconform.io/setup"  # its value is the Job's namespace
 DEFAULT_NAMESPACE = "aiconform"
 RBAC = "rbac.authorization.k8s.io/v1"
 # The Role goes last, since the rest is found by it.
@@ -59,13 +59,20 @@ def _profile(cluster: Cluster, config: Config) -> Profile | None:
 
 
 def wanted(cluster: Cluster, config: Config) -> list[Json]:
-    """Return the objects that `setup` applies. A namespace that it did not create is used as it is."""
+    """Return the objects that `setup` applies. A namespace or Profile that it did not create is used as it is."""
+    profile = _profile(cluster, config)
+    others = _all_but_profile(cluster, config, has_profiles=bool(profile))
+    if profile and profile.name != for_job(config).namespace and profile.is_ours_to_apply():
+        return [profile.wanted, *others]
+    return others
+
+
+def _all_but_profile(cluster: Cluster, config: Config, *, has_profiles: bool) -> list[Json]:
     inside = for_job(config)
     namespace = str(inside.namespace)
     permissions = rbac.needed(cluster, inside)
     workplaces = {namespace: registry.setup_labels(cluster, config)}
-    profile = _profile(cluster, config)
-    if profile or kubeflow.tuners(cluster, config) or kubeflow.trainers(cluster, config):
+    if has_profiles or kubeflow.tuners(cluster, config) or kubeflow.trainers(cluster, config):
         workplaces.setdefault(config.kubeflow.namespace, dict(kubeflow.NAMESPACE_LABELS))
     values = {
         "name": "aiconform" if namespace == DEFAULT_NAMESPACE else f"aiconform-{namespace}",
@@ -86,9 +93,8 @@ def wanted(cluster: Cluster, config: Config) -> list[Json]:
     objects: list[Json] = []
     for workplace, labels in workplaces.items():
         existing = cluster.find(f"/api/v1/namespaces/{workplace}")
-        if profile and workplace != namespace:
-            objects += [profile.wanted] if profile.is_ours_to_apply() else []
-        elif not existing or _is_ours(existing):
+        is_from_profile = has_profiles and workplace != namespace
+        if not is_from_profile and (not existing or _is_ours(existing)):
             objects.append(
                 manifest("namespace", name=workplace) | {"metadata": {"name": workplace, "labels": dict(labels)}}
             )
@@ -127,9 +133,8 @@ def install(cluster: Cluster, config: Config) -> tuple[list[Json], Inconclusive 
 
     A Profile that cannot be had must not keep the Job from testing everything else.
     """
-    objects = wanted(cluster, config)
-    others = [obj for obj in objects if obj["kind"] != "Profile"]
     profile = _profile(cluster, config)
+    others = _all_but_profile(cluster, config, has_profiles=bool(profile))
     if not profile:
         apply(cluster, others)
         return others, None

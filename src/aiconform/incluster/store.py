@@ -8,7 +8,7 @@ from pathlib import Path
 
 from aiconform import user_files
 from aiconform.errors import UsageError
-from aiconform.incluster.setup import SETUP_LABEL
+from aiconform.framework.labels import SETUP_LABEL
 from aiconform.kube.client import Cluster
 from aiconform.report import parsing
 

@@ -9,11 +9,11 @@ from typing import Any, Self
 from aiconform.config import Config
 from aiconform.errors import Inconclusive, NoController
 from aiconform.framework import pod_settings
-from aiconform.framework.labels import RUN_LABEL
+from aiconform.framework.labels import RUN_LABEL, SETUP_LABEL
 from aiconform.framework.namespace import AdmissionDenied, post
 from aiconform.kube import discovery
 from aiconform.kube.client import Cluster
-from aiconform.kube.objects import Json
+from aiconform.kube.objects import Json, name_of
 from aiconform.kube.permissions import LIST, Permission, cluster_wide
 from aiconform.kube.resource import Resource
 from aiconform.kube.wait import NotYet, Timeout
@@ -22,7 +22,10 @@ from aiconform.suite import manifest
 GROUP = "kubeflow.org"
 OWNER = "kf-conformance"  # the ServiceAccount that Kubeflow's conformance design binds to kubeflow-admin
 EDITOR = "default-editor"  # the ServiceAccount that every Profile has, bound to kubeflow-edit
+QUOTA = "kf-resource-quota"  # the profile controller's name for a Profile's ResourceQuota
 OTHER_NAME = "set kubeflow.namespace in the config to a name that is not in use"
+ASK_FOR_SETUP = "Have an administrator run `make setup`, or set kubeflow.namespace to an existing Profile's name."
+TO_CREATE = ("list", "create", "delete")  # the verbs on Profiles; cleanup needs two of them
 
 Wait = Callable[[str, Callable[[], Json], float], Json]  # given what it waits for, a check and a timeout
 
@@ -34,10 +37,10 @@ def served(cluster: Cluster) -> Resource | None:
 
 
 def permissions(config: Config) -> list[Permission]:
-    """Return what a run needs to use the Profile. One that may create no namespace creates no Profile either."""
+    """Return what a run needs to use the Profile. With `namespace` set, as for the Job, it is expected to exist."""
     name = config.kubeflow.namespace
     scope: dict[str, Any] = {"requirements": ("kubeflow_katib", "kubeflow_training")}
-    needed = [] if config.namespace else cluster_wide(GROUP, "profiles", ["list", "create", "delete"], **scope)
+    needed = [] if config.namespace else cluster_wide(GROUP, "profiles", TO_CREATE, **scope)
     needed += cluster_wide(GROUP, "profiles", ["get"], name=name, **scope)
     scope["only_with"] = f"{GROUP}/profiles"
     needed += cluster_wide("", "namespaces", ["get"], name=name, **scope)
@@ -112,10 +115,13 @@ class Profile:
                 remedy="Set kubeflow.namespace in the config to a Profile's name, or to a name that is not in use.",
             )
         if namespace:
+            remedy = f"To test in a new Profile, {OTHER_NAME}."
+            if metadata.get("labels", {}).keys() & {RUN_LABEL, SETUP_LABEL}:
+                remedy = f"aiconform created it earlier. Run `kubectl delete namespace {self.name}`, and try again."
             raise Inconclusive(
                 f"the cluster has Kubeflow Profiles, but the namespace {self.name} belongs to none, so there is no "
                 "ordinary user to test as",
-                remedy=f"Delete that namespace (`make cleanup` does if aiconform created it), or {OTHER_NAME}.",
+                remedy=remedy,
             )
         return None
 
@@ -125,8 +131,7 @@ class Profile:
         try:
             created = post(self._cluster, self._collection, self.wanted)
         except AdmissionDenied as denial:
-            remedy = "Have an administrator run `make setup`, or set kubeflow.namespace to an existing Profile's name."
-            raise Inconclusive(str(denial), remedy=remedy) from denial
+            raise Inconclusive(str(denial), remedy=ASK_FOR_SETUP) from denial
         if not self.is_ours(created):
             raise NotYet("someone else has just created it")
         return created
@@ -145,12 +150,13 @@ class Profile:
         if stored["metadata"]["uid"] not in owners and not is_accepted:
             raise Inconclusive(
                 f"the namespace {self.name} does not belong to the Profile of that name",
-                remedy=f"Delete one of them, or {OTHER_NAME}.",
+                remedy=f"To test in a new Profile, {OTHER_NAME}.",
             )
         # The quota comes after the RoleBindings. Until it has a status, it rejects every pod.
-        quotas = self._cluster.list(f"{self._namespace}/resourcequotas")
+        # A platform may give every namespace a quota of its own, as GKE does.
+        quotas = [each for each in self._cluster.list(f"{self._namespace}/resourcequotas") if name_of(each) == QUOTA]
         if quota_of(stored) and not any(quota.get("status", {}).get("hard") for quota in quotas):
-            raise NotYet("the namespace has no ResourceQuota in force")
+            raise NotYet(f"the namespace has no ResourceQuota {QUOTA} in force")
         return stored
 
     def update_quota(self) -> None:
@@ -169,5 +175,5 @@ class Profile:
         try:
             return wait(what, lambda: self._require_reconciled(stored), self._config.timeouts.controller)
         except Timeout as error:
-            remedy = "Start the profile controller, or see its log. If the platform has none, delete the Profile CRD."
+            remedy = "Start the profile controller, or see its log."
             raise NoController("Kubeflow Profiles", str(error), remedy=remedy) from error

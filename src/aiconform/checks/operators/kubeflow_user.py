@@ -16,12 +16,22 @@ from aiconform.kube.objects import Json, flow_yaml, name_of
 from aiconform.kube.permissions import READ, Permission, cluster_wide, in_namespace, missing
 from aiconform.kube.resource import Resource
 from aiconform.kube.wait import NotYet, Timeout
-from aiconform.providers.kubeflow_profile import OTHER_NAME, OWNER, Profile, account_of, quota_of
+from aiconform.providers.kubeflow_profile import (
+    ASK_FOR_SETUP,
+    GROUP,
+    OTHER_NAME,
+    OWNER,
+    QUOTA,
+    TO_CREATE,
+    Profile,
+    account_of,
+    quota_of,
+)
 from aiconform.providers.operators import Operator
 
 JOB_VERBS = ("create", "get", "delete")  # what Kubeflow's conformance design gives its tests
 READING_RESULTS = (*in_namespace("", "pods", READ), *in_namespace("", "pods/log", ["get"]))
-_QUOTA_DENIAL = re.compile(r"(exceeded|failed) quota: kf-resource-quota")  # the profile controller's name for it
+_QUOTA_DENIAL = re.compile(rf"(exceeded|failed) quota: {QUOTA}")
 GRANT = "`aiconform doctor` lists the RBAC permissions that are missing. For the Job, run `make setup` again."
 ADD_ROLES = (
     "Add the permissions to a ClusterRole that has the label rbac.authorization.kubeflow.org/aggregate-to-kubeflow-edit"
@@ -34,7 +44,10 @@ def _profile(workspace: Workspace) -> Profile | None:
 
 
 def costs(config: Config) -> Iterator[str]:
-    yield f"run Kubeflow jobs in the namespace {config.kubeflow.namespace}, creating it if necessary"
+    yield (
+        f"run Kubeflow jobs in the namespace {config.kubeflow.namespace}, creating it if necessary "
+        "(through a Profile, if the cluster serves them)"
+    )
 
 
 def preflight(preflight: Preflight, result: Readiness) -> None:
@@ -42,11 +55,18 @@ def preflight(preflight: Preflight, result: Readiness) -> None:
     if not (profile := _profile(preflight.workspace)):
         return
     try:
-        result.found.append(f"{'the existing' if profile.find() else 'a new'} Profile {profile.name}")
+        stored = profile.find()
     except NotYet as state:
         raise Inconclusive(f"the Profile {profile.name} is not free: {state}") from state
     except Inconclusive as error:
         raise Inconclusive(f"{error}. {error.remedy}".rstrip(". ")) from error
+    result.found.append(f"{'the existing' if stored else 'a new'} Profile {profile.name}")
+    if stored or not preflight.config.namespace:  # without `namespace`, these are in the doctor's list of permissions
+        return
+    if lacking := missing(preflight.cluster, cluster_wide(GROUP, "profiles", TO_CREATE), None):
+        verbs = ", ".join(verb for verb, _ in lacking)
+        advice = ASK_FOR_SETUP.rstrip(".")
+        raise Inconclusive(f"there is no Profile {profile.name}, and you may not {verbs} profiles.{GROUP}. {advice}")
 
 
 def _provide_once(workspace: Workspace, profile: Profile) -> Json:
