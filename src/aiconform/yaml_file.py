@@ -157,9 +157,14 @@ def compose(path: Path, what: str, max_bytes: int) -> list[yaml.Node]:
     return _roots(_bytes_of(path, what, max_bytes), path, what)
 
 
+def parse(data: bytes, path: Path, what: str) -> Document:
+    """Parse at most one YAML document. `path` and `what` only name it in errors."""
+    return _only_document(_roots(data, path, what), path, what)
+
+
 def read(path: Path, what: str, max_bytes: int) -> Document:
     """Read a file that has at most one YAML document. `what` names the file in errors, as in "config"."""
-    return _only_document(compose(path, what, max_bytes), path, what)
+    return parse(_bytes_of(path, what, max_bytes), path, what)
 
 
 def _json_object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
@@ -177,4 +182,4 @@ def read_json_or_yaml(path: Path, what: str, max_json_bytes: int, max_yaml_bytes
             return Document(json.loads(data, object_pairs_hook=_json_object), None)
     if len(data) > max_yaml_bytes:
         raise Unreadable(what, path, f"it is not JSON, and is larger than {max_yaml_bytes // 10**6} MB")
-    return _only_document(_roots(data, path, what), path, what)
+    return parse(data, path, what)

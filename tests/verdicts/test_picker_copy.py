@@ -1,12 +1,14 @@
 """With no config, the suite finds the platform's endpoint picker and runs a copy, or says why it cannot."""
 
 import copy
+import itertools
 
 import pytest
 import yaml
 from pydantic import ValidationError
 
 from aiconform import rbac
+from aiconform.checks.registry import REQUIREMENTS
 from aiconform.config import Config
 from tests.fake_cluster.gateways import API, GatewayApi
 from tests.fake_cluster.kubelet import waiting
@@ -103,6 +105,10 @@ def test_kserves_picker_is_copied_without_its_tokenizer_certificate_or_token(fak
     assert not ours(fake, "Secret")
 
 
+# Written out, `*i` is a list of 9 ** 8 values.
+ALIASES = "a: &a x\n" + "".join(f"{new}: &{new} [{f'*{old},' * 9}]\n" for old, new in itertools.pairwise("abcdefghi"))
+
+
 def extractor(**parameters):
     return plugins(*STOCK, {"type": "core-metrics-extractor", "parameters": parameters})
 
@@ -121,6 +127,13 @@ def extractor(**parameters):
         ({"config": plugins({"type": STOCK[2], "parameters": {"mode": "cache_tracking"}})}, "KV cache events"),
         ({"config": "plugins: ["}, "not an EndpointPickerConfig"),
         ({"config": "- queue-scorer"}, "not an EndpointPickerConfig"),
+        ({"config": "plugins: [{type: 2026-13-45}]"}, "not an EndpointPickerConfig"),
+        ({"config": "[" * 5000}, "not an EndpointPickerConfig"),
+        (
+            {"config": f"{ALIASES}plugins: [{{type: queue-scorer, parameters: {{a: *i}}}}]"},
+            "not an EndpointPickerConfig",
+        ),
+        ({"config": extractor(engineConfigs=1)}, "not an EndpointPickerConfig"),
         ({"args": ["--pool-name=x", "--config-file=/tls/p.yaml"]}, "/tls/p.yaml is not in a ConfigMap"),
         ({"args": ["--pool-name=x", "--config-file=/config/none"]}, "/config/none is not in a ConfigMap"),
         ({"command": ["sh", "-c", "epp --pool-name x"], "args": []}, "not a picker that aiconform knows"),
@@ -163,6 +176,10 @@ ONLY_PREFIX = plugins(*STOCK, schedulingProfiles=[{"plugins": [{"pluginRef": "pr
         ({"env": [{"name": "ENABLE_SCORER", "value": "1"}]}, "its variable ENABLE_SCORER is left out"),
         ({"envFrom": [{"secretRef": {"name": "settings"}}]}, "its envFrom is left out"),
         ({"config": ONLY_PREFIX}, "it chooses only by prefix-cache-scorer"),
+        # For a queue of 40, load-aware-scorer gives 0.34 against an idle server's 0.5. With the first picker the
+        # idle one gets 42% of the requests, and with the second, whose scores are 0, 0.5 and 1, it gets a third.
+        ({"config": plugins("load-aware-scorer", "weighted-random-picker")}, "its weighted-random-picker spreads"),
+        ({"config": plugins("load-aware-scorer", "no-hit-lru-scorer")}, "its no-hit-lru-scorer spreads"),
     ],
 )
 def test_a_copy_that_leaves_a_doubt_cannot_fail(fake, platform, layout, doubt):
@@ -209,6 +226,35 @@ def test_a_random_picker_does_not_fail_a_platform_that_has_another(fake, platfor
     if "no Deployment" in other:
         fake.cluster.one("Service", "^b-epp")["spec"]["selector"] = {"app": "a-stateful-set"}
     spread_evenly(fake).assert_inconclusive(other)
+
+
+def test_a_picker_that_is_declared_and_not_used_does_not_count(fake, platform):
+    profile = {"plugins": [{"pluginRef": "queue-scorer"}, {"pluginRef": "max-score-picker"}]}
+    platform.add_pool("a-random", plugins("random-picker"))
+    platform.add_pool("b", plugins("queue-scorer", "max-score-picker", "random-picker", schedulingProfiles=[profile]))
+    load(fake).assert_passed("InferencePool models/b .* the plugins queue-scorer max-score-picker\n")
+
+
+def test_a_deployment_with_no_replicas_does_not_stand_for_the_one_that_serves(fake, platform):
+    platform.add_pool()
+    serving = copy.deepcopy(fake.cluster.one("Deployment", "llama")["spec"]) | {"replicas": 1}
+    serving["template"]["spec"]["containers"][0]["args"] = ["--pool-name=x", "--config-text", plugins("random-picker")]
+    platform.add("apps/v1", "Deployment", "llama-new", spec=serving)
+    spread_evenly(fake).assert_failed(r"\(Deployment llama-new\).* the plugins random-picker")
+
+
+def test_the_headers_of_a_readiness_probe_are_not_copied(fake, platform):
+    request = {"port": 9090, "path": "/ready"}
+    platform.add_pool(readinessProbe={"httpGet": request | {"httpHeaders": [{"name": "X-Team", "value": "hunter22"}]}})
+    assert "hunter22" not in load(fake).assert_passed().journal.entry.model_dump_json()
+    assert copied_container(fake)["readinessProbe"]["httpGet"] == request
+
+
+def test_a_destination_rule_with_no_spec_is_passed_over(fake, platform):
+    fake.cluster.serve(ISTIO, "DestinationRule")
+    platform.add_pool()
+    platform.add(ISTIO, "DestinationRule", "empty").pop("spec", None)
+    load(fake).assert_passed()
 
 
 def test_a_pool_that_leads_nowhere_is_named_when_there_is_no_picker(fake, platform):
@@ -298,6 +344,13 @@ def test_a_picker_whose_certificate_is_verified_is_not_copied(fake, platform):
     platform.add_pool()
     platform.add(API, "BackendTLSPolicy", "tls", spec={"targetRefs": [{"kind": "Service", "name": "llama-epp"}]})
     load(fake).assert_inconclusive("BackendTLSPolicy tls verifies its certificate")
+
+
+@pytest.mark.parametrize("settings", [{}, {"copyPickerFrom": "models/llama"}])
+def test_the_doctor_says_that_the_image_may_be_a_tenants_unless_the_config_names_the_pool(settings):
+    costs = REQUIREMENTS[INGRESS].costs(Config.model_validate({"inferenceIngress": settings}))
+    (cost,) = (each for each in costs if "endpoint picker" in each)
+    assert ("a tenant's image" in cost) == (not settings)
 
 
 def test_the_permissions_to_copy_are_needed_only_with_a_picker_and_reach_no_further(fake, platform):

@@ -46,4 +46,5 @@ otherPlugins:
   - inflight-load-producer
   - openai-parser
   - utilization-detector
+spreadingPlugins: [weighted-random-picker, no-hit-lru-scorer]
 featureGates: [dataLayer, prepareDataPlugins]

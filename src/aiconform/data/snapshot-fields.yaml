@@ -179,7 +179,9 @@ resources:
   inferencepools.inference.networking.k8s.io:
     spec: {endpointPickerRef: {kind: text, name: text, port: {number: int}}}
   deployments.apps:
-    spec: {template: {metadata: {labels: *labels}, spec: {containers: [{image: text}], volumes: [{configMap: {name: text}}]}}}
+    spec:
+      replicas: int
+      template: {metadata: {labels: *labels}, spec: {containers: [{image: text}], volumes: [{configMap: {name: text}}]}}
     status: {conditions: *conditions}
 
   nodepools.karpenter.sh:

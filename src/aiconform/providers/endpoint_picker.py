@@ -4,14 +4,15 @@ import functools
 import re
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any
 
 import yaml
 from pydantic import BaseModel, Field, ValidationError
 
-from aiconform import yaml_output
+from aiconform import yaml_file, yaml_output
 from aiconform.config.base import DATA, Section
-from aiconform.errors import Inconclusive
+from aiconform.errors import Inconclusive, UsageError
 from aiconform.kube.objects import Json
 
 
@@ -33,6 +34,8 @@ class Known(Section):
     other_scorers: list[str]
     """Those that choose by something else."""
     other_plugins: list[str]
+    spreading_plugins: list[str]
+    """Those of the above that can outweigh a load scorer, even for prompts that no server has seen."""
     feature_gates: list[str]
 
 
@@ -47,6 +50,13 @@ class _Plugin(BaseModel):
     type: str
     name: str | None = None
     parameters: dict[str, Any] | None = None
+
+
+class _Extractor(BaseModel):
+    """The parameters of core-metrics-extractor that say which metrics it reads."""
+
+    engine: str | None = Field(default=None, alias="defaultEngine")
+    engines: list[dict[str, Any]] | None = Field(default=None, alias="engineConfigs")
 
 
 class _Profile(BaseModel):
@@ -65,11 +75,10 @@ class _PickerConfig(BaseModel):
     def scheduling_plugins(self) -> list[str]:
         """Return the types of the plugins in use. A profile that names no picker gets the declared one."""
         used = [entry.get("pluginRef") for profile in self.profiles or [] for entry in profile.plugins]
-        return [
-            plugin.type
-            for plugin in self.plugins
-            if not self.profiles or (plugin.name or plugin.type) in used or plugin.type.endswith("-picker")
-        ]
+        types = [plugin.type for plugin in self.plugins if not self.profiles or (plugin.name or plugin.type) in used]
+        if any(each.endswith("-picker") for each in types):
+            return types
+        return types + [plugin.type for plugin in self.plugins if plugin.type.endswith("-picker")]
 
 
 @dataclass
@@ -114,22 +123,27 @@ def _require_our_metric(name: object) -> None:
         raise NotCopyable(f"it reads the metric {name}, and the suite's model servers print only vLLM's")
 
 
-def _require_vllm(parameters: Json) -> None:
+def _require_vllm(extractor: _Extractor) -> None:
     """Check the metrics that the extractor reads from a server that has no label for its engine."""
-    if (engine := parameters.get("defaultEngine") or "vllm") != "vllm":
+    if (engine := extractor.engine or "vllm") != "vllm":
         raise NotCopyable(f"it reads the metrics of {engine}, and the suite's model servers print only vLLM's")
-    for entry in parameters.get("engineConfigs") or []:
-        if isinstance(entry, dict) and entry.get("name") == engine:
+    for entry in extractor.engines or []:
+        if entry.get("name") == engine:
             for key in entry:
-                if str(key).endswith("Spec"):
+                if key.endswith("Spec"):
                     _require_our_metric(entry[key])
 
 
 def _adapt_config(text: str, result: Adapted) -> str:
     try:
-        document = yaml.safe_load(text)
+        document = yaml_file.parse(text.encode(), Path(), "config").data
         config = _PickerConfig.model_validate(document)
-    except (yaml.YAMLError, ValidationError):
+        extractors = [
+            _Extractor.model_validate(plugin.parameters or {})
+            for plugin in config.plugins
+            if plugin.type == "core-metrics-extractor"
+        ]
+    except (UsageError, ValidationError):
         raise NotCopyable("its config is not an EndpointPickerConfig with a list of plugins") from None
     facts = known()
     result.plugins = config.scheduling_plugins()
@@ -144,18 +158,20 @@ def _adapt_config(text: str, result: Adapted) -> str:
         )
     if unknown := set(config.gates or []) - set(facts.feature_gates):
         raise NotCopyable(f"it has the feature gate {min(unknown)}, which may hold requests back from a busy pool")
+    for extractor in extractors:
+        _require_vllm(extractor)
     for plugin, written in zip(config.plugins, document["plugins"], strict=True):
         parameters = plugin.parameters or {}
         if parameters.get("mode") == "cache_tracking":
             raise NotCopyable(f"its {plugin.type} needs the KV cache events of real model servers")
-        if plugin.type == "core-metrics-extractor":
-            _require_vllm(parameters)
         if plugin.type == "metrics-data-source" and parameters.get("scheme", "http") != "http":
             written["parameters"] = {"scheme": "http"}
             result.changes.append("it reads the model servers' metrics by HTTP")
     others = [name for name in result.plugins if name in facts.other_scorers]
     if others and not result.scores_load and "random-picker" not in result.plugins:
         result.doubts.append(f"it chooses only by {' and '.join(others)}, which the reported load does not affect")
+    if result.scores_load and (spreading := [name for name in result.plugins if name in facts.spreading_plugins]):
+        result.doubts.append(f"its {spreading[0]} spreads requests on purpose, which may outweigh the reported load")
     return yaml_output.dump(document, sort_keys=False)
 
 
@@ -184,7 +200,7 @@ def _adapt_flags(words: Sequence[str], read_file: Callable[[str], str], result: 
 def adapt(container: Json, read_file: Callable[[str], str]) -> Adapted:
     """Return the container for a copy, or raise NotCopyable. `read_file` returns a file that it mounts, by path.
 
-    No variable's value is copied, since it could be a credential.
+    No value of a variable or of a probe's header is copied, since it could be a credential.
     """
     result = Adapted()
     command = container.get("command", [])
@@ -197,6 +213,9 @@ def adapt(container: Json, read_file: Callable[[str], str]) -> Adapted:
     if container.get("envFrom"):
         result.doubts.append("its envFrom is left out")
     readiness = container.get("readinessProbe")
+    if readiness and "httpGet" in readiness:
+        request = {key: value for key, value in readiness["httpGet"].items() if key != "httpHeaders"}
+        readiness = readiness | {"httpGet": request}
     result.container = {
         "image": container["image"],
         "pull_policy": container.get("imagePullPolicy"),

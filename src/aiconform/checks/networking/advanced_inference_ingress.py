@@ -80,7 +80,11 @@ def _costs(config: Config) -> Iterator[str]:
     settings = ingress.gateway or config.gateway
     if not ingress.picker and not ingress.built_in_picker:
         own_gateway = "" if settings.existing or settings.class_name else ", behind a Gateway of their own"
-        yield f"run copies of the platform's endpoint picker, if it finds one{own_gateway}"
+        whose = "; it may be a tenant's image, so set inferenceIngress.copyPickerFrom on a shared cluster"
+        yield (
+            f"run copies of the platform's endpoint picker, if it finds one{own_gateway}"
+            f"{'' if ingress.copy_picker_from else whose}"
+        )
     if settings.existing:
         return
     if settings != config.gateway:

@@ -73,7 +73,7 @@ def _destination_rule(cluster: Cluster, found: FoundPicker) -> Json | None:
     """Return a template like the picker's DestinationRule, which does not verify the copy's own certificate."""
     host = f"{name_of(found.service)}.{found.namespace}.svc."
     for rule in _beside(cluster, found, *DESTINATION_RULES):
-        written = f"{rule['spec']['host']}."
+        written = f"{rule.get('spec', {}).get('host', '')}."
         if written.startswith(host) or host.startswith(written):
             policy = rule["spec"].get("trafficPolicy", {})
             by_port = policy.get("portLevelSettings", [])

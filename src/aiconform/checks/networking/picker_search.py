@@ -104,7 +104,9 @@ def _follow(cluster: Cluster, pool: Json, gateways: list[Json]) -> FoundPicker:
     if not port:
         raise Inconclusive(f"Service {name} has no port {number}")
     selector = service["spec"].get("selector") or {}
-    for deployment in cluster.list(f"/apis/apps/v1/namespaces/{namespace}/deployments"):
+    deployments = cluster.list(f"/apis/apps/v1/namespaces/{namespace}/deployments")
+    # After a blue-green rollout, the Service also selects the old one, which is scaled to zero.
+    for deployment in sorted(deployments, key=lambda each: each["spec"].get("replicas") == 0):
         if selector and selector.items() <= deployment["spec"]["template"]["metadata"].get("labels", {}).items():
             return FoundPicker(pool, service, port, deployment, gateways)
     raise Inconclusive(f"Service {name} selects the pods of no Deployment")
