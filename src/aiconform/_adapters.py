@@ -19,7 +19,7 @@ from aiconform.inventory.pools import AllocationMode, NodeDevices
 from aiconform.kube.objects import Json
 from aiconform.probes.accelerator_pods import AcceleratorPods
 from aiconform.probes.pods import RUNTIME_CLASSES
-from aiconform.providers import registry
+from aiconform.providers import gateway_controllers, registry
 from aiconform.runner.lease_locks import try_options
 from aiconform.runner.lease_requests import Slots
 from aiconform.runner.leases import Accelerators
@@ -35,6 +35,9 @@ LENGTHS = ("longest", "long")
 HOLD_DEVICES = {name for name, requirement in REQUIREMENTS.items() if requirement.holds_accelerators}
 INSTALLED = {name: requirement.installed for name, requirement in REQUIREMENTS.items() if requirement.installed}
 OUTSIDE = {group: tuple(kind for of, kind in cluster_kinds() if of == group) for group, _ in cluster_kinds()}
+TRAEFIK = "traefik.io/gateway-controller"
+NOT_FOR_INGRESS = tuple(e.controller for e in gateway_controllers.known() if e.not_for_ingress and e.classes == ".*")
+DEFAULT_PORTS = {TRAEFIK: gateway_controllers.lookup(TRAEFIK, "").ports["HTTP"]}
 
 
 def obstacle_at(node: Json, taints: list[str], config: Config) -> str | None:

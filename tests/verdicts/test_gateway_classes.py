@@ -9,6 +9,7 @@ from aiconform.config import Config
 from aiconform.errors import CapabilityAbsent
 from tests.fake_cluster import Denied
 from tests.fake_cluster.gateways import GatewayApi
+from tests.verdicts.exporters import findings
 from tests.verdicts.test_doctor_warnings import examine
 
 GKE = "networking.gke.io/gateway"
@@ -29,10 +30,6 @@ def split(fake):
 
 def by_model(fake):
     return fake.scenario(INGRESS, "by model")
-
-
-def findings(verdict):
-    return "\n".join(verdict.journal.scenario.findings)
 
 
 def ranked(fake):

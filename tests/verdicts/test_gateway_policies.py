@@ -4,7 +4,8 @@ import pytest
 
 from tests.fake_cluster import objects
 from tests.fake_cluster.gateways import GatewayApi
-from tests.verdicts.test_gateway_classes import findings, split
+from tests.verdicts.exporters import findings
+from tests.verdicts.test_gateway_classes import split
 from tests.verdicts.test_gateway_products import add_envoy, template
 
 NAMESPACE = "aiconform-0000aaaa"

@@ -9,7 +9,8 @@ import pytest
 from manifests import probe
 from manifests.probe import infer, sampling, traffic
 from tests.fake_cluster.gateways import GatewayApi
-from tests.verdicts.test_gateway_classes import INGRESS, findings
+from tests.verdicts.exporters import findings
+from tests.verdicts.test_gateway_classes import INGRESS
 
 SPLIT = "Traffic is split"
 CHANGE = "Changed weights"

@@ -6,6 +6,7 @@ import pytest
 
 from tests.fake_cluster.add_ons import PodAutoscaler
 from tests.fake_cluster.kubelet import waiting
+from tests.verdicts.exporters import findings
 
 
 @pytest.fixture
@@ -15,10 +16,6 @@ def autoscaler(fake):
 
 def judge(fake):
     return fake.scenario("pod_autoscaling", "in proportion")
-
-
-def findings(verdict):
-    return " ".join(verdict.journal.scenario.findings)
 
 
 def test_three_replicas_for_the_load_pass_without_a_finding(fake, autoscaler):

@@ -7,7 +7,7 @@ from aiconform.documents import fill
 from aiconform.framework.network_policies import Peer
 from aiconform.kube.client import Cluster
 from aiconform.kube.conditions import unschedulable_message
-from aiconform.kube.objects import Json, host_port, label_selector, name_of
+from aiconform.kube.objects import Json, container_statuses, host_port, label_selector, name_of
 from aiconform.probes.pods import PULL_FAILURES, START_FAILURES
 from aiconform.providers.gateway_controllers import GatewayController
 
@@ -97,7 +97,7 @@ def services(cluster: Cluster, gateway: Json, traits: GatewayController, listene
 def _why_stuck(pod: Json) -> str:
     """Return the state that keeps a pod from ever becoming Ready by itself, or ""."""
     status = pod.get("status", {})
-    for container in [*status.get("initContainerStatuses", []), *status.get("containerStatuses", [])]:
+    for container in container_statuses(status):
         waiting = container.get("state", {}).get("waiting", {})
         if waiting.get("reason") in (*PULL_FAILURES, *START_FAILURES, "CrashLoopBackOff"):
             return f"is in {waiting['reason']} ({waiting.get('message') or 'no message'})"

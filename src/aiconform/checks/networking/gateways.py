@@ -32,10 +32,6 @@ FALLBACK_COST = (
     "delete a Gateway that carries no traffic and try the next GatewayClass, if there is one; "
     "that may be a cloud's public load balancer, so set gateway.className to try only one"
 )
-# Public views of data/gateways.yaml.
-TRAEFIK = "traefik.io/gateway-controller"
-NOT_FOR_INGRESS = tuple(e.controller for e in gateway_controllers.known() if e.not_for_ingress and e.classes == ".*")
-DEFAULT_PORTS = {TRAEFIK: gateway_controllers.lookup(TRAEFIK, "").ports["HTTP"]}
 
 
 def _existing(workspace: Workspace, reference: str) -> Gateway:
