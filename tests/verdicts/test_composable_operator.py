@@ -125,8 +125,8 @@ def test_the_devices_own_objects_are_optional(fake, status):
     shrink_and_keep_the_device(fake, state="Detaching", error=IN_USE).assert_failed("count per node to rise by")
 
 
-@pytest.mark.parametrize("is_detached", [True, False])
-def test_a_device_that_is_tainted_for_detaching_counts_until_it_is_gone(fake, is_detached):
+def shrink_with_a_tainted_device(fake, *, published_devices, is_detached=False):
+    """The node starts with one device, and should end with two. The last that it publishes is tainted."""
     offer = {"driver": objects.DRIVER, "identityAttribute": "uuid"}
     profile = {"name": "fabric", "dra": [offer], "devicePaths": ["/dev/nvidia*"], "identity": "pci"}
     device = ComposableDevice(type="gpu", model="A100", accelerator=profile)
@@ -134,8 +134,8 @@ def test_a_device_that_is_tainted_for_detaching_counts_until_it_is_gone(fake, is
     def shrink(probes):
         devices = ComposedDevices(probes, ComposabilityOperator(probes.workspace), device).start()
         published = fake.cluster.one("ResourceSlice")["spec"]["devices"]
-        published[:] = objects.resource_slice("dra-1", 3)["spec"]["devices"]
-        nvidia.taint_rule(fake, device="gpu-2")
+        published[:] = objects.resource_slice("dra-1", published_devices)["spec"]["devices"]
+        nvidia.taint_rule(fake, device=published[-1]["name"])
         if is_detached:
             fake.clock.after(10, published.pop)
         devices.require_gained({"dra-1": 1})
@@ -143,8 +143,18 @@ def test_a_device_that_is_tainted_for_detaching_counts_until_it_is_gone(fake, is
 
     fake.add_node("dra-1", dra_gpus=1)
     fake.configure(timeouts={"attach": 20})
-    verdict = fake.judge(shrink)
+    return fake.judge(shrink)
+
+
+@pytest.mark.parametrize("is_detached", [True, False])
+def test_a_device_that_is_tainted_for_detaching_counts_until_it_is_gone(fake, is_detached):
+    verdict = shrink_with_a_tainted_device(fake, published_devices=3, is_detached=is_detached)
     verdict.assert_passed() if is_detached else verdict.assert_failed("on dra-1 is tainted, but still attached")
+
+
+def test_a_taint_on_a_device_that_should_stay_is_not_the_operators_failure(fake):
+    verdict = shrink_with_a_tainted_device(fake, published_devices=2)
+    verdict.assert_inconclusive("the right number of devices is attached, but one on dra-1 was tainted")
 
 
 @pytest.mark.parametrize("error", [None, IN_USE])

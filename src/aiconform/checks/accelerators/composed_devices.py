@@ -93,6 +93,7 @@ class ComposedDevices:
     def _gained(self) -> tuple[dict[str, int], list[str]]:
         """Return the change in device count of each node that has one, and the nodes with more tainted devices.
 
+        A device that was tainted since the start still counts, since the operator taints one before it detaches it.
         Only nodes that were and still are schedulable count.
         """
         pools = self._read_pools()
@@ -101,9 +102,10 @@ class ComposedDevices:
         for node in sorted(self._nodes_at_start.intersection(self.composer.nodes())):
             now = pools.get(node)
             before = self._before.get(node)
-            if change := (now.total if now else 0) - (before.total if before else 0):
+            newly_tainted = max(0, (now.tainted if now else 0) - (before.tainted if before else 0))
+            if change := (now.total if now else 0) + newly_tainted - (before.total if before else 0):
                 changes[node] = change
-            if now and now.tainted > (before.tainted if before else 0):
+            if newly_tainted:
                 tainted.append(node)
         return changes, tainted
 
@@ -120,7 +122,7 @@ class ComposedDevices:
 
         def mismatch(changes: tuple[dict[str, int], list[str]]) -> str | None:
             gained, tainted = changes
-            if tainted:  # the operator taints a device before it detaches it, and the counts leave that device out
+            if tainted:
                 return f"a device on {', '.join(tainted)} is tainted, but still attached"
             if gained == wanted:
                 return None
@@ -135,6 +137,12 @@ class ComposedDevices:
         except Violation as error:
             if self.request and (errors := self.composer.detach_errors(self.request)):
                 raise Inconclusive(f"the operator reports an error while detaching a device: {errors}") from error
+            gained, tainted = self._gained()
+            if tainted and gained == wanted:
+                raise Inconclusive(
+                    f"the right number of devices is attached, but one on {', '.join(tainted)} was tainted during the "
+                    "scenario, so pods cannot use it. Check the device's health and the DeviceTaintRules, and run again"
+                ) from error
             raise
 
     def require_lasting(self, wanted: Mapping[str, int]) -> None:
