@@ -142,6 +142,7 @@ def extractor(**parameters):
 def test_a_picker_that_cannot_be_copied_is_inconclusive_and_nothing_is_created(fake, platform, layout, reason):
     platform.add_pool(**layout)
     verdict = spread_evenly(fake).assert_inconclusive(f"models/llama .* cannot be copied: .*{reason}.*{SET_IT}")
+    assert "inferenceIngress.builtInPicker" in verdict.reason
     assert "hunter22" not in verdict.journal.entry.model_dump_json()
     assert not ours(fake, "Gateway")
 

@@ -144,7 +144,9 @@ def choose(cluster: Cluster, search: Search) -> PickerCopy:
     if scoring := [copy for copy in copies if copy.scores_load]:
         chosen = min(scoring, key=lambda copy: (not copy.class_names, bool(copy.doubts)))
     elif refusals:
-        raise Inconclusive(f"{refusals[0]}. {ADVICE}")
+        raise Inconclusive(
+            f"{refusals[0]}. {ADVICE}. If the gateway has a picker of its own, set inferenceIngress.builtInPicker"
+        )
     else:  # the platform can fail only if none of its pickers leaves a doubt
         chosen = next((copy for copy in copies if copy.doubts), copies[0])
         chosen.doubts += [f"another picker may score the load, and {line}" for line in search.dead_ends[:1]]
