@@ -22,6 +22,7 @@ from aiconform.kube.client import Cluster
 from aiconform.kube.objects import name_of
 from aiconform.lab.layout import Lab
 from aiconform.runner import cleanup as sweeping
+from aiconform.runner import leftovers
 
 ROOT = Path(__file__).parents[1]
 COMMAND = str(Path(sys.executable).with_name("aiconform"))
@@ -162,12 +163,12 @@ class LabHandle:
 
     def our_namespaces(self):
         """Return the runs' namespaces as `namespace/NAME`, but not those that `clear` left terminating."""
-        names = sweeping.run_namespaces(self.cluster).keys() - self._cleared_namespaces
+        names = leftovers.run_namespaces(self.cluster).keys() - self._cleared_namespaces
         return [f"namespace/{name}" for name in sorted(names)]
 
     def our_objects(self):
         """Return the title of each namespace of a run, and of each of its objects outside them."""
-        namespaces, others, errors = sweeping.find_leftovers(self.connect(), Config(), None)
+        namespaces, others, errors = leftovers.find_leftovers(self.connect(), Config(), None)
         assert not errors
         return [*namespaces, *(other.title for other in others)]
 
@@ -185,7 +186,7 @@ class LabHandle:
         An empty namespace takes 7 s more to go. Only `wait=True` waits for that.
         """
         cluster = self.connect()
-        namespaces, others, _ = sweeping.find_leftovers(cluster, Config(), None)
+        namespaces, others, _ = leftovers.find_leftovers(cluster, Config(), None)
         collections = [f"/api/v1/namespaces/{name}/pods" for name in namespaces]
         collections += [f"/apis/resource.k8s.io/v1/namespaces/{name}/resourceclaims" for name in namespaces]
         for path in [*(f"/api/v1/namespaces/{name}" for name in namespaces), *collections]:

@@ -22,7 +22,7 @@ from aiconform.providers.monitoring import Azure, Google, PrometheusOperator
 from aiconform.providers.node_autoscalers.karpenter import Karpenter
 from aiconform.providers.pod_autoscalers.keda import Keda
 from aiconform.report.model import Scenario
-from aiconform.runner import cleanup
+from aiconform.runner import leftovers
 from tests.in_process import invoke
 from tests.lab.scenarios import GANG_STARTS, POD_SCALING, RECONCILING
 from tests.support import eventually
@@ -198,7 +198,7 @@ def test_cleanup_removes_what_those_left_outside_their_namespaces_and_nothing_el
     assert f"Would remove Queue.scheduling.volcano.sh aiconform-crds-{workspace.prefix}-queue" in listed
     assert "in namespace default" in listed
     invoke(*options, check=True)
-    assert cleanup.objects_outside_namespaces(workspace.cluster, "crds", []) == ([], [])
+    assert leftovers.objects_outside_namespaces(workspace.cluster, "crds", []) == ([], [])
     eventually(lambda: not workspace.cluster.find(path))
     assert lab.kubectl("get", "queues.scheduling.volcano.sh", "-o", "name").split() == [
         "queue.scheduling.volcano.sh/theirs"
@@ -232,7 +232,7 @@ def test_each_product_is_found_with_no_config_and_said_to_have_no_controller(lab
         *("Prometheus Operator", "Google's managed Prometheus", "Azure's managed Prometheus")
     ]
     assert "<error" not in (result.folder / "ai_service_metrics/junit.xml").read_text()
-    assert cleanup.objects_outside_namespaces(workspace_with().cluster, result.report["runId"], []) == ([], [])
+    assert leftovers.objects_outside_namespaces(workspace_with().cluster, result.report["runId"], []) == ([], [])
 
 
 @pytest.fixture

@@ -4,7 +4,7 @@ import pytest
 
 from aiconform.documents import overlay
 from aiconform.report.model import Outcome
-from aiconform.runner import cleanup
+from aiconform.runner import leftovers
 from aiconform.suite import manifest
 from tests.fake_cluster import GPU, Denied
 from tests.fake_cluster.add_ons import NodeAutoscaler
@@ -159,7 +159,7 @@ def test_an_operators_resource_needs_the_class_while_a_lower_tenant_runs(fake, s
 def test_cleanup_finds_the_class(fake):
     fake.add_node("gpu-1", gpus=1)
     fake.scenario(ACCESS, TOO_MANY).assert_passed()
-    found, _ = cleanup.objects_outside_namespaces(fake.cluster, fake.run.id, [])
+    found, _ = leftovers.objects_outside_namespaces(fake.cluster, fake.run.id, [])
     assert [leftover.title for leftover in found] == [f"PriorityClass.scheduling.k8s.io aiconform-{fake.run.id}"]
 
 

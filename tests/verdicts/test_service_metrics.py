@@ -5,7 +5,7 @@ import pytest
 from aiconform.config import Config
 from aiconform.providers import monitoring
 from aiconform.providers.monitoring import query, remote_write
-from aiconform.runner import cleanup
+from aiconform.runner import leftovers
 from tests.fake_cluster import Denied, objects
 from tests.fake_cluster.harness import RUN_ID
 from tests.fake_cluster.monitoring import INSTANCE, NAME, VM, doctor, selects
@@ -136,7 +136,7 @@ def test_cleanup_finds_the_operators_copy_of_a_podmonitor(fake, stack):
     vmagent(stack)
     fake.cluster.add(objects.new(VM, "VMPodScrape", "copy", "monitoring", {"aiconform.io/run": RUN_ID}))
     fake.cluster.add(objects.new(VM, "VMPodScrape", "theirs", "monitoring"))
-    found, _ = cleanup.objects_outside_namespaces(fake.cluster, RUN_ID, [])
+    found, _ = leftovers.objects_outside_namespaces(fake.cluster, RUN_ID, [])
     assert [each.title for each in found] == ["VMPodScrape.operator.victoriametrics.com copy in namespace monitoring"]
 
 

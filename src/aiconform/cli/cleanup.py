@@ -69,14 +69,14 @@ def command(
 ) -> None:
     """Delete the objects that runs left in the cluster. This includes runs that are still in progress."""
     from aiconform.incluster import setup
-    from aiconform.runner import cleanup
+    from aiconform.runner import cleanup, leftovers
 
     if run and everything:
         raise UsageError("`aiconform cleanup` takes --run (one run) or --all (everything), not both")
     settings = _load_config(config, everything)
     cluster = target.connect(kubeconfig, context, settings)
     job_namespaces, stopped = _stop_jobs(cluster, settings, run, dry_run)
-    namespaces, others, errors = cleanup.find_leftovers(cluster, settings, run, job_namespaces)
+    namespaces, others, errors = leftovers.find_leftovers(cluster, settings, run, job_namespaces)
     if everything:
         setup_namespaces, setup_objects, setup_errors = setup.made(cluster, settings.namespace)
         errors += setup_errors

@@ -15,7 +15,7 @@ from aiconform.incluster import store
 from aiconform.kube.client import Cluster
 from aiconform.report import model
 from aiconform.report.text import one_line
-from aiconform.runner import cleanup, kept, known_failures, session
+from aiconform.runner import cleanup, kept, known_failures, leftovers, session
 from aiconform.runner.context import Run
 from aiconform.runner.selection import Request
 from aiconform.runner.signals import Stop, in_background
@@ -26,7 +26,7 @@ STORE_SECONDS = 12  # how long storing the report in the cluster may take after 
 
 def _mention_other_runs(out: Console, cluster: Cluster, run: Run) -> None:
     """Print the objects that other runs have in the cluster, and how to delete them."""
-    for other, titles in cleanup.of_other_runs(cluster, run.config, run.id).items():
+    for other, titles in leftovers.of_other_runs(cluster, run.config, run.id).items():
         listed = ", ".join(titles[:3])
         if len(titles) > 3:
             listed += f" and {len(titles) - 3} more"

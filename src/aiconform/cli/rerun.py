@@ -20,7 +20,7 @@ from aiconform.report import folder as report_folder
 from aiconform.report import model, parsing
 from aiconform.report.model import KnownFailure, Report, Strictness, Verdict
 from aiconform.report.text import clean
-from aiconform.runner import cleanup, known_failures
+from aiconform.runner import cleanup, known_failures, leftovers
 from aiconform.runner.merge import merge
 
 _WENT_WRONG = (Verdict.FAILED, Verdict.INCONCLUSIVE)
@@ -168,7 +168,7 @@ class Rerun:
     def remove_leftovers(self, cluster: Cluster, config: Config) -> None:
         """Delete what the earlier runs kept, since it may have the accelerators that this one needs."""
         earlier = {self.report.run_id, *(run.run_id for run in self.report.runs)}
-        for run_id in sorted(earlier & cleanup.of_other_runs(cluster, config, "").keys()):
+        for run_id in sorted(earlier & leftovers.of_other_runs(cluster, config, "").keys()):
             _say(f"Removing the objects that the earlier run {run_id} left")
             cleanup.clean_up_run(cluster, run_id, config.timeouts.sweep, config)
 

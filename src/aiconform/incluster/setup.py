@@ -14,7 +14,7 @@ from aiconform.kube.wait import wait_for
 from aiconform.probes import scheduling
 from aiconform.providers import kubeflow, registry
 from aiconform.providers.kubeflow_profile import Profile
-from aiconform.runner.cleanup import LeftoverObject, profiles
+from aiconform.runner.leftovers import LeftoverObject, profiles
 from aiconform.suite import deployment, manifest
 
 DEFAULT_NAMESPACE = "aiconform"
