@@ -26,6 +26,10 @@ def dropping(pattern):
 
 
 SPLIT = "1 of 2 workers were scheduled .* for only one|a gang stays scheduled in part"
+BY_QUOTA_ALONE = (
+    "has quota but lacks devices holds nothing: Kueue admits by quota alone.*\n"
+    ".*when its quota exceeds the real capacity: at least 1 of 2 workers were scheduled"
+)
 KUEUE_API = {"apiVersion": "kueue.x-k8s.io/v1beta1", "metadata": {"name": "theirs"}}
 QUOTAS = {"cpu": "4", "memory": "8Gi", "aiconform.example/sim": "5"}
 FLAVOR = {"name": "theirs", "resources": [{"name": name, "nominalQuota": quota} for name, quota in QUOTAS.items()]}
@@ -39,7 +43,7 @@ add(
     KUEUE,
     "gang_scheduling",
     {"use": {"gang": "kueue"}},
-    healthy("when its quota exceeds the real capacity: 1 of 2 workers were scheduled"),
+    healthy(BY_QUOTA_ALONE),
     Check("only DRA", [], "passed", config=DRA_ONLY),
     Check("an existing queue", [THEIR_QUEUE], "passed", config=IN_THEIR_QUEUE),
     Check("an existing queue and only DRA", [THEIR_QUEUE], "passed", config=IN_THEIR_QUEUE | DRA_ONLY),
