@@ -6,6 +6,7 @@ from aiconform.report.model import Attempt, Scenario, Step
 from aiconform.runner.context import Run
 from aiconform.runner.platform import Collector
 from tests.fake_cluster import DRIVER, GPU, objects
+from tests.fake_cluster.node_changes import add_cluster_autoscaler_status
 from tests.reporting import run
 
 H100 = {"nvidia.com/gpu.product": "NVIDIA-H100", "nvidia.com/cuda.driver-version.full": "580.95.05"}
@@ -73,6 +74,14 @@ def test_a_gang_scheduler_in_the_config_is_found_by_its_scheduler_name(fake, col
     fake.configure(gang={"name": "Ours", "member": {"spec": {"schedulerName": "ours"}}, "noRoom": "no room"})
     add_pod(fake, "ours-1", "ours:1.2", {"app": "ours"})
     assert [(each.name, each.version) for each in collect("gang_scheduling", "Ours").products] == [("Ours", "1.2")]
+
+
+@pytest.mark.parametrize("cloud", ["aws", "coreweave", "magnum", "externalgrpc"])
+def test_cluster_autoscaler_is_found_by_the_name_that_its_chart_gives_it(fake, collect, cloud):
+    add_cluster_autoscaler_status(fake, "gpus")
+    add_pod(fake, "ca-1", "cluster-autoscaler:v1.34.1", {"app.kubernetes.io/name": f"{cloud}-cluster-autoscaler"})
+    (product,) = collect("cluster_autoscaling", "Cluster Autoscaler").products
+    assert product.version == "v1.34.1"
 
 
 def test_the_controller_of_an_existing_gateway_is_found(fake, collect):

@@ -9,7 +9,22 @@ from aiconform.kube.objects import Json
 from aiconform.kube.permissions import cluster_wide
 from aiconform.providers.node_autoscalers.base import Autoscaler
 
-CHART_CLOUDS = ("aws", "azure", "gce", "clusterapi")  # its chart puts the cloud provider before its name
+# Its chart puts the cloud provider before its name.
+CHART_CLOUDS = (
+    "aws",
+    "azure",
+    "civo",
+    "clusterapi",
+    "coreweave",
+    "exoscale",
+    "externalgrpc",
+    "gce",
+    "hetzner",
+    "kwok",
+    "magnum",
+    "oci",
+    "rancher",
+)
 FRESH = timedelta(minutes=15)
 NO_SUCH_POOL = re.compile(r"NotTriggerScaleUp: [^:]*: \d+ node\(s\) didn't match Pod's node affinity/selector$")
 
