@@ -71,6 +71,6 @@ add(
         [patched("vmagents", NO_BUCKETS), agent_restarted],
         "failed",
         "bucket .* is missing",
-        sooner(metric=30),
+        sooner(metric=45),  # more than the scrape interval of 30 s, or the healthy gauge fails too
     ),
 )
