@@ -173,6 +173,48 @@ def test_volcano_must_have_seen_every_worker(pending, size, is_whole):
     assert bool(WHOLE_GANG_UNSCHEDULABLE.search(message)) == is_whole
 
 
+INCOMPLETE = "pre-filter pod gang-0 cannot find enough sibling pods, current pods number: 1, minMember of group: 2"
+
+
+def install_coscheduling(fake, *causes):
+    """Has each pod of a PodGroup rejected for these causes in turn, in the words of coscheduling 0.34.7."""
+
+    def refuses(pod):
+        if "scheduling.x-k8s.io/pod-group" not in pod["metadata"]["labels"]:
+            return None
+        messages = [
+            f"0/2 nodes are available: {cause}. no new claims to deallocate, preemption: not eligible due to "
+            "preemptionPolicy=Never., PodGroup test/gang gets rejected due to Pod gang-0 is unschedulable even after "
+            "PostFilter, not eligible due to preemptionPolicy=Never."
+            for cause in causes
+        ]
+        for message in messages:
+            fake.cluster.event(pod, "FailedScheduling", message)
+        return messages[0]
+
+    fake.add_node("gpu-1", gpus=2)
+    fake.cluster.serve("scheduling.x-k8s.io/v1alpha1", "PodGroup")
+    fake.scheduler.refuses = refuses
+
+
+def test_coscheduling_is_quoted_on_the_lack_of_capacity(fake):
+    install_coscheduling(fake, INCOMPLETE, "2 Insufficient nvidia.com/gpu")
+    fake.scenario(GANG, "only part of a gang").assert_passed("nodes are available: 2 Insufficient nvidia.com/gpu")
+
+
+@pytest.mark.parametrize(
+    "cause",
+    [
+        INCOMPLETE,
+        "podGroup test/gang failed recently",
+        "pre-filter pod gang-0 cannot proceed due to gated pods in the same PodGroup",
+    ],
+)
+def test_coscheduling_must_have_tried_the_nodes(fake, cause):
+    install_coscheduling(fake, INCOMPLETE, cause)
+    fake.scenario(GANG, "only part of a gang").assert_inconclusive("has not reported a lack of capacity")
+
+
 @pytest.mark.parametrize("nodes", [2, 3])
 def test_without_the_suites_priority_class_a_job_spans_no_node_with_a_lower_pod(fake, nodes):
     for number in range(1, nodes + 1):

@@ -12,7 +12,8 @@ from aiconform.providers.gang.base import SIZE, GangScheduler, SchedulerNameSett
 from aiconform.suite import manifest
 
 DEFAULT = "default-scheduler"
-NO_CAPACITY = re.compile(r"gets rejected due to Pod|optimistic rejection|resource gap")
+# The plugin also adds "gets rejected" when it tried no node, as for an incomplete gang. Only a try counts the nodes.
+NO_CAPACITY = re.compile(r"nodes are available: \d+ .*gets rejected due to Pod|optimistic rejection|resource gap")
 
 
 class Coscheduling(GangScheduler):
