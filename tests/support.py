@@ -180,10 +180,11 @@ class LabHandle:
             lines.append(f"{pod['metadata']['namespace']} {name_of(pod)} {phase}\n")
         return "".join(lines)
 
-    def clear(self, wait=False):
+    def clear(self, wait=False, seconds=120):
         """Delete what runs have left, and wait until their pods and claims are gone.
 
-        An empty namespace takes 7 s more to go. Only `wait=True` waits for that.
+        An empty namespace takes 7 s more to go. Only `wait=True` waits for that. Objects outside the namespaces get
+        `seconds` to go.
         """
         cluster = self.connect()
         namespaces, others, _ = leftovers.find_leftovers(cluster, Config(), None)
@@ -191,7 +192,7 @@ class LabHandle:
         collections += [f"/apis/resource.k8s.io/v1/namespaces/{name}/resourceclaims" for name in namespaces]
         for path in [*(f"/api/v1/namespaces/{name}" for name in namespaces), *collections]:
             cluster.delete(path)
-        sweeping.delete_and_wait(cluster, namespaces if wait else [], 120, others)
+        sweeping.delete_and_wait(cluster, namespaces if wait else [], seconds, others)
         eventually(lambda: not any((cluster.find(path) or {}).get("items") for path in collections), 120)
         self._cleared_namespaces.update(namespaces)
 

@@ -7,6 +7,7 @@ from collections import Counter
 import pytest
 import yaml
 
+from aiconform.kube.wait import Timeout
 from aiconform.runner.features import by_requirement
 from aiconform.runner.plugin import outcome_of
 from tests.support import ROOT
@@ -15,6 +16,7 @@ pytest.importorskip("fcntl")  # the lab needs Linux
 
 from tests.mutate import batch, edits, fields, policies, summary
 from tests.mutate.admission import patch_between
+from tests.mutate.private_lab import PrivateLab
 from tests.mutate.results import Mismatch, Results, next_batch, verdict
 from tests.mutate.trials import ADMISSION, CODE, POLICY, Trial, can_share_a_run, may_disturb
 
@@ -323,3 +325,24 @@ def test_a_repeat_names_and_leaves_out_a_mutant_of_code_that_has_changed(capsys)
     gone = dataclasses.replace(there, id=f"{file} | turn | removed() -> pass")
     assert edits.still_possible(LAB, [there, gone, admission("a")]) == [there, admission("a")]
     assert gone.id in capsys.readouterr().out
+
+
+@pytest.mark.parametrize("is_stuck", [False, True])
+def test_a_mutant_is_unloaded_only_if_it_keeps_objects_from_being_deleted(is_stuck):
+    class Lab(PrivateLab):
+        def __init__(self):
+            self.mutants = {"standins/composer.py": "it never removes its finalizer"}
+            self.objects = ["a ComposabilityRequest"]
+
+        def load(self, mutants):
+            self.mutants = mutants
+
+        def clear(self, seconds=120):
+            if is_stuck and self.mutants:
+                raise Timeout("still terminating")
+            self.objects = []
+
+    lab = Lab()
+    lab.reset()
+    assert lab.objects == []
+    assert bool(lab.mutants) != is_stuck

@@ -126,4 +126,4 @@ def run(suite, lab, webhook, results, batch, deadline):
             disturbers=[other.id for other in batch if may_disturb(other, trial)],
         )
     if time.monotonic() < deadline:
-        lab.clear()
+        lab.reset()

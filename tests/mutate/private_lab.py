@@ -100,6 +100,15 @@ class PrivateLab(LabHandle):
             self.wait_until_healthy(12 if mutants else 90)
         return {mutant for file, mutant in mutants.items() if file not in marks}
 
+    def reset(self):
+        """Delete what a run left. If a mutant keeps something from going, restore the lab's own programs first."""
+        if self.mutants:
+            with contextlib.suppress(Timeout):
+                self.clear(seconds=40)
+                return
+            self.load({})  # such as an operator that never removes its finalizer
+        self.clear()
+
 
 @contextlib.contextmanager
 def running(suite):
