@@ -18,7 +18,6 @@ harmless:
       - "* | metadata.annotations.karpenter.sh/do-not-disrupt | *"
       - "* | metadata.annotations.cluster-autoscaler.kubernetes.io/safe-to-evict | *"
       - "*/No device is handed out by both* | Pod * | metadata.annotations | drop"
-      - "*/One holder too many waits* | Pod with-device-* | metadata.annotations | drop"
   - reason: The probe has enough memory and CPU either way, and no scenario measures them.
     mutants:
       - "*.resources.limits.memory | *"
@@ -46,7 +45,7 @@ harmless:
     mutants:
       - "driver_runtime_management/* | Pod * | spec.nodeSelector | drop"
       - "dra_support/* | Pod * | spec.nodeSelector | drop"
-      - "accelerator_metrics/* | Pod watcher | spec.nodeSelector | drop"
+      - "accelerator_metrics | Pod watcher | spec.nodeSelector | drop"
       - "* | spec.nodeSelector.kubernetes.io/os | drop"
   - reason: The volume carries signals to a running probe, and this pod is sent none.
     mutants:
@@ -104,7 +103,6 @@ harmless:
   - reason: The pod still ran on an accelerator node, and what the scenario looks at is inside that one pod.
     mutants:
       - "*/Access is per container, not per pod (device plugin) | Pod three | spec.affinity | drop"
-      - "*/A holder opens exactly what it was granted (DRA) | Pod one-device | spec.affinity.*Execution | drop"
   - reason: The pod gets a service account token, which the probe does not use.
     mutants:
       - "* | spec.automountServiceAccountToken | *"
