@@ -150,6 +150,13 @@ def test_a_worker_that_waits_for_its_masters_address_says_so(fake, has_given_up)
     recording.play(fake).assert_inconclusive("worker-0 did not get past .* init-pytorch").assert_remedy("Services")
 
 
+def test_an_operator_that_stops_at_the_masters_refused_service_fails(fake):
+    """The real one does this in some runs, and in others goes on to create the worker."""
+    recording = Recording("pytorchjob-no-services")
+    recording.never_create(recording.pods[1])
+    recording.play(fake).assert_failed("did not create the replicas.*it has 1 of 2 pods; its status is empty")
+
+
 FAILING_EDITS = [
     (success_though_no_replica_ran, CONNECT, "it has completed, and has 0 of 2 pods"),
     (success_with_a_replica_missing, CONNECT, "it has completed, and has 1 of 2 pods"),

@@ -142,6 +142,9 @@ add(
         breaks=SEARCH,
     ),
 )
+# The operator takes a job's replica types in random order, and stops at the first Service that is refused.
+# So a PyTorch job gets its worker only if the worker comes first in one of the retries.
+WORKER_WAITS, NO_WORKER = "inconclusive.*init-pytorch", "failed.*did not create the replicas.*it has 1 of 2 pods"
 add(
     TRAINING,
     "kubeflow_training",
@@ -158,7 +161,7 @@ add(
         "does not resolve",
         sooner(reconcile=15, podStart=30),
         (TF,),
-        "(?s)^Test 1 - failed.*Test 2 - inconclusive.*init-pytorch",
+        f"(?s)^Test 1 - failed.*Test 2 - ({WORKER_WAITS}|{NO_WORKER})",
     ),
 )
 add(
