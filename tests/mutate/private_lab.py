@@ -120,4 +120,5 @@ def running(suite):
             lab.command("up")
             yield lab
         finally:
+            shutil.copytree(lab.original, lab.copy, dirs_exist_ok=True)  # `lab down` imports files that have mutants
             lab.command("down")
